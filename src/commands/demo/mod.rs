@@ -1,0 +1,75 @@
+//! `layersize demo`
+
+mod chores;
+
+use std::path::Path;
+
+pub use chores::Chore;
+
+use super::Outcome;
+use super::shared::measuring::MeasuringArgs;
+use crate::engine::Engine;
+use crate::measure::{Bundle, tar_header};
+use crate::workload::{WorkloadFile, raw};
+
+const WORKLOAD: &str = include_str!("workload.toml");
+/// The same chores for a shell, where our own executable cannot run on the engine.
+const CHORES_SCRIPT: &str = include_str!("chores.sh");
+const FALLBACK_IMAGE: &str = "busybox:stable";
+const LIBRARY_FILES: usize = 16;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Use this image, which needs a shell, in place of one made from this executable
+    #[arg(long)]
+    image: Option<String>,
+    #[command(flatten)]
+    measuring: MeasuringArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    args.measuring.execute(async |engine| {
+        let (image, launcher, library) =
+            match (&args.image, Bundle::for_engine(&engine.facts.platform)) {
+                (None, Ok(bundle)) => {
+                    let (image, launcher) =
+                        make_image(engine, &bundle, args.measuring.keeps_containers()).await?;
+                    (image, launcher, "/opt/library")
+                }
+                (image, _) => {
+                    let shell = ["sh", "-c", CHORES_SCRIPT, "chores"].map(String::from).into();
+                    (image.as_deref().unwrap_or(FALLBACK_IMAGE).to_owned(), shell, "/bin")
+                }
+            };
+        let mut workload: raw::Workload = toml::from_str(&WORKLOAD.replace("LIBRARY", library))?;
+        for service in workload.services.values_mut() {
+            service.image = image.clone();
+            let in_tails = service.tails.iter_mut().flat_map(|tail| &mut tail.steps).flatten();
+            let steps = service.steps.iter_mut().chain(in_tails);
+            for command in steps.flat_map(|step| &mut step.run).chain(&mut service.idle) {
+                if let raw::Command::Argv(words) = command {
+                    words.splice(..0, launcher.iter().cloned());
+                }
+            }
+        }
+        let file = WorkloadFile::from_raw(workload)?;
+        Ok(file.build(&file.bind(None, &[])?, &file.select(&[])?)?)
+    })
+}
+
+/// Our executable and a library to copy up. Gives the image, and how to start a chore in it.
+async fn make_image(
+    engine: &Engine,
+    bundle: &Bundle,
+    keep: bool,
+) -> anyhow::Result<(String, Vec<String>)> {
+    let mut tar = tar::Builder::new(Vec::new());
+    let launcher = bundle.append_to(&mut tar, "bin", "/bin")?;
+    // With the run's id in it, the layer is shared with no other run that might remove it.
+    let part = engine.run_id().repeat((1 << 20) / engine.run_id().len());
+    for index in 0..LIBRARY_FILES {
+        let path = Path::new("opt/library").join(format!("part-{index}"));
+        tar.append_data(&mut tar_header(part.len() as u64, 0o644), path, part.as_bytes())?;
+    }
+    Ok((engine.import("layersize-demo", tar.into_inner()?, keep).await?, launcher))
+}

@@ -1,0 +1,61 @@
+//! `layersize init`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use clap::builder::PossibleValuesParser;
+
+use super::Outcome;
+use super::shared::console;
+use crate::files::write_atomically;
+use crate::workload::WorkloadFile;
+
+const STARTER: &str = include_str!("starter.toml");
+/// The names and texts of the files in `workloads/`, gathered by build.rs.
+const SHIPPED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/shipped_workloads.rs"));
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  layersize init --image example/app:1
+  layersize init --template c-build --out -")]
+pub struct Args {
+    /// Write a commented workload for this image
+    #[arg(long, required_unless_present = "template", conflicts_with = "template")]
+    image: Option<String>,
+    /// Write one of the workloads that ship with layersize
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(SHIPPED.iter().map(|(name, _)| name)))]
+    template: Option<String>,
+    /// Where to write it, or - for stdout [default: layersize.toml, or NAME.toml]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let shipped = SHIPPED.iter().find(|(name, _)| Some(*name) == args.template.as_deref());
+    let (name, text) = match shipped {
+        Some((name, text)) => (*name, (*text).to_owned()),
+        None => ("layersize", starter(args.image.as_deref().unwrap_or_default())?),
+    };
+    let path = args.out.clone().unwrap_or_else(|| format!("{name}.toml").into());
+    if path == Path::new("-") {
+        return console::print(&text).map(|()| Outcome::Fine);
+    }
+    let shown = path.display();
+    ensure!(args.force || !path.exists(), "{shown} exists: pass --force to replace it, or --out");
+    write_atomically(&path, text.as_bytes())?;
+    console::note(&format!("Wrote {shown}. Next: layersize measure {shown}"));
+    Ok(Outcome::Fine)
+}
+
+fn starter(image: &str) -> anyhow::Result<String> {
+    let repository = image.rsplit('/').next().unwrap_or(image);
+    let name = repository.split([':', '@']).next().unwrap_or(repository);
+    let quoted = |text: &str| toml::Value::from(text).to_string();
+    let text = STARTER.replace("\"NAME\"", &quoted(name)).replace("\"IMAGE\"", &quoted(image));
+    WorkloadFile::parse("--image", &text, Path::new(""))?;
+    Ok(text)
+}

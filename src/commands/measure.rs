@@ -1,0 +1,33 @@
+//! `layersize measure`
+
+use super::Outcome;
+use super::shared::measuring::MeasuringArgs;
+use super::shared::variables::WorkloadArgs;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  layersize measure layersize.toml
+  layersize measure workload.toml --pin 67338a15 --set kind=agent_corpus --service agent
+  layersize measure workload.toml --pin 67338a15 --format markdown --plot usage.svg")]
+pub struct Args {
+    #[command(flatten)]
+    workload: WorkloadArgs,
+    /// Measure only this service; may be repeated
+    #[arg(long, value_name = "NAME")]
+    service: Vec<String>,
+    #[command(flatten)]
+    measuring: MeasuringArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let (file, mut bindings) = args.workload.load()?;
+    let services = file.select(&args.service)?;
+    file.require_values(&bindings)?;
+    args.measuring.execute(async |engine| {
+        if file.needs_tags(&bindings) {
+            bindings = file.resolve(&bindings, &services, &engine.tags().await?)?;
+        }
+        Ok(file.build(&bindings, &services)?)
+    })
+}

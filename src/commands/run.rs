@@ -1,0 +1,108 @@
+//! `layersize run`
+
+use indexmap::IndexMap;
+
+use super::Outcome;
+use super::shared::measuring::MeasuringArgs;
+use crate::workload::{Assignment, FORMAT, WorkloadFile, escape, raw};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  layersize run --image python:3.13 --network bridge -- pip install numpy
+  layersize run --image nginx:1.29 --for 60s --values-key web --out web.json")]
+pub struct Args {
+    /// The image to measure
+    #[arg(long)]
+    image: String,
+    /// Run the image's own entrypoint for this long; COMMAND then replaces only its command
+    #[arg(long = "for", value_name = "TIME", conflicts_with_all = ["idle", "timeout"])]
+    duration: Option<String>,
+    /// The service's name in the result
+    #[arg(long, default_value = "main")]
+    name: String,
+    /// Who to run as
+    #[arg(long, short)]
+    user: Option<String>,
+    /// Where to run
+    #[arg(long, short, value_name = "DIR")]
+    workdir: Option<String>,
+    /// Set an environment variable; its value is never recorded
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<Assignment>,
+    /// The container's memory limit
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<String>,
+    /// A Docker network to join, such as bridge [default: none]
+    #[arg(long, value_name = "NAME")]
+    network: Option<String>,
+    /// A path where the pod mounts an emptyDir; may be repeated
+    #[arg(long, value_name = "PATH")]
+    empty_dir: Vec<String>,
+    /// The command's time limit [default: 1h]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    /// What keeps the container alive, split into words [default: tail -f /dev/null]
+    #[arg(long, value_name = "COMMAND")]
+    idle: Option<String>,
+    /// For apply and check: the constant in a Python generator
+    #[arg(long, value_name = "NAME")]
+    constant: Option<String>,
+    /// For apply and check: the key under `services:` in a values file
+    #[arg(long, value_name = "KEY")]
+    values_key: Option<String>,
+    /// The command and its arguments
+    #[arg(last = true, required_unless_present = "duration")]
+    command: Vec<String>,
+    #[command(flatten)]
+    measuring: MeasuringArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let file = WorkloadFile::from_raw(raw::Workload {
+        format: FORMAT,
+        name: "run".to_owned(),
+        // As a variable, the image goes into the result's file name.
+        vars: IndexMap::from([("image".to_owned(), raw::Var::Default(args.image.clone()))]),
+        services: IndexMap::from([(args.name.clone(), args.service()?)]),
+        ..Default::default()
+    })?;
+    let workload = file.build(&file.bind(None, &[])?, &file.select(&[])?)?;
+    args.measuring.execute(async |_| Ok(workload))
+}
+
+impl Args {
+    fn service(&self) -> anyhow::Result<raw::Service> {
+        let literal = |words: &[String]| words.iter().map(|word| escape(word)).collect::<Vec<_>>();
+        let idle = self.idle.as_deref().map(|idle| {
+            shlex::split(idle).ok_or_else(|| anyhow::anyhow!("--idle has an unclosed quote"))
+        });
+        let command = escape(&shlex::try_join(self.command.iter().map(String::as_str))?);
+        let mut service = raw::Service {
+            image: "{{image}}".to_owned(),
+            user: self.user.as_deref().map(escape),
+            workdir: self.workdir.as_deref().map(escape),
+            env: self.env.iter().map(|env| (env.name.clone(), escape(&env.value))).collect(),
+            memory: self.memory.clone().map(raw::Scalar::Text),
+            network: self.network.clone().map(raw::Network::Named),
+            idle: idle.transpose()?.map(|words| raw::Command::Argv(literal(&words))),
+            empty_dirs: literal(&self.empty_dir),
+            constant: self.constant.clone(),
+            values_key: self.values_key.clone(),
+            ..Default::default()
+        };
+        let mut step = raw::Step { timeout: self.timeout.clone(), ..Default::default() };
+        if let Some(duration) = &self.duration {
+            service.action =
+                Some(format!("{} for {duration}", format!("entrypoint {command}").trim_end()));
+            service.entrypoint = true;
+            service.args = (!self.command.is_empty()).then(|| literal(&self.command));
+            (step.name, step.wait) = ("entrypoint".to_owned(), Some(duration.clone()));
+        } else {
+            service.action = Some(command);
+            (step.name, step.run) =
+                ("command".to_owned(), Some(raw::Command::Argv(literal(&self.command))));
+        }
+        Ok(raw::Service { steps: vec![step], ..service })
+    }
+}

@@ -1,0 +1,66 @@
+//! stdout and stderr. Neither a closed pipe nor a hung-up terminal may stop a clean-up.
+
+use std::env;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anyhow::Context;
+
+use crate::report::{TerminalStyle, plain_lines};
+
+/// A reader that has seen enough and left is no failure.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write to stdout"),
+    }
+}
+
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", plain_lines(text));
+}
+
+pub fn warn(text: &str) {
+    labelled("warning", "33", text);
+}
+
+pub fn error(text: &str) {
+    labelled("error", "31", text);
+}
+
+fn labelled(label: &str, colour: &str, text: &str) {
+    let label = if is_coloured(&io::stderr()) {
+        format!("\x1b[1;{colour}m{label}\x1b[0m")
+    } else {
+        label.to_owned()
+    };
+    let _ = writeln!(io::stderr(), "{label}: {}", plain_lines(text));
+}
+
+fn is_set(name: &str) -> bool {
+    env::var_os(name).is_some_and(|value| !value.is_empty())
+}
+
+fn is_capable(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+fn is_coloured(stream: &impl IsTerminal) -> bool {
+    is_capable(stream) && !is_set("NO_COLOR")
+}
+
+/// Some CI runners give a job a terminal, and then keep every redraw in the log.
+pub fn can_redraw() -> bool {
+    is_capable(&io::stderr()) && !is_set("CI")
+}
+
+pub fn terminal_style(details: bool) -> TerminalStyle {
+    let columns = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let width = columns
+        .or_else(|| rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col));
+    TerminalStyle {
+        width: width.filter(|width| *width > 0),
+        bold: is_coloured(&io::stdout()),
+        details,
+    }
+}

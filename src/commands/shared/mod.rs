@@ -1,0 +1,11 @@
+//! Flags and steps that several subcommands have in common.
+
+pub mod connection;
+pub mod console;
+pub mod measuring;
+pub mod output;
+mod progress;
+pub mod results;
+mod signals;
+pub mod target;
+pub mod variables;

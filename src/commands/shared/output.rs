@@ -1,0 +1,66 @@
+//! `--format`, `--details` and `--plot`.
+
+use std::path::PathBuf;
+
+use super::console;
+use crate::files::{check_writable, write_atomically};
+use crate::report::{Document, Report};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Markdown,
+    Json,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// What to print on stdout
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// In the table format, also show each step, the image and the sampling
+    #[arg(long)]
+    details: bool,
+    /// Also draw usage over time
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
+    plot: Option<PathBuf>,
+}
+
+/// A slip such as `--plot results/*.json` must not overwrite a result.
+fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_svg = text.to_lowercase().ends_with(".svg");
+    is_svg.then(|| text.into()).ok_or("a plot is SVG, so its name must end in .svg")
+}
+
+impl Format {
+    pub fn print(
+        self,
+        document: &Document,
+        details: bool,
+        json: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        console::print(&match self {
+            Self::Table => document.to_terminal(console::terminal_style(details)),
+            Self::Markdown => document.to_markdown(),
+            Self::Json => json(),
+        })
+    }
+}
+
+impl OutputArgs {
+    pub fn check_writable(&self) -> anyhow::Result<()> {
+        Ok(self.plot.as_deref().map_or(Ok(()), check_writable)?)
+    }
+
+    pub fn emit(&self, report: &Report) -> anyhow::Result<()> {
+        self.format.print(&report.document()?, self.details, || report.to_json())?;
+        report.notices.iter().for_each(|notice| console::warn(&notice.to_string()));
+        if let Some(path) = &self.plot {
+            write_atomically(path, report.to_svg().as_bytes())?;
+            console::note(&format!("Drew {}", path.display()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! Progress on stderr: a live line for each service on a terminal, plain lines elsewhere.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::console;
+use crate::measure::Observer;
+use crate::report::plain;
+
+/// In a log, a long step says this often that it is alive.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+
+pub enum Progress {
+    Live { lines: MultiProgress, by_subject: RefCell<HashMap<String, ProgressBar>> },
+    Log { started: Instant, last_printed: RefCell<HashMap<String, Instant>> },
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        if console::can_redraw() {
+            Self::Live { lines: MultiProgress::new(), by_subject: RefCell::default() }
+        } else {
+            Self::Log { started: Instant::now(), last_printed: RefCell::default() }
+        }
+    }
+
+    fn show(&self, subject: &str, text: &str, is_event: bool) {
+        match self {
+            Self::Live { lines, by_subject } => {
+                let mut by_subject = by_subject.borrow_mut();
+                let line = by_subject.entry(subject.to_owned()).or_insert_with(|| {
+                    let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
+                    lines.add(
+                        ProgressBar::new_spinner().with_style(style.expect("a valid template")),
+                    )
+                });
+                line.set_message(plain(&format!("{subject}: {text}")));
+                line.tick();
+            }
+            Self::Log { started, last_printed } => {
+                let mut last_printed = last_printed.borrow_mut();
+                if is_event
+                    || last_printed.get(subject).is_none_or(|last| last.elapsed() > HEARTBEAT)
+                {
+                    last_printed.insert(subject.to_owned(), Instant::now());
+                    let seconds = started.elapsed().as_secs_f64();
+                    console::note(&plain(&format!("[{seconds:6.1}s] {subject}: {text}")));
+                }
+            }
+        }
+    }
+}
+
+impl Observer for Progress {
+    fn event(&self, subject: &str, text: &str) {
+        self.show(subject, text, true);
+    }
+
+    fn status(&self, subject: &str, text: &str) {
+        self.show(subject, text, false);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Self::Live { by_subject, .. } = self {
+            by_subject.borrow().values().for_each(ProgressBar::finish_and_clear);
+        }
+    }
+}

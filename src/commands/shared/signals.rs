@@ -1,0 +1,44 @@
+//! Turns SIGINT, SIGTERM and SIGHUP into a request to stop and clean up.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub struct Interrupt {
+    pub token: CancellationToken,
+    first_signal: Arc<OnceLock<u8>>,
+}
+
+impl Interrupt {
+    /// From here on these signals no longer end the process, so a second cannot cut clean-up short.
+    pub fn listen() -> std::io::Result<Self> {
+        let interrupt = Self { token: CancellationToken::new(), first_signal: Arc::default() };
+        let hangup = Some((SignalKind::hangup(), 1)).filter(|_| !is_under_nohup());
+        for (kind, number) in
+            [(SignalKind::interrupt(), 2), (SignalKind::terminate(), 15)].into_iter().chain(hangup)
+        {
+            let mut signals = signal(kind)?;
+            let (token, first_signal) = (interrupt.token.clone(), interrupt.first_signal.clone());
+            tokio::spawn(async move {
+                signals.recv().await;
+                first_signal.get_or_init(|| number);
+                token.cancel();
+            });
+        }
+        Ok(interrupt)
+    }
+
+    pub fn signal(&self) -> Option<u8> {
+        self.first_signal.get().copied()
+    }
+}
+
+/// Whoever started us with SIGHUP ignored wants the run to outlive their terminal.
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    ignored
+        .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|mask| mask & 1 == 1)
+}

@@ -1,0 +1,26 @@
+//! A workload file, with `--pin` and `--set`.
+
+use std::path::PathBuf;
+
+use crate::units::Pin;
+use crate::workload::{Assignment, Bindings, WorkloadFile};
+
+#[derive(Debug, clap::Args)]
+pub struct WorkloadArgs {
+    /// The workload file
+    pub workload: PathBuf,
+    /// The commit that {{pin}} stands for: 7 to 40 hex digits
+    #[arg(long, value_name = "SHA")]
+    pin: Option<Pin>,
+    /// Give one of the workload's variables a value
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<Assignment>,
+}
+
+impl WorkloadArgs {
+    pub fn load(&self) -> anyhow::Result<(WorkloadFile, Bindings)> {
+        let file = WorkloadFile::load(&self.workload)?;
+        let bindings = file.bind(self.pin.clone(), &self.set)?;
+        Ok((file, bindings))
+    }
+}

@@ -1,0 +1,16 @@
+//! Reads a writable layer from the filesystem, as the kubelet counts it.
+//!
+//! This runs on a thread of ours or alone in a helper container, so it knows nothing of Docker.
+
+mod mountinfo;
+mod pace;
+mod ranking;
+mod tally;
+mod tree;
+mod walk;
+mod watch;
+
+pub use mountinfo::Overlay;
+pub use ranking::{Ranking, Subtotal};
+pub use tree::TreeSize;
+pub use watch::{Message, Plan, Reading, Root, Ticket, VolumeReading, watch};

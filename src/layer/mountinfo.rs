@@ -1,0 +1,53 @@
+//! Finds a container's overlay directories in its `/proc/<pid>/mountinfo`.
+
+use std::path::Path;
+
+#[derive(Debug, PartialEq)]
+pub struct Overlay {
+    pub upper: String,
+    /// Topmost first.
+    pub lower: Vec<String>,
+}
+
+impl Overlay {
+    /// `None` unless this is that container's table and its root is an overlay.
+    pub fn of_container(mountinfo: &str, container_id: &str) -> Option<Self> {
+        // Docker mounts /etc/hostname from a directory named by the id. Without this check, a
+        // remote engine's pid could lead to some local container's layer.
+        let root = mountinfo.lines().rfind(|line| line.split(' ').nth(4) == Some("/"));
+        let root = root.filter(|_| mountinfo.contains(container_id))?;
+        let options = root.split_once(" - overlay ")?.1.split(' ').nth(1)?;
+        let values = |key| options.split(',').filter_map(move |option| option.strip_prefix(key));
+        let upper = unescape(values("upperdir=").next()?);
+        // containerd shortens a long list by making it relative to its snapshots directory.
+        let base = Path::new(&upper).ancestors().nth(2)?;
+        let lower =
+            values("lowerdir=").chain(values("lowerdir+=")).flat_map(|list| list.split(':'));
+        let lower = lower.map(|dir| base.join(unescape(dir)).display().to_string()).collect();
+        Some(Self { upper, lower })
+    }
+}
+
+/// The kernel writes these characters in octal.
+fn unescape(text: &str) -> String {
+    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\054", ","), ("\\134", "\\")]
+        .iter()
+        .fold(text.to_owned(), |text, (octal, plain)| text.replace(octal, plain))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_only_the_named_containers_root() {
+        let table = "9 5 0:4 / / rw - overlay overlay rw,lowerdir=2/fs:/x/1/fs,upperdir=/my\\040s/3/fs,workdir=/w\n\
+                     10 9 8:1 /containers/abc123/hostname /etc/hostname rw - ext4 /dev/sda rw\n";
+        let lower = vec!["/my s/2/fs".into(), "/x/1/fs".into()];
+        assert_eq!(
+            Overlay::of_container(table, "abc123"),
+            Some(Overlay { upper: "/my s/3/fs".into(), lower })
+        );
+        assert_eq!(Overlay::of_container(table, "def456"), None);
+    }
+}

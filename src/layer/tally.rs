@@ -1,0 +1,175 @@
+//! Adds up one walk: allocated blocks, each inode once, and which of them came from the image.
+
+use std::collections::HashSet;
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
+
+use super::ranking::{Ranking, Subtotal};
+use super::walk::{Visitor, allocated, kind, open_directory, walk};
+
+/// A file that is renamed mid-walk can be met twice. To remember every inode would cost too much
+/// memory, so only files of this size and up are guarded against that.
+const REMEMBERED_FROM: u64 = 64 << 10;
+
+struct Open {
+    subtotal: Subtotal,
+    /// The same directory in each layer of the image that has it, topmost first.
+    in_image: Vec<OwnedFd>,
+    parent_path_length: usize,
+}
+
+struct Tally<'a> {
+    open: Vec<Open>,
+    /// For the root, until it is entered.
+    image_roots: Vec<OwnedFd>,
+    path: Vec<u8>,
+    seen: HashSet<u64>,
+    ranking: &'a mut Ranking,
+    total: Subtotal,
+}
+
+/// Counts `source`, which the container sees at `path`, against the layers of `image`.
+pub fn tally(
+    source: &Path,
+    path: &str,
+    image: &[PathBuf],
+    ranking: &mut Ranking,
+) -> io::Result<Subtotal> {
+    let at_path = |layer: &PathBuf| {
+        let mut parts = path.split('/').filter(|part| !part.is_empty());
+        parts.try_fold(open_directory(CWD, layer)?, |parent, part| {
+            open_directory(parent.as_fd(), part)
+        })
+    };
+    let mut tally = Tally {
+        open: Vec::new(),
+        image_roots: image.iter().filter_map(|layer| at_path(layer).ok()).collect(),
+        path: path.trim_end_matches('/').into(),
+        seen: HashSet::new(),
+        ranking,
+        total: Subtotal::default(),
+    };
+    walk(source, &mut tally)?;
+    Ok(tally.total)
+}
+
+impl Visitor for Tally<'_> {
+    fn enter(&mut self, name: &CStr, stat: &Stat) -> bool {
+        if !self.seen.insert(stat.st_ino) {
+            return false;
+        }
+        let parent_path_length = self.path.len();
+        let in_image = match self.open.last() {
+            Some(parent) => {
+                self.path.push(b'/');
+                self.path.extend(name.to_bytes());
+                parent
+                    .in_image
+                    .iter()
+                    .filter_map(|dir| open_directory(dir.as_fd(), name).ok())
+                    .collect()
+            }
+            None => std::mem::take(&mut self.image_roots),
+        };
+        let mut subtotal = Subtotal::default();
+        subtotal.add_inode(allocated(stat), false, !in_image.is_empty());
+        self.open.push(Open { subtotal, in_image, parent_path_length });
+        true
+    }
+
+    fn file(&mut self, name: &CStr, stat: &Stat) {
+        let bytes = allocated(stat);
+        if (stat.st_nlink > 1 || bytes >= REMEMBERED_FROM) && !self.seen.insert(stat.st_ino) {
+            return;
+        }
+        let Some(directory) = self.open.last_mut() else { return };
+        // Overlay's own marks are hidden without SYS_ADMIN, so ask whether the image has the path.
+        let mut in_layers = directory.in_image.iter();
+        let topmost = in_layers.find_map(|dir| statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).ok());
+        let is_whiteout = |stat: Stat| kind(&stat) == FileType::CharacterDevice;
+        directory.subtotal.add_inode(bytes, true, topmost.is_some_and(|stat| !is_whiteout(stat)));
+    }
+
+    fn leave(&mut self) {
+        let Some(done) = self.open.pop() else { return };
+        self.ranking.offer(&self.path, self.open.len(), &done.subtotal);
+        self.path.truncate(done.parent_path_length);
+        match self.open.last_mut() {
+            Some(parent) => parent.subtotal.add_child(done.subtotal),
+            None => self.total = done.subtotal,
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::ffi::OsStr;
+    use std::fs;
+    use std::os::unix::ffi::OsStrExt;
+    use std::process::Command;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use rustix::fs::{Mode, mkdirat};
+
+    use super::*;
+
+    fn count(root: &Path) -> io::Result<Subtotal> {
+        tally(root, "/", &[], &mut Ranking::default())
+    }
+
+    fn du(root: &Path, unit: &str) -> u64 {
+        let output = Command::new("du").args(["-s", unit]).arg(root).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().split('\t').next().unwrap().parse().unwrap()
+    }
+
+    #[test]
+    fn equals_du_on_an_awkward_tree() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path();
+        fs::write(root.join(OsStr::from_bytes(b"\xff\xfe")), [1; 100_000]).unwrap();
+        fs::write(root.join("a"), [1; 5000]).unwrap();
+        fs::hard_link(root.join("a"), root.join("b")).unwrap();
+        fs::File::create(root.join("hole")).unwrap().set_len(1 << 33).unwrap();
+        std::os::unix::fs::symlink("/usr", root.join("link")).unwrap();
+        let mut deepest = open_directory(CWD, root).unwrap();
+        for _ in 0..300 {
+            mkdirat(&deepest, "d".repeat(40), Mode::RWXU).unwrap();
+            deepest = open_directory(deepest.as_fd(), "d".repeat(40)).unwrap();
+        }
+        let total = count(root).unwrap();
+        assert_eq!((total.bytes, total.inodes), (du(root, "-B1"), du(root, "--inodes")));
+    }
+
+    #[test]
+    fn files_that_vanish_or_move_neither_fail_a_walk_nor_count_twice() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |name: &str| scratch.path().join(name);
+        ["x", "y"].iter().for_each(|name| fs::create_dir(at(name)).unwrap());
+        fs::write(at("x/big"), vec![1; 1 << 20]).unwrap();
+        let done = AtomicBool::new(false);
+        let totals: Vec<_> = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    fs::create_dir_all(at("churn/a")).unwrap();
+                    fs::write(at("churn/a/file"), "x").unwrap();
+                    fs::rename(at("x/big"), at("y/big")).unwrap();
+                    fs::remove_dir_all(at("churn")).unwrap();
+                    fs::rename(at("y/big"), at("x/big")).unwrap();
+                }
+            });
+            let totals = (0..5000).map(|_| count(scratch.path())).collect();
+            done.store(true, Ordering::Relaxed);
+            totals
+        });
+        assert!(totals.into_iter().all(|total| total.unwrap().bytes < 2 << 20));
+    }
+
+    #[test]
+    fn a_root_that_cannot_be_read_is_an_error_and_not_a_zero() {
+        assert!(count(Path::new("/no/such/layer")).is_err());
+    }
+}

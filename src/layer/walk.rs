@@ -1,0 +1,97 @@
+//! Walks a tree that is being written to, by file descriptor.
+//!
+//! No path is ever built, so depth and encoding do not matter and no symlink is followed. An entry
+//! that vanishes is skipped; any other error fails the walk, since its total would be too low.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat, statat};
+use rustix::io::Errno;
+
+pub trait Visitor {
+    /// Returns whether to go in. If so, [`Self::leave`] follows the directory's contents.
+    fn enter(&mut self, name: &CStr, stat: &Stat) -> bool;
+    fn file(&mut self, name: &CStr, stat: &Stat);
+    fn leave(&mut self);
+}
+
+/// A directory whose files are done.
+struct Level {
+    /// Closed once its last subdirectory is open, so a deep chain holds few descriptors.
+    dir: Option<Dir>,
+    subdirectories: Vec<CString>,
+}
+
+pub fn open_directory(parent: BorrowedFd, name: impl rustix::path::Arg) -> Result<OwnedFd, Errno> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    openat(parent, name, flags, Mode::empty())
+}
+
+pub fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// `st_blocks` counts 512 bytes on every filesystem.
+pub fn allocated(stat: &Stat) -> u64 {
+    u64::try_from(i128::from(stat.st_blocks) * 512).unwrap_or(0)
+}
+
+/// Stays on `root`'s filesystem. The root is entered with an empty name.
+pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<()> {
+    let root = open_directory(CWD, root)?;
+    let root_stat = fstat(&root)?;
+    let mut levels = Vec::new();
+    if visitor.enter(c"", &root_stat) {
+        levels.push(list(root, visitor)?);
+    }
+    while let Some(level) = levels.last_mut() {
+        let (Some(name), Some(parent)) = (level.subdirectories.pop(), &level.dir) else {
+            levels.pop();
+            visitor.leave();
+            continue;
+        };
+        let child = match open_directory(parent.fd()?, &name) {
+            // Gone, or replaced by a file or a symlink.
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => continue,
+            other => other?,
+        };
+        if level.subdirectories.is_empty() {
+            level.dir = None;
+        }
+        let stat = fstat(child.as_fd())?;
+        if stat.st_dev == root_stat.st_dev && visitor.enter(&name, &stat) {
+            levels.push(list(child, visitor)?);
+        }
+    }
+    Ok(())
+}
+
+/// Visits a directory's files, and notes its subdirectories.
+fn list(directory: OwnedFd, visitor: &mut impl Visitor) -> io::Result<Level> {
+    let mut dir = Dir::new(directory)?;
+    let mut subdirectories = Vec::new();
+    while let Some(entry) = dir.read() {
+        let entry = match entry {
+            Err(Errno::NOENT) => break,
+            other => other?,
+        };
+        let name = entry.file_name();
+        if name == c"." || name == c".." {
+            continue;
+        }
+        if entry.file_type() == FileType::Directory {
+            subdirectories.push(name.to_owned());
+            continue;
+        }
+        match statat(dir.fd()?, name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(stat) if kind(&stat) == FileType::Directory => subdirectories.push(name.to_owned()),
+            Ok(stat) => visitor.file(name, &stat),
+            Err(Errno::NOENT) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(Level { dir: Some(dir), subdirectories })
+}

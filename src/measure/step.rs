@@ -1,0 +1,92 @@
+//! Carries out one step: stages its files, then runs its command or waits.
+
+use std::time::Duration;
+
+use super::diagnosis::{check_alive, fail};
+use super::output::{OutputTail, Redactor};
+use super::staging::stage;
+use crate::engine::{Container, ExecSpec, Image};
+use crate::record::{Failure, FailureKind};
+use crate::workload::{Action, Command, Service, Step};
+
+/// How often a waiting step looks whether the container has ended.
+const WAIT_POLL: Duration = Duration::from_millis(250);
+
+#[derive(PartialEq)]
+pub enum Outcome {
+    Done,
+    /// The image lacks the command, and the step's tail is optional.
+    Absent,
+}
+
+pub struct StepRun<'a> {
+    pub container: &'a Container,
+    pub service: &'a Service,
+    pub image: &'a Image,
+    pub step: &'a Step,
+    pub may_be_absent: bool,
+    pub redactor: &'a Redactor,
+}
+
+impl StepRun<'_> {
+    pub async fn perform(&self, output: &mut OutputTail) -> Result<Outcome, Failure> {
+        let Self { container, service, image, step, .. } = *self;
+        let workdir = step.workdir.as_ref().or(service.workdir.as_ref()).unwrap_or(&image.workdir);
+        stage(container, &step.files, workdir).await?;
+        match &step.action {
+            Action::OnlyStage => Ok(Outcome::Done),
+            Action::Wait(time) => {
+                let deadline = tokio::time::Instant::now() + time.duration();
+                while check_alive(container, service).await? && deadline.elapsed().is_zero() {
+                    tokio::time::sleep_until(deadline.min(tokio::time::Instant::now() + WAIT_POLL))
+                        .await;
+                }
+                Ok(Outcome::Done)
+            }
+            Action::Run(command) => self.run(command, output).await,
+        }
+    }
+
+    async fn run(&self, command: &Command, output: &mut OutputTail) -> Result<Outcome, Failure> {
+        let step = self.step;
+        let spec = ExecSpec {
+            argv: command.argv(),
+            user: step.user.clone(),
+            workdir: step.workdir.clone(),
+            env: &step.env,
+        };
+        let exec = self.container.exec(spec, |chunk| output.push(chunk));
+        let code = tokio::time::timeout(step.timeout.duration(), exec).await.map_err(|_| {
+            fail(FailureKind::Timeout, format!("timed out after {}: raise `timeout`", step.timeout))
+        })??;
+        if code == i64::from(step.exit_code) {
+            return Ok(Outcome::Done);
+        }
+        let is_missing =
+            matches!(code, 126 | 127) && never_started(&self.redactor.last_lines(output));
+        let message = match command {
+            Command::Argv(_) if is_missing && self.may_be_absent => return Ok(Outcome::Absent),
+            Command::Shell(_) if code == 127 && !is_missing && self.may_be_absent => {
+                return Ok(Outcome::Absent);
+            }
+            Command::Argv(argv) if is_missing => {
+                format!("the image has no `{}` (exit code {code})", argv[0])
+            }
+            Command::Shell(_) if is_missing => format!(
+                "the image has no shell to run a string with (exit code {code}): give `run` as a \
+                 list, such as [\"/app\", \"--flag\"]"
+            ),
+            _ if step.exit_code == 0 => format!("failed with exit code {code}"),
+            _ => format!("ended with exit code {code}, not the expected {}", step.exit_code),
+        };
+        Err(Failure { exit_code: Some(code), ..fail(FailureKind::ExitCode, message) })
+    }
+}
+
+/// The runtime reports a command that it cannot find as that command's output.
+fn never_started(output: &str) -> bool {
+    let is_missing = ["executable file not found", "no such file or directory"];
+    output.starts_with("OCI runtime exec failed")
+        && !output.contains("chdir")
+        && is_missing.iter().any(|words| output.contains(words))
+}

@@ -1,0 +1,166 @@
+//! What a result holds of one service.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Both, Breakdown, Figure, Sampling, ServicePolicy, Usage};
+use crate::units::{Bytes, Span};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ServiceRecord {
+    pub name: String,
+    pub action: String,
+    pub image: String,
+    pub image_id: String,
+    pub image_bytes: Bytes,
+    pub image_layers: Layers,
+    pub platform: String,
+    pub runtime: String,
+    pub steps_hash: String,
+    pub policy: ServicePolicy,
+    /// The figure that the tail and the request are in.
+    pub basis: Figure,
+    /// Why the basis is not `on_disk`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub basis_reason: Option<String>,
+    /// How `on_disk` was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<ProbeKind>,
+    /// Over the ordinary steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_rw: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_disk: Option<Usage>,
+    /// The most inodes seen at once in the ordinary steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_inodes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tail_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    pub steps: Vec<StepRecord>,
+    pub tails: Vec<TailRecord>,
+    /// At or near the peak of the ordinary steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breakdown: Option<Breakdown>,
+    /// The image's `VOLUME` paths, which neither figure counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<VolumeRecord>,
+    pub sampling: Both<Sampling>,
+}
+
+impl ServiceRecord {
+    pub fn usage(&self, figure: Figure) -> Option<Usage> {
+        match figure {
+            Figure::OnDisk => self.on_disk,
+            Figure::SizeRw => self.size_rw,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layers {
+    /// Oldest first.
+    pub digests: Vec<String>,
+    /// Of the layers that hold any bytes, oldest first. The engine does not say which those are.
+    pub sizes: Vec<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProbeKind {
+    Direct,
+    Helper,
+    Du,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub name: String,
+    /// The measured tail that the step belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<String>,
+    pub started_at_ms: Span,
+    pub duration_ms: Span,
+    pub usage: Both<Usage>,
+}
+
+impl StepRecord {
+    /// Unique within its service.
+    pub fn title(&self) -> String {
+        match &self.tail {
+            Some(tail) => format!("{tail}: {}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TailRecord {
+    pub name: String,
+    pub kind: TailKind,
+    pub counted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The image lacks this optional tail, which then has no size.
+    pub absent: bool,
+    /// For `copy_up`: the tree, with its symlinks resolved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// For `copy_up`, before any overlap with another tail is taken off.
+    pub bytes: Both<Bytes>,
+    /// For a measured tail: at or near its peak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub breakdown: Option<Breakdown>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TailKind {
+    Measured,
+    CopyUp,
+    Declared,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VolumeRecord {
+    pub path: String,
+    /// Absent where the volume could not be watched.
+    pub written: Option<Bytes>,
+}
+
+/// Why a service has no recommendation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub step: Option<String>,
+    pub message: String,
+    pub exit_code: Option<i64>,
+    /// The end of the step's output.
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    ExitCode,
+    Timeout,
+    OutOfMemory,
+    ContainerStopped,
+    SizeCap,
+    DiskFull,
+    ReadingsLost,
+    Setup,
+    Engine,
+    Interrupted,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.step {
+            Some(step) => write!(f, "step \"{step}\": {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The node's capacity, and the queue's quota.
+
+use super::document::{Block, Table};
+use crate::sizing::{Capacity, ServiceCapacity};
+use crate::units::Quantity;
+
+pub fn blocks(capacity: &Capacity) -> Vec<Block> {
+    let node = capacity.node;
+    let mut blocks = vec![
+        Block::Heading("Node capacity".to_owned()),
+        Block::Paragraph(format!(
+            "A {} disk with {} allocatable, {} of memory and {} of images (the measured ones take \
+             {}). Disk pressure starts below {} free. Each row is a node that runs only that service.",
+            Quantity(node.disk),
+            Quantity(node.allocatable_disk),
+            Quantity(node.allocatable_memory),
+            node.images,
+            capacity.measured_images_bytes,
+            node.eviction_threshold,
+        )),
+    ];
+    let mut table = Table::new(&[
+        "Service",
+        ">Pods by memory",
+        ">They reserve",
+        "Schedules",
+        ">Can use it all",
+        ">Volume for all",
+    ]);
+    capacity.services.iter().for_each(|service| table.push(row(capacity, service)));
+    blocks.push(if table.rows.is_empty() {
+        Block::Paragraph(
+            "No service has both a request and a memory limit to count pods by.".into(),
+        )
+    } else {
+        table.into_block()
+    });
+    blocks.extend(capacity.quota_bytes.map(|quota| {
+        let samples = match node.samples {
+            1 => "each sample that runs".to_owned(),
+            count => format!("{count} samples"),
+        };
+        let quota = Quantity(quota);
+        Block::Paragraph(format!(
+            "A Kueue queue needs {quota} of ephemeral-storage quota for {samples} at once."
+        ))
+    }));
+    blocks
+}
+
+fn row(capacity: &Capacity, service: &ServiceCapacity) -> [String; 6] {
+    let allocatable = Quantity(capacity.node.allocatable_disk);
+    [
+        service.service.clone(),
+        service.pods_by_memory.to_string(),
+        format!("{} of {allocatable}", Quantity(service.reserved_bytes)),
+        match service {
+            ServiceCapacity { pods_by_memory: 0, .. } => "no: too little memory".to_owned(),
+            ServiceCapacity { schedules: true, .. } => "yes".to_owned(),
+            _ => format!("no: only {}", service.pods_that_schedule),
+        },
+        format!("{} of {}", service.pods_at_full_use, service.pods_by_memory),
+        Quantity(service.volume_bytes).to_string(),
+    ]
+}

@@ -1,0 +1,129 @@
+//! The foot of a report: where the bytes went, each step, and what exactly was measured.
+
+use std::path::Path;
+
+use indexmap::IndexSet;
+
+use super::Report;
+use super::document::{Block, Table, cell};
+use crate::record::{Breakdown, Figure, ProbeKind, Record, ServiceRecord};
+use crate::sizing::Source;
+use crate::units::Bytes;
+
+pub fn blocks(report: &Report) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for Source { record, service } in Source::all(report.records) {
+        let title = report.title_of(record, &service.name);
+        if let Some(breakdown) = &service.breakdown {
+            blocks.push(Block::Detail {
+                summary: format!("{title}: where the bytes went"),
+                blocks: where_bytes_went("At or near the peak", breakdown),
+                always: report.records.len() == 1,
+            });
+        }
+        let mut inner = vec![facts(record, service)];
+        inner.extend((!service.steps.is_empty()).then(|| steps(service)));
+        for tail in &service.tails {
+            let lead = format!("At or near the peak of \"{}\"", tail.name);
+            inner.extend(tail.breakdown.iter().flat_map(|found| where_bytes_went(&lead, found)));
+        }
+        let summary = format!("{title}: image, steps and sampling");
+        blocks.push(Block::Detail { summary, blocks: inner, always: false });
+    }
+    blocks.extend(report.records.iter().map(|record| Block::Paragraph(provenance(report, record))));
+    blocks
+}
+
+fn where_bytes_went(lead: &str, breakdown: &Breakdown) -> Vec<Block> {
+    let mut parts = match breakdown.copied_up {
+        Some(copied) => vec![
+            format!("{} of new files", breakdown.layer.above(copied)),
+            format!("{copied} of copy-up from the image"),
+        ],
+        None => vec![format!("{} in the layer", breakdown.layer)],
+    };
+    for (bytes, what) in [(breakdown.empty_dirs, "in emptyDirs"), (breakdown.logs, "of logs")] {
+        parts.extend((bytes > Bytes::ZERO).then(|| format!("{bytes} {what}")));
+    }
+    let summary = format!("{lead}: {}; {} inodes.", parts.join(", "), breakdown.inodes);
+
+    let mut directories: Vec<_> = breakdown.directories.iter().collect();
+    directories.sort_by_key(|directory| Path::new(&directory.path));
+    let mut table = Table::new(&["Directory", ">Size", "Holds"]);
+    for directory in directories {
+        let holds = directory.copied_up.map(|copied| {
+            let new = directory.bytes.above(copied);
+            match (copied, new) {
+                _ if copied.0 <= new.0 / 100 => "new files".to_owned(),
+                _ if new.0 <= copied.0 / 100 => "copy-up".to_owned(),
+                _ => format!("{copied} copy-up, {new} new"),
+            }
+        });
+        table.push([directory.path.clone(), directory.bytes.to_string(), cell(holds)]);
+    }
+    let table = (!table.rows.is_empty()).then(|| table.into_block());
+    [Block::Paragraph(summary)].into_iter().chain(table).collect()
+}
+
+fn steps(service: &ServiceRecord) -> Block {
+    let mut table = Table::new(&["Step", ">Time", ">Peak", ">Growth", ">SizeRw peak"]);
+    for step in &service.steps {
+        let on_disk = step.usage.on_disk;
+        table.push([
+            step.title(),
+            step.duration_ms.to_string(),
+            cell(on_disk.map(|usage| usage.peak)),
+            cell(step.usage.get(service.basis).map(|usage| usage.growth)),
+            cell(step.usage.size_rw.map(|usage| usage.peak)),
+        ]);
+    }
+    table.into_block()
+}
+
+fn facts(record: &Record, service: &ServiceRecord) -> Block {
+    let mut table = Table::new(&["Fact", "Value"]);
+    let mut row = |fact: &str, value: String| table.push([fact.to_owned(), value]);
+    row("Image", service.image.clone());
+    row("Image id", service.image_id.clone());
+    let layers = service.image_layers.digests.len();
+    row("Image size", format!("{} in {layers} layers, {}", service.image_bytes, service.platform));
+    record.pin.iter().for_each(|pin| row("Pin", pin.to_string()));
+    record
+        .variables
+        .iter()
+        .for_each(|(name, value)| row(&format!("Variable {name}"), value.clone()));
+    row("Workload hash", record.workload_hash.clone());
+    if let Some(probe) = service.probe {
+        let how = match probe {
+            ProbeKind::Direct => "directly",
+            ProbeKind::Helper => "by a helper container",
+            ProbeKind::Du => "by du in a helper container",
+        };
+        row("Layer read", how.to_owned());
+    }
+    for figure in [Figure::OnDisk, Figure::SizeRw] {
+        if let Some(sampling) = service.sampling.get(figure) {
+            let (taken, lost, gap) = (sampling.readings, sampling.lost, sampling.longest_gap_ms);
+            let fact = format!("Readings, {}", figure.label());
+            row(&fact, format!("{taken} taken, {lost} lost, at most {gap} apart"));
+        }
+    }
+    table.into_block()
+}
+
+fn provenance(report: &Report, record: &Record) -> String {
+    let images: IndexSet<_> =
+        record.services.iter().map(|service| service.image.as_str()).collect();
+    let lost = record.services.iter().flat_map(|s| [&s.sampling.on_disk, &s.sampling.size_rw]);
+    let lost = lost.flatten().map(|sampling| sampling.lost).fold(0, u64::saturating_add);
+    format!(
+        "{}Measured {} on {}, with Docker {} on {} and layersize {}.{}",
+        cell((report.records.len() > 1).then(|| record.label_among(report.records) + ": ")),
+        images.into_iter().collect::<Vec<_>>().join(" and "),
+        record.measured_at.strftime("%F %R UTC"),
+        record.engine.version,
+        record.engine.store(),
+        record.layersize_version,
+        cell((lost > 0).then(|| format!(" Readings lost: {lost}."))),
+    )
+}

@@ -1,0 +1,86 @@
+//! A report as JSON. For one result, this is the result file.
+
+use serde::Serialize;
+
+use super::baseline::Changes;
+use super::{Comparison, Report};
+use crate::record::{FORMAT, Record, ServiceRecord};
+use crate::sizing::Capacity;
+use crate::units::Bytes;
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    measured: Measured<'a>,
+    requests: Vec<Request<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capacity: Option<&'a Capacity>,
+    warnings: Vec<Warning<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<Changes>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    against: &'a [Comparison],
+}
+
+/// Both shapes have `format`, `complete` and `services`, so a script need not count its inputs.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Measured<'a> {
+    One(&'a Record),
+    Several { format: u32, complete: bool, services: Vec<&'a ServiceRecord>, results: &'a [Record] },
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    service: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_bytes: Option<Bytes>,
+    set_by: String,
+}
+
+#[derive(Serialize)]
+struct Warning<'a> {
+    kind: &'static str,
+    subject: Option<&'a str>,
+    message: String,
+}
+
+impl Report<'_> {
+    pub fn to_json(&self) -> String {
+        let measured = match self.records {
+            [record] => Measured::One(record),
+            results => Measured::Several {
+                format: FORMAT,
+                complete: results.iter().all(|record| record.complete),
+                services: self.requests.iter().map(|largest| largest.set_by.service).collect(),
+                results,
+            },
+        };
+        let requests = self.requests.iter().map(|largest| Request {
+            service: &largest.set_by.service.name,
+            request_bytes: largest.request,
+            set_by: largest.set_by.record.label_among(self.records),
+        });
+        let warnings = self.notices.iter().map(|notice| Warning {
+            kind: notice.warning.kind(),
+            subject: notice.subject.as_deref(),
+            message: notice.warning.to_string(),
+        });
+        pretty(&Json {
+            measured,
+            requests: requests.collect(),
+            capacity: self.capacity.as_ref(),
+            warnings: warnings.collect(),
+            baseline: self.baseline.map(|baseline| Changes::since(baseline, self)),
+            against: &self.comparisons,
+        })
+    }
+}
+
+/// Indented JSON, with each point of a series on one line.
+pub fn pretty(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).expect("every map key is a string");
+    // A string holds no line break, so this cannot match inside one.
+    let point = regex_lite::Regex::new(r"\[\n +(\d+),\n +(\d+)\n +\]").expect("a valid pattern");
+    point.replace_all(&json, "[$1, $2]").into_owned() + "\n"
+}

@@ -1,0 +1,135 @@
+//! A document as GitHub Markdown that fits one comment.
+
+use super::document::{Block, Column, Document, Table};
+use super::text::{plain, plain_lines, shorten};
+
+/// GitHub takes 65,536 characters. The rest is room for the author's own words.
+const COMMENT_LIMIT: usize = 60_000;
+const MAX_TEXT: usize = 600;
+const MAX_ROWS: usize = 200;
+const CUT_NOTE: &str = "_Parts were left out to fit a comment: `--format json` has everything._";
+
+impl Document {
+    pub fn to_markdown(&self) -> String {
+        let mut parts: Vec<String> = self.0.iter().map(block).collect();
+        let mut was_cut = false;
+        while parts.iter().map(|part| part.len() + 2).sum::<usize>() > COMMENT_LIMIT {
+            // Folded detail goes first, and of that the longest.
+            let expendable =
+                (0..parts.len()).filter(|index| !parts[*index].is_empty()).max_by_key(|index| {
+                    (matches!(self.0[*index], Block::Detail { .. }), parts[*index].len())
+                });
+            let Some(index) = expendable else { break };
+            parts[index].clear();
+            was_cut = true;
+        }
+        parts.extend(was_cut.then(|| CUT_NOTE.to_owned()));
+        join(parts) + "\n"
+    }
+}
+
+fn join(mut parts: Vec<String>) -> String {
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+fn block(item: &Block) -> String {
+    match item {
+        Block::Title(text) => format!("## {}", escape(text)),
+        Block::Heading(text) => format!("### {}", escape(text)),
+        Block::Paragraph(text) => escape(text),
+        Block::Table(rows) => table(rows),
+        Block::Verbatim(text) => {
+            let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+            let fence = "`".repeat((longest_run + 1).max(3));
+            format!("{fence}text\n{}\n{fence}", plain_lines(text))
+        }
+        Block::Sparklines(_) => String::new(),
+        Block::Warnings(warnings) => {
+            let items = warnings.iter().map(|warning| format!("\n- {}", escape(warning)));
+            format!("### Warnings\n{}", items.collect::<String>())
+        }
+        Block::Detail { summary, blocks, .. } => format!(
+            "<details><summary>{}</summary>\n\n{}\n\n</details>",
+            escape(summary),
+            join(blocks.iter().map(block).collect())
+        ),
+    }
+}
+
+fn table(table: &Table) -> String {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let rule = |column: &Column| if column.is_figure { "---:" } else { "---" }.to_owned();
+    let mut lines = vec![
+        line(table.columns.iter().map(|column| escape(&column.title)).collect()),
+        line(table.columns.iter().map(rule).collect()),
+    ];
+    let rows = table.rows.iter().take(MAX_ROWS);
+    lines.extend(rows.map(|row| line(row.iter().map(|cell| escape(cell)).collect())));
+    if table.rows.len() > MAX_ROWS {
+        lines.push(line(vec![format!("and {} more rows", table.rows.len() - MAX_ROWS)]));
+    }
+    lines.join("\n")
+}
+
+/// Entities, not backslashes: they also hold inside `<summary>`, where Markdown is not read.
+fn escape(text: &str) -> String {
+    let chars: Vec<char> = shorten(plain(text).trim(), MAX_TEXT).chars().collect();
+    let is_word = |index: Option<usize>| {
+        index.and_then(|i| chars.get(i)).is_some_and(|c| c.is_alphanumeric())
+    };
+    let mut escaped = String::new();
+    for (index, &c) in chars.iter().enumerate() {
+        let rest = &chars[index + 1..];
+        match c {
+            '&' => escaped += "&amp;",
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            // GitHub finds mentions, references and links after it has decoded entities, so
+            // these need a zero-width space.
+            '@' => escaped += "@&#8203;",
+            '#' => escaped += "&#35;&#8203;",
+            ':' if rest.starts_with(&['/', '/']) => escaped += ":&#8203;",
+            '.' if chars[..index].ends_with(&['w'; 3]) => escaped += "&#8203;.",
+            '_' if is_word(index.checked_sub(1)) && is_word(Some(index + 1)) => escaped.push(c),
+            '-' | '+' if index == 0 && rest.first().is_none_or(|next| !next.is_alphanumeric()) => {
+                escaped += &format!("&#{};", u32::from(c));
+            }
+            '|' | '`' | '*' | '_' | '[' | ']' | '~' | '\\' | '$' => {
+                escaped += &format!("&#{};", u32::from(c));
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_text_stays_text() {
+        assert_eq!(
+            escape("a|b `c` <img> @team #1 [x](https://y) \x1b[2J\nsnake_case"),
+            "a&#124;b &#96;c&#96; &lt;img&gt; @&#8203;team &#35;&#8203;1 \
+             &#91;x&#93;(https:&#8203;//y) &#92;u{1b}&#91;2J snake_case"
+        );
+        assert_eq!(block(&Block::Verbatim("```\n@x".into())), "````text\n```\n@x\n````");
+    }
+
+    #[test]
+    fn folded_detail_gives_way_to_fit_a_comment() {
+        let detail = |_| Block::Detail {
+            summary: "detail".into(),
+            blocks: vec![Block::Verbatim("x".repeat(5000))],
+            always: false,
+        };
+        let blocks = (0..50).map(detail).chain([Block::Warnings(vec!["kept".into()])]);
+        let markdown = Document(blocks.collect()).to_markdown();
+        assert!(
+            markdown.len() < 65_536 && markdown.contains("- kept") && markdown.contains(CUT_NOTE)
+        );
+        assert_eq!(markdown.matches("<details>").count(), markdown.matches("</details>").count());
+    }
+}

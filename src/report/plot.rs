@@ -1,0 +1,172 @@
+//! Usage over time as SVG: a panel for each service, with its steps and its peak.
+//!
+//! The background is clear and every colour is a mid-tone, so one file serves light and dark
+//! pages: an SVG inside `<img>` cannot learn the page's theme.
+
+use super::Report;
+use super::text::{plain, shorten};
+use crate::record::{Figure, Point, ServiceRecord};
+use crate::sizing::Source;
+use crate::units::{Bytes, Span};
+
+const WIDTH: f64 = 820.0;
+const LEFT: f64 = 70.0;
+const RIGHT: f64 = WIDTH - 20.0;
+const TOP: f64 = 62.0;
+const BOTTOM: f64 = 212.0;
+const KEY_LINE: f64 = 17.0;
+const KEY_COLUMNS: usize = 2;
+/// Beyond this many, steps are shaded but not named.
+const MAX_NAMED_STEPS: usize = 40;
+
+const INK: &str = "#787f8a";
+const BASIS: &str = "#2f7fe0";
+const OTHER: &str = "#a371f7";
+const PEAK: &str = "#d9620f";
+
+impl Report<'_> {
+    pub fn to_svg(&self) -> String {
+        let (mut panels, mut height) = (String::new(), 0.0);
+        for Source { record, service } in Source::all(self.records) {
+            let panel = Panel::draw(&self.title_of(record, &service.name), service);
+            panels += &format!("<g transform=\"translate(0 {height})\">\n{}</g>\n", panel.svg);
+            height += panel.height;
+        }
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" \
+             viewBox=\"0 0 {WIDTH} {height}\" font-family=\"system-ui, sans-serif\" font-size=\"12\" \
+             fill=\"{INK}\" role=\"img\">\n<title>Ephemeral storage over time</title>\n{panels}</svg>\n"
+        )
+    }
+}
+
+struct Panel {
+    svg: String,
+    height: f64,
+    end: Span,
+    top: Bytes,
+}
+
+impl Panel {
+    fn draw(title: &str, service: &ServiceRecord) -> Self {
+        let series = |figure| service.sampling.get(figure).map_or(&[][..], |found| &found.series);
+        let all = || series(Figure::OnDisk).iter().chain(series(Figure::SizeRw));
+        let highest = all().map(|point| point.1.0).max().unwrap_or(0).max(1000);
+        let mut panel = Self {
+            svg: String::new(),
+            height: BOTTOM + 40.0,
+            end: all().map(|point| point.0).max().unwrap_or_default().max(Span(1)),
+            top: Bytes(highest.checked_next_multiple_of(tick(highest)).unwrap_or(highest)),
+        };
+        panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 60));
+        panel.steps(service);
+        panel.axes(tick(highest));
+        if service.basis == Figure::OnDisk {
+            panel.curve(
+                series(Figure::SizeRw),
+                &format!("stroke=\"{OTHER}\" stroke-dasharray=\"4 3\""),
+            );
+            panel.text(
+                (RIGHT, 22.0),
+                &format!("text-anchor=\"end\" fill=\"{OTHER}\""),
+                "- - SizeRw",
+            );
+        }
+        panel.curve(series(service.basis), &format!("stroke=\"{BASIS}\" stroke-width=\"2\""));
+        let legend = format!("— {}", service.basis.label());
+        panel.text((RIGHT - 90.0, 22.0), &format!("text-anchor=\"end\" fill=\"{BASIS}\""), &legend);
+        if let Some(usage) = service.usage(service.basis) {
+            panel.mark(Point(usage.peak_at_ms, usage.peak), "peak");
+            let highest = series(service.basis).iter().rev().max_by_key(|point| point.1);
+            if let Some(&point) = highest.filter(|point| point.1 > usage.peak) {
+                panel.mark(point, "with tails");
+            }
+        }
+        panel
+    }
+
+    fn x(&self, at: Span) -> f64 {
+        LEFT + (RIGHT - LEFT) * (at.0 as f64 / self.end.0 as f64).min(1.0)
+    }
+
+    fn y(&self, size: Bytes) -> f64 {
+        BOTTOM - (BOTTOM - TOP) * size.0 as f64 / self.top.0 as f64
+    }
+
+    fn text(&mut self, (x, y): (f64, f64), style: &str, text: &str) {
+        let text = plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        self.svg += &format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {style}>{text}</text>\n");
+    }
+
+    /// Numbered bands, and a key below: most steps are too short for their names.
+    fn steps(&mut self, service: &ServiceRecord) {
+        let rows = service.steps.len().min(MAX_NAMED_STEPS).div_ceil(KEY_COLUMNS);
+        let mut free_from = 0.0_f64;
+        for (index, step) in service.steps.iter().enumerate() {
+            let start = self.x(step.started_at_ms);
+            let end =
+                self.x(service.steps.get(index + 1).map_or(self.end, |next| next.started_at_ms));
+            let opacity = if index % 2 == 0 { 0.16 } else { 0.05 };
+            self.svg += &format!(
+                "<rect x=\"{start:.1}\" y=\"{}\" width=\"{:.1}\" height=\"{}\" opacity=\"{opacity}\"/>\n",
+                TOP - 30.0,
+                (end - start).max(0.0),
+                BOTTOM - TOP + 30.0,
+            );
+            if index >= MAX_NAMED_STEPS {
+                continue;
+            }
+            let (number, middle) = ((index + 1).to_string(), start.midpoint(end));
+            let half_width = 4.0 * number.len() as f64;
+            if middle - half_width >= free_from {
+                self.text((middle, TOP - 18.0), "text-anchor=\"middle\" font-size=\"11\"", &number);
+                free_from = middle + half_width;
+            }
+            let column = (index / rows) as f64 * (RIGHT - LEFT) / KEY_COLUMNS as f64;
+            let place = (LEFT + column, BOTTOM + 40.0 + (index % rows) as f64 * KEY_LINE);
+            self.text(place, "", &format!("{number}. {}", shorten(&step.title(), 50)));
+        }
+        self.height += rows as f64 * KEY_LINE;
+    }
+
+    fn axes(&mut self, size_tick: u64) {
+        for size in (0..=self.top.0 / size_tick).map(|count| Bytes(count * size_tick)) {
+            let y = self.y(size);
+            self.svg += &format!(
+                "<path d=\"M{LEFT} {y:.1}H{RIGHT}\" stroke=\"{INK}\" opacity=\"0.35\"/>\n"
+            );
+            self.text((LEFT - 8.0, y + 4.0), "text-anchor=\"end\"", &size.to_string());
+        }
+        let time_tick = match self.end.0 {
+            ..240_000 => tick(self.end.0),
+            long => tick(long / 60_000) * 60_000,
+        };
+        for at in (0..=self.end.0 / time_tick).map(|count| Span(count * time_tick)) {
+            let label = if at.0 == 0 { "0".to_owned() } else { at.to_string() };
+            self.text((self.x(at), BOTTOM + 17.0), "text-anchor=\"middle\"", &label);
+        }
+    }
+
+    fn curve(&mut self, series: &[Point], style: &str) {
+        let points = series.iter().map(|p| format!("{:.1},{:.1}", self.x(p.0), self.y(p.1)));
+        let points = points.collect::<Vec<_>>().join(" ");
+        self.svg += &format!(
+            "<polyline points=\"{points}\" fill=\"none\" stroke-linejoin=\"round\" {style}/>\n"
+        );
+    }
+
+    fn mark(&mut self, Point(at, size): Point, name: &str) {
+        let (x, y) = (self.x(at), self.y(size));
+        self.svg += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\" fill=\"{PEAK}\"/>\n");
+        // The curve is lower before its peak, so there is room on the left.
+        let (anchor, nudge) = if x > LEFT + 140.0 { ("end", -7.0) } else { ("start", 7.0) };
+        let style = format!("text-anchor=\"{anchor}\" fill=\"{PEAK}\" font-weight=\"600\"");
+        self.text((x + nudge, y - 5.0), &style, &format!("{name} {size}"));
+    }
+}
+
+/// 1, 2 or 5 times a power of ten, which splits `range` into at most five parts.
+fn tick(range: u64) -> u64 {
+    let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
+    steps.into_iter().find(|step| range.div_ceil(*step) <= 5).unwrap_or(range)
+}

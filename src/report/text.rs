@@ -1,0 +1,36 @@
+//! Names, paths and output come from containers and files. Here they lose their power.
+
+/// One line that cannot move a cursor, reorder text, or command a CI runner.
+pub fn plain(text: &str) -> String {
+    let is_invisible = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\t' | '\n' => line.push(' '),
+            _ if is_invisible(c) => line.extend(c.escape_default()),
+            _ => line.push(c),
+        }
+    }
+    // GitHub Actions obeys `::` at the start of a line, and `##[` anywhere in one.
+    if line.trim_start().starts_with("::") {
+        line = line.replacen("::", ": :", 1);
+    }
+    line.replace("##[", "## [")
+}
+
+pub fn plain_lines(text: &str) -> String {
+    text.lines().map(plain).collect::<Vec<_>>().join("\n")
+}
+
+/// At most `limit` characters, with the middle cut out.
+pub fn shorten(text: &str, limit: usize) -> String {
+    let count = text.chars().count();
+    if count <= limit {
+        return text.to_owned();
+    }
+    let half = (limit - 1) / 2;
+    text.chars().take(half).chain(['…']).chain(text.chars().skip(count - half)).collect()
+}

@@ -1,0 +1,62 @@
+//! `--expect`: every leg of a matrix must have a result.
+
+use std::str::FromStr;
+
+use crate::record::Record;
+use crate::units::Pin;
+
+const PIN: &str = "pin";
+
+/// `NAME=A,B`: the pin or a variable, and the values that it must have been measured at.
+#[derive(Clone, Debug)]
+pub struct Expectation {
+    name: String,
+    values: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected NAME=VALUE[,VALUE...] with no empty value, and 7 to 40 hex digits for a pin")]
+pub struct ParseExpectationError;
+
+impl FromStr for Expectation {
+    type Err = ParseExpectationError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, list) = text.split_once('=').ok_or(ParseExpectationError)?;
+        let values: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
+        let is_valid =
+            |v: &String| if name == PIN { v.parse::<Pin>().is_ok() } else { !v.is_empty() };
+        if name.is_empty() || !values.iter().all(is_valid) {
+            return Err(ParseExpectationError);
+        }
+        Ok(Self { name: name.to_owned(), values })
+    }
+}
+
+fn has(record: &Record, name: &str, value: &str) -> bool {
+    if name == PIN {
+        record.pin.as_ref().zip(value.parse().ok()).is_some_and(|(pin, want)| pin.matches(&want))
+    } else {
+        record.variables.get(name).is_some_and(|found| found == value)
+    }
+}
+
+/// Each combination of the expected values that no result has, as `pin=A kind=B`.
+pub fn missing_combinations(records: &[Record], expected: &[Expectation]) -> Vec<String> {
+    let mut axes = indexmap::IndexMap::<&str, indexmap::IndexSet<&str>>::new();
+    for Expectation { name, values } in expected {
+        axes.entry(name).or_default().extend(values.iter().map(String::as_str));
+    }
+    let mut legs: Vec<Vec<(&str, &str)>> = vec![Vec::new()];
+    for (name, values) in &axes {
+        legs = legs
+            .iter()
+            .flat_map(|leg| {
+                values.iter().map(|value| [leg.as_slice(), &[(*name, *value)]].concat())
+            })
+            .collect();
+    }
+    legs.retain(|leg| !records.iter().any(|r| leg.iter().all(|(name, value)| has(r, name, value))));
+    let describe = |(name, value): &(&str, &str)| format!("{name}={value}");
+    legs.iter().map(|leg| leg.iter().map(describe).collect::<Vec<_>>().join(" ")).collect()
+}

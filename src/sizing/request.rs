@@ -1,0 +1,182 @@
+//! The sizing rule:
+//!
+//! ```text
+//! tail    = peak of the ordinary steps + the sum of the tails
+//! request = max(margin x tail, minimum), rounded up to round_to, and at least one round_to
+//! ```
+
+use std::path::Path;
+
+use crate::record::{Figure, Policy, Record, ServiceRecord, TailKind, TailRecord};
+use crate::units::{Bytes, Overflow};
+
+/// One service's arithmetic, term by term.
+#[derive(Debug)]
+pub struct Sizing<'a> {
+    pub peak: Bytes,
+    pub terms: Vec<Term<'a>>,
+    pub tail: Bytes,
+    pub with_margin: Bytes,
+    pub request: Bytes,
+}
+
+#[derive(Debug)]
+pub struct Term<'a> {
+    pub tail: &'a TailRecord,
+    /// What it adds, or would add if it were counted. `None` if the image lacks it.
+    pub bytes: Option<Bytes>,
+    /// The part of its tree that another tail already counts.
+    pub overlap: Bytes,
+    pub request_if_counted: Option<Bytes>,
+}
+
+impl<'a> Sizing<'a> {
+    /// In the service's own basis. `None` if the service failed.
+    pub fn of(service: &'a ServiceRecord, policy: Policy) -> Result<Option<Self>, Overflow> {
+        Self::in_figure(service, policy, service.basis)
+    }
+
+    /// Also `None` if any term was not measured in `figure`.
+    pub fn in_figure(
+        service: &'a ServiceRecord,
+        policy: Policy,
+        figure: Figure,
+    ) -> Result<Option<Self>, Overflow> {
+        let is_sized = |tail: &TailRecord| tail.absent || tail.bytes.get(figure).is_some();
+        let (Some(usage), None) = (service.usage(figure), &service.failure) else {
+            return Ok(None);
+        };
+        if !service.tails.iter().all(is_sized) {
+            return Ok(None);
+        }
+        let mut terms = Vec::new();
+        for (index, tail) in service.tails.iter().enumerate() {
+            // A counted tail yields to those before it; one that is only shown, to all.
+            let rivals = if tail.counted { &service.tails[..index] } else { &service.tails };
+            let overlap = overlap(tail, rivals, figure)?;
+            let bytes = tail.bytes.get(figure).map(|bytes| bytes.above(overlap));
+            terms.push(Term { tail, bytes, overlap, request_if_counted: None });
+        }
+        let counted = terms.iter().filter(|term| term.tail.counted).filter_map(|term| term.bytes);
+        let tail = Bytes::total(counted)?.plus(usage.peak)?;
+        let request = |tail| policy.request(tail, service.policy.minimum);
+        for term in terms.iter_mut().filter(|term| !term.tail.counted) {
+            term.request_if_counted = term.bytes.map(|b| request(tail.plus(b)?)).transpose()?;
+        }
+        let with_margin = policy.margin.apply(tail)?;
+        Ok(Some(Self { peak: usage.peak, terms, tail, with_margin, request: request(tail)? }))
+    }
+}
+
+/// How much of `tail`'s tree lies in the trees of the counted `rivals`.
+fn overlap(tail: &TailRecord, rivals: &[TailRecord], figure: Figure) -> Result<Bytes, Overflow> {
+    fn tree(tail: &TailRecord, figure: Figure) -> Option<(&Path, Bytes)> {
+        let path = tail.path.as_deref().filter(|_| tail.kind == TailKind::CopyUp)?;
+        Some((Path::new(path), *tail.bytes.get(figure)?))
+    }
+    let Some((path, bytes)) = tree(tail, figure) else { return Ok(Bytes::ZERO) };
+    let mut trees: Vec<_> =
+        rivals.iter().filter(|rival| rival.counted).filter_map(|r| tree(r, figure)).collect();
+    if trees.iter().any(|(other, _)| path.starts_with(other)) {
+        return Ok(bytes);
+    }
+    trees.retain(|(other, _)| other.starts_with(path));
+    // Sorted, a tree comes right before those inside it.
+    trees.sort();
+    trees.dedup_by(|inner, outer| inner.0.starts_with(outer.0));
+    Bytes::total(trees.iter().map(|(_, bytes)| *bytes))
+}
+
+/// Works out every service's `tail_bytes` and `request_bytes`.
+pub fn fill_requests(record: &mut Record) -> Result<(), Overflow> {
+    for service in &mut record.services {
+        let sized = Sizing::of(service, record.policy)?.map(|sizing| (sizing.tail, sizing.request));
+        (service.tail_bytes, service.request_bytes) = sized.unzip();
+    }
+    record.complete = record.services.iter().all(|service| service.request_bytes.is_some());
+    Ok(())
+}
+
+/// Whether a stored result's requests are the ones that its own measurements give.
+pub fn requests_follow(record: &Record) -> Result<bool, Overflow> {
+    let mut again = record.clone();
+    fill_requests(&mut again)?;
+    Ok(again == *record)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{POLICY, declared, service, size, tree};
+    use super::*;
+    use crate::units::{Margin, Quantity};
+
+    fn request_of(service: &ServiceRecord) -> String {
+        Quantity(Sizing::of(service, POLICY).unwrap().unwrap().request).to_string()
+    }
+
+    #[test]
+    fn the_reported_agent_tails_give_14gi_and_with_caches_20gi() {
+        let mut agent = service("agent", "5MB", vec![tree("/lib", "7GB"), declared("100MB")]);
+        assert_eq!(request_of(&agent), "14Gi");
+        agent.tails.push(declared("3.5GB"));
+        assert_eq!(request_of(&agent), "20Gi");
+    }
+
+    #[test]
+    fn a_small_tail_gives_one_step_or_the_minimum() {
+        let mut comparator = service("comparator", "500MB", vec![]);
+        assert_eq!(request_of(&comparator), "1Gi");
+        comparator.policy.minimum = Some(size("8Gi"));
+        assert_eq!(request_of(&comparator), "8Gi");
+        assert_eq!(request_of(&service("idle", "0", vec![])), "1Gi");
+    }
+
+    #[test]
+    fn overlapping_trees_count_once_in_any_order() {
+        let mut trees = vec![
+            tree("/opt", "10GB"),
+            tree("/opt/a", "4GB"),
+            tree("/opt/a", "4GB"),
+            tree("/opt/a/deep", "1GB"),
+            tree("/opt/a-b", "2GB"),
+            tree("/optional", "3GB"),
+        ];
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..100 {
+            random.shuffle(&mut trees);
+            let service = service("s", "0", trees.clone());
+            assert_eq!(Sizing::of(&service, POLICY).unwrap().unwrap().tail, size("13GB"));
+        }
+    }
+
+    #[test]
+    fn an_uncounted_tail_shows_the_request_that_it_would_make() {
+        let shown = TailRecord { counted: false, ..tree("/opt", "5Gi") };
+        let service = service("s", "0", vec![shown, tree("/opt/a", "1Gi")]);
+        let sizing = Sizing::of(&service, POLICY).unwrap().unwrap();
+        assert_eq!(sizing.request, size("2Gi"));
+        assert_eq!(sizing.terms[0].request_if_counted, Some(size("10Gi")));
+    }
+
+    #[test]
+    fn a_sum_that_overflows_is_an_error() {
+        let service = service("s", "8Ei", vec![declared("8Ei")]);
+        assert_eq!(Sizing::of(&service, POLICY).unwrap_err(), Overflow);
+    }
+
+    #[test]
+    fn a_request_covers_the_margin_and_never_falls_as_a_tail_grows() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..5000 {
+            let hundredths = random.u32(100..1000);
+            let margin = Margin::try_from(f64::from(hundredths) / 100.0).unwrap();
+            let policy = Policy { margin, round_to: Bytes(random.u64(1..1 << 32)) };
+            let minimum = random.bool().then(|| Bytes(random.u64(..1 << 36)));
+            let tail = random.u64(..1 << 50) >> random.u32(..50);
+            let request = |tail| policy.request(Bytes(tail), minimum).unwrap().0;
+            assert!(request(tail) * 100 >= tail * u64::from(hundredths));
+            assert!(request(tail + random.u64(..1 << 33)) >= request(tail));
+            assert!(request(tail).is_multiple_of(policy.round_to.0));
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Sizes saved measurements again under a changed workload.
+
+use super::fill_requests;
+use crate::record::{Record, ServiceRecord, TailKind, TailRecord};
+use crate::units::Overflow;
+use crate::workload::{Service, Workload};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ResizeError {
+    #[error("the workload has no service `{0}`: measure again")]
+    ServiceGone(String),
+    #[error("the steps, trees or image of `{0}` have changed since it was measured: measure again")]
+    StepsChanged(String),
+    #[error("the optional tail `{0}` was absent, and is no longer optional: measure again")]
+    NoLongerOptional(String),
+    #[error(transparent)]
+    Overflow(#[from] Overflow),
+}
+
+pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeError> {
+    for measured in &mut record.services {
+        let service = workload.services.iter().find(|service| service.name == measured.name);
+        adopt(measured, service.ok_or_else(|| ResizeError::ServiceGone(measured.name.clone()))?)?;
+    }
+    let names = workload.services.iter().map(|service| service.name.clone());
+    record.omitted_services = names.filter(|name| record.service(name).is_none()).collect();
+    record.policy = workload.policy;
+    record.node = workload.node;
+    Ok(fill_requests(record)?)
+}
+
+fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
+    if measured.steps_hash != service.steps_hash {
+        return Err(ResizeError::StepsChanged(service.name.clone()));
+    }
+    let mut tails = Vec::new();
+    for tail in &service.tails {
+        let mut fresh = tail.blank_record();
+        let old = measured.tails.iter().find(|old| old.name == tail.name);
+        if let Some(old) = old.filter(|_| fresh.kind != TailKind::Declared) {
+            if old.absent && !tail.optional {
+                return Err(ResizeError::NoLongerOptional(tail.name.clone()));
+            }
+            fresh = TailRecord { counted: fresh.counted, reason: fresh.reason, ..old.clone() };
+        }
+        tails.push(fresh);
+    }
+    measured.tails = tails;
+    measured.policy = service.policy.clone();
+    measured.action = service.action.clone();
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! A commit hash, or the start of one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// 7 to 40 lower-case hex digits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pin(String);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("`{0}` is not a pin: give 7 to 40 hex digits of a commit hash")]
+pub struct ParsePinError(String);
+
+impl Pin {
+    pub const LENGTHS: std::ops::RangeInclusive<usize> = 7..=40;
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The first `length` digits, or all that there are.
+    pub fn cut(&self, length: usize) -> &str {
+        &self.0[..length.min(self.0.len())]
+    }
+
+    /// As many digits as a table or a file name needs.
+    pub fn short(&self) -> &str {
+        self.cut(12)
+    }
+
+    /// Whether the two agree as far as the shorter one goes.
+    pub fn matches(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
+    }
+}
+
+impl FromStr for Pin {
+    type Err = ParsePinError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let digits = text.trim();
+        if Self::LENGTHS.contains(&digits.len()) && digits.bytes().all(|b| b.is_ascii_hexdigit()) {
+            Ok(Self(digits.to_ascii_lowercase()))
+        } else {
+            Err(ParsePinError(text.to_owned()))
+        }
+    }
+}
+
+impl TryFrom<String> for Pin {
+    type Error = ParsePinError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

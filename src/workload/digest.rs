@@ -1,0 +1,61 @@
+//! Hashes of what a workload means. Results store them, so they must never change for a given
+//! file: unset keys are dropped first, and a later release can add one.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::raw;
+
+/// `local_files` holds the hashes of the files that steps copy in.
+pub fn of_workload(raw: &raw::Workload, local_files: &[String]) -> String {
+    of_value(json!([raw, local_files]))
+}
+
+/// Leaves out all that saved measurements can be sized again under.
+pub fn of_steps(service: &raw::Service, local_files: &[String]) -> String {
+    let measured_tails = service.tails.iter().filter(|tail| tail.allow.is_none());
+    let tails: Vec<Value> = measured_tails
+        .map(|tail| json!({"name": tail.name, "steps": tail.steps, "copy_up": tail.copy_up}))
+        .collect();
+    of_value(json!({
+        "image": service.image, "workdir": service.workdir, "user": service.user,
+        "env": service.env, "network": service.network, "runtime": service.runtime,
+        "idle": service.idle, "entrypoint": service.entrypoint, "args": service.args,
+        "empty_dirs": service.empty_dirs, "steps": service.steps, "tails": tails,
+        "local_files": local_files,
+    }))
+}
+
+pub fn of_file(path: &Path) -> io::Result<String> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}
+
+fn of_value(mut value: Value) -> String {
+    drop_unset(&mut value);
+    value.sort_all_objects();
+    format!("sha256:{}", hex::encode(Sha256::digest(value.to_string())))
+}
+
+fn drop_unset(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Object(entries) => entries.retain(|_, entry| {
+            drop_unset(entry);
+            ![Value::Null, json!(false), json!([]), json!({})].contains(entry)
+        }),
+        _ => {}
+    }
+}

@@ -1,0 +1,87 @@
+//! A mistake in a workload, and how it is shown: file, line, cause and the likely fix.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use toml::de::{DeTable, DeValue};
+
+/// The keys and array indices that lead to a value.
+#[derive(Clone, Debug, Default)]
+pub struct Place(Vec<String>);
+
+#[derive(Debug)]
+pub struct Mistake {
+    place: Place,
+    pub cause: String,
+}
+
+impl Place {
+    pub fn at(&self, key: impl Display) -> Self {
+        Self([self.0.as_slice(), &[key.to_string()]].concat())
+    }
+
+    pub fn mistake(&self, cause: impl Display) -> Mistake {
+        Mistake { place: self.clone(), cause: cause.to_string() }
+    }
+
+    pub fn require(&self, holds: bool, cause: impl Display) -> Result<(), Mistake> {
+        if holds { Ok(()) } else { Err(self.mistake(cause)) }
+    }
+
+    /// The span of the value, or of the nearest enclosing one that the file spells out.
+    fn span_in(&self, source: &str) -> Range<usize> {
+        let Ok(root) = DeTable::parse(source) else { return 0..0 };
+        let root = DeValue::Table(root.into_inner());
+        let (mut value, mut span) = (&root, 0..0);
+        for key in &self.0 {
+            let child = match value {
+                DeValue::Array(items) => key.parse().ok().and_then(|i: usize| items.get(i)),
+                _ => value.get(key.as_str()),
+            };
+            let Some(child) = child else { break };
+            (value, span) = (child.get_ref(), child.span());
+        }
+        span
+    }
+}
+
+impl Mistake {
+    pub fn render(&self, origin: &str, source: &str) -> String {
+        render(origin, source, self.place.span_in(source), &self.cause)
+    }
+}
+
+pub fn render_toml_error(origin: &str, source: &str, error: &toml::de::Error) -> String {
+    let message = error.message().trim();
+    let span = error.span().unwrap_or(0..0);
+    let cause = match message.strip_prefix("unknown field ") {
+        Some(rest) => {
+            let mut quoted = rest.split('`').skip(1).step_by(2);
+            let key = quoted.next().unwrap_or_default();
+            format!("unknown key `{key}`: {}", suggest(key, quoted))
+        }
+        None => message.replace("missing field", "missing key"),
+    };
+    render(origin, source, span, &cause)
+}
+
+/// "did you mean ...?" for a near miss, else the list of what there is.
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), name);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("expected one of {}", known.join(", ")),
+        None => "none is declared".to_owned(),
+    }
+}
+
+fn render(origin: &str, source: &str, span: Range<usize>, cause: &str) -> String {
+    // Of a value that spans lines, the first is enough.
+    let end = source[span.clone()].find('\n').map_or(span.end, |length| span.start + length);
+    let snippet = Snippet::source(source)
+        .path(origin)
+        .annotation(AnnotationKind::Primary.span(span.start..end));
+    Renderer::plain().render(&[Level::ERROR.no_name().primary_title(cause).element(snippet)])
+}

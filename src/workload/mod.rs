@@ -1,0 +1,22 @@
+//! The workload file: its raw form, its variables, and the validated form that gets measured.
+
+mod digest;
+mod file;
+mod mistake;
+mod model;
+pub mod raw;
+mod result_path;
+mod steps;
+mod tags;
+mod template;
+mod validate;
+mod vars;
+
+pub use file::WorkloadFile;
+pub use model::*;
+pub use template::escape;
+pub use validate::MAX_SERVICES;
+pub use vars::{Assignment, Bindings};
+
+/// The newest workload format that this release reads.
+pub const FORMAT: u32 = 1;

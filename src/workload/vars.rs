@@ -1,0 +1,105 @@
+//! The values of a workload's variables: from `--set`, the environment, or a default.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use super::mistake::suggest;
+use super::raw;
+use crate::units::Pin;
+
+/// The one variable that a workload need not declare.
+pub const PIN: &str = "pin";
+
+/// `NAME=VALUE` on the command line.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub name: String,
+    pub value: String,
+}
+
+/// The input is not repeated, since it may be a secret.
+#[derive(Debug, thiserror::Error)]
+#[error("expected NAME=VALUE")]
+pub struct ParseAssignmentError;
+
+impl FromStr for Assignment {
+    type Err = ParseAssignmentError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('=') {
+            None | Some(("", _)) => Err(ParseAssignmentError),
+            Some((name, value)) => Ok(Self { name: name.to_owned(), value: value.to_owned() }),
+        }
+    }
+}
+
+/// What is known of the variables so far. A wildcard has no value until a tag gives it one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bindings {
+    pub pin: Option<Pin>,
+    pub values: BTreeMap<String, String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum VariableError {
+    #[error("--set {name}: the workload has no such variable; {hint}")]
+    Unknown { name: String, hint: String },
+    #[error("give the pin with --pin, not with --set")]
+    PinBySet,
+    #[error("--set {0} is given twice")]
+    Twice(String),
+    #[error("the variable `{name}` must be one of: {}", choices.join(", "))]
+    NotAChoice { name: String, choices: Vec<String> },
+    #[error("the variable `{name}` has no value: pass --set {name}=VALUE{}",
+        env.as_ref().map(|env| format!(", or set ${env}")).unwrap_or_default())]
+    Unset { name: String, env: Option<String> },
+    #[error("this workload uses {{{{pin}}}}: pass --pin SHA")]
+    PinNeeded,
+    #[error("--pin would choose nothing, since this workload never uses {{{{pin}}}}: leave it out")]
+    PinUnused,
+}
+
+impl Bindings {
+    /// `--set` comes first, then the environment, then the default.
+    pub(super) fn gather(
+        raw: &raw::Workload,
+        pin: Option<Pin>,
+        assignments: &[Assignment],
+    ) -> Result<Self, VariableError> {
+        let mut values = BTreeMap::new();
+        for Assignment { name, value } in assignments {
+            if name == PIN {
+                return Err(VariableError::PinBySet);
+            }
+            if !raw.vars.contains_key(name) {
+                let hint = suggest(name, raw.vars.keys().map(String::as_str));
+                return Err(VariableError::Unknown { name: name.clone(), hint });
+            }
+            if values.insert(name.clone(), value.clone()).is_some() {
+                return Err(VariableError::Twice(name.clone()));
+            }
+        }
+        for (name, var) in &raw.vars {
+            let var = var.table();
+            // CI systems pass an unset secret as an empty string.
+            let from_env =
+                var.env.and_then(|env| std::env::var(env).ok()).filter(|v| !v.is_empty());
+            let Some(value) = values.remove(name).or(from_env).or(var.default) else { continue };
+            if let Some(choices) = var.choices.filter(|choices| !choices.contains(&value)) {
+                return Err(VariableError::NotAChoice { name: name.clone(), choices });
+            }
+            values.insert(name.clone(), value);
+        }
+        Ok(Self { pin, values })
+    }
+
+    /// The text of `{{name}}`, unless it is still to be found.
+    pub(super) fn value(&self, raw: &raw::Workload, name: &str) -> Option<&str> {
+        if name != PIN {
+            return self.values.get(name).map(String::as_str);
+        }
+        let pin = self.pin.as_ref()?;
+        let length = raw.pin_length.unwrap_or(pin.as_str().len());
+        pin.as_str().get(..length)
+    }
+}
