@@ -7,6 +7,11 @@
 
 use std::time::Duration;
 
+/// How often free space is looked at between walks.
+const GLANCE: Duration = Duration::from_millis(10);
+/// A step that starts by clearing files and then writes has a trough of about a millisecond.
+const KEEN_GLANCE: Duration = Duration::from_millis(1);
+const KEEN_FOR: Duration = Duration::from_secs(1);
 const SHORTEST_REST: Duration = Duration::from_millis(20);
 /// Routine walks take a tenth of the time.
 const REST_PER_WALK: u32 = 9;
@@ -16,6 +21,11 @@ const MOST_SAVED: Duration = Duration::from_secs(3);
 const SMALLEST_SURGE: u64 = 4 << 20;
 /// On a large layer, a surge is a fiftieth of it.
 const LAYER_PER_SURGE: u64 = 50;
+
+/// The pause between looks at free space. Steps begin right after a requested reading.
+pub fn glance(since_request: Duration) -> Duration {
+    if since_request < KEEN_FOR { KEEN_GLANCE } else { GLANCE }
+}
 
 pub struct Pace {
     rest: Duration,

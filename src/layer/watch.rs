@@ -8,14 +8,11 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::pace::Pace;
+use super::pace::{Pace, glance};
 use super::ranking::Ranking;
 use super::tally::tally;
 use crate::record::Breakdown;
 use crate::units::Bytes;
-
-/// How often free space is looked at between walks.
-const GLANCE: Duration = Duration::from_millis(10);
 
 /// What to read, by the reader's own paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -69,7 +66,7 @@ pub fn watch(plan: &Plan, requests: &Receiver<Ticket>, mut send: impl FnMut(Mess
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
     let free_now = || plan.free_space().map_or(0, |free| free.0);
-    let (mut pace, mut ticket) = (Pace::new(), 0);
+    let (mut pace, mut ticket, mut requested_at) = (Pace::new(), 0, Instant::now());
     let (mut rested, mut moved, mut size) = (Duration::ZERO, 0, 0);
     loop {
         let (free_at_start, started) = (free_now(), Instant::now());
@@ -84,9 +81,13 @@ pub fn watch(plan: &Plan, requests: &Receiver<Ticket>, mut send: impl FnMut(Mess
         let mut pause = Duration::ZERO;
         loop {
             let request = requests.recv_timeout(pause);
-            (rested, moved, pause) = (ended.elapsed(), free_now().abs_diff(free_at_start), GLANCE);
+            (rested, moved) = (ended.elapsed(), free_now().abs_diff(free_at_start));
+            pause = glance(requested_at.elapsed());
             match request {
-                Ok(requested) => break ticket = requested,
+                Ok(requested) => {
+                    (ticket, requested_at) = (requested, Instant::now());
+                    break;
+                }
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if pace.is_due(rested, moved) => break,
                 Err(RecvTimeoutError::Timeout) => {}

@@ -11,6 +11,8 @@ use crate::workload::{Action, Command, Service, Step};
 
 /// How often a waiting step looks whether the container has ended.
 const WAIT_POLL: Duration = Duration::from_millis(250);
+/// The exit code after SIGKILL.
+const KILLED: i64 = 137;
 
 #[derive(PartialEq)]
 pub enum Outcome {
@@ -60,6 +62,11 @@ impl StepRun<'_> {
             fail(FailureKind::Timeout, format!("timed out after {}: raise `timeout`", step.timeout))
         })??;
         if code == i64::from(step.exit_code) {
+            if code == KILLED {
+                // Each process of a dying container ends so, a moment before the engine knows.
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                check_alive(self.container, self.service).await?;
+            }
             return Ok(Outcome::Done);
         }
         let is_missing =

@@ -86,7 +86,7 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
     row("Image", service.image.clone());
     row("Image id", service.image_id.clone());
     let layers = service.image_layers.digests.len();
-    row("Image size", format!("{} in {layers} layers, {}", service.image_bytes, service.platform));
+    row("Image size", format!("{}, {}; layers: {layers}", service.image_bytes, service.platform));
     record.pin.iter().for_each(|pin| row("Pin", pin.to_string()));
     record
         .variables

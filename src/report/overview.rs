@@ -45,8 +45,8 @@ fn containers(report: &Report) -> Block {
         "Result",
         "Container",
         "Action",
-        ">Writable layer: final / peak",
-        ">SizeRw: final / peak",
+        ">Writable layer (final / peak)",
+        ">SizeRw (final / peak)",
         ">Request",
     ]);
     let pair = |usage: Option<Usage>| match usage {

@@ -1,0 +1,139 @@
+//! A real engine behind a proxy that injects faults.
+
+use std::time::Duration;
+
+use crate::support::docker::{self, docker};
+use crate::support::proxy::{ERROR_500, Fault, Proxy};
+use crate::support::{MIB, Sandbox, assert_about, number};
+
+const SIZE_RW: &str = "size=true";
+const SIZE_FAULTS: [Fault; 5] = [
+    ERROR_500,
+    Fault::Answer(200, r#"{"SizeRw": -1}"#),
+    Fault::Answer(200, "{}"),
+    Fault::Cut,
+    Fault::Stall,
+];
+
+/// The step appends, so one that ran twice would show.
+fn behind(proxy: &Proxy) -> Sandbox {
+    let steps = "steps = [{ name = 'work', run = 'sleep 1.5; head -c 8M /dev/zero >>/tmp/f', files = [{ path = '/x', text = 'x' }] }]";
+    Sandbox::with_service(steps).env("DOCKER_HOST", proxy.address())
+}
+
+#[test]
+fn a_passing_size_fault_costs_only_samples() {
+    for fault in SIZE_FAULTS {
+        let proxy = Proxy::new(SIZE_RW, fault, |n| n == 2);
+        let (ran, service) = behind(&proxy).measure("--probe size-rw", 0);
+        assert_about(&service["size_rw"]["final"], 8 * MIB);
+        assert!(
+            proxy.spoiled() == 1 && number(&service["sampling"]["size_rw"]["lost"]) >= 1,
+            "{fault:?}"
+        );
+        ran.says("readings were lost");
+    }
+}
+
+#[test]
+fn a_lasting_size_fault_ends_the_service_with_no_figure() {
+    for fault in SIZE_FAULTS {
+        let proxy = Proxy::new(SIZE_RW, fault, |_| true);
+        let (_, service) = behind(&proxy).measure("--engine-timeout 2s", 2);
+        assert_eq!(service["failure"]["kind"], "readings_lost", "{fault:?}");
+        assert!(service.get("request_bytes").is_none() && service.get("size_rw").is_none());
+    }
+}
+
+#[test]
+fn any_call_may_fail_once() {
+    let calls = [
+        "/info",
+        "GET /images/",
+        "/create",
+        "/attach",
+        "POST /containers/",
+        "PUT ",
+        "/exec ",
+        "POST /exec/",
+        "GET /exec/",
+        "DELETE ",
+    ];
+    for (needle, fault) in
+        calls.into_iter().flat_map(|call| [(call, ERROR_500), (call, Fault::LoseReply)])
+    {
+        let proxy = Proxy::new(needle, fault, |n| n == 0);
+        let (_, service) = behind(&proxy).measure("", 0);
+        assert_eq!(proxy.spoiled(), 1, "{needle}");
+        assert_about(&service["on_disk"]["final"], 8 * MIB);
+    }
+}
+
+#[test]
+fn a_call_that_keeps_failing_ends_the_service() {
+    for (needle, fault) in [
+        ("/create", Fault::LoseReply),
+        ("/start", ERROR_500),
+        ("POST /exec/", Fault::Cut),
+        ("POST /exec/", Fault::Stall),
+        ("GET /exec/", Fault::Stall),
+        ("GET /exec/", Fault::Answer(200, "{}")),
+    ] {
+        let proxy = Proxy::new(needle, fault, |_| true);
+        let (_, service) = behind(&proxy).measure("--engine-timeout 2s", 2);
+        assert!(service.get("request_bytes").is_none(), "{needle} {fault:?}");
+    }
+}
+
+#[test]
+fn an_exec_stream_that_ends_early_does_not_end_the_step() {
+    let proxy = Proxy::new("POST /exec/", Fault::CutAfter(Duration::from_millis(500)), |_| true);
+    assert_about(&behind(&proxy).measure("", 0).1["on_disk"]["final"], 8 * MIB);
+}
+
+#[test]
+fn a_cut_connection_to_the_helper_costs_only_samples() {
+    let proxy = Proxy::new("stdin=true", Fault::CutAfter(Duration::from_secs(3)), |_| true);
+    let sandbox = behind(&proxy);
+    sandbox.write_service(
+        "steps = [{ name = 'work', run = 'sleep 4; head -c 8M /dev/zero >/tmp/f' }]",
+    );
+    let (_, service) = sandbox.measure("--probe helper", 0);
+    assert_about(&service["on_disk"]["final"], 8 * MIB);
+    assert!(number(&service["sampling"]["on_disk"]["lost"]) >= 1);
+}
+
+#[test]
+fn a_cut_in_a_servers_output_loses_the_figure() {
+    let proxy = Proxy::new("stdin=false", Fault::CutAfter(Duration::from_secs(4)), |_| true);
+    let sandbox = behind(&proxy);
+    sandbox.write_service(
+        "entrypoint = true\nargs = ['sleep', '600']\nsteps = [{ name = 'serve', wait = '60s' }]",
+    );
+    sandbox.measure("", 2).0.says("its logs cannot be counted");
+}
+
+#[test]
+fn a_container_ended_from_outside_gets_no_recommendation() {
+    for (verb, cause) in [("kill", "the container was killed"), ("rm -f", "removed from outside")] {
+        let sandbox =
+            Sandbox::with_service("steps = [{ name = 'nap', run = 'sleep 60', exit_code = 137 }]");
+        let running = sandbox.spawn("measure w.toml --format json");
+        running.wait_for("s: nap");
+        docker(&format!("{verb} {}", docker::containers_of(running.pid(), false)[0]));
+        let ran = running.finish().exits(2).leaves_nothing();
+        // A removal kills first, and we may look in between.
+        assert!(ran.stderr.contains(cause) || ran.stderr.contains("was killed"), "{}", ran.stderr);
+        assert!(ran.json()["services"][0].get("request_bytes").is_none());
+    }
+}
+
+#[test]
+fn a_failed_clean_up_is_an_error_that_keeps_the_result() {
+    let proxy = Proxy::new("DELETE ", ERROR_500, |_| true);
+    let sandbox = behind(&proxy);
+    let ran = sandbox.run("measure w.toml");
+    let _undo = docker::Undo(format!("rm -fv {}", docker::made_by(ran.pid).join(" ")));
+    ran.exits(2).says("Run `layersize clean`");
+    assert_eq!(sandbox.json("results/w.json")["complete"], true);
+}

@@ -1,0 +1,83 @@
+//! `check`.
+
+use crate::apply::generator;
+use crate::support::Sandbox;
+
+#[test]
+fn the_loop_closes_for_python_and_for_yaml() {
+    let sandbox = Sandbox::new();
+    let measure = |size: &str| {
+        sandbox.write_service(&format!(
+            "constant = 'S_MIB'\nconstant_unit = 'Mi'\nvalues_key = 'default'
+            steps = [{{ name = 'write', run = 'head -c {size} /dev/zero >/tmp/f' }}]
+            [policy]\nround_to = '16Mi'"
+        ));
+        sandbox.measure("--out 'my result.json'", 0);
+    };
+    let files = [
+        ("g.py", "S_MIB = @\n"),
+        ("v.yaml", "services: {default: {resources: {requests: {ephemeral-storage: @Mi}}}}"),
+    ];
+    let check = |name: &str| sandbox.run(&format!("check 'my result.json' --against {name}"));
+    measure("5M");
+    for (name, text) in files {
+        sandbox.write(name, text.replace('@', "16"));
+        check(name).exits(0);
+    }
+    measure("30M");
+    for (name, text) in files {
+        let failed = check(name).exits(1).prints("TOO LOW");
+        let mend =
+            failed.stdout.lines().find_map(|line| line.trim().strip_prefix("layersize ")).unwrap();
+        sandbox.run(mend).exits(0);
+        assert_eq!(sandbox.read(name), text.replace('@', "64"));
+        check(name).exits(0);
+    }
+}
+
+#[test]
+fn every_expected_leg_of_the_matrix_needs_a_result() {
+    let sandbox = Sandbox::with_result();
+    sandbox.write("g.py", generator("3", "1"));
+    for command in ["check old.json --against g.py", "apply old.json --to g.py"] {
+        sandbox.run(&format!("{command} --expect pin=67338a15 --expect kind=agent")).exits(0);
+        sandbox
+            .run(&format!("{command} --expect pin=67338a157bbb8d87e9a349d662f82a868bda6327"))
+            .exits(0);
+        let ran = sandbox.run(&format!(
+            "{command} --expect pin=67338a15,0123abc --expect kind=agent,agent_corpus"
+        ));
+        ran.exits(2).says(
+            "for:\n  pin=67338a15 kind=agent_corpus\n  pin=0123abc kind=agent\n  pin=0123abc kind=agent_corpus\n",
+        );
+        sandbox.run(&format!("{command} --expect pin=")).exits(2);
+    }
+}
+
+#[test]
+fn it_warns_of_limits_and_excess_and_annotates_the_line_on_github() {
+    let sandbox = Sandbox::with_result().env("GITHUB_ACTIONS", "true");
+    sandbox.write(
+        "v.yaml",
+        "services:
+          default:
+            resources:
+              limits: {ephemeral-storage: 50Gi}
+          comparator:
+            resources:
+              requests:
+                ephemeral-storage: 8Gi",
+    );
+    sandbox
+        .run("check old.json --against ./v.yaml")
+        .exits(1)
+        .prints("::error file=v.yaml,line=3,title=layersize::services.default has no request, and needs 3Gi")
+        .prints("::warning file=v.yaml,line=8,title=layersize::services.comparator is 8Gi, far above")
+        .says("limit of 50Gi, which evicts the pod");
+    let ran = sandbox
+        .run("check old.json --against v.yaml --format json")
+        .exits(1)
+        .says("::error file=v.yaml");
+    assert_eq!(ran.json()["against"][0]["verdict"], "missing");
+    sandbox.run("report old.json --against v.yaml").exits(0).prints("MISSING");
+}

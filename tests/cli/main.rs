@@ -1,0 +1,19 @@
+//! Tests of the `layersize` binary. Those that measure use the real engine that `docker` finds,
+//! and make their own images from this machine's tools, so they need Linux.
+
+mod apply;
+mod engines;
+mod faults;
+mod formats;
+mod gate;
+mod interrupts;
+mod kinds;
+mod measure;
+mod on_disk;
+mod pins;
+mod report;
+mod runaways;
+mod shipping;
+mod support;
+mod tails;
+mod workloads;

@@ -1,0 +1,78 @@
+//! What a newcomer meets first: `demo`, `init`, the schema, completions and pipes.
+
+use std::fs;
+use std::process::Stdio;
+
+use crate::support::docker::test_image;
+use crate::support::{MIB, Sandbox, assert_about, number, source};
+
+#[test]
+fn the_demo_makes_its_own_image_and_really_writes_spikes_and_copies_up() {
+    let sandbox = Sandbox::new();
+    sandbox.run("demo").exits(0).prints("Writable layer").leaves_nothing();
+    let services = &sandbox.json("results/demo.json")["services"];
+    assert!(
+        number(&services[0]["on_disk"]["peak"])
+            > number(&services[0]["on_disk"]["final"]) + 50 * MIB
+    );
+    assert_about(&services[1]["breakdown"]["copied_up"], 16 * MIB);
+
+    let with_shell = sandbox.run(&format!("demo --format json --image {}", test_image())).exits(0);
+    assert!(number(&with_shell.json()["services"][0]["on_disk"]["peak"]) > 64 * MIB);
+}
+
+#[test]
+fn init_writes_a_workload_that_runs_as_it_stands() {
+    let (sandbox, init) = (Sandbox::new(), format!("init --image {}", test_image()));
+    sandbox.run(&init).exits(0);
+    sandbox.run(&init).exits(2).says("--force");
+    sandbox.run("measure layersize.toml --out r.json").exits(0);
+    assert_about(&sandbox.json("r.json")["services"][0]["on_disk"]["peak"], 20_000_000);
+
+    let is_example = |line: &&str| line.starts_with("# [") || line.split(' ').nth(2) == Some("=");
+    let text = sandbox.read("layersize.toml");
+    let lines = text.lines().map(|line| if is_example(&line) { &line[2..] } else { line });
+    sandbox.write("all.toml", lines.collect::<Vec<_>>().join("\n"));
+    sandbox.run("validate all.toml").exits(0);
+}
+
+#[test]
+fn the_shipped_workloads_are_valid_and_need_no_checkout() {
+    let sandbox = Sandbox::new();
+    for name in ["c-build", "lean-open-problems"] {
+        sandbox.run(&format!("init --template {name}")).exits(0);
+        assert_eq!(
+            sandbox.read(&format!("{name}.toml")),
+            fs::read_to_string(source(&format!("workloads/{name}.toml"))).unwrap()
+        );
+        sandbox.run(&format!("validate {name}.toml")).exits(0);
+    }
+    let pin = "67338a157bbb8d87e9a349d662f82a868bda6327";
+    let ran = sandbox
+        .run(&format!("validate lean-open-problems.toml --pin {pin} --set version=0.1.11rc7"));
+    ran.prints("agent\tleanopenproblems:LeanOpenProblems_agent_0.1.11rc7_fc_67338a157bbb\n");
+}
+
+#[test]
+fn the_published_schema_is_the_one_that_the_parser_has() {
+    let published = fs::read_to_string(source("docs/workload.schema.json")).unwrap();
+    let current = Sandbox::new().run("schema").exits(0).stdout;
+    assert!(current == published, "run: cargo run -- schema >docs/workload.schema.json");
+}
+
+#[test]
+fn completions_know_the_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        Sandbox::new().run(&format!("completions {shell}")).exits(0).prints("allow-lower");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let sandbox = Sandbox::with_result();
+    let output =
+        sandbox.command("report old.json").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}

@@ -1,0 +1,81 @@
+//! The Docker CLI, as a witness that is independent of the code under test.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use super::{source, succeed};
+
+/// `arguments` is split as a shell would.
+#[track_caller]
+pub fn docker(arguments: &str) -> String {
+    succeed(Command::new("docker").args(shlex::split(arguments).unwrap()))
+}
+
+/// See lab/test-image for what it holds.
+pub fn test_image() -> &'static str {
+    static IMAGE: LazyLock<String> = LazyLock::new(|| image_with(&[]));
+    &IMAGE
+}
+
+/// Made once, and left on the engine for the next run of the tests.
+pub fn image_with(import_options: &[&str]) -> String {
+    let (script, mut hasher) = (source("lab/test-image"), DefaultHasher::new());
+    (fs::read(&script).unwrap(), import_options).hash(&mut hasher);
+    let tag = format!("layersize-test:{:x}", hasher.finish());
+    let lock = File::open(&script).unwrap();
+    lock.lock().unwrap();
+    if docker(&format!("images -q {tag}")).is_empty() {
+        succeed(Command::new(&script).arg(&tag).args(import_options));
+    }
+    tag
+}
+
+/// The ids of the containers that the process `pid` made, helpers or not.
+pub fn containers_of(pid: u32, helpers: bool) -> Vec<String> {
+    let listed = docker(&format!(
+        "ps -a --filter label=layersize.pid={pid} --format '{{{{.ID}}}} {{{{.Names}}}}'"
+    ));
+    let wanted = listed.lines().filter(|line| line.contains("-helper-") == helpers);
+    wanted.map(|line| line.split(' ').next().unwrap().to_owned()).collect()
+}
+
+/// Every container, volume and image that the process `pid` made.
+pub fn made_by(pid: u32) -> Vec<String> {
+    let list = |kind| docker(&format!("{kind} -q --filter label=layersize.pid={pid}"));
+    ["ps -a", "volume ls", "images"]
+        .map(list)
+        .join("\n")
+        .split_whitespace()
+        .map(String::from)
+        .collect()
+}
+
+pub fn socket() -> String {
+    let host = docker("context inspect --format '{{.Endpoints.docker.Host}}'");
+    host.strip_prefix("unix://")
+        .expect("the fault tests need an engine on a unix socket")
+        .to_owned()
+}
+
+/// Runs `docker` with these arguments when dropped.
+pub struct Undo(pub String);
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        let _ = Command::new("docker").args(self.0.split_whitespace()).output();
+    }
+}
+
+pub fn tag(image: &str, name: &str) -> Undo {
+    docker(&format!("tag {image} {name}"));
+    Undo(format!("rmi {name}"))
+}
+
+/// Removes the containers that `--keep` left, when dropped.
+pub fn kept_by(pid: u32) -> (Vec<String>, Undo) {
+    let containers = containers_of(pid, false);
+    let undo = Undo(format!("rm -fv {}", containers.join(" ")));
+    (containers, undo)
+}

@@ -1,0 +1,117 @@
+//! Stands between layersize and the real engine, and spoils the requests that a test picks.
+
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// Answers with this status and body, and never asks the engine.
+    Answer(u16, &'static str),
+    Stall,
+    Cut,
+    /// The engine does the work, and its reply is lost.
+    LoseReply,
+    /// Passes the request on only after this long, even if the client has gone.
+    Delay(Duration),
+    CutAfter(Duration),
+    /// Swaps one text in the reply for another of the same length.
+    Rewrite(&'static str, &'static str),
+}
+
+pub const ERROR_500: Fault = Fault::Answer(500, r#"{"message": "injected fault"}"#);
+
+pub struct Proxy {
+    directory: TempDir,
+    spoiled: Arc<AtomicUsize>,
+}
+
+impl Proxy {
+    /// Spoils the requests whose first line holds `needle`, if `when` takes their number, from 0.
+    pub fn new(needle: &'static str, fault: Fault, when: fn(usize) -> bool) -> Self {
+        let proxy = Self { directory: tempfile::tempdir().unwrap(), spoiled: Arc::default() };
+        let listener = UnixListener::bind(proxy.directory.path().join("socket")).unwrap();
+        let (engine, spoiled) = (super::docker::socket(), proxy.spoiled.clone());
+        thread::spawn(move || {
+            let mut matched = 0..;
+            for mut client in listener.incoming().flatten() {
+                // layersize opens a connection for each request.
+                let Ok(head) = read_head(&mut client) else { continue };
+                let is_picked =
+                    head.lines().next().unwrap().contains(needle) && when(matched.next().unwrap());
+                spoiled.fetch_add(is_picked.into(), Ordering::SeqCst);
+                let engine = engine.clone();
+                thread::spawn(move || serve(client, &head, &engine, is_picked.then_some(fault)));
+            }
+        });
+        proxy
+    }
+
+    pub fn address(&self) -> String {
+        format!("unix://{}/socket", self.directory.path().display())
+    }
+
+    pub fn spoiled(&self) -> usize {
+        self.spoiled.load(Ordering::SeqCst)
+    }
+}
+
+fn read_head(stream: &mut UnixStream) -> io::Result<String> {
+    let (mut head, mut byte) = (String::new(), [0]);
+    while !head.ends_with("\r\n\r\n") {
+        stream.read_exact(&mut byte)?;
+        head.push(byte[0].into());
+    }
+    Ok(head)
+}
+
+fn serve(mut client: UnixStream, head: &str, engine: &str, fault: Option<Fault>) -> io::Result<()> {
+    match fault {
+        Some(Fault::Cut) => return Ok(()),
+        Some(Fault::Stall) => return io::copy(&mut client, &mut io::sink()).map(drop),
+        Some(Fault::Answer(status, body)) => {
+            write!(client, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+            return io::copy(&mut client, &mut io::sink()).map(drop);
+        }
+        Some(Fault::Delay(time)) => thread::sleep(time),
+        _ => {}
+    }
+    let mut engine = UnixStream::connect(engine)?;
+    engine.write_all(head.as_bytes())?;
+    let (mut from_client, mut to_engine) = (client.try_clone()?, engine.try_clone()?);
+    thread::spawn(move || {
+        pump(&mut from_client, &mut to_engine, None).and(to_engine.shutdown(Shutdown::Write))
+    });
+    match fault {
+        Some(Fault::LoseReply) => drop(read_head(&mut engine)?),
+        Some(Fault::CutAfter(time)) => {
+            let (mut from_engine, mut to_client) = (engine.try_clone()?, client.try_clone()?);
+            thread::spawn(move || pump(&mut from_engine, &mut to_client, None));
+            thread::sleep(time);
+        }
+        Some(Fault::Rewrite(old, new)) => pump(&mut engine, &mut client, Some((old, new)))?,
+        _ => pump(&mut engine, &mut client, None)?,
+    }
+    let _ = engine.shutdown(Shutdown::Both);
+    client.shutdown(Shutdown::Both)
+}
+
+fn pump(from: &mut UnixStream, to: &mut UnixStream, swap: Option<(&str, &str)>) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let length = from.read(&mut buffer).unwrap_or(0);
+        match swap {
+            _ if length == 0 => return Ok(()),
+            Some((old, new)) => to.write_all(
+                String::from_utf8_lossy(&buffer[..length]).replace(old, new).as_bytes(),
+            )?,
+            None => to.write_all(&buffer[..length])?,
+        }
+    }
+}
