@@ -11,7 +11,7 @@ use crate::units::{Bytes, Span};
 
 const WIDTH: f64 = 820.0;
 const LEFT: f64 = 70.0;
-const RIGHT: f64 = WIDTH - 20.0;
+const RIGHT: f64 = WIDTH - 36.0;
 const TOP: f64 = 62.0;
 const BOTTOM: f64 = 212.0;
 const KEY_LINE: f64 = 17.0;
@@ -137,10 +137,7 @@ impl Panel {
             );
             self.text((LEFT - 8.0, y + 4.0), "text-anchor=\"end\"", &size.to_string());
         }
-        let time_tick = match self.end.0 {
-            ..240_000 => tick(self.end.0),
-            long => tick(long / 60_000) * 60_000,
-        };
+        let time_tick = time_tick(self.end);
         for at in (0..=self.end.0 / time_tick).map(|count| Span(count * time_tick)) {
             let label = if at.0 == 0 { "0".to_owned() } else { at.to_string() };
             self.text((self.x(at), BOTTOM + 17.0), "text-anchor=\"middle\"", &label);
@@ -159,7 +156,7 @@ impl Panel {
         let (x, y) = (self.x(at), self.y(size));
         self.svg += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\" fill=\"{PEAK}\"/>\n");
         // The curve is lower before its peak, so there is room on the left.
-        let (anchor, nudge) = if x > LEFT + 140.0 { ("end", -7.0) } else { ("start", 7.0) };
+        let (anchor, nudge) = if x > LEFT + 100.0 { ("end", -7.0) } else { ("start", 7.0) };
         let style = format!("text-anchor=\"{anchor}\" fill=\"{PEAK}\" font-weight=\"600\"");
         self.text((x + nudge, y - 5.0), &style, &format!("{name} {size}"));
     }
@@ -169,4 +166,12 @@ impl Panel {
 fn tick(range: u64) -> u64 {
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
     steps.into_iter().find(|step| range.div_ceil(*step) <= 5).unwrap_or(range)
+}
+
+/// In milliseconds: a step that a clock would show, with room for at most seven labels.
+fn time_tick(end: Span) -> u64 {
+    let on_a_clock = [1, 2, 5, 10, 15, 30].map(|count| count * 1000);
+    let mut steps =
+        [100, 200, 500].into_iter().chain(on_a_clock).chain(on_a_clock.map(|step| step * 60));
+    steps.find(|step| end.0 / step <= 6).unwrap_or_else(|| tick(end.0 / 3_600_000) * 3_600_000)
 }

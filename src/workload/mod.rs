@@ -5,7 +5,7 @@ mod file;
 mod mistake;
 mod model;
 pub mod raw;
-mod result_path;
+mod result_name;
 mod steps;
 mod tags;
 mod template;

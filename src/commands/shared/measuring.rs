@@ -22,9 +22,12 @@ use crate::workload::Workload;
 
 #[derive(Debug, clap::Args)]
 pub struct MeasuringArgs {
-    /// Where to save the result [default: under results/]
+    /// Where to save the result [default: in --out-dir, named by what was measured]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Where results go that --out does not name
+    #[arg(long, value_name = "DIR", default_value = "results", conflicts_with = "out")]
+    out_dir: PathBuf,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -143,7 +146,10 @@ impl MeasuringArgs {
         let workload =
             token.run_until_cancelled(workload(engine)).await.context("interrupted")??;
         let platform = options.platform.as_ref().map(ToString::to_string);
-        let path = self.out.clone().unwrap_or_else(|| workload.result_path(platform.as_deref()));
+        let path = self
+            .out
+            .clone()
+            .unwrap_or_else(|| self.out_dir.join(workload.result_name(platform.as_deref())));
         check_writable(&path)?;
         for service in &workload.services {
             console::note(&format!("{}: {}", service.name, service.image));

@@ -1,17 +1,14 @@
-//! Where a workload's result goes by default.
-
-use std::path::{Path, PathBuf};
+//! What a workload's result file is called by default.
 
 use sha2::{Digest, Sha256};
 
 use super::Workload;
 
-const RESULTS_DIRECTORY: &str = "results";
 const MAX_READABLE_NAME: usize = 120;
 
 impl Workload {
-    /// Under `results/`, and different for each pin, set of variables and subset of services.
-    pub fn result_path(&self, platform: Option<&str>) -> PathBuf {
+    /// Different for each pin, set of variables and subset of services.
+    pub fn result_name(&self, platform: Option<&str>) -> String {
         let subset = self.services.iter().filter(|_| !self.omitted_services.is_empty());
         let mut parts = vec![self.name.as_str()];
         parts.extend(self.pin.as_ref().map(|pin| pin.short()));
@@ -28,6 +25,6 @@ impl Workload {
         if name != self.name {
             name += &format!("-{}", hex::encode(&Sha256::digest(parts.join("\0"))[..4]));
         }
-        Path::new(RESULTS_DIRECTORY).join(name + ".json")
+        name + ".json"
     }
 }
