@@ -9,7 +9,7 @@ use anyhow::Context;
 use super::Outcome;
 use super::demo::Chore;
 use super::shared::console;
-use crate::layer::{self, Plan, TreeSize};
+use crate::layer::{self, Moment, Plan, TreeSize};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Task {
@@ -38,9 +38,10 @@ pub fn run(task: Task) -> anyhow::Result<Outcome> {
             }
             console::print("\n")?;
         }
-        Task::Walk { layer } => {
-            console::print(&format!("{}\n", Plan { layer, ..Plan::default() }.read()?.bytes.0))?
-        }
+        Task::Walk { layer } => console::print(&format!(
+            "{}\n",
+            Plan { layer, ..Plan::default() }.read(None, Moment::now())?.bytes.0
+        ))?,
         Task::Demo(chore) => chore.perform()?,
     }
     Ok(Outcome::Fine)
@@ -50,7 +51,9 @@ fn watch(plan: &Plan) {
     let (requests, requested) = mpsc::channel();
     std::thread::spawn(move || {
         let lines = io::stdin().lock().lines().map_while(Result::ok);
-        lines.filter_map(|line| line.parse().ok()).try_for_each(|ticket| requests.send(ticket))
+        lines
+            .filter_map(|line| serde_json::from_str(&line).ok())
+            .try_for_each(|request| requests.send(request))
     });
     layer::watch(plan, &requested, |message| {
         serde_json::to_string(&message)

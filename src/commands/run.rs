@@ -67,7 +67,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         services: IndexMap::from([(args.name.clone(), args.service()?)]),
         ..Default::default()
     })?;
-    let workload = file.build(&file.bind(None, &[])?, &file.select(&[])?)?;
+    let mut workload = file.build(&file.bind(None, &[])?, &file.select(&[])?)?;
+    // Another command in the same image must not replace this one's result.
+    let invocation = workload.hash.trim_start_matches("sha256:")[..8].to_owned();
+    workload.variables.insert("invocation".to_owned(), invocation);
     args.measuring.execute(async |_| Ok(workload))
 }
 
@@ -77,7 +80,8 @@ impl Args {
         let idle = self.idle.as_deref().map(|idle| {
             shlex::split(idle).ok_or_else(|| anyhow::anyhow!("--idle has an unclosed quote"))
         });
-        let command = escape(&shlex::try_join(self.command.iter().map(String::as_str))?);
+        // Unquoted, so that a value from --env can still be found in it and hidden.
+        let command = escape(&self.command.join(" "));
         let mut service = raw::Service {
             image: "{{image}}".to_owned(),
             user: self.user.as_deref().map(escape),

@@ -36,7 +36,11 @@ pub struct Leftover {
 
 impl fmt::Display for Leftover {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = format!("{:?}", self.kind).to_lowercase();
+        let kind = match self.kind {
+            Kind::Container => "container",
+            Kind::Volume => "volume",
+            Kind::Image => "image",
+        };
         write!(f, "{kind} {:.12} of run {}", self.id.trim_start_matches("sha256:"), self.run)
     }
 }

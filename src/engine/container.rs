@@ -1,16 +1,14 @@
 //! One container that we created: its life, its state and its output.
 
-use std::collections::HashMap;
 use std::pin::Pin;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
 use bollard::query_parameters::{
-    AttachContainerOptions, EventsOptions, InspectContainerOptions, KillContainerOptions,
-    StartContainerOptions,
+    AttachContainerOptions, InspectContainerOptions, KillContainerOptions, StartContainerOptions,
 };
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt, future};
+use futures_util::{StreamExt, future};
 use tokio::io::AsyncWrite;
 
 use super::error::{Fault, found};
@@ -135,19 +133,6 @@ impl Container {
     pub async fn kill(&self) {
         let kill = self.engine.docker.kill_container(&self.id, None::<KillContainerOptions>);
         let _ = retry::once(self.engine.patience, kill).await;
-    }
-
-    /// Older engines set `OOMKilled` only when the whole container ends; all log an event.
-    pub async fn had_oom_kill(&self) -> bool {
-        let filters = [("container", self.id.as_str()), ("event", "oom")];
-        let filters = filters.map(|(key, value)| (key.to_owned(), vec![value.to_owned()]));
-        let options = EventsOptions {
-            since: Some("1".to_owned()),
-            until: None,
-            filters: Some(HashMap::from(filters)),
-        };
-        let mut events = self.engine.docker.events(Some(options)).boxed();
-        matches!(retry::once(Duration::from_millis(400), events.try_next()).await, Ok(Some(_)))
     }
 
     pub async fn remove(self) -> Result<()> {

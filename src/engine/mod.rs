@@ -9,6 +9,7 @@ mod endpoint;
 mod error;
 mod exec;
 mod images;
+mod oom;
 mod owner;
 mod retry;
 mod ssh;
@@ -26,6 +27,7 @@ pub use create::{ContainerSpec, Role};
 pub use error::EngineError;
 pub use exec::ExecSpec;
 pub use images::{Image, Platform};
+pub use oom::OomWatch;
 pub use owner::Liveness;
 
 use crate::record::EngineRecord;

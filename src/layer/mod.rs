@@ -2,15 +2,19 @@
 //!
 //! This runs on a thread of ours or alone in a helper container, so it knows nothing of Docker.
 
+mod moment;
 mod mountinfo;
 mod pace;
+mod plan;
 mod ranking;
 mod tally;
 mod tree;
 mod walk;
 mod watch;
 
+pub use moment::Moment;
 pub use mountinfo::Overlay;
+pub use plan::{Plan, Reading, Root, VolumeReading};
 pub use ranking::{Ranking, Subtotal};
 pub use tree::TreeSize;
-pub use watch::{Message, Plan, Reading, Root, Ticket, VolumeReading, watch};
+pub use watch::{Message, Request, Ticket, watch};

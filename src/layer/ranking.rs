@@ -15,6 +15,8 @@ pub struct Subtotal {
     pub bytes: u64,
     pub copied_up: u64,
     pub inodes: u64,
+    /// In the files that the walk was told to count as recent.
+    pub recent: u64,
     largest_child: u64,
     holds_data: bool,
 }
@@ -32,6 +34,7 @@ impl Subtotal {
         self.bytes += child.bytes;
         self.copied_up += child.copied_up;
         self.inodes += child.inodes;
+        self.recent += child.recent;
         self.largest_child = self.largest_child.max(child.bytes);
     }
 }

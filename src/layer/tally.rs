@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
 
+use super::moment::Recent;
 use super::ranking::{Ranking, Subtotal};
 use super::walk::{Visitor, allocated, kind, open_directory, walk};
 
@@ -28,6 +29,7 @@ struct Tally<'a> {
     image_roots: Vec<OwnedFd>,
     path: Vec<u8>,
     seen: HashSet<u64>,
+    recent: Option<Recent>,
     ranking: &'a mut Ranking,
     total: Subtotal,
 }
@@ -37,6 +39,7 @@ pub fn tally(
     source: &Path,
     path: &str,
     image: &[PathBuf],
+    recent: Option<Recent>,
     ranking: &mut Ranking,
 ) -> io::Result<Subtotal> {
     let at_path = |layer: &PathBuf| {
@@ -50,6 +53,7 @@ pub fn tally(
         image_roots: image.iter().filter_map(|layer| at_path(layer).ok()).collect(),
         path: path.trim_end_matches('/').into(),
         seen: HashSet::new(),
+        recent,
         ranking,
         total: Subtotal::default(),
     };
@@ -81,12 +85,15 @@ impl Visitor for Tally<'_> {
         true
     }
 
-    fn file(&mut self, name: &CStr, stat: &Stat) {
+    fn file(&mut self, parent: BorrowedFd, name: &CStr, stat: &Stat) {
         let bytes = allocated(stat);
         if (stat.st_nlink > 1 || bytes >= REMEMBERED_FROM) && !self.seen.insert(stat.st_ino) {
             return;
         }
         let Some(directory) = self.open.last_mut() else { return };
+        if bytes > 0 && self.recent.is_some_and(|recent| recent.includes(parent, name, stat)) {
+            directory.subtotal.recent += bytes;
+        }
         // Overlay's own marks are hidden without SYS_ADMIN, so ask whether the image has the path.
         let mut in_layers = directory.in_image.iter();
         let topmost = in_layers.find_map(|dir| statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).ok());
@@ -118,7 +125,7 @@ mod tests {
     use super::*;
 
     fn count(root: &Path) -> io::Result<Subtotal> {
-        tally(root, "/", &[], &mut Ranking::default())
+        tally(root, "/", &[], None, &mut Ranking::default())
     }
 
     fn du(root: &Path, unit: &str) -> u64 {

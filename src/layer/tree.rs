@@ -1,10 +1,12 @@
 //! What rewriting a tree of the image would add to the layer.
 
+use std::collections::HashMap;
 use std::ffi::CStr;
 use std::io::{self, Read};
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 
-use rustix::fs::{FileType, Stat, lstat};
+use rustix::fs::{CWD, FileType, Stat, lstat};
 use serde::{Deserialize, Serialize};
 
 use super::walk::{Visitor, allocated, kind, walk};
@@ -29,7 +31,7 @@ impl TreeSize {
         let (mut size, stat) = (Self::default(), lstat(path)?);
         match kind(&stat) {
             FileType::Directory => walk(path, &mut size)?,
-            _ => size.file(c"", &stat),
+            _ => size.file(CWD, c"", &stat),
         }
         Ok(size)
     }
@@ -37,7 +39,7 @@ impl TreeSize {
     /// From a tar of the tree, which has only lengths: blocks are taken to be 4 KiB.
     pub fn of_archive(mut archive: tar::Archive<impl Read>) -> io::Result<Self> {
         let mut size = Self::default();
-        let mut lengths = std::collections::HashMap::new();
+        let mut lengths = HashMap::new();
         for entry in archive.entries()? {
             let entry = entry?;
             let (entry_type, link) =
@@ -77,7 +79,7 @@ impl Visitor for TreeSize {
         true
     }
 
-    fn file(&mut self, _: &CStr, stat: &Stat) {
+    fn file(&mut self, _: BorrowedFd, _: &CStr, stat: &Stat) {
         self.add_file(allocated(stat), stat.st_size.unsigned_abs());
     }
 

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 pub trait Visitor {
     /// Returns whether to go in. If so, [`Self::leave`] follows the directory's contents.
     fn enter(&mut self, name: &CStr, stat: &Stat) -> bool;
-    fn file(&mut self, name: &CStr, stat: &Stat);
+    fn file(&mut self, directory: BorrowedFd, name: &CStr, stat: &Stat);
     fn leave(&mut self);
 }
 
@@ -88,7 +88,7 @@ fn list(directory: OwnedFd, visitor: &mut impl Visitor) -> io::Result<Level> {
         }
         match statat(dir.fd()?, name, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(stat) if kind(&stat) == FileType::Directory => subdirectories.push(name.to_owned()),
-            Ok(stat) => visitor.file(name, &stat),
+            Ok(stat) => visitor.file(dir.fd()?, name, &stat),
             Err(Errno::NOENT) => {}
             Err(error) => return Err(error.into()),
         }

@@ -1,5 +1,7 @@
 //! Finds the cause behind a failure, since the first symptom is often not it.
 
+use super::Subject;
+use super::session::Session;
 use crate::engine::{Container, EngineError};
 use crate::record::{Failure, FailureKind};
 use crate::units::Quantity;
@@ -15,7 +17,7 @@ impl From<EngineError> for Failure {
     }
 }
 
-/// Fails unless the container runs, or its own entrypoint has ended well.
+/// Whether the container runs. That it does not is a failure, unless its own entrypoint ended well.
 pub async fn check_alive(container: &Container, service: &Service) -> Result<bool, Failure> {
     let Some(state) = container.state().await? else {
         return Err(fail(FailureKind::ContainerStopped, "the container was removed from outside"));
@@ -35,31 +37,26 @@ pub async fn check_alive(container: &Container, service: &Service) -> Result<boo
     Err(Failure { exit_code: state.exit_code, ..fail(FailureKind::ContainerStopped, message) })
 }
 
-/// `main_output` gives the end of what the container's main process printed.
-pub async fn root_cause(
-    symptom: Failure,
-    container: &Container,
-    service: &Service,
-    main_output: impl Fn() -> String,
-) -> Failure {
+pub async fn root_cause(symptom: Failure, session: &Session<'_>) -> Failure {
     use FailureKind::*;
-    if !matches!(symptom.kind, ExitCode | ContainerStopped | ReadingsLost | Engine) {
+    if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) {
         return symptom;
     }
-    // This waits a moment, which also lets a dying container finish dying.
-    let had_oom_kill = container.had_oom_kill().await;
-    let mut cause = match check_alive(container, service).await {
+    // This also lets a dying container finish dying.
+    session.oom.catch_up().await;
+    let Subject { run, service, .. } = session.subject;
+    let mut cause = match check_alive(&session.container, service).await {
         Err(stopped) if stopped.kind == ContainerStopped => {
-            let output = if symptom.output.is_empty() || stopped.exit_code != Some(137) {
-                main_output()
-            } else {
-                symptom.output
-            };
-            Failure { step: symptom.step, output, ..stopped }
+            let was_killed_mid_step = stopped.exit_code == Some(137) && !symptom.output.is_empty();
+            let main_output = || run.redactor.last_lines(&session.sampler.logs.followed().tail);
+            Failure {
+                output: if was_killed_mid_step { symptom.output } else { main_output() },
+                ..stopped
+            }
         }
         _ => symptom,
     };
-    if had_oom_kill {
+    if session.oom.has_seen() {
         let limit = service.policy.memory.map(|limit| format!(" at its {} limit", Quantity(limit)));
         cause.kind = OutOfMemory;
         cause.message = format!(

@@ -5,7 +5,7 @@ use std::time::Instant;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use crate::layer::{Message, Ticket};
+use crate::layer::{Message, Moment, Request, Ticket};
 use crate::units::Bytes;
 
 pub enum Event {
@@ -21,7 +21,7 @@ pub enum Event {
 /// A reader's two ends: requests for a fresh reading in, events out.
 #[derive(Clone)]
 pub struct Feed {
-    pub requests: watch::Receiver<Ticket>,
+    pub requests: watch::Receiver<Request>,
     events: mpsc::UnboundedSender<(Instant, Event)>,
 }
 
@@ -34,7 +34,7 @@ impl Feed {
 
 /// The other side of a set of feeds. Dropping it stops their readers.
 pub struct Inbox {
-    requests: watch::Sender<Ticket>,
+    requests: watch::Sender<Request>,
     events: mpsc::UnboundedReceiver<(Instant, Event)>,
     held: Option<(Instant, Event)>,
     feed: Feed,
@@ -43,7 +43,7 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new() -> Self {
-        let (requests, requested) = watch::channel(0);
+        let (requests, requested) = watch::channel(Request::default());
         let (sender, events) = mpsc::unbounded_channel();
         Self {
             requests,
@@ -63,8 +63,14 @@ impl Inbox {
 
     /// Asks every reader for a fresh reading, which will bear this ticket.
     pub fn request(&self) -> Ticket {
-        self.requests.send_modify(|ticket| *ticket += 1);
-        *self.requests.borrow()
+        self.requests.send_modify(|request| request.ticket += 1);
+        self.requests.borrow().ticket
+    }
+
+    /// Readings from this ticket on also tell what is in the files made since `moment`.
+    pub fn count_births_since(&self, moment: Option<Moment>) -> Ticket {
+        self.requests.send_modify(|request| request.born_since = moment);
+        self.request()
     }
 
     pub async fn next(&mut self) -> (Instant, Event) {

@@ -1,8 +1,10 @@
 //! Runs a workload's services in containers, and samples what they write.
 
 mod bundle;
+mod contents;
 mod diagnosis;
 mod feed;
+mod guard;
 mod helper;
 mod logs;
 mod output;
@@ -10,8 +12,10 @@ mod probe;
 mod sampler;
 mod series;
 mod service;
+mod session;
 mod size_rw;
 mod staging;
+mod start;
 mod step;
 mod survey;
 mod track;
@@ -29,7 +33,7 @@ pub use staging::header as tar_header;
 use crate::engine::{Engine, EngineError, Image, Platform};
 use crate::record::{FORMAT, Record};
 use crate::units::Bytes;
-use crate::workload::Workload;
+use crate::workload::{Service, Workload};
 use output::Redactor;
 
 #[derive(Debug)]
@@ -67,6 +71,14 @@ pub struct Run<'a> {
     packed: OnceCell<Result<bundle::Packed, String>>,
 }
 
+/// One service of a run, and its image.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    run: &'a Run<'a>,
+    service: &'a Service,
+    image: &'a Image,
+}
+
 impl<'a> Run<'a> {
     /// Makes sure of every image, before any container exists.
     pub async fn prepare(
@@ -97,7 +109,7 @@ impl<'a> Run<'a> {
         let services =
             self.workload.services.iter().zip(&self.images).map(async |(service, image)| {
                 let _slot = interrupt.run_until_cancelled(slots.acquire()).await;
-                service::measure(self, service, image, interrupt).await
+                service::measure(Subject { run: self, service, image }, interrupt).await
             });
         let workload = self.workload;
         Record {

@@ -24,6 +24,13 @@ impl Redactor {
         let env = env.filter(|(_, value)| value.len() >= SHORTEST_HIDDEN);
         let env = env.map(|(name, value)| (value.clone(), format!("${{{name}}}")));
         let mut hidden: Vec<_> = secrets.chain(env).collect();
+        // A shell drops a value's final newline, and a tool may print one line of a key.
+        for (value, name) in hidden.clone() {
+            let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_HIDDEN);
+            hidden.extend(
+                lines.filter(|line| *line != value).map(|line| (line.to_owned(), name.clone())),
+            );
+        }
         // Longest first, so that a value which holds another is hidden whole.
         hidden.sort_by_key(|(value, _)| Reverse(value.len()));
         Self(hidden)
@@ -54,10 +61,9 @@ impl Redactor {
 
     /// The last lines of `tail`, fit to show.
     pub fn last_lines(&self, tail: &OutputTail) -> String {
-        let bytes: Vec<u8> = tail.bytes.iter().copied().collect();
-        let text = String::from_utf8_lossy(&bytes);
         // The front of a full buffer may be the back half of a secret.
-        let text = self.redact_from(&text, bytes.len().saturating_sub(BYTES_KEPT));
+        let text =
+            self.redact_from(&tail.unredacted(), tail.bytes.len().saturating_sub(BYTES_KEPT));
         let lines: Vec<&str> = text.trim_end().lines().collect();
         lines[lines.len().saturating_sub(LINES_KEPT)..].join("\n")
     }
@@ -70,6 +76,11 @@ pub struct OutputTail {
 }
 
 impl OutputTail {
+    /// For recognising a message, never for showing.
+    pub fn unredacted(&self) -> String {
+        String::from_utf8_lossy(&Vec::from(self.bytes.clone())).into_owned()
+    }
+
     pub fn push(&mut self, chunk: &[u8]) {
         self.bytes.extend(&chunk[chunk.len().saturating_sub(self.capacity)..]);
         self.bytes.drain(..self.bytes.len().saturating_sub(self.capacity));

@@ -31,7 +31,7 @@ impl SizeRwPoller {
         let mut limit = longest;
         let (mut slowest, mut failures, mut answered) = (Duration::ZERO, 0, 0);
         loop {
-            let (ticket, started) = (*feed.requests.borrow_and_update(), Instant::now());
+            let (ticket, started) = (feed.requests.borrow_and_update().ticket, Instant::now());
             let read = self.container.size_rw(limit);
             // The containerd store fails a walk when a file vanishes. Between steps we can afford
             // to hold the container still for it.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::Subject;
 use super::diagnosis::{check_alive, fail};
-use super::output::{OutputTail, Redactor};
+use super::output::OutputTail;
 use super::staging::stage;
-use crate::engine::{Container, ExecSpec, Image};
+use crate::engine::{Container, ExecSpec};
 use crate::record::{Failure, FailureKind};
-use crate::workload::{Action, Command, Service, Step};
+use crate::workload::{Action, Command, Step};
 
 /// How often a waiting step looks whether the container has ended.
 const WAIT_POLL: Duration = Duration::from_millis(250);
@@ -22,17 +23,15 @@ pub enum Outcome {
 }
 
 pub struct StepRun<'a> {
+    pub subject: Subject<'a>,
     pub container: &'a Container,
-    pub service: &'a Service,
-    pub image: &'a Image,
     pub step: &'a Step,
     pub may_be_absent: bool,
-    pub redactor: &'a Redactor,
 }
 
 impl StepRun<'_> {
     pub async fn perform(&self, output: &mut OutputTail) -> Result<Outcome, Failure> {
-        let Self { container, service, image, step, .. } = *self;
+        let Self { subject: Subject { service, image, .. }, container, step, .. } = *self;
         let workdir = step.workdir.as_ref().or(service.workdir.as_ref()).unwrap_or(&image.workdir);
         stage(container, &step.files, workdir).await?;
         match &step.action {
@@ -65,15 +64,19 @@ impl StepRun<'_> {
             if code == KILLED {
                 // Each process of a dying container ends so, a moment before the engine knows.
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                check_alive(self.container, self.service).await?;
+                check_alive(self.container, self.subject.service).await?;
             }
             return Ok(Outcome::Done);
         }
-        let is_missing =
-            matches!(code, 126 | 127) && never_started(&self.redactor.last_lines(output));
+        let printed = output.unredacted();
+        let is_missing = matches!(code, 126 | 127) && never_started(&printed);
         let message = match command {
             Command::Argv(_) if is_missing && self.may_be_absent => return Ok(Outcome::Absent),
-            Command::Shell(_) if code == 127 && !is_missing && self.may_be_absent => {
+            Command::Shell(script)
+                if code == 127
+                    && self.may_be_absent
+                    && first_command_not_found(script, &printed) =>
+            {
                 return Ok(Outcome::Absent);
             }
             Command::Argv(argv) if is_missing => {
@@ -96,4 +99,12 @@ fn never_started(output: &str) -> bool {
     output.starts_with("OCI runtime exec failed")
         && !output.contains("chdir")
         && is_missing.iter().any(|words| output.contains(words))
+}
+
+/// A later command that is missing is a mistake in the script, and may follow real work.
+fn first_command_not_found(script: &str, output: &str) -> bool {
+    let first = script.split_whitespace().next().unwrap_or_default();
+    ["not found", "command not found"]
+        .iter()
+        .any(|words| output.contains(&format!(" {first}: {words}")))
 }

@@ -4,21 +4,19 @@ use std::path::{Component, Path, PathBuf};
 
 use super::diagnosis::fail;
 use super::helper::{Launch, Program};
-use super::{ProbeChoice, Run};
-use crate::engine::{Container, EngineError, Image, PathKind};
+use super::{ProbeChoice, Subject};
+use crate::engine::{Container, EngineError, PathKind};
 use crate::layer::TreeSize;
 use crate::record::{Both, Failure, FailureKind, ProbeKind, TailRecord};
 use crate::units::Bytes;
-use crate::workload::{Service, TailSource};
+use crate::workload::TailSource;
 
 /// Walking a cold image of a million files takes far longer than an ordinary call.
 const WALK_FACTOR: u32 = 20;
 
 /// Fills in the `copy_up` entries of `records`. `container` must not have started.
 pub async fn size_trees(
-    run: &Run<'_>,
-    service: &Service,
-    image: &Image,
+    subject @ Subject { run, service, image }: Subject<'_>,
     container: &Container,
     records: &mut [TailRecord],
 ) -> Result<(), Failure> {
@@ -31,7 +29,7 @@ pub async fn size_trees(
         }
     }
     let paths: Vec<String> = trees.iter().filter_map(|(.., record)| record.path.clone()).collect();
-    let mut sizes = sizes(run, service, image, container, &paths).await?.into_iter();
+    let mut sizes = sizes(subject, container, &paths).await?.into_iter();
     for (tail, written, record) in trees {
         let size = record.path.as_ref().and_then(|_| sizes.next());
         match size.filter(|size| size.files > 0) {
@@ -75,9 +73,7 @@ pub async fn resolve(container: &Container, path: &Path) -> Result<Option<String
 }
 
 async fn sizes(
-    run: &Run<'_>,
-    service: &Service,
-    image: &Image,
+    Subject { run, service, image }: Subject<'_>,
     container: &Container,
     paths: &[String],
 ) -> Result<Vec<TreeSize>, EngineError> {

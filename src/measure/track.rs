@@ -54,7 +54,8 @@ impl Track {
     pub fn add(&mut self, point: Point) {
         self.readings += 1;
         // Before the first reading, the gap runs from the start of the clock.
-        self.longest_gap = self.longest_gap.max(self.silence(point.0));
+        self.longest_gap =
+            self.longest_gap.max(point.0.since(self.latest.map_or(Span(0), |last| last.0)));
         self.latest = Some(point);
         self.series.push(point);
         for window in [&mut self.step, &mut self.phase] {
@@ -65,11 +66,6 @@ impl Track {
     pub fn lose(&mut self, reason: String) {
         self.lost += 1;
         self.last_loss = Some(reason);
-    }
-
-    /// How long it has been since a good reading.
-    pub fn silence(&self, now: Span) -> Span {
-        now.since(self.latest.map_or(Span(0), |point| point.0))
     }
 
     pub fn begin_step(&mut self) {

@@ -39,6 +39,9 @@ pub struct ServiceRecord {
     pub request_bytes: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// The image's own entrypoint ended, with exit code 0, before the last step did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub entrypoint_ended: bool,
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
     /// At or near the peak of the ordinary steps.
@@ -73,6 +76,17 @@ pub enum ProbeKind {
     Direct,
     Helper,
     Du,
+}
+
+impl ProbeKind {
+    /// As `--probe` takes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Helper => "helper",
+            Self::Du => "du",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -48,6 +48,14 @@ impl Changes {
             if record.workload_hash != baseline.workload_hash {
                 found.note("The workload has changed, so not every change is the images'.".into());
             }
+            for (name, now) in &record.variables {
+                if let Some(then) = baseline.variables.get(name).filter(|then| *then != now) {
+                    found.note(format!("The variable {name} differs: {then} then, {now} now."));
+                }
+            }
+            if !baseline.complete {
+                found.note("The baseline is incomplete, so its sizes may be too low.".into());
+            }
             let (then, now) = (baseline.engine.store(), record.engine.store());
             if then != now {
                 found.note(format!("The image store differs: {then} then, {now} now."));

@@ -37,7 +37,7 @@ fn block(item: &Block) -> String {
     match item {
         Block::Title(text) => format!("## {}", escape(text)),
         Block::Heading(text) => format!("### {}", escape(text)),
-        Block::Paragraph(text) => escape(text),
+        Block::Paragraph(text) => escape_line(text),
         Block::Table(rows) => table(rows),
         Block::Verbatim(text) => {
             let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
@@ -46,7 +46,7 @@ fn block(item: &Block) -> String {
         }
         Block::Sparklines(_) => String::new(),
         Block::Warnings(warnings) => {
-            let items = warnings.iter().map(|warning| format!("\n- {}", escape(warning)));
+            let items = warnings.iter().map(|warning| format!("\n- {}", escape_line(warning)));
             format!("### Warnings\n{}", items.collect::<String>())
         }
         Block::Detail { summary, blocks, .. } => format!(
@@ -72,6 +72,12 @@ fn table(table: &Table) -> String {
     lines.join("\n")
 }
 
+/// At the start of a line, `-` and `+` would also begin a list or a rule.
+fn escape_line(text: &str) -> String {
+    let escaped = escape(text);
+    if escaped.starts_with(['-', '+']) { format!("\\{escaped}") } else { escaped }
+}
+
 /// Entities, not backslashes: they also hold inside `<summary>`, where Markdown is not read.
 fn escape(text: &str) -> String {
     let chars: Vec<char> = shorten(plain(text).trim(), MAX_TEXT).chars().collect();
@@ -92,9 +98,6 @@ fn escape(text: &str) -> String {
             ':' if rest.starts_with(&['/', '/']) => escaped += ":&#8203;",
             '.' if chars[..index].ends_with(&['w'; 3]) => escaped += "&#8203;.",
             '_' if is_word(index.checked_sub(1)) && is_word(Some(index + 1)) => escaped.push(c),
-            '-' | '+' if index == 0 && rest.first().is_none_or(|next| !next.is_alphanumeric()) => {
-                escaped += &format!("&#{};", u32::from(c));
-            }
             '|' | '`' | '*' | '_' | '[' | ']' | '~' | '\\' | '$' => {
                 escaped += &format!("&#{};", u32::from(c));
             }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use indexmap::{IndexMap, IndexSet};
+
 use crate::record::Record;
 use crate::units::Pin;
 
@@ -41,9 +43,9 @@ fn has(record: &Record, name: &str, value: &str) -> bool {
     }
 }
 
-/// Each combination of the expected values that no result has, as `pin=A kind=B`.
+/// Each combination of the expected values that lacks a result for any service, as `pin=A kind=B`.
 pub fn missing_combinations(records: &[Record], expected: &[Expectation]) -> Vec<String> {
-    let mut axes = indexmap::IndexMap::<&str, indexmap::IndexSet<&str>>::new();
+    let mut axes = IndexMap::<&str, IndexSet<&str>>::new();
     for Expectation { name, values } in expected {
         axes.entry(name).or_default().extend(values.iter().map(String::as_str));
     }
@@ -56,7 +58,20 @@ pub fn missing_combinations(records: &[Record], expected: &[Expectation]) -> Vec
             })
             .collect();
     }
-    legs.retain(|leg| !records.iter().any(|r| leg.iter().all(|(name, value)| has(r, name, value))));
-    let describe = |(name, value): &(&str, &str)| format!("{name}={value}");
-    legs.iter().map(|leg| leg.iter().map(describe).collect::<Vec<_>>().join(" ")).collect()
+    legs.retain(|leg| !leg.is_empty());
+    legs.iter().filter_map(|leg| shortfall(records, leg)).collect()
+}
+
+fn shortfall(records: &[Record], leg: &[(&str, &str)]) -> Option<String> {
+    let of_leg: Vec<_> =
+        records.iter().filter(|r| leg.iter().all(|(name, value)| has(r, name, value))).collect();
+    let name =
+        leg.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
+    if of_leg.is_empty() {
+        return Some(name);
+    }
+    let mut omitted = of_leg.iter().flat_map(|record| &record.omitted_services);
+    let service =
+        omitted.find(|service| of_leg.iter().all(|record| record.service(service).is_none()))?;
+    Some(format!("{name} (the service {service})"))
 }

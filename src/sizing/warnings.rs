@@ -15,6 +15,7 @@ pub enum Warning {
     FiguresDiffer { on_disk: Bytes, size_rw: Bytes },
     WroteToVolume { path: String, written: Bytes },
     UnwatchedVolume { path: String },
+    EntrypointEnded,
     Gvisor,
     UnlikeDriver { driver: String },
     Metacopy,
@@ -92,6 +93,9 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
             None => found.push(Warning::UnwatchedVolume { path }),
         }
     }
+    if service.entrypoint_ended {
+        found.push(Warning::EntrypointEnded);
+    }
     if service.runtime.contains("runsc") || service.runtime.contains("gvisor") {
         found.push(Warning::Gvisor);
     }
@@ -115,6 +119,7 @@ impl Warning {
             Self::FiguresDiffer { .. } => "figures_differ",
             Self::WroteToVolume { .. } => "wrote_to_volume",
             Self::UnwatchedVolume { .. } => "unwatched_volume",
+            Self::EntrypointEnded => "entrypoint_ended",
             Self::Gvisor => "gvisor",
             Self::UnlikeDriver { .. } => "storage_driver",
             Self::Metacopy => "metacopy",
@@ -152,6 +157,10 @@ impl fmt::Display for Warning {
                 f,
                 "{path} is a VOLUME of the image, and writes to it were not seen. If there are \
                  any, declare a tail for them."
+            ),
+            Self::EntrypointEnded => f.write_str(
+                "the entrypoint ended before its time was up. If it is meant to be a server, make it \
+                 stay in the foreground, and measure again.",
             ),
             Self::Gvisor => f.write_str(
                 "gVisor keeps all writes in one file and an empty /tmp in memory, so both figures \

@@ -18,6 +18,8 @@ pub enum HelmError {
     Invalid(String),
     #[error("not valid YAML: {0}")]
     Syntax(#[from] SyntaxError),
+    #[error("it holds several YAML documents, and a values file is one")]
+    SeveralDocuments,
     #[error(
         "there is no `services.{key}` (found: {found}): add it, or mend `values_key` in the workload"
     )]
@@ -87,8 +89,14 @@ pub fn write(text: &str, key: &str, request: Quantity) -> Result<String, HelmErr
 }
 
 fn meaning(text: &str) -> Result<Value, HelmError> {
-    serde_saphyr::from_str(text)
-        .map_err(|error| HelmError::Invalid(error.without_snippet().to_string()))
+    let documents = serde_saphyr::from_str_multiple::<Value, Vec<_>>(text);
+    let mut documents =
+        documents.map_err(|error| HelmError::Invalid(error.without_snippet().to_string()))?;
+    documents.retain(|document| !document.is_null());
+    if documents.len() > 1 {
+        return Err(HelmError::SeveralDocuments);
+    }
+    Ok(documents.pop().unwrap_or_default())
 }
 
 fn quantity_at(values: &Value, yaml: &Yaml, path: &[&str]) -> Result<Option<Bytes>, HelmError> {
@@ -145,6 +153,8 @@ mod tests {
             "services:\n  a:\n    script: |\n      # é\n      x«\n    resources:\n      requests:\n        ephemeral-storage: 3Gi»\n  b: 1\n",
             "services:\n  a:«\n    resources:\n      requests:\n        ephemeral-storage: 3Gi»\n    script: |+\n      x\n\n",
             "services:\n  a:\n    resources:\n      requests:\n        ephemeral-storage:« 3Gi» # empty\n",
+            "services:\n  a:«\n    resources:\n      requests:\n        ephemeral-storage: 3Gi»\n    script: |\n      x",
+            "services:\n  a:\n    resources: {«requests: {ephemeral-storage: 3Gi}»}\n---\n",
             "services:\n  a: { image: x«, resources: {requests: {ephemeral-storage: 3Gi}}» }\n",
             "services:\n  a:\n    resources: {«requests: {ephemeral-storage: 3Gi}»}\n",
             r#"{"services": {"a": {"resources": {"requests": {"cpu": 1«, "ephemeral-storage": "3Gi"»}}}}}"#,
@@ -190,7 +200,7 @@ mod tests {
                 "`8GiB` is not a Kubernetes quantity",
             ),
             ("services:\n  a: {}\n  a: {}\n", "not valid YAML"),
-            ("services:\n  a: {}\n---\nservices:\n  a: {}\n", "not valid YAML"),
+            ("services:\n  a: {}\n---\nservices:\n  a: {}\n", "several YAML documents"),
             ("services:\n\ta: {}\n", "not valid YAML"),
             ("- 1\n", "no services"),
         ] {

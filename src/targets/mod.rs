@@ -121,7 +121,8 @@ mod tests {
                 if random.bool() { (&constant, &python[..]) } else { (&key, &yaml[..]) };
             let mut lines: Vec<&str> = (0..4).map(|_| random.choice(filler).unwrap()).collect();
             lines.insert(random.usize(..=4), random.choice(forms).unwrap());
-            let template = lines.join("\n").replace('\n', random.choice(["\n", "\r\n"]).unwrap());
+            let template =
+                lines.join("\n").replace('\n', random.choice(["\n", "\r\n", "\r"]).unwrap());
             let (old, new) = (random.u64(1..5000), random.u64(1..5000));
             let with = |value: u64| template.replace('@', &value.to_string());
 

@@ -102,13 +102,17 @@ fn bound_by(node: Node<'_>) -> Option<Node<'_>> {
     match node.kind() {
         // `X: int` alone binds nothing.
         "assignment" => node.child_by_field_name("right").and(node.child_by_field_name("left")),
-        "augmented_assignment" | "for_statement" => node.child_by_field_name("left"),
+        "augmented_assignment" | "for_statement" | "type_alias_statement" => {
+            node.child_by_field_name("left")
+        }
         "named_expression" | "function_definition" | "class_definition" => {
             node.child_by_field_name("name")
         }
-        "as_pattern_target" | "delete_statement" | "import_statement" | "import_from_statement" => {
-            Some(node)
-        }
+        "as_pattern_target"
+        | "case_pattern"
+        | "delete_statement"
+        | "import_statement"
+        | "import_from_statement" => Some(node),
         _ => None,
     }
 }
@@ -168,6 +172,8 @@ mod tests {
             ("X = 1\nfrom m import X", "twice"),
             ("X = 1\nwith a as X: pass", "twice"),
             ("X = 1\ndef f():\n    global X\n    X = 2", "twice"),
+            ("X = 1\ntype X = int", "twice"),
+            ("X = 1\nmatch a:\n    case X: pass", "twice"),
             ("X = Y = 1", "not a plain"),
             ("Y = X = 1", "not a plain"),
             ("if c:\n    X = 1", "not a plain"),

@@ -9,7 +9,7 @@ const MAX_NESTING: usize = 500;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SyntaxError {
-    #[error("line {0} has a syntax error")]
+    #[error("line {0} has a syntax error, or a rare form that our parser does not know")]
     Invalid(usize),
     #[error("line {0} is nested more than {MAX_NESTING} levels deep")]
     TooDeep(usize),
@@ -18,6 +18,8 @@ pub enum SyntaxError {
 pub fn parse(language: impl Into<Language>, text: &str) -> Result<Tree, SyntaxError> {
     let mut parser = Parser::new();
     parser.set_language(&language.into()).expect("the grammar is built with this tree-sitter");
+    // Both languages also end a line at a lone CR, and the grammars do not. Offsets stay the same.
+    let text = if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") };
     let tree = parser.parse(text, None).expect("parsing has a language and no time limit");
     let mut pending = vec![(tree.root_node(), 0)];
     while let Some((node, depth)) = pending.pop() {

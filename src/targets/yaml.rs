@@ -43,8 +43,12 @@ impl<'a> Yaml<'a> {
             Some(map) if map.kind() == "block_mapping" && !missing.is_empty() => {
                 let lines = self.block_lines(map.start_position().column, &pairs, missing, scalar);
                 // Appending can change a block scalar that ends the map; then go in first.
-                let places = [self.line_end(content_end(map)), self.line_end(colon_end(pair))];
-                places.map(|at| splice(self.text, at..at, &lines)).into()
+                let (last, first) = (last_token(map), self.line_end(colon_end(pair)));
+                let end = self.line_end(last.end_byte());
+                // There parsers differ on whether it has a final newline, so no check could tell.
+                let ends_the_file = last.kind() == "block_scalar" && end == self.text.len();
+                let places = [(!ends_the_file).then_some(end), Some(first)];
+                places.into_iter().flatten().map(|at| splice(self.text, at..at, &lines)).collect()
             }
             Some(map) if map.kind() == "flow_mapping" && !missing.is_empty() => {
                 let entry = self.flow_entry(pair, missing, scalar);
@@ -97,7 +101,8 @@ impl<'a> Yaml<'a> {
 
     /// Each line has its line break in front, so a file with no final one keeps none.
     fn block_lines(&self, indent: usize, pairs: &[Node], keys: &[&str], scalar: &str) -> String {
-        let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        let newline =
+            ["\r\n", "\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n");
         let step = indent_step(pairs);
         let line = |(depth, key)| format!("{newline}{}{key}:", " ".repeat(indent + depth * step));
         keys.iter().enumerate().map(line).collect::<String>() + " " + scalar
@@ -131,13 +136,13 @@ fn content(node: Node<'_>) -> Option<Node<'_>> {
     parts(node).into_iter().find(|part| !matches!(part.kind(), "anchor" | "tag"))
 }
 
-/// Where a node's last token ends. The node itself also takes in the comments that follow.
-fn content_end(node: Node) -> usize {
+/// A block's own end is no use: it takes in the comments that follow.
+fn last_token(node: Node<'_>) -> Node<'_> {
     match parts(node).last() {
         Some(last) if node.kind().starts_with("block_") && node.kind() != "block_scalar" => {
-            content_end(*last)
+            last_token(*last)
         }
-        _ => node.end_byte(),
+        _ => node,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Hashes of what a workload means. Results store them, so they must never change for a given
 //! file: unset keys are dropped first, and a later release can add one.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -16,7 +17,11 @@ pub fn of_workload(raw: &raw::Workload, local_files: &[String]) -> String {
 }
 
 /// Leaves out all that saved measurements can be sized again under.
-pub fn of_steps(service: &raw::Service, local_files: &[String]) -> String {
+pub fn of_steps(
+    service: &raw::Service,
+    local_files: &[String],
+    defaults: &BTreeMap<String, String>,
+) -> String {
     let measured_tails = service.tails.iter().filter(|tail| tail.allow.is_none());
     let tails: Vec<Value> = measured_tails
         .map(|tail| json!({"name": tail.name, "steps": tail.steps, "copy_up": tail.copy_up}))
@@ -26,7 +31,7 @@ pub fn of_steps(service: &raw::Service, local_files: &[String]) -> String {
         "env": service.env, "network": service.network, "runtime": service.runtime,
         "idle": service.idle, "entrypoint": service.entrypoint, "args": service.args,
         "empty_dirs": service.empty_dirs, "steps": service.steps, "tails": tails,
-        "local_files": local_files,
+        "local_files": local_files, "defaults": defaults,
     }))
 }
 

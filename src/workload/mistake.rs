@@ -69,7 +69,12 @@ pub fn render_toml_error(origin: &str, source: &str, error: &toml::de::Error) ->
 /// "did you mean ...?" for a near miss, else the list of what there is.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), name);
+    let typed = typed.to_lowercase();
+    // Jaro-Winkler favours a shared start, but misses a swap in a short word.
+    let likeness = |name: &str| match strsim::damerau_levenshtein(&typed, name) {
+        0 | 1 => 1.0,
+        _ => strsim::jaro_winkler(&typed, name),
+    };
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
         Some(_) => format!("expected one of {}", known.join(", ")),
@@ -78,10 +83,37 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Str
 }
 
 fn render(origin: &str, source: &str, span: Range<usize>, cause: &str) -> String {
+    let (tree, _) = DeTable::parse_recoverable(source);
+    let mut masked = source.to_owned();
+    mask_private(&DeValue::Table(tree.into_inner()), false, &mut masked);
+    let source = masked.as_str();
     // Of a value that spans lines, the first is enough.
     let end = source[span.clone()].find('\n').map_or(span.end, |length| span.start + length);
     let snippet = Snippet::source(source)
         .path(origin)
         .annotation(AnnotationKind::Primary.span(span.start..end));
     Renderer::plain().render(&[Level::ERROR.no_name().primary_title(cause).element(snippet)])
+}
+
+/// Stars out environment values and a secret's default, since the line shown goes into CI logs.
+fn mask_private(value: &DeValue, is_private: bool, source: &mut String) {
+    match value {
+        DeValue::Array(items) => {
+            items.iter().for_each(|item| mask_private(item.get_ref(), false, source))
+        }
+        DeValue::Table(table) => {
+            for (key, entry) in table {
+                let key: &str = key.get_ref();
+                let is_hidden = is_private || (key == "default" && value.get("secret").is_some());
+                if is_hidden && entry.get_ref().is_str() {
+                    let stars = source[entry.span()]
+                        .bytes()
+                        .map(|byte| if byte == b'\n' { '\n' } else { '*' });
+                    source.replace_range(entry.span(), &stars.collect::<String>());
+                }
+                mask_private(entry.get_ref(), key == "env", source);
+            }
+        }
+        _ => {}
+    }
 }

@@ -62,7 +62,11 @@ impl Validator<'_> {
                 place.at("steps").require(!steps.is_empty(), "a measured tail needs a step")?;
                 TailSource::Measured(self.steps(&place.at("steps"), steps)?)
             }
-            (None, Some(path), None) => TailSource::CopyUp(self.text(&place.at("copy_up"), path)?),
+            (None, Some(path), None) => {
+                let path = self.text(&place.at("copy_up"), path)?;
+                place.at("copy_up").require(!path.is_empty(), "the path is empty")?;
+                TailSource::CopyUp(path)
+            }
             (None, None, Some(size)) => {
                 place.require(!raw.optional, "a declared tail cannot be optional")?;
                 TailSource::Declared(parsed(&place.at("allow"), &size.text())?)
@@ -162,7 +166,11 @@ impl Validator<'_> {
     pub fn absolute(&mut self, place: &Place, template: &str) -> Checked<String> {
         let path = self.text(place, template)?;
         let may_be_absolute = path.starts_with('/') || path.starts_with("{{");
-        place.require(may_be_absolute, format!("`{path}` must be an absolute path"))?;
+        let is_direct = !path.split('/').any(|part| part == "..");
+        place.require(
+            may_be_absolute && is_direct,
+            format!("`{path}` must be an absolute path with no `..`"),
+        )?;
         Ok(path)
     }
 }

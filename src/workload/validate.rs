@@ -1,6 +1,6 @@
 //! Turns the raw form into the validated one, from the top down to each service.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
@@ -27,6 +27,8 @@ pub struct Validator<'a> {
     pub to_be_run: &'a [&'a str],
     values_required: bool,
     pub used_variables: BTreeSet<String>,
+    /// The defaults of the variables in this service's work.
+    defaults_used: BTreeMap<String, String>,
     /// The hashes of the local files met so far.
     pub local_files: Vec<String>,
 }
@@ -40,6 +42,7 @@ impl<'a> Validator<'a> {
             to_be_run: &[],
             values_required: false,
             used_variables: BTreeSet::new(),
+            defaults_used: BTreeMap::new(),
             local_files: Vec::new(),
         }
     }
@@ -85,7 +88,7 @@ impl<'a> Validator<'a> {
         require_name(place, name)?;
         self.values_required = self.to_be_run.contains(&name);
         let first_file = self.local_files.len();
-        let (steps, tails) = self.work(place, raw)?;
+
         let image = self.text(&place.at("image"), &raw.image)?;
         // The reference becomes part of a URL.
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]{}".contains(c);
@@ -93,13 +96,16 @@ impl<'a> Validator<'a> {
             !image.is_empty() && image.chars().all(fits) && !image.contains(".."),
             format!("`{image}` is not an image reference such as example/agent:1.0"),
         )?;
+        let action = self.optional(&place.at("action"), &raw.action)?;
+        self.defaults_used.clear();
+        let (steps, tails) = self.work(place, raw)?;
         let step_names = || steps.iter().map(|s| s.name.as_str()).collect::<Vec<_>>().join(", ");
         let empty_dirs = raw.empty_dirs.iter().enumerate();
         Ok(Service {
             name: name.to_owned(),
             image,
-            action: self.optional(&place.at("action"), &raw.action)?.unwrap_or_else(step_names),
-            steps_hash: digest::of_steps(raw, &self.local_files[first_file..]),
+            action: action.unwrap_or_else(step_names),
+
             main: self.main_process(place, raw)?,
             workdir: self.workdir(place, &raw.workdir)?,
             user: self.optional(&place.at("user"), &raw.user)?,
@@ -114,6 +120,8 @@ impl<'a> Validator<'a> {
                 .map(|(index, path)| self.absolute(&place.at("empty_dirs").at(index), path))
                 .collect::<Checked<_>>()?,
             policy: service_policy(place, raw)?,
+            // Last, when every variable has been met.
+            steps_hash: digest::of_steps(raw, &self.local_files[first_file..], &self.defaults_used),
             steps,
             tails,
         })
@@ -182,6 +190,8 @@ impl<'a> Validator<'a> {
             )));
         }
         self.used_variables.insert(name.to_owned());
+        let var = self.raw.vars.get(name).map(raw::Var::table).filter(|var| !var.secret);
+        self.defaults_used.extend(var.and_then(|var| Some((name.to_owned(), var.default?))));
         match self.bindings.value(self.raw, name) {
             Some(value) => Ok(value.to_owned()),
             None if !self.values_required => Ok(format!("{{{{{name}}}}}")),

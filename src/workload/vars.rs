@@ -17,7 +17,6 @@ pub struct Assignment {
     pub value: String,
 }
 
-/// The input is not repeated, since it may be a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("expected NAME=VALUE")]
 pub struct ParseAssignmentError;

@@ -52,6 +52,14 @@ fn every_expected_leg_of_the_matrix_needs_a_result() {
         );
         sandbox.run(&format!("{command} --expect pin=")).exits(2);
     }
+    let mut partial = sandbox.json("old.json");
+    partial["pin"] = "0123abc".into();
+    partial["services"].as_array_mut().unwrap().pop();
+    partial["omitted_services"] = serde_json::json!(["comparator"]);
+    sandbox.write("partial.json", partial.to_string());
+    let ran =
+        sandbox.run("check old.json partial.json --against g.py --expect pin=67338a15,0123abc");
+    ran.exits(2).says("pin=0123abc (the service comparator)");
 }
 
 #[test]

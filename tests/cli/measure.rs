@@ -132,8 +132,8 @@ fn secrets_and_environment_values_are_never_shown_or_saved() {
     let sandbox = Sandbox::with_service(
         "[[services.s.steps]]
         name = 'leak'
-        env = { TOKEN = 'token-in-env' }
-        run = 'mkdir /tmp/$TOKEN && head -c 1M /dev/zero >/tmp/$TOKEN/f; echo $TOKEN {{key}}; exit 1'
+        env = { TOKEN = \"token-in-env\\n\" }
+        run = 'mkdir /tmp/$TOKEN && cd /tmp/$TOKEN && head -c 1M /dev/zero >f; echo $TOKEN {{key}}; exit 1'
         [vars]
         key = { env = 'TEST_KEY', secret = true }",
     )
@@ -168,6 +168,8 @@ fn run_for_a_time_measures_the_images_own_command_and_its_logs() {
     assert_about(&service["size_rw"]["final"], 3 * MIB);
 
     let crash = sandbox.run(&format!("run --image {image} --for 60s -- 'echo bad config; exit 5'"));
+    let brief = sandbox.run(&format!("run --image {image} --for 60s -- 'sleep 1'"));
+    brief.exits(0).says("the entrypoint ended before its time was up");
     crash.exits(2).says("stopped with exit code 5").says("bad config").leaves_nothing();
 }
 
@@ -180,6 +182,8 @@ fn what_an_image_lacks_is_named_with_the_fix() {
         "steps = [{ name = 'a', run = ['rm', '/bin/sh'] }, { name = 'b', run = 'true' }]",
     );
     sandbox.measure("", 2).0.says("the image has no shell").says("give `run` as a list");
+    sandbox.write_service("user = 'stranger'\nsteps = [{ name = 'a', run = ['true'] }]");
+    sandbox.measure("", 2).0.says("unable to find user stranger");
     sandbox.write_service("steps = [{ name = 'a', run = ['no-such-tool'] }]");
     sandbox.measure("", 2).0.says("the image has no `no-such-tool`");
     sandbox.write_service(

@@ -75,6 +75,11 @@ fn a_write_to_an_images_volume_is_warned_of_and_the_volume_goes() {
         .says("to /data, a VOLUME of the image")
         .never_shows("to /opt/library");
     assert_about(&sandbox.json("r.json")["services"][0]["on_disk"]["peak"], 0);
+    let rewrite =
+        format!("run --image {image} --max-size 5Mi -- cp /opt/linked/one /opt/library/a/aa");
+    sandbox.run(&rewrite).exits(2).says("past the cap");
+    let in_place = format!("run --image {image} -- cp /opt/library/b/aa /opt/library/a/aa");
+    sandbox.run(&in_place).exits(0).says("wrote 1.05 MB to /opt/library");
     let remaining = docker("volume ls -q");
     assert!(!volumes.is_empty() && volumes.split(' ').all(|volume| !remaining.contains(volume)));
 
@@ -128,4 +133,13 @@ fn losing_the_helper_fails_the_service() {
     docker(&format!("kill {}", docker::containers_of(running.pid(), true)[0]));
     let ran = running.finish().exits(2).says("the on disk figure was lost").leaves_nothing();
     assert!(ran.json()["services"][0].get("request_bytes").is_none());
+}
+
+#[test]
+fn a_helper_that_falls_silent_fails_the_service() {
+    let sandbox = Sandbox::with_service("steps = [{ name = 'nap', run = 'sleep 100' }]");
+    let running = sandbox.spawn("measure w.toml --probe helper --engine-timeout 3s");
+    running.wait_for("s: nap");
+    docker(&format!("pause {}", docker::containers_of(running.pid(), true)[0]));
+    running.finish().exits(2).says("no reading came in time").leaves_nothing();
 }

@@ -77,8 +77,12 @@ fn saved_measurements_are_sized_again_unless_the_steps_changed() {
     assert_eq!(request("margin = 2", "margin = 3.5"), 5);
     assert_eq!(request("counted = false", "counted = true"), 27);
     assert_eq!(request("name = \"upload cap\"", "name = \"renamed\"  # a comment"), 3);
-    for (old, new) in [("head -c 30M", "head -c 31M"), ("/opt/link\"", "/opt\""), ("\"-R\", ", "")]
-    {
+    for (old, new) in [
+        ("head -c 30M", "head -c 31M"),
+        ("\"20M\"", "\"50G\""),
+        ("/opt/link\"", "/opt\""),
+        ("\"-R\", ", ""),
+    ] {
         with_workload(old, new)
             .run("report old.json --workload w.toml")
             .exits(2)

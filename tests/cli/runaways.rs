@@ -46,6 +46,9 @@ fn an_out_of_memory_kill_is_named() {
     let (ran, service) = sandbox.measure("", 2);
     ran.says("running out of memory at its 32Mi limit");
     assert_eq!(service["failure"]["kind"], "out_of_memory");
+
+    sandbox.write_service("memory = '32Mi'\nsteps = [{ name = 'forgiving', run = 'head -c 500M /dev/zero | tail; true' }]");
+    assert_eq!(sandbox.measure("", 2).1["failure"]["kind"], "out_of_memory");
 }
 
 #[test]

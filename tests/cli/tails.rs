@@ -70,20 +70,41 @@ fn what_the_image_lacks_is_absent_if_optional_and_else_an_error() {
           { name = 'no tree', copy_up = '/opt/none/below', optional = true },
           { name = 'empty tree', copy_up = '/opt/empty', optional = true },
           { name = 'no tool', steps = [{ name = 'use', run = ['no-such-tool'] }], optional = true },
+          { name = 'nor by sh', steps = [{ name = 'use', run = 'no-such-tool -x' }], optional = true },
           { name = 'shown', copy_up = '/opt/library', counted = false, reason = 'unlikely' },
         ]",
     );
     let (_, service) = sandbox.measure("", 0);
     assert_about(&service["tail_bytes"], 0);
     let table = sandbox.run("report results/w.json").exits(0).prints("not counted, would make 1Gi");
-    assert_eq!(table.stdout.matches(" absent ").count(), 3);
+    assert_eq!(table.stdout.matches(" absent ").count(), 4);
 
     for (tail, cause) in [
         ("copy_up = '/opt/none'", "/opt/none is missing in the image"),
         ("copy_up = '/opt/empty'", "/opt/empty is empty in the image"),
-        ("optional = true, steps = [{ name = 'a', run = 'exit 1' }]", "failed with exit code 1"),
+        (
+            "optional = true, steps = [{ name = 'a', run = 'true && typo' }]",
+            "failed with exit code 127",
+        ),
     ] {
         sandbox.write_service(&format!("tails = [{{ name = 't', {tail} }}]"));
         sandbox.measure("", 2).0.says(cause);
+    }
+}
+
+#[test]
+fn a_tail_counts_in_full_even_if_no_reading_saw_it_clear_the_last_one() {
+    let sandbox = Sandbox::with_service(
+        "steps = [{ name = 'log', run = 'head -c 9M /dev/zero >/tmp/log' }]
+        tails = [
+          { name = 'first', steps = [{ name = 'a', run = 'head -c 3M /dev/zero >/tmp/a' }] },
+          { name = 'swap', steps = [{ name = 'b', run = 'sleep 1.2; rm /tmp/a; dd if=/dev/zero of=/tmp/b bs=3M count=1' }] },
+          { name = 'append', steps = [{ name = 'c', run = 'echo >>/tmp/log; mkdir /tmp/d; mv /tmp/b /tmp/d' }] },
+        ]",
+    );
+    for probe in ["auto", "helper"] {
+        let (_, service) = sandbox.measure(&format!("--probe {probe}"), 0);
+        assert_about(&service["tails"][1]["bytes"]["on_disk"], 3 * MIB);
+        assert_about(&service["tails"][2]["bytes"]["on_disk"], 0);
     }
 }

@@ -50,6 +50,9 @@ fn a_mistake_shows_its_file_line_and_likely_fix() {
         .exits(2)
         .says("overflows");
     validate(b"format = 1\nname = 'caf\xe9'").exits(2).says("(line 2): save it as UTF-8");
+    let leaky = "steps = [{ name = 'a', env = { TOKEN = 'hünter2' }, rnu = 'x' }]";
+    validate(format!("{HEAD}{leaky}")).exits(2).says("did you mean `run`?").never_shows("nter2");
+    validate(format!("{HEAD}{STEP}\nempty_dirs = ['/a/../b']")).exits(2).says("with no `..`");
     validate("").exits(2).says("missing key `format`");
 }
 

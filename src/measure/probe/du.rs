@@ -57,11 +57,13 @@ impl Du {
             Ok(VolumeReading {
                 path: root.path.clone(),
                 bytes: size(&root.source)?,
-                new: Bytes::ZERO,
+                changed: Bytes::ZERO,
             })
         });
         Ok(Reading {
             bytes,
+            born: Bytes::ZERO,
+            began_at: None,
             breakdown: None,
             volumes: volumes.collect::<Result<_, String>>()?,
             free,
@@ -120,7 +122,7 @@ impl Protocol for Du {
     ) -> Result<Infallible, HelperError> {
         let (mut answered, mut listed, mut next_listing) = (0, None, Instant::now());
         loop {
-            let (ticket, started) = (*feed.requests.borrow_and_update(), Instant::now());
+            let (ticket, started) = (feed.requests.borrow_and_update().ticket, Instant::now());
             helper.send_line("total").await?;
             let mut lines = Vec::new();
             while let Some(line) = Some(helper.next_line().await?).filter(|line| line != "end") {

@@ -25,8 +25,11 @@ impl Target<'_> {
             }
             return Ok(Overlay { upper, lower: self.state.lower_dirs.clone() });
         }
-        if !self.state.running || !self.run.engine.facts.record.containerd_store {
+        if !self.subject.run.engine.facts.record.containerd_store {
             return Err(ProbeError::NoOverlay);
+        }
+        if !self.state.running {
+            return Err(ProbeError::Ended);
         }
         let program = match kind {
             ProbeKind::Direct => return self.locate_through_proc().ok_or(ProbeError::NotLocal),
@@ -34,7 +37,8 @@ impl Target<'_> {
             ProbeKind::Du => Program::Shell(PRINT_MOUNTS, Vec::new()),
         };
         let launch = Launch { pids_of: Some(self.container), ..self.launch(program, &[]) };
-        let table = launch.lines(self.run, self.run.engine.patience).await?.join("\n");
+        let table =
+            launch.lines(self.subject.run, self.subject.run.engine.patience).await?.join("\n");
         Overlay::of_container(&table, &self.container.id).ok_or(ProbeError::NoOverlay)
     }
 

@@ -4,13 +4,12 @@ mod du;
 mod locate;
 mod readers;
 
-use super::Run;
+use super::Subject;
 use super::feed::{Event, Inbox};
 use super::helper::{HelperError, Launch, MOUNTS, Program};
-use crate::engine::{Container, Image, Mounted, State};
+use crate::engine::{Container, Mounted, State};
 use crate::layer::{Message, Overlay, Plan, Root};
 use crate::record::ProbeKind;
-use crate::workload::Service;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProbeChoice {
@@ -26,6 +25,8 @@ enum ProbeError {
     NotLocal,
     #[error("the container's root is not an overlay that can be found")]
     NoOverlay,
+    #[error("the container ended before its layer could be found")]
+    Ended,
     #[error(transparent)]
     Helper(#[from] HelperError),
     #[error("{0}")]
@@ -33,9 +34,7 @@ enum ProbeError {
 }
 
 pub struct Target<'a> {
-    pub run: &'a Run<'a>,
-    pub service: &'a Service,
-    pub image: &'a Image,
+    pub subject: Subject<'a>,
     pub container: &'a Container,
     pub state: &'a State,
 }
@@ -43,7 +42,7 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// An inbox whose reader has been seen to work, or why each way failed.
     pub async fn open(&self) -> Result<(ProbeKind, Inbox), String> {
-        let kinds = match self.run.options.probe {
+        let kinds = match self.subject.run.options.probe {
             ProbeChoice::Auto => vec![ProbeKind::Direct, ProbeKind::Helper, ProbeKind::Du],
             ProbeChoice::Only(kind) => vec![kind],
             ProbeChoice::SizeRwOnly => return Err("--probe size-rw was given".to_owned()),
@@ -52,9 +51,7 @@ impl Target<'_> {
         for kind in kinds {
             match self.try_kind(kind).await {
                 Ok(inbox) => return Ok((kind, inbox)),
-                Err(error) => {
-                    reasons.push(format!("{}: {error}", format!("{kind:?}").to_lowercase()))
-                }
+                Err(error) => reasons.push(format!("{}: {error}", kind.name())),
             }
         }
         Err(reasons.join("; "))
@@ -78,15 +75,15 @@ impl Target<'_> {
                 let plan = serde_json::to_string(&Plan { image: vec!["/".into()], ..plan });
                 let program =
                     Program::Own(vec!["watch".into(), plan.expect("its paths are UTF-8")]);
-                let helper = self.launch(program, &mounts).start(self.run).await?;
+                let helper = self.launch(program, &mounts).start(self.subject.run).await?;
                 inbox.add_reader(|feed| readers::keep_alive(helper, feed, readers::Streamed));
             } else {
-                let du = du::Du::new(plan, self.run.helper_image.is_none());
-                let helper = self.launch(du.program(), &mounts).start(self.run).await?;
+                let du = du::Du::new(plan, self.subject.run.helper_image.is_none());
+                let helper = self.launch(du.program(), &mounts).start(self.subject.run).await?;
                 inbox.add_reader(|feed| readers::keep_alive(helper, feed, du));
             }
         }
-        match tokio::time::timeout(self.run.engine.patience, inbox.next()).await {
+        match tokio::time::timeout(self.subject.run.engine.patience, inbox.next()).await {
             Ok((
                 _,
                 Event::OnDisk(Message { outcome: Err(cause), .. }) | Event::ProbeGone(cause),
@@ -103,7 +100,7 @@ impl Target<'_> {
     fn plan(&self, upper: &str, mut reach: impl FnMut(&str) -> String) -> Plan {
         let mut plan = Plan { layer: reach(upper).into(), ..Plan::default() };
         for Mounted { source, path } in &self.state.volumes {
-            let is_declared = self.service.has_empty_dir(path);
+            let is_declared = self.subject.service.has_empty_dir(path);
             let roots = if is_declared { &mut plan.empty_dirs } else { &mut plan.volumes };
             roots.push(Root { source: reach(source).into(), path: path.clone() });
         }
@@ -111,9 +108,13 @@ impl Target<'_> {
     }
 
     fn launch<'a>(&'a self, program: Program, read_only: &'a [Mounted]) -> Launch<'a> {
-        let for_shell =
-            self.run.helper_image.as_ref().filter(|_| matches!(program, Program::Shell(..)));
-        let image = for_shell.unwrap_or(self.image);
-        Launch { service: &self.service.name, image, program, read_only, pids_of: None }
+        let for_shell = self
+            .subject
+            .run
+            .helper_image
+            .as_ref()
+            .filter(|_| matches!(program, Program::Shell(..)));
+        let image = for_shell.unwrap_or(self.subject.image);
+        Launch { service: &self.subject.service.name, image, program, read_only, pids_of: None }
     }
 }

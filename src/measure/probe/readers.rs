@@ -49,12 +49,12 @@ pub async fn keep_alive(mut helper: Helper, mut feed: Feed, mut protocol: impl P
             Err(error) => break error,
         };
         let outcome = Err("the connection to the helper container was cut".to_owned());
-        feed.send(Event::OnDisk(Message { ticket: *feed.requests.borrow(), outcome }));
+        feed.send(Event::OnDisk(Message { ticket: feed.requests.borrow().ticket, outcome }));
     };
     feed.send(Event::ProbeGone(cause.to_string()));
 }
 
-/// Our own executable: tickets in and JSON readings out, a line each.
+/// Our own executable: requests in and readings out, a line of JSON each.
 pub struct Streamed;
 
 impl Protocol for Streamed {
@@ -63,11 +63,13 @@ impl Protocol for Streamed {
         helper: &mut Helper,
         feed: &mut Feed,
     ) -> Result<Infallible, HelperError> {
+        // A revived helper has forgotten the last request.
+        feed.requests.mark_changed();
         loop {
             tokio::select! {
                 Ok(()) = feed.requests.changed() => {
-                    let ticket = *feed.requests.borrow_and_update();
-                    helper.send_line(&ticket.to_string()).await?;
+                    let request = serde_json::to_string(&*feed.requests.borrow_and_update());
+                    helper.send_line(&request.expect("it holds only numbers")).await?;
                 }
                 line = helper.next_line() => {
                     let message = serde_json::from_str(&line?);

@@ -1,0 +1,56 @@
+//! Times on the clock that stamps the layer's files, which may not be the clock of whoever asks.
+
+use std::ffi::CStr;
+use std::os::fd::BorrowedFd;
+use std::time::SystemTime;
+
+use rustix::fs::Stat;
+use serde::{Deserialize, Serialize};
+
+/// Seconds and nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Moment(i128, i128);
+
+/// Which files to add up apart from the rest.
+#[derive(Clone, Copy)]
+pub enum Recent {
+    BornSince(Moment),
+    ChangedSince(Moment),
+}
+
+impl Moment {
+    pub fn now() -> Self {
+        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(since_1970.as_secs().into(), since_1970.subsec_nanos().into())
+    }
+}
+
+impl Recent {
+    pub fn includes(self, directory: BorrowedFd, name: &CStr, stat: &Stat) -> bool {
+        let changed = Moment(stat.st_ctime.into(), stat.st_ctime_nsec.into());
+        match self {
+            Self::ChangedSince(start) => changed > start,
+            // Birth costs a second call, and no file is born after its last change.
+            Self::BornSince(start) => {
+                changed > start && birth(directory, name, stat).is_some_and(|born| born > start)
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn birth(directory: BorrowedFd, name: &CStr, stat: &Stat) -> Option<Moment> {
+    use rustix::fs::{AtFlags, StatxFlags, statx};
+    let found =
+        statx(directory, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME | StatxFlags::INO)
+            .ok()?;
+    // The name may have passed to a newer file since `stat` was taken.
+    let is_known = found.stx_mask & StatxFlags::BTIME.bits() != 0 && found.stx_ino == stat.st_ino;
+    is_known.then(|| Moment(found.stx_btime.tv_sec.into(), found.stx_btime.tv_nsec.into()))
+}
+
+/// Layers are only ever walked on Linux.
+#[cfg(not(target_os = "linux"))]
+fn birth(_: BorrowedFd, _: &CStr, _: &Stat) -> Option<Moment> {
+    None
+}
