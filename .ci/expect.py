@@ -1,0 +1,48 @@
+"""Checks for .ci/end-to-end.
+
+expect.py values RESULT         Helm values on stdin hold the result's requests
+expect.py pods RESULT           so do the manifests on stdin, as the chart renders them
+expect.py failure RESULT TEXT   the one service failed with TEXT, and has no request
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+
+def rendered_resources() -> dict[str, Any]:
+    """Of each pod's own container, which the chart names after its service."""
+    manifests = [found for found in yaml.safe_load_all(sys.stdin) if found]
+    pods = [found["spec"]["template"] for found in manifests if found["kind"] == "StatefulSet"]
+    containers = [container for pod in pods for container in pod["spec"]["containers"]]
+    return {container["name"]: container.get("resources") for container in containers}
+
+
+def check_requests(services: list[Any], resources: dict[str, Any]) -> None:
+    assert len(services) == 2
+    for service in services:
+        found = resources[service["policy"]["values_key"]]
+        request = f"{service['request_bytes'] >> 30}Gi"
+        expected = {"limits": {"memory": "32Gi"}, "requests": {"ephemeral-storage": request}}
+        assert found == expected, f"{service['name']}: {found}"
+        print(f"{service['name']}: {found}")
+
+
+def main(kind: str, result: str, text: str = "") -> None:
+    services = json.loads(Path(result).read_text())["services"]
+    if kind == "failure":
+        [service] = services
+        assert "request_bytes" not in service
+        assert text in service["failure"]["output"], service["failure"]
+    elif kind == "pods":
+        check_requests(services, rendered_resources())
+    else:
+        values = yaml.safe_load(sys.stdin)["services"]
+        check_requests(services, {key: value["resources"] for key, value in values.items()})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,64 @@
+name: layersize
+description: Measure ephemeral storage, write a job summary, and fail if the requests are too small.
+
+inputs:
+  workload:
+    description: A workload file to measure. Leave it out to only report on `results`.
+  pin:
+    description: The pin to measure at.
+  set:
+    description: The workload's variables, one NAME=VALUE on each line.
+  results:
+    description: The directory of result files. Measuring adds to it.
+    default: results
+  against:
+    description: The Python generator or Helm values file to gate. Leave it out for no gate.
+  expect:
+    description: What must have a result, one NAME=A,B on each line.
+  summary:
+    description: Whether to write the report into the job summary.
+    default: "true"
+
+runs:
+  using: composite
+  steps:
+    - name: Install layersize, unless it is on the PATH
+      shell: bash
+      run: |
+        command -v layersize && exit
+        cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/layersize"
+        echo "$RUNNER_TEMP/layersize/bin" >>"$GITHUB_PATH"
+
+    - name: Measure, report and check
+      shell: bash
+      env:
+        WORKLOAD: ${{ inputs.workload }}
+        PIN: ${{ inputs.pin }}
+        SET: ${{ inputs.set }}
+        RESULTS: ${{ inputs.results }}
+        AGAINST: ${{ inputs.against }}
+        EXPECT: ${{ inputs.expect }}
+        SUMMARY: ${{ inputs.summary }}
+      run: |
+        # Fills `flags` with --NAME=LINE for each line of a value that is not empty.
+        each_line() {
+          flags=()
+          while IFS= read -r line; do
+            [[ -z $line ]] || flags+=("--$1=$line")
+          done <<<"$2"
+        }
+        # A failure still gets its summary.
+        status=0
+        if [[ -n $WORKLOAD ]]; then
+          each_line set "$SET"
+          layersize measure "${flags[@]}" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" || status=$?
+        fi
+        if [[ $SUMMARY == true ]]; then
+          layersize report --format=markdown ${AGAINST:+"--against=$AGAINST"} -- "$RESULTS"/*.json \
+            >>"$GITHUB_STEP_SUMMARY" || status=$?
+        fi
+        if [[ -n $AGAINST ]]; then
+          each_line expect "$EXPECT"
+          layersize check "--against=$AGAINST" "${flags[@]}" -- "$RESULTS"/*.json || status=$((status ? status : $?))
+        fi
+        exit "$status"

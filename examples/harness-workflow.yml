@@ -1,0 +1,104 @@
+# For epoch-research/LeanOpenProblems, as .github/workflows/sizing.yml. It expects:
+#   - sizing/lean-open-problems.toml, written by `layersize init --template lean-open-problems`
+#   - the variables LAYERSIZE_REPOSITORY (owner/name), SIZING_RUNNER (a runner with Docker, Rust and
+#     a large disk), IMAGE_REPOSITORY (on ECR), AWS_ROLE and AWS_REGION
+name: Ephemeral storage
+
+on:
+  workflow_dispatch:
+  pull_request:
+    paths:
+      - apn/data/*/fc_commit
+      - apn/lean/**
+      - apn/task.py
+      - sizing/**
+
+permissions:
+  contents: read
+
+jobs:
+  pins:
+    runs-on: ubuntu-latest
+    outputs:
+      json: ${{ steps.list.outputs.json }}
+    steps:
+      - uses: actions/checkout@v4
+      - id: list
+        run: echo "json=$(jq -Rnc '[inputs] | unique' apn/data/*/fc_commit)" >>"$GITHUB_OUTPUT"
+
+  measure:
+    needs: pins
+    runs-on: ${{ vars.SIZING_RUNNER }}
+    permissions:
+      contents: read
+      id-token: write
+    strategy:
+      fail-fast: false
+      matrix:
+        pin: ${{ fromJSON(needs.pins.outputs.json) }}
+        kind: [agent, agent_corpus]
+    env:
+      LEAN_OPEN_PROBLEMS_IMAGE_NAME: ${{ vars.IMAGE_REPOSITORY }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.LAYERSIZE_REPOSITORY }}
+          path: .layersize
+      - uses: aws-actions/configure-aws-credentials@v4
+        with:
+          role-to-assume: ${{ vars.AWS_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - uses: aws-actions/amazon-ecr-login@v2
+
+      # Images are pushed only from main, so a pull request's new pin has none yet.
+      - name: Pull the images, or build those that are missing
+        id: images
+        env:
+          PIN: ${{ matrix.pin }}
+          KIND: ${{ matrix.kind }}
+        run: |
+          version=$(sed -n 's/^__version__ = "\(.*\)"/\1/p' apn/__init__.py)
+          echo "version=$version" >>"$GITHUB_OUTPUT"
+          for target in "$KIND" comparator; do
+            image=$LEAN_OPEN_PROBLEMS_IMAGE_NAME:LeanOpenProblems_${target}_${version}_fc_${PIN:0:12}
+            docker pull "$image" ||
+              docker build --target "$target" --build-arg "FC_COMMIT=$PIN" --tag "$image" apn/lean
+          done
+
+      - uses: ./.layersize
+        with:
+          workload: sizing/lean-open-problems.toml
+          pin: ${{ matrix.pin }}
+          set: |
+            kind=${{ matrix.kind }}
+            version=${{ steps.images.outputs.version }}
+          summary: "false"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: sizing-${{ matrix.pin }}-${{ matrix.kind }}
+          path: results/*.json
+
+  gate:
+    needs: [pins, measure]
+    # A skipped job counts as passed, so this one must run when a leg fails.
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.LAYERSIZE_REPOSITORY }}
+          path: .layersize
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: sizing-*
+          merge-multiple: true
+          path: results
+      - uses: ./.layersize
+        with:
+          against: apn/task.py
+          expect: |
+            pin=${{ join(fromJSON(needs.pins.outputs.json), ',') }}
+            kind=agent,agent_corpus

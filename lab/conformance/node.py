@@ -1,0 +1,98 @@
+"""Runs a workload's services as pods on the lab cluster, and asks the kubelet what they cost."""
+
+import json
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def wait_until(what: str, holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 300
+    while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(1)
+
+
+@dataclass
+class Node:
+    directory: Path
+
+    def run(self, *command: str, stdin: str = "") -> str:
+        cluster = Path(__file__).with_name("cluster")
+        argv = [str(cluster), str(self.directory), "run", *command]
+        done = subprocess.run(argv, input=stdin, stdout=subprocess.PIPE, text=True, check=True)
+        return done.stdout
+
+    def summary(self) -> Json:
+        raw = self.run("kubectl", "get", "--raw", "/api/v1/nodes/lab/proxy/stats/summary")
+        return dict(json.loads(raw))
+
+    def status(self, pod: str) -> Json:
+        return dict(json.loads(self.run("kubectl", "get", "pod", pod, "-o", "json"))["status"])
+
+    def start(self, name: str, service: Json, resources: Json | None = None) -> None:
+        """Starts a service of a workload file as a pod, and runs its ordinary steps."""
+        empty_dirs = {f"dir{i}": path for i, path in enumerate(service.get("empty_dirs", []))}
+        container = {
+            "name": "main",
+            "image": service["image"],
+            "imagePullPolicy": "Never",
+            "command": service.get("args", ["tail", "-f", "/dev/null"]),
+            "workingDir": service.get("workdir", "/"),
+            "securityContext": {"runAsUser": int(service.get("user", 0))},
+            "resources": resources or {},
+            "volumeMounts": [{"name": key, "mountPath": path} for key, path in empty_dirs.items()],
+        }
+        spec = {
+            "nodeName": "lab",
+            "hostNetwork": True,
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            "containers": [container],
+            "volumes": [{"name": key, "emptyDir": {}} for key in empty_dirs],
+        }
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+        self.run("kubectl", "create", "-f", "-", stdin=json.dumps(pod))
+        wait_until(f"{name} to run", lambda: self.status(name)["phase"] == "Running")
+        for step in service["steps"]:
+            self.perform(name, step)
+
+    def perform(self, pod: str, step: Json) -> None:
+        in_pod = ["kubectl", "exec", "-i", pod, "--"]
+        for file in step.get("files", []):
+            self.run(*in_pod, "sh", "-c", 'cat >"$0"', file["path"], stdin=file["text"])
+        if "run" in step:
+            argv = ["sh", "-c", step["run"]] if isinstance(step["run"], str) else step["run"]
+            as_user = ["runuser", "-u", step["user"], "--"] if "user" in step else []
+            self.run(*in_pod, *as_user, *argv)
+
+    def charges(self) -> dict[str, int]:
+        """What the kubelet charges each pod, once that has stopped changing."""
+        earlier: dict[str, int] = {}
+        for _ in range(10):
+            # Its figures lag by up to about 20 s.
+            time.sleep(25)
+            pods = [pod for pod in self.summary()["pods"] if "ephemeral-storage" in pod]
+            latest = {pod["podRef"]["name"]: pod["ephemeral-storage"]["usedBytes"] for pod in pods}
+            if latest == earlier:
+                return latest
+            earlier = latest
+        raise TimeoutError("the kubelet's figures never settled")
+
+    def evictions(self) -> list[str]:
+        log = (self.directory / "kubelet.log").read_text()
+        return re.findall(r'pod is evicted successfully" pod="default/(.*)"', log)
+
+    def delete_pods(self) -> None:
+        self.run("kubectl", "delete", "pods", "--all")
+
+    def is_under_pressure(self) -> bool:
+        query = 'jsonpath={.status.conditions[?(@.type=="DiskPressure")].status}'
+        return self.run("kubectl", "get", "node", "lab", "-o", query) == "True"
