@@ -120,7 +120,7 @@ impl Panel {
             let half_width = 4.0 * number.len() as f64;
             if middle - half_width >= free_from {
                 self.text((middle, TOP - 18.0), "text-anchor=\"middle\" font-size=\"11\"", &number);
-                free_from = middle + half_width;
+                free_from = middle + half_width + 10.0;
             }
             let column = (index / rows) as f64 * (RIGHT - LEFT) / KEY_COLUMNS as f64;
             let place = (LEFT + column, BOTTOM + 40.0 + (index % rows) as f64 * KEY_LINE);
