@@ -17,7 +17,7 @@ use crate::units::Quantity;
 #[command(after_help = "\
 Examples:
   layersize check results/*.json --against values.yaml
-  layersize check results/*.json --against generator.py --expect pin=67338a15,0a1b2c3d --expect kind=a,b")]
+  layersize check results/*.json --against generator.py --expect pin=67338a15,0a1b2c3d")]
 pub struct Args {
     #[command(flatten)]
     gate: GateArgs,

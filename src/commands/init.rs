@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, required_unless_present = "template", conflicts_with = "template")]
     image: Option<String>,
     /// Write one of the workloads that ship with layersize
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(SHIPPED.iter().map(|(name, _)| name)))]
+    #[arg(long, value_name = "NAME", value_parser = shipped_names())]
     template: Option<String>,
     /// Where to write it, or - for stdout [default: layersize.toml, or NAME.toml]
     #[arg(long, value_name = "FILE")]
@@ -32,6 +32,10 @@ pub struct Args {
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
+}
+
+fn shipped_names() -> PossibleValuesParser {
+    SHIPPED.iter().map(|(name, _)| name).into()
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {

@@ -38,10 +38,10 @@ pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCred
         Ok(DockerCredential::UsernamePassword(name, password)) => {
             (credentials.username, credentials.password) = (Some(name), Some(password));
         }
-        Err(Failure::NoCredentialConfigured | Failure::ConfigNotFound) => return Ok(None),
-        // The crate reports a missing config.json this way too. A broken one fails earlier or
-        // later, at the registry.
-        Err(Failure::ConfigReadError) => return Ok(None),
+        // The last is how the crate reports that there is no config.json.
+        Err(
+            Failure::NoCredentialConfigured | Failure::ConfigNotFound | Failure::ConfigReadError,
+        ) => return Ok(None),
         Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
             return Ok(None);
         }

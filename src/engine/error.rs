@@ -22,21 +22,25 @@ pub enum EngineError {
     #[error("cannot read Docker's {path}: {cause}")]
     BadConfig { path: PathBuf, cause: String },
     #[error(
-        "TLS is asked for, but {0} cannot be read: DOCKER_CERT_PATH, or the context, must hold ca.pem, cert.pem and key.pem"
+        "TLS is asked for, but {0} cannot be read: DOCKER_CERT_PATH, or the context, \
+         must hold ca.pem, cert.pem and key.pem"
     )]
     MissingCertificate(PathBuf),
     #[error("cannot get credentials for {registry}: {cause}. Run `docker login {registry}`")]
     Credentials { registry: String, cause: String },
     #[error(
-        "{image} is not on the engine, and cannot be pulled: {fault}. Build it, mend its name, or `docker login` to its registry"
+        "{image} is not on the engine, and cannot be pulled: {fault}. Build it, mend its name, \
+         or `docker login` to its registry"
     )]
     Pull { image: String, fault: Fault },
     #[error(
-        "{image} is for {found}, and the engine is {engine}: pass --platform {found} to run it under emulation"
+        "{image} is for {found}, and the engine is {engine}: pass --platform {found} to run it under \
+         emulation"
     )]
     ForeignImage { image: String, found: Platform, engine: Platform },
     #[error(
-        "the local {image} is for {found}, not {wanted}: replace it with `docker pull --platform {wanted} {image}`"
+        "the local {image} is for {found}, not {wanted}: replace it with \
+         `docker pull --platform {wanted} {image}`"
     )]
     WrongPlatform { image: String, found: Platform, wanted: Platform },
 }

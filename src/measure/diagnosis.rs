@@ -1,7 +1,7 @@
 //! Finds the cause behind a failure, since the first symptom is often not it.
 
 use super::Subject;
-use super::session::Session;
+use super::execution::Execution;
 use crate::engine::{Container, EngineError};
 use crate::record::{Failure, FailureKind};
 use crate::units::Quantity;
@@ -37,18 +37,18 @@ pub async fn check_alive(container: &Container, service: &Service) -> Result<boo
     Err(Failure { exit_code: state.exit_code, ..fail(FailureKind::ContainerStopped, message) })
 }
 
-pub async fn root_cause(symptom: Failure, session: &Session<'_>) -> Failure {
+pub async fn root_cause(symptom: Failure, execution: &Execution<'_>) -> Failure {
     use FailureKind::*;
     if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) {
         return symptom;
     }
     // This also lets a dying container finish dying.
-    session.oom.catch_up().await;
-    let Subject { run, service, .. } = session.subject;
-    let mut cause = match check_alive(&session.container, service).await {
+    execution.oom.catch_up().await;
+    let Subject { run, service, .. } = execution.subject;
+    let mut cause = match check_alive(&execution.container, service).await {
         Err(stopped) if stopped.kind == ContainerStopped => {
             let was_killed_mid_step = stopped.exit_code == Some(137) && !symptom.output.is_empty();
-            let main_output = || run.redactor.last_lines(&session.sampler.logs.followed().tail);
+            let main_output = || run.redactor.last_lines(&execution.sampler.logs.followed().tail);
             Failure {
                 output: if was_killed_mid_step { symptom.output } else { main_output() },
                 ..stopped
@@ -56,7 +56,7 @@ pub async fn root_cause(symptom: Failure, session: &Session<'_>) -> Failure {
         }
         _ => symptom,
     };
-    if session.oom.has_seen() {
+    if execution.oom.has_seen() {
         let limit = service.policy.memory.map(|limit| format!(" at its {} limit", Quantity(limit)));
         cause.kind = OutOfMemory;
         cause.message = format!(

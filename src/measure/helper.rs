@@ -20,7 +20,7 @@ pub enum HelperError {
     CannotBundle(String),
     #[error(transparent)]
     Engine(#[from] EngineError),
-    #[error("the helper container ended{}", if .0.is_empty() { String::new() } else { format!(": {}", .0) })]
+    #[error("the helper container ended: {0}")]
     Ended(String),
     #[error("the helper container did not answer in time")]
     Silent,
@@ -45,6 +45,7 @@ pub struct Helper {
     container: Container,
     attachment: Attachment,
     unread: bytes::BytesMut,
+    /// The last that it wrote to stderr.
     complaint: String,
 }
 
@@ -110,7 +111,12 @@ impl Helper {
     async fn start_in(container: Container) -> Result<Self, HelperError> {
         let attachment = container.attach(true).await?;
         container.start().await?;
-        Ok(Self { container, attachment, unread: Default::default(), complaint: String::new() })
+        Ok(Self {
+            container,
+            attachment,
+            unread: Default::default(),
+            complaint: "it gave no reason".to_owned(),
+        })
     }
 
     /// Safe to cancel: no output is lost.
@@ -139,7 +145,7 @@ impl Helper {
         sent.await.map_err(|_| HelperError::Ended(self.complaint.clone()))
     }
 
-    /// Starts it again if only our connection to it was lost. One that crashed or was killed stays dead.
+    /// Starts it again if only our connection was lost. One that crashed or was killed stays dead.
     pub async fn revive(self) -> Result<Self, HelperError> {
         let Self { container, attachment, complaint, .. } = self;
         drop(attachment);

@@ -3,6 +3,7 @@
 mod bundle;
 mod contents;
 mod diagnosis;
+mod execution;
 mod feed;
 mod guard;
 mod helper;
@@ -12,7 +13,6 @@ mod probe;
 mod sampler;
 mod series;
 mod service;
-mod session;
 mod size_rw;
 mod staging;
 mod start;

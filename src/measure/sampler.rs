@@ -105,11 +105,12 @@ impl<'a> Sampler<'a> {
         self.on_disk.begin_step();
     }
 
-    pub fn begin_tail(&mut self) {
+    pub async fn begin_tail(&mut self) -> Result<(), Failure> {
         self.size_rw.begin_phase();
         self.on_disk.begin_phase();
         self.contents.begin_phase();
         self.phase_ticket = self.inbox.count_births_since(self.last_walk);
+        self.settle().await
     }
 
     /// The largest rise of this tail. One that removes files and at once writes others may have no

@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::diagnosis::{fail, root_cause};
-use super::session::Session;
+use super::execution::Execution;
 use super::{Subject, staging, start, survey};
 use crate::engine::Container;
 use crate::record::{Failure, FailureKind, ServiceRecord};
@@ -13,21 +13,21 @@ use crate::workload::Tail;
 struct Progress<'a> {
     record: ServiceRecord,
     container: Option<Container>,
-    session: Option<Session<'a>>,
+    execution: Option<Execution<'a>>,
 }
 
 pub async fn measure(subject: Subject<'_>, interrupt: &CancellationToken) -> ServiceRecord {
     let Subject { run, service, .. } = subject;
-    let mut progress = Progress { record: blank_record(subject), container: None, session: None };
+    let mut progress = Progress { record: blank_record(subject), container: None, execution: None };
     let outcome = interrupt.run_until_cancelled(progress.advance(subject)).await;
     let failure =
         outcome.unwrap_or_else(|| Err(fail(FailureKind::Interrupted, "interrupted"))).err();
 
-    let Progress { mut record, container, session } = progress;
+    let Progress { mut record, container, execution } = progress;
     record.failure = failure
         .map(|failure| Failure { message: run.redactor.redact(&failure.message), ..failure });
-    if let Some(session) = session {
-        session.finish(&mut record);
+    if let Some(execution) = execution {
+        execution.finish(&mut record);
     }
     let verdict =
         record.failure.as_ref().map_or("done".to_owned(), |failure| format!("FAILED: {failure}"));
@@ -51,11 +51,11 @@ impl<'a> Progress<'a> {
         let container = self.container.insert(run.engine.create(start::spec(subject)).await?);
         survey::size_trees(subject, container, &mut self.record.tails).await?;
         staging::open_to_all(container, &service.empty_dirs).await?;
-        let session =
-            self.session.insert(start::start(subject, container, &mut self.record).await?);
-        match session.run(&mut self.record).await {
+        let execution =
+            self.execution.insert(start::start(subject, container, &mut self.record).await?);
+        match execution.run(&mut self.record).await {
             Ok(()) => Ok(()),
-            Err(symptom) => Err(root_cause(symptom, session).await),
+            Err(symptom) => Err(root_cause(symptom, execution).await),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Starts a service's container with its readers in place, and so chooses the basis.
 
 use super::diagnosis::fail;
+use super::execution::Execution;
 use super::logs::LogMeter;
 use super::probe::Target;
 use super::sampler::Sampler;
-use super::session::Session;
 use super::{ProbeChoice, Subject};
 use crate::engine::{Container, ContainerSpec, Role};
 use crate::record::{Failure, FailureKind, ServiceRecord};
@@ -37,7 +37,7 @@ pub async fn start<'a>(
     subject: Subject<'a>,
     container: &Container,
     record: &mut ServiceRecord,
-) -> Result<Session<'a>, Failure> {
+) -> Result<Execution<'a>, Failure> {
     let Subject { run, service, .. } = subject;
     let logs = LogMeter::attach(container, service.is_idle(), run.redactor.new_tail()).await?;
     let open_probe = async || {
@@ -75,5 +75,5 @@ pub async fn start<'a>(
     };
     let sampler = Sampler::new(subject, container, inbox, logs);
     record.basis = sampler.basis;
-    Ok(Session::new(subject, container.clone(), sampler))
+    Ok(Execution::new(subject, container.clone(), sampler))
 }

@@ -11,7 +11,7 @@ use crate::record::{
 use crate::units::Span;
 use crate::workload::{Step, Tail, TailSource};
 
-pub struct Session<'a> {
+pub struct Execution<'a> {
     pub subject: Subject<'a>,
     pub container: Container,
     pub sampler: Sampler<'a>,
@@ -21,7 +21,7 @@ pub struct Session<'a> {
     is_in_tails: bool,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Execution<'a> {
     pub fn new(subject: Subject<'a>, container: Container, sampler: Sampler<'a>) -> Self {
         let oom = container.watch_for_oom();
         Self { subject, container, sampler, oom, step: None, is_in_tails: false }
@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
         record: &mut ServiceRecord,
     ) -> Result<(), Failure> {
         let tail = &self.subject.service.tails[index];
-        self.sampler.begin_tail();
+        self.sampler.begin_tail().await?;
         for step in steps {
             if self.run_step(step, Some(tail), record).await? == Outcome::Absent {
                 record.steps.pop();
