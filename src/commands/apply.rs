@@ -78,8 +78,8 @@ fn warn_of_side_effects(Entry { slot, setting, .. }: &Entry) {
     let name = slot.name();
     if setting.uses_chart_fallback {
         console::warn(&format!(
-            "{name} had no `resources`, and adding them drops the chart's fallback memory limit \
-             (2Gi) and CPU limit (500m): set resources.limits.memory, here or in another values file"
+            "{name} had no `resources`, and adding them drops the agent-env chart's fallback memory \
+             limit (2Gi) and CPU limit (500m): set resources.limits, here or in another values file"
         ));
     }
     if let (None, Some(limit)) = (setting.request, setting.limit) {

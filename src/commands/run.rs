@@ -48,17 +48,21 @@ pub struct Args {
     /// For apply and check: the constant in a Python generator
     #[arg(long, value_name = "NAME")]
     constant: Option<String>,
-    /// For apply and check: the key under `services:` in a values file
+    /// For apply and check: the key under `services:` in a values file, or . for its top level
     #[arg(long, value_name = "KEY")]
     values_key: Option<String>,
     /// The command and its arguments
-    #[arg(last = true, required_unless_present = "duration")]
+    #[arg(last = true)]
     command: Vec<String>,
     #[command(flatten)]
     measuring: MeasuringArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    anyhow::ensure!(
+        args.duration.is_some() || !args.command.is_empty(),
+        "give a command after --, or --for TIME to run the image's own"
+    );
     let file = WorkloadFile::from_raw(raw::Workload {
         format: FORMAT,
         name: "run".to_owned(),

@@ -9,7 +9,7 @@ use crate::record::{
     Breakdown, Failure, FailureKind, Figure, ServiceRecord, StepRecord, VolumeRecord,
 };
 use crate::units::Span;
-use crate::workload::{Step, Tail, TailSource};
+use crate::workload::{Action, Step, Tail, TailSource};
 
 pub struct Execution<'a> {
     pub subject: Subject<'a>,
@@ -86,6 +86,7 @@ impl<'a> Execution<'a> {
         let entry = StepRecord {
             name: step.name.clone(),
             tail: tail.map(|tail| tail.name.clone()),
+            waited: matches!(step.action, Action::Wait(_)),
             started_at_ms: self.sampler.now(),
             duration_ms: Span(0),
             usage: Default::default(),

@@ -79,6 +79,10 @@ impl StepRun<'_> {
             {
                 return Ok(Outcome::Absent);
             }
+            Command::Argv(argv) if is_missing && argv[0].contains(' ') => format!(
+                "the image has no `{}` (exit code {code}): put a shell's line after `sh -c`",
+                argv[0]
+            ),
             Command::Argv(argv) if is_missing => {
                 format!("the image has no `{}` (exit code {code})", argv[0])
             }

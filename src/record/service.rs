@@ -95,6 +95,9 @@ pub struct StepRecord {
     /// The measured tail that the step belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
+    /// It only watched for a set time, so the work did not end with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waited: bool,
     pub started_at_ms: Span,
     pub duration_ms: Span,
     pub usage: Both<Usage>,

@@ -41,11 +41,17 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
         row(name, term.bytes.map_or("absent".into(), |bytes| bytes.to_string()), source(term));
     }
     row("= tail".into(), sizing.tail.to_string(), String::new());
-    row(format!("x {}", policy.margin), sizing.with_margin.to_string(), "margin".into());
+    // In the request's own units too, or 394 MB would seem to round down to 384Mi.
+    let in_binary = humansize::format_size(sizing.with_margin.0, humansize::BINARY);
+    row(
+        format!("x {}", policy.margin),
+        sizing.with_margin.to_string(),
+        format!("margin; that is {in_binary}"),
+    );
     if let Some(minimum) = service.policy.minimum {
         row("at least".into(), Quantity(minimum).to_string(), "minimum".into());
     }
-    let rounding = format!("rounded up to {}", Quantity(policy.round_to));
+    let rounding = format!("rounded up to a multiple of {}", Quantity(policy.round_to));
     row("= request".into(), Quantity(sizing.request).to_string(), rounding);
     table.into_block()
 }

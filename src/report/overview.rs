@@ -27,7 +27,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
 
 /// A request as a quantity, or why there is none.
 pub fn request_cell(request: Option<Bytes>) -> String {
-    request.map_or_else(|| "none: failed".to_owned(), |bytes| Quantity(bytes).to_string())
+    request.map_or_else(|| "none: incomplete".to_owned(), |bytes| Quantity(bytes).to_string())
 }
 
 fn title(report: &Report) -> String {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Capacity, Sizing, Source};
-use crate::record::{Figure, Record};
+use crate::record::{Figure, Record, ServiceRecord};
 use crate::units::{Bytes, Overflow, Quantity, Span};
 
 /// Longer than this between two readings, and a build's scratch files could come and go unseen.
@@ -16,6 +16,7 @@ pub enum Warning {
     WroteToVolume { path: String, written: Bytes },
     UnwatchedVolume { path: String },
     EntrypointEnded,
+    StillGrowing { per_hour: Bytes },
     Gvisor,
     UnlikeDriver { driver: String },
     Metacopy,
@@ -96,6 +97,9 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
     if service.entrypoint_ended {
         found.push(Warning::EntrypointEnded);
     }
+    if let Some(per_hour) = final_growth_rate(service).filter(|_| !service.entrypoint_ended) {
+        found.push(Warning::StillGrowing { per_hour });
+    }
     if service.runtime.contains("runsc") || service.runtime.contains("gvisor") {
         found.push(Warning::Gvisor);
     }
@@ -111,6 +115,17 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
     Ok(found)
 }
 
+/// Bytes an hour over the last quarter of a closing `wait`, if growth had not tailed off by then.
+fn final_growth_rate(service: &ServiceRecord) -> Option<Bytes> {
+    let step = service.steps.iter().rfind(|step| step.tail.is_none()).filter(|step| step.waited)?;
+    let (usage, quarter) = (step.usage.get(service.basis)?, step.duration_ms.0 / 4);
+    let from = Span(step.started_at_ms.0.saturating_add(quarter * 3));
+    let series = &service.sampling.get(service.basis)?.series;
+    let late = usage.r#final.above(series.iter().rfind(|point| point.0 <= from)?.1);
+    let is_growing = late > Bytes::ZERO && i128::from(late.0) * 8 >= usage.growth.0;
+    Some(Bytes(late.0.saturating_mul(3_600_000).checked_div(quarter)?)).filter(|_| is_growing)
+}
+
 impl Warning {
     /// For programs; the message may be reworded.
     pub fn kind(&self) -> &'static str {
@@ -120,6 +135,7 @@ impl Warning {
             Self::WroteToVolume { .. } => "wrote_to_volume",
             Self::UnwatchedVolume { .. } => "unwatched_volume",
             Self::EntrypointEnded => "entrypoint_ended",
+            Self::StillGrowing { .. } => "still_growing",
             Self::Gvisor => "gvisor",
             Self::UnlikeDriver { .. } => "storage_driver",
             Self::Metacopy => "metacopy",
@@ -161,6 +177,10 @@ impl fmt::Display for Warning {
             Self::EntrypointEnded => f.write_str(
                 "the entrypoint ended before its time was up. If it is meant to be a server, make it \
                  stay in the foreground, and measure again.",
+            ),
+            Self::StillGrowing { per_hour } => write!(f,
+                "still growing, by about {per_hour} an hour, when the watch ended. Watch for \
+                 longer, or declare a tail for the pod's whole life."
             ),
             Self::Gvisor => f.write_str(
                 "gVisor keeps all writes in one file and an empty /tmp in memory, so both figures \

@@ -1,4 +1,4 @@
-//! `services.<key>.resources.requests.ephemeral-storage` in the agent-env chart's values.
+//! `resources.requests.ephemeral-storage` in a Helm values file.
 //!
 //! Each edit is read back by a second parser, with aliases and merge keys resolved, and is kept
 //! only if it changes that one value.
@@ -21,71 +21,92 @@ pub enum HelmError {
     #[error("it holds several YAML documents, and a values file is one")]
     SeveralDocuments,
     #[error(
-        "there is no `services.{key}` (found: {found}): add it, or mend `values_key` in the workload"
+        "there is no `{name}` (found there: {found}): add it, or mend `values_key` in the \
+         workload. For a chart with `resources` at its top level, `values_key` is \".\""
     )]
-    NoService { key: String, found: String },
+    NoService { name: String, found: String },
     #[error("`{path}` on line {line} must be a map")]
     NotAMap { path: String, line: usize },
     #[error("`{path}` on line {line}: {cause}")]
     BadQuantity { path: String, line: usize, cause: String },
     #[error(
-        "`services.{key}` takes its request through the alias {alias} on line {line}, so an edit \
+        "`{name}` takes its request through the alias {alias} on line {line}, so an edit \
          would reach whatever shares that anchor: give the service resources of its own"
     )]
-    ThroughAlias { key: String, alias: String, line: usize },
+    ThroughAlias { name: String, alias: String, line: usize },
     #[error(
-        "setting the request of `services.{key}` would also change `{other}`, through an anchor, \
+        "setting the request of `{name}` would also change `{other}`, through an anchor, \
          an alias or a merge key: give the service resources of its own"
     )]
-    ReachesFurther { key: String, other: String },
-    #[error("cannot edit `services.{key}` as line {line} writes it: set the request by hand")]
-    Uneditable { key: String, line: usize },
+    ReachesFurther { name: String, other: String },
+    #[error("cannot edit `{name}` as line {line} writes it: set the request by hand")]
+    Uneditable { name: String, line: usize },
 }
 
-fn path_to<'a>(key: &'a str, section: &'a str) -> [&'a str; 5] {
-    ["services", key, "resources", section, RESOURCE]
+/// The keys above `resources`. A plain key is a service of the agent-env chart; one that starts
+/// with a dot is a path from the top, as in Helm's `.Values`.
+fn owner_of(key: &str) -> Vec<&str> {
+    match key.strip_prefix('.') {
+        Some(path) => path.split_terminator('.').collect(),
+        None => vec!["services", key],
+    }
+}
+
+/// What must be in the file already: the sign that the chart reads this place.
+fn required_by(key: &str) -> Vec<&str> {
+    Some(owner_of(key)).filter(|owner| !owner.is_empty()).unwrap_or(vec!["resources"])
+}
+
+pub fn name_of(key: &str) -> String {
+    required_by(key).join(".")
+}
+
+fn path_to<'a>(key: &'a str, section: &'a str) -> Vec<&'a str> {
+    [owner_of(key), vec!["resources", section, RESOURCE]].concat()
 }
 
 pub fn read(text: &str, key: &str) -> Result<Setting, HelmError> {
     let values = meaning(text)?;
     let yaml = Yaml::parse(text)?;
-    let services = values["services"].as_object();
-    let Some(service) = services.and_then(|services| services.get(key)) else {
-        let names: Vec<_> = services.into_iter().flat_map(|s| s.keys().cloned()).collect();
-        let found = if names.is_empty() { "no services".to_owned() } else { names.join(", ") };
-        return Err(HelmError::NoService { key: key.to_owned(), found });
-    };
-    let resources = service["resources"].as_object();
+    let required =
+        required_by(key).into_iter().try_fold(&values, |map, key| map.get(key).ok_or(map));
+    let required = required.map_err(|map| {
+        let keys: Vec<_> =
+            map.as_object().into_iter().flat_map(|map| map.keys().cloned()).collect();
+        let found = if keys.is_empty() { "nothing".to_owned() } else { keys.join(", ") };
+        HelmError::NoService { name: name_of(key), found }
+    })?;
+    let has_resources = required["resources"].as_object().is_some_and(|map| !map.is_empty());
     Ok(Setting {
         request: quantity_at(&values, &yaml, &path_to(key, "requests"))?,
         line: yaml.line(&path_to(key, "requests")),
         limit: quantity_at(&values, &yaml, &path_to(key, "limits"))?,
-        uses_chart_fallback: resources.is_none_or(|resources| resources.is_empty()),
+        uses_chart_fallback: !key.starts_with('.') && !has_resources,
     })
 }
 
 pub fn write(text: &str, key: &str, request: Quantity) -> Result<String, HelmError> {
-    let line = read(text, key)?.line;
+    let (name, line) = (name_of(key), read(text, key)?.line);
     let (yaml, path, scalar) = (Yaml::parse(text)?, path_to(key, "requests"), request.to_string());
-    let key = key.to_owned();
     // An alias for the value alone can be replaced; one for a map is shared.
-    if let Some(alias) = yaml.alias_on(&path[..4]) {
-        return Err(HelmError::ThroughAlias { key, alias: alias.to_owned(), line });
+    if let Some(alias) = yaml.alias_on(&path[..path.len() - 1]) {
+        return Err(HelmError::ThroughAlias { name, alias: alias.to_owned(), line });
     }
     let mut wanted = meaning(text)?;
     *path.iter().fold(&mut wanted, |value, key| &mut value[key]) = scalar.as_str().into();
 
-    let mut refusal = HelmError::Uneditable { key: key.clone(), line };
+    let mut reached = None;
     for edited in yaml.edits(&path, &scalar) {
         match meaning(&edited).map(|found| first_difference(&wanted, &found)) {
             Ok(None) => return Ok(edited),
-            Ok(Some(other)) => {
-                refusal = HelmError::ReachesFurther { key: key.clone(), other: other.join(".") };
-            }
+            Ok(Some(other)) => reached = Some(other.join(".")),
             Err(_) => {}
         }
     }
-    Err(refusal)
+    Err(match reached {
+        Some(other) => HelmError::ReachesFurther { name, other },
+        None => HelmError::Uneditable { name, line },
+    })
 }
 
 fn meaning(text: &str) -> Result<Value, HelmError> {
@@ -193,7 +214,7 @@ mod tests {
                 "x: &x {resources: {limits: {memory: 1Gi}}}\nservices:\n  a:\n    <<: *x\n",
                 "`services.a.resources.limits`",
             ),
-            ("services:\n  b: {}\n", "no `services.a` (found: b)"),
+            ("services:\n  b: {}\n", "no `services.a` (found there: b)"),
             ("services:\n  a:\n    resources: [1]\n", "line 3 must be a map"),
             (
                 "services: {a: {resources: {requests: {ephemeral-storage: 8GiB}}}}",
@@ -202,11 +223,25 @@ mod tests {
             ("services:\n  a: {}\n  a: {}\n", "not valid YAML"),
             ("services:\n  a: {}\n---\nservices:\n  a: {}\n", "several YAML documents"),
             ("services:\n\ta: {}\n", "not valid YAML"),
-            ("- 1\n", "no services"),
+            ("- 1\n", "found there: nothing"),
         ] {
             let error = set(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{text}: {error}");
         }
+    }
+
+    #[test]
+    fn a_key_with_a_leading_dot_is_a_path_from_the_top() {
+        let set = |text, key| write(text, key, Quantity(Bytes::GIB));
+        assert_eq!(
+            set("resources: {}\n  # cpu: 1\n", ".").unwrap(),
+            "resources: {requests: {ephemeral-storage: 1Gi}}\n  # cpu: 1\n"
+        );
+        assert_eq!(
+            set("a:\n  b:\n    c: 1\n", ".a.b").unwrap(),
+            "a:\n  b:\n    c: 1\n    resources:\n      requests:\n        ephemeral-storage: 1Gi\n"
+        );
+        assert!(set("image: x\n", ".").unwrap_err().to_string().contains("no `resources`"));
     }
 
     #[test]

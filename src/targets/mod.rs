@@ -74,7 +74,7 @@ impl Slot {
     pub fn name(&self) -> String {
         match self {
             Self::Constant { name, .. } => name.clone(),
-            Self::ValuesKey(key) => format!("services.{key}"),
+            Self::ValuesKey(key) => helm::name_of(key),
         }
     }
 

@@ -114,7 +114,8 @@ pub struct Service {
     pub constant: Option<String>,
     /// The unit of that constant, such as `Mi`. Default `Gi`.
     pub constant_unit: Option<String>,
-    /// The service's name under `services:` in a Helm values file.
+    /// Its name under `services:` in a Helm values file; or, with a leading dot, the path to the
+    /// map that holds its `resources`, where `.` is the top level.
     pub values_key: Option<String>,
     /// The ordinary work, run in order.
     #[serde(default)]

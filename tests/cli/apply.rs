@@ -84,7 +84,7 @@ fn a_values_file_gets_requests_in_its_own_style_and_no_limit() {
     sandbox.write("v.yaml", equal);
     let ran =
         sandbox.run("apply old.json --to v.yaml --allow-lower").exits(0).prints("already 3Gi");
-    ran.says("services.comparator had no `resources`, and adding them drops the chart's fallback memory limit");
+    ran.says("services.comparator had no `resources`, and adding them drops the agent-env chart's fallback memory limit");
     assert!(sandbox.read("v.yaml").contains("3072Mi"));
 }
 

@@ -168,6 +168,11 @@ fn run_for_a_time_measures_the_images_own_command_and_its_logs() {
     assert_about(&service["size_rw"]["final"], 3 * MIB);
 
     let crash = sandbox.run(&format!("run --image {image} --for 60s -- 'echo bad config; exit 5'"));
+    let grower = "'while sleep 0.1; do head -c 99K /dev/zero >>/tmp/f; done'";
+    sandbox
+        .run(&format!("run --image {image} --for 4s -- {grower}"))
+        .exits(0)
+        .says("still growing");
     let brief = sandbox.run(&format!("run --image {image} --for 60s -- 'sleep 1'"));
     brief.exits(0).says("the entrypoint ended before its time was up");
     crash.exits(2).says("stopped with exit code 5").says("bad config").leaves_nothing();

@@ -32,12 +32,22 @@ pub struct GateArgs {
 }
 
 pub fn load_one(path: &Path) -> anyhow::Result<Record> {
+    let shown = path.display();
+    ensure!(
+        !path.is_dir(),
+        "{shown} is a directory: name its results, as in {}",
+        path.join("*.json").display()
+    );
+    let is_workload = path.extension().is_some_and(|extension| extension == "toml");
+    ensure!(
+        !is_workload,
+        "{shown} is a workload, not a result: run `layersize measure {shown}` first"
+    );
     let record = Record::load(path)?;
     ensure!(
-        requests_follow(&record).with_context(|| path.display().to_string())?,
-        "{} was edited or damaged: its requests do not follow from its measurements. Measure \
-         again; to change the policy, pass --workload",
-        path.display()
+        requests_follow(&record).with_context(|| shown.to_string())?,
+        "{shown} was edited or damaged: its requests do not follow from its measurements. Measure \
+         again; to change the policy, pass --workload"
     );
     Ok(record)
 }

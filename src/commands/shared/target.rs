@@ -56,7 +56,10 @@ impl<'a> TargetFile<'a> {
                 entries.iter().all(|e| e.slot.name() != name),
                 "the results give {name} different units"
             );
-            let setting = slot.read(&text.content).with_context(|| shown.to_string())?;
+            let setting = slot.read(&text.content).with_context(|| {
+                let Source { record, service } = largest.set_by;
+                format!("{shown}, for {} of the workload {}", service.name, record.workload)
+            })?;
             if let Some(request) = largest.request {
                 entries.push(Entry { recommended: slot.fit(request)?, slot, setting, largest });
             }

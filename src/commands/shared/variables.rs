@@ -8,6 +8,7 @@ use crate::workload::{Assignment, Bindings, WorkloadFile};
 #[derive(Debug, clap::Args)]
 pub struct WorkloadArgs {
     /// The workload file
+    #[arg(default_value = "layersize.toml")]
     pub workload: PathBuf,
     /// The commit that {{pin}} stands for: 7 to 40 hex digits
     #[arg(long, value_name = "SHA")]
