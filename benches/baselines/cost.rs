@@ -24,7 +24,7 @@ pub fn slowdown() {
     let ours = |probe| parse(workload.measure(probe)["failure"]["output"].as_str().unwrap());
     let unsampled = || parse(&ByHand::start(STAND_IN).exec(TIMED_BUILD));
     let [direct, helper, baseline] =
-        medians(21, [&|| ours("direct"), &|| ours("helper"), &unsampled]);
+        medians(15, [&|| ours("direct"), &|| ours("helper"), &unsampled]);
     let change = |time: f64| format!("{:+.1}%", (time / baseline - 1.0) * 100.0);
     let baseline = format!("no sampling: {baseline:.2} s");
     row(["Slowdown of the stand-in's build", "5%", &change(direct), &change(helper), &baseline]);

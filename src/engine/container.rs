@@ -45,6 +45,12 @@ pub struct Chunk {
     pub bytes: bytes::Bytes,
 }
 
+impl From<LogOutput> for Chunk {
+    fn from(frame: LogOutput) -> Self {
+        Self { is_stderr: matches!(frame, LogOutput::StdErr { .. }), bytes: frame.into_bytes() }
+    }
+}
+
 pub struct Attachment {
     /// Ends when the container does, or when the connection is lost.
     pub output: BoxStream<'static, Chunk>,
@@ -68,12 +74,8 @@ impl Container {
         };
         let attach = || self.engine.docker.attach_container(&self.id, Some(options.clone()));
         let attached = self.engine.call("attach to the container", attach).await?;
-        let chunks = attached.output.scan((), |(), frame| {
-            future::ready(frame.ok().map(|frame| Chunk {
-                is_stderr: matches!(frame, LogOutput::StdErr { .. }),
-                bytes: frame.into_bytes(),
-            }))
-        });
+        let chunks =
+            attached.output.scan((), |(), frame| future::ready(frame.ok().map(Chunk::from)));
         Ok(Attachment { output: chunks.boxed(), input: attached.input })
     }
 

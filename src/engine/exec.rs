@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::create::env_strings;
 use super::error::Fault;
-use super::{Container, EngineError, Result, retry};
+use super::{Chunk, Container, EngineError, Result, retry};
 
 const POLL: Duration = Duration::from_secs(1);
 /// After the exit, for output that is still on its way.
@@ -24,7 +24,7 @@ pub struct ExecSpec<'a> {
 
 impl Container {
     /// Gives the exit code. Dropping this does not stop the command; removing the container does.
-    pub async fn exec(&self, spec: ExecSpec<'_>, mut output: impl FnMut(&[u8])) -> Result<i64> {
+    pub async fn exec(&self, spec: ExecSpec<'_>, mut output: impl FnMut(&Chunk)) -> Result<i64> {
         let config = ExecConfig {
             cmd: Some(spec.argv),
             user: spec.user,
@@ -42,7 +42,7 @@ impl Container {
         {
             let copy = async {
                 while let Ok(Some(frame)) = frames.try_next().await {
-                    output(frame.as_ref());
+                    output(&frame.into());
                 }
             };
             // A process left in the background can hold the stream open for ever.

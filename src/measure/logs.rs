@@ -108,7 +108,7 @@ async fn follow(
         while let Some(chunk) = attachment.output.next().await {
             let mut followed = lock(&followed);
             followed.log.add(&chunk);
-            followed.tail.push(&chunk.bytes);
+            followed.tail.push(&chunk);
         }
         let was_silent = is_idle && lock(&followed).log.on_disk() == Bytes::ZERO;
         // The stream also ends with the container, a moment before the engine says so.

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+use crate::engine::Chunk;
 use crate::workload::Workload;
 
-const LINES_KEPT: usize = 20;
+/// Of each stream.
+const LINES_KEPT: usize = 15;
 const BYTES_KEPT: usize = 4096;
 /// A shorter environment value, such as `1`, is in all output and gives nothing away.
 const SHORTEST_HIDDEN: usize = 4;
@@ -56,35 +58,45 @@ impl Redactor {
 
     pub fn new_tail(&self) -> OutputTail {
         let longest = self.0.first().map_or(0, |(value, _)| value.len());
-        OutputTail { bytes: VecDeque::new(), capacity: BYTES_KEPT + longest }
+        OutputTail { streams: Default::default(), capacity: BYTES_KEPT + longest }
     }
 
-    /// The last lines of `tail`, fit to show.
+    /// The last lines of stdout and then of stderr, fit to show.
     pub fn last_lines(&self, tail: &OutputTail) -> String {
-        // The front of a full buffer may be the back half of a secret.
-        let text =
-            self.redact_from(&tail.unredacted(), tail.bytes.len().saturating_sub(BYTES_KEPT));
-        let lines: Vec<&str> = text.trim_end().lines().collect();
-        lines[lines.len().saturating_sub(LINES_KEPT)..].join("\n")
+        let redacted = tail.streams.each_ref().map(|bytes| {
+            // The front of a full buffer may be the back half of a secret.
+            self.redact_from(&text_of(bytes), bytes.len().saturating_sub(BYTES_KEPT))
+        });
+        let last = redacted.iter().flat_map(|text| {
+            let lines = text.trim_end().lines();
+            lines.clone().skip(lines.count().saturating_sub(LINES_KEPT))
+        });
+        last.collect::<Vec<_>>().join("\n")
     }
 }
 
-/// The last bytes of a stream, however long it runs.
+/// The last bytes of a command's output, however long it runs.
 pub struct OutputTail {
-    bytes: VecDeque<u8>,
+    /// Apart, since the engine keeps no order between them and one could push out the other's end.
+    streams: [VecDeque<u8>; 2],
     capacity: usize,
 }
 
 impl OutputTail {
     /// For recognising a message, never for showing.
     pub fn unredacted(&self) -> String {
-        String::from_utf8_lossy(&Vec::from(self.bytes.clone())).into_owned()
+        self.streams.iter().map(text_of).collect()
     }
 
-    pub fn push(&mut self, chunk: &[u8]) {
-        self.bytes.extend(&chunk[chunk.len().saturating_sub(self.capacity)..]);
-        self.bytes.drain(..self.bytes.len().saturating_sub(self.capacity));
+    pub fn push(&mut self, Chunk { is_stderr, bytes }: &Chunk) {
+        let kept = &mut self.streams[usize::from(*is_stderr)];
+        kept.extend(&bytes[bytes.len().saturating_sub(self.capacity)..]);
+        kept.drain(..kept.len().saturating_sub(self.capacity));
     }
+}
+
+fn text_of(bytes: &VecDeque<u8>) -> String {
+    String::from_utf8_lossy(&Vec::from(bytes.clone())).into_owned()
 }
 
 #[cfg(test)]
@@ -97,7 +109,7 @@ mod tests {
         for padding in BYTES_KEPT - 30..BYTES_KEPT + 30 {
             let mut tail = redactor.new_tail();
             for chunk in ["start SECRET", "-VALUE", &".".repeat(padding)] {
-                tail.push(chunk.as_bytes());
+                tail.push(&Chunk { is_stderr: false, bytes: chunk.to_owned().into() });
             }
             let shown = redactor.last_lines(&tail);
             assert!(!shown.contains(char::is_uppercase), "{padding}: {shown:.20}");

@@ -154,7 +154,7 @@ pub struct Failure {
     pub step: Option<String>,
     pub message: String,
     pub exit_code: Option<i64>,
-    /// The end of the step's output.
+    /// The end of the step's stdout, and then of its stderr.
     pub output: String,
 }
 

@@ -83,7 +83,7 @@ fn a_failed_step_ends_only_its_service_and_never_replaces_a_complete_result() {
     sandbox.measure("", 0);
     let complete = sandbox.read("results/w.json");
 
-    sandbox.write_service(&steps("seq 1000; echo it broke >&2; exit 3"));
+    sandbox.write_service(&steps("echo it broke >&2; seq 1000; exit 3"));
     let (ran, service) = sandbox.measure("", 2);
     let ran = ran
         .says("step \"build\": failed with exit code 3")
