@@ -17,7 +17,8 @@ const SHORTEST_REST: Duration = Duration::from_millis(20);
 const REST_PER_WALK: u32 = 9;
 /// Early walks take at most a quarter of the time, once the savings are spent.
 const TIME_PER_CREDIT: u32 = 4;
-const MOST_SAVED: Duration = Duration::from_secs(3);
+const MOST_SAVED: Duration = Duration::from_secs(10);
+const KEPT_FOR_RISES: Duration = Duration::from_secs(8);
 const SMALLEST_SURGE: u64 = 4 << 20;
 /// On a large layer, a surge is a fiftieth of it.
 const LAYER_PER_SURGE: u64 = 50;
@@ -27,8 +28,17 @@ pub fn glance(since_request: Duration) -> Duration {
     if since_request < KEEN_FOR { KEEN_GLANCE } else { GLANCE }
 }
 
+/// How used space has moved since the last walk began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Movement {
+    /// Above its lowest.
+    pub rise: u64,
+    /// Below where it started.
+    pub fall: u64,
+}
+
 pub struct Pace {
-    rest: Duration,
+    cost: Duration,
     surge: u64,
     credit: Duration,
     /// The last walk began in a surge, and so may have missed its end.
@@ -37,21 +47,33 @@ pub struct Pace {
 
 impl Pace {
     pub fn new() -> Self {
-        Self { rest: Duration::ZERO, surge: SMALLEST_SURGE, credit: MOST_SAVED, in_surge: false }
+        Self { cost: Duration::ZERO, surge: SMALLEST_SURGE, credit: MOST_SAVED, in_surge: false }
     }
 
-    /// `moved` is the change in free space since the last walk began.
-    pub fn is_due(&self, rested: Duration, moved: u64) -> bool {
-        let is_early = moved >= self.surge || (self.in_surge && moved > 0);
-        let can_afford = self.credit + rested / TIME_PER_CREDIT >= self.rest / REST_PER_WALK;
-        rested >= self.rest || (is_early && can_afford)
+    fn rest(&self) -> Duration {
+        (self.cost * REST_PER_WALK).max(SHORTEST_REST)
     }
 
-    pub fn walked(&mut self, rested: Duration, moved: u64, cost: Duration, layer_bytes: u64) {
+    fn is_rising(&self, moved: Movement) -> bool {
+        moved.rise >= self.surge || (self.in_surge && moved.rise > 0)
+    }
+
+    pub fn is_due(&self, rested: Duration, moved: Movement) -> bool {
+        let credit = self.credit + rested / TIME_PER_CREDIT;
+        // A missed peak is a request that is too low, so most of the savings are kept for rises.
+        rested >= self.rest()
+            || (self.is_rising(moved) && credit >= self.cost)
+            || (moved.fall >= self.surge && credit >= self.cost + KEPT_FOR_RISES)
+    }
+
+    /// Only a walk that was brought forward by `moved` spends credit.
+    pub fn walked(&mut self, rested: Duration, moved: Movement, cost: Duration, layer_bytes: u64) {
+        let was_early = rested < self.rest() && (self.is_rising(moved) || moved.fall >= self.surge);
+        let spent = if was_early { cost } else { Duration::ZERO };
         let earned = (rested + cost) / TIME_PER_CREDIT;
-        self.credit = (self.credit + earned).saturating_sub(cost).min(MOST_SAVED);
-        self.in_surge = moved >= self.surge;
-        self.rest = (cost * REST_PER_WALK).max(SHORTEST_REST);
+        self.credit = (self.credit + earned).saturating_sub(spent).min(MOST_SAVED);
+        self.in_surge = moved.rise >= self.surge;
+        self.cost = cost;
         self.surge = (layer_bytes / LAYER_PER_SURGE).max(SMALLEST_SURGE);
     }
 }
@@ -61,13 +83,18 @@ mod tests {
     use super::*;
 
     const WALK: Duration = Duration::from_millis(100);
+    const LAYER: u64 = 400 << 20;
 
-    /// The share of ten minutes that goes on walks, with free space moving by `moved` each time.
-    fn share_of_time(moved: u64) -> f64 {
-        let (mut pace, mut now, mut busy) = (Pace::new(), Duration::ZERO, Duration::ZERO);
+    fn rise(rise: u64) -> Movement {
+        Movement { rise, fall: 0 }
+    }
+
+    /// The share of ten minutes that goes on walks, with the same movement before each.
+    fn share_of_time(pace: &mut Pace, moved: Movement) -> f64 {
+        let (mut now, mut busy) = (Duration::ZERO, Duration::ZERO);
         while now < Duration::from_secs(600) {
             let rested = (0..).map(Duration::from_millis).find(|r| pace.is_due(*r, moved)).unwrap();
-            pace.walked(rested, moved, WALK, 400 << 20);
+            pace.walked(rested, moved, WALK, LAYER);
             now += rested + WALK;
             busy += WALK;
         }
@@ -76,17 +103,17 @@ mod tests {
 
     #[test]
     fn walks_keep_to_their_share_of_the_time() {
-        assert!((0.09..0.11).contains(&share_of_time(0)));
-        assert!((0.2..0.26).contains(&share_of_time(1 << 30)));
+        assert!((0.09..0.11).contains(&share_of_time(&mut Pace::new(), rise(0))));
+        assert!((0.2..0.27).contains(&share_of_time(&mut Pace::new(), rise(1 << 30))));
     }
 
     #[test]
-    fn a_surge_and_its_last_bytes_are_read_at_once() {
+    fn a_surge_and_its_last_bytes_are_read_at_once_however_many_falls_came_before() {
         let mut pace = Pace::new();
-        pace.walked(Duration::ZERO, 0, WALK, 400 << 20);
-        assert!(!pace.is_due(Duration::ZERO, 4096));
-        assert!(pace.is_due(Duration::ZERO, 199 << 20));
-        pace.walked(Duration::ZERO, 199 << 20, WALK, 599 << 20);
-        assert!(pace.is_due(Duration::ZERO, 4096));
+        share_of_time(&mut pace, Movement { rise: 0, fall: 1 << 30 });
+        assert!(!pace.is_due(Duration::ZERO, rise(4096)));
+        assert!(pace.is_due(Duration::ZERO, rise(199 << 20)));
+        pace.walked(Duration::ZERO, rise(199 << 20), WALK, LAYER);
+        assert!(pace.is_due(Duration::ZERO, rise(4096)));
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::pace::{Pace, glance};
+use super::pace::{Movement, Pace, glance};
 use super::{Moment, Plan, Reading};
 
 /// A smaller fall in size is not worth a second walk.
@@ -37,13 +37,15 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
     let free_now = || plan.free_space().map_or(0, |free| free.0);
     let (mut pace, watched_since) = (Pace::new(), Moment::now());
     let (mut request, mut requested_at) = (Request::default(), Instant::now());
-    let (mut rested, mut moved, mut size) = (Duration::ZERO, 0, 0);
+    let (mut rested, mut moved, mut size) = (Duration::ZERO, Movement::default(), 0);
     loop {
         let (free_at_start, started) = (free_now(), Instant::now());
         let mut outcome = plan.read(request.born_since, watched_since);
         let cost = started.elapsed();
-        // A walk can miss a tree that moves past it, and a false trough would pass for a rise.
-        if outcome.as_ref().is_ok_and(|reading| reading.bytes.0 + DOUBTFUL_FALL < size) {
+        // A walk can miss a tree that moves past it, and in a tail a false trough would pass for a rise.
+        let has_fallen =
+            outcome.as_ref().is_ok_and(|reading| reading.bytes.0 + DOUBTFUL_FALL < size);
+        if has_fallen && request.born_since.is_some() {
             outcome = plan.read(request.born_since, watched_since);
         }
         let outcome = outcome.map_err(|error| format!("cannot walk the layer: {error}"));
@@ -54,10 +56,13 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
         }
         let ended = Instant::now();
         // The first look comes at once: a surge may have begun during the walk.
-        let mut pause = Duration::ZERO;
+        let (mut pause, mut most_free) = (Duration::ZERO, free_at_start);
         loop {
             let received = requests.recv_timeout(pause);
-            (rested, moved) = (ended.elapsed(), free_now().abs_diff(free_at_start));
+            let free = free_now();
+            most_free = most_free.max(free);
+            moved = Movement { rise: most_free - free, fall: free.saturating_sub(free_at_start) };
+            rested = ended.elapsed();
             pause = glance(requested_at.elapsed());
             match received {
                 Ok(requested) => {
