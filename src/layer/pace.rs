@@ -41,7 +41,8 @@ pub struct Pace {
     cost: Duration,
     surge: u64,
     credit: Duration,
-    /// The last walk began in a surge, and so may have missed its end.
+    /// The last walk began in a surge, and so may have missed its end. Another follows whatever
+    /// free space says, since someone else's deletion can mask those last bytes.
     in_surge: bool,
 }
 
@@ -55,7 +56,7 @@ impl Pace {
     }
 
     fn is_rising(&self, moved: Movement) -> bool {
-        moved.rise >= self.surge || (self.in_surge && moved.rise > 0)
+        moved.rise >= self.surge || self.in_surge
     }
 
     pub fn is_due(&self, rested: Duration, moved: Movement) -> bool {
@@ -114,6 +115,6 @@ mod tests {
         assert!(!pace.is_due(Duration::ZERO, rise(4096)));
         assert!(pace.is_due(Duration::ZERO, rise(199 << 20)));
         pace.walked(Duration::ZERO, rise(199 << 20), WALK, LAYER);
-        assert!(pace.is_due(Duration::ZERO, rise(4096)));
+        assert!(pace.is_due(Duration::ZERO, rise(0)));
     }
 }
