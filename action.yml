@@ -12,7 +12,9 @@ inputs:
     description: The directory of result files. Measuring adds to it.
     default: results
   against:
-    description: The Python generator or Helm values file to gate. Leave it out for no gate.
+    description: The manifests, Helm values file or Python generator to gate. Leave it out for no gate.
+  render:
+    description: A command that renders that file, such as `helm template chart -f {}`.
   expect:
     description: What must have a result, one NAME=A,B on each line.
   summary:
@@ -37,6 +39,7 @@ runs:
         SET: ${{ inputs.set }}
         RESULTS: ${{ inputs.results }}
         AGAINST: ${{ inputs.against }}
+        RENDER: ${{ inputs.render }}
         EXPECT: ${{ inputs.expect }}
         SUMMARY: ${{ inputs.summary }}
       run: |
@@ -54,11 +57,12 @@ runs:
           layersize measure "${flags[@]}" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" || status=$?
         fi
         if [[ $SUMMARY == true ]]; then
-          layersize report --format=markdown ${AGAINST:+"--against=$AGAINST"} -- "$RESULTS"/*.json \
-            >>"$GITHUB_STEP_SUMMARY" || status=$?
+          layersize report --format=markdown ${AGAINST:+"--against=$AGAINST"} ${RENDER:+"--render=$RENDER"} \
+            -- "$RESULTS"/*.json >>"$GITHUB_STEP_SUMMARY" || status=$?
         fi
         if [[ -n $AGAINST ]]; then
           each_line expect "$EXPECT"
-          layersize check "--against=$AGAINST" "${flags[@]}" -- "$RESULTS"/*.json || status=$((status ? status : $?))
+          layersize check "--against=$AGAINST" ${RENDER:+"--render=$RENDER"} "${flags[@]}" -- "$RESULTS"/*.json ||
+            status=$((status ? status : $?))
         fi
         exit "$status"

@@ -3,6 +3,7 @@
 expect.py values RESULT         Helm values on stdin hold the result's requests
 expect.py pods RESULT           so do the manifests on stdin, as the chart renders them
 expect.py failure RESULT TEXT   the one service failed with TEXT, and has no request
+expect.py only-storage OLD NEW  two renderings differ, and only in ephemeral storage
 """
 
 import json
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+STORAGE = "ephemeral-storage"
 
 
 def rendered_resources() -> dict[str, Any]:
@@ -26,12 +29,26 @@ def check_requests(services: list[Any], resources: dict[str, Any]) -> None:
     for service in services:
         found = resources[service["policy"]["values_key"]]
         request = f"{service['request_bytes'] >> 30}Gi"
-        expected = {"limits": {"memory": "32Gi"}, "requests": {"ephemeral-storage": request}}
+        expected = {"limits": {"memory": "32Gi"}, "requests": {STORAGE: request}}
         assert found == expected, f"{service['name']}: {found}"
         print(f"{service['name']}: {found}")
 
 
-def main(kind: str, result: str, text: str = "") -> None:
+def without_storage(value: Any) -> Any:
+    if isinstance(value, list):
+        return [without_storage(item) for item in value]
+    if isinstance(value, dict):
+        return {key: without_storage(item) for key, item in value.items() if key != STORAGE}
+    return value
+
+
+def check_only_storage_differs(*paths: str) -> None:
+    old, new = (list(yaml.safe_load_all(Path(path).read_text())) for path in paths)
+    assert old != new
+    assert without_storage(old) == without_storage(new)
+
+
+def check_result(kind: str, result: str, text: str = "") -> None:
     services = json.loads(Path(result).read_text())["services"]
     if kind == "failure":
         [service] = services
@@ -45,4 +62,7 @@ def main(kind: str, result: str, text: str = "") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "only-storage":
+        check_only_storage_differs(*sys.argv[2:])
+    else:
+        check_result(*sys.argv[1:])

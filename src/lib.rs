@@ -7,6 +7,7 @@
 mod commands;
 mod engine;
 mod files;
+mod gate;
 mod layer;
 mod measure;
 mod record;

@@ -26,6 +26,9 @@ pub struct Args {
     /// Write one of the workloads that ship with layersize
     #[arg(long, value_name = "NAME", value_parser = shipped_names())]
     template: Option<String>,
+    /// Where its request goes in a values file: . for the top level, or a path such as .web
+    #[arg(long, value_name = "KEY", default_value = "default", conflicts_with = "template")]
+    values_key: String,
     /// Where to write it, or - for stdout [default: layersize.toml, or NAME.toml]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -42,7 +45,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let shipped = SHIPPED.iter().find(|(name, _)| Some(*name) == args.template.as_deref());
     let (name, text) = match shipped {
         Some((name, text)) => (*name, (*text).to_owned()),
-        None => ("layersize", starter(args.image.as_deref().unwrap_or_default())?),
+        None => {
+            ("layersize", starter(args.image.as_deref().unwrap_or_default(), &args.values_key)?)
+        }
     };
     let path = args.out.clone().unwrap_or_else(|| format!("{name}.toml").into());
     if path == Path::new("-") {
@@ -55,11 +60,14 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn starter(image: &str) -> anyhow::Result<String> {
+fn starter(image: &str, values_key: &str) -> anyhow::Result<String> {
     let repository = image.rsplit('/').next().unwrap_or(image);
     let name = repository.split([':', '@']).next().unwrap_or(repository);
     let quoted = |text: &str| toml::Value::from(text).to_string();
-    let text = STARTER.replace("\"NAME\"", &quoted(name)).replace("\"IMAGE\"", &quoted(image));
+    let text = STARTER
+        .replace("\"NAME\"", &quoted(name))
+        .replace("\"IMAGE\"", &quoted(image))
+        .replace("\"KEY\"", &quoted(values_key));
     WorkloadFile::parse("--image", &text, Path::new(""))?;
     Ok(text)
 }

@@ -47,9 +47,9 @@ enum Command {
     Run(Box<run::Args>),
     /// Render saved results
     Report(report::Args),
-    /// Write the requests into Python constants or a Helm values file
+    /// Write the requests into manifests, a Helm values file or Python constants
     Apply(apply::Args),
-    /// Fail when a request in a file is below the recommendation
+    /// Fail when a file gives a pod less than it needs
     Check(check::Args),
     /// Write a workload file to start from
     Init(init::Args),

@@ -2,27 +2,33 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context, ensure};
+
 use super::Outcome;
+use super::shared::console;
 use super::shared::output::OutputArgs;
 use super::shared::results::{ResultArgs, load_one};
-use super::shared::target::TargetFile;
+use super::shared::target::{RenderArgs, TargetFile};
+use crate::record::Record;
 use crate::report::Report;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  layersize report results/*.json --format markdown --against values.yaml
-  layersize report new.json --baseline old.json --plot usage.svg
+  layersize report results/*.json --against values.yaml --format pull-request
+  layersize report new/*.json --baseline old/ --plot usage.svg
   layersize report old.json --workload workload.toml --samples 200")]
 pub struct Args {
     #[command(flatten)]
     results: ResultArgs,
-    /// Show what has changed since this earlier result
+    /// Show what has changed since this earlier result, or directory of them; may be repeated
     #[arg(long, value_name = "RESULT")]
-    baseline: Option<PathBuf>,
-    /// Show the requests in this Python or values file beside the recommended ones
+    baseline: Vec<PathBuf>,
+    /// Judge the requests in this generator, values file or manifests; - reads a pipe
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
+    #[command(flatten)]
+    render: RenderArgs,
     /// Give the Kueue quota for this many samples at once [default: node.samples]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     samples: Option<u32>,
@@ -31,25 +37,63 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    ensure!(
+        args.against.is_some() || args.render.render.is_none(),
+        "--render needs --against FILE"
+    );
     args.output.check_writable()?;
-    let mut records = args.results.load()?;
+    let mut records = args.results.load(|_, _| Ok(()))?;
     if let Some(samples) = args.samples {
         let has_node = records.iter().any(|record| record.node.is_some());
-        anyhow::ensure!(
-            has_node,
-            "--samples needs a [node]: add one to the workload, and pass --workload"
-        );
+        ensure!(has_node, "--samples needs a [node]: add one to the workload, and pass --workload");
         records
             .iter_mut()
             .flat_map(|record| &mut record.node)
             .for_each(|node| node.samples = samples);
     }
-    let baseline = args.baseline.as_deref().map(load_one).transpose()?;
+    let baseline = args.load_baseline()?;
     let mut report = Report::new(&records)?;
-    report.baseline = baseline.as_ref();
+    (report.baseline, report.leads_with_capacity) = (&baseline, args.samples.is_some());
     if let Some(path) = &args.against {
-        report.comparisons = TargetFile::open(path, &records)?.comparisons();
+        let file = TargetFile::open(path, &args.render)?;
+        let placement = file.place(&records)?;
+        report.judgement = placement.judge()?;
+        report.notices.extend(placement.notices());
     }
     args.output.emit(&report)?;
     Ok(Outcome::Fine)
+}
+
+impl Args {
+    fn load_baseline(&self) -> anyhow::Result<Vec<Record>> {
+        let mut paths = Vec::new();
+        for path in &self.baseline {
+            if !path.is_dir() {
+                self.warn_of_a_glob(path);
+                paths.push(path.clone());
+                continue;
+            }
+            let shown = path.display();
+            let entries = path.read_dir().with_context(|| format!("cannot read {shown}"))?;
+            let mut found: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+            found.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+            ensure!(!found.is_empty(), "--baseline {shown} holds no .json file");
+            found.sort();
+            paths.extend(found);
+        }
+        paths.iter().map(|path| load_one(path)).collect()
+    }
+
+    /// In `new/*.json --baseline old/*.json`, the flag takes one file, and the rest count as new.
+    fn warn_of_a_glob(&self, baseline: &std::path::Path) {
+        let (beside, elsewhere): (Vec<_>, Vec<_>) =
+            self.results.paths.iter().partition(|path| path.parent() == baseline.parent());
+        if let (Some(result), false) = (beside.first(), elsewhere.is_empty()) {
+            console::warn(&format!(
+                "{} is taken as a new result: for several baselines, repeat --baseline or give it \
+                 their directory",
+                result.display()
+            ));
+        }
+    }
 }

@@ -18,7 +18,7 @@ pub struct Args {
     /// Run the image's own entrypoint for this long; COMMAND then replaces only its command
     #[arg(long = "for", value_name = "TIME", conflicts_with_all = ["idle", "timeout"])]
     duration: Option<String>,
-    /// The service's name in the result
+    /// The service's name in the result, and its container's in manifests
     #[arg(long, default_value = "main")]
     name: String,
     /// Who to run as
@@ -45,10 +45,16 @@ pub struct Args {
     /// What keeps the container alive, split into words [default: tail -f /dev/null]
     #[arg(long, value_name = "COMMAND")]
     idle: Option<String>,
+    /// What the worst case is multiplied by [default: 2]
+    #[arg(long, value_name = "FACTOR")]
+    margin: Option<String>,
+    /// The request is a multiple of this [default: 1Gi]
+    #[arg(long, value_name = "SIZE")]
+    round_to: Option<String>,
     /// For apply and check: the constant in a Python generator
     #[arg(long, value_name = "NAME")]
     constant: Option<String>,
-    /// For apply and check: the key under `services:` in a values file, or . for its top level
+    /// For apply and check: the key under `services:` in a values file, or a path such as . or .web
     #[arg(long, value_name = "KEY")]
     values_key: Option<String>,
     /// The command and its arguments
@@ -68,6 +74,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         name: "run".to_owned(),
         // As a variable, the image goes into the result's file name.
         vars: IndexMap::from([("image".to_owned(), raw::Var::Default(args.image.clone()))]),
+        policy: raw::Policy {
+            margin: args.margin.clone().map(raw::Scalar::Text),
+            round_to: args.round_to.clone().map(raw::Scalar::Text),
+            limit: None,
+        },
         services: IndexMap::from([(args.name.clone(), args.service()?)]),
         ..Default::default()
     })?;

@@ -1,13 +1,15 @@
 //! Reading text as people save it, and writing files whole or not at all.
 
 mod atomic;
+mod mirror;
 mod text;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use atomic::{check_writable, write_atomically};
-pub use text::Text;
+pub use mirror::Mirror;
+pub use text::{Encoding, Text, odd_space_hint};
 
 use crate::units::{Bytes, Quantity};
 
@@ -21,6 +23,11 @@ pub enum FileError {
     NotUnicode { path: PathBuf, line: usize },
     #[error("cannot write {0}: it is not a regular file")]
     NotAFile(PathBuf),
+    #[error(
+        "cannot copy {0}: it holds more than {files} files or {size}, the limits for a copy",
+        files = mirror::MAX_FILES, size = Quantity(mirror::MAX_SIZE)
+    )]
+    TooLargeToCopy(PathBuf),
 }
 
 impl FileError {

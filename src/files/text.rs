@@ -32,6 +32,11 @@ impl Text {
         read_at_most(path, limit).map(|bytes| Self::decode(&bytes))
     }
 
+    /// Reads a pipe to its end. `name` is for messages.
+    pub fn read_from(source: impl Read, name: &str, limit: Bytes) -> Result<Self, FileError> {
+        take_at_most(source, Path::new(name), limit).map(|bytes| Self::decode(&bytes))
+    }
+
     /// Reads a file whose every character matters, so a code page is not guessed at.
     pub fn read_unicode(path: &Path, limit: Bytes) -> Result<String, FileError> {
         let bytes = read_at_most(path, limit)?;
@@ -80,11 +85,32 @@ impl Encoding {
     }
 }
 
+/// The end of an error message, if `text` holds a character that only looks like a space. Text
+/// that was copied from a web page often does.
+pub fn odd_space_hint(text: &str) -> String {
+    let name_of = |c: char| match c {
+        '\u{a0}' | '\u{202f}' => Some("a no-break space"),
+        '\u{200b}' | '\u{2060}' | BYTE_ORDER_MARK => Some("a space of no width"),
+        _ => (c.is_whitespace() && !c.is_ascii()).then_some("an unusual space"),
+    };
+    let mut lines = text.lines().enumerate();
+    let found = lines.find_map(|(index, line)| {
+        let before_comment = line.split('#').next().unwrap_or(line);
+        before_comment.chars().find_map(|c| Some((index + 1, name_of(c)?, u32::from(c))))
+    });
+    let Some((line, name, code)) = found else { return String::new() };
+    let place = if text.contains('\n') { format!("Line {line}") } else { "The line".to_owned() };
+    format!(". {place} holds {name} (U+{code:04X}): replace it with a plain space")
+}
+
 fn read_at_most(path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {
+    take_at_most(File::open(path).map_err(FileError::io("read", path))?, path, limit)
+}
+
+fn take_at_most(source: impl Read, path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {
     let mut bytes = Vec::new();
-    let length = File::open(path)
-        .and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes))
-        .map_err(FileError::io("read", path))?;
+    let length =
+        source.take(limit.0 + 1).read_to_end(&mut bytes).map_err(FileError::io("read", path))?;
     if length as u64 > limit.0 {
         return Err(FileError::TooLarge { path: path.to_owned(), limit });
     }

@@ -14,7 +14,7 @@ mod watch;
 
 pub use moment::Moment;
 pub use mountinfo::Overlay;
-pub use plan::{Plan, Reading, Root, VolumeReading};
+pub use plan::{EmptyDirReading, Plan, Reading, Root, VolumeReading};
 pub use ranking::{Ranking, Subtotal};
 pub use tree::TreeSize;
 pub use watch::{Message, Request, Ticket, watch};

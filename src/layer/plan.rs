@@ -38,9 +38,17 @@ pub struct Reading {
     /// Absent from a reader that cannot tell when files were made.
     pub began_at: Option<Moment>,
     pub breakdown: Option<Breakdown>,
+    pub empty_dirs: Vec<EmptyDirReading>,
     pub volumes: Vec<VolumeReading>,
     /// On the layer's filesystem.
     pub free: Option<Bytes>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EmptyDirReading {
+    pub path: String,
+    pub bytes: Bytes,
+    pub born: Bytes,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,9 +65,15 @@ impl Plan {
         let (began_at, born, mut ranking) =
             (Moment::now(), born_since.map(Recent::BornSince), Ranking::default());
         let layer = tally(&self.layer, "/", &self.image, born, &mut ranking)?;
-        let mut all = layer;
+        let (mut all, mut empty_dirs) = (layer, Vec::new());
         for Root { source, path } in &self.empty_dirs {
-            all.add_child(tally(source, path, &[], born, &mut ranking)?);
+            let found = tally(source, path, &[], born, &mut ranking)?;
+            all.add_child(found);
+            empty_dirs.push(EmptyDirReading {
+                path: path.clone(),
+                bytes: Bytes(found.bytes),
+                born: Bytes(found.recent),
+            });
         }
         let volumes = self.volumes.iter().map(|Root { source, path }| {
             let changed = Some(Recent::ChangedSince(watched_since));
@@ -76,6 +90,7 @@ impl Plan {
             born: Bytes(all.recent),
             began_at: Some(began_at),
             breakdown: Some(ranking.into_breakdown(layer, all)),
+            empty_dirs,
             volumes: volumes.collect::<io::Result<_>>()?,
             free: self.free_space(),
         })

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::layer::{Reading, VolumeReading};
-use crate::record::Breakdown;
+use indexmap::IndexMap;
+
+use crate::layer::{EmptyDirReading, Reading, VolumeReading};
+use crate::record::{Breakdown, EmptyDirRecord};
 use crate::units::Bytes;
 
 #[derive(Default)]
@@ -13,7 +15,17 @@ pub struct Contents {
     peak_inodes: Option<u64>,
     /// The most that was ever in files made in this phase.
     most_born: Bytes,
+    empty_dirs: IndexMap<String, EmptyDir>,
     volumes: HashMap<String, Volume>,
+}
+
+/// Over this phase.
+#[derive(Default)]
+struct EmptyDir {
+    latest: Bytes,
+    lowest: Bytes,
+    /// The most that it stood above its lowest. It starts empty, so at first this is its peak.
+    rise: Bytes,
 }
 
 struct Volume {
@@ -26,6 +38,11 @@ impl Contents {
     pub fn add(&mut self, reading: Reading, logs: Bytes) -> Bytes {
         let charged = Bytes(reading.bytes.0.saturating_add(logs.0));
         self.most_born = self.most_born.max(reading.born);
+        for EmptyDirReading { path, bytes, born } in reading.empty_dirs {
+            let dir = self.empty_dirs.entry(path).or_default();
+            (dir.latest, dir.lowest) = (bytes, dir.lowest.min(bytes));
+            dir.rise = dir.rise.max(bytes.above(dir.lowest)).max(born);
+        }
         for VolumeReading { path, bytes, changed } in reading.volumes {
             let volume = self
                 .volumes
@@ -44,6 +61,15 @@ impl Contents {
 
     pub fn begin_phase(&mut self) {
         (self.largest, self.most_born) = (None, Bytes::ZERO);
+        for dir in self.empty_dirs.values_mut() {
+            (dir.lowest, dir.rise) = (dir.latest, Bytes::ZERO);
+        }
+    }
+
+    /// The most that this phase added to each emptyDir.
+    pub fn empty_dirs(&self) -> Vec<EmptyDirRecord> {
+        let dirs = self.empty_dirs.iter();
+        dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), peak: dir.rise }).collect()
     }
 
     pub fn breakdown(&self) -> Option<&Breakdown> {

@@ -73,6 +73,7 @@ impl<'a> Execution<'a> {
             }
         }
         record.tails[index].bytes = self.sampler.rise();
+        record.tails[index].empty_dirs = self.sampler.contents.empty_dirs();
         record.tails[index].breakdown = self.breakdown();
         Ok(())
     }
@@ -129,6 +130,7 @@ impl<'a> Execution<'a> {
     fn book_ordinary_steps(&self, record: &mut ServiceRecord) {
         let usage = self.sampler.both(|track| Some(track.phase?.usage()));
         (record.size_rw, record.on_disk) = (usage.size_rw, usage.on_disk);
+        record.empty_dirs = record.on_disk.map(|_| self.sampler.contents.empty_dirs());
         record.peak_inodes = self.sampler.contents.peak_inodes();
         record.breakdown = self.breakdown();
     }

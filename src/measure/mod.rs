@@ -118,6 +118,7 @@ impl<'a> Run<'a> {
             workload_hash: workload.hash.clone(),
             pin: workload.pin.clone(),
             variables: workload.variables.clone(),
+            given_variables: Some(workload.given_variables.clone()),
             complete: false,
             measured_at: measured_at.round(jiff::Unit::Second).unwrap_or(measured_at),
             layersize_version: env!("CARGO_PKG_VERSION").to_owned(),

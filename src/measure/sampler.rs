@@ -220,6 +220,7 @@ impl<'a> Sampler<'a> {
         if ticket < self.phase_ticket {
             // It still counts the files of the phase before.
             reading.born = Bytes::ZERO;
+            reading.empty_dirs.iter_mut().for_each(|dir| dir.born = Bytes::ZERO);
         }
         self.last_walk = reading.began_at;
         Ok(self.contents.add(reading, self.logs.on_disk()))

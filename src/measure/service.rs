@@ -29,9 +29,7 @@ pub async fn measure(subject: Subject<'_>, interrupt: &CancellationToken) -> Ser
     if let Some(execution) = execution {
         execution.finish(&mut record);
     }
-    let verdict =
-        record.failure.as_ref().map_or("done".to_owned(), |failure| format!("FAILED: {failure}"));
-    run.observer.event(&service.name, &verdict);
+    run.observer.event(&service.name, if record.failure.is_some() { "FAILED" } else { "done" });
     if let Some(container) = container.filter(|_| run.options.keep) {
         // A step that was cut short would go on filling the disk.
         if record.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::ExitCode) {

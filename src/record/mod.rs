@@ -8,7 +8,7 @@ mod policy;
 mod service;
 mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,9 @@ pub struct Record {
     /// As many digits as are known.
     pub pin: Option<Pin>,
     pub variables: BTreeMap<String, String>,
+    /// Those that `--set` or the environment gave. Older results lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_variables: Option<BTreeSet<String>>,
     /// Whether every service ran to its end.
     pub complete: bool,
     pub measured_at: jiff::Timestamp,

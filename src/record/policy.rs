@@ -8,13 +8,21 @@ use crate::units::{Bytes, Margin, Overflow, Percent};
 pub struct Policy {
     pub margin: Margin,
     pub round_to: Bytes,
+    /// A limit of this many times the request. Without it, no limit is written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Margin>,
 }
 
 impl Policy {
-    /// `max(margin x tail, minimum)`, rounded up, and at least one rounding step.
-    pub fn request(self, tail: Bytes, minimum: Option<Bytes>) -> Result<Bytes, Overflow> {
+    /// `max(margin x worst_case, minimum)`, rounded up, and at least one rounding step.
+    pub fn request(self, worst_case: Bytes, minimum: Option<Bytes>) -> Result<Bytes, Overflow> {
         let floor = minimum.unwrap_or_default().max(self.round_to);
-        self.margin.apply(tail)?.max(floor).round_up_to(self.round_to)
+        self.margin.apply(worst_case)?.max(floor).round_up_to(self.round_to)
+    }
+
+    /// The limit that goes with `request`, in whole Mi.
+    pub fn limit_for(self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
+        self.limit.map(|factor| factor.apply(request)?.round_up_to(Bytes::MIB)).transpose()
     }
 }
 
@@ -28,7 +36,7 @@ pub struct Node {
     pub samples: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ServicePolicy {
     pub minimum: Option<Bytes>,
     pub memory: Option<Bytes>,
@@ -36,4 +44,8 @@ pub struct ServicePolicy {
     pub constant: Option<String>,
     pub constant_unit: Bytes,
     pub values_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
 }

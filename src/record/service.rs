@@ -17,7 +17,7 @@ pub struct ServiceRecord {
     pub runtime: String,
     pub steps_hash: String,
     pub policy: ServicePolicy,
-    /// The figure that the tail and the request are in.
+    /// The figure that the worst case and the request are in.
     pub basis: Figure,
     /// Why the basis is not `on_disk`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,10 +33,20 @@ pub struct ServiceRecord {
     /// The most inodes seen at once in the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_inodes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tail_bytes: Option<Bytes>,
+    /// Each emptyDir's own peak in the ordinary steps. Older results, and those sized on SizeRw,
+    /// lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub empty_dirs: Option<Vec<EmptyDirRecord>>,
+    /// The peak and the tails together.
+    #[serde(rename = "tail_bytes", skip_serializing_if = "Option::is_none")]
+    pub worst_case: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_bytes: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_bytes: Option<Bytes>,
+    /// The request that the file held, where today's rule gives another.
+    #[serde(skip)]
+    pub stored_request: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// The image's own entrypoint ended, with exit code 0, before the last step did.
@@ -127,6 +137,9 @@ pub struct TailRecord {
     pub path: Option<String>,
     /// For `copy_up`, before any overlap with another tail is taken off.
     pub bytes: Both<Bytes>,
+    /// For a measured tail: the most that it added to each emptyDir.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub empty_dirs: Vec<EmptyDirRecord>,
     /// For a measured tail: at or near its peak.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
@@ -145,6 +158,12 @@ pub struct VolumeRecord {
     pub path: String,
     /// Absent where the volume could not be watched.
     pub written: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EmptyDirRecord {
+    pub path: String,
+    pub peak: Bytes,
 }
 
 /// Why a service has no recommendation.

@@ -6,24 +6,40 @@ use crate::record::{Policy, ServiceRecord, TailKind};
 use crate::sizing::{Sizing, Source, Term};
 use crate::units::{Bytes, Overflow, Quantity};
 
-/// Over several results, only for the ones that set a request.
+/// A line for each request, and then its terms. Over several results, only for those that set one.
 pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
-    let mut blocks = Vec::new();
+    let (mut lines, mut details) = (Vec::new(), Vec::new());
     for Source { record, service } in report.requests.iter().map(|largest| largest.set_by) {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
-        blocks.push(Block::Detail {
-            summary: format!(
-                "{}: {} x {} gives {}",
-                report.title_of(record, &service.name),
-                record.policy.margin,
-                sizing.tail,
-                Quantity(sizing.request)
-            ),
-            blocks: vec![terms(service, record.policy, &sizing)],
-            always: true,
-        });
+        let title = report.title_of(record, &service.name);
+        lines.push(format!("{title}: {}", in_a_line(service, record.policy, &sizing)));
+        let blocks = vec![terms(service, record.policy, &sizing)];
+        details.push(Block::Detail { summary: format!("{title}: each term"), blocks });
     }
-    Ok(blocks)
+    Ok([Block::List(lines)].into_iter().chain(details).collect())
+}
+
+fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> String {
+    let sum = match sizing.worst_case.above(sizing.peak) {
+        Bytes::ZERO => format!("{} peak", sizing.peak),
+        tails => format!("({} peak + {tails} of tails)", sizing.peak),
+    };
+    let is_at_minimum =
+        service.policy.minimum.is_some_and(|least| least > sizing.with_margin.max(policy.round_to));
+    let how = if is_at_minimum { "raised to the minimum," } else { "rounded up to" };
+    let stored = service.request_bytes.filter(|stored| *stored > sizing.request);
+    format!(
+        "{} x {sum} = {}, {how} {}{}",
+        policy.margin,
+        in_binary(sizing.with_margin),
+        Quantity(sizing.request),
+        cell(stored.map(|stored| format!("; the result holds {}", Quantity(stored)))),
+    )
+}
+
+/// In the request's own units, or 394 MB would seem to round down to 384Mi.
+fn in_binary(size: Bytes) -> String {
+    humansize::format_size(size.0, humansize::BINARY)
 }
 
 fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
@@ -40,14 +56,9 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
         };
         row(name, term.bytes.map_or("absent".into(), |bytes| bytes.to_string()), source(term));
     }
-    row("= tail".into(), sizing.tail.to_string(), String::new());
-    // In the request's own units too, or 394 MB would seem to round down to 384Mi.
-    let in_binary = humansize::format_size(sizing.with_margin.0, humansize::BINARY);
-    row(
-        format!("x {}", policy.margin),
-        sizing.with_margin.to_string(),
-        format!("margin; that is {in_binary}"),
-    );
+    row("= worst case".into(), sizing.worst_case.to_string(), String::new());
+    let margin = format!("margin; that is {}", in_binary(sizing.with_margin));
+    row(format!("x {}", policy.margin), sizing.with_margin.to_string(), margin);
     if let Some(minimum) = service.policy.minimum {
         row("at least".into(), Quantity(minimum).to_string(), "minimum".into());
     }

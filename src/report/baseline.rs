@@ -1,14 +1,14 @@
-//! What has changed since an earlier result.
+//! What has changed since earlier results.
 
 use std::cmp::Reverse;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::Report;
 use super::document::{Block, Table, cell};
-use crate::record::{Figure, Record, ServiceRecord};
-use crate::sizing::Source;
+use crate::record::{Figure, ServiceRecord};
+use crate::sizing::{Source, largest_requests};
 use crate::units::{Bytes, Growth, Quantity};
 
 const DIRECTORIES_SHOWN: usize = 5;
@@ -40,11 +40,14 @@ enum Item {
 }
 
 impl Changes {
-    /// Each service is taken from the result that sets its request.
-    pub fn since(baseline: &Record, report: &Report) -> Self {
+    /// On both sides, each service is taken from the result that sets its request.
+    pub fn of(report: &Report) -> Self {
         let mut found = Self { caveats: Vec::new(), changes: Vec::new() };
+        let earlier: Vec<_> = largest_requests(report.baseline).iter().map(|l| l.set_by).collect();
         for Source { record, service } in report.requests.iter().map(|largest| largest.set_by) {
-            let old = baseline.service(&service.name);
+            let then = earlier.iter().find(|then| then.service.name == service.name);
+            let old = then.map(|then| then.service);
+            let baseline = then.map_or(&report.baseline[0], |then| then.record);
             if record.workload_hash != baseline.workload_hash {
                 found.note("The workload has changed, so not every change is the images'.".into());
             }
@@ -70,7 +73,7 @@ impl Changes {
             let figure = if mixed { Figure::SizeRw } else { service.basis };
             found.compare(&service.name, old, Some(service), figure);
         }
-        for old in &baseline.services {
+        for Source { service: old, .. } in earlier {
             if report.records.iter().all(|record| record.service(&old.name).is_none()) {
                 found.compare(&old.name, Some(old), None, old.basis);
             }
@@ -133,11 +136,18 @@ fn sizes(service: &ServiceRecord, figure: Figure) -> IndexMap<(Item, String), By
     sizes
 }
 
-pub fn blocks(report: &Report, baseline: &Record) -> Vec<Block> {
-    let Changes { caveats, changes } = Changes::since(baseline, report);
-    let label = baseline.pin.as_ref().map_or(baseline.workload.as_str(), |pin| pin.short());
-    let date = baseline.measured_at.strftime("%F");
-    let mut blocks = vec![Block::Heading(format!("Changes since {label} ({date})"))];
+pub fn blocks(report: &Report) -> Vec<Block> {
+    let Some(latest) = report.baseline.iter().map(|record| record.measured_at).max() else {
+        return Vec::new();
+    };
+    let Changes { caveats, changes } = Changes::of(report);
+    let labels = report
+        .baseline
+        .iter()
+        .map(|old| old.pin.as_ref().map_or(&*old.workload, |pin| pin.short()));
+    let label = Vec::from_iter(IndexSet::<_>::from_iter(labels)).join(", ");
+    let mut blocks =
+        vec![Block::Heading(format!("Changes since {label} ({})", latest.strftime("%F")))];
     blocks.extend(caveats.into_iter().map(Block::Paragraph));
     let mut table = Table::new(&["Service", "What", ">Before", ">After", ">Change"]);
     changes.iter().for_each(|change| table.push(change.row()));

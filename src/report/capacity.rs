@@ -21,11 +21,11 @@ pub fn blocks(capacity: &Capacity) -> Vec<Block> {
     ];
     let mut table = Table::new(&[
         "Service",
-        ">Pods by memory",
-        ">They reserve",
-        "Schedules",
-        ">Can use it all",
-        ">Volume for all",
+        ">Pods that fit in memory",
+        ">Disk they request",
+        "Are all scheduled",
+        ">Pods that can fill their request",
+        ">Disk for all to fill it",
     ]);
     capacity.services.iter().for_each(|service| table.push(row(capacity, service)));
     blocks.push(if table.rows.is_empty() {

@@ -18,7 +18,6 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             blocks.push(Block::Detail {
                 summary: format!("{title}: where the bytes went"),
                 blocks: where_bytes_went("At or near the peak", breakdown),
-                always: report.records.len() == 1,
             });
         }
         let mut inner = vec![facts(record, service)];
@@ -28,9 +27,11 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             inner.extend(tail.breakdown.iter().flat_map(|found| where_bytes_went(&lead, found)));
         }
         let summary = format!("{title}: image, steps and sampling");
-        blocks.push(Block::Detail { summary, blocks: inner, always: false });
+        blocks.push(Block::Detail { summary, blocks: inner });
     }
-    blocks.extend(report.records.iter().map(|record| Block::Paragraph(provenance(report, record))));
+    let provenance =
+        report.records.iter().map(|record| Block::Paragraph(provenance(report, record)));
+    blocks.push(Block::Extra(provenance.collect()));
     blocks
 }
 
@@ -93,6 +94,9 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
         .iter()
         .for_each(|(name, value)| row(&format!("Variable {name}"), value.clone()));
     row("Workload hash", record.workload_hash.clone());
+    for dir in service.empty_dirs.iter().flatten() {
+        row(&format!("Peak of {}", dir.path), dir.peak.to_string());
+    }
     if let Some(probe) = service.probe {
         let how = match probe {
             ProbeKind::Direct => "directly",

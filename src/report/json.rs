@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::Report;
 use super::baseline::Changes;
-use super::{Comparison, Report};
+use crate::gate::{Comparison, Finding};
 use crate::record::{FORMAT, Record, ServiceRecord};
 use crate::sizing::Capacity;
 use crate::units::Bytes;
@@ -20,6 +21,8 @@ struct Json<'a> {
     baseline: Option<Changes>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     against: &'a [Comparison],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    findings: &'a [Finding],
 }
 
 /// Both shapes have `format`, `complete` and `services`, so a script need not count its inputs.
@@ -71,8 +74,9 @@ impl Report<'_> {
             requests: requests.collect(),
             capacity: self.capacity.as_ref(),
             warnings: warnings.collect(),
-            baseline: self.baseline.map(|baseline| Changes::since(baseline, self)),
-            against: &self.comparisons,
+            baseline: (!self.baseline.is_empty()).then(|| Changes::of(self)),
+            against: &self.judgement.comparisons,
+            findings: &self.judgement.findings,
         })
     }
 }

@@ -1,6 +1,8 @@
 //! A document as GitHub Markdown that fits one comment.
 
-use super::document::{Block, Column, Document, Table};
+use indexmap::IndexMap;
+
+use super::document::{Block, Caution, Column, Document, Table};
 use super::text::{plain, plain_lines, shorten};
 
 /// GitHub takes 65,536 characters. The rest is room for the author's own words.
@@ -14,11 +16,17 @@ impl Document {
         let mut parts: Vec<String> = self.0.iter().map(block).collect();
         let mut was_cut = false;
         while parts.iter().map(|part| part.len() + 2).sum::<usize>() > COMMENT_LIMIT {
+            let is_expendable = |index: &usize| {
+                let is_vital = matches!(
+                    self.0[*index],
+                    Block::Title(_) | Block::Verdicts(_) | Block::Warnings(_)
+                );
+                !is_vital && !parts[*index].is_empty()
+            };
             // Folded detail goes first, and of that the longest.
-            let expendable =
-                (0..parts.len()).filter(|index| !parts[*index].is_empty()).max_by_key(|index| {
-                    (matches!(self.0[*index], Block::Detail { .. }), parts[*index].len())
-                });
+            let expendable = (0..parts.len()).filter(is_expendable).max_by_key(|index| {
+                (matches!(self.0[*index], Block::Detail { .. }), parts[*index].len())
+            });
             let Some(index) = expendable else { break };
             parts[index].clear();
             was_cut = true;
@@ -38,18 +46,18 @@ fn block(item: &Block) -> String {
         Block::Title(text) => format!("## {}", escape(text)),
         Block::Heading(text) => format!("### {}", escape(text)),
         Block::Paragraph(text) => escape_line(text),
-        Block::Table(rows) => table(rows),
+        Block::List(lines) => list(lines),
+        Block::Table(rows) => table(rows, MAX_ROWS),
+        Block::Verdicts(rows) => table(rows, usize::MAX),
         Block::Verbatim(text) => {
             let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat((longest_run + 1).max(3));
             format!("{fence}text\n{}\n{fence}", plain_lines(text))
         }
-        Block::Sparklines(_) => String::new(),
-        Block::Warnings(warnings) => {
-            let items = warnings.iter().map(|warning| format!("\n- {}", escape_line(warning)));
-            format!("### Warnings\n{}", items.collect::<String>())
-        }
-        Block::Detail { summary, blocks, .. } => format!(
+        Block::Sparklines(_) | Block::Hint(_) => String::new(),
+        Block::Warnings(cautions) => warnings(cautions),
+        Block::Extra(blocks) => join(blocks.iter().map(block).collect()),
+        Block::Detail { summary, blocks } => format!(
             "<details><summary>{}</summary>\n\n{}\n\n</details>",
             escape(summary),
             join(blocks.iter().map(block).collect())
@@ -57,17 +65,35 @@ fn block(item: &Block) -> String {
     }
 }
 
-fn table(table: &Table) -> String {
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items = items.into_iter().map(|item| format!("- {}", escape_line(&item.to_string())));
+    items.collect::<Vec<_>>().join("\n")
+}
+
+/// Where they would crowd out the rest, the first of each kind stands for the others.
+fn warnings(cautions: &[Caution]) -> String {
+    let mut items = list(cautions);
+    if items.len() > COMMENT_LIMIT / 2 {
+        let mut kinds = IndexMap::<_, (&Caution, usize)>::new();
+        cautions
+            .iter()
+            .for_each(|caution| kinds.entry(caution.kind).or_insert((caution, 0)).1 += 1);
+        items = list(kinds.values().map(|(first, count)| format!("{count} like this: {first}")));
+    }
+    if items.is_empty() { items } else { format!("### Warnings\n\n{items}") }
+}
+
+fn table(table: &Table, max_rows: usize) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let rule = |column: &Column| if column.is_figure { "---:" } else { "---" }.to_owned();
     let mut lines = vec![
         line(table.columns.iter().map(|column| escape(&column.title)).collect()),
         line(table.columns.iter().map(rule).collect()),
     ];
-    let rows = table.rows.iter().take(MAX_ROWS);
+    let rows = table.rows.iter().take(max_rows);
     lines.extend(rows.map(|row| line(row.iter().map(|cell| escape(cell)).collect())));
-    if table.rows.len() > MAX_ROWS {
-        lines.push(line(vec![format!("and {} more rows", table.rows.len() - MAX_ROWS)]));
+    if table.rows.len() > max_rows {
+        lines.push(line(vec![format!("and {} more rows", table.rows.len() - max_rows)]));
     }
     lines.join("\n")
 }
@@ -122,17 +148,23 @@ mod tests {
     }
 
     #[test]
-    fn folded_detail_gives_way_to_fit_a_comment() {
-        let detail = |_| Block::Detail {
-            summary: "detail".into(),
-            blocks: vec![Block::Verbatim("x".repeat(5000))],
-            always: false,
-        };
-        let blocks = (0..50).map(detail).chain([Block::Warnings(vec!["kept".into()])]);
+    fn all_else_gives_way_to_the_verdicts_and_the_warnings() {
+        let filler = || Block::Verbatim("x".repeat(5000));
+        let detail = |_| Block::Detail { summary: "detail".into(), blocks: vec![filler()] };
+        let mut verdicts = Table::new(&["Service"]);
+        (0..900).for_each(|index| verdicts.push([format!("service number {index}")]));
+        let caution =
+            |kind, index| Caution { kind, subjects: vec![], text: format!("{kind} {index:>200}") };
+        let cautions = (0..900).map(|index| caution("common", index)).chain([caution("rare", 0)]);
+        let blocks = [Block::Verdicts(verdicts), Block::Warnings(cautions.collect())].into_iter();
+        let blocks = blocks.chain((0..50).map(detail)).chain((0..50).map(|_| filler()));
         let markdown = Document(blocks.collect()).to_markdown();
-        assert!(
-            markdown.len() < 65_536 && markdown.contains("- kept") && markdown.contains(CUT_NOTE)
-        );
-        assert_eq!(markdown.matches("<details>").count(), markdown.matches("</details>").count());
+        assert!(markdown.len() < 65_536);
+        for kept in
+            ["service number 899", "- 900 like this: common", "- 1 like this: rare", CUT_NOTE]
+        {
+            assert!(markdown.contains(kept), "{kept}");
+        }
+        assert!(!markdown.contains("<details>"));
     }
 }

@@ -1,4 +1,4 @@
-//! Usage over time as SVG: a panel for each service, with its steps and its peak.
+//! Usage over time as SVG: a panel for each service, with its steps, its peak and its request.
 //!
 //! The background is clear and every colour is a mid-tone, so one file serves light and dark
 //! pages: an SVG inside `<img>` cannot learn the page's theme.
@@ -7,7 +7,7 @@ use super::Report;
 use super::text::{plain, shorten};
 use crate::record::{Figure, Point, ServiceRecord};
 use crate::sizing::Source;
-use crate::units::{Bytes, Span};
+use crate::units::{Bytes, Quantity, Span};
 
 const WIDTH: f64 = 820.0;
 const LEFT: f64 = 70.0;
@@ -18,11 +18,14 @@ const KEY_LINE: f64 = 17.0;
 const KEY_COLUMNS: usize = 2;
 /// Beyond this many, steps are shaded but not named.
 const MAX_NAMED_STEPS: usize = 40;
+/// A request more than this many times the peak would flatten the curve, so it is off the scale.
+const MAX_HEADROOM: u64 = 5;
 
 const INK: &str = "#787f8a";
 const BASIS: &str = "#2f7fe0";
 const OTHER: &str = "#a371f7";
 const PEAK: &str = "#d9620f";
+const REQUEST: &str = "#2da44e";
 
 impl Report<'_> {
     pub fn to_svg(&self) -> String {
@@ -52,15 +55,18 @@ impl Panel {
         let series = |figure| service.sampling.get(figure).map_or(&[][..], |found| &found.series);
         let all = || series(Figure::OnDisk).iter().chain(series(Figure::SizeRw));
         let highest = all().map(|point| point.1.0).max().unwrap_or(0).max(1000);
+        let in_scale = service.request_bytes.filter(|request| request.0 / MAX_HEADROOM <= highest);
+        let highest = highest.max(in_scale.unwrap_or_default().0);
         let mut panel = Self {
             svg: String::new(),
             height: BOTTOM + 40.0,
             end: all().map(|point| point.0).max().unwrap_or_default().max(Span(1)),
             top: Bytes(highest.checked_next_multiple_of(tick(highest)).unwrap_or(highest)),
         };
-        panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 60));
+        panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 40));
         panel.steps(service);
         panel.axes(tick(highest));
+        service.request_bytes.into_iter().for_each(|request| panel.request(request));
         if service.basis == Figure::OnDisk {
             panel.curve(
                 series(Figure::SizeRw),
@@ -149,6 +155,23 @@ impl Panel {
         let points = points.collect::<Vec<_>>().join(" ");
         self.svg += &format!(
             "<polyline points=\"{points}\" fill=\"none\" stroke-linejoin=\"round\" {style}/>\n"
+        );
+    }
+
+    fn request(&mut self, request: Bytes) {
+        let (y, place) = if request > self.top {
+            (TOP - 30.0, ", off the scale")
+        } else {
+            (self.y(request), "")
+        };
+        self.svg += &format!(
+            "<path d=\"M{LEFT} {y:.1}H{RIGHT}\" stroke=\"{REQUEST}\" stroke-width=\"2\" stroke-dasharray=\"8 4\"/>\n"
+        );
+        let legend = format!("- - request {}{place}", Quantity(request));
+        self.text(
+            (RIGHT - 180.0, 22.0),
+            &format!("text-anchor=\"end\" fill=\"{REQUEST}\""),
+            &legend,
         );
     }
 

@@ -31,14 +31,20 @@ impl TerminalStyle {
         Some(match block {
             Block::Title(text) | Block::Heading(text) => self.heading(text),
             Block::Paragraph(text) => self.wrapped(text),
-            Block::Table(table) => self.table(table),
+            Block::List(lines) => {
+                lines.iter().map(|line| self.wrapped(line)).collect::<Vec<_>>().join("\n")
+            }
+            Block::Table(table) | Block::Verdicts(table) => self.table(table),
             Block::Verbatim(text) => textwrap::indent(&plain_lines(text), "    "),
-            Block::Sparklines(rows) => self.sparklines(rows),
-            Block::Detail { summary, blocks, always } if *always || self.details => {
+            Block::Hint(text) if !self.details => self.wrapped(text),
+            Block::Sparklines(rows) if self.details => self.sparklines(rows),
+            Block::Extra(blocks) if self.details => self.blocks(blocks),
+            Block::Detail { summary, blocks } if self.details => {
                 format!("{}\n\n{}", self.heading(summary), self.blocks(blocks))
             }
-            Block::Detail { .. } | Block::Warnings(_) => return None,
+            _ => return None,
         })
+        .filter(|text| !text.is_empty())
     }
 
     fn heading(self, text: &str) -> String {
@@ -59,6 +65,10 @@ impl TerminalStyle {
         drawn.set_header(table.columns.iter().map(|column| plain(&column.title)));
         drawn.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| plain(cell))));
         if let Some(width) = self.width {
+            let is_too_wide = drawn.lines().any(|line| line.chars().count() > width.into());
+            if is_too_wide && table.columns.iter().any(|column| column.is_optional) {
+                return self.table(&table.clone().without_optional_columns());
+            }
             drawn.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
         }
         for (index, column) in drawn.column_iter_mut().enumerate() {

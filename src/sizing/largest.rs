@@ -1,11 +1,9 @@
 //! Over several results, each service takes its largest request.
 
-use std::hash::Hash;
-
 use indexmap::IndexMap;
 
 use crate::record::{Record, ServiceRecord};
-use crate::units::Bytes;
+use crate::units::{Bytes, Overflow};
 
 /// One service in one result.
 #[derive(Clone, Copy, Debug)]
@@ -31,27 +29,31 @@ impl<'a> Source<'a> {
     }
 }
 
-/// For each service's name, in the order of first appearance.
-pub fn largest_requests(records: &[Record]) -> Vec<Largest<'_>> {
-    largest_by(records, |service| Some(service.name.clone())).into_values().collect()
+impl<'a> Largest<'a> {
+    /// `None` if there is no source.
+    pub fn of(sources: Vec<Source<'a>>) -> Option<Self> {
+        let rank = |s: &ServiceRecord| (s.request_bytes.is_none(), s.request_bytes, s.worst_case);
+        // Reversed, so that the first of equals wins.
+        let set_by = *sources.iter().rev().max_by_key(|source| rank(source.service))?;
+        Some(Self { request: set_by.service.request_bytes, set_by, sources })
+    }
+
+    pub fn worst_case(&self) -> Option<Bytes> {
+        self.request.and(self.sources.iter().filter_map(|source| source.service.worst_case).max())
+    }
+
+    /// The largest limit that any source's policy puts on `request`.
+    pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
+        let mut limits = self.sources.iter().map(|source| source.record.policy.limit_for(request));
+        limits.try_fold(None, |largest, limit| Ok(largest.max(limit?)))
+    }
 }
 
-/// Groups services by `key`, and leaves out those that have none.
-pub fn largest_by<K: Hash + Eq>(
-    records: &[Record],
-    key: impl Fn(&ServiceRecord) -> Option<K>,
-) -> IndexMap<K, Largest<'_>> {
-    let rank = |s: &ServiceRecord| (s.request_bytes.is_none(), s.request_bytes, s.tail_bytes);
-    let mut groups = IndexMap::new();
+/// For each service's name, in the order of first appearance.
+pub fn largest_requests(records: &[Record]) -> Vec<Largest<'_>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
     for source in Source::all(records) {
-        let Some(key) = key(source.service) else { continue };
-        let group =
-            groups.entry(key).or_insert(Largest { request: None, set_by: source, sources: vec![] });
-        if rank(source.service) > rank(group.set_by.service) {
-            group.set_by = source;
-        }
-        group.request = group.set_by.service.request_bytes;
-        group.sources.push(source);
+        groups.entry(&source.service.name).or_default().push(source);
     }
-    groups
+    groups.into_values().filter_map(Largest::of).collect()
 }

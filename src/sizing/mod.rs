@@ -1,20 +1,22 @@
-//! From measurements to requests, capacity and verdicts. Pure: no engine, clock or file.
+//! From measurements to requests, capacity and warnings. Pure: no engine, clock or file.
 
 mod capacity;
-mod expect;
+mod doubt;
+mod empty_dirs;
 mod images;
 mod largest;
 mod request;
 mod resize;
 #[cfg(test)]
 pub mod samples;
-mod verdict;
+mod warning;
 mod warnings;
 
 pub use capacity::{Capacity, ServiceCapacity};
-pub use expect::{Expectation, missing_combinations};
-pub use largest::{Largest, Source, largest_by, largest_requests};
-pub use request::{Sizing, Term, fill_requests, requests_follow};
+pub use doubt::Doubt;
+pub use empty_dirs::EmptyDirNeed;
+pub use largest::{Largest, Source, largest_requests};
+pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use resize::resize;
-pub use verdict::Verdict;
-pub use warnings::{Notice, warnings};
+pub use warning::{Notice, Warning};
+pub use warnings::{doubts_about, warnings};

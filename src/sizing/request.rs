@@ -1,8 +1,8 @@
 //! The sizing rule:
 //!
 //! ```text
-//! tail    = peak of the ordinary steps + the sum of the tails
-//! request = max(margin x tail, minimum), rounded up to round_to, and at least one round_to
+//! worst case = peak of the ordinary steps + the sum of the tails
+//! request    = max(margin x worst case, minimum), rounded up to round_to, and at least one round_to
 //! ```
 
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::units::{Bytes, Overflow};
 pub struct Sizing<'a> {
     pub peak: Bytes,
     pub terms: Vec<Term<'a>>,
-    pub tail: Bytes,
+    pub worst_case: Bytes,
     pub with_margin: Bytes,
     pub request: Bytes,
 }
@@ -58,13 +58,14 @@ impl<'a> Sizing<'a> {
             terms.push(Term { tail, bytes, overlap, request_if_counted: None });
         }
         let counted = terms.iter().filter(|term| term.tail.counted).filter_map(|term| term.bytes);
-        let tail = Bytes::total(counted)?.plus(usage.peak)?;
-        let request = |tail| policy.request(tail, service.policy.minimum);
+        let worst_case = Bytes::total(counted)?.plus(usage.peak)?;
+        let request = |worst_case| policy.request(worst_case, service.policy.minimum);
         for term in terms.iter_mut().filter(|term| !term.tail.counted) {
-            term.request_if_counted = term.bytes.map(|b| request(tail.plus(b)?)).transpose()?;
+            term.request_if_counted =
+                term.bytes.map(|b| request(worst_case.plus(b)?)).transpose()?;
         }
-        let with_margin = policy.margin.apply(tail)?;
-        Ok(Some(Self { peak: usage.peak, terms, tail, with_margin, request: request(tail)? }))
+        let (with_margin, request) = (policy.margin.apply(worst_case)?, request(worst_case)?);
+        Ok(Some(Self { peak: usage.peak, terms, worst_case, with_margin, request }))
     }
 }
 
@@ -87,21 +88,26 @@ fn overlap(tail: &TailRecord, rivals: &[TailRecord], figure: Figure) -> Result<B
     Bytes::total(trees.iter().map(|(_, bytes)| *bytes))
 }
 
-/// Works out every service's `tail_bytes` and `request_bytes`.
+/// Works out every service's worst case, request and limit.
 pub fn fill_requests(record: &mut Record) -> Result<(), Overflow> {
+    record.services.iter_mut().for_each(|service| service.request_bytes = None);
+    reconcile_requests(record)
+}
+
+/// As [`fill_requests`], but a request that is there already stays if it is the larger. A stored
+/// result may come from a release with another rule, and either rule may be the one at fault.
+pub fn reconcile_requests(record: &mut Record) -> Result<(), Overflow> {
     for service in &mut record.services {
-        let sized = Sizing::of(service, record.policy)?.map(|sizing| (sizing.tail, sizing.request));
-        (service.tail_bytes, service.request_bytes) = sized.unzip();
+        let sizing = Sizing::of(service, record.policy)?;
+        let (worst_case, request) = sizing.map(|found| (found.worst_case, found.request)).unzip();
+        let stored = request.and(service.request_bytes).filter(|stored| Some(*stored) != request);
+        (service.worst_case, service.request_bytes) = (worst_case, request.max(stored));
+        service.stored_request = stored;
+        let limit = service.request_bytes.map(|request| record.policy.limit_for(request));
+        service.limit_bytes = limit.transpose()?.flatten();
     }
     record.complete = record.services.iter().all(|service| service.request_bytes.is_some());
     Ok(())
-}
-
-/// Whether a stored result's requests are the ones that its own measurements give.
-pub fn requests_follow(record: &Record) -> Result<bool, Overflow> {
-    let mut again = record.clone();
-    fill_requests(&mut again)?;
-    Ok(again == *record)
 }
 
 #[cfg(test)]
@@ -145,7 +151,7 @@ mod tests {
         for _ in 0..100 {
             random.shuffle(&mut trees);
             let service = service("s", "0", trees.clone());
-            assert_eq!(Sizing::of(&service, POLICY).unwrap().unwrap().tail, size("13GB"));
+            assert_eq!(Sizing::of(&service, POLICY).unwrap().unwrap().worst_case, size("13GB"));
         }
     }
 
@@ -170,7 +176,7 @@ mod tests {
         for _ in 0..5000 {
             let hundredths = random.u32(100..1000);
             let margin = Margin::try_from(f64::from(hundredths) / 100.0).unwrap();
-            let policy = Policy { margin, round_to: Bytes(random.u64(1..1 << 32)) };
+            let policy = Policy { margin, round_to: Bytes(random.u64(1..1 << 32)), limit: None };
             let minimum = random.bool().then(|| Bytes(random.u64(..1 << 36)));
             let tail = random.u64(..1 << 50) >> random.u32(..50);
             let request = |tail| policy.request(Bytes(tail), minimum).unwrap().0;

@@ -1,6 +1,6 @@
 //! Sizes saved measurements again under a changed workload.
 
-use super::fill_requests;
+use super::{Sizing, reconcile_requests};
 use crate::record::{Record, ServiceRecord, TailKind, TailRecord};
 use crate::units::Overflow;
 use crate::workload::{Service, Workload};
@@ -19,14 +19,18 @@ pub enum ResizeError {
 
 pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeError> {
     for measured in &mut record.services {
+        let before = Sizing::of(measured, record.policy)?.map(|sizing| sizing.request);
         let service = workload.services.iter().find(|service| service.name == measured.name);
         adopt(measured, service.ok_or_else(|| ResizeError::ServiceGone(measured.name.clone()))?)?;
+        // A stored request that differs from today's rule says nothing of other settings.
+        let after = Sizing::of(measured, workload.policy)?.map(|sizing| sizing.request);
+        measured.request_bytes = measured.stored_request.filter(|_| after == before);
     }
     let names = workload.services.iter().map(|service| service.name.clone());
     record.omitted_services = names.filter(|name| record.service(name).is_none()).collect();
     record.policy = workload.policy;
     record.node = workload.node;
-    Ok(fill_requests(record)?)
+    Ok(reconcile_requests(record)?)
 }
 
 fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {

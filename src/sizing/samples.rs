@@ -4,7 +4,7 @@ use super::fill_requests;
 use crate::record::*;
 use crate::units::{Bytes, Growth, Margin, Percent, Span};
 
-pub const POLICY: Policy = Policy { margin: Margin::DOUBLE, round_to: Bytes::GIB };
+pub const POLICY: Policy = Policy { margin: Margin::DOUBLE, round_to: Bytes::GIB, limit: None };
 
 pub fn size(text: &str) -> Bytes {
     text.parse().unwrap()
@@ -19,6 +19,7 @@ pub fn declared(bytes: &str) -> TailRecord {
         absent: false,
         path: None,
         bytes: Both::from_fn(|_| Some(size(bytes))),
+        empty_dirs: Vec::new(),
         breakdown: None,
     }
 }
@@ -49,6 +50,7 @@ pub fn record(services: Vec<ServiceRecord>) -> Record {
         workload_hash: String::new(),
         pin: None,
         variables: Default::default(),
+        given_variables: None,
         complete: true,
         measured_at: jiff::Timestamp::UNIX_EPOCH,
         layersize_version: String::new(),

@@ -1,38 +1,11 @@
-//! What a reader should know before trusting a request, each with its remedy.
+//! Finds the warnings that a set of results calls for.
 
-use std::fmt;
-
-use super::{Capacity, Sizing, Source};
-use crate::record::{Figure, Record, ServiceRecord};
-use crate::units::{Bytes, Overflow, Quantity, Span};
+use super::{Capacity, Notice, Sizing, Source, Warning};
+use crate::record::{Figure, Record, ServiceRecord, TailKind};
+use crate::units::{Bytes, Overflow, Span};
 
 /// Longer than this between two readings, and a build's scratch files could come and go unseen.
 const LONGEST_SAFE_GAP: Span = Span::seconds(2);
-
-#[derive(Debug, PartialEq)]
-pub enum Warning {
-    SizedOnSizeRw { reason: String },
-    FiguresDiffer { on_disk: Bytes, size_rw: Bytes },
-    WroteToVolume { path: String, written: Bytes },
-    UnwatchedVolume { path: String },
-    EntrypointEnded,
-    StillGrowing { per_hour: Bytes },
-    Gvisor,
-    UnlikeDriver { driver: String },
-    Metacopy,
-    LongGap { gap: Span },
-    LostReadings { figure: Figure, lost: u64, taken: u64, last: String },
-    NotMeasured,
-    ImagesOutgrowNode { measured: Bytes, assumed: Bytes },
-    NodesDiffer,
-}
-
-/// A warning, and the service that it is about, if one.
-#[derive(Debug, PartialEq)]
-pub struct Notice {
-    pub subject: Option<String>,
-    pub warning: Warning,
-}
 
 pub fn warnings(records: &[Record]) -> Result<Vec<Notice>, Overflow> {
     let mut notices = Vec::new();
@@ -50,12 +23,7 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Notice>, Overflow> {
         of_service(source)?.into_iter().for_each(|warning| add(Some(subject.clone()), warning));
     }
     for record in records {
-        let driver = record.engine.storage_driver.clone();
-        if !matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
-            add(None, Warning::UnlikeDriver { driver });
-        } else if record.engine.metacopy {
-            add(None, Warning::Metacopy);
-        }
+        of_engine(record).into_iter().for_each(|warning| add(None, warning));
         for name in &record.omitted_services {
             if records.iter().all(|other| other.service(name).is_none()) {
                 add(Some(name.clone()), Warning::NotMeasured);
@@ -73,6 +41,22 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Notice>, Overflow> {
     Ok(notices)
 }
 
+/// The warnings that say that this source's figure may be too low.
+pub fn doubts_about(source: Source) -> Result<Vec<Notice>, Overflow> {
+    let all = of_service(source)?.into_iter().chain(of_engine(source.record));
+    let notice = |warning| Notice { subject: Some(source.service.name.clone()), warning };
+    Ok(all.filter(|warning| warning.doubt().is_some()).map(notice).collect())
+}
+
+fn of_engine(record: &Record) -> Option<Warning> {
+    let driver = record.engine.storage_driver.clone();
+    if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
+        record.engine.metacopy.then_some(Warning::Metacopy)
+    } else {
+        Some(Warning::UnlikeDriver { driver })
+    }
+}
+
 fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overflow> {
     let mut found = Vec::new();
     if let Some(reason) = service.basis_reason.clone() {
@@ -84,6 +68,9 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
         && on_disk != size_rw
     {
         found.push(Warning::FiguresDiffer { on_disk, size_rw });
+    }
+    if let Some((stored, today)) = service.stored_request.zip(request(service.basis)?) {
+        found.push(Warning::RequestDiffers { stored, today });
     }
     for volume in &service.volumes {
         let path = volume.path.clone();
@@ -98,7 +85,8 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
         found.push(Warning::EntrypointEnded);
     }
     if let Some(per_hour) = final_growth_rate(service).filter(|_| !service.entrypoint_ended) {
-        found.push(Warning::StillGrowing { per_hour });
+        let has_tail = service.tails.iter().any(|t| t.counted && t.kind == TailKind::Declared);
+        found.push(Warning::StillGrowing { per_hour, has_tail });
     }
     if service.runtime.contains("runsc") || service.runtime.contains("gvisor") {
         found.push(Warning::Gvisor);
@@ -126,112 +114,6 @@ fn final_growth_rate(service: &ServiceRecord) -> Option<Bytes> {
     Some(Bytes(late.0.saturating_mul(3_600_000).checked_div(quarter)?)).filter(|_| is_growing)
 }
 
-impl Warning {
-    /// For programs; the message may be reworded.
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::SizedOnSizeRw { .. } => "sized_on_size_rw",
-            Self::FiguresDiffer { .. } => "figures_differ",
-            Self::WroteToVolume { .. } => "wrote_to_volume",
-            Self::UnwatchedVolume { .. } => "unwatched_volume",
-            Self::EntrypointEnded => "entrypoint_ended",
-            Self::StillGrowing { .. } => "still_growing",
-            Self::Gvisor => "gvisor",
-            Self::UnlikeDriver { .. } => "storage_driver",
-            Self::Metacopy => "metacopy",
-            Self::LongGap { .. } => "long_gap",
-            Self::LostReadings { .. } => "lost_readings",
-            Self::NotMeasured => "not_measured",
-            Self::ImagesOutgrowNode { .. } => "images_outgrow_node",
-            Self::NodesDiffer => "nodes_differ",
-        }
-    }
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::SizedOnSizeRw { reason } => write!(
-                f,
-                "sized on SizeRw, since the on-disk figure could not be had: {reason}. SizeRw leaves \
-                 out logs and emptyDirs and can be far too low for small files. Measure on an \
-                 overlay engine, with --helper-image if need be."
-            ),
-            Self::FiguresDiffer { on_disk, size_rw } => write!(
-                f,
-                "SizeRw, which docker ps -s shows, would give {}, not {}. Keep {1}: the kubelet \
-                 charges the on-disk figure.",
-                Quantity(*size_rw),
-                Quantity(*on_disk)
-            ),
-            Self::WroteToVolume { path, written } => write!(
-                f,
-                "wrote {written} to {path}, a VOLUME of the image, which neither figure counts. \
-                 Mount an emptyDir there in the pod, and add the path to empty_dirs."
-            ),
-            Self::UnwatchedVolume { path } => write!(
-                f,
-                "{path} is a VOLUME of the image, and writes to it were not seen. If there are \
-                 any, declare a tail for them."
-            ),
-            Self::EntrypointEnded => f.write_str(
-                "the entrypoint ended before its time was up. If it is meant to be a server, make it \
-                 stay in the foreground, and measure again.",
-            ),
-            Self::StillGrowing { per_hour } => write!(f,
-                "still growing, by about {per_hour} an hour, when the watch ended. Watch for \
-                 longer, or declare a tail for the pod's whole life."
-            ),
-            Self::Gvisor => f.write_str(
-                "gVisor keeps all writes in one file and an empty /tmp in memory, so both figures \
-                 are unreliable. Measure with runtime = \"runc\".",
-            ),
-            Self::UnlikeDriver { driver } => write!(
-                f,
-                "the {driver} storage driver does not store directories and hard links as a \
-                 node's overlayfs does. For a figure to rely on, use overlay2 or the containerd \
-                 image store."
-            ),
-            Self::Metacopy => f.write_str(
-                "this engine's overlay uses metacopy, so chown and chmod copy no data here but may \
-                 on a node. Cover such trees with a copy_up tail.",
-            ),
-            Self::LongGap { gap } => write!(
-                f,
-                "readings were up to {gap} apart, so a shorter peak could hide. Measure on a \
-                 quieter machine, or end a step while the files still exist."
-            ),
-            Self::LostReadings { figure, lost, taken, last } => write!(
-                f,
-                "{lost} {} readings were lost beside {taken} taken; the last: {last}. If the peak \
-                 looks low, measure again.",
-                figure.label()
-            ),
-            Self::NotMeasured => {
-                f.write_str("is in the workload but in no result. Measure it, or add its result.")
-            }
-            Self::ImagesOutgrowNode { measured, assumed } => write!(
-                f,
-                "the measured images alone take {measured}, more than the {assumed} of \
-                 node.images. Raise node.images."
-            ),
-            Self::NodesDiffer => f.write_str(
-                "the results name different nodes, and capacity is for the first. Pass --workload \
-                 to size them all alike.",
-            ),
-        }
-    }
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.subject {
-            Some(subject) => write!(f, "{subject}: {}", self.warning),
-            None => self.warning.fmt(f),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::samples::{record, service, size};
@@ -239,7 +121,7 @@ mod tests {
     use crate::record::Sampling;
 
     #[test]
-    fn each_doubt_has_its_warning_and_a_sound_result_has_none() {
+    fn each_weakness_has_its_warning_and_a_sound_result_has_none() {
         let kinds = |change: fn(&mut Record)| {
             let mut record = record(vec![service("s", "1Gi", vec![])]);
             change(&mut record);

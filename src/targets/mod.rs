@@ -1,103 +1,161 @@
 //! Reads and edits the files that hold requests. Text in, text out.
 
-mod helm;
+mod error;
+mod limit_range;
+pub mod manifests;
+mod pod;
 mod python;
-mod syntax;
+mod values;
+mod values_key;
 mod yaml;
 
 use std::path::Path;
 
-use crate::record::ServiceRecord;
-use crate::units::{Bytes, Overflow, Quantity};
+use serde_json::Value;
+
+pub use error::TargetError;
+pub use pod::{Amount, Container, EPHEMERAL_STORAGE, Pod};
+pub use values::{CAMEL_CASE, ValuesPlace};
+pub use values_key::resolve as resolve_key;
+pub use yaml::{Segment, ValuePath, Yaml};
+
+use crate::units::{Bytes, Quantity};
+
+/// A message lists no more than this many names.
+const MAX_LISTED: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum Language {
     Python,
-    HelmValues,
+    Yaml,
 }
 
-/// Where one request goes.
+/// A file that holds requests.
+#[derive(Debug)]
+pub enum Target {
+    Python(String),
+    Values(Yaml),
+    Manifests(Yaml),
+}
+
+/// Where one container's request is written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
-    Constant { name: String, unit: Bytes },
-    ValuesKey(String),
+    Constant {
+        name: String,
+        unit: Bytes,
+    },
+    /// A `resources` map, and the file's name for ephemeral storage.
+    Resources {
+        path: ValuePath,
+        spelling: &'static str,
+    },
 }
 
-/// What a file says of one slot.
-#[derive(Debug, Default, PartialEq)]
-pub struct Setting {
-    pub request: Option<Bytes>,
-    /// Of the request, or of the nearest enclosing key that is there.
-    pub line: usize,
-    pub limit: Option<Bytes>,
-    /// The service has no `resources`, so the chart gives it its own.
-    pub uses_chart_fallback: bool,
+/// One value to write.
+#[derive(Clone, Debug)]
+pub enum Write {
+    Constant { name: String, count: u64 },
+    Yaml { path: ValuePath, scalar: Value },
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum TargetError {
-    #[error(transparent)]
-    Python(#[from] python::PythonError),
-    #[error(transparent)]
-    Helm(#[from] helm::HelmError),
-}
-
-impl Kind {
+impl Language {
     pub fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "py" => Some(Self::Python),
-            "yaml" | "yml" => Some(Self::HelmValues),
+            "yaml" | "yml" | "json" => Some(Self::Yaml),
             _ => None,
-        }
-    }
-
-    /// The workload's key that names a service's slot in this kind of file.
-    pub fn workload_key(self) -> &'static str {
-        match self {
-            Self::Python => "constant",
-            Self::HelmValues => "values_key",
-        }
-    }
-
-    pub fn slot(self, service: &ServiceRecord) -> Option<Slot> {
-        let policy = &service.policy;
-        match self {
-            Self::Python => {
-                Some(Slot::Constant { name: policy.constant.clone()?, unit: policy.constant_unit })
-            }
-            Self::HelmValues => policy.values_key.clone().map(Slot::ValuesKey),
         }
     }
 }
 
-impl Slot {
-    pub fn name(&self) -> String {
+impl Target {
+    pub fn parse(language: Language, text: String) -> Result<Self, TargetError> {
+        if language == Language::Python {
+            return Ok(Self::Python(text));
+        }
+        let yaml = Yaml::parse(text)?;
+        if yaml.documents[0][0]["op"].is_string() {
+            return Err(TargetError::JsonPatch);
+        }
+        Ok(if manifests::are_manifests(&yaml) { Self::Manifests(yaml) } else { Self::Values(yaml) })
+    }
+
+    pub fn text(&self) -> &str {
         match self {
-            Self::Constant { name, .. } => name.clone(),
-            Self::ValuesKey(key) => helm::name_of(key),
+            Self::Python(text) => text,
+            Self::Values(yaml) | Self::Manifests(yaml) => &yaml.text,
         }
     }
 
-    /// The least that this slot can hold which covers `request`.
-    pub fn fit(&self, request: Bytes) -> Result<Bytes, Overflow> {
-        request.round_up_to(match self {
+    /// The text with all of `writes` made, and every other byte as it was.
+    pub fn edited(&self, writes: &[Write]) -> Result<String, TargetError> {
+        let (mut text, mut latest) = (self.text().to_owned(), None::<Yaml>);
+        for write in writes {
+            text = match (write, self) {
+                (Write::Constant { name, count }, _) => python::write(&text, name, *count)?,
+                (Write::Yaml { path, scalar }, Self::Values(first) | Self::Manifests(first)) => {
+                    let edited = latest.as_ref().unwrap_or(first).with(path, scalar)?;
+                    latest.insert(edited).text.clone()
+                }
+                (Write::Yaml { .. }, Self::Python(_)) => unreachable!("its slots are constants"),
+            };
+        }
+        Ok(text)
+    }
+}
+
+/// A constant is all that a generator shows of its pod.
+pub fn pod_of_constant(text: &str, name: &str, unit: Bytes) -> Result<Pod, TargetError> {
+    let (request, line) = python::read(text, name, unit)?;
+    let container =
+        Container { name: name.into(), request: Some(request.into()), line, ..Default::default() };
+    Ok(Pod { path: ValuePath::default().key(name), containers: vec![container], ..Pod::default() })
+}
+
+impl Slot {
+    /// What it holds is a multiple of this.
+    pub fn unit(&self) -> Bytes {
+        match self {
             Self::Constant { unit, .. } => *unit,
-            Self::ValuesKey(_) => Bytes::MIB,
-        })
+            Self::Resources { .. } => Bytes::MIB,
+        }
     }
 
-    pub fn read(&self, text: &str) -> Result<Setting, TargetError> {
-        Ok(match self {
-            Self::Constant { name, unit } => python::read(text, name, *unit)?,
-            Self::ValuesKey(key) => helm::read(text, key)?,
-        })
+    pub fn request(&self, size: Bytes) -> Write {
+        match self {
+            Self::Constant { name, unit } => {
+                Write::Constant { name: name.clone(), count: size.0.div_ceil(unit.0) }
+            }
+            Self::Resources { path, spelling } => {
+                Write::size(path.key("requests").key(spelling), size)
+            }
+        }
     }
 
-    pub fn write(&self, text: &str, request: Bytes) -> Result<String, TargetError> {
-        Ok(match self {
-            Self::Constant { name, unit } => python::write(text, name, request.0.div_ceil(unit.0))?,
-            Self::ValuesKey(key) => helm::write(text, key, Quantity(request))?,
-        })
+    /// `None` where the slot holds only a request.
+    pub fn limit(&self, size: Bytes) -> Option<Write> {
+        match self {
+            Self::Constant { .. } => None,
+            Self::Resources { path, spelling } => {
+                Some(Write::size(path.key("limits").key(spelling), size))
+            }
+        }
+    }
+}
+
+impl Write {
+    pub fn size(path: ValuePath, size: Bytes) -> Self {
+        Self::Yaml { path, scalar: Quantity(size).to_string().into() }
+    }
+}
+
+/// Names for a message: `a, b and 3 more`.
+pub fn listed(names: Vec<String>) -> String {
+    match names.len() {
+        0 => "nothing".to_owned(),
+        1..=MAX_LISTED => names.join(", "),
+        count => format!("{} and {} more", names[..MAX_LISTED].join(", "), count - MAX_LISTED),
     }
 }
 
@@ -108,7 +166,8 @@ mod tests {
     #[test]
     fn an_edit_changes_only_its_value_and_a_second_changes_nothing() {
         let constant = Slot::Constant { name: "GIB".into(), unit: Bytes::GIB };
-        let key = Slot::ValuesKey("a".into());
+        let path = ValuePath::document(0).key("services").key("a").key("resources");
+        let resources = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
         let python = ["GIB = @", "GIB: Final[int]\t=\t@  # GIB = 1", "x = 'é'; GIB = (@)"];
         let yaml = [
             "services: {a: {resources: {requests: {ephemeral-storage: '@Gi', cpu: 1}}}}",
@@ -117,8 +176,10 @@ mod tests {
         let filler = ["", "# GIB = 3, ephemeral-storage: 3Gi", "# naïve ∀ 🙂", "   ", "#\tGIB"];
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..300 {
-            let (slot, forms) =
-                if random.bool() { (&constant, &python[..]) } else { (&key, &yaml[..]) };
+            let (language, slot, forms) = match random.bool() {
+                true => (Language::Python, &constant, &python[..]),
+                false => (Language::Yaml, &resources, &yaml[..]),
+            };
             let mut lines: Vec<&str> = (0..4).map(|_| random.choice(filler).unwrap()).collect();
             lines.insert(random.usize(..=4), random.choice(forms).unwrap());
             let template =
@@ -126,10 +187,10 @@ mod tests {
             let (old, new) = (random.u64(1..5000), random.u64(1..5000));
             let with = |value: u64| template.replace('@', &value.to_string());
 
-            let edited = slot.write(&with(old), Bytes(new << 30)).unwrap();
-            assert_eq!(edited, with(new));
-            assert_eq!(slot.read(&edited).unwrap().request, Some(Bytes(new << 30)));
-            assert_eq!(slot.write(&edited, Bytes(new << 30)).unwrap(), edited);
+            let writes = [slot.request(Bytes(new << 30))];
+            let edit = |text| Target::parse(language, text).unwrap().edited(&writes).unwrap();
+            assert_eq!(edit(with(old)), with(new));
+            assert_eq!(edit(with(new)), with(new));
         }
     }
 }

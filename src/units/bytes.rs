@@ -13,7 +13,7 @@ use super::decimal::{Decimal, scale};
 #[serde(transparent)]
 pub struct Bytes(pub u64);
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("the sizes are too large: the arithmetic overflows 16 EiB")]
 pub struct Overflow;
 

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::raw;
 
 /// `local_files` holds the hashes of the files that steps copy in.
-pub fn of_workload(raw: &raw::Workload, local_files: &[String]) -> String {
+pub fn of_workload(raw: &impl serde::Serialize, local_files: &[String]) -> String {
     of_value(json!([raw, local_files]))
 }
 

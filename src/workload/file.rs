@@ -30,10 +30,10 @@ pub enum WorkloadError {
 }
 
 pub struct WorkloadFile {
-    raw: raw::Workload,
+    pub(super) raw: raw::Workload,
     /// The file's name and text, for showing mistakes. A workload built from flags has none.
     source: Option<(String, String)>,
-    directory: PathBuf,
+    pub(super) directory: PathBuf,
     used_variables: BTreeSet<String>,
 }
 

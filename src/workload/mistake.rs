@@ -6,6 +6,8 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use toml::de::{DeTable, DeValue};
 
+use crate::files::odd_space_hint;
+
 /// The keys and array indices that lead to a value.
 #[derive(Clone, Debug, Default)]
 pub struct Place(Vec<String>);
@@ -55,13 +57,15 @@ impl Mistake {
 pub fn render_toml_error(origin: &str, source: &str, error: &toml::de::Error) -> String {
     let message = error.message().trim();
     let span = error.span().unwrap_or(0..0);
+    let line_number = source.as_bytes()[..span.start].iter().filter(|byte| **byte == b'\n').count();
+    let line = source.lines().nth(line_number).unwrap_or_default();
     let cause = match message.strip_prefix("unknown field ") {
         Some(rest) => {
             let mut quoted = rest.split('`').skip(1).step_by(2);
             let key = quoted.next().unwrap_or_default();
             format!("unknown key `{key}`: {}", suggest(key, quoted))
         }
-        None => message.replace("missing field", "missing key"),
+        None => message.replace("missing field", "missing key") + &odd_space_hint(line),
     };
     render(origin, source, span, &cause)
 }

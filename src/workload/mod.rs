@@ -1,5 +1,6 @@
 //! The workload file: its raw form, its variables, and the validated form that gets measured.
 
+mod defaults;
 mod digest;
 mod file;
 mod mistake;
@@ -12,7 +13,9 @@ mod template;
 mod validate;
 mod vars;
 
+pub use defaults::NewDefault;
 pub use file::WorkloadFile;
+pub use mistake::suggest;
 pub use model::*;
 pub use template::escape;
 pub use validate::MAX_SERVICES;

@@ -1,6 +1,6 @@
 //! A workload that has been validated, with its variables filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::record::{Both, Node, Policy, ServicePolicy, TailKind, TailRecord};
@@ -14,6 +14,8 @@ pub struct Workload {
     pub pin: Option<Pin>,
     /// Every variable but the secret ones.
     pub variables: BTreeMap<String, String>,
+    /// Those of them that `--set` or the environment gave.
+    pub given_variables: BTreeSet<String>,
     pub secrets: Vec<(String, String)>,
     pub policy: Policy,
     pub node: Option<Node>,
@@ -148,6 +150,7 @@ impl Tail {
             absent: false,
             path: None,
             bytes: Both::from_fn(|_| declared),
+            empty_dirs: Vec::new(),
             breakdown: None,
         }
     }

@@ -53,10 +53,12 @@ pub struct VarTable {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Policy {
-    /// What the tail is multiplied by: a decimal of at least 1. Default 2.
+    /// What the worst case is multiplied by: a decimal of at least 1. Default 2.
     pub margin: Option<Scalar>,
     /// Requests are multiples of this size. Default 1Gi.
     pub round_to: Option<Scalar>,
+    /// A limit of this many times the request, and a `sizeLimit` for each emptyDir. Default: none.
+    pub limit: Option<Scalar>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -114,9 +116,13 @@ pub struct Service {
     pub constant: Option<String>,
     /// The unit of that constant, such as `Mi`. Default `Gi`.
     pub constant_unit: Option<String>,
-    /// Its name under `services:` in a Helm values file; or, with a leading dot, the path to the
-    /// map that holds its `resources`, where `.` is the top level.
+    /// Its name under `services:` in a Helm values file; or, with a leading dot, the path to its
+    /// `resources` or to the map that holds them, where `.` is the top level.
     pub values_key: Option<String>,
+    /// In manifests: the object, such as `Deployment/web`, where several have its container.
+    pub object: Option<String>,
+    /// In manifests: the container's name. Default: the service's.
+    pub container: Option<String>,
     /// The ordinary work, run in order.
     #[serde(default)]
     pub steps: Vec<Step>,

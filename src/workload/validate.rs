@@ -76,6 +76,13 @@ impl<'a> Validator<'a> {
             hash: digest::of_workload(raw, &self.local_files),
             pin: self.bindings.pin.clone(),
             variables: variables.into_iter().collect(),
+            given_variables: self
+                .bindings
+                .given
+                .iter()
+                .filter(|name| !self.is_secret(name))
+                .cloned()
+                .collect(),
             secrets,
             policy,
             node: raw.node.as_ref().map(|raw| node(&root.at("node"), raw)).transpose()?,
@@ -236,14 +243,20 @@ fn policy(place: &Place, raw: &raw::Policy) -> Checked<Policy> {
     let round_to = scalar(&place.at("round_to"), &raw.round_to)?.unwrap_or(Bytes::GIB);
     place.at("round_to").require(round_to > Bytes::ZERO, "round_to must be more than 0")?;
     let margin = scalar(&place.at("margin"), &raw.margin)?.unwrap_or(Margin::DOUBLE);
-    Ok(Policy { margin, round_to })
+    let limit = scalar(&place.at("limit"), &raw.limit).map_err(|_| {
+        let cause =
+            "a limit is a multiple of the request: write a number from 1 to 1000, such as 2";
+        place.at("limit").mistake(cause)
+    })?;
+    Ok(Policy { margin, round_to, limit })
 }
 
 /// Declared sizes that overflow should fail now, and not after hours of measuring.
 fn least_request(service: &Service, policy: Policy) -> Result<Bytes, Overflow> {
     let declared =
         Bytes::total(service.tails.iter().filter_map(|tail| tail.blank_record().bytes.on_disk))?;
-    policy.request(declared, service.policy.minimum)
+    let request = policy.request(declared, service.policy.minimum)?;
+    policy.limit_for(request).map(|_| request)
 }
 
 fn node(place: &Place, raw: &raw::Node) -> Checked<Node> {
@@ -289,5 +302,7 @@ fn service_policy(place: &Place, raw: &raw::Service) -> Checked<ServicePolicy> {
         constant: raw.constant.clone(),
         constant_unit,
         values_key: raw.values_key.clone(),
+        object: raw.object.clone(),
+        container: raw.container.clone(),
     })
 }

@@ -1,10 +1,11 @@
 //! The values of a workload's variables: from `--set`, the environment, or a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use super::mistake::suggest;
 use super::raw;
+use crate::record::Record;
 use crate::units::Pin;
 
 /// The one variable that a workload need not declare.
@@ -37,6 +38,8 @@ impl FromStr for Assignment {
 pub struct Bindings {
     pub pin: Option<Pin>,
     pub values: BTreeMap<String, String>,
+    /// The variables that `--set` or the environment gave.
+    pub given: BTreeSet<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,13 +62,22 @@ pub enum VariableError {
 }
 
 impl Bindings {
+    /// As they were when `record` was measured.
+    pub fn of(record: &Record) -> Self {
+        Self {
+            pin: record.pin.clone(),
+            values: record.variables.clone(),
+            given: record.given_variables.clone().unwrap_or_default(),
+        }
+    }
+
     /// `--set` comes first, then the environment, then the default.
     pub(super) fn gather(
         raw: &raw::Workload,
         pin: Option<Pin>,
         assignments: &[Assignment],
     ) -> Result<Self, VariableError> {
-        let mut values = BTreeMap::new();
+        let (mut values, mut given) = (BTreeMap::new(), BTreeSet::new());
         for Assignment { name, value } in assignments {
             if name == PIN {
                 return Err(VariableError::PinBySet);
@@ -83,13 +95,15 @@ impl Bindings {
             // CI systems pass an unset secret as an empty string.
             let from_env =
                 var.env.and_then(|env| std::env::var(env).ok()).filter(|v| !v.is_empty());
-            let Some(value) = values.remove(name).or(from_env).or(var.default) else { continue };
+            let chosen = values.remove(name).or(from_env);
+            given.extend(chosen.is_some().then(|| name.clone()));
+            let Some(value) = chosen.or(var.default) else { continue };
             if let Some(choices) = var.choices.filter(|choices| !choices.contains(&value)) {
                 return Err(VariableError::NotAChoice { name: name.clone(), choices });
             }
             values.insert(name.clone(), value);
         }
-        Ok(Self { pin, values })
+        Ok(Self { pin, values, given })
     }
 
     /// The text of `{{name}}`, unless it is still to be found.

@@ -63,7 +63,7 @@ fn one_refusal_changes_nothing_at_all() {
         ("v.yaml", "services: {default: {}}".into(), "no `services.comparator`"),
         ("v.yaml", limited.into(), "above its ephemeral-storage limit of 1G"),
         ("v.yaml", shared.into(), "through an anchor"),
-        ("v.txt", String::new(), "must end in .py, .yaml or .yml"),
+        ("v.txt", String::new(), "must end in .py, .yaml, .yml or .json"),
     ] {
         let sandbox = Sandbox::with_result();
         sandbox.write(name, &text);
@@ -125,5 +125,5 @@ fn a_service_with_no_name_is_skipped_and_another_unit_is_rounded_up() {
     sandbox.run("apply old.json --to g.py").exits(0).says("comparator is skipped");
     assert_eq!(sandbox.read("g.py"), generator("4", "0"));
     edit(&|services| drop(services[0]["policy"]["constant"].take()));
-    sandbox.run("apply old.json --to g.py").exits(2).says("no service has a name in g.py");
+    sandbox.run("apply old.json --to g.py").exits(2).says("g.py: no service has a name");
 }

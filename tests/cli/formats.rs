@@ -61,10 +61,6 @@ fn a_damaged_result_is_refused_with_the_cause() {
     let good = sandbox.read("old.json");
     for (text, cause) in [
         (good[..good.len() / 2].to_owned(), "not a layersize result: EOF"),
-        (
-            good.replace("\"request_bytes\": 3221225472", "\"request_bytes\": 1"),
-            "do not follow from its measurements",
-        ),
         (good.replace("\"round_to\": 1073741824", "\"round_to\": 0"), "is damaged"),
         (good.replace("\"on_disk\": 1200000000", "\"on_disk\": 18446744073709551615"), "overflows"),
         (" ".repeat(33 << 20), "larger than 32Mi"),

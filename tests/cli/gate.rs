@@ -51,6 +51,9 @@ fn every_expected_leg_of_the_matrix_needs_a_result() {
             "for:\n  pin=67338a15 kind=agent_corpus\n  pin=0123abc kind=agent\n  pin=0123abc kind=agent_corpus\n",
         );
         sandbox.run(&format!("{command} --expect pin=")).exits(2);
+        let many: String =
+            (0..8).map(|axis| format!(" --expect v{axis}=0,1,2,3,4,5,6,7,8,9")).collect();
+        sandbox.run(&format!("{command}{many}")).exits(2).says("v6=1 v7=9\n  and more");
     }
     let mut partial = sandbox.json("old.json");
     partial["pin"] = "0123abc".into();
@@ -70,9 +73,10 @@ fn it_warns_of_limits_and_excess_and_annotates_the_line_on_github() {
         "services:
           default:
             resources:
-              limits: {ephemeral-storage: 50Gi}
+              limits: {memory: 1Gi}
           comparator:
             resources:
+              limits: {ephemeral-storage: 50Gi}
               requests:
                 ephemeral-storage: 8Gi",
     );
@@ -80,7 +84,7 @@ fn it_warns_of_limits_and_excess_and_annotates_the_line_on_github() {
         .run("check old.json --against ./v.yaml")
         .exits(1)
         .prints("::error file=v.yaml,line=3,title=layersize::services.default has no request, and needs 3Gi")
-        .prints("::warning file=v.yaml,line=8,title=layersize::services.comparator is 8Gi, far above")
+        .prints("::warning file=v.yaml,line=9,title=layersize::services.comparator is 8Gi, far above")
         .says("limit of 50Gi, which evicts the pod");
     let ran = sandbox
         .run("check old.json --against v.yaml --format json")

@@ -2,18 +2,24 @@
 //! and make their own images from this machine's tools, so they need Linux.
 
 mod apply;
+mod charts;
+mod doubts;
 mod engines;
 mod faults;
 mod formats;
 mod gate;
 mod interrupts;
 mod kinds;
+mod limits;
+mod manifests;
 mod measure;
 mod on_disk;
 mod pins;
+mod render;
 mod report;
 mod runaways;
 mod shipping;
 mod support;
 mod tails;
+mod values;
 mod workloads;

@@ -12,9 +12,9 @@ fn a_chown_of_an_image_directory_is_named_as_copy_up() {
         let (_, service) = sandbox.measure(&format!("--probe {probe}"), 0);
         assert_about(&service["breakdown"]["copied_up"], 32 * MIB);
         assert!(number(&service["peak_inodes"]) >= 40);
-        let table = sandbox.run("report results/w.json").exits(0).stdout;
+        let table = sandbox.run("report results/w.json --details").exits(0).stdout;
         let row = |path: &str| {
-            table.lines().find(|line| line.contains(&format!("{path} "))).unwrap_or(&table)
+            table.lines().find(|line| line.contains(&format!("{path} "))).expect(&table)
         };
         assert!(row("/opt/library").contains("┆ copy-up"), "{probe}: {table}");
         assert!(row("/tmp/out").contains("┆ new files"), "{probe}: {table}");
@@ -105,7 +105,7 @@ fn a_result_on_size_rw_says_so_everywhere_and_is_trusted_only_with_a_flag() {
     sandbox.write("g.py", "S = 5\n");
     sandbox.run("apply r.json --to g.py").exits(0);
     for command in ["check r.json --against g.py", "apply r.json --to g.py --allow-lower"] {
-        sandbox.run(command).exits(2).says("--accept-size-rw");
+        sandbox.run(command).exits(2).says("--accept sized_on_size_rw");
         assert_eq!(sandbox.read("g.py"), "S = 5\n");
         sandbox.run(&format!("{command} --accept-size-rw")).exits(0);
     }

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use crate::apply::generator;
 use crate::support::{Sandbox, source};
 
 /// With `w.toml`, the frozen workload after one replacement.
-fn with_workload(old: &str, new: &str) -> Sandbox {
+pub fn with_workload(old: &str, new: &str) -> Sandbox {
     let sandbox = Sandbox::with_result().env("DOCKER_HOST", "unix:///no/engine");
     let frozen = |name: &str| fs::read(source(&format!("tests/fixtures/format-1/{name}"))).unwrap();
     let workload = String::from_utf8(frozen("workload.toml")).unwrap();
@@ -35,7 +36,15 @@ fn one_result_in_each_format() {
         "markdown",
         sandbox.run("report old.json --format markdown").exits(0).stdout
     );
+    insta::assert_snapshot!("details", sandbox.run("report old.json --details").exits(0).stdout);
+    sandbox.write("g.py", generator("0", "8"));
+    let pull_request = sandbox.run("report old.json --against g.py --format pull-request").exits(0);
+    insta::assert_snapshot!(
+        "pull_request",
+        pull_request.stdout.split("<details><summary>agent: where").next().unwrap()
+    );
     let svg = sandbox.read("p.svg");
+    assert!(svg.contains("request 3Gi, off the scale"), "{svg}");
     assert!(svg.contains("2. build") && svg.matches(">peak ").count() == 2, "{svg}");
 }
 
@@ -45,7 +54,7 @@ fn several_results_give_each_services_largest_request_and_its_source() {
     sandbox
         .run("report old.json new.json --format markdown")
         .exits(0)
-        .prints("| agent | 8Gi | 0123456789ab |");
+        .prints("| agent | 4.11 GB | 8Gi | 0123456789ab |");
     let json = sandbox.run("report new.json old.json --format json --samples 2").exits(0).json();
     assert_eq!(json["requests"][0]["request_bytes"], 8_u64 << 30);
     assert_eq!(json["services"][0]["request_bytes"], 8_u64 << 30);
@@ -65,6 +74,35 @@ fn a_baseline_shows_what_changed_and_what_is_not_comparable() {
         .prints("| agent | directory: /scratch | 31.46 MB | 90 MB |")
         .prints("The workload has changed")
         .prints("The image store differs");
+}
+
+#[test]
+fn several_baselines_give_each_services_largest() {
+    let sandbox = with_two_results();
+    ["old.json", "new.json"]
+        .iter()
+        .for_each(|name| sandbox.write(&format!("then/{name}"), sandbox.read(name)));
+    for flags in ["--baseline then", "--baseline then/old.json --baseline then/new.json"] {
+        let ran = sandbox.run(&format!("report old.json {flags} --format markdown")).exits(0);
+        ran.prints("| agent | request | 8Gi | 3Gi | -5Gi |");
+    }
+    let ran = sandbox.run("report old.json --baseline then/old.json then/new.json").exits(0);
+    ran.says("then/new.json is taken as a new result");
+}
+
+#[test]
+fn the_lean_workloads_report_fits_on_one_screen() {
+    let results = source("results/stand-in");
+    let result = fs::read_dir(results).unwrap().next().unwrap().unwrap().path();
+    for width in [80, 200] {
+        let sandbox = Sandbox::new().env("COLUMNS", width);
+        sandbox.write("g.py", generator("0", "0"));
+        for flags in ["", "--against g.py"] {
+            let shown =
+                sandbox.run(&format!("report {} {flags}", result.display())).exits(0).stdout;
+            assert!(shown.lines().count() <= 30, "{shown}");
+        }
+    }
 }
 
 #[test]
@@ -122,7 +160,7 @@ fn hostile_text_stays_text_in_every_format() {
 fn a_large_matrix_still_fits_a_comment() {
     let ran = Sandbox::with_result()
         .run(&format!("report {} --format markdown", "old.json ".repeat(150)));
-    assert!(ran.exits(0).prints("| agent | 3Gi |").stdout.len() < 65_536);
+    assert!(ran.exits(0).prints("| agent | 1.31 GB | 3Gi |").stdout.len() < 65_536);
 }
 
 #[test]

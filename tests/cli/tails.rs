@@ -76,7 +76,10 @@ fn what_the_image_lacks_is_absent_if_optional_and_else_an_error() {
     );
     let (_, service) = sandbox.measure("", 0);
     assert_about(&service["tail_bytes"], 0);
-    let table = sandbox.run("report results/w.json").exits(0).prints("not counted, would make 1Gi");
+    let table = sandbox
+        .run("report results/w.json --details")
+        .exits(0)
+        .prints("not counted, would make 1Gi");
     assert_eq!(table.stdout.matches(" absent ").count(), 4);
 
     for (tail, cause) in [

@@ -24,6 +24,10 @@ pub fn warn(text: &str) {
     labelled("warning", "33", text);
 }
 
+pub fn warn_of(all: impl IntoIterator<Item = impl ToString>) {
+    all.into_iter().for_each(|one| warn(&one.to_string()));
+}
+
 pub fn error(text: &str) {
     labelled("error", "31", text);
 }

@@ -5,6 +5,7 @@ pub mod console;
 pub mod measuring;
 pub mod output;
 mod progress;
+pub mod render;
 pub mod results;
 mod signals;
 pub mod target;

@@ -14,13 +14,24 @@ pub enum Format {
     Json,
 }
 
+/// A report has one format more than other tables.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum ReportFormat {
+    #[default]
+    Table,
+    Markdown,
+    Json,
+    /// A whole description, in Markdown
+    PullRequest,
+}
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
-    /// In the table format, also show each step, the image and the sampling
+    format: ReportFormat,
+    /// In the table format, also show each term, directory and step, and node capacity
     #[arg(long)]
     details: bool,
     /// Also draw usage over time
@@ -35,14 +46,9 @@ fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl Format {
-    pub fn print(
-        self,
-        document: &Document,
-        details: bool,
-        json: impl FnOnce() -> String,
-    ) -> anyhow::Result<()> {
+    pub fn print(self, document: &Document, json: impl FnOnce() -> String) -> anyhow::Result<()> {
         console::print(&match self {
-            Self::Table => document.to_terminal(console::terminal_style(details)),
+            Self::Table => document.to_terminal(console::terminal_style(false)),
             Self::Markdown => document.to_markdown(),
             Self::Json => json(),
         })
@@ -54,9 +60,21 @@ impl OutputArgs {
         Ok(self.plot.as_deref().map_or(Ok(()), check_writable)?)
     }
 
+    /// Whether stdout is most likely the same screen or log as stderr.
+    pub fn is_for_a_terminal(&self) -> bool {
+        matches!(self.format, ReportFormat::Table)
+    }
+
     pub fn emit(&self, report: &Report) -> anyhow::Result<()> {
-        self.format.print(&report.document()?, self.details, || report.to_json())?;
-        report.notices.iter().for_each(|notice| console::warn(&notice.to_string()));
+        console::print(&match self.format {
+            ReportFormat::Table => {
+                report.document()?.to_terminal(console::terminal_style(self.details))
+            }
+            ReportFormat::Markdown => report.document()?.to_markdown(),
+            ReportFormat::PullRequest => report.pull_request()?.to_markdown(),
+            ReportFormat::Json => report.to_json(),
+        })?;
+        console::warn_of(report.cautions());
         if let Some(path) = &self.plot {
             write_atomically(path, report.to_svg().as_bytes())?;
             console::note(&format!("Drew {}", path.display()));

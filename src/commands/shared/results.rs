@@ -2,20 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
-use crate::record::{Figure, Record};
-use crate::sizing::{Expectation, Source, missing_combinations, requests_follow, resize};
-use crate::workload::{Bindings, WorkloadFile};
+use super::console;
+use crate::gate::{self, Expectation, Trust};
+use crate::record::Record;
+use crate::sizing::{Doubt, Source, reconcile_requests, resize};
+use crate::workload::{Assignment, Bindings, NewDefault, WorkloadFile, suggest};
 
 #[derive(Debug, clap::Args)]
 pub struct ResultArgs {
     /// Saved results; each service takes its largest request
     #[arg(value_name = "RESULT", required = true)]
-    paths: Vec<PathBuf>,
-    /// Size them again under this workload's policy, node and declared tails
+    pub paths: Vec<PathBuf>,
+    /// Size them again under this workload's policy, node, names and declared tails
     #[arg(long, value_name = "FILE")]
-    workload: Option<PathBuf>,
+    pub workload: Option<PathBuf>,
+    /// Take only this service; may be repeated
+    #[arg(long, value_name = "NAME")]
+    service: Vec<String>,
+    /// Where a service's request goes, in place of its values_key; may be repeated
+    #[arg(long, value_name = "SERVICE=KEY")]
+    key: Vec<Assignment>,
 }
 
 /// For the commands that act on results, and so need them to be whole.
@@ -26,7 +34,10 @@ pub struct GateArgs {
     /// Require a result for every combination of these values of `pin` or a variable
     #[arg(long, value_name = "NAME=A,B")]
     expect: Vec<Expectation>,
-    /// Trust results that were sized on SizeRw, which may be far too low
+    /// Trust a result despite this kind of doubt, such as long_gap; may be repeated
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    accept: Vec<Doubt>,
+    /// Short for --accept sized_on_size_rw
     #[arg(long)]
     accept_size_rw: bool,
 }
@@ -43,78 +54,90 @@ pub fn load_one(path: &Path) -> anyhow::Result<Record> {
         !is_workload,
         "{shown} is a workload, not a result: run `layersize measure {shown}` first"
     );
-    let record = Record::load(path)?;
-    ensure!(
-        requests_follow(&record).with_context(|| shown.to_string())?,
-        "{shown} was edited or damaged: its requests do not follow from its measurements. Measure \
-         again; to change the policy, pass --workload"
-    );
+    let mut record = Record::load(path)?;
+    reconcile_requests(&mut record).with_context(|| shown.to_string())?;
     Ok(record)
 }
 
 impl ResultArgs {
-    pub fn load(&self) -> anyhow::Result<Vec<Record>> {
+    /// `vet` sees each result as it will be used, with the defaults that have changed since.
+    pub fn load(
+        &self,
+        vet: impl Fn(&Record, &[NewDefault]) -> Result<(), gate::GateError>,
+    ) -> anyhow::Result<Vec<Record>> {
         let workload = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
-        let load = |path: &PathBuf| {
-            let mut record = load_one(path)?;
+        let mut records =
+            self.paths.iter().map(|path| load_one(path)).collect::<Result<Vec<_>, _>>()?;
+        self.require_known_services(&records)?;
+        for (record, path) in records.iter_mut().zip(&self.paths) {
+            let shown = path.display();
+            self.keep_chosen_services(record);
             if let Some(file) = &workload {
-                let bindings =
-                    Bindings { pin: record.pin.clone(), values: record.variables.clone() };
-                resize(&mut record, &file.preview(&bindings)?)
-                    .with_context(|| format!("cannot size {} again", path.display()))?;
+                resize(record, &file.preview(&Bindings::of(record))?)
+                    .with_context(|| format!("cannot size {shown} again"))?;
+                self.keep_chosen_services(record);
             }
-            Ok(record)
-        };
-        self.paths.iter().map(load).collect()
+            let new_defaults: Vec<_> =
+                workload.iter().flat_map(|w| w.new_defaults(record)).collect();
+            vet(record, &new_defaults).with_context(|| shown.to_string())?;
+            new_defaults.iter().for_each(|found| console::warn(&format!("{shown}: {found}")));
+            for service in &mut record.services {
+                let given = self.key.iter().rfind(|key| key.name == service.name);
+                service.policy.values_key =
+                    given.map(|key| key.value.clone()).or(service.policy.values_key.take());
+            }
+        }
+        records.retain(|record| !record.services.is_empty());
+        Ok(records)
     }
 
-    /// The arguments that give another command the same results.
-    pub fn words(&self) -> Vec<String> {
-        let flag = self.workload.iter().flat_map(|path| ["--workload".as_ref(), path.as_path()]);
-        self.paths
-            .iter()
-            .map(PathBuf::as_path)
-            .chain(flag)
-            .map(|word| word.display().to_string())
-            .collect()
+    fn require_known_services(&self, records: &[Record]) -> anyhow::Result<()> {
+        let known: indexmap::IndexSet<_> = Source::all(records).map(|s| &*s.service.name).collect();
+        let named = self.service.iter().map(|name| ("--service", name));
+        for (flag, name) in named.chain(self.key.iter().map(|key| ("--key", &key.name))) {
+            ensure!(
+                known.contains(name.as_str()),
+                "{flag} {name}: no result has such a service; {}",
+                suggest(name, known.iter().copied())
+            );
+        }
+        Ok(())
+    }
+
+    fn keep_chosen_services(&self, record: &mut Record) {
+        if !self.service.is_empty() {
+            record.services.retain(|service| self.service.contains(&service.name));
+            record.omitted_services.retain(|name| self.service.contains(name));
+        }
     }
 }
 
 impl GateArgs {
     pub fn load(&self) -> anyhow::Result<Vec<Record>> {
-        let records = self.results.load()?;
-        for (record, path) in records.iter().zip(&self.results.paths) {
-            if let Some(service) =
-                record.services.iter().find(|service| service.request_bytes.is_none())
-            {
-                let cause =
-                    service.failure.as_ref().map_or("not sized".into(), ToString::to_string);
-                bail!(
-                    "{} is incomplete ({}: {cause}): measure again, or leave it out",
-                    path.display(),
-                    service.name
-                );
-            }
-        }
-        let missing = missing_combinations(&records, &self.expect);
-        ensure!(
-            missing.is_empty(),
-            "--expect: there is no result for:\n  {}",
-            missing.join("\n  ")
-        );
+        let records = self.results.load(|record, new_defaults| {
+            gate::require_complete(record).and(gate::require_current(new_defaults))
+        })?;
+        gate::require_expected(&records, &self.expect)?;
         Ok(records)
     }
 
-    /// `action` could leave a request too low, so it takes a SizeRw result only when told to.
-    pub fn require_on_disk(&self, records: &[Record], action: &str) -> anyhow::Result<()> {
-        match Source::all(records).find(|source| source.service.basis == Figure::SizeRw) {
-            Some(Source { service, .. }) if !self.accept_size_rw => bail!(
-                "{} was sized on SizeRw ({}), which may be far too low: measure again, or pass \
-                 --accept-size-rw to {action} all the same",
-                service.name,
-                service.basis_reason.as_deref().unwrap_or_default()
-            ),
-            _ => Ok(()),
-        }
+    pub fn trust(&self) -> Trust {
+        let size_rw = self.accept_size_rw.then_some(Doubt::SIZED_ON_SIZE_RW);
+        Trust { accepted: self.accept.iter().copied().chain(size_rw).collect() }
+    }
+
+    /// The arguments that give another command the same results, and the same trust in them.
+    pub fn words(&self) -> Vec<String> {
+        let ResultArgs { paths, workload, service, key } = &self.results;
+        let shown = |path: &PathBuf| path.display().to_string();
+        let flags = (workload.iter().map(|path| ("--workload", shown(path))))
+            .chain(service.iter().map(|name| ("--service", name.clone())))
+            .chain(key.iter().map(|key| ("--key", format!("{}={}", key.name, key.value))))
+            .chain(self.trust().accepted.into_iter().map(|doubt| ("--accept", doubt.to_string())));
+        paths
+            .iter()
+            .map(shown)
+            .chain(flags.flat_map(|(flag, value)| [flag.into(), value]))
+            .collect()
     }
 }

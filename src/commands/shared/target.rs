@@ -1,99 +1,94 @@
-//! A generator or values file, read beside the requests that belong in it.
+//! Opens the generator, values file or manifests that hold the requests.
 
+use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
-use indexmap::IndexSet;
+use anyhow::{Context, anyhow, ensure};
 
 use super::console;
-use crate::files::Text;
+use super::render::RenderCommand;
+use crate::files::{Encoding, Text, odd_space_hint};
+use crate::gate::{GateError, Placement, Renderer};
 use crate::record::Record;
-use crate::report::Comparison;
-use crate::sizing::{Largest, Source, Verdict, largest_by};
-use crate::targets::{Kind, Setting, Slot};
-use crate::units::{Bytes, Quantity};
+use crate::targets::{Language, Target};
+use crate::units::Bytes;
 
-const MAX_FILE_SIZE: Bytes = Bytes::mib(4);
+pub const MAX_YAML_SIZE: Bytes = Bytes::mib(16);
+const MAX_PYTHON_SIZE: Bytes = Bytes::mib(4);
 
-pub struct TargetFile<'a> {
-    pub path: PathBuf,
-    pub text: Text,
-    pub entries: Vec<Entry<'a>>,
+#[derive(Debug, clap::Args)]
+pub struct RenderArgs {
+    /// A line for sh -c that prints the manifests; {} is a copy of the file, and {dir} of its
+    /// directory
+    #[arg(long, value_name = "COMMAND")]
+    pub render: Option<RenderCommand>,
 }
 
-pub struct Entry<'a> {
-    pub slot: Slot,
-    pub setting: Setting,
-    pub largest: Largest<'a>,
-    /// The request, rounded up to what the slot can hold.
-    pub recommended: Bytes,
+pub struct TargetFile {
+    /// `None` for standard input.
+    pub path: Option<PathBuf>,
+    /// As messages call it.
+    pub name: String,
+    pub encoding: Encoding,
+    pub target: Target,
+    renderer: Option<Box<Renderer<'static>>>,
 }
 
-impl<'a> TargetFile<'a> {
-    /// Services that failed have no entry.
-    pub fn open(path: &Path, records: &'a [Record]) -> anyhow::Result<Self> {
-        let shown = path.display();
-        let kind = Kind::of(path).with_context(|| {
-            format!("cannot tell what {shown} is: its name must end in .py, .yaml or .yml")
-        })?;
-        let text = Text::read(path, MAX_FILE_SIZE)?;
-        let unnamed = Source::all(records).filter(|source| kind.slot(source.service).is_none());
-        let key = kind.workload_key();
-        for name in unnamed.map(|source| &source.service.name).collect::<IndexSet<_>>() {
-            console::warn(&format!("{name} is skipped: its workload gives it no `{key}`"));
-        }
-        let slots = largest_by(records, |service| kind.slot(service));
+impl TargetFile {
+    /// `-` is standard input.
+    pub fn open(path: &Path, RenderArgs { render }: &RenderArgs) -> anyhow::Result<Self> {
+        let is_piped = path == Path::new("-");
         ensure!(
-            !slots.is_empty(),
-            "no service has a name in {shown}: set `{key}` in the workload and pass --workload, or \
-             measure with `run --{}`",
-            key.replace('_', "-")
+            !is_piped || render.is_none(),
+            "--render needs a file: what is piped in is rendered already"
         );
-        let mut entries: Vec<Entry> = Vec::new();
-        for (slot, largest) in slots {
-            let name = slot.name();
-            ensure!(
-                entries.iter().all(|e| e.slot.name() != name),
-                "the results give {name} different units"
-            );
-            let setting = slot.read(&text.content).with_context(|| {
-                let Source { record, service } = largest.set_by;
-                format!("{shown}, for {} of the workload {}", service.name, record.workload)
-            })?;
-            if let Some(request) = largest.request {
-                entries.push(Entry { recommended: slot.fit(request)?, slot, setting, largest });
-            }
-        }
-        Ok(Self { path: path.to_owned(), text, entries })
+        let name = if is_piped { "standard input".into() } else { path.display().to_string() };
+        let (language, Text { content, encoding }) =
+            if is_piped { read_piped(&name)? } else { read_file(path)? };
+        let hint = odd_space_hint(&content);
+        let target =
+            Target::parse(language, content).map_err(|error| anyhow!("{name}: {error}{hint}"))?;
+        let renderer = render.as_ref().map(|command| command.on_a_copy_of(path, encoding));
+        let path = (!is_piped).then(|| path.to_owned());
+        Ok(Self { path, name, encoding, target, renderer: renderer.transpose()? })
     }
 
-    /// Kubernetes rejects a pod whose request is above its limit.
-    pub fn require_no_limit_in_the_way(&self) -> anyhow::Result<()> {
-        for Entry { slot, setting, recommended, .. } in &self.entries {
-            if let Some(limit) = setting.limit.filter(|limit| limit < recommended) {
-                bail!(
-                    "{}: {} needs a request of {}, above its ephemeral-storage limit of {}: raise \
-                     or remove the limit",
-                    self.path.display(),
-                    slot.name(),
-                    Quantity(*recommended),
-                    Quantity(limit)
-                );
-            }
-        }
-        Ok(())
+    pub fn place<'a>(&'a self, records: &'a [Record]) -> anyhow::Result<Placement<'a>> {
+        let placement = Placement::new(records, &self.target, self.renderer.as_deref());
+        let hint = || odd_space_hint(self.target.text());
+        let placement = placement.map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
+        placement.skipped.iter().for_each(|sentence| console::warn(sentence));
+        Ok(placement)
     }
 
-    pub fn comparisons(&self) -> Vec<Comparison> {
-        let compare = |Entry { slot, setting, largest, recommended }: &Entry| Comparison {
-            service: largest.set_by.service.name.clone(),
-            name: slot.name(),
-            line: setting.line,
-            current_bytes: setting.request,
-            recommended_bytes: *recommended,
-            limit_bytes: setting.limit,
-            verdict: Verdict::of(setting.request, *recommended),
-        };
-        self.entries.iter().map(compare).collect()
+    /// Names this file in an error, unless the results are at fault.
+    pub fn blame(&self, error: GateError) -> anyhow::Error {
+        match error {
+            GateError::Doubted { .. } => error.into(),
+            GateError::OfService { .. } => anyhow!("{}, {error}", self.name),
+            _ => anyhow!("{}: {error}", self.name),
+        }
     }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<(Language, Text)> {
+    let shown = path.display();
+    ensure!(
+        !path.is_dir(),
+        "{shown} is a directory: name one file, or pipe manifests into `check --against -`"
+    );
+    // What a shell makes of `<(helm template .)` has no extension.
+    let is_pipe = path.metadata().is_ok_and(|found| !found.is_file());
+    let language = Language::of(path).or(is_pipe.then_some(Language::Yaml)).with_context(|| {
+        format!("cannot tell what {shown} is: its name must end in .py, .yaml, .yml or .json")
+    })?;
+    let limit = if language == Language::Python { MAX_PYTHON_SIZE } else { MAX_YAML_SIZE };
+    Ok((language, Text::read(path, limit)?))
+}
+
+fn read_piped(name: &str) -> anyhow::Result<(Language, Text)> {
+    ensure!(!stdin().is_terminal(), "- reads standard input: pipe manifests into it");
+    let text = Text::read_from(stdin().lock(), name, MAX_YAML_SIZE)?;
+    ensure!(!text.content.trim().is_empty(), "{name} is empty: did the command before it fail?");
+    Ok((Language::Yaml, text))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::readers::Protocol;
-use crate::layer::{Message, Plan, Ranking, Reading, Subtotal, VolumeReading};
+use crate::layer::{EmptyDirReading, Message, Plan, Ranking, Reading, Subtotal, VolumeReading};
 use crate::measure::feed::{Event, Feed};
 use crate::measure::helper::{Helper, HelperError, Program};
 use crate::record::Breakdown;
@@ -49,9 +49,15 @@ impl Du {
             }
         }
         let size = |source: &Path| sizes.get(source).copied().ok_or("du gave no total".to_owned());
-        let mut bytes = size(&self.plan.layer)?;
+        let (mut bytes, mut empty_dirs) = (size(&self.plan.layer)?, Vec::new());
         for root in &self.plan.empty_dirs {
-            bytes = bytes.plus(size(&root.source)?).map_err(|error| error.to_string())?;
+            let own = size(&root.source)?;
+            bytes = bytes.plus(own).map_err(|error| error.to_string())?;
+            empty_dirs.push(EmptyDirReading {
+                path: root.path.clone(),
+                bytes: own,
+                born: Bytes::ZERO,
+            });
         }
         let volumes = self.plan.volumes.iter().map(|root| {
             Ok(VolumeReading {
@@ -65,6 +71,7 @@ impl Du {
             born: Bytes::ZERO,
             began_at: None,
             breakdown: None,
+            empty_dirs,
             volumes: volumes.collect::<Result<_, String>>()?,
             free,
         })

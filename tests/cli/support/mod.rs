@@ -1,16 +1,19 @@
-//! A scratch directory to run the binary in, and what it printed.
+//! A scratch directory to run the binary in.
 
 pub mod docker;
+mod process;
 pub mod proxy;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use process::{Ran, Running};
 
 pub const MIB: u64 = 1 << 20;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_layersize");
@@ -48,6 +51,50 @@ impl Sandbox {
         let sandbox = Self::new();
         sandbox.write("old.json", fs::read(source("tests/fixtures/format-1/result.json")).unwrap());
         sandbox
+    }
+
+    /// With `r.json`: one service, `web`, of the image `web:1`, which needs 1Gi and has no doubts.
+    pub fn with_web_result() -> Self {
+        let sandbox = Self::with_result();
+        sandbox.write("r.json", sandbox.read("old.json"));
+        sandbox.edit_json("r.json", |result| {
+            result["services"].as_array_mut().unwrap().remove(0);
+            let web = &mut result["services"][0];
+            (web["name"], web["image"]) = ("web".into(), "web:1".into());
+            web["policy"]["values_key"] = ".".into();
+        });
+        sandbox
+    }
+
+    pub fn edit_json(&self, name: &str, change: impl FnOnce(&mut Value)) {
+        let mut value = self.json(name);
+        change(&mut value);
+        self.write(name, value.to_string());
+    }
+
+    /// With `text` on standard input.
+    pub fn pipe(&self, text: &str, arguments: &str) -> Ran {
+        self.write("stdin", text);
+        self.spawn_with(arguments, fs::File::open(self.path("stdin")).unwrap().into()).finish()
+    }
+
+    /// `apply` and `check` must both refuse `name` for that cause, and leave it as it is.
+    #[track_caller]
+    pub fn refuses(&self, name: &str, flags: &str, cause: &str) {
+        let before = self.read(name);
+        self.run(&format!("apply r.json --to {name} {flags}")).exits(2).says(cause);
+        self.run(&format!("check r.json --against {name} {flags}")).exits(2).says(cause);
+        assert_eq!(self.read(name), before);
+    }
+
+    /// `check` must fail on `name`, and pass after the command that it prints. Gives the new text.
+    #[track_caller]
+    pub fn mends(&self, name: &str, flags: &str) -> String {
+        let check = format!("check r.json --against {name} {flags} --format json");
+        let mend = self.run(&check).exits(1).json()["mend"].take();
+        self.run(mend.as_str().unwrap().strip_prefix("layersize ").unwrap()).exits(0);
+        self.run(&check).exits(0);
+        self.read(name)
     }
 
     pub fn write_service(&self, service: &str) {
@@ -106,11 +153,14 @@ impl Sandbox {
     }
 
     pub fn spawn(&self, arguments: &str) -> Running {
+        self.spawn_with(arguments, Stdio::null())
+    }
+
+    fn spawn_with(&self, arguments: &str, stdin: Stdio) -> Running {
         let logs = tempfile::tempdir().unwrap();
         let [out, err] =
             ["out", "err"].map(|name| fs::File::create(logs.path().join(name)).unwrap());
-        let child =
-            self.command(arguments).stdin(Stdio::null()).stdout(out).stderr(err).spawn().unwrap();
+        let child = self.command(arguments).stdin(stdin).stdout(out).stderr(err).spawn().unwrap();
         Running { child, logs }
     }
 
@@ -125,96 +175,6 @@ impl Sandbox {
             self.run(&format!("measure w.toml --format json {flags}")).exits(code).leaves_nothing();
         let service = ran.json()["services"][0].clone();
         (ran, service)
-    }
-}
-
-pub struct Running {
-    child: Child,
-    logs: TempDir,
-}
-
-impl Running {
-    pub fn pid(&self) -> u32 {
-        self.child.id()
-    }
-
-    fn log(&self, name: &str) -> String {
-        fs::read_to_string(self.logs.path().join(name)).unwrap()
-    }
-
-    pub fn wait_for(&self, progress: &str) {
-        wait_until(progress, || self.log("err").contains(progress));
-    }
-
-    pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
-            .unwrap();
-    }
-
-    pub fn finish(mut self) -> Ran {
-        wait_until("layersize to end", || self.child.try_wait().unwrap().is_some());
-        let code = self.child.wait().unwrap().code();
-        Ran { code, pid: self.pid(), stdout: self.log("out"), stderr: self.log("err") }
-    }
-}
-
-/// A test that fails half-way still gets its containers removed.
-impl Drop for Running {
-    fn drop(&mut self) {
-        if self.child.try_wait().unwrap().is_none() {
-            self.signal(rustix::process::Signal::TERM);
-        }
-    }
-}
-
-pub struct Ran {
-    code: Option<i32>,
-    pub pid: u32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(
-            self.code,
-            Some(code),
-            "stderr:\n{}\nstdout:\n{:.3000}",
-            self.stderr,
-            self.stdout
-        );
-        self
-    }
-
-    #[track_caller]
-    pub fn says(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "no {text:?} on stderr:\n{}", self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn prints(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "no {text:?} on stdout:\n{}", self.stdout);
-        self
-    }
-
-    #[track_caller]
-    pub fn never_shows(self, text: &str) -> Self {
-        let all = format!("{}{}", self.stdout, self.stderr);
-        assert!(!all.contains(text), "{text:?} is in:\n{all}");
-        self
-    }
-
-    #[track_caller]
-    pub fn leaves_nothing(self) -> Self {
-        assert_eq!(docker::made_by(self.pid), Vec::<String>::new(), "{}", self.stderr);
-        self
-    }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout)
-            .unwrap_or_else(|_| panic!("no JSON; stderr:\n{}", self.stderr))
     }
 }
 

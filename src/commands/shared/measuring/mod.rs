@@ -104,7 +104,9 @@ impl MeasuringArgs {
 
     fn save_and_show(&self, mut record: Record, path: &Path) -> anyhow::Result<Outcome> {
         fill_requests(&mut record)?;
-        let report = Report::new(std::slice::from_ref(&record))?;
+        let mut report = Report::new(std::slice::from_ref(&record))?;
+        // They go to stderr below, and once is enough.
+        report.states_failures = !self.output.is_for_a_terminal();
         let saved = save(path, &report.to_json(), record.complete);
         let shown = self.output.emit(&report);
         for service in &record.services {

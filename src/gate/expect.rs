@@ -44,22 +44,24 @@ fn has(record: &Record, name: &str, value: &str) -> bool {
 }
 
 /// Each combination of the expected values that lacks a result for any service, as `pin=A kind=B`.
-pub fn missing_combinations(records: &[Record], expected: &[Expectation]) -> Vec<String> {
+/// There can be billions, so they are made one at a time.
+pub fn missing_combinations<'a>(
+    records: &'a [Record],
+    expected: &'a [Expectation],
+) -> impl Iterator<Item = String> + 'a {
     let mut axes = IndexMap::<&str, IndexSet<&str>>::new();
     for Expectation { name, values } in expected {
         axes.entry(name).or_default().extend(values.iter().map(String::as_str));
     }
-    let mut legs: Vec<Vec<(&str, &str)>> = vec![Vec::new()];
-    for (name, values) in &axes {
-        legs = legs
-            .iter()
-            .flat_map(|leg| {
-                values.iter().map(|value| [leg.as_slice(), &[(*name, *value)]].concat())
-            })
-            .collect();
-    }
-    legs.retain(|leg| !leg.is_empty());
-    legs.iter().filter_map(|leg| shortfall(records, leg)).collect()
+    let leg_numbered = move |mut number: usize| {
+        let mut leg = Vec::new();
+        for (name, values) in axes.iter().rev() {
+            leg.insert(0, (*name, values[number % values.len()]));
+            number /= values.len();
+        }
+        (number == 0 && !leg.is_empty()).then_some(leg)
+    };
+    (0..).map_while(leg_numbered).filter_map(|leg| shortfall(records, &leg))
 }
 
 fn shortfall(records: &[Record], leg: &[(&str, &str)]) -> Option<String> {

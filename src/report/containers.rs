@@ -1,23 +1,24 @@
-//! The head of a report: what each container wrote, the requests, and any failure.
+//! What each container wrote in its ordinary steps, and any failure.
 
 use super::Report;
 use super::document::{Block, Table, cell};
 use super::sparkline::sparkline;
-use crate::record::{Failure, Figure, Usage};
+use super::verdicts::request_cell;
+use crate::record::{Failure, Usage};
 use crate::sizing::Source;
-use crate::units::{Bytes, Quantity};
 
 pub fn blocks(report: &Report) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(title(report)), containers(report)];
+    let mut blocks = vec![containers(report)];
+    if Source::all(report.records).any(|source| !source.service.tails.is_empty()) {
+        let note = "That table leaves out the tails: what a bad day adds.";
+        blocks.push(Block::Paragraph(note.to_owned()));
+    }
     let sparklines: Vec<_> = Source::all(report.records).filter_map(|s| trend(report, s)).collect();
     if !sparklines.is_empty() {
         blocks.push(Block::Sparklines(sparklines));
     }
-    blocks.push(requests(report));
-    if !report.comparisons.is_empty() {
-        blocks.push(super::Comparison::table(&report.comparisons).into_block());
-    }
-    for Source { record, service } in Source::all(report.records) {
+    for Source { record, service } in Source::all(report.records).filter(|_| report.states_failures)
+    {
         if let Some(failure) = &service.failure {
             blocks.extend(failed(&report.title_of(record, &service.name), failure));
         }
@@ -25,27 +26,12 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     blocks
 }
 
-/// A request as a quantity, or why there is none.
-pub fn request_cell(request: Option<Bytes>) -> String {
-    request.map_or_else(|| "none: incomplete".to_owned(), |bytes| Quantity(bytes).to_string())
-}
-
-fn title(report: &Report) -> String {
-    match report.records {
-        [record] => {
-            let pin = record.pin.as_ref().map(|pin| format!(" at {}", pin.short()));
-            format!("Ephemeral storage: {}{}", record.workload, cell(pin))
-        }
-        all => format!("Ephemeral storage: {} results", all.len()),
-    }
-}
-
 fn containers(report: &Report) -> Block {
     let mut table = Table::new(&[
         "Result",
         "Container",
         "Action",
-        ">Writable layer (final / peak)",
+        ">Ephemeral storage (final / peak)",
         ">SizeRw (final / peak)",
         ">Request",
     ]);
@@ -72,21 +58,6 @@ fn trend(report: &Report, Source { record, service }: Source) -> Option<[String;
     let (end, highest) = (series.last()?.0, series.iter().map(|point| point.1).max()?);
     let caption = format!("up to {highest} in {end}");
     Some([report.title_of(record, &service.name), sparkline(series), caption])
-}
-
-fn requests(report: &Report) -> Block {
-    let mut table = Table::new(&["Service", ">Request", "Set by", "Basis"]);
-    for largest in &report.requests {
-        let Source { record, service } = largest.set_by;
-        let is_rough = largest.sources.iter().any(|s| s.service.basis == Figure::SizeRw);
-        table.push([
-            service.name.clone(),
-            request_cell(largest.request),
-            cell((report.records.len() > 1).then(|| record.label_among(report.records))),
-            cell(is_rough.then_some("SizeRw: may be far too low")),
-        ]);
-    }
-    table.into_block()
 }
 
 fn failed(title: &str, failure: &Failure) -> Vec<Block> {

@@ -1,14 +1,15 @@
 //! Module-level integer constants in Python source.
 
+mod syntax;
+
 use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::Setting;
-use super::syntax::{SyntaxError, line_of, parse, parts, splice};
 use crate::units::Bytes;
+use syntax::{SyntaxError, line_of, parse, parts};
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum PythonError {
     #[error(transparent)]
     Syntax(#[from] SyntaxError),
@@ -24,20 +25,22 @@ pub enum PythonError {
     TooLarge { name: String, line: usize },
 }
 
-pub fn read(text: &str, name: &str, unit: Bytes) -> Result<Setting, PythonError> {
+/// The size that the constant stands for, and its line.
+pub fn read(text: &str, name: &str, unit: Bytes) -> Result<(Bytes, usize), PythonError> {
     let (literal, line) = find(text, name)?;
     let request = integer(&text[literal]).and_then(|value| unit.times(value).ok());
     let request = request.ok_or_else(|| PythonError::TooLarge { name: name.to_owned(), line })?;
-    Ok(Setting { request: Some(request), line, ..Setting::default() })
+    Ok((request, line))
 }
 
 pub fn write(text: &str, name: &str, value: u64) -> Result<String, PythonError> {
-    Ok(splice(text, find(text, name)?.0, &value.to_string()))
+    let (literal, _) = find(text, name)?;
+    Ok([&text[..literal.start], &value.to_string(), &text[literal.end..]].concat())
 }
 
 /// The literal of the one assignment to `name`, and its line.
 fn find(text: &str, name: &str) -> Result<(Range<usize>, usize), PythonError> {
-    let tree = parse(tree_sitter_python::LANGUAGE, text)?;
+    let tree = parse(text)?;
     let mut search = Search { text, name, bindings: Vec::new() };
     search.visit(tree.root_node(), true);
     let name = name.to_owned();
@@ -156,8 +159,16 @@ mod tests {
             )
         };
         let found = read(&source("0x1_4"), "X", Bytes::GIB).unwrap();
-        assert_eq!((found.request, found.line), (Some(Bytes(20 << 30)), 8));
+        assert_eq!(found, (Bytes(20 << 30), 8));
         assert_eq!(write(&source("0x1_4"), "X", 9).unwrap(), source("9"));
+    }
+
+    #[test]
+    fn a_long_run_of_comments_is_read_in_a_moment() {
+        let source = format!("def f():\n    pass\n{}X = 1\n", "# it's \"\"\"\n".repeat(20_000));
+        let started = std::time::Instant::now();
+        assert_eq!(read(&source, "X", Bytes::GIB), Ok((Bytes::GIB, 20_003)));
+        assert!(started.elapsed().as_secs() < 10, "{:?}", started.elapsed());
     }
 
     #[test]

@@ -1,0 +1,100 @@
+//! A temporary copy of a file, in which relative paths still lead where they did.
+//!
+//! The file and the directories that are asked for are copied. All else beside them and above
+//! them is a symlink, so `../../base` is there without the cost of a copy.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::FileError;
+use crate::units::Bytes;
+
+pub const MAX_FILES: u64 = 20_000;
+pub const MAX_SIZE: Bytes = Bytes::mib(256);
+
+/// Dropping it removes the copy.
+pub struct Mirror {
+    root: TempDir,
+    file: PathBuf,
+    files_copied: u64,
+    bytes_copied: u64,
+}
+
+impl Mirror {
+    /// Copies the `directories` nearest above `path` whole. The caller writes the file itself.
+    pub fn of(path: &Path, directories: usize) -> Result<Self, FileError> {
+        let failed = FileError::io("copy", path);
+        let absolute = std::path::absolute(path).map_err(&failed)?;
+        let directory = absolute.parent().unwrap_or(&absolute).canonicalize().map_err(&failed)?;
+        let original = directory.join(absolute.file_name().unwrap_or_default());
+        let root = tempfile::Builder::new().prefix("layersize-").tempdir().map_err(&failed)?;
+        let mut mirror = Self { root, file: PathBuf::new(), files_copied: 0, bytes_copied: 0 };
+        mirror.file = mirror.path_of(&original);
+        fs::create_dir_all(mirror.directory())
+            .and_then(|()| fs::write(&mirror.file, ""))
+            .map_err(&failed)?;
+        for (height, above) in directory.ancestors().enumerate() {
+            match mirror.fill(above, height < directories) {
+                Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => {
+                    return Err(FileError::TooLargeToCopy(above.to_owned()));
+                }
+                other => other.map_err(FileError::io("copy", above))?,
+            }
+        }
+        Ok(mirror)
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.file.parent().unwrap_or(self.root.path())
+    }
+
+    fn path_of(&self, original: &Path) -> PathBuf {
+        self.root.path().join(original.strip_prefix("/").unwrap_or(original))
+    }
+
+    /// Gives the mirror each entry of `directory` that it lacks, as a copy or as a symlink.
+    fn fill(&mut self, directory: &Path, as_copies: bool) -> io::Result<()> {
+        // What we may not list, the command could not have listed either.
+        for entry in fs::read_dir(directory).into_iter().flatten() {
+            let original = entry?.path();
+            let copy = self.path_of(&original);
+            if copy.symlink_metadata().is_ok()
+                || original.file_name() == self.root.path().file_name()
+            {
+                continue;
+            }
+            if as_copies && !original.ends_with(".git") {
+                self.copy(&original, &copy)?;
+            } else {
+                symlink(&original, &copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, original: &Path, copy: &Path) -> io::Result<()> {
+        let found = original.symlink_metadata()?;
+        self.files_copied += 1;
+        self.bytes_copied = self.bytes_copied.saturating_add(found.len());
+        if self.files_copied > MAX_FILES || self.bytes_copied > MAX_SIZE.0 {
+            Err(io::ErrorKind::QuotaExceeded.into())
+        } else if found.is_dir() {
+            fs::create_dir(copy).and_then(|()| self.fill(original, true))
+        } else if found.is_symlink() {
+            symlink(fs::read_link(original)?, copy)
+        } else if found.is_file() && fs::copy(original, copy).is_ok() {
+            Ok(())
+        } else {
+            // A socket, or a file that we may not read.
+            symlink(original, copy)
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Plans the edit that gives every container what it needs, and leaves no pod worse off.
+
+use super::in_file::Place;
+use super::matching::ContainerId;
+use super::placement::{Entry, Placement};
+use super::size_limits::UsedEmptyDir;
+use super::{Finding, GateError, Trust, proof};
+use crate::sizing::Source;
+use crate::targets::{Amount, Pod, Write};
+use crate::units::Bytes;
+
+#[derive(Debug, Default)]
+pub struct EditOptions {
+    pub may_lower: bool,
+    pub may_create: bool,
+    pub trust: Trust,
+}
+
+#[derive(Debug, Default)]
+pub struct Edit<'a> {
+    /// The whole file.
+    pub text: String,
+    pub changes: Vec<Change<'a>>,
+    pub cautions: Vec<String>,
+    /// The failures that are left after it.
+    pub unmended: Vec<Finding>,
+    /// It makes maps that only `may_create` allows.
+    pub creates: bool,
+}
+
+/// One setting, whether or not it is written.
+#[derive(Debug)]
+pub struct Change<'a> {
+    pub name: String,
+    pub setting: Setting,
+    pub old: Option<Amount>,
+    pub wanted: Bytes,
+    pub is_written: bool,
+    /// The results behind a request.
+    pub sources: &'a [Source<'a>],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setting {
+    Request,
+    Limit,
+    SizeLimit,
+}
+
+struct Planner<'a> {
+    placement: &'a Placement<'a>,
+    options: &'a EditOptions,
+    /// As they will be.
+    pods: Vec<Pod>,
+    writes: Vec<Write>,
+    edit: Edit<'a>,
+}
+
+impl Placement<'_> {
+    pub fn edit<'a>(&'a self, options: &'a EditOptions) -> Result<Edit<'a>, GateError> {
+        let (pods, writes, edit) = (self.pods.clone(), Vec::new(), Edit::default());
+        let mut planner = Planner { placement: self, options, pods, writes, edit };
+        self.entries.iter().try_for_each(|entry| planner.container(entry))?;
+        self.empty_dirs()?.iter().try_for_each(|dir| planner.empty_dir(dir))?;
+        let Planner { pods, mut writes, mut edit, .. } = planner;
+        for Entry { name, container, sharers, .. } in &self.entries {
+            let mut reached = [container].into_iter().chain(sharers);
+            if let Some(cause) = reached.find_map(|id| pods[id.pod].rejection(id.index)) {
+                return Err(GateError::Rejected { name: name.clone(), cause });
+            }
+        }
+        if let Some(rendering) = self.rendering.as_ref().filter(|_| !writes.is_empty()) {
+            writes = proof::prove(rendering, &self.entries, &pods, writes)?;
+        }
+        edit.text = self.target.edited(&writes)?;
+        edit.unmended = self.judge_as(&pods)?.findings;
+        edit.unmended.retain(|finding| finding.failure.is_some());
+        Ok(edit)
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn container(&mut self, entry: &'a Entry<'a>) -> Result<(), GateError> {
+        let ContainerId { pod, index } = entry.container;
+        let before = &self.placement.pods[pod];
+        let old = before.effective_request(index);
+        let mut request = self.change(&entry.name, Setting::Request, old, entry.recommended);
+        request.sources = &entry.largest.sources;
+        if request.lowers() {
+            self.options.trust.require_accepted(&entry.doubts, "lower a request")?;
+        }
+        let limit = self.limit(entry, request.outcome())?;
+        let new_limit = limit.as_ref().filter(|limit| limit.is_written).map(|limit| limit.wanted);
+        // A request that is only implied would follow the new limit.
+        let pins_request = new_limit.is_some() && before.containers[index].request.is_none();
+        if request.is_written || new_limit.is_some() {
+            let slot = &self.editable(entry)?.slot;
+            let writes_request = request.is_written || pins_request;
+            self.writes.extend(writes_request.then(|| slot.request(request.outcome())));
+            self.writes.extend(new_limit.and_then(|limit| slot.limit(limit)));
+            self.set(entry, request.outcome(), new_limit)?;
+        }
+        self.edit.changes.extend([request].into_iter().chain(limit));
+        Ok(())
+    }
+
+    fn limit(&self, entry: &Entry, request: Bytes) -> Result<Option<Change<'a>>, GateError> {
+        let (Some(wanted), Some(enough)) =
+            (entry.limit_for(request)?, entry.limit_for(entry.recommended)?)
+        else {
+            return Ok(None);
+        };
+        let pod = &self.placement.pods[entry.container.pod];
+        let old = pod.effective_limit(entry.container.index);
+        // A limit that `check` would pass is not raised just because the request is generous.
+        let is_enough = old.as_ref().is_some_and(|old| old.bytes >= enough.max(request));
+        let limit =
+            self.change(&entry.name, Setting::Limit, old, if is_enough { enough } else { wanted });
+        if limit.tightens() {
+            self.options.trust.require_accepted(&entry.doubts, "add or lower a limit")?;
+            let is_unbounded = |index: &usize| {
+                let id = ContainerId { index: *index, ..entry.container };
+                pod.effective_limit(*index).is_none() && self.placement.entry_of(id).is_none()
+            };
+            if let Some(other) = (0..pod.containers.len()).find(is_unbounded) {
+                let (name, other) = (entry.name.clone(), pod.title_of(other));
+                return Err(GateError::UnmeasuredNeighbour { name, other });
+            }
+        }
+        Ok(Some(limit))
+    }
+
+    fn empty_dir(&mut self, dir: &UsedEmptyDir) -> Result<(), GateError> {
+        let (Some(wanted), Some(path)) = (dir.wanted(), &dir.path) else { return Ok(()) };
+        let old = self.pods[dir.pod].empty_dirs[dir.index].size_limit.clone();
+        let change = self.change(&dir.name, Setting::SizeLimit, old, wanted);
+        if change.tightens() {
+            let doubts = dir.writers.iter().flat_map(|entry| &entry.doubts);
+            self.options.trust.require_accepted(doubts, "add or lower a sizeLimit")?;
+        }
+        if change.is_written {
+            self.editable(dir.writers[0])?;
+            self.writes.push(Write::size(path.clone(), wanted));
+            self.pods[dir.pod].empty_dirs[dir.index].size_limit = Some(wanted.into());
+        }
+        self.edit.changes.push(change);
+        Ok(())
+    }
+
+    fn change(
+        &self,
+        name: &str,
+        setting: Setting,
+        old: Option<Amount>,
+        wanted: Bytes,
+    ) -> Change<'a> {
+        let is_written = old
+            .as_ref()
+            .is_none_or(|old| old.bytes < wanted || (old.bytes > wanted && self.options.may_lower));
+        Change { name: name.to_owned(), setting, old, wanted, is_written, sources: &[] }
+    }
+
+    fn editable<'e>(&mut self, entry: &'e Entry) -> Result<&'e Place, GateError> {
+        let place = entry.place.as_ref().map_err(Clone::clone)?;
+        if let Some(absence) = place.absence.as_ref().filter(|_| !self.options.may_create) {
+            return Err(absence.clone());
+        }
+        self.edit.creates |= place.absence.is_some();
+        if self.placement.rendering.is_none() {
+            place.risk.clone().map_or(Ok(()), Err)?;
+            self.edit.cautions.extend(place.caution.clone());
+        }
+        Ok(place)
+    }
+
+    /// Gives the new sizes to every container that the entry's place reaches.
+    fn set(
+        &mut self,
+        entry: &Entry,
+        request: Bytes,
+        limit: Option<Bytes>,
+    ) -> Result<(), GateError> {
+        for id in &entry.sharers {
+            let pod = &self.placement.pods[id.pod];
+            let old_limit = pod.effective_limit(id.index).map(|old| old.bytes);
+            let harm = if pod.effective_request(id.index).is_some_and(|old| old.bytes > request) {
+                "lower request"
+            } else if limit.is_some_and(|limit| old_limit.is_none_or(|old| old > limit)) {
+                "tighter limit"
+            } else {
+                continue;
+            };
+            let (name, other) = (entry.name.clone(), pod.title_of(id.index));
+            return Err(GateError::HarmsAnother { name, other, harm });
+        }
+        for id in [&entry.container].into_iter().chain(&entry.sharers) {
+            let container = &mut self.pods[id.pod].containers[id.index];
+            container.request = Some(request.into());
+            container.limit = limit.map(Amount::from).or(container.limit.take());
+        }
+        Ok(())
+    }
+}
+
+impl Change<'_> {
+    /// What the setting is after the edit.
+    fn outcome(&self) -> Bytes {
+        self.old.as_ref().filter(|_| !self.is_written).map_or(self.wanted, |old| old.bytes)
+    }
+
+    fn lowers(&self) -> bool {
+        self.is_written && self.old.as_ref().is_some_and(|old| old.bytes > self.wanted)
+    }
+
+    /// Of a limit: the pod could be evicted at a size that it survives today.
+    fn tightens(&self) -> bool {
+        self.lowers() || self.old.is_none()
+    }
+}

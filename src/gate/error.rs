@@ -1,0 +1,82 @@
+//! Why the gate refuses.
+
+use crate::sizing::{Doubt, Notice};
+use crate::targets::TargetError;
+use crate::units::Overflow;
+use crate::workload::NewDefault;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum GateError {
+    #[error(transparent)]
+    Overflow(#[from] Overflow),
+    #[error(transparent)]
+    Target(#[from] TargetError),
+    #[error("for {service} of the workload {workload}: {cause}")]
+    OfService { service: String, workload: String, cause: Box<Self> },
+
+    #[error("it is incomplete ({service}: {cause}): measure again, or leave it out")]
+    Incomplete { service: String, cause: String },
+    #[error("--expect: there is no result for:\n  {0}")]
+    Unexpected(String),
+    #[error(
+        "{0} is in the workload but in no result: measure it, or name the services to check with \
+         --service"
+    )]
+    Unmeasured(String),
+    #[error("{0}")]
+    NewDefault(Box<NewDefault>),
+    #[error("{notice}\nPass --accept {doubt} to {action} all the same")]
+    Doubted { notice: Box<Notice>, doubt: Doubt, action: &'static str },
+
+    #[error(
+        "no service has a name in this file: set `{key}` in the workload and pass --workload, or \
+         {remedy}"
+    )]
+    NoNames { key: &'static str, remedy: &'static str },
+    #[error("the results give {0} different units")]
+    UnitsDiffer(String),
+    #[error(
+        "there is no {wanted} (found: {found}). Set `container` or `object` in the workload, or \
+         pass --key SERVICE=CONTAINER; --service leaves out what ships elsewhere"
+    )]
+    NoContainer { wanted: String, found: String },
+    #[error(
+        "there are several containers named `{name}`: {found}. Set `object` in the workload, as in \
+         \"Deployment/web\" or \"NAMESPACE/Deployment/web\""
+    )]
+    SeveralContainers { name: String, found: String },
+    #[error(
+        "{0} looks like a patch, and its base may hold a larger request or a limit: pass --render \
+         'kustomize build {{dir}}'"
+    )]
+    Patch(String),
+
+    #[error("{name}: {cause}")]
+    Rejected { name: String, cause: String },
+    #[error(
+        "a limit on {name} would cap its whole pod, and {other} is neither measured nor limited: \
+         measure it, give it a limit, or take `limit` out of the policy"
+    )]
+    UnmeasuredNeighbour { name: String, other: String },
+    #[error(
+        "{name} also reaches {other}, which was not measured and would get a {harm}: give that \
+         container resources of its own"
+    )]
+    HarmsAnother { name: String, other: String, harm: &'static str },
+
+    #[error("--render failed{when}: {cause}")]
+    RenderFailed { when: &'static str, cause: String },
+    #[error("what --render printed: {0}")]
+    BadRendering(Box<TargetError>),
+    #[error("--render printed no pod: it must print Kubernetes manifests, as helm template does")]
+    NothingRendered,
+    #[error(
+        "a request at {name} reaches no container that --render prints (found: {found}): name the \
+         key that the chart reads, with --key SERVICE=KEY"
+    )]
+    NotReached { name: String, found: String },
+    #[error("a request at {name} reaches {reached}, and not {wanted}: mend the key or `container`")]
+    ReachesOthers { name: String, reached: String, wanted: String },
+    #[error("the edit is not kept: as rendered, it would also change {0}")]
+    SideEffects(String),
+}

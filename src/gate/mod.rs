@@ -1,0 +1,32 @@
+//! Which results to trust, whether a file gives its pods enough, and the edit that would.
+//!
+//! Pure: a chart is rendered through a function that the caller gives.
+//!
+//! ```text
+//! results + file -> Placement -> Judgement   (check, report)
+//!                             -> Edit        (apply; check makes one to see that it can)
+//! ```
+
+mod edit;
+mod error;
+mod expect;
+mod in_file;
+mod judgement;
+mod matching;
+mod placement;
+mod proof;
+mod rendering;
+mod size_limits;
+#[cfg(test)]
+mod tests;
+mod trust;
+mod verdict;
+
+pub use edit::{Change, Edit, EditOptions, Setting};
+pub use error::GateError;
+pub use expect::Expectation;
+pub use judgement::{Finding, Judgement};
+pub use placement::Placement;
+pub use rendering::Renderer;
+pub use trust::{Trust, require_complete, require_current, require_expected, require_measured};
+pub use verdict::{Comparison, Verdict};

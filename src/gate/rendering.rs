@@ -1,0 +1,105 @@
+//! What a file becomes when it is rendered, and which containers a place in it reaches.
+
+use super::GateError;
+use super::in_file::Place;
+use super::matching::{ContainerId, named, runs_image_of};
+use crate::record::ServiceRecord;
+use crate::targets::{
+    CAMEL_CASE, EPHEMERAL_STORAGE, Pod, Slot, Target, TargetError, Write, Yaml, manifests,
+};
+
+/// In the place's own unit: a request that stands out in a rendering.
+const MARKER: u64 = 7919;
+
+/// Gives the manifests for one text of the file, or why it could not.
+pub type Renderer<'a> = dyn Fn(&str) -> Result<String, String> + 'a;
+
+pub struct Rendering<'a> {
+    renderer: &'a Renderer<'a>,
+    pub target: &'a Target,
+    /// Of the file as it is.
+    pub manifests: Yaml,
+    pub pods: Vec<Pod>,
+}
+
+impl<'a> Rendering<'a> {
+    pub fn new(renderer: &'a Renderer<'a>, target: &'a Target) -> Result<Self, GateError> {
+        let manifests = render(renderer, target, &[])?;
+        let pods = pods_of(&manifests)?;
+        if pods.is_empty() {
+            return Err(GateError::NothingRendered);
+        }
+        Ok(Self { renderer, target, manifests, pods })
+    }
+
+    pub fn with(&self, writes: &[Write]) -> Result<Yaml, GateError> {
+        render(self.renderer, self.target, writes)
+    }
+
+    /// The service's own container among those that `place` reaches, and then the others.
+    pub fn trace(
+        &self,
+        place: &mut Place,
+        service: &ServiceRecord,
+    ) -> Result<(ContainerId, Vec<ContainerId>), GateError> {
+        let (pods, name) = (&self.pods, place.name.clone());
+        let mut reached = self.reached_by(&place.slot)?;
+        if let (true, Slot::Resources { spelling, .. }) = (reached.is_empty(), &mut place.slot) {
+            *spelling = if *spelling == CAMEL_CASE { EPHEMERAL_STORAGE } else { CAMEL_CASE };
+            reached = self.reached_by(&place.slot).unwrap_or_default();
+        }
+        if reached.is_empty() {
+            let found = ContainerId::titles(ContainerId::all(pods), pods);
+            return Err(GateError::NotReached { name, found });
+        }
+        let wanted = named(pods, service);
+        let is_named = !wanted.is_empty() || service.policy.container.is_some();
+        let likeness = |id: &&ContainerId| {
+            let container = id.get(pods);
+            (wanted.contains(id), runs_image_of(container, service), !container.is_init)
+        };
+        match reached.iter().rev().max_by_key(likeness).copied() {
+            Some(own) if wanted.contains(&own) || !is_named => {
+                reached.retain(|id| *id != own);
+                Ok((own, reached))
+            }
+            _ => Err(GateError::ReachesOthers {
+                name,
+                reached: ContainerId::titles(reached, pods),
+                wanted: service
+                    .policy
+                    .container
+                    .clone()
+                    .unwrap_or(ContainerId::titles(wanted, pods)),
+            }),
+        }
+    }
+
+    /// Writes a marker there, and looks for where it comes out.
+    fn reached_by(&self, slot: &Slot) -> Result<Vec<ContainerId>, GateError> {
+        let request =
+            |id: &ContainerId, pods| Some(ContainerId::get(*id, pods).request.as_ref()?.bytes);
+        let mut marker = slot.unit().times(MARKER)?;
+        while ContainerId::all(&self.pods).any(|id| request(&id, &self.pods) == Some(marker)) {
+            marker = marker.plus(slot.unit())?;
+        }
+        let marked = pods_of(&self.with(&[slot.request(marker)])?)?;
+        let was_there = |id: &ContainerId| {
+            let then = self.pods.get(id.pod).and_then(|pod| pod.containers.get(id.index));
+            then.is_some_and(|container| container.name == id.get(&marked).name)
+        };
+        let reached = ContainerId::all(&marked).filter(|id| request(id, &marked) == Some(marker));
+        Ok(reached.filter(was_there).collect())
+    }
+}
+
+fn render(renderer: &Renderer, target: &Target, writes: &[Write]) -> Result<Yaml, GateError> {
+    let when = if writes.is_empty() { "" } else { " on the edited copy" };
+    let text = renderer(&target.edited(writes)?);
+    let text = text.map_err(|cause| GateError::RenderFailed { when, cause })?;
+    Yaml::parse(text).map_err(|cause| GateError::BadRendering(Box::new(TargetError::from(cause))))
+}
+
+fn pods_of(manifests: &Yaml) -> Result<Vec<Pod>, GateError> {
+    manifests::pods(manifests).map_err(|cause| GateError::BadRendering(Box::new(cause)))
+}

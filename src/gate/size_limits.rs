@@ -1,0 +1,101 @@
+//! The emptyDirs that measured containers write to, and what each needs.
+
+use super::in_file::Place;
+use super::matching::ContainerId;
+use super::placement::{Entry, Placement};
+use crate::sizing::EmptyDirNeed;
+use crate::targets::{Target, ValuePath};
+use crate::units::{Bytes, Overflow};
+
+/// An emptyDir on disk. One in memory is charged to memory, and is none of our business.
+pub struct UsedEmptyDir<'a> {
+    pub pod: usize,
+    /// Among the pod's emptyDirs.
+    pub index: usize,
+    pub name: String,
+    pub line: usize,
+    /// The measured containers that may write to it.
+    pub writers: Vec<&'a Entry<'a>>,
+    /// Of those that have a figure for it.
+    pub need: EmptyDirNeed,
+    /// Why `need` may not be all of it.
+    pub gap: Option<String>,
+    /// Of its `sizeLimit` in the file. Only manifests are edited: a chart may rework its volumes.
+    pub path: Option<ValuePath>,
+}
+
+impl UsedEmptyDir<'_> {
+    /// The `sizeLimit` that the policy asks for, where `apply` may write one.
+    pub fn wanted(&self) -> Option<Bytes> {
+        self.need.size_limit.filter(|_| self.gap.is_none() && self.path.is_some())
+    }
+}
+
+impl Placement<'_> {
+    pub(super) fn empty_dirs(&self) -> Result<Vec<UsedEmptyDir<'_>>, Overflow> {
+        let mut found = Vec::new();
+        for (pod, contents) in self.pods.iter().enumerate() {
+            for index in
+                (0..contents.empty_dirs.len()).filter(|i| !contents.empty_dirs[*i].is_in_memory)
+            {
+                found.extend(self.empty_dir(pod, index)?);
+            }
+        }
+        Ok(found)
+    }
+
+    fn empty_dir(&self, pod: usize, index: usize) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
+        let volume = &self.pods[pod].empty_dirs[index].name;
+        let (mut writers, mut need, mut gap) = (Vec::new(), EmptyDirNeed::default(), None);
+        for (position, container) in self.pods[pod].containers.iter().enumerate() {
+            let id = ContainerId { pod, index: position };
+            for mount in container.mounts.iter().filter(|m| m.volume == *volume && !m.is_read_only)
+            {
+                let Some(entry) = self.entry_of(id) else {
+                    gap = Some(format!("{} mounts it, and was not measured", id.title(&self.pods)));
+                    continue;
+                };
+                writers.push(entry);
+                need = need.plus(need_at(entry, &mount.path, &mut gap)?)?;
+            }
+        }
+        let Some(first) = writers.first() else { return Ok(None) };
+        let in_file =
+            |place: &Place| place.pod.empty_dirs.iter().find(|d| d.name == *volume).cloned();
+        let in_file = first.place.as_ref().ok().and_then(in_file);
+        let owner = self.pods[pod].object.as_ref().map_or(first.name.clone(), ToString::to_string);
+        Ok(Some(UsedEmptyDir {
+            name: format!("{owner} emptyDir {volume}"),
+            line: in_file.as_ref().map_or(first.line(), |dir| dir.line),
+            path: in_file
+                .map(|dir| dir.path)
+                .filter(|_| matches!(self.target, Target::Manifests(_))),
+            pod,
+            index,
+            writers,
+            need,
+            gap,
+        }))
+    }
+}
+
+/// The largest over the entry's results. One that has no figure for `path` leaves a `gap`.
+fn need_at(entry: &Entry, path: &str, gap: &mut Option<String>) -> Result<EmptyDirNeed, Overflow> {
+    let mut largest = EmptyDirNeed::default();
+    for source in &entry.largest.sources {
+        let name = &source.service.name;
+        match (EmptyDirNeed::of(*source, path)?, &source.service.empty_dirs) {
+            (Some(need), _) => largest = largest.max(need),
+            (None, Some(_)) => {
+                *gap =
+                    Some(format!("it was not measured: add {path} to the `empty_dirs` of {name}"));
+            }
+            (None, None) => {
+                *gap = Some(format!(
+                    "the result of {name} has no peak for each emptyDir: measure again"
+                ));
+            }
+        }
+    }
+    Ok(largest)
+}

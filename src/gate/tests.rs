@@ -1,0 +1,80 @@
+//! A property of every edit, over manifests and results made at random.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::record::Record;
+use crate::sizing::fill_requests;
+use crate::sizing::samples::{record, service};
+use crate::targets::{Language, Pod, Target, manifests};
+use crate::units::{Bytes, Margin};
+
+const NAMES: [&str; 4] = ["init", "sidecar", "web", "worker"];
+
+fn some_size(random: &mut Rng) -> Value {
+    let size = random.choice(["400m", "100Mi", "1G", "1Gi", "2048Mi", "3Gi", "8Gi", "50Gi"]);
+    if random.bool() { json!({}) } else { json!({"ephemeral-storage": size}) }
+}
+
+fn some_manifests(random: &mut Rng) -> String {
+    let [init, mut sidecar, web, worker] = NAMES.map(|name| {
+        let resources = json!({"requests": some_size(random), "limits": some_size(random)});
+        json!({"name": name, "image": "", "resources": resources})
+    });
+    sidecar["restartPolicy"] = "Always".into();
+    let spec = json!({"initContainers": [init, sidecar], "containers": [web, worker]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
+    let defaults = json!({"type": "Container", "default": some_size(random), "defaultRequest": some_size(random)});
+    let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {}, "spec": {"limits": [defaults]}});
+    format!("{pod:#}\n---\n{range}\n")
+}
+
+fn some_result(random: &mut Rng) -> Record {
+    let measured: Vec<_> =
+        NAMES.into_iter().filter(|name| *name == "web" || random.u8(..4) > 0).collect();
+    let peaks =
+        measured.iter().map(|name| service(name, &format!("{}Mi", random.u32(..900)), vec![]));
+    let mut result = record(peaks.collect());
+    result.policy.limit =
+        random.choice([None, Margin::try_from(1.0).ok(), Some(Margin::DOUBLE)]).unwrap();
+    fill_requests(&mut result).unwrap();
+    result
+}
+
+fn open(text: String) -> (Target, Pod) {
+    let target = Target::parse(Language::Yaml, text).unwrap();
+    let Target::Manifests(yaml) = &target else { panic!("these are manifests") };
+    let pod = manifests::pods(yaml).unwrap().remove(0);
+    (target, pod)
+}
+
+#[test]
+fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
+    let (mut random, options, mut edits_made) = (Rng::with_seed(9), EditOptions::default(), 0);
+    for _ in 0..600 {
+        let (records, (target, before)) =
+            ([some_result(&mut random)], open(some_manifests(&mut random)));
+        let placement = Placement::new(&records, &target, None).unwrap();
+        let Ok(edit) = placement.edit(&options) else { continue };
+        edits_made += usize::from(edit.text != target.text());
+
+        let (edited, after) = open(edit.text.clone());
+        let request = |pod: &Pod, index| pod.effective_request(index).map(|found| found.bytes);
+        let limit = |pod: &Pod, index| pod.effective_limit(index).map(|found| found.bytes);
+        for index in 0..NAMES.len() {
+            assert!(request(&after, index) >= request(&before, index), "{}", edit.text);
+            assert!(limit(&after, index) >= limit(&before, index), "{}", edit.text);
+            assert!(
+                records[0].policy.limit.is_some() || limit(&after, index) == limit(&before, index)
+            );
+        }
+        let total = |pod| -> Option<Bytes> { Pod::total(pod, |index| request(pod, index)) };
+        assert!(total(&after) >= total(&before));
+        // What the plan foresaw is what the file now says, and a second edit has nothing to do.
+        let again = Placement::new(&records, &edited, None).unwrap();
+        assert_eq!(again.judge().unwrap().passes(), edit.unmended.is_empty(), "{}", edit.text);
+        assert_eq!(again.edit(&options).unwrap().text, edit.text);
+    }
+    assert!(edits_made > 150, "only {edits_made} cases were edited");
+}

@@ -1,0 +1,78 @@
+//! Which results may be acted on.
+
+use super::GateError;
+use super::expect::{Expectation, missing_combinations};
+use super::placement::Placement;
+use crate::record::Record;
+use crate::sizing::{Doubt, Notice};
+use crate::workload::NewDefault;
+
+const MAX_MISSING_SHOWN: usize = 20;
+
+/// The doubts that the user has overridden.
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    pub accepted: Vec<Doubt>,
+}
+
+impl Trust {
+    /// A check that passes on a void figure would say nothing. A strict one takes no doubt at all.
+    pub fn require_fit_to_check(
+        &self,
+        placement: &Placement,
+        is_strict: bool,
+    ) -> Result<(), GateError> {
+        let is_refused = |doubt: Doubt| is_strict || doubt.voids_the_figure();
+        let notices = placement.entries.iter().flat_map(|entry| &entry.doubts);
+        let refused = notices.filter(|notice| notice.warning.doubt().is_some_and(is_refused));
+        self.require_accepted(refused, "check against it")
+    }
+
+    pub(super) fn require_accepted<'a>(
+        &self,
+        notices: impl IntoIterator<Item = &'a Notice>,
+        action: &'static str,
+    ) -> Result<(), GateError> {
+        for notice in notices {
+            if let Some(doubt) = notice.warning.doubt().filter(|d| !self.accepted.contains(d)) {
+                return Err(GateError::Doubted { notice: Box::new(notice.clone()), doubt, action });
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn require_complete(record: &Record) -> Result<(), GateError> {
+    let Some(service) = record.services.iter().find(|service| service.request_bytes.is_none())
+    else {
+        return Ok(());
+    };
+    let cause = service.failure.as_ref().map_or("not sized".into(), ToString::to_string);
+    Err(GateError::Incomplete { service: service.name.clone(), cause })
+}
+
+pub fn require_expected(records: &[Record], expected: &[Expectation]) -> Result<(), GateError> {
+    let mut missing: Vec<_> =
+        missing_combinations(records, expected).take(MAX_MISSING_SHOWN + 1).collect();
+    if let Some(one_too_many) = missing.get_mut(MAX_MISSING_SHOWN) {
+        *one_too_many = "and more".to_owned();
+    }
+    if missing.is_empty() { Ok(()) } else { Err(GateError::Unexpected(missing.join("\n  "))) }
+}
+
+/// Every service of the results' workload must be in one of them.
+pub fn require_measured(records: &[Record]) -> Result<(), GateError> {
+    let mut omitted = records.iter().flat_map(|record| &record.omitted_services);
+    match omitted.find(|name| records.iter().all(|record| record.service(name).is_none())) {
+        Some(name) => Err(GateError::Unmeasured(name.clone())),
+        None => Ok(()),
+    }
+}
+
+/// A result of an image that the workload no longer names says nothing of the one that it does.
+pub fn require_current(new_defaults: &[NewDefault]) -> Result<(), GateError> {
+    match new_defaults.iter().find(|found| found.is_certain) {
+        Some(found) => Err(GateError::NewDefault(Box::new(found.clone()))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,61 @@
+//! How what a file holds for one container compares with what it needs.
+
+use serde::Serialize;
+
+use crate::targets::Amount;
+use crate::units::Bytes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Missing,
+    TooLow,
+    Enough,
+    /// More than twice the need, and by more than a rounding step's worth.
+    FarAbove,
+    LimitMissing,
+    LimitTooLow,
+    SizeLimitMissing,
+    SizeLimitTooLow,
+    /// The API server would refuse the pod.
+    Rejected,
+}
+
+impl Verdict {
+    pub fn of_request(current: Option<Bytes>, recommended: Bytes) -> Self {
+        match current {
+            None => Self::Missing,
+            Some(current) if current < recommended => Self::TooLow,
+            Some(current) if current.above(recommended) > recommended.max(Bytes::GIB) => {
+                Self::FarAbove
+            }
+            Some(_) => Self::Enough,
+        }
+    }
+
+    pub fn passes(self) -> bool {
+        matches!(self, Self::Enough | Self::FarAbove)
+    }
+}
+
+/// One place in a file, beside what belongs there.
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    /// The one that sets the request.
+    pub service: String,
+    /// All whose request goes here.
+    #[serde(skip)]
+    pub services: Vec<String>,
+    /// The constant, the key in a values file, or the container in manifests.
+    pub name: String,
+    pub line: usize,
+    pub worst_case_bytes: Bytes,
+    /// The effective request, which may come from a limit or from a LimitRange.
+    #[serde(rename = "current_bytes")]
+    pub current: Option<Amount>,
+    pub recommended_bytes: Bytes,
+    pub limit_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recommended_limit_bytes: Option<Bytes>,
+    pub verdict: Verdict,
+}

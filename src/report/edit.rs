@@ -1,0 +1,43 @@
+//! What `apply` prints: each setting, the images behind it, and the diff.
+
+use indexmap::IndexSet;
+
+use super::text::{plain, plain_lines};
+use crate::gate::{Change, Edit, Setting};
+use crate::sizing::Source;
+use crate::units::Quantity;
+
+/// `old` is the text of the file called `name`, before the edit.
+pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
+    let lines = edit.changes.iter().flat_map(|change| {
+        let images: IndexSet<_> = change.sources.iter().map(image_line).collect();
+        [change_line(change)].into_iter().chain(images)
+    });
+    let summary: String = lines.map(|line| plain(&line) + "\n").collect();
+    if edit.text == old {
+        return summary;
+    }
+    let diff = similar::TextDiff::from_lines(old, &edit.text);
+    format!("{summary}\n{}\n", plain_lines(&diff.unified_diff().header(name, name).to_string()))
+}
+
+fn change_line(Change { name, setting, old, wanted, is_written, .. }: &Change) -> String {
+    let setting = match setting {
+        Setting::Request => "",
+        Setting::Limit => ", limit",
+        Setting::SizeLimit => ", sizeLimit",
+    };
+    let wanted = Quantity(*wanted);
+    let change = match old {
+        None => format!("none -> {wanted}"),
+        Some(old) if *is_written => format!("{} -> {wanted}", old.explained()),
+        Some(old) if old.bytes == wanted.0 => format!("already {wanted}"),
+        Some(old) => format!("kept at {old}; {wanted} would do, and --allow-lower writes it"),
+    };
+    format!("{name}{setting}: {change}")
+}
+
+fn image_line(Source { service, .. }: &Source) -> String {
+    let request = Quantity(service.request_bytes.unwrap_or_default());
+    format!("  {request} from {} ({:.19})", service.image, service.image_id)
+}

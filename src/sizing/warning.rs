@@ -1,0 +1,185 @@
+//! What a reader should know before trusting a request, each with its remedy.
+
+use std::fmt;
+
+use crate::record::Figure;
+use crate::units::{Bytes, Quantity, Span};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Warning {
+    SizedOnSizeRw {
+        reason: String,
+    },
+    FiguresDiffer {
+        on_disk: Bytes,
+        size_rw: Bytes,
+    },
+    WroteToVolume {
+        path: String,
+        written: Bytes,
+    },
+    UnwatchedVolume {
+        path: String,
+    },
+    EntrypointEnded,
+    /// `has_tail`: the workload declares a tail, which may be meant for that growth.
+    StillGrowing {
+        per_hour: Bytes,
+        has_tail: bool,
+    },
+    Gvisor,
+    UnlikeDriver {
+        driver: String,
+    },
+    Metacopy,
+    LongGap {
+        gap: Span,
+    },
+    LostReadings {
+        figure: Figure,
+        lost: u64,
+        taken: u64,
+        last: String,
+    },
+    NotMeasured,
+    ImagesOutgrowNode {
+        measured: Bytes,
+        assumed: Bytes,
+    },
+    NodesDiffer,
+    RequestDiffers {
+        stored: Bytes,
+        today: Bytes,
+    },
+    OtherImage {
+        container: String,
+        runs: String,
+        measured: String,
+    },
+}
+
+/// A warning, and the service that it is about, if one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub subject: Option<String>,
+    pub warning: Warning,
+}
+
+impl Warning {
+    /// For programs; the message may be reworded.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::SizedOnSizeRw { .. } => "sized_on_size_rw",
+            Self::FiguresDiffer { .. } => "figures_differ",
+            Self::WroteToVolume { .. } => "wrote_to_volume",
+            Self::UnwatchedVolume { .. } => "unwatched_volume",
+            Self::EntrypointEnded => "entrypoint_ended",
+            Self::StillGrowing { .. } => "still_growing",
+            Self::Gvisor => "gvisor",
+            Self::UnlikeDriver { .. } => "storage_driver",
+            Self::Metacopy => "metacopy",
+            Self::LongGap { .. } => "long_gap",
+            Self::LostReadings { .. } => "lost_readings",
+            Self::NotMeasured => "not_measured",
+            Self::ImagesOutgrowNode { .. } => "images_outgrow_node",
+            Self::NodesDiffer => "nodes_differ",
+            Self::RequestDiffers { .. } => "request_differs",
+            Self::OtherImage { .. } => "other_image",
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SizedOnSizeRw { reason } => write!(
+                f,
+                "sized on SizeRw, since the on-disk figure could not be had: {reason}. SizeRw leaves \
+                 out logs and emptyDirs and can be far too low for small files. Measure on an \
+                 overlay engine, with --helper-image if need be."
+            ),
+            Self::FiguresDiffer { on_disk, size_rw } => write!(
+                f,
+                "SizeRw, which docker ps -s shows, would give {}, not {}. Keep {1}: the kubelet \
+                 charges the on-disk figure.",
+                Quantity(*size_rw),
+                Quantity(*on_disk)
+            ),
+            Self::WroteToVolume { path, written } => write!(
+                f,
+                "wrote {written} to {path}, a VOLUME of the image, which neither figure counts. \
+                 Mount an emptyDir there in the pod, and add the path to empty_dirs."
+            ),
+            Self::UnwatchedVolume { path } => write!(
+                f,
+                "{path} is a VOLUME of the image, and writes to it were not seen. If there are \
+                 any, declare a tail for them."
+            ),
+            Self::EntrypointEnded => f.write_str(
+                "the entrypoint ended before its time was up. If it is meant to be a server, make it \
+                 stay in the foreground, and measure again.",
+            ),
+            Self::StillGrowing { per_hour, .. } => write!(f,
+                "still growing, by about {per_hour} an hour, when the watch ended. Watch for \
+                 longer, or declare a tail for the pod's whole life."
+            ),
+            Self::Gvisor => f.write_str(
+                "gVisor keeps all writes in one file and an empty /tmp in memory, so both figures \
+                 are unreliable. Measure with runtime = \"runc\".",
+            ),
+            Self::UnlikeDriver { driver } => write!(
+                f,
+                "the {driver} storage driver does not store directories and hard links as a \
+                 node's overlayfs does. For a figure to rely on, use overlay2 or the containerd \
+                 image store."
+            ),
+            Self::Metacopy => f.write_str(
+                "this engine's overlay uses metacopy, so chown and chmod copy no data here but may \
+                 on a node. Cover such trees with a copy_up tail.",
+            ),
+            Self::LongGap { gap } => write!(
+                f,
+                "readings were up to {gap} apart, so a shorter peak could hide. Measure on a \
+                 quieter machine, or end a step while the files still exist."
+            ),
+            Self::LostReadings { figure, lost, taken, last } => write!(
+                f,
+                "{lost} {} readings were lost beside {taken} taken; the last: {last}. If the peak \
+                 looks low, measure again.",
+                figure.label()
+            ),
+            Self::NotMeasured => {
+                f.write_str("is in the workload but in no result. Measure it, or add its result.")
+            }
+            Self::ImagesOutgrowNode { measured, assumed } => write!(
+                f,
+                "the measured images alone take {measured}, more than the {assumed} of \
+                 node.images. Raise node.images."
+            ),
+            Self::RequestDiffers { stored, today } => write!(
+                f,
+                "the result holds a request of {}, and its measurements now give {}. The larger is \
+                 used; measure again to settle it.",
+                Quantity(*stored),
+                Quantity(*today)
+            ),
+            Self::OtherImage { container, runs, measured } => write!(
+                f,
+                "{container} runs {runs}, and {measured} was measured. Measure the image that ships."
+            ),
+            Self::NodesDiffer => f.write_str(
+                "the results name different nodes, and capacity is for the first. Pass --workload \
+                 to size them all alike.",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.subject {
+            Some(subject) => write!(f, "{subject}: {}", self.warning),
+            None => self.warning.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Why a file's requests cannot be read, or safely edited.
+
+use super::python::PythonError;
+use super::values_key::KeyError;
+use super::yaml::{ValuePath, YamlError};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum TargetError {
+    #[error(transparent)]
+    Python(#[from] PythonError),
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error(
+        "it holds several YAML documents and no Kubernetes object, and a values file is one \
+         document"
+    )]
+    SeveralDocuments,
+    #[error(
+        "it is a JSON patch, which names no container: use a strategic merge patch, or pipe what \
+         it renders into `check --against -`"
+    )]
+    JsonPatch,
+    #[error("`{path}` on line {line} must be a map")]
+    NotAMap { path: ValuePath, line: usize },
+    #[error("`{path}` on line {line}: {cause}")]
+    BadQuantity { path: ValuePath, line: usize, cause: String },
+    #[error(
+        "`{name}` is a pod's spec, and ephemeral storage is requested by its containers: name one, \
+         by .{list} and one of {containers}. If the chart does read `resources` there, --render \
+         can prove it"
+    )]
+    PodSpec { name: String, list: ValuePath, containers: String },
+    #[error(
+        "`{path}` has no `requests` or `limits` (found there: {found}), so the chart may never \
+         read them: name the map that holds them, or pass --render to prove the edit"
+    )]
+    OwnLayout { path: ValuePath, found: String },
+    #[error(
+        "`{path}` is `{preset}`, and filling the resources beside it would switch that preset off, \
+         with its CPU and memory settings. Pass --render 'helm template CHART -f {{}}', which \
+         writes them out beside the request"
+    )]
+    Preset { path: ValuePath, preset: String },
+    #[error(
+        "LimitRange/{0} and another give different defaults for ephemeral storage, and Kubernetes \
+         may pick either: keep one"
+    )]
+    RivalDefaults(String),
+}

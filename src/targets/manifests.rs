@@ -1,0 +1,108 @@
+//! Finds the pods in Kubernetes manifests.
+
+use serde_json::Value;
+
+use super::TargetError;
+use super::pod::{EPHEMERAL_STORAGE, Object, Pod, items};
+use super::yaml::{ValuePath, Yaml};
+
+/// Every object, with each `List` opened.
+pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
+    let mut pending: Vec<_> = (0..yaml.document_count()).rev().map(ValuePath::document).collect();
+    let mut found = Vec::new();
+    while let Some(path) = pending.pop() {
+        let object = yaml.get(&path);
+        match object["kind"].as_str().filter(|_| object["apiVersion"].is_string()) {
+            Some(kind) if kind.ends_with("List") && object["items"].is_array() => {
+                pending.extend(items(yaml, &path.key("items")).into_iter().rev());
+            }
+            Some(_) if object["metadata"].is_object() => found.push(path),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Where a built-in kind has its pod's spec.
+pub fn pod_spec(yaml: &Yaml, object: &ValuePath) -> Option<ValuePath> {
+    let fields = yaml.get(object);
+    // A custom resource may share a built-in kind's name. Its group always has a dot.
+    let is_built_in = !fields["apiVersion"].as_str()?.contains('.');
+    let keys: &[&str] = match fields["kind"].as_str().filter(|_| is_built_in)? {
+        "Pod" => &["spec"],
+        "PodTemplate" => &["template", "spec"],
+        "Deployment"
+        | "StatefulSet"
+        | "DaemonSet"
+        | "ReplicaSet"
+        | "ReplicationController"
+        | "Job" => &["spec", "template", "spec"],
+        "CronJob" => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => return None,
+    };
+    Some(keys.iter().fold(object.clone(), |path, key| path.key(key)))
+}
+
+/// One custom resource with no pod in it is left to a values key, which can reach any map.
+pub fn are_manifests(yaml: &Yaml) -> bool {
+    let objects = objects(yaml);
+    objects.len() > 1 || objects.iter().any(|object| pod_spec(yaml, object).is_some())
+}
+
+pub fn pods(yaml: &Yaml) -> Result<Vec<Pod>, TargetError> {
+    let objects = objects(yaml);
+    let limit_ranges: Vec<_> =
+        objects.iter().filter(|path| yaml.get(path)["kind"] == "LimitRange").collect();
+    let mut pods = Vec::new();
+    for path in &objects {
+        let Some(spec) = pod_spec(yaml, path) else { continue };
+        let mut pod = Pod::read(yaml, &spec, EPHEMERAL_STORAGE)?;
+        let fields = yaml.get(path);
+        for limit_range in &limit_ranges {
+            if may_share_namespace(fields, yaml.get(limit_range)) {
+                pod.rules.add(yaml, limit_range)?;
+            }
+        }
+        let metadata = &fields["metadata"];
+        let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
+        pod.object = Some(Object {
+            kind: fields["kind"].as_str().unwrap_or_default().to_owned(),
+            name: name.unwrap_or_default().to_owned(),
+            namespace: metadata["namespace"].as_str().map(String::from),
+            is_patch: is_patch(fields, yaml.get(&spec), &pod),
+        });
+        pods.push(pod);
+    }
+    Ok(pods)
+}
+
+/// An object that names no namespace goes wherever it is installed.
+pub fn may_share_namespace(a: &Value, b: &Value) -> bool {
+    let [a, b] = [a, b].map(|object| object["metadata"]["namespace"].as_str());
+    a.zip(b).is_none_or(|(a, b)| a == b)
+}
+
+fn is_patch(object: &Value, spec: &Value, pod: &Pod) -> bool {
+    let lacks_its_own = match object["kind"].as_str() {
+        Some("Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
+            // kustomize can add the selector from labels, but then the template has metadata.
+            object["spec"]["selector"].is_null() && object["spec"]["template"]["metadata"].is_null()
+        }
+        Some("Job") => spec["restartPolicy"].is_null(),
+        Some("CronJob") => object["spec"]["schedule"].is_null() || spec["restartPolicy"].is_null(),
+        _ => false,
+    };
+    lacks_its_own
+        || spec["containers"].is_null()
+        || pod.containers.iter().any(|container| container.image.is_none())
+}
+
+impl Object {
+    /// `wanted` is `Kind/name`, a name alone, or `namespace/Kind/name`.
+    pub fn is_named(&self, wanted: &str) -> bool {
+        let mut parts = wanted.rsplit('/');
+        parts.next() == Some(&self.name)
+            && parts.next().is_none_or(|kind| kind.eq_ignore_ascii_case(&self.kind))
+            && parts.next().is_none_or(|namespace| self.namespace.as_deref() == Some(namespace))
+    }
+}

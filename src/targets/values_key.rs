@@ -1,0 +1,144 @@
+//! `values_key`: where a service's `resources` are in a values file.
+
+use serde_json::Value;
+
+use super::yaml::ValuePath;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum KeyError {
+    #[error("`{0}` is not a values key: write it as web, ., .a.b, .a[0], .a[name=b] or .a.\"b.c\"")]
+    Malformed(String),
+    #[error(
+        "there is no `{name}` (found there: {found}): mend `values_key` in the workload or pass \
+         --key; for a chart with `resources` at its top level it is \".\". In a file of overrides, \
+         `apply --create` with --render adds it"
+    )]
+    Missing { name: String, found: String },
+    #[error("`{list}` has no item {wanted} (found there: {found})")]
+    NoItem { list: ValuePath, wanted: String, found: String },
+    #[error("several items of `{list}` have {wanted}: give the item's number")]
+    SeveralItems { list: ValuePath, wanted: String },
+}
+
+#[derive(Debug, PartialEq)]
+enum Part<'a> {
+    Key(&'a str),
+    Index(usize),
+    /// The item of a list whose `field` has this `value`.
+    Item {
+        field: &'a str,
+        value: &'a str,
+    },
+}
+
+/// A plain key is a service of the agent-env chart. One that starts with a dot is a path from the
+/// top, as in Helm's `.Values`.
+fn parts_of(key: &str) -> Option<Vec<Part<'_>>> {
+    if !key.starts_with('.') {
+        return Some(vec![Part::Key("services"), Part::Key(key)]);
+    }
+    let (mut parts, mut rest) = (Vec::new(), key);
+    while !matches!(rest, "" | ".") {
+        let part;
+        (part, rest) = if let Some(quoted) = rest.strip_prefix(".\"") {
+            quoted.split_once('"').map(|(key, rest)| (Part::Key(key), rest))?
+        } else if let Some(bracketed) = rest.strip_prefix('[') {
+            let (inside, rest) = bracketed.split_once(']')?;
+            match inside.split_once('=') {
+                Some((field, value)) => {
+                    (Part::Item { field, value: value.trim_matches('"') }, rest)
+                }
+                None => (Part::Index(inside.parse().ok()?), rest),
+            }
+        } else {
+            let plain = rest.strip_prefix('.')?;
+            let (key, rest) = plain.split_at(plain.find(['.', '[']).unwrap_or(plain.len()));
+            (Some(key).filter(|key| !key.is_empty()).map(Part::Key)?, rest)
+        };
+        parts.push(part);
+    }
+    Some(parts)
+}
+
+/// The place that `key` names in the first of `documents`. Its maps may be missing; its list items
+/// may not.
+pub fn resolve(key: &str, documents: &Value) -> Result<ValuePath, KeyError> {
+    let mut path = ValuePath::document(0);
+    for part in parts_of(key).ok_or_else(|| KeyError::Malformed(key.to_owned()))? {
+        let here = path.get(documents);
+        let items = here.as_array().map_or(&[][..], Vec::as_slice);
+        let (indices, wanted): (Vec<usize>, _) = match part {
+            Part::Key(key) => {
+                path = path.key(key);
+                continue;
+            }
+            Part::Index(index) => {
+                (Vec::from_iter(items.get(index).map(|_| index)), index.to_string())
+            }
+            Part::Item { field, value } => {
+                let matching = (0..items.len()).filter(|index| items[*index][field] == value);
+                (matching.collect(), format!("{field}={value}"))
+            }
+        };
+        path = match indices[..] {
+            [index] => path.index(index),
+            [] => return Err(KeyError::NoItem { list: path, wanted, found: contents_of(here) }),
+            _ => return Err(KeyError::SeveralItems { list: path, wanted }),
+        };
+    }
+    Ok(path)
+}
+
+pub fn require_present(path: &ValuePath, documents: &Value) -> Result<(), KeyError> {
+    if path.find(documents).is_some() {
+        return Ok(());
+    }
+    let mut above = std::iter::successors(Some(path.parent()), |path| Some(path.parent()));
+    let found = above.find_map(|path| path.find(documents)).map(contents_of).unwrap_or_default();
+    Err(KeyError::Missing { name: path.to_string(), found })
+}
+
+/// A map's keys or a list's items, as a key would name them.
+pub fn contents_of(value: &Value) -> String {
+    let item = |(index, item): (usize, &Value)| match item["name"].as_str() {
+        Some(name) => format!("[name={name}]"),
+        None => format!("[{index}]"),
+    };
+    super::listed(match value {
+        Value::Object(map) => map.keys().cloned().collect(),
+        Value::Array(items) => items.iter().enumerate().map(item).collect(),
+        _ => Vec::new(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn reaches_maps_list_items_and_dotted_keys() {
+        let documents = json!([{"list": [{"name": "a"}, {"name": "b.c"}, {"name": "a"}]}]);
+        let shown = |key| match resolve(key, &documents) {
+            Ok(path) => path.to_string(),
+            Err(error) => error.to_string(),
+        };
+        for (key, expected) in [
+            ("web", "services.web"),
+            ("a.b", "services.\"a.b\""),
+            (".", ""),
+            (".a.b", "a.b"),
+            (".sites.\"a.example.org\".x", "sites.\"a.example.org\".x"),
+            (".list[2].x", "list[2].x"),
+            (".list[name=b.c]", "list[1]"),
+            (".list[3]", "`list` has no item 3 (found there: [name=a], [name=b.c], [name=a])"),
+            (".list[name=a]", "several items of `list` have name=a: give the item's number"),
+        ] {
+            assert_eq!(shown(key), expected);
+        }
+        for key in ["..a", ".a[", ".a[x]", ".\"a", ".a[0]b"] {
+            assert_eq!(resolve(key, &documents), Err(KeyError::Malformed(key.into())));
+        }
+    }
+}

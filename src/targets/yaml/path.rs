@@ -1,0 +1,110 @@
+//! The way to one value in a YAML file.
+
+use std::fmt;
+
+use serde_json::Value;
+
+/// Its first segment is the index of a document.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ValuePath(pub Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Segment {
+    Key(String),
+    Index(usize),
+}
+
+impl ValuePath {
+    pub fn document(index: usize) -> Self {
+        Self::default().index(index)
+    }
+
+    pub fn key(&self, key: &str) -> Self {
+        self.with(Segment::Key(key.to_owned()))
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        self.with(Segment::Index(index))
+    }
+
+    pub fn with(&self, segment: Segment) -> Self {
+        Self([self.0.as_slice(), &[segment]].concat())
+    }
+
+    pub fn parent(&self) -> Self {
+        Self(self.0.split_last().map_or(&[][..], |(_, above)| above).to_vec())
+    }
+
+    pub fn last_key(&self) -> Option<&str> {
+        match self.0.last()? {
+            Segment::Key(key) => Some(key),
+            Segment::Index(_) => None,
+        }
+    }
+
+    pub fn starts_with(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0)
+    }
+
+    /// `None` if the path leads nowhere.
+    pub fn find<'a>(&self, documents: &'a Value) -> Option<&'a Value> {
+        self.0.iter().try_fold(documents, |value, segment| match segment {
+            Segment::Key(key) => value.get(key),
+            Segment::Index(index) => value.get(index),
+        })
+    }
+
+    /// Null if the path leads nowhere.
+    pub fn get<'a>(&self, documents: &'a Value) -> &'a Value {
+        self.find(documents).unwrap_or(&Value::Null)
+    }
+
+    /// Makes the maps that are missing. `None` if something else is in the way.
+    pub fn set(&self, documents: &mut Value, new: Value) -> Option<()> {
+        let place = self.0.iter().try_fold(documents, |value, segment| match segment {
+            Segment::Key(key) => (value.is_object() || value.is_null()).then(|| &mut value[key]),
+            Segment::Index(index) => value.get_mut(index),
+        })?;
+        *place = new;
+        Some(())
+    }
+
+    /// Every place at which the two differ, as deep as both still have it.
+    pub fn differences(a: &Value, b: &Value) -> Vec<Self> {
+        let mut found = Vec::new();
+        Self::default().collect_differences(Some(a), Some(b), &mut found);
+        found
+    }
+
+    fn collect_differences(&self, a: Option<&Value>, b: Option<&Value>, found: &mut Vec<Self>) {
+        match (a, b) {
+            _ if a == b => {}
+            (Some(Value::Object(a)), Some(Value::Object(b))) => {
+                for key in a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))) {
+                    self.key(key).collect_differences(a.get(key), b.get(key), found);
+                }
+            }
+            (Some(Value::Array(a)), Some(Value::Array(b))) => {
+                for index in 0..a.len().max(b.len()) {
+                    self.index(index).collect_differences(a.get(index), b.get(index), found);
+                }
+            }
+            _ => found.push(self.clone()),
+        }
+    }
+}
+
+impl fmt::Display for ValuePath {
+    /// Within its document, as `a.b[0]."c.d"`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (depth, segment) in self.0.iter().skip(1).enumerate() {
+            let dot = if depth == 0 { "" } else { "." };
+            match segment {
+                Segment::Key(key) if key.contains(['.', '[']) => write!(f, "{dot}\"{key}\"")?,
+                Segment::Key(key) => write!(f, "{dot}{key}")?,
+                Segment::Index(index) => write!(f, "[{index}]")?,
+            }
+        }
+        Ok(())
+    }
+}

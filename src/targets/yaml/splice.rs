@@ -1,0 +1,195 @@
+//! Proposes texts in which one scalar is set, in the file's own style and with every other byte
+//! kept. The caller reads each back to see what it really does.
+
+use std::ops::Range;
+
+use serde_json::Value;
+use serde_saphyr::granit_parser::StructureStyle;
+
+use super::outline::{Node, Shape, Style, Visit};
+use super::{Segment, ValuePath};
+
+const DEFAULT_INDENT: usize = 2;
+
+pub struct Splice<'a> {
+    text: &'a str,
+    outline: &'a Node,
+    /// The part of the path that is there already.
+    visits: Vec<Visit<'a>>,
+    /// The keys below that.
+    missing: Vec<&'a str>,
+    scalar: &'a Value,
+}
+
+impl<'a> Splice<'a> {
+    pub fn new(text: &'a str, outline: &'a Node, path: &'a ValuePath, scalar: &'a Value) -> Self {
+        let visits = outline.follow(path);
+        let missing = path.0[visits.len()..].iter().filter_map(|segment| match segment {
+            Segment::Key(key) => Some(key.as_str()),
+            Segment::Index(_) => None,
+        });
+        Self { text, outline, missing: missing.collect(), visits, scalar }
+    }
+
+    /// The most natural comes first.
+    pub fn candidates(&self) -> Vec<String> {
+        let Some(&Visit { parent, key, value }) = self.visits.last() else {
+            return vec![self.in_empty_file()];
+        };
+        let is_empty = value.is_null() || (value.is_flow() && value.children.is_empty());
+        let candidates = match (&value.shape, key) {
+            _ if self.missing.is_empty() => vec![self.replacing(key, value)],
+            (Shape::Map(StructureStyle::Block), _) => self.in_block_map(value),
+            (_, Some(key)) if is_empty && !parent.is_flow() => {
+                vec![self.as_new_block(key, value), self.in_flow_style(Some(key), value)]
+            }
+            _ => vec![self.in_flow_style(key, value)],
+        };
+        candidates.into_iter().flatten().collect()
+    }
+
+    fn in_empty_file(&self) -> String {
+        let lines = self.block_lines(0);
+        let is_at_line_start = self.text.is_empty() || self.text.ends_with(['\n', '\r']);
+        let lines = if is_at_line_start { lines.trim_start() } else { &lines };
+        [self.text, lines, self.newline()].concat()
+    }
+
+    fn replacing(&self, key: Option<&Node>, old: &Node) -> Option<String> {
+        let Shape::Scalar { style, .. } = old.shape else {
+            return self.spliced(old.bytes.clone(), &self.spelled_scalar());
+        };
+        match (style, self.scalar) {
+            (Style::Quoted, Value::String(new)) => {
+                self.spliced(old.bytes.start + 1..old.bytes.end - 1, new)
+            }
+            _ => self.replacing_value(key, old, &self.spelled_scalar()),
+        }
+    }
+
+    /// A value that is left out has no bytes of its own, so the new one goes after the colon.
+    fn replacing_value(&self, key: Option<&Node>, old: &Node, new: &str) -> Option<String> {
+        if self.is_left_out(old) {
+            let at = self.after_colon(key?)?;
+            self.spliced(at..at, &format!(" {new}"))
+        } else {
+            self.spliced(old.bytes.clone(), new)
+        }
+    }
+
+    fn in_block_map(&self, map: &Node) -> Vec<Option<String>> {
+        let Some(first) = map.children.first() else { return Vec::new() };
+        let (lines, end) = (self.block_lines(first.column), self.line_end(map.bytes.end));
+        let last = std::iter::successors(Some(map), |node| node.children.last()).last();
+        let ends_in_block_scalar = last
+            .is_some_and(|last| matches!(last.shape, Shape::Scalar { style: Style::Block, .. }));
+        // Parsers differ on whether a block scalar that ends a file has a final newline, so no
+        // reading could tell whether a line after it changes it.
+        let may_append = !(ends_in_block_scalar && end == self.text.len());
+        // Where appending changes a block scalar, the new entry goes first.
+        let in_front = [lines.trim_start(), self.newline(), &" ".repeat(first.column)].concat();
+        vec![
+            self.spliced(end..end, &lines).filter(|_| may_append),
+            self.spliced(first.bytes.start..first.bytes.start, &in_front),
+        ]
+    }
+
+    /// `key: {}` and `key: ~` open a block, so that an example commented out below still fits.
+    fn as_new_block(&self, key: &Node, old: &Node) -> Option<String> {
+        let removed = if self.is_left_out(old) {
+            self.after_colon(key).map(|at| at..at)?
+        } else {
+            self.text.get(..old.bytes.start)?.trim_end().len()..old.bytes.end
+        };
+        let line_end = self.line_end(removed.end);
+        let comment = self.text.get(removed.end..line_end)?;
+        let lines = self.block_lines(key.column + self.indent_step());
+        self.spliced(removed.start..line_end, &format!("{comment}{lines}"))
+    }
+
+    fn in_flow_style(&self, key: Option<&Node>, old: &Node) -> Option<String> {
+        let quote = if self.is_json() { "\"" } else { "" };
+        let opened = self.missing.iter().map(|key| match spelled_key(key) {
+            quoted if quoted.starts_with('"') => format!("{quoted}: "),
+            plain => format!("{quote}{plain}{quote}: "),
+        });
+        let entry = opened.collect::<Vec<_>>().join("{")
+            + &self.spelled_scalar()
+            + &"}".repeat(self.missing.len() - 1);
+        if !matches!(old.shape, Shape::Map(_)) {
+            return self.replacing_value(key, old, &format!("{{{entry}}}"));
+        }
+        let (at, separator) = match old.children.as_slice() {
+            [] => (old.bytes.start + 1, ""),
+            [.., key, value] if self.is_left_out(value) => (self.after_colon(key)?, " , "),
+            [.., last] => (last.bytes.end, ", "),
+        };
+        self.spliced(at..at, &format!("{separator}{entry}"))
+    }
+
+    /// Each line has its line break in front, so a file with no final one keeps none.
+    fn block_lines(&self, indent: usize) -> String {
+        let (newline, step) = (self.newline(), self.indent_step());
+        let line = |(depth, key): (usize, &&str)| {
+            format!("{newline}{}{}:", " ".repeat(indent + depth * step), spelled_key(key))
+        };
+        self.missing.iter().enumerate().map(line).collect::<String>() + " " + &self.spelled_scalar()
+    }
+
+    fn spelled_scalar(&self) -> String {
+        match self.scalar {
+            Value::String(text) if !self.is_json() && is_plain(text) => text.clone(),
+            other => other.to_string(),
+        }
+    }
+
+    /// A quoted key in a flow map is taken for JSON, which must stay JSON.
+    fn is_json(&self) -> bool {
+        self.visits.last().is_some_and(|Visit { parent, key, value }| {
+            let key = key.or(value.children.first());
+            (parent.is_flow() || value.is_flow())
+                && key.is_some_and(|key| self.text[key.bytes.start..].starts_with('"'))
+        })
+    }
+
+    fn is_left_out(&self, value: &Node) -> bool {
+        let source = self.text.get(value.bytes.clone()).unwrap_or_default();
+        value.is_null() && !source.starts_with(['~', 'n', 'N'])
+    }
+
+    fn indent_step(&self) -> usize {
+        let nearest = self.visits.iter().rev().find_map(|visit| visit.value.indent_step());
+        nearest.or_else(|| self.outline.indent_step()).unwrap_or(DEFAULT_INDENT)
+    }
+
+    fn newline(&self) -> &'static str {
+        ["\r\n", "\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n")
+    }
+
+    fn after_colon(&self, key: &Node) -> Option<usize> {
+        Some(key.bytes.end + self.text.get(key.bytes.end..)?.find(':')? + 1)
+    }
+
+    /// The end of the line that holds the last character before `offset`.
+    fn line_end(&self, offset: usize) -> usize {
+        let from = self.text.get(..offset).unwrap_or(self.text).trim_end().len();
+        self.text[from..].find(['\r', '\n']).map_or(self.text.len(), |length| from + length)
+    }
+
+    fn spliced(&self, old: Range<usize>, new: &str) -> Option<String> {
+        Some([self.text.get(..old.start)?, new, self.text.get(old.end..)?].concat())
+    }
+}
+
+fn spelled_key(key: &str) -> String {
+    if is_plain(key) { key.to_owned() } else { Value::from(key).to_string() }
+}
+
+/// Whether every YAML parser reads this as a string with no quotes. Helm's takes `on` for true.
+fn is_plain(text: &str) -> bool {
+    const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        && text.parse::<f64>().is_err()
+        && !NOT_STRINGS.contains(&text.to_lowercase().as_str())
+}

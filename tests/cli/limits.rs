@@ -1,0 +1,125 @@
+//! `[policy] limit`, and each emptyDir's `sizeLimit`.
+
+use serde_json::json;
+
+use crate::manifests::{deployment, with_manifests};
+use crate::support::{MIB, Sandbox, assert_about};
+
+const MOUNTS: &str =
+    "          volumeMounts: [{name: cache, mountPath: /cache/}, {name: run, mountPath: /run}]
+      volumes:
+        - {name: run, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        - name: cache
+          emptyDir: {sizeLimit: 50Mi}
+";
+
+fn ask_for_a_limit(sandbox: &Sandbox) {
+    sandbox.edit_json("r.json", |result| result["policy"]["limit"] = 2.into());
+}
+
+fn measure_the_cache(sandbox: &Sandbox) {
+    let dirs = json!([{"path": "/cache", "peak": 100 * MIB}, {"path": "/run", "peak": 9 * MIB}]);
+    sandbox.edit_json("r.json", |result| result["services"][0]["empty_dirs"] = dirs);
+}
+
+#[test]
+fn the_policys_limit_is_written_and_checked_and_gets_no_warning() {
+    let sandbox = Sandbox::with_web_result();
+    ask_for_a_limit(&sandbox);
+    for (before, after) in [
+        ("{}", "{requests: {e: 1Gi}, limits: {e: 2Gi}}"),
+        ("{limits: {e: 1Gi}}", "{limits: {e: 2Gi}, requests: {e: 1Gi}}"),
+        ("{requests: {e: 5Gi}}", "{requests: {e: 5Gi}, limits: {e: 10Gi}}"),
+        ("{requests: {e: 1Mi}, limits: {e: 9Gi}}", "{requests: {e: 1Gi}, limits: {e: 9Gi}}"),
+    ] {
+        let values =
+            |text: &str| format!("{{resources: {}}}", text.replace("e:", "ephemeral-storage:"));
+        sandbox.write("v.yaml", values(before));
+        assert_eq!(sandbox.mends("v.yaml", ""), values(after));
+        sandbox.run("check r.json --against v.yaml").exits(0).never_shows("evicts");
+    }
+    sandbox.run("apply r.json --to v.yaml --allow-lower").exits(0).prints("limit: 9Gi -> 2Gi");
+    sandbox.write("g.py", "COMPARATOR_EPHEMERAL_STORAGE_GIB = 1");
+    sandbox.run("check r.json --against g.py").exits(0).says("holds only a request");
+}
+
+#[test]
+fn a_limit_is_added_only_where_every_container_is_measured_or_limited() {
+    let neighbour = |resources: &str| {
+        deployment(
+            "a",
+            &format!("        - {{name: proxy, image: p, resources: {{{resources}}}}}\n"),
+        )
+    };
+    let sandbox = with_manifests(&neighbour(""));
+    ask_for_a_limit(&sandbox);
+    sandbox.refuses("m.yaml", "", "container proxy is neither measured nor limited");
+    sandbox.write("m.yaml", neighbour("limits: {ephemeral-storage: 1Ki}"));
+    assert!(sandbox.mends("m.yaml", "").contains("ephemeral-storage: 2Gi"));
+
+    let sandbox = with_manifests(&neighbour("limits: {ephemeral-storage: 1Ki}"));
+    sandbox.run("apply r.json --to m.yaml").exits(0).says("not mended");
+    sandbox.run("check r.json --against m.yaml").exits(2).says("cap its whole pod at 1Ki");
+}
+
+#[test]
+fn a_size_limit_below_the_need_fails_under_any_policy() {
+    let sandbox = with_manifests(&deployment("a", MOUNTS));
+    sandbox.run("apply r.json --to m.yaml").exits(0);
+    sandbox.run("check r.json --against m.yaml").exits(0).says("no peak for each emptyDir");
+    measure_the_cache(&sandbox);
+    let said = "m.yaml:17: Deployment/a emptyDir cache has a sizeLimit of 50Mi, below the 104.86 MB measured";
+    sandbox.write("m.yaml", deployment("a", MOUNTS));
+    sandbox.run("check r.json --against m.yaml").exits(2).says(said);
+
+    ask_for_a_limit(&sandbox);
+    let edited = sandbox.mends("m.yaml", "");
+    assert!(
+        edited.contains("{sizeLimit: 2Gi}") && edited.contains("Memory, sizeLimit: 1Mi"),
+        "{edited}"
+    );
+
+    sandbox.write("v.yaml", "resources: {}\nvolumeMounts: [{name: c, mountPath: /cache}]\nvolumes: [{name: c, emptyDir: {sizeLimit: 1Mi}}]");
+    sandbox.run("check r.json --against v.yaml").exits(2).says("raise it by hand");
+}
+
+#[test]
+fn an_empty_dir_that_was_not_measured_is_left_alone() {
+    let sandbox = with_manifests(&deployment("a", &MOUNTS.replace("/cache/", "/other")));
+    ask_for_a_limit(&sandbox);
+    measure_the_cache(&sandbox);
+    assert!(sandbox.mends("m.yaml", "").contains("{sizeLimit: 50Mi}"));
+    sandbox
+        .run("check r.json --against m.yaml")
+        .exits(0)
+        .says("add /other to the `empty_dirs` of web");
+}
+
+#[test]
+fn each_empty_dir_has_its_own_peak_and_its_tails() {
+    let sandbox = Sandbox::with_service(
+        "empty_dirs = ['/a', '/b']
+        container = 'web'
+        steps = [
+          { name = 'a', run = 'head -c 20M /dev/zero >/a/f' },
+          { name = 'b', run = 'rm /a/f; head -c 8M /dev/zero >/b/f' },
+        ]
+        tails = [{ name = 't', steps = [{ name = 'more', run = 'head -c 4M /dev/zero >/b/g' }] }]
+        [policy]\nlimit = 1.5\nround_to = '10Mi'",
+    );
+    for probe in ["helper", "du"] {
+        let (_, service) = sandbox.measure(&format!("--probe {probe} --out r.json"), 0);
+        let peak_of = |dirs: &serde_json::Value, path: &str| {
+            dirs["empty_dirs"].as_array().unwrap().iter().find(|dir| dir["path"] == path).unwrap()["peak"].clone()
+        };
+        assert_about(&peak_of(&service, "/a"), 20 * MIB);
+        assert_about(&peak_of(&service, "/b"), 8 * MIB);
+        assert_about(&peak_of(&service["tails"][0], "/b"), 4 * MIB);
+        assert_eq!(service["limit_bytes"], 75 * MIB);
+    }
+    sandbox.write(
+        "m.yaml",
+        deployment("a", &MOUNTS.replace("/cache/", "/b").replace("sizeLimit: 50Mi", "")),
+    );
+    assert!(sandbox.mends("m.yaml", "--accept other_image,long_gap").contains("sizeLimit: 45Mi"));
+}

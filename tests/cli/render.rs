@@ -1,0 +1,105 @@
+//! `--render`, with shell scripts for charts. tests/cli/charts.rs has real Helm and kustomize.
+
+use crate::manifests::deployment;
+use crate::support::Sandbox;
+
+const VALUES: &str = "resources: {}\n";
+const RENDER: &str = "--render './chart {}'";
+/// Gives the values file, which is one `resources` map, to the container above.
+const RESOURCES: &str = r#"$(sed 's/^/          /' "$1")"#;
+
+/// `./chart FILE` prints `template`, as a shell fills it in.
+fn with_chart(template: &str) -> Sandbox {
+    let sandbox = Sandbox::with_web_result();
+    sandbox.write("v.yaml", VALUES);
+    sandbox.write_script("chart", &format!("cat <<END\n{template}\nEND"));
+    sandbox
+}
+
+fn secret(data: &str) -> String {
+    format!(
+        "\n---\n{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, data: {{key: '{data}'}}}}"
+    )
+}
+
+#[test]
+fn random_fields_and_checksums_do_not_stand_in_the_way() {
+    let checksum = r#"metadata: {annotations: {checksum/values: '$(wc -c <"$1")'}, labels"#;
+    let pod = deployment("a", RESOURCES).replace("metadata: {labels", checksum);
+    let sandbox = with_chart(&(pod + &secret("$$")));
+    assert_eq!(
+        sandbox.mends("v.yaml", RENDER),
+        "resources:\n  requests:\n    ephemeral-storage: 1Gi\n"
+    );
+}
+
+#[test]
+fn an_edit_with_any_other_effect_is_not_kept_and_no_value_is_shown() {
+    let sandbox = with_chart(&(deployment("a", RESOURCES) + &secret(r#"hunter$(wc -c <"$1")"#)));
+    sandbox.refuses("v.yaml", RENDER, "it would also change Secret/s data.key");
+    sandbox.run(&format!("apply r.json --to v.yaml {RENDER}")).exits(2).never_shows("hunter");
+}
+
+#[test]
+fn a_request_must_reach_the_services_own_container() {
+    with_chart(&deployment("a", "")).refuses("v.yaml", RENDER, "reaches no container");
+    let to_another =
+        deployment("a", &format!("        - name: proxy\n          image: p\n{RESOURCES}"));
+    with_chart(&to_another).refuses(
+        "v.yaml",
+        RENDER,
+        "reaches Deployment/a container proxy, and not",
+    );
+}
+
+#[test]
+fn a_container_that_shares_the_resources_is_never_lowered_or_limited() {
+    let both = format!("{RESOURCES}\n        - name: proxy\n          image: p\n{RESOURCES}");
+    let sandbox = with_chart(&deployment("a", &both));
+    sandbox.write("v.yaml", sandbox.mends("v.yaml", RENDER).replace("1Gi", "9Gi"));
+    let ran = sandbox.run(&format!("apply r.json --to v.yaml --allow-lower {RENDER}"));
+    ran.exits(2).says("container proxy, which was not measured and would get a lower request");
+    sandbox.edit_json("r.json", |result| result["policy"]["limit"] = 2.into());
+    sandbox.refuses("v.yaml", RENDER, "container proxy is neither measured nor limited");
+}
+
+#[test]
+fn the_rendered_pod_is_judged_and_not_the_file() {
+    let sandbox =
+        with_chart(&deployment("a", "          resources: {requests: {ephemeral-storage: 1Mi}}"));
+    sandbox.write("v.yaml", "resources: {requests: {ephemeral-storage: 1Gi}}");
+    sandbox.run("check r.json --against v.yaml").exits(0);
+    sandbox
+        .run(&format!("check r.json --against v.yaml {RENDER}"))
+        .exits(2)
+        .says("is 1Mi, and needs 1Gi");
+    sandbox.run(&format!("report r.json --against v.yaml {RENDER}")).exits(0).prints("TOO LOW");
+}
+
+#[test]
+fn the_command_sees_only_a_copy_and_its_faults_are_told() {
+    let sandbox = with_chart(&deployment("a", RESOURCES));
+    sandbox.write("my values/v.yaml", VALUES);
+    sandbox.write("my values/beside", "");
+    std::fs::create_dir(sandbox.path("tmp")).unwrap();
+    let tmp = sandbox.path("tmp");
+    let sandbox = sandbox.env("TMPDIR", tmp.display());
+    let render = "--render 'echo x >{dir}/beside && test -e {dir}/../chart && ./chart {}'";
+    sandbox
+        .run(&format!("apply r.json --to 'my values/v.yaml' --dry-run {render}"))
+        .exits(0)
+        .prints("+  requests:");
+    assert_eq!([sandbox.read("my values/v.yaml"), sandbox.read("my values/beside")], [VALUES, ""]);
+
+    for (command, cause) in [
+        ("./chart v.yaml", "it must use {} or {dir}"),
+        ("echo no such chart >&2; false {}", "exit status: 1\n  | no such chart"),
+        ("cat {}", "printed no pod"),
+        ("echo [ {}", "what --render printed: not valid YAML"),
+        ("yes {}", "its output is larger than 16Mi"),
+        ("! grep -q requests {} && ./chart {}", "--render failed on the edited copy"),
+    ] {
+        sandbox.refuses("v.yaml", &format!("--render '{command}'"), cause);
+    }
+    assert!(sandbox.files_in("tmp").is_empty());
+}
