@@ -4,14 +4,15 @@
 //! The interface for programs is the command line, its exit codes and its JSON. This library is
 //! the inside of the `layersize` binary, and exposes only the command line itself.
 
+mod agent;
+mod backend;
 mod commands;
-mod engine;
 mod files;
 mod gate;
-mod layer;
 mod measure;
 mod record;
 mod report;
+mod sampling;
 mod sizing;
 mod targets;
 mod units;

@@ -34,7 +34,8 @@ pub fn walks() {
         let scratch = tempfile::tempdir().unwrap();
         let tree = scratch.path().to_str().unwrap();
         output(&["sh", "-c", &format!("cd {tree} && {} && sync", make_files(thousands, true))]);
-        let (ours, du) = ([BINARY, "internal", "walk", tree], ["du", "-sB1", tree]);
+        let walk = serde_json::json!({"walk": tree}).to_string();
+        let (ours, du) = ([BINARY, "internal", &walk], ["du", "-sB1", tree]);
         assert_eq!(output(&ours), output(&du).split('\t').next().unwrap());
         let [ours, du] = medians(11, [&|| seconds(|| output(&ours)), &|| seconds(|| output(&du))]);
         let ratio = format!("{:.2}x ({:.0} ms)", ours / du, ours * 1000.0);

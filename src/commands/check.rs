@@ -10,7 +10,8 @@ use super::shared::output::Format;
 use super::shared::results::GateArgs;
 use super::shared::target::{RenderArgs, TargetFile};
 use crate::gate::{EditOptions, Finding, Placement, require_measured};
-use crate::report::{check_document, plain, to_json};
+use crate::record::to_json;
+use crate::report::{check_document, plain};
 use crate::sizing::warnings;
 
 #[derive(Debug, clap::Args)]

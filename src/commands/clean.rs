@@ -3,7 +3,7 @@
 use super::Outcome;
 use super::shared::connection::{ConnectionArgs, block_on};
 use super::shared::console;
-use crate::engine::{Leftover, Liveness};
+use crate::backend::docker::{Leftover, Liveness};
 use crate::report::plain;
 
 #[derive(Debug, clap::Args)]

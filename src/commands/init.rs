@@ -61,8 +61,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn starter(image: &str, values_key: &str) -> anyhow::Result<String> {
-    let repository = image.rsplit('/').next().unwrap_or(image);
-    let name = repository.split([':', '@']).next().unwrap_or(repository);
+    let reference = image.parse::<oci_spec::distribution::Reference>().ok();
+    let name =
+        reference.as_ref().and_then(|found| found.repository().rsplit('/').next()).unwrap_or("app");
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let text = STARTER
         .replace("\"NAME\"", &quoted(name))

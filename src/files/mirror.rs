@@ -13,8 +13,8 @@ use tempfile::TempDir;
 use super::FileError;
 use crate::units::Bytes;
 
-pub const MAX_FILES: u64 = 20_000;
-pub const MAX_SIZE: Bytes = Bytes::mib(256);
+const MAX_FILES: u64 = 20_000;
+const MAX_SIZE: Bytes = Bytes::mib(256);
 
 /// Dropping it removes the copy.
 pub struct Mirror {
@@ -40,7 +40,11 @@ impl Mirror {
         for (height, above) in directory.ancestors().enumerate() {
             match mirror.fill(above, height < directories) {
                 Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => {
-                    return Err(FileError::TooLargeToCopy(above.to_owned()));
+                    return Err(FileError::TooLargeToCopy {
+                        path: above.to_owned(),
+                        files: MAX_FILES,
+                        size: MAX_SIZE,
+                    });
                 }
                 other => other.map_err(FileError::io("copy", above))?,
             }

@@ -1,31 +1,21 @@
 //! Finds the cause behind a failure, since the first symptom is often not it.
 
-use super::Subject;
-use super::execution::Execution;
-use crate::engine::{Container, EngineError};
+use super::redactor::Redactor;
+use crate::backend::{Sandbox, Status};
 use crate::record::{Failure, FailureKind};
 use crate::units::Quantity;
 use crate::workload::{MainProcess, Service};
 
-pub fn fail(kind: FailureKind, message: impl Into<String>) -> Failure {
-    Failure { kind, step: None, message: message.into(), exit_code: None, output: String::new() }
-}
-
-impl From<EngineError> for Failure {
-    fn from(error: EngineError) -> Self {
-        fail(FailureKind::Engine, error.to_string())
-    }
-}
-
 /// Whether the container runs. That it does not is a failure, unless its own entrypoint ended well.
-pub async fn check_alive(container: &Container, service: &Service) -> Result<bool, Failure> {
-    let Some(state) = container.state().await? else {
-        return Err(fail(FailureKind::ContainerStopped, "the container was removed from outside"));
+pub async fn is_alive(sandbox: &impl Sandbox, service: &Service) -> Result<bool, Failure> {
+    let stopped = |message: &str| Failure::new(FailureKind::ContainerStopped, message);
+    let exit_code = match sandbox.status().await? {
+        Status::Running => return Ok(true),
+        Status::Ended(Some(0)) if !service.is_idle() => return Ok(false),
+        Status::Ended(code) => code,
+        Status::Removed => return Err(stopped("the container was removed from outside")),
     };
-    if state.running || (state.exit_code == Some(0) && !service.is_idle()) {
-        return Ok(state.running);
-    }
-    let message = match (&service.main, state.exit_code) {
+    let message = match (&service.main, exit_code) {
         (MainProcess::Idle(argv), Some(126 | 127)) => format!(
             "the image cannot run the idle command `{}`: set `idle` (or --idle) to one that it has, \
              or measure its own entrypoint with `entrypoint = true` (or --for)",
@@ -34,21 +24,26 @@ pub async fn check_alive(container: &Container, service: &Service) -> Result<boo
         (_, Some(code @ (137 | 143))) => format!("the container was killed (exit code {code})"),
         (_, code) => format!("the container stopped with exit code {}", code.unwrap_or(-1)),
     };
-    Err(Failure { exit_code: state.exit_code, ..fail(FailureKind::ContainerStopped, message) })
+    Err(Failure { exit_code, ..stopped(&message) })
 }
 
-pub async fn root_cause(symptom: Failure, execution: &Execution<'_>) -> Failure {
+pub async fn root_cause(
+    symptom: Failure,
+    sandbox: &impl Sandbox,
+    service: &Service,
+    redactor: &Redactor,
+) -> Failure {
     use FailureKind::*;
     if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) {
         return symptom;
     }
-    // This also lets a dying container finish dying.
-    execution.oom.catch_up().await;
-    let Subject { run, service, .. } = execution.subject;
-    let mut cause = match check_alive(&execution.container, service).await {
+    // This wait also lets a dying container finish dying.
+    let was_oom_killed = sandbox.was_oom_killed().await;
+    let mut cause = match is_alive(sandbox, service).await {
         Err(stopped) if stopped.kind == ContainerStopped => {
             let was_killed_mid_step = stopped.exit_code == Some(137) && !symptom.output.is_empty();
-            let main_output = || run.redactor.last_lines(&execution.sampler.logs.followed().tail);
+            let main_output =
+                || sandbox.main_output().map(|end| redactor.last_lines(&end)).unwrap_or_default();
             Failure {
                 output: if was_killed_mid_step { symptom.output } else { main_output() },
                 ..stopped
@@ -56,7 +51,7 @@ pub async fn root_cause(symptom: Failure, execution: &Execution<'_>) -> Failure 
         }
         _ => symptom,
     };
-    if execution.oom.has_seen() {
+    if was_oom_killed {
         let limit = service.policy.memory.map(|limit| format!(" at its {} limit", Quantity(limit)));
         cause.kind = OutOfMemory;
         cause.message = format!(

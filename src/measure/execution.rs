@@ -1,166 +1,178 @@
-//! Runs a started service's steps and tails under its sampler, and books the figures.
+//! Runs a started service's steps and measured tails, under its sampler.
 
-use super::Subject;
-use super::diagnosis::{check_alive, fail};
-use super::sampler::Sampler;
-use super::step::{Outcome, StepRun};
-use crate::engine::{Container, OomWatch};
-use crate::record::{
-    Breakdown, Failure, FailureKind, Figure, ServiceRecord, StepRecord, VolumeRecord,
-};
-use crate::units::Span;
-use crate::workload::{Action, Step, Tail, TailSource};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
 
-pub struct Execution<'a> {
-    pub subject: Subject<'a>,
-    pub container: Container,
-    pub sampler: Sampler<'a>,
-    pub oom: OomWatch,
-    /// The step under way.
-    step: Option<StepRecord>,
-    is_in_tails: bool,
+use super::Settings;
+use super::diagnosis::is_alive;
+use super::redactor::Redactor;
+use super::step::{StepEnd, StepRun};
+use crate::backend::{Observer, Sandbox, Started};
+use crate::record::{Both, Failure, FailureKind, Sampling, StepRecord, VolumeRecord};
+use crate::sampling::{Phase, Sampler};
+use crate::units::{Bytes, Span};
+use crate::workload::{Action, Service, Step, Tail, TailSource};
+
+pub struct Execution<'a, S> {
+    sandbox: &'a S,
+    service: &'a Service,
+    observer: &'a dyn Observer,
+    redactor: &'a Redactor,
+    sampler: Sampler<'a>,
+    /// What the progress line shows beside each size.
+    activity: Rc<RefCell<String>>,
+    open_step: Option<StepRecord>,
+    done: Executed,
 }
 
-impl<'a> Execution<'a> {
-    pub fn new(subject: Subject<'a>, container: Container, sampler: Sampler<'a>) -> Self {
-        let oom = container.watch_for_oom();
-        Self { subject, container, sampler, oom, step: None, is_in_tails: false }
+/// What an execution learned, however far it got.
+#[derive(Default)]
+pub struct Executed {
+    pub steps: Vec<StepRecord>,
+    /// The title of a step that did not end well.
+    pub unfinished_step: Option<String>,
+    pub ordinary: Option<Phase>,
+    /// By name. `None` where the image lacks an optional tail's command.
+    pub tails: HashMap<String, Option<Phase>>,
+    pub entrypoint_ended: bool,
+    pub sampling: Both<Sampling>,
+    pub volumes: Vec<VolumeRecord>,
+}
+
+impl<'a, S: Sandbox> Execution<'a, S> {
+    pub fn new(
+        sandbox: &'a S,
+        service: &'a Service,
+        started: Started,
+        settings: Settings,
+        observer: &'a dyn Observer,
+        redactor: &'a Redactor,
+    ) -> Self {
+        let activity = Rc::new(RefCell::new("starting".to_owned()));
+        let shown = activity.clone();
+        let guard = move |size: Bytes, free: Option<Bytes>| {
+            observer.status(&service.name, &format!("{}: {size}", shown.borrow()));
+            free.map_or(Ok(()), |free| settings.check_free_space(free))?;
+            settings.check_size(size)
+        };
+        let sampler = Sampler::new(started.meters, started.at, Box::new(guard));
+        Self {
+            sandbox,
+            service,
+            observer,
+            redactor,
+            sampler,
+            activity,
+            open_step: None,
+            done: Executed::default(),
+        }
     }
 
-    pub async fn run(&mut self, record: &mut ServiceRecord) -> Result<(), Failure> {
-        let service = self.subject.service;
-        self.sampler.settle().await?;
+    pub async fn run(&mut self) -> Result<(), Failure> {
+        let service = self.service;
+        self.sampler.read_afresh().await?;
         for step in &service.steps {
-            self.run_step(step, None, record).await?;
+            self.run_step(step, None, false).await?;
         }
-        self.book_ordinary_steps(record);
-        self.is_in_tails = true;
-        for (index, tail) in service.tails.iter().enumerate() {
+        self.done.ordinary = Some(self.sampler.phase());
+        for tail in &service.tails {
             if let TailSource::Measured(steps) = &tail.source {
-                self.run_tail(index, steps, record).await?;
+                let phase = self.run_tail(tail, steps).await?;
+                self.done.tails.insert(tail.name.clone(), phase);
             }
         }
-        record.entrypoint_ended = !check_alive(&self.container, service).await?;
-        if service.policy.memory.is_some() {
-            // Word of a kill in the last step may still be on its way.
-            self.oom.catch_up().await;
-        }
-        self.require_no_oom()
+        self.done.entrypoint_ended = !is_alive(self.sandbox, service).await?;
+        // Word of a kill in the last step may still be on its way.
+        let is_killed = match service.policy.memory {
+            Some(_) => self.sandbox.was_oom_killed().await,
+            None => self.sandbox.has_heard_of_oom(),
+        };
+        require_no_oom(is_killed)
     }
 
-    /// A pipeline or a forgiving build tool can exit 0 with its work undone.
-    fn require_no_oom(&self) -> Result<(), Failure> {
-        if self.oom.has_seen() {
-            Err(fail(FailureKind::OutOfMemory, "the work may be unfinished"))
-        } else {
-            Ok(())
-        }
-    }
-
-    async fn run_tail(
-        &mut self,
-        index: usize,
-        steps: &[Step],
-        record: &mut ServiceRecord,
-    ) -> Result<(), Failure> {
-        let tail = &self.subject.service.tails[index];
-        self.sampler.begin_tail().await?;
-        for step in steps {
-            if self.run_step(step, Some(tail), record).await? == Outcome::Absent {
-                record.steps.pop();
-                record.tails[index].absent = true;
-                return Ok(());
+    async fn run_tail(&mut self, tail: &Tail, steps: &[Step]) -> Result<Option<Phase>, Failure> {
+        self.sampler.begin_phase().await?;
+        for (index, step) in steps.iter().enumerate() {
+            if self.run_step(step, Some(tail), tail.optional && index == 0).await?
+                == StepEnd::Absent
+            {
+                self.done.steps.pop();
+                return Ok(None);
             }
         }
-        record.tails[index].bytes = self.sampler.rise();
-        record.tails[index].empty_dirs = self.sampler.contents.empty_dirs();
-        record.tails[index].breakdown = self.breakdown();
-        Ok(())
+        Ok(Some(self.sampler.phase()))
     }
 
     async fn run_step(
         &mut self,
         step: &Step,
         tail: Option<&Tail>,
-        record: &mut ServiceRecord,
-    ) -> Result<Outcome, Failure> {
-        let entry = StepRecord {
+        may_be_absent: bool,
+    ) -> Result<StepEnd, Failure> {
+        self.open(step, tail);
+        let work = StepRun { sandbox: self.sandbox, service: self.service, step, may_be_absent };
+        let mut output = self.redactor.new_output();
+        let end = self.sampler.during(work.perform(&mut output)).await.flatten();
+        let ended_at = self.sampler.now();
+        let closed = match &end {
+            Err(failure) if failure.kind != FailureKind::ExitCode => Ok(()),
+            _ => self
+                .sampler
+                .read_afresh()
+                .await
+                .and(require_no_oom(self.sandbox.has_heard_of_oom())),
+        };
+        // The step's own failure is the one to report.
+        let end = end.and_then(|end| closed.map(|()| end));
+        let end = end
+            .map_err(|failure| Failure { output: self.redactor.last_lines(&output), ..failure })?;
+        self.close_step(ended_at);
+        Ok(end)
+    }
+
+    fn open(&mut self, step: &Step, tail: Option<&Tail>) {
+        let record = self.open_step.insert(StepRecord {
             name: step.name.clone(),
             tail: tail.map(|tail| tail.name.clone()),
             waited: matches!(step.action, Action::Wait(_)),
             started_at_ms: self.sampler.now(),
             duration_ms: Span(0),
-            usage: Default::default(),
-        };
-        let is_first_of_its_tail = record.steps.last().is_none_or(|last| last.tail != entry.tail);
-        self.sampler.begin_step(entry.title());
-        self.step = Some(entry);
-
-        let (subject, container) = (self.subject, &self.container);
-        let may_be_absent = is_first_of_its_tail && tail.is_some_and(|tail| tail.optional);
-        let work = StepRun { subject, container, step, may_be_absent };
-        let mut output = subject.run.redactor.new_tail();
-        let outcome = self.sampler.during(work.perform(&mut output)).await.flatten();
-        let ended_at = self.sampler.now();
-        let closed = match &outcome {
-            Err(failure) if failure.kind != FailureKind::ExitCode => Ok(()),
-            _ => self.sampler.settle().await.and(self.require_no_oom()),
-        };
-        // The step's own failure is the one to report.
-        let outcome = outcome.and_then(|outcome| closed.map(|()| outcome));
-        let outcome = outcome.map_err(|failure| Failure {
-            output: subject.run.redactor.last_lines(&output),
-            ..failure
-        })?;
-        self.book_step(ended_at, record);
-        Ok(outcome)
+            usage: Both::default(),
+        });
+        self.observer.event(&self.service.name, &record.title());
+        self.activity.replace(record.title());
+        self.sampler.begin_step();
     }
 
-    fn book_step(&mut self, ended_at: Span, record: &mut ServiceRecord) {
-        if let Some(step) = self.step.take() {
-            let usage = self.sampler.both(|track| Some(track.step?.usage()));
-            record.steps.push(StepRecord {
-                duration_ms: ended_at.since(step.started_at_ms),
-                usage,
-                ..step
-            });
+    fn close_step(&mut self, ended_at: Span) {
+        if let Some(step) = self.open_step.take() {
+            let (duration_ms, usage) = (ended_at.since(step.started_at_ms), self.sampler.step());
+            self.done.steps.push(StepRecord { duration_ms, usage, ..step });
         }
     }
 
-    fn book_ordinary_steps(&self, record: &mut ServiceRecord) {
-        let usage = self.sampler.both(|track| Some(track.phase?.usage()));
-        (record.size_rw, record.on_disk) = (usage.size_rw, usage.on_disk);
-        record.empty_dirs = record.on_disk.map(|_| self.sampler.contents.empty_dirs());
-        record.peak_inodes = self.sampler.contents.peak_inodes();
-        record.breakdown = self.breakdown();
-    }
-
-    fn breakdown(&self) -> Option<Breakdown> {
-        let mut breakdown = self.sampler.contents.breakdown()?.clone();
-        for directory in &mut breakdown.directories {
-            directory.path = self.subject.run.redactor.redact(&directory.path);
-        }
-        Some(breakdown)
-    }
-
-    /// Books what is still open, however the run ended, and stops the sampling.
-    pub fn finish(mut self, record: &mut ServiceRecord) {
-        let Subject { run, service, image } = self.subject;
-        if let Some(failure) = &mut record.failure {
-            failure.step = self.step.as_ref().map(StepRecord::title);
-        }
-        self.book_step(self.sampler.now(), record);
-        if !self.is_in_tails {
-            self.book_ordinary_steps(record);
-        }
-        record.sampling = self.sampler.both(|track| track.sampling(&run.redactor));
-        let is_counted =
-            |path: &str| self.sampler.basis == Figure::OnDisk && service.has_empty_dir(path);
+    /// Closes what is still open, and stops the sampling. `volumes` are the image's.
+    pub fn finish(mut self, volumes: &[String]) -> Executed {
+        let unfinished_step = self.open_step.as_ref().map(StepRecord::title);
+        self.close_step(self.sampler.now());
+        let Self { sampler, done, .. } = self;
         let watched = |path: &String| VolumeRecord {
             path: path.clone(),
-            written: self.sampler.contents.written_to(path),
+            written: sampler.written_to_volume(path),
         };
-        record.volumes =
-            image.volumes.iter().filter(|path| !is_counted(path)).map(watched).collect();
+        Executed {
+            unfinished_step,
+            ordinary: done.ordinary.or_else(|| Some(sampler.phase())),
+            sampling: sampler.sampling(),
+            volumes: volumes.iter().map(watched).collect(),
+            ..done
+        }
     }
+}
+
+/// A pipeline or a forgiving build tool can exit 0 with its work undone.
+fn require_no_oom(is_killed: bool) -> Result<(), Failure> {
+    let failure = Failure::new(FailureKind::OutOfMemory, "the work may be unfinished");
+    if is_killed { Err(failure) } else { Ok(()) }
 }

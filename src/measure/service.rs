@@ -1,77 +1,57 @@
-//! Takes one service from a fresh container to its record.
+//! Takes one service from a fresh sandbox to its end.
+
+use std::cell::OnceCell;
 
 use tokio_util::sync::CancellationToken;
 
-use super::diagnosis::{fail, root_cause};
+use super::Settings;
+use super::assemble::Learned;
+use super::diagnosis::root_cause;
 use super::execution::Execution;
-use super::{Subject, staging, start, survey};
-use crate::engine::Container;
-use crate::record::{Failure, FailureKind, ServiceRecord};
-use crate::workload::Tail;
+use super::redactor::Redactor;
+use super::trees::size_trees;
+use crate::backend::{Backend, Observer, Sandbox};
+use crate::record::{Failure, FailureKind};
+use crate::workload::Service;
 
-/// All that is known so far. It lives outside the work, so an interrupt at any await loses none.
-struct Progress<'a> {
-    record: ServiceRecord,
-    container: Option<Container>,
-    execution: Option<Execution<'a>>,
+pub struct ServiceRun<'a> {
+    pub service: &'a Service,
+    pub settings: Settings,
+    pub observer: &'a dyn Observer,
+    pub redactor: &'a Redactor,
 }
 
-pub async fn measure(subject: Subject<'_>, interrupt: &CancellationToken) -> ServiceRecord {
-    let Subject { run, service, .. } = subject;
-    let mut progress = Progress { record: blank_record(subject), container: None, execution: None };
-    let outcome = interrupt.run_until_cancelled(progress.advance(subject)).await;
-    let failure =
-        outcome.unwrap_or_else(|| Err(fail(FailureKind::Interrupted, "interrupted"))).err();
-
-    let Progress { mut record, container, execution } = progress;
-    record.failure = failure
-        .map(|failure| Failure { message: run.redactor.redact(&failure.message), ..failure });
-    if let Some(execution) = execution {
-        execution.finish(&mut record);
-    }
-    run.observer.event(&service.name, if record.failure.is_some() { "FAILED" } else { "done" });
-    if let Some(container) = container.filter(|_| run.options.keep) {
-        // A step that was cut short would go on filling the disk.
-        if record.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::ExitCode) {
-            container.kill().await;
+impl ServiceRun<'_> {
+    pub async fn measure(&self, backend: &impl Backend, interrupt: &CancellationToken) -> Learned {
+        let Self { service, settings, observer, redactor } = *self;
+        // These live outside the work, so an interrupt at any await loses none of them.
+        let (opened, mut learned, mut execution) = (OnceCell::new(), Learned::default(), None);
+        let work = async {
+            observer.event(&service.name, "starting");
+            let sandbox = backend.open(service).await?;
+            let sandbox = opened.get_or_init(|| sandbox);
+            learned.trees =
+                size_trees(sandbox, service, &backend.image_of(service).workdir).await?;
+            let started = sandbox.start(redactor.new_output()).await?;
+            learned.start = Some(started.facts.clone());
+            let execution = execution
+                .insert(Execution::new(sandbox, service, started, settings, observer, redactor));
+            match execution.run().await {
+                Ok(()) => Ok(()),
+                Err(symptom) => Err(root_cause(symptom, sandbox, service, redactor).await),
+            }
+        };
+        let interrupted = || Err(Failure::new(FailureKind::Interrupted, "interrupted"));
+        learned.failure =
+            interrupt.run_until_cancelled(work).await.unwrap_or_else(interrupted).err();
+        let volumes = backend.image_of(service).volumes;
+        learned.executed = execution.map(|execution| execution.finish(&volumes));
+        observer.event(&service.name, if learned.failure.is_some() { "FAILED" } else { "done" });
+        if let Some(sandbox) = opened.get() {
+            let is_mid_step =
+                learned.failure.as_ref().is_some_and(|f| f.kind != FailureKind::ExitCode);
+            sandbox.close(is_mid_step).await;
         }
-        run.observer.event(&service.name, &format!("kept container {:.12}", container.id));
-    }
-    // The run's clean-up removes what this leaves, and reports a failure.
-    interrupt.run_until_cancelled(run.engine.remove_containers_of(Some(&service.name))).await;
-    record
-}
-
-impl<'a> Progress<'a> {
-    async fn advance(&mut self, subject: Subject<'a>) -> Result<(), Failure> {
-        let Subject { run, service, .. } = subject;
-        run.observer.event(&service.name, "starting");
-        let container = self.container.insert(run.engine.create(start::spec(subject)).await?);
-        survey::size_trees(subject, container, &mut self.record.tails).await?;
-        staging::open_to_all(container, &service.empty_dirs).await?;
-        let execution =
-            self.execution.insert(start::start(subject, container, &mut self.record).await?);
-        match execution.run(&mut self.record).await {
-            Ok(()) => Ok(()),
-            Err(symptom) => Err(root_cause(symptom, execution).await),
-        }
-    }
-}
-
-fn blank_record(Subject { run, service, image }: Subject) -> ServiceRecord {
-    ServiceRecord {
-        name: service.name.clone(),
-        // For `run` this is the command, which may repeat a value of its environment.
-        action: run.redactor.redact(&service.action),
-        image: service.image.clone(),
-        image_id: image.id.clone(),
-        image_bytes: image.bytes,
-        image_layers: image.layers.clone(),
-        platform: image.platform.to_string(),
-        runtime: service.runtime.as_ref().unwrap_or(&run.engine.facts.default_runtime).clone(),
-        steps_hash: service.steps_hash.clone(),
-        policy: service.policy.clone(),
-        tails: service.tails.iter().map(Tail::blank_record).collect(),
-        ..Default::default()
+        learned
     }
 }

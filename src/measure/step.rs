@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use super::Subject;
-use super::diagnosis::{check_alive, fail};
-use super::output::OutputTail;
-use super::staging::stage;
-use crate::engine::{Container, ExecSpec};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::diagnosis::is_alive;
+use crate::backend::{Exit, OutputEnd, Sandbox};
 use crate::record::{Failure, FailureKind};
-use crate::workload::{Action, Command, Step};
+use crate::workload::{Action, Command, Service, Step};
 
 /// How often a waiting step looks whether the container has ended.
 const WAIT_POLL: Duration = Duration::from_millis(250);
@@ -16,68 +15,60 @@ const WAIT_POLL: Duration = Duration::from_millis(250);
 const KILLED: i64 = 137;
 
 #[derive(PartialEq)]
-pub enum Outcome {
+pub enum StepEnd {
     Done,
     /// The image lacks the command, and the step's tail is optional.
     Absent,
 }
 
-pub struct StepRun<'a> {
-    pub subject: Subject<'a>,
-    pub container: &'a Container,
+pub struct StepRun<'a, S> {
+    pub sandbox: &'a S,
+    pub service: &'a Service,
     pub step: &'a Step,
     pub may_be_absent: bool,
 }
 
-impl StepRun<'_> {
-    pub async fn perform(&self, output: &mut OutputTail) -> Result<Outcome, Failure> {
-        let Self { subject: Subject { service, image, .. }, container, step, .. } = *self;
-        let workdir = step.workdir.as_ref().or(service.workdir.as_ref()).unwrap_or(&image.workdir);
-        stage(container, &step.files, workdir).await?;
-        match &step.action {
-            Action::OnlyStage => Ok(Outcome::Done),
+impl<S: Sandbox> StepRun<'_, S> {
+    pub async fn perform(&self, output: &mut OutputEnd) -> Result<StepEnd, Failure> {
+        self.sandbox.stage(self.step).await?;
+        match &self.step.action {
+            Action::OnlyStage => Ok(StepEnd::Done),
             Action::Wait(time) => {
-                let deadline = tokio::time::Instant::now() + time.duration();
-                while check_alive(container, service).await? && deadline.elapsed().is_zero() {
-                    tokio::time::sleep_until(deadline.min(tokio::time::Instant::now() + WAIT_POLL))
-                        .await;
+                let deadline = Instant::now() + time.duration();
+                while is_alive(self.sandbox, self.service).await? && Instant::now() < deadline {
+                    sleep_until(deadline.min(Instant::now() + WAIT_POLL)).await;
                 }
-                Ok(Outcome::Done)
+                Ok(StepEnd::Done)
             }
             Action::Run(command) => self.run(command, output).await,
         }
     }
 
-    async fn run(&self, command: &Command, output: &mut OutputTail) -> Result<Outcome, Failure> {
+    async fn run(&self, command: &Command, output: &mut OutputEnd) -> Result<StepEnd, Failure> {
         let step = self.step;
-        let spec = ExecSpec {
-            argv: command.argv(),
-            user: step.user.clone(),
-            workdir: step.workdir.clone(),
-            env: &step.env,
-        };
-        let exec = self.container.exec(spec, |chunk| output.push(chunk));
-        let code = tokio::time::timeout(step.timeout.duration(), exec).await.map_err(|_| {
-            fail(FailureKind::Timeout, format!("timed out after {}: raise `timeout`", step.timeout))
+        let exec = timeout(step.timeout.duration(), self.sandbox.exec(step, command, output));
+        let Exit { code, never_started: is_missing } = exec.await.map_err(|_| {
+            let message = format!("timed out after {}: raise `timeout`", step.timeout);
+            Failure::new(FailureKind::Timeout, message)
         })??;
         if code == i64::from(step.exit_code) {
             if code == KILLED {
-                // Each process of a dying container ends so, a moment before the engine knows.
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                check_alive(self.container, self.subject.service).await?;
+                // Every process of a container that is being killed exits with this code, a moment
+                // before the engine reports that the container has ended.
+                sleep(Duration::from_secs(1)).await;
+                is_alive(self.sandbox, self.service).await?;
             }
-            return Ok(Outcome::Done);
+            return Ok(StepEnd::Done);
         }
-        let printed = output.unredacted();
-        let is_missing = matches!(code, 126 | 127) && never_started(&printed);
+        let printed = output.text();
         let message = match command {
-            Command::Argv(_) if is_missing && self.may_be_absent => return Ok(Outcome::Absent),
+            Command::Argv(_) if is_missing && self.may_be_absent => return Ok(StepEnd::Absent),
             Command::Shell(script)
                 if code == 127
                     && self.may_be_absent
                     && first_command_not_found(script, &printed) =>
             {
-                return Ok(Outcome::Absent);
+                return Ok(StepEnd::Absent);
             }
             Command::Argv(argv) if is_missing && argv[0].contains(' ') => format!(
                 "the image has no `{}` (exit code {code}): put a shell's line after `sh -c`",
@@ -93,16 +84,8 @@ impl StepRun<'_> {
             _ if step.exit_code == 0 => format!("failed with exit code {code}"),
             _ => format!("ended with exit code {code}, not the expected {}", step.exit_code),
         };
-        Err(Failure { exit_code: Some(code), ..fail(FailureKind::ExitCode, message) })
+        Err(Failure { exit_code: Some(code), ..Failure::new(FailureKind::ExitCode, message) })
     }
-}
-
-/// The runtime reports a command that it cannot find as that command's output.
-fn never_started(output: &str) -> bool {
-    let is_missing = ["executable file not found", "no such file or directory"];
-    output.starts_with("OCI runtime exec failed")
-        && !output.contains("chdir")
-        && is_missing.iter().any(|words| output.contains(words))
 }
 
 /// A later command that is missing is a mistake in the script, and may follow real work.

@@ -1,8 +1,8 @@
-//! Opens a result file.
+//! A result file as JSON, in and out.
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Record};
 use crate::files::{FileError, Text};
@@ -57,4 +57,12 @@ impl Record {
             None
         }
     }
+}
+
+/// Indented JSON, with each point of a series on one line.
+pub fn to_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).expect("every map key is a string");
+    // A string holds no line break, so this cannot match inside one.
+    let point = regex_lite::Regex::new(r"\[\n +(\d+),\n +(\d+)\n +\]").expect("a valid pattern");
+    point.replace_all(&json, "[$1, $2]").into_owned() + "\n"
 }

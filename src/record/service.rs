@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Both, Breakdown, Figure, Sampling, ServicePolicy, Usage};
+use super::{Both, Breakdown, Failure, Figure, Sampling, ServicePolicy, Usage};
 use crate::units::{Bytes, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -164,39 +164,4 @@ pub struct VolumeRecord {
 pub struct EmptyDirRecord {
     pub path: String,
     pub peak: Bytes,
-}
-
-/// Why a service has no recommendation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
-    pub kind: FailureKind,
-    pub step: Option<String>,
-    pub message: String,
-    pub exit_code: Option<i64>,
-    /// The end of the step's stdout, and then of its stderr.
-    pub output: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FailureKind {
-    ExitCode,
-    Timeout,
-    OutOfMemory,
-    ContainerStopped,
-    SizeCap,
-    DiskFull,
-    ReadingsLost,
-    Setup,
-    Engine,
-    Interrupted,
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.step {
-            Some(step) => write!(f, "step \"{step}\": {}", self.message),
-            None => f.write_str(&self.message),
-        }
-    }
 }

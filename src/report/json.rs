@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Report;
 use super::baseline::Changes;
 use crate::gate::{Comparison, Finding};
-use crate::record::{FORMAT, Record, ServiceRecord};
+use crate::record::{FORMAT, Record, ServiceRecord, to_json};
 use crate::sizing::Capacity;
 use crate::units::Bytes;
 
@@ -69,7 +69,7 @@ impl Report<'_> {
             subject: notice.subject.as_deref(),
             message: notice.warning.to_string(),
         });
-        pretty(&Json {
+        to_json(&Json {
             measured,
             requests: requests.collect(),
             capacity: self.capacity.as_ref(),
@@ -79,12 +79,4 @@ impl Report<'_> {
             findings: &self.judgement.findings,
         })
     }
-}
-
-/// Indented JSON, with each point of a series on one line.
-pub fn pretty(value: &impl Serialize) -> String {
-    let json = serde_json::to_string_pretty(value).expect("every map key is a string");
-    // A string holds no line break, so this cannot match inside one.
-    let point = regex_lite::Regex::new(r"\[\n +(\d+),\n +(\d+)\n +\]").expect("a valid pattern");
-    point.replace_all(&json, "[$1, $2]").into_owned() + "\n"
 }

@@ -1,9 +1,11 @@
 //! The defaults and bounds that a namespace's LimitRanges put on ephemeral storage.
 
-use super::TargetError;
-use super::pod::{Amount, EPHEMERAL_STORAGE, Pod, items};
 use super::yaml::{ValuePath, Yaml};
+use super::{Amount, EPHEMERAL_STORAGE, TargetError};
 use crate::units::{Bytes, Quantity};
+
+/// A request and a limit.
+type Sizes = (Option<Bytes>, Option<Bytes>);
 
 #[derive(Clone, Debug, Default)]
 pub struct LimitRules {
@@ -27,7 +29,7 @@ impl LimitRules {
     /// Takes in the LimitRange at `path`.
     pub fn add(&mut self, yaml: &Yaml, path: &ValuePath) -> Result<(), TargetError> {
         let name = yaml.get(path)["metadata"]["name"].as_str().unwrap_or_default();
-        for item in items(yaml, &path.key("spec").key("limits")) {
+        for item in yaml.items(&path.key("spec").key("limits")) {
             let size = |key| {
                 let amount = Amount::read(yaml, &item.key(key).key(EPHEMERAL_STORAGE))?;
                 Ok::<_, TargetError>(amount.map(|amount| amount.bytes))
@@ -52,6 +54,13 @@ impl LimitRules {
         Ok(())
     }
 
+    /// The rule that a container breaks, given its request and limit and then its pod's.
+    pub fn breach(&self, container: Sizes, pod: Sizes) -> Option<String> {
+        let of_pod = self.for_pods.iter().find_map(|bounds| bounds.breach(pod));
+        let of_container = self.for_containers.iter().find_map(|bounds| bounds.breach(container));
+        of_container.or(of_pod.map(|breach| format!("for the whole pod, {breach}")))
+    }
+
     pub fn least_request(&self) -> Bytes {
         self.for_containers.iter().filter_map(|bounds| bounds.min).max().unwrap_or_default()
     }
@@ -66,7 +75,7 @@ fn adopt(default: &mut Option<Bytes>, new: Option<Bytes>, name: &str) -> Result<
 }
 
 impl Bounds {
-    fn breach(&self, request: Option<Bytes>, limit: Option<Bytes>) -> Option<String> {
+    fn breach(&self, (request, limit): Sizes) -> Option<String> {
         let shown = |size: Option<Bytes>| size.map_or("none".into(), |s| Quantity(s).to_string());
         let ratio = request.zip(limit).map(|(request, limit)| limit.0 as f64 / request.0 as f64);
         let rule = if self.min.is_some() && request < self.min {
@@ -79,31 +88,5 @@ impl Bounds {
         };
         let (name, request, limit) = (&self.name, shown(request), shown(limit));
         Some(format!("LimitRange/{name} demands {rule} (request: {request}, limit: {limit})"))
-    }
-}
-
-impl Pod {
-    /// Why the API server would refuse the pod, for this container's storage or for the total.
-    pub fn rejection(&self, index: usize) -> Option<String> {
-        let request = |index| Some(self.effective_request(index)?.bytes);
-        let limit = |index| Some(self.effective_limit(index)?.bytes);
-        if let Some((request, limit)) = request(index).zip(self.effective_limit(index))
-            && request > limit.bytes
-        {
-            let is_default = self.containers[index].limit.is_none();
-            let origin = if is_default { " (a LimitRange's default)" } else { "" };
-            return Some(format!(
-                "a request of {} is above its ephemeral-storage limit of {}{origin}: raise or \
-                 remove the limit, or set `limit` under [policy]",
-                Quantity(request),
-                limit.explained(),
-            ));
-        }
-        let (containers, pods) = (&self.rules.for_containers, &self.rules.for_pods);
-        let of_pod = || {
-            let breach = pods.iter().find_map(|b| b.breach(self.total(request), self.total(limit)));
-            breach.map(|breach| format!("for the whole pod, {breach}"))
-        };
-        containers.iter().find_map(|b| b.breach(request(index), limit(index))).or_else(of_pod)
     }
 }

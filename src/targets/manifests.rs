@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::TargetError;
-use super::pod::{EPHEMERAL_STORAGE, Object, Pod, items};
+use super::pod::{Object, Pod};
 use super::yaml::{ValuePath, Yaml};
+use super::{EPHEMERAL_STORAGE, TargetError};
 
 /// Every object, with each `List` opened.
 pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
@@ -14,7 +14,7 @@ pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
         let object = yaml.get(&path);
         match object["kind"].as_str().filter(|_| object["apiVersion"].is_string()) {
             Some(kind) if kind.ends_with("List") && object["items"].is_array() => {
-                pending.extend(items(yaml, &path.key("items")).into_iter().rev());
+                pending.extend(yaml.items(&path.key("items")).into_iter().rev());
             }
             Some(_) if object["metadata"].is_object() => found.push(path),
             _ => {}

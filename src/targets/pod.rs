@@ -2,16 +2,12 @@
 
 use std::fmt;
 
-use serde::Serialize;
 use serde_json::Value;
 
-use super::TargetError;
 use super::limit_range::LimitRules;
 use super::yaml::{ValuePath, Yaml};
+use super::{Amount, TargetError};
 use crate::units::{Bytes, Quantity};
-
-/// Kubernetes' name for the resource.
-pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 
 /// In a values file or a generator, this is as much of a pod as the file shows.
 #[derive(Clone, Debug, Default)]
@@ -68,73 +64,6 @@ pub struct EmptyDir {
     pub line: usize,
 }
 
-/// A size that a file holds.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(transparent)]
-pub struct Amount {
-    pub bytes: Bytes,
-    /// Its text, if that ends in `m`: thousandths of a byte, where `Mi` was surely meant.
-    #[serde(skip)]
-    in_thousandths: Option<String>,
-}
-
-impl From<Bytes> for Amount {
-    fn from(bytes: Bytes) -> Self {
-        Self { bytes, in_thousandths: None }
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.in_thousandths {
-            Some(text) => f.write_str(text),
-            None => Quantity(self.bytes).fmt(f),
-        }
-    }
-}
-
-impl Amount {
-    pub fn read(yaml: &Yaml, path: &ValuePath) -> Result<Option<Self>, TargetError> {
-        let text = match yaml.get(path) {
-            Value::Null => return require_maps_above(yaml, path).map(|()| None),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
-        let Quantity(bytes) =
-            text.parse::<Quantity>().map_err(|cause| TargetError::BadQuantity {
-                path: path.clone(),
-                line: yaml.line(path),
-                cause: cause.to_string(),
-            })?;
-        Ok(Some(Self { bytes, in_thousandths: text.ends_with('m').then_some(text) }))
-    }
-
-    /// As a sentence should give it, with what was probably meant.
-    pub fn explained(&self) -> String {
-        match self.in_thousandths.as_ref().and_then(|text| text.strip_suffix('m')) {
-            Some(number) => {
-                format!("`{number}m`, in thousandths of a byte (did you mean {number}Mi?)")
-            }
-            None => self.to_string(),
-        }
-    }
-}
-
-fn require_maps_above(yaml: &Yaml, path: &ValuePath) -> Result<(), TargetError> {
-    let parent = path.parent();
-    match yaml.get(&parent) {
-        Value::Object(_) => Ok(()),
-        _ if path.last_key().is_none() => Ok(()),
-        Value::Null => require_maps_above(yaml, &parent),
-        _ => Err(TargetError::NotAMap { line: yaml.line(&parent), path: parent }),
-    }
-}
-
-/// The path of each item of the list at `path`.
-pub fn items(yaml: &Yaml, path: &ValuePath) -> Vec<ValuePath> {
-    (0..yaml.get(path).as_array().map_or(0, Vec::len)).map(|index| path.index(index)).collect()
-}
-
 fn text_of(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
@@ -144,7 +73,7 @@ impl Pod {
     pub fn read(yaml: &Yaml, spec: &ValuePath, spelling: &str) -> Result<Self, TargetError> {
         let mut containers = Vec::new();
         for (list, is_init) in [("initContainers", true), ("containers", false)] {
-            for path in items(yaml, &spec.key(list)) {
+            for path in yaml.items(&spec.key(list)) {
                 let container = Container::read(yaml, &path.key("resources"), spelling)?;
                 let runs_to_end = is_init && yaml.get(&path)["restartPolicy"] != "Always";
                 containers.push(Container { is_init, runs_to_end, ..container });
@@ -178,6 +107,26 @@ impl Pod {
         request.clone().or(limit.clone()).or(self.rules.default_request.map(Amount::from))
     }
 
+    /// Why the API server would refuse the pod, for this container's storage or for the total.
+    pub fn rejection(&self, index: usize) -> Option<String> {
+        let request = |index| Some(self.effective_request(index)?.bytes);
+        let limit = |index| Some(self.effective_limit(index)?.bytes);
+        if let Some((request, limit)) = request(index).zip(self.effective_limit(index))
+            && request > limit.bytes
+        {
+            let is_default = self.containers[index].limit.is_none();
+            let origin = if is_default { " (a LimitRange's default)" } else { "" };
+            return Some(format!(
+                "a request of {} is above its ephemeral-storage limit of {}{origin}: raise or \
+                 remove the limit, or set `limit` under [policy]",
+                Quantity(request),
+                limit.explained(),
+            ));
+        }
+
+        self.rules.breach((request(index), limit(index)), (self.total(request), self.total(limit)))
+    }
+
     /// `Deployment/web container nginx`, or what a values file calls it.
     pub fn title_of(&self, index: usize) -> String {
         let Container { name, is_init, .. } = &self.containers[index];
@@ -201,8 +150,7 @@ impl Container {
         let (owner, fields) = (resources.parent(), yaml.get(&resources.parent()));
         let [request, limit] = ["requests", "limits"].map(|map| resources.key(map).key(spelling));
         yaml.require_single_keys(&request).and(yaml.require_single_keys(&limit))?;
-        let mounts =
-            ["volumeMounts", "extraVolumeMounts"].map(|list| items(yaml, &owner.key(list)));
+        let mounts = ["volumeMounts", "extraVolumeMounts"].map(|list| yaml.items(&owner.key(list)));
         let mounts = mounts.iter().flatten().map(|path| yaml.get(path)).map(|mount| Mount {
             volume: text_of(&mount["name"]),
             path: text_of(&mount["mountPath"]),
@@ -224,7 +172,7 @@ impl Container {
 impl EmptyDir {
     /// The emptyDirs among the volumes of the map at `owner`.
     pub fn read_all(yaml: &Yaml, owner: &ValuePath) -> Result<Vec<Self>, TargetError> {
-        let volumes = ["volumes", "extraVolumes"].map(|list| items(yaml, &owner.key(list)));
+        let volumes = ["volumes", "extraVolumes"].map(|list| yaml.items(&owner.key(list)));
         let mut found = Vec::new();
         for volume in volumes.iter().flatten() {
             let Some(settings) = yaml.get(volume).get("emptyDir") else { continue };

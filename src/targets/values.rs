@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::TargetError;
-use super::pod::{Container, EPHEMERAL_STORAGE, EmptyDir, Pod};
+use super::pod::{Container, EmptyDir, Pod};
 use super::values_key::{contents_of, require_present, resolve};
 use super::yaml::{ValuePath, Yaml};
+use super::{EPHEMERAL_STORAGE, TargetError};
 
 /// The other name that charts give the resource, since a template cannot reach a key with a dash.
 pub const CAMEL_CASE: &str = "ephemeralStorage";

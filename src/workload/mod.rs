@@ -17,9 +17,7 @@ pub use defaults::NewDefault;
 pub use file::WorkloadFile;
 pub use mistake::suggest;
 pub use model::*;
+pub use raw::FORMAT;
 pub use template::escape;
 pub use validate::MAX_SERVICES;
 pub use vars::{Assignment, Bindings};
-
-/// The newest workload format that this release reads.
-pub const FORMAT: u32 = 1;

@@ -4,6 +4,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The newest workload format that this release reads.
+pub const FORMAT: u32 = 1;
+
 /// A layersize workload: the images to start, what to run in them, and how to size the result.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

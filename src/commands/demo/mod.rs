@@ -6,10 +6,11 @@ use std::path::Path;
 
 pub use chores::Chore;
 
-use super::Outcome;
-use super::shared::measuring::MeasuringArgs;
-use crate::engine::Engine;
-use crate::measure::{Bundle, tar_header};
+use crate::agent::Bundle;
+use crate::backend::docker::Engine;
+use crate::commands::Outcome;
+use crate::commands::shared::measuring::MeasuringArgs;
+use crate::files::tar_header;
 use crate::workload::{WorkloadFile, raw};
 
 const WORKLOAD: &str = include_str!("workload.toml");
@@ -64,7 +65,7 @@ async fn make_image(
     keep: bool,
 ) -> anyhow::Result<(String, Vec<String>)> {
     let mut tar = tar::Builder::new(Vec::new());
-    let launcher = bundle.append_to(&mut tar, "bin", "/bin")?;
+    let launcher = [bundle.append_to(&mut tar, "bin", "/bin")?, vec!["chore".to_owned()]].concat();
     // With the run's id in it, the layer is shared with no other run that might remove it.
     let part = engine.run_id().repeat((1 << 20) / engine.run_id().len());
     for index in 0..LIBRARY_FILES {

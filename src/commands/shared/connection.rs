@@ -1,6 +1,6 @@
 //! What every command that talks to the engine needs.
 
-use crate::engine::{Engine, EngineError};
+use crate::backend::docker::{Engine, EngineError};
 use crate::units::Span;
 
 #[derive(Debug, clap::Args)]

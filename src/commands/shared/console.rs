@@ -3,7 +3,12 @@
 use std::env;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
+use tracing_subscriber::Registry;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
 
 use crate::report::{TerminalStyle, plain_lines};
 
@@ -41,21 +46,15 @@ fn labelled(label: &str, colour: &str, text: &str) {
     let _ = writeln!(io::stderr(), "{label}: {}", plain_lines(text));
 }
 
-fn is_set(name: &str) -> bool {
-    env::var_os(name).is_some_and(|value| !value.is_empty())
-}
-
-fn is_capable(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
-}
-
-fn is_coloured(stream: &impl IsTerminal) -> bool {
-    is_capable(stream) && !is_set("NO_COLOR")
+fn is_coloured(stream: &impl RawStream) -> bool {
+    stream.is_terminal() && AutoStream::choice(stream) != ColorChoice::Never
 }
 
 /// Some CI runners give a job a terminal, and then keep every redraw in the log.
 pub fn can_redraw() -> bool {
-    is_capable(&io::stderr()) && !is_set("CI")
+    io::stderr().is_terminal()
+        && env::var_os("TERM").is_none_or(|term| term != "dumb")
+        && env::var_os("CI").is_none_or(|value| value.is_empty())
 }
 
 pub fn terminal_style(details: bool) -> TerminalStyle {
@@ -67,4 +66,13 @@ pub fn terminal_style(details: bool) -> TerminalStyle {
         bold: is_coloured(&io::stdout()),
         details,
     }
+}
+
+/// Only our own events: a library's might hold a request's body, and a secret in it.
+pub fn log_verbosely() {
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::DEBUG);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines =
+        lines.with_timer(tracing_subscriber::fmt::time::uptime()).log_internal_errors(false);
+    let _ = tracing::subscriber::set_global_default(Registry::default().with(lines).with(ours));
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::measure::Observer;
+use crate::backend::Observer;
 use crate::report::plain;
 
 /// In a log, a long step says this often that it is alive.

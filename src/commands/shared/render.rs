@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 
-use super::target::MAX_YAML_SIZE;
 use crate::files::{Encoding, Mirror, Text};
 use crate::gate::Renderer;
+use crate::targets::Language;
 
 const FILE: &str = "{}";
 const DIRECTORY: &str = "{dir}";
@@ -71,8 +71,11 @@ fn output_of(line: &str) -> io::Result<String> {
         .stderr(errors.try_clone()?)
         .spawn()?;
     // Closing the pipe ends a command that prints too much.
-    let output =
-        Text::read_from(child.stdout.take().expect("it is piped"), "its output", MAX_YAML_SIZE);
+    let output = Text::read_from(
+        child.stdout.take().expect("it is piped"),
+        "its output",
+        Language::Yaml.max_size(),
+    );
     let status = child.wait()?;
     let output = output.map_err(io::Error::other)?;
     if status.success() {

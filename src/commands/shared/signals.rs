@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -36,9 +38,5 @@ impl Interrupt {
 
 /// Whoever started us with SIGHUP ignored wants the run to outlive their terminal.
 fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    ignored
-        .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
-        .is_some_and(|mask| mask & 1 == 1)
+    Status::from_file("/proc/self/status").is_ok_and(|status| status.sigign & 1 == 1)
 }

@@ -11,10 +11,6 @@ use crate::files::{Encoding, Text, odd_space_hint};
 use crate::gate::{GateError, Placement, Renderer};
 use crate::record::Record;
 use crate::targets::{Language, Target};
-use crate::units::Bytes;
-
-pub const MAX_YAML_SIZE: Bytes = Bytes::mib(16);
-const MAX_PYTHON_SIZE: Bytes = Bytes::mib(4);
 
 #[derive(Debug, clap::Args)]
 pub struct RenderArgs {
@@ -82,13 +78,13 @@ fn read_file(path: &Path) -> anyhow::Result<(Language, Text)> {
     let language = Language::of(path).or(is_pipe.then_some(Language::Yaml)).with_context(|| {
         format!("cannot tell what {shown} is: its name must end in .py, .yaml, .yml or .json")
     })?;
-    let limit = if language == Language::Python { MAX_PYTHON_SIZE } else { MAX_YAML_SIZE };
-    Ok((language, Text::read(path, limit)?))
+
+    Ok((language, Text::read(path, language.max_size())?))
 }
 
 fn read_piped(name: &str) -> anyhow::Result<(Language, Text)> {
     ensure!(!stdin().is_terminal(), "- reads standard input: pipe manifests into it");
-    let text = Text::read_from(stdin().lock(), name, MAX_YAML_SIZE)?;
+    let text = Text::read_from(stdin().lock(), name, Language::Yaml.max_size())?;
     ensure!(!text.content.trim().is_empty(), "{name} is empty: did the command before it fail?");
     Ok((Language::Yaml, text))
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy};
 
-use super::{MAX_ALIASED_VALUES, MAX_DEPTH, YamlError};
+use super::error::{MAX_ALIASED_VALUES, MAX_DEPTH, YamlError};
 
 /// A [`Value`] that also takes an integer too large for JSON, as text.
 struct AnyValue(Value);

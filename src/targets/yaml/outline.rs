@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
 
-use super::{MAX_DEPTH, Segment, ValuePath, YamlError};
+use super::error::{MAX_DEPTH, YamlError};
+use super::{Segment, ValuePath};
 
 #[derive(Debug)]
 pub struct Node {

@@ -1,3 +1,4 @@
+use super::error::MAX_DEPTH;
 use super::*;
 
 fn set(text: &str) -> Result<String, YamlError> {

@@ -2,10 +2,10 @@
 
 use std::num::NonZeroUsize;
 
-use crate::engine::Platform;
-use crate::measure::{Options, ProbeChoice};
+use crate::backend::docker::{DockerOptions, ProbeChoice};
+use crate::measure::Settings;
 use crate::record::ProbeKind;
-use crate::units::Bytes;
+use crate::units::{Bytes, Platform};
 use crate::workload::MAX_SERVICES;
 
 #[derive(Debug, clap::Args)]
@@ -50,9 +50,16 @@ enum Probe {
 }
 
 impl EngineArgs {
-    pub fn options(&self) -> Options {
-        Options {
+    pub fn settings(&self) -> Settings {
+        Settings {
             jobs: self.jobs.get().min(MAX_SERVICES),
+            max_size: self.max_size,
+            min_free: self.min_free,
+        }
+    }
+
+    pub fn docker_options(&self) -> DockerOptions {
+        DockerOptions {
             keep: self.keep,
             platform: self.platform.clone(),
             probe: match self.probe {
@@ -63,8 +70,6 @@ impl EngineArgs {
                 Probe::SizeRw => ProbeChoice::SizeRwOnly,
             },
             helper_image: self.helper_image.clone(),
-            max_size: self.max_size,
-            min_free: self.min_free,
         }
     }
 }

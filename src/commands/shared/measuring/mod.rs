@@ -12,9 +12,9 @@ use super::console;
 use super::output::OutputArgs;
 use super::progress::Progress;
 use super::signals::Interrupt;
+use crate::backend::docker::{Docker, Engine};
 use crate::commands::Outcome;
-use crate::engine::Engine;
-use crate::measure::Run;
+use crate::measure::measure;
 use crate::record::Record;
 use crate::report::Report;
 use crate::sizing::fill_requests;
@@ -83,7 +83,7 @@ impl MeasuringArgs {
         interrupt: &Interrupt,
         workload: impl AsyncFnOnce(&Engine) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<(Record, PathBuf)> {
-        let (token, options) = (&interrupt.token, self.engine.options());
+        let (token, options) = (&interrupt.token, self.engine.docker_options());
         let workload =
             token.run_until_cancelled(workload(engine)).await.context("interrupted")??;
         let platform = options.platform.as_ref().map(ToString::to_string);
@@ -96,9 +96,11 @@ impl MeasuringArgs {
             console::note(&format!("{}: {}", service.name, service.image));
         }
         let progress = Progress::new();
-        let prepared =
-            token.run_until_cancelled(Run::prepare(engine, &workload, &options, &progress)).await;
-        let record = prepared.context("interrupted")??.measure(token).await;
+        let prepared = token
+            .run_until_cancelled(Docker::prepare(engine, &workload, &options, &progress))
+            .await;
+        let docker = prepared.context("interrupted")??;
+        let record = measure(&docker, &workload, self.engine.settings(), &progress, token).await;
         Ok((record, path))
     }
 

@@ -1,0 +1,77 @@
+//! What the agent can be told to do. A command travels as one argument, in JSON.
+
+use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::mpsc;
+
+use serde::{Deserialize, Serialize};
+
+use super::layer::{self, Moment, Plan, TreeSize};
+
+/// One that prints a list ends it with an empty line, so that a cut stream shows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentCommand {
+    /// Prints a [`layer::Message`] for each reading, and reads [`layer::Request`]s until stdin closes.
+    Watch(Plan),
+    /// Lists the mounts of process 1.
+    Mounts,
+    /// Lists a [`TreeSize`] for each path.
+    Trees(Vec<PathBuf>),
+    /// Prints the bytes of one walk, for comparing with du.
+    Walk(PathBuf),
+}
+
+impl FromStr for AgentCommand {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde_json::from_str(text)
+    }
+}
+
+impl AgentCommand {
+    /// What follows the executable's name.
+    pub fn arguments(&self) -> [String; 2] {
+        ["internal".to_owned(), serde_json::to_string(self).expect("its paths are UTF-8")]
+    }
+
+    pub fn perform(self) -> io::Result<()> {
+        match self {
+            Self::Watch(plan) => {
+                watch(&plan);
+                Ok(())
+            }
+            Self::Mounts => {
+                print_line(&String::from_utf8_lossy(&std::fs::read("/proc/1/mountinfo")?))
+            }
+            Self::Trees(paths) => {
+                paths.iter().try_for_each(|path| print_json(&TreeSize::of(path)?))?;
+                print_line("")
+            }
+            Self::Walk(layer) => {
+                print_json(&Plan { layer, ..Plan::default() }.read(None, Moment::now())?.bytes)
+            }
+        }
+    }
+}
+
+fn watch(plan: &Plan) {
+    let (requests, requested) = mpsc::channel();
+    std::thread::spawn(move || {
+        let lines = io::stdin().lock().lines().map_while(Result::ok);
+        lines
+            .filter_map(|line| serde_json::from_str(&line).ok())
+            .try_for_each(|request| requests.send(request))
+    });
+    layer::watch(plan, &requested, |message| print_json(&message).is_ok());
+}
+
+fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print_line(&serde_json::to_string(value)?)
+}
+
+fn print_line(line: &str) -> io::Result<()> {
+    io::stdout().write_all(format!("{line}\n").as_bytes())
+}

@@ -1,0 +1,16 @@
+//! Reads a writable layer from the filesystem, as the kubelet counts it.
+
+mod moment;
+mod pace;
+mod plan;
+mod ranking;
+mod tally;
+mod tree;
+mod walk;
+mod watch;
+
+pub use moment::Moment;
+pub use plan::{EmptyDirReading, Plan, Reading, Root, VolumeReading};
+pub use ranking::{Ranking, Subtotal};
+pub use tree::TreeSize;
+pub use watch::{Message, Request, Ticket, watch};

@@ -1,0 +1,11 @@
+//! What runs beside the workload: our own executable, and its readers of the layer.
+//!
+//! The readers also run on a thread of ours, so nothing here knows of an engine.
+
+mod bundle;
+mod command;
+mod layer;
+
+pub use bundle::{Bundle, Packed};
+pub use command::AgentCommand;
+pub use layer::*;

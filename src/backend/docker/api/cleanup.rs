@@ -1,0 +1,149 @@
+//! Removes what a run created: at its end, or later for a run that was killed.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use bollard::query_parameters::{
+    ListContainersOptions, ListImagesOptions, ListVolumesOptions, RemoveContainerOptions,
+    RemoveImageOptions, RemoveVolumeOptions,
+};
+use futures_util::future::join_all;
+
+use super::error::{Fault, found};
+use super::owner::{KEEP, Liveness, RUN};
+use super::{Engine, EngineError, Result};
+
+/// Deleting a layer of a million files takes far longer than an ordinary call.
+const REMOVAL_FACTOR: u32 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Container,
+    Volume,
+    Image,
+}
+
+/// Something on the engine that carries our labels.
+#[derive(Debug)]
+pub struct Leftover {
+    kind: Kind,
+    id: String,
+    pub run: String,
+    pub kept: bool,
+    pub owner: Liveness,
+}
+
+impl fmt::Display for Leftover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            Kind::Container => "container",
+            Kind::Volume => "volume",
+            Kind::Image => "image",
+        };
+        write!(f, "{kind} {:.12} of run {}", self.id.trim_start_matches("sha256:"), self.run)
+    }
+}
+
+impl Engine {
+    /// Containers first, since they hold on to the rest.
+    pub async fn leftovers(&self) -> Result<Vec<Leftover>> {
+        self.labelled(RUN.to_owned()).await
+    }
+
+    async fn labelled(&self, label: String) -> Result<Vec<Leftover>> {
+        let filters = || Some(HashMap::from([("label".to_owned(), vec![label.clone()])]));
+        let docker = &self.docker;
+        let (containers, volumes, images) = tokio::try_join!(
+            self.call("list containers", || docker.list_containers(Some(ListContainersOptions {
+                all: true,
+                filters: filters(),
+                ..Default::default()
+            }))),
+            self.call("list volumes", || docker
+                .list_volumes(Some(ListVolumesOptions { filters: filters() }))),
+            self.call("list images", || docker
+                .list_images(Some(ListImagesOptions { filters: filters(), ..Default::default() }))),
+        )?;
+        let leftover = |kind, id, labels: HashMap<String, String>| Leftover {
+            kind,
+            id,
+            run: labels.get(RUN).cloned().unwrap_or_default(),
+            kept: labels.get(KEEP).is_some_and(|keep| keep == "true"),
+            owner: self.claim.owner.liveness_of(&labels),
+        };
+        // Labels are inherited: someone's own container from our image, or their own commit of
+        // our container, has them too. Only what also bears the run's id in its name is ours.
+        let is_named =
+            |found: &Leftover, names: &[String]| names.iter().any(|n| n.contains(&found.run));
+        let containers = containers.into_iter().filter_map(|c| {
+            Some(leftover(Kind::Container, c.id?, c.labels?))
+                .filter(|l| is_named(l, &c.names.unwrap_or_default()))
+        });
+        let volumes =
+            volumes.volumes.into_iter().flatten().map(|v| leftover(Kind::Volume, v.name, v.labels));
+        let images = images.into_iter().filter_map(|i| {
+            Some(leftover(Kind::Image, i.id, i.labels)).filter(|l| is_named(l, &i.repo_tags))
+        });
+        Ok(containers.chain(volumes).chain(images).collect())
+    }
+
+    pub async fn remove(&self, Leftover { kind, id, .. }: &Leftover) -> Result<()> {
+        let removed = match kind {
+            Kind::Container => return self.remove_container(id).await,
+            Kind::Volume => {
+                let remove = || self.docker.remove_volume(id, None::<RemoveVolumeOptions>);
+                self.call("remove a volume", remove).await
+            }
+            Kind::Image => {
+                let remove = || self.docker.remove_image(id, None::<RemoveImageOptions>, None);
+                self.call("remove an image", remove).await.map(drop)
+            }
+        };
+        found(removed).map(drop)
+    }
+
+    pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
+        let options = || Some(RemoveContainerOptions { v: true, force: true, link: false });
+        let started = Instant::now();
+        loop {
+            let remove = || self.docker.remove_container(id, options());
+            match found(self.call("remove a container", remove).await) {
+                // Its removal is already under way.
+                Err(EngineError::Call { fault: Fault::Status { status: 409, .. }, .. })
+                    if started.elapsed() < self.timeout * REMOVAL_FACTOR =>
+                {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                Err(error) => return Err(error),
+                Ok(_) => {
+                    self.containers_to_remove().retain(|(_, other)| other != id);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Removes the containers of one service, or of all, that are not to be kept.
+    pub async fn remove_containers_of(&self, service: Option<&str>) -> Result<()> {
+        let mut containers = self.containers_to_remove().clone();
+        containers.retain(|(owner, _)| service.is_none_or(|service| owner == service));
+        join_all(containers.iter().map(|(_, id)| self.remove_container(id)))
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    /// Removes all that this run made and is not to be kept, even if no reply ever told its id.
+    pub async fn clean_up(&self) -> Result<()> {
+        self.claim.creating.close();
+        let (mut outcome, ()) =
+            tokio::join!(self.remove_containers_of(None), self.claim.creating.wait());
+        for leftover in self.labelled(format!("{RUN}={}", self.claim.id)).await? {
+            if !leftover.kept {
+                outcome = outcome.and(self.remove(&leftover).await);
+            }
+        }
+        outcome
+    }
+}

@@ -1,0 +1,139 @@
+//! One container that we created: its life, its state and its output.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use bollard::container::LogOutput;
+use bollard::query_parameters::{
+    AttachContainerOptions, InspectContainerOptions, KillContainerOptions, StartContainerOptions,
+};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, future};
+use tokio::io::AsyncWrite;
+
+use super::error::{Fault, found};
+use super::{Engine, EngineError, Result, retry};
+use crate::backend::Chunk;
+use crate::units::Bytes;
+
+#[derive(Clone)]
+pub struct Container {
+    pub engine: Engine,
+    pub id: String,
+}
+
+#[derive(Debug)]
+pub struct State {
+    pub running: bool,
+    pub exit_code: Option<i64>,
+    /// On the engine's host.
+    pub pid: i64,
+    /// Paths on the engine's host. The containerd store tells neither.
+    pub upper_dir: Option<String>,
+    pub lower_dirs: Vec<String>,
+    pub volumes: Vec<Mounted>,
+}
+
+/// A directory of the engine's host, and where a container sees it.
+#[derive(Clone, Debug)]
+pub struct Mounted {
+    pub source: String,
+    pub path: String,
+}
+
+impl From<LogOutput> for Chunk {
+    fn from(frame: LogOutput) -> Self {
+        Self { is_stderr: matches!(frame, LogOutput::StdErr { .. }), bytes: frame.into_bytes() }
+    }
+}
+
+pub struct Attachment {
+    /// Ends when the container does, or when the connection is lost.
+    pub output: BoxStream<'static, Chunk>,
+    pub input: Pin<Box<dyn AsyncWrite + Send>>,
+}
+
+impl Container {
+    pub async fn start(&self) -> Result<()> {
+        let start = || self.engine.docker.start_container(&self.id, None::<StartContainerOptions>);
+        self.engine.call("start the container", start).await
+    }
+
+    /// Attach before the start, so that no output is missed.
+    pub async fn attach(&self, with_input: bool) -> Result<Attachment> {
+        let options = AttachContainerOptions {
+            stream: true,
+            stdin: with_input,
+            stdout: true,
+            stderr: true,
+            ..Default::default()
+        };
+        let attach = || self.engine.docker.attach_container(&self.id, Some(options.clone()));
+        let attached = self.engine.call("attach to the container", attach).await?;
+        let chunks =
+            attached.output.scan((), |(), frame| future::ready(frame.ok().map(Chunk::from)));
+        Ok(Attachment { output: chunks.boxed(), input: attached.input })
+    }
+
+    /// `None` if someone has removed the container.
+    pub async fn state(&self) -> Result<Option<State>> {
+        let inspect =
+            || self.engine.docker.inspect_container(&self.id, None::<InspectContainerOptions>);
+        let Some(inspected) = found(self.engine.call("inspect the container", inspect).await)?
+        else {
+            return Ok(None);
+        };
+        let state = inspected.state.unwrap_or_default();
+        let mut dirs = inspected.graph_driver.map(|driver| driver.data).unwrap_or_default();
+        let lower = dirs.remove("LowerDir").unwrap_or_default();
+        let volumes = inspected.mounts.into_iter().flatten().filter(|mount| mount.name.is_some());
+        Ok(Some(State {
+            running: state.running.unwrap_or(false),
+            exit_code: state.exit_code,
+            pid: state.pid.unwrap_or(0),
+            upper_dir: dirs.remove("UpperDir"),
+            lower_dirs: lower.split_terminator(':').map(String::from).collect(),
+            volumes: volumes
+                .filter_map(|m| Some(Mounted { source: m.source?, path: m.destination? }))
+                .collect(),
+        }))
+    }
+
+    /// One try at Docker's own figure. A failed walk is -1 on overlay2, and is never a size.
+    pub async fn size_rw(&self, limit: Duration) -> Result<Bytes> {
+        let inspect = async {
+            let options = Some(InspectContainerOptions { size: true });
+            let size = self.engine.docker.inspect_container(&self.id, options).await?.size_rw;
+            let size = size.ok_or(Fault::Lacking("no SizeRw"))?;
+            size.try_into().map(Bytes).map_err(|_| Fault::Lacking("a SizeRw of -1"))
+        };
+        retry::once(limit, inspect).await.map_err(EngineError::call("read SizeRw"))
+    }
+
+    /// Runs `work` with the container frozen, where the engine can freeze it.
+    pub async fn while_paused<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let docker = &self.engine.docker;
+        let _ = retry::once(self.engine.timeout, docker.pause_container(&self.id)).await;
+        let output = work.await;
+        // A lost reply leaves it unknown whether the pause took, so the state decides.
+        let thaw = || async {
+            let state =
+                docker.inspect_container(&self.id, None::<InspectContainerOptions>).await?.state;
+            match state.and_then(|state| state.paused) {
+                Some(true) => docker.unpause_container(&self.id).await,
+                _ => Ok(()),
+            }
+        };
+        self.engine.call("unpause the container", thaw).await.map(|()| output)
+    }
+
+    /// Best effort: it may have stopped already.
+    pub async fn kill(&self) {
+        let kill = self.engine.docker.kill_container(&self.id, None::<KillContainerOptions>);
+        let _ = retry::once(self.engine.timeout, kill).await;
+    }
+
+    pub async fn remove(self) -> Result<()> {
+        self.engine.remove_container(&self.id).await
+    }
+}

@@ -1,0 +1,71 @@
+//! The user's registry credentials, from Docker's config.json and its helpers.
+
+use std::time::Duration;
+
+use bollard::auth::DockerCredentials;
+use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+use oci_spec::distribution::Reference;
+
+use super::{EngineError, Result};
+
+/// The key that `docker login` files Docker Hub under.
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+
+fn registry_of(image: &str) -> String {
+    match image.parse::<Reference>() {
+        Ok(reference) if reference.registry() != "docker.io" => reference.registry().to_owned(),
+        _ => DOCKER_HUB.to_owned(),
+    }
+}
+
+/// `None` means an anonymous pull.
+pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCredentials>> {
+    let registry = registry_of(image);
+    let fail = |cause: &str| EngineError::Credentials {
+        registry: registry.clone(),
+        cause: cause.to_owned(),
+    };
+    let server = registry.clone();
+    let lookup = tokio::task::spawn_blocking(move || docker_credential::get_credential(&server));
+    let Ok(Ok(found)) = tokio::time::timeout(limit, lookup).await else {
+        return Err(fail("the credential helper did not answer"));
+    };
+    let mut credentials =
+        DockerCredentials { serveraddress: Some(registry.clone()), ..Default::default() };
+    // The crate's own messages can quote a helper's output, which may hold the secret.
+    match found {
+        Ok(DockerCredential::IdentityToken(token)) => credentials.identitytoken = Some(token),
+        Ok(DockerCredential::UsernamePassword(name, password)) => {
+            (credentials.username, credentials.password) = (Some(name), Some(password));
+        }
+        // The last is how the crate reports that there is no config.json.
+        Err(
+            Failure::NoCredentialConfigured | Failure::ConfigNotFound | Failure::ConfigReadError,
+        ) => return Ok(None),
+        Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
+            return Ok(None);
+        }
+        Err(Failure::HelperFailure { helper, .. }) => {
+            return Err(fail(&format!("{helper} failed")));
+        }
+        Err(Failure::HelperCommunicationError) => {
+            return Err(fail("the credential helper that config.json names cannot be run"));
+        }
+        Err(_) => return Err(fail("the stored credentials are malformed")),
+    }
+    Ok(Some(credentials))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_registry_of_a_reference() {
+        for image in ["debian:12", "library/debian", "docker.io/library/debian"] {
+            assert_eq!(registry_of(image), DOCKER_HUB);
+        }
+        assert_eq!(registry_of("localhost/a"), "localhost");
+        assert_eq!(registry_of("registry.example:5000/a/b:1"), "registry.example:5000");
+    }
+}

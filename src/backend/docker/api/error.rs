@@ -1,0 +1,120 @@
+//! What can go wrong between us and the engine.
+
+use std::error::Error;
+use std::io;
+use std::path::PathBuf;
+
+use bollard::errors::Error as BollardError;
+
+use crate::record::{Failure, FailureKind};
+use crate::units::{Platform, Span};
+
+pub type Result<T> = std::result::Result<T, EngineError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("cannot {verb}: {fault}")]
+    Call { verb: &'static str, fault: Fault },
+    #[error("no Docker engine answers at {address} ({origin}): {fault}. {fix}")]
+    Unreachable { address: String, origin: String, fault: Fault, fix: &'static str },
+    #[error("{origin} is `{address}`, and only unix://, tcp:// and ssh:// addresses are supported")]
+    BadAddress { address: String, origin: String },
+    #[error("there is no Docker context `{0}`: see `docker context ls`, and set DOCKER_CONTEXT")]
+    UnknownContext(String),
+    #[error("cannot read Docker's {path}: {cause}")]
+    BadConfig { path: PathBuf, cause: String },
+    #[error(
+        "TLS is asked for, but {0} cannot be read: DOCKER_CERT_PATH, or the context, \
+         must hold ca.pem, cert.pem and key.pem"
+    )]
+    MissingCertificate(PathBuf),
+    #[error("cannot get credentials for {registry}: {cause}. Run `docker login {registry}`")]
+    Credentials { registry: String, cause: String },
+    #[error(
+        "{image} is not on the engine, and cannot be pulled: {fault}. Build it, mend its name, \
+         or `docker login` to its registry"
+    )]
+    Pull { image: String, fault: Fault },
+    #[error(
+        "{image} is for {found}, and the engine is {engine}: pass --platform {found} to run it under \
+         emulation"
+    )]
+    ForeignImage { image: String, found: Platform, engine: Platform },
+    #[error(
+        "the local {image} is for {found}, not {wanted}: replace it with \
+         `docker pull --platform {wanted} {image}`"
+    )]
+    WrongPlatform { image: String, found: Platform, wanted: Platform },
+}
+
+/// How one call failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("the engine answered {status}: {message}")]
+    Status { status: u16, message: String },
+    #[error("{0}")]
+    InStream(String),
+    #[error("no answer in {0} (--engine-timeout allows more)")]
+    Timeout(Span),
+    #[error("{message}")]
+    Connection { kind: Option<io::ErrorKind>, message: String },
+    #[error("the engine's answer has {0}")]
+    Lacking(&'static str),
+}
+
+impl Fault {
+    /// Whether the same call might work a moment later.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Status { status, .. } => *status >= 500,
+            Self::Connection { kind, .. } => *kind != Some(io::ErrorKind::PermissionDenied),
+            Self::Timeout(_) | Self::Lacking(_) => true,
+            Self::InStream(_) => false,
+        }
+    }
+}
+
+impl From<BollardError> for Fault {
+    fn from(error: BollardError) -> Self {
+        match error {
+            BollardError::DockerResponseServerError { status_code, message } => {
+                Self::Status { status: status_code, message: message.trim().to_owned() }
+            }
+            BollardError::DockerStreamError { error } => Self::InStream(error),
+            other => {
+                // The outer layers say only "client error"; the innermost has the cause.
+                let chain = || std::iter::successors(Some(&other as &dyn Error), |e| (*e).source());
+                let kind = chain().find_map(|e| e.downcast_ref::<io::Error>()).map(io::Error::kind);
+                let message = chain().last().map(ToString::to_string).unwrap_or_default();
+                Self::Connection { kind, message }
+            }
+        }
+    }
+}
+
+impl From<EngineError> for Failure {
+    fn from(error: EngineError) -> Self {
+        Self::new(FailureKind::Engine, error.to_string())
+    }
+}
+
+impl EngineError {
+    pub(super) fn call<F: Into<Fault>>(verb: &'static str) -> impl Fn(F) -> Self {
+        move |fault| Self::Call { verb, fault: fault.into() }
+    }
+
+    pub(super) fn status(&self) -> Option<u16> {
+        match self {
+            Self::Call { fault: Fault::Status { status, .. }, .. } => Some(*status),
+            _ => None,
+        }
+    }
+}
+
+/// Turns "not found" into `None`.
+pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.status() == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}

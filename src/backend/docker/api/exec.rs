@@ -1,0 +1,111 @@
+//! Runs one command in a container. Only the engine's word on the exit code ends it.
+
+use std::time::Duration;
+
+use bollard::exec::{StartExecOptions, StartExecResults};
+use bollard::models::{ExecConfig, ExecInspectResponse};
+use futures_util::TryStreamExt;
+use tokio::time::sleep;
+
+use super::create::env_strings;
+use super::error::Fault;
+use super::{Container, EngineError, Result, retry};
+use crate::backend::Chunk;
+
+const POLL: Duration = Duration::from_secs(1);
+/// After the exit, for output that is still on its way.
+const DRAIN: Duration = Duration::from_millis(500);
+
+pub struct ExecSpec<'a> {
+    pub argv: Vec<String>,
+    pub user: Option<String>,
+    pub workdir: Option<String>,
+    pub env: &'a [(String, String)],
+}
+
+impl Container {
+    /// Gives the exit code. Dropping this does not stop the command; removing the container does.
+    pub async fn exec(&self, spec: ExecSpec<'_>, mut output: impl FnMut(&Chunk)) -> Result<i64> {
+        let config = ExecConfig {
+            cmd: Some(spec.argv),
+            user: spec.user,
+            working_dir: spec.workdir,
+            env: Some(env_strings(spec.env)),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            ..Default::default()
+        };
+        let create = || self.engine.docker.create_exec(&self.id, config.clone());
+        let id = self.engine.call("run the command", create).await?.id;
+
+        if let Some(StartExecResults::Attached { output: mut frames, .. }) =
+            self.start_exec(&id).await?
+        {
+            let copy = async {
+                while let Ok(Some(frame)) = frames.try_next().await {
+                    output(&frame.into());
+                }
+            };
+            // A process left in the background can hold the stream open for ever.
+            let watch = async {
+                let code = self.exit_code(&id, POLL).await;
+                sleep(DRAIN).await;
+                code
+            };
+            tokio::select! {
+                () = copy => {}
+                code = watch => return code,
+            }
+        }
+        // The end of the stream proves nothing: it may have been cut.
+        self.exit_code(&id, Duration::ZERO).await
+    }
+
+    /// `None` if the command started but the reply was lost. It is never started twice.
+    async fn start_exec(&self, id: &str) -> Result<Option<StartExecResults>> {
+        let options = StartExecOptions { output_capacity: Some(64 << 10), ..Default::default() };
+        let mut pauses = retry::PAUSES_MS.into_iter();
+        let mut stalled = false;
+        loop {
+            let start = self.engine.docker.start_exec(id, Some(options));
+            let fault = match retry::once(self.engine.timeout, start).await {
+                Ok(started) => return Ok(Some(started)),
+                Err(fault) => fault,
+            };
+            let pause = pauses.next().filter(|_| fault.may_pass() && !stalled);
+            stalled = matches!(fault, Fault::Timeout(_));
+            sleep(Duration::from_millis(pause.unwrap_or(0))).await;
+            let state = self.inspect_exec(id).await?;
+            if state.running == Some(true) || state.exit_code.is_some() {
+                return Ok(None);
+            }
+            if pause.is_none() {
+                return Err(EngineError::Call { verb: "run the command", fault });
+            }
+        }
+    }
+
+    async fn exit_code(&self, id: &str, mut pause: Duration) -> Result<i64> {
+        let mut unstarted = Duration::ZERO;
+        loop {
+            if !pause.is_zero() {
+                sleep(pause).await;
+            }
+            match self.inspect_exec(id).await? {
+                ExecInspectResponse { running: Some(true), .. } => {}
+                ExecInspectResponse { exit_code: Some(code), .. } => return Ok(code),
+                _ if unstarted < self.engine.timeout => unstarted += pause,
+                _ => {
+                    return Err(EngineError::call("run the command")(Fault::Lacking(
+                        "no exit code",
+                    )));
+                }
+            }
+            pause = (pause * 2).clamp(Duration::from_millis(2), POLL);
+        }
+    }
+
+    async fn inspect_exec(&self, id: &str) -> Result<ExecInspectResponse> {
+        self.engine.call("follow the command", || self.engine.docker.inspect_exec(id)).await
+    }
+}

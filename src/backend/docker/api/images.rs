@@ -1,0 +1,149 @@
+//! Finding, pulling and importing images.
+
+use std::collections::HashMap;
+
+use bollard::query_parameters::{CreateImageOptions, ListImagesOptions};
+use futures_util::TryStreamExt;
+use oci_spec::distribution::Reference;
+
+use super::error::{Fault, found};
+use super::{Engine, EngineError, Result, credentials, retry};
+use crate::record::Layers;
+use crate::units::{Bytes, Platform};
+
+/// Unpacking a large layer can be silent for far longer than an ordinary call takes.
+const SILENCE_FACTOR: u32 = 20;
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub id: String,
+    pub platform: Platform,
+    pub bytes: Bytes,
+    pub layers: Layers,
+    pub workdir: String,
+    pub volumes: Vec<String>,
+}
+
+fn size(bytes: i64) -> Bytes {
+    Bytes(bytes.try_into().unwrap_or(0))
+}
+
+impl Engine {
+    pub async fn tags(&self) -> Result<Vec<String>> {
+        let list = || self.docker.list_images(None::<ListImagesOptions>);
+        let tags =
+            self.call("list images", list).await?.into_iter().flat_map(|image| image.repo_tags);
+        Ok(tags.filter(|tag| tag != "<none>:<none>").collect())
+    }
+
+    /// The local image, pulled first if need be. `progress` hears of the pull.
+    pub async fn ensure_image(
+        &self,
+        reference: &str,
+        platform: Option<&Platform>,
+        progress: &dyn Fn(&str),
+    ) -> Result<Image> {
+        let image = reference.to_owned();
+        let mut local = self.image(reference).await?;
+        if local.is_none() {
+            self.pull(reference, platform, progress).await?;
+            local = self.image(reference).await?;
+        }
+        let Some(local) = local else {
+            return Err(EngineError::Pull { image, fault: Fault::Lacking("no image at its end") });
+        };
+        let (found, engine) = (local.platform.clone(), self.facts.platform.clone());
+        match platform.cloned() {
+            Some(wanted) if wanted != found => {
+                Err(EngineError::WrongPlatform { image, found, wanted })
+            }
+            None if found != engine => Err(EngineError::ForeignImage { image, found, engine }),
+            _ => Ok(local),
+        }
+    }
+
+    async fn image(&self, reference: &str) -> Result<Option<Image>> {
+        let inspect = self.call("inspect an image", || self.docker.inspect_image(reference));
+        let Some(image) = found(inspect.await)? else { return Ok(None) };
+        let id = image
+            .id
+            .ok_or(Fault::Lacking("no id"))
+            .map_err(EngineError::call("inspect an image"))?;
+        let history =
+            self.call("list an image's layers", || self.docker.image_history(&id)).await?;
+        let sizes = history.iter().rev().map(|entry| size(entry.size));
+        let sizes: Vec<Bytes> = sizes.filter(|size| *size > Bytes::ZERO).collect();
+        let config = image.config.unwrap_or_default();
+        let mut volumes = config.volumes.unwrap_or_default();
+        volumes.sort();
+        Ok(Some(Image {
+            id,
+            platform: Platform::new(
+                &image.os.unwrap_or_default(),
+                &image.architecture.unwrap_or_default(),
+            ),
+            // The containerd store's `Size` is of the packed layers; its history's are unpacked.
+            bytes: size(image.size.unwrap_or(0))
+                .max(Bytes::total(sizes.clone()).unwrap_or_default()),
+            layers: Layers {
+                digests: image.root_fs.and_then(|root| root.layers).unwrap_or_default(),
+                sizes,
+            },
+            workdir: config.working_dir.unwrap_or_default(),
+            volumes,
+        }))
+    }
+
+    async fn pull(
+        &self,
+        reference: &str,
+        platform: Option<&Platform>,
+        progress: &dyn Fn(&str),
+    ) -> Result<()> {
+        progress("pulling");
+        let credentials = credentials::for_image(reference, self.timeout).await?;
+        // With no tag, the engine would pull every tag. A parsed reference has `latest`.
+        let parsed = reference.parse::<Reference>().ok().filter(|found| found.digest().is_none());
+        let options = CreateImageOptions {
+            from_image: Some(reference.to_owned()),
+            tag: parsed.and_then(|found| found.tag().map(String::from)),
+            platform: platform.map(ToString::to_string).unwrap_or_default(),
+            ..Default::default()
+        };
+        let mut events = self.docker.create_image(Some(options), None, credentials);
+        let mut downloaded = HashMap::new();
+        let failed = |fault| EngineError::Pull { image: reference.to_owned(), fault };
+        let silence = self.timeout * SILENCE_FACTOR;
+        while let Some(event) = retry::once(silence, events.try_next()).await.map_err(failed)? {
+            let status = event.status.unwrap_or_default();
+            if let (Some(layer), Some(detail), "Downloading") =
+                (event.id, event.progress_detail, &*status)
+            {
+                downloaded.insert(layer, size(detail.current.unwrap_or(0)));
+            }
+            let total = Bytes::total(downloaded.values().copied()).unwrap_or_default();
+            progress(&format!("pulling: {total} downloaded; {status}"));
+        }
+        Ok(())
+    }
+
+    /// Makes an image of a root filesystem. It goes with the run, unless it is to be kept.
+    pub async fn import(&self, repository: &str, tar: Vec<u8>, keep: bool) -> Result<String> {
+        let labels =
+            self.labels(keep).into_iter().map(|(key, value)| format!("LABEL {key}={value:?}"));
+        let options = CreateImageOptions {
+            from_src: Some("-".to_owned()),
+            repo: Some(repository.to_owned()),
+            tag: Some(self.claim.id.clone()),
+            changes: labels.collect(),
+            ..Default::default()
+        };
+        let (docker, limit, tar) = (self.docker.clone(), self.timeout * 4, bytes::Bytes::from(tar));
+        let import = move || {
+            let body = bollard::body_full(tar.clone());
+            docker.create_image(Some(options.clone()), Some(body), None).try_collect::<Vec<_>>()
+        };
+        self.shielded(retry::with_retries("import an image", limit, import)).await?;
+        Ok(format!("{repository}:{}", self.claim.id))
+    }
+}

@@ -1,0 +1,27 @@
+//! The Docker API. This is the only module that names bollard.
+
+mod archive;
+mod cleanup;
+mod container;
+mod create;
+mod credentials;
+mod endpoint;
+mod engine;
+mod error;
+mod exec;
+mod images;
+mod oom;
+mod owner;
+mod retry;
+mod ssh;
+
+pub use archive::PathKind;
+pub use cleanup::Leftover;
+pub use container::{Attachment, Container, Mounted, State};
+pub use create::{ContainerSpec, Role};
+pub use engine::Engine;
+pub use error::{EngineError, Result};
+pub use exec::ExecSpec;
+pub use images::Image;
+pub use oom::OomWatch;
+pub use owner::Liveness;

@@ -1,0 +1,112 @@
+//! Who made a container, told in its labels, and whether they are still at work.
+
+use std::collections::HashMap;
+use std::fs;
+use std::process::Command;
+
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+pub const RUN: &str = "layersize.run";
+pub const KEEP: &str = "layersize.keep";
+const HOST: &str = "layersize.host";
+const BOOT: &str = "layersize.boot";
+const PID: &str = "layersize.pid";
+const PID_NAMESPACE: &str = "layersize.pid-namespace";
+const STARTED: &str = "layersize.pid-started";
+
+#[derive(Debug)]
+pub struct Owner {
+    host: String,
+    boot: String,
+    /// A pid means nothing outside its namespace, as when we run in a container ourselves.
+    pid_namespace: String,
+    pid: String,
+    /// Tells the process from a later one with the same pid.
+    started: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Liveness {
+    Alive,
+    Dead,
+    /// On another host, or in another pid namespace.
+    Unknown,
+}
+
+impl Owner {
+    pub fn this_process() -> Self {
+        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        // Runners made from one template share a host name.
+        let machine = fs::read_to_string("/etc/machine-id").unwrap_or_default();
+        let pid = std::process::id().to_string();
+        Self {
+            host: format!("{name}/{}", machine.trim().chars().take(12).collect::<String>()),
+            boot: boot_id().unwrap_or_default().trim().to_owned(),
+            pid_namespace: fs::read_link("/proc/self/ns/pid")
+                .unwrap_or_default()
+                .display()
+                .to_string(),
+            started: process_status(&pid).map(|(_, started)| started).unwrap_or_default(),
+            pid,
+        }
+    }
+
+    fn from_labels(labels: &HashMap<String, String>) -> Self {
+        let [host, boot, pid_namespace, pid, started] = [HOST, BOOT, PID_NAMESPACE, PID, STARTED]
+            .map(|key| labels.get(key).cloned().unwrap_or_default());
+        Self { host, boot, pid_namespace, pid, started }
+    }
+
+    /// Whether the owner that `labels` names is alive, as far as this process can see.
+    pub fn liveness_of(&self, labels: &HashMap<String, String>) -> Liveness {
+        let other = Self::from_labels(labels);
+        let Some(pid) = other.pid.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw)
+        else {
+            return Liveness::Unknown;
+        };
+        if other.host != self.host || other.boot.is_empty() || self.boot.is_empty() {
+            Liveness::Unknown
+        } else if other.boot != self.boot {
+            Liveness::Dead
+        } else if other.pid_namespace != self.pid_namespace {
+            Liveness::Unknown
+        } else if test_kill_process(pid) == Err(Errno::SRCH)
+            || process_status(&other.pid)
+                .is_some_and(|(zombie, started)| zombie || started != other.started)
+        {
+            Liveness::Dead
+        } else {
+            Liveness::Alive
+        }
+    }
+
+    pub fn labels(&self, run: &str, keep: bool) -> HashMap<String, String> {
+        let Owner { host, boot, pid_namespace, pid, started } = self;
+        let labels = [
+            (RUN, &run.to_owned()),
+            (KEEP, &keep.to_string()),
+            (HOST, host),
+            (BOOT, boot),
+            (PID_NAMESPACE, pid_namespace),
+            (PID, pid),
+            (STARTED, started),
+        ];
+        labels.into_iter().map(|(key, value)| (key.to_owned(), value.clone())).collect()
+    }
+}
+
+fn boot_id() -> Option<String> {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().or_else(|| {
+        let macos = Command::new("sysctl").args(["-n", "kern.bootsessionuuid"]).output().ok()?;
+        String::from_utf8(macos.stdout).ok()
+    })
+}
+
+/// Whether the process is a zombie, and when it started. `None` where there is no /proc.
+fn process_status(pid: &str) -> Option<(bool, String)> {
+    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    Some((stat.state == 'Z', stat.starttime.to_string()))
+}

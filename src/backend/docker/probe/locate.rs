@@ -1,0 +1,59 @@
+//! Finds the writable layer's directory on the engine's host.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::line::ProbeError;
+use super::mountinfo::Overlay;
+use crate::agent::AgentCommand;
+use crate::backend::docker::api::{Container, State};
+use crate::backend::docker::helper::{Program, ServiceHelpers};
+use crate::record::ProbeKind;
+
+const PRINT_MOUNTS: &str =
+    r#"while IFS= read -r line; do printf '%s\n' "$line"; done </proc/1/mountinfo && echo"#;
+
+pub async fn locate(
+    kind: ProbeKind,
+    container: &Container,
+    state: &State,
+    helpers: &ServiceHelpers<'_>,
+) -> Result<Overlay, ProbeError> {
+    // Another user might read the layer at first, and then fail on a directory of mode 000.
+    if kind == ProbeKind::Direct && !rustix::process::geteuid().is_root() {
+        return Err(ProbeError::NotLocal);
+    }
+    if let Some(upper) = state.upper_dir.clone() {
+        // The directory's name is random, so if this host has it, the engine is on this host.
+        if kind == ProbeKind::Direct && !Path::new(&upper).is_dir() {
+            return Err(ProbeError::NotLocal);
+        }
+        return Ok(Overlay { upper, lower: state.lower_dirs.clone() });
+    }
+    if !container.engine.facts.record.containerd_store {
+        return Err(ProbeError::NoOverlay);
+    }
+    if !state.running {
+        return Err(ProbeError::Ended);
+    }
+    let program = match kind {
+        ProbeKind::Direct => return through_proc(container, state).ok_or(ProbeError::NotLocal),
+        ProbeKind::Helper => Program::Agent(AgentCommand::Mounts),
+        ProbeKind::Du => Program::Shell(PRINT_MOUNTS, Vec::new()),
+    };
+    let mut launch = helpers.launch(program);
+    launch.pids_of = Some(container);
+    let table = launch.lines(container.engine.timeout).await?.join("\n");
+    Overlay::of_container(&table, &container.id).ok_or(ProbeError::NoOverlay)
+}
+
+fn through_proc(container: &Container, state: &State) -> Option<Overlay> {
+    let process = Path::new("/proc").join(state.pid.to_string());
+    let table = fs::read_to_string(process.join("mountinfo")).ok()?;
+    let overlay = Overlay::of_container(&table, &container.id)?;
+    // Snapshots are numbered, so in our mount namespace that path could be another engine's.
+    // An overlay's root has its upper directory's times.
+    let changed = |path: &Path| fs::metadata(path).ok().map(|m| (m.ctime(), m.ctime_nsec()));
+    (changed(overlay.upper.as_ref())? == changed(&process.join("root"))?).then_some(overlay)
+}

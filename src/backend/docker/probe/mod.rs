@@ -1,0 +1,11 @@
+//! The ways to read a layer: directly, by our agent in a helper container, or by `du` in one.
+
+mod choice;
+mod du;
+mod line;
+mod locate;
+mod mountinfo;
+mod readers;
+
+pub use choice::{ProbeChoice, ProbeOpener};
+pub use line::Probe;

@@ -1,0 +1,166 @@
+//! A backend with no containers, for testing timing and faults under paused time. It says nothing
+//! of figures: those are tested on real engines.
+//!
+//! A step's command is a script for it, such as `size 500; sleep 2s; oom; exit 3`.
+
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::*;
+use crate::record::{EngineRecord, Failure, Figure, ProbeKind};
+use crate::sampling::{Feed, Meter, Sample};
+use crate::units::{Bytes, Span};
+use crate::workload::{Command, Service, Step};
+
+pub const METER_TIMEOUT: Duration = Duration::from_secs(150);
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Lose,
+    Hang,
+    GiveUp,
+}
+
+#[derive(Clone, Copy)]
+pub struct FakeMeter {
+    /// A reading sees the size at its start, and arrives after this long.
+    pub cost: Duration,
+    pub rest: Duration,
+    /// For each reading, counted from 0.
+    pub fault: fn(usize) -> Option<Fault>,
+}
+
+#[derive(Default)]
+pub struct Fake {
+    pub on_disk: FakeMeter,
+    pub size_rw: FakeMeter,
+    /// Each `open`, script and `close`, in order, after its service's name.
+    pub calls: RefCell<Vec<String>>,
+}
+
+struct FakeSandbox<'a> {
+    fake: &'a Fake,
+    service: &'a Service,
+    size: watch::Sender<Bytes>,
+    status: Cell<Status>,
+    is_oom_killed: Cell<bool>,
+}
+
+impl Default for FakeMeter {
+    fn default() -> Self {
+        Self { cost: Duration::from_millis(5), rest: Duration::from_millis(20), fault: |_| None }
+    }
+}
+
+impl FakeMeter {
+    fn of(self, figure: Figure, size: watch::Receiver<Bytes>) -> Meter {
+        let read = Box::new(move |feed| Box::pin(self.read(size, feed)) as _);
+        Meter { figure, timeout: METER_TIMEOUT, read }
+    }
+
+    async fn read(self, size: watch::Receiver<Bytes>, mut feed: Feed) -> String {
+        for number in 0.. {
+            let (ticket, seen) = (feed.requests.borrow_and_update().ticket, *size.borrow());
+            sleep(self.cost).await;
+            match (self.fault)(number) {
+                None => feed.send(Sample::of_size(ticket, Ok(seen))),
+                Some(Fault::Lose) => feed.send(Sample::of_size(ticket, Err("a bad walk".into()))),
+                Some(Fault::Hang) => std::future::pending().await,
+                Some(Fault::GiveUp) => break,
+            }
+            let _ = timeout(self.rest, feed.requests.changed()).await;
+        }
+        "the meter broke".to_owned()
+    }
+}
+
+impl Backend for Fake {
+    fn engine(&self) -> EngineRecord {
+        EngineRecord { storage_driver: "overlay2".into(), ..EngineRecord::default() }
+    }
+
+    fn image_of(&self, _: &Service) -> ImageFacts {
+        ImageFacts::default()
+    }
+
+    async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
+        let (size, status) = (watch::Sender::default(), Cell::new(Status::Running));
+        let sandbox =
+            FakeSandbox { fake: self, service, size, status, is_oom_killed: Cell::default() };
+        sandbox.note("open");
+        Ok(sandbox)
+    }
+}
+
+impl FakeSandbox<'_> {
+    fn note(&self, call: &str) {
+        self.fake.calls.borrow_mut().push(format!("{}: {call}", self.service.name));
+    }
+}
+
+impl Sandbox for FakeSandbox<'_> {
+    async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure> {
+        Ok(vec![None; paths.len()])
+    }
+
+    async fn start(&self, _: OutputEnd) -> Result<Started, Failure> {
+        let meters = [(self.fake.on_disk, Figure::OnDisk), (self.fake.size_rw, Figure::SizeRw)];
+        let meters = meters.map(|(meter, figure)| meter.of(figure, self.size.subscribe())).into();
+        Ok(Started {
+            meters,
+            at: Instant::now(),
+            facts: StartFacts { probe: Ok(ProbeKind::Direct) },
+        })
+    }
+
+    async fn stage(&self, _: &Step) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn exec(&self, _: &Step, command: &Command, _: &mut OutputEnd) -> Result<Exit, Failure> {
+        let script = command.argv().pop().unwrap();
+        self.note(&script);
+        let mut exit = Exit { code: 0, never_started: false };
+        for action in script.split("; ") {
+            match action.split_once(' ').unwrap_or((action, "")) {
+                ("size", bytes) => drop(self.size.send_replace(Bytes(bytes.parse().unwrap()))),
+                ("sleep", time) => sleep(time.parse::<Span>().unwrap().duration()).await,
+                ("exit", code) => exit.code = code.parse().unwrap(),
+                ("stop", code) => self.status.set(Status::Ended(code.parse().ok())),
+                ("oom", _) => self.is_oom_killed.set(true),
+                _ => exit = Exit { code: 127, never_started: true },
+            }
+        }
+        Ok(exit)
+    }
+
+    async fn status(&self) -> Result<Status, Failure> {
+        Ok(self.status.get())
+    }
+
+    fn main_output(&self) -> Option<OutputEnd> {
+        None
+    }
+
+    fn has_heard_of_oom(&self) -> bool {
+        self.is_oom_killed.get()
+    }
+
+    async fn was_oom_killed(&self) -> bool {
+        self.is_oom_killed.get()
+    }
+
+    async fn close(&self, _: bool) {
+        self.note("close");
+    }
+}
+
+impl Observer for Fake {
+    fn event(&self, _: &str, _: &str) {}
+
+    fn status(&self, _: &str, _: &str) {}
+}

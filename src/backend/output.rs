@@ -1,0 +1,39 @@
+//! What a process prints.
+
+use std::collections::VecDeque;
+
+pub struct Chunk {
+    pub is_stderr: bool,
+    pub bytes: bytes::Bytes,
+}
+
+/// The last bytes of a process's output, however long it runs. It may hold secrets.
+#[derive(Clone)]
+pub struct OutputEnd {
+    /// Apart, since an engine keeps no order between them and one could push out the other's end.
+    streams: [VecDeque<u8>; 2],
+    capacity: usize,
+}
+
+impl OutputEnd {
+    /// `capacity` is for each stream.
+    pub fn new(capacity: usize) -> Self {
+        Self { streams: Default::default(), capacity }
+    }
+
+    pub fn push(&mut self, Chunk { is_stderr, bytes }: &Chunk) {
+        let kept = &mut self.streams[usize::from(*is_stderr)];
+        kept.extend(&bytes[bytes.len().saturating_sub(self.capacity)..]);
+        kept.drain(..kept.len().saturating_sub(self.capacity));
+    }
+
+    /// Of stdout and of stderr.
+    pub fn bytes(&self) -> [Vec<u8>; 2] {
+        self.streams.clone().map(Vec::from)
+    }
+
+    /// For recognising a message, never for showing.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes().concat()).into_owned()
+    }
+}

@@ -1,0 +1,112 @@
+//! What a backend must do. It is cut above the container: a pod in a cluster has no pause, no
+//! archive API, and no state of being created but not started.
+
+use std::path::PathBuf;
+
+use tokio::time::Instant;
+
+use super::OutputEnd;
+use crate::record::{Both, EngineRecord, Failure, Layers, ProbeKind};
+use crate::sampling::Meter;
+use crate::units::Bytes;
+use crate::workload::{Command, Service, Step};
+
+pub trait Backend {
+    fn engine(&self) -> EngineRecord;
+
+    /// As much as is known so far.
+    fn image_of(&self, service: &Service) -> ImageFacts;
+
+    /// If this is dropped, the backend's own clean-up removes whatever it had made.
+    async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure>;
+}
+
+/// The place where one service runs.
+pub trait Sandbox {
+    /// Before the start. `None` for a path that the image lacks.
+    async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure>;
+
+    /// `output` is for the end of what the main process prints.
+    async fn start(&self, output: OutputEnd) -> Result<Started, Failure>;
+
+    /// Puts the step's files in place.
+    async fn stage(&self, step: &Step) -> Result<(), Failure>;
+
+    /// Dropping this does not stop the command; closing the sandbox does.
+    async fn exec(
+        &self,
+        step: &Step,
+        command: &Command,
+        output: &mut OutputEnd,
+    ) -> Result<Exit, Failure>;
+
+    async fn status(&self) -> Result<Status, Failure>;
+
+    fn main_output(&self) -> Option<OutputEnd>;
+
+    /// Whether word has come that the kernel killed a process for want of memory.
+    fn has_heard_of_oom(&self) -> bool;
+
+    /// The same, after waiting for word that may be on its way.
+    async fn was_oom_killed(&self) -> bool;
+
+    /// `is_mid_step`: a command may still be at work.
+    async fn close(&self, is_mid_step: bool);
+}
+
+/// Hears how a run is going. `subject` is a service, or an image that is being pulled.
+pub trait Observer {
+    /// Something that a log should keep.
+    fn event(&self, subject: &str, text: &str);
+    /// The latest state, which the next one replaces. Comes many times a second.
+    fn status(&self, subject: &str, text: &str);
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ImageFacts {
+    pub id: String,
+    pub bytes: Bytes,
+    pub layers: Layers,
+    pub platform: String,
+    pub runtime: String,
+    pub workdir: String,
+    /// Its `VOLUME` paths.
+    pub volumes: Vec<String>,
+}
+
+/// A tree of the image.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    /// With its symlinks resolved.
+    pub path: String,
+    /// What rewriting it would add.
+    pub cost: Both<Bytes>,
+    pub has_files: bool,
+}
+
+pub struct Started {
+    pub meters: Vec<Meter>,
+    /// When the main process may have begun to write.
+    pub at: Instant,
+    pub facts: StartFacts,
+}
+
+#[derive(Clone, Debug)]
+pub struct StartFacts {
+    /// How the on-disk figure is read, or why it cannot be.
+    pub probe: Result<ProbeKind, String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    pub code: i64,
+    /// The runtime found nothing to run under the command's first word.
+    pub never_started: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Running,
+    Ended(Option<i64>),
+    Removed,
+}

@@ -1,0 +1,107 @@
+//! The subcommands, and which function runs each.
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use super::shared::console;
+use super::{Outcome, apply, check, clean, demo, init, measure, report, run, validate};
+use crate::agent::AgentCommand;
+
+const AFTER_HELP: &str = "\
+Examples:
+  layersize demo
+  layersize run --image debian:12 -- sh -c 'head -c 50M /dev/zero >/tmp/x'
+  layersize init --image example/app:1 && layersize measure layersize.toml
+  layersize apply results/app.json --to values.yaml
+  layersize check results/*.json --against values.yaml
+
+Exit codes: 0 fine; 1 a check failed and apply can mend it; 2 could not do the job;
+128 + n after signal n.";
+
+/// Measure what a container writes, and size its Kubernetes ephemeral-storage request.
+#[derive(Debug, Parser)]
+#[command(name = "layersize", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log on stderr why each choice was made
+    #[arg(long, short, global = true, help_heading = "Logging")]
+    verbose: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Measure a built-in two-service workload; needs only a Docker engine
+    Demo(demo::Args),
+    /// Run a workload file, save the result and print the table
+    Measure(measure::Args),
+    /// Measure one command in one image, with no workload file
+    Run(Box<run::Args>),
+    /// Render saved results
+    Report(report::Args),
+    /// Write the requests into manifests, a Helm values file or Python constants
+    Apply(apply::Args),
+    /// Fail when a file gives a pod less than it needs
+    Check(check::Args),
+    /// Write a workload file to start from
+    Init(init::Args),
+    /// Check a workload file, with no engine
+    Validate(validate::Args),
+    /// Remove what killed runs left on the engine
+    Clean(clean::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of workload files
+    Schema,
+    /// What layersize runs inside its own containers; no stable interface
+    #[command(hide = true)]
+    Internal { command: AgentCommand },
+    /// What the demo's containers do; no stable interface
+    #[command(hide = true, subcommand)]
+    Chore(demo::Chore),
+}
+
+impl Cli {
+    /// Runs the command. Data goes to stdout; progress, warnings and errors go to stderr.
+    ///
+    /// Commands that measure start the current executable in helper containers, so it must hand
+    /// its arguments to [`Cli`].
+    pub fn run(self) -> Outcome {
+        if self.verbose {
+            console::log_verbosely();
+        }
+        let outcome = match self.command {
+            Command::Demo(args) => demo::run(&args),
+            Command::Measure(args) => measure::run(&args),
+            Command::Run(args) => run::run(&args),
+            Command::Report(args) => report::run(&args),
+            Command::Apply(args) => apply::run(&args),
+            Command::Check(args) => check::run(&args),
+            Command::Init(args) => init::run(&args),
+            Command::Validate(args) => validate::run(&args),
+            Command::Clean(args) => clean::run(&args),
+            Command::Completions { shell } => completions(shell),
+            Command::Schema => schema(),
+            Command::Internal { command } => finished(command.perform()),
+            Command::Chore(chore) => finished(chore.perform()),
+        };
+        outcome.unwrap_or_else(|error| {
+            console::error(&format!("{error:#}"));
+            Outcome::Failed
+        })
+    }
+}
+
+fn finished(work: std::io::Result<()>) -> anyhow::Result<Outcome> {
+    Ok(work.map(|()| Outcome::Fine)?)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "layersize", &mut script);
+    console::print(&String::from_utf8_lossy(&script)).map(|()| Outcome::Fine)
+}
+
+fn schema() -> anyhow::Result<Outcome> {
+    let schema = schemars::schema_for!(crate::workload::raw::Workload);
+    console::print(&crate::record::to_json(&schema)).map(|()| Outcome::Fine)
+}

@@ -1,0 +1,133 @@
+//! Steps, tails, tickets, deadlines and lost readings, on the fake backend with paused time.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Settings, measure};
+use crate::backend::fake::{Fake, FakeMeter, Fault};
+use crate::record::{FailureKind, Record, ServiceRecord};
+use crate::sizing::fill_requests;
+use crate::units::{Bytes, Span};
+use crate::workload::WorkloadFile;
+
+const SETTINGS: Settings = Settings { jobs: 1, max_size: Bytes(1_000_000), min_free: Bytes::ZERO };
+const WORK: &str =
+    "steps = [{ name = 'a', run = 'size 10; sleep 1s; size 70; sleep 1s; size 30' }]";
+
+/// `keys` are those of the service `s`, and may go on to other tables.
+async fn run_until(fake: &Fake, keys: &str, interrupt: &CancellationToken) -> Record {
+    let text = format!("format = 1\nname = 'w'\n[services.s]\nimage = 'i'\n{keys}");
+    let file = WorkloadFile::parse("w.toml", &text, Path::new("")).unwrap();
+    let workload = file.build(&file.bind(None, &[]).unwrap(), &file.select(&[]).unwrap()).unwrap();
+    let mut record = measure(fake, &workload, SETTINGS, fake, interrupt).await;
+    fill_requests(&mut record).unwrap();
+    record
+}
+
+async fn run(fake: &Fake, keys: &str) -> ServiceRecord {
+    run_until(fake, keys, &CancellationToken::new()).await.services.remove(0)
+}
+
+fn with_fault(fault: fn(usize) -> Option<Fault>) -> Fake {
+    Fake { on_disk: FakeMeter { fault, ..FakeMeter::default() }, ..Fake::default() }
+}
+
+fn peak_and_final(service: &ServiceRecord) -> (u64, u64) {
+    assert_eq!(service.failure, None);
+    service.on_disk.map(|usage| (usage.peak.0, usage.r#final.0)).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(service: &ServiceRecord, kind: FailureKind, message: &str) {
+    let failure = service.failure.as_ref().unwrap();
+    assert!(failure.kind == kind && failure.to_string().contains(message), "{failure:?}");
+    assert_eq!(service.request_bytes, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_step_has_its_own_peak_growth_and_time() {
+    let steps = "steps = [{ name = 'a', run = 'size 70; sleep 3s; size 30' }, { name = 'b', run = 'size 45' }]";
+    let service = run(&Fake::default(), steps).await;
+    let usage = service.steps.iter().map(|step| step.usage.on_disk.unwrap());
+    assert_eq!(Vec::from_iter(usage.map(|u| (u.peak.0, u.growth.0))), [(70, 30), (45, 15)]);
+    assert_eq!((peak_and_final(&service), service.steps[0].duration_ms), ((70, 45), Span(3000)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reading_that_began_before_a_steps_end_does_not_close_it() {
+    let slow = FakeMeter { cost: Duration::from_secs(10), ..FakeMeter::default() };
+    let fake = Fake { on_disk: slow, ..Fake::default() };
+    let service = run(&fake, "steps = [{ name = 'a', run = 'sleep 5s; size 80' }]").await;
+    assert_eq!(peak_and_final(&service), (80, 80));
+    assert!(service.sampling.on_disk.unwrap().longest_gap_ms >= Span::seconds(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tail_counts_its_rise_and_an_absent_one_leaves_no_step() {
+    let tails = "tails = [
+      { name = 'none', optional = true, steps = [{ name = 'a', run = ['no-such-tool'] }] },
+      { name = 'refill', steps = [{ name = 'a', run = 'size 5' }, { name = 'b', run = 'size 25' }] },
+    ]";
+    let service = run(&Fake::default(), &format!("{WORK}\n{tails}")).await;
+    assert!(service.tails[0].absent && service.steps.len() == 3);
+    assert_eq!((peak_and_final(&service), service.worst_case), ((70, 30), Some(Bytes(90))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_reading_is_counted_and_is_never_a_zero() {
+    let service = run(&with_fault(|number| (number % 3 > 0).then_some(Fault::Lose)), WORK).await;
+    assert_eq!(peak_and_final(&service), (70, 30));
+    let sampling = service.sampling.on_disk.unwrap();
+    assert!(sampling.lost > sampling.readings && sampling.series[1..].iter().all(|p| p.1.0 > 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn losing_the_basis_fails_the_service_with_the_cause() {
+    type Schedule = fn(usize) -> Option<Fault>;
+    let faults: [(Schedule, _); 3] = [
+        (|number| (number > 9).then_some(Fault::Lose), "a bad walk"),
+        (|number| (number > 9).then_some(Fault::Hang), "no reading came in time"),
+        (|number| (number > 9).then_some(Fault::GiveUp), "the meter broke"),
+    ];
+    for (fault, cause) in faults {
+        for steps in [WORK, "steps = [{ name = 'a', run = 'sleep 50m' }]"] {
+            let service = run(&with_fault(fault), steps).await;
+            assert_fails(&service, FailureKind::ReadingsLost, cause);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_way_for_a_step_to_fail_has_its_kind() {
+    for (step, kind, message) in [
+        ("run = 'exit 3'", FailureKind::ExitCode, "step \"a\": failed with exit code 3"),
+        ("run = 'sleep 2m', timeout = '1m'", FailureKind::Timeout, "timed out after 1 min"),
+        ("run = 'oom'", FailureKind::OutOfMemory, "the work may be unfinished"),
+        (
+            "run = 'stop 137; exit 137', exit_code = 137",
+            FailureKind::ContainerStopped,
+            "was killed",
+        ),
+        ("run = 'size 2000000; sleep 1m'", FailureKind::SizeCap, "past the cap"),
+    ] {
+        let fake = Fake::default();
+        let steps = format!("steps = [{{ name = 'a', {step} }}, {{ name = 'b', run = 'exit 0' }}]");
+        assert_fails(&run(&fake, &steps).await, kind, message);
+        assert_eq!(fake.calls.take()[2..], ["s: close"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupt_keeps_what_was_seen_and_starts_nothing_more() {
+    let (fake, interrupt) = (Fake::default(), CancellationToken::new());
+    let keys = format!("{WORK}\n[services.t]\nimage = 'i'\n{WORK}");
+    let (record, ()) = tokio::join!(run_until(&fake, &keys, &interrupt), async {
+        tokio::time::sleep(Duration::from_millis(1500)).await;
+        interrupt.cancel();
+    });
+    record.services.iter().for_each(|s| assert_fails(s, FailureKind::Interrupted, "interrupted"));
+    assert_eq!(record.services[0].on_disk.unwrap().peak, Bytes(70));
+    assert_eq!(fake.calls.take()[2..], ["s: close"]);
+}

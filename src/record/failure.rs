@@ -1,0 +1,43 @@
+//! Why a service has no recommendation.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub step: Option<String>,
+    pub message: String,
+    pub exit_code: Option<i64>,
+    /// The end of the step's stdout, and then of its stderr.
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    ExitCode,
+    Timeout,
+    OutOfMemory,
+    ContainerStopped,
+    SizeCap,
+    DiskFull,
+    ReadingsLost,
+    Setup,
+    Engine,
+    Interrupted,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, step: None, message: message.into(), exit_code: None, output: String::new() }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.step {
+            Some(step) => write!(f, "step \"{step}\": {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}

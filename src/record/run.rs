@@ -1,0 +1,59 @@
+//! What a result holds of the whole run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Node, Policy, ServiceRecord};
+use crate::units::Pin;
+
+/// The newest result format that this release reads, and the one that it writes.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub workload: String,
+    pub workload_hash: String,
+    /// As many digits as are known.
+    pub pin: Option<Pin>,
+    pub variables: BTreeMap<String, String>,
+    /// Those that `--set` or the environment gave. Older results lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_variables: Option<BTreeSet<String>>,
+    /// Whether every service ran to its end.
+    pub complete: bool,
+    pub measured_at: jiff::Timestamp,
+    pub layersize_version: String,
+    pub engine: EngineRecord,
+    pub policy: Policy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Node>,
+    /// Services of the workload that `--service` left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted_services: Vec<String>,
+    pub services: Vec<ServiceRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EngineRecord {
+    pub version: String,
+    pub storage_driver: String,
+    pub containerd_store: bool,
+    /// Overlay copies up only the metadata on `chown` and `chmod`.
+    pub metacopy: bool,
+}
+
+impl EngineRecord {
+    /// `overlay2`, or `overlayfs (containerd store)`.
+    pub fn store(&self) -> String {
+        let suffix = if self.containerd_store { " (containerd store)" } else { "" };
+        format!("{}{suffix}", self.storage_driver)
+    }
+}
+
+impl Record {
+    pub fn service(&self, name: &str) -> Option<&ServiceRecord> {
+        self.services.iter().find(|service| service.name == name)
+    }
+}

@@ -1,0 +1,93 @@
+//! What on-disk readings tell besides their total: where the bytes are, and what went to volumes.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use crate::agent::{EmptyDirReading, Reading, VolumeReading};
+use crate::record::{Breakdown, EmptyDirRecord};
+use crate::units::Bytes;
+
+#[derive(Default)]
+pub struct Contents {
+    /// Of the largest reading of this phase that had one, with that reading's size.
+    largest: Option<(Bytes, Breakdown)>,
+    peak_inodes: Option<u64>,
+    /// The most that was ever in files made in this phase.
+    most_born: Bytes,
+    empty_dirs: IndexMap<String, EmptyDir>,
+    volumes: HashMap<String, Volume>,
+}
+
+/// Over this phase.
+#[derive(Default)]
+struct EmptyDir {
+    latest: Bytes,
+    lowest: Bytes,
+    /// The most that it stood above its lowest. It starts empty, so at first this is its peak.
+    rise: Bytes,
+}
+
+struct Volume {
+    at_first: Bytes,
+    written: Bytes,
+}
+
+impl Contents {
+    pub fn add(&mut self, reading: Reading, logs: Bytes) {
+        let charged = Bytes(reading.bytes.0.saturating_add(logs.0));
+        self.most_born = self.most_born.max(reading.born);
+        for EmptyDirReading { path, bytes, born } in reading.empty_dirs {
+            let dir = self.empty_dirs.entry(path).or_default();
+            (dir.latest, dir.lowest) = (bytes, dir.lowest.min(bytes));
+            dir.rise = dir.rise.max(bytes.above(dir.lowest)).max(born);
+        }
+        for VolumeReading { path, bytes, changed } in reading.volumes {
+            let volume = self
+                .volumes
+                .entry(path)
+                .or_insert(Volume { at_first: bytes, written: Bytes::ZERO });
+            volume.written = volume.written.max(changed).max(bytes.above(volume.at_first));
+        }
+        if let Some(breakdown) = reading.breakdown {
+            self.peak_inodes = self.peak_inodes.max(Some(breakdown.inodes));
+            if self.largest.as_ref().is_none_or(|(size, _)| charged >= *size) {
+                self.largest = Some((charged, Breakdown { logs, ..breakdown }));
+            }
+        }
+    }
+
+    pub fn begin_phase(&mut self) {
+        (self.largest, self.most_born) = (None, Bytes::ZERO);
+        for dir in self.empty_dirs.values_mut() {
+            (dir.lowest, dir.rise) = (dir.latest, Bytes::ZERO);
+        }
+    }
+
+    /// The most that this phase added to each emptyDir.
+    pub fn empty_dirs(&self) -> Vec<EmptyDirRecord> {
+        let dirs = self.empty_dirs.iter();
+        dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), peak: dir.rise }).collect()
+    }
+
+    pub fn breakdown(&self) -> Option<&Breakdown> {
+        self.largest.as_ref().map(|(_, breakdown)| breakdown)
+    }
+
+    pub fn peak_inodes(&self) -> Option<u64> {
+        self.peak_inodes
+    }
+
+    pub fn most_born(&self) -> Bytes {
+        self.most_born
+    }
+
+    /// `None` if that volume was not watched.
+    pub fn written_to(&self, path: &str) -> Option<Bytes> {
+        self.volumes.get(path.trim_end_matches('/')).map(|volume| volume.written)
+    }
+
+    pub fn written_to_volumes(&self) -> Bytes {
+        Bytes(self.volumes.values().map(|volume| volume.written.0).fold(0, u64::saturating_add))
+    }
+}

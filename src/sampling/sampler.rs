@@ -1,0 +1,227 @@
+//! Gathers one container's figures while its steps run.
+//!
+//! To close a step, the sampler hands its meters a new ticket and waits for samples that bear it.
+//! Those began after the step ended.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::contents::Contents;
+use super::meter::{Event, Feed, Latest, Meter, Sample};
+use super::track::Track;
+use crate::agent::{Moment, Reading, Request, Ticket};
+use crate::record::{
+    Both, Breakdown, EmptyDirRecord, Failure, FailureKind, Figure, Point, Sampling, Usage,
+};
+use crate::units::{Bytes, Span};
+
+/// How often a closing reading is asked for before its figure is given up.
+const CLOSING_TRIES: u32 = 8;
+
+/// Sees each size of the basis, and the free space beside it. An error stops the work.
+pub type Guard<'a> = Box<dyn Fn(Bytes, Option<Bytes>) -> Result<(), Failure> + 'a>;
+
+pub struct Sampler<'a> {
+    /// The figure that the request rests on: on disk, if a meter reads that.
+    pub basis: Figure,
+    tracks: Vec<Track>,
+    contents: Contents,
+    guard: Guard<'a>,
+    started: Instant,
+    requests: watch::Sender<Request>,
+    latest: watch::Sender<Latest>,
+    events: mpsc::UnboundedReceiver<(Figure, Event)>,
+    _meters: JoinSet<()>,
+    /// When the latest walk began, by the walker's own clock.
+    last_walk: Option<Moment>,
+    first_ticket_of_phase: Ticket,
+}
+
+/// What was seen over the ordinary steps, or over one measured tail.
+#[derive(Clone, Debug)]
+pub struct Phase {
+    pub usage: Both<Usage>,
+    /// The most that a reading stood above the lowest one before it.
+    pub rise: Both<Bytes>,
+    pub breakdown: Option<Breakdown>,
+    pub peak_inodes: Option<u64>,
+    pub empty_dirs: Vec<EmptyDirRecord>,
+}
+
+impl<'a> Sampler<'a> {
+    /// Times count from `started`, when the container's work began.
+    pub fn new(meters: Vec<Meter>, started: Instant, guard: Guard<'a>) -> Self {
+        let (requests, latest) = (watch::Sender::default(), watch::Sender::default());
+        let (sender, events) = mpsc::unbounded_channel();
+        let (mut tracks, mut tasks) = (Vec::new(), JoinSet::new());
+        for Meter { figure, timeout, read } in meters {
+            let events = sender.clone();
+            let feed =
+                Feed { requests: requests.subscribe(), latest: latest.subscribe(), figure, events };
+            let (events, reading) = (sender.clone(), read(feed));
+            tasks.spawn(async move { drop(events.send((figure, Event::GaveUp(reading.await)))) });
+            tracks.push(Track::new(figure, timeout));
+        }
+        let is_on_disk = tracks.iter().any(|track| track.figure == Figure::OnDisk);
+        Self {
+            basis: if is_on_disk { Figure::OnDisk } else { Figure::SizeRw },
+            tracks,
+            contents: Contents::default(),
+            guard,
+            started,
+            requests,
+            latest,
+            events,
+            _meters: tasks,
+            last_walk: None,
+            first_ticket_of_phase: 0,
+        }
+    }
+
+    pub fn now(&self) -> Span {
+        self.started.elapsed().into()
+    }
+
+    pub fn begin_step(&mut self) {
+        self.tracks.iter_mut().for_each(Track::begin_step);
+    }
+
+    pub async fn begin_phase(&mut self) -> Result<(), Failure> {
+        self.tracks.iter_mut().for_each(Track::begin_phase);
+        self.contents.begin_phase();
+        self.requests.send_modify(|request| request.born_since = self.last_walk);
+        self.first_ticket_of_phase = self.request();
+        self.read_afresh().await
+    }
+
+    pub fn step(&self) -> Both<Usage> {
+        self.both(|track| Some(track.step?.usage()))
+    }
+
+    pub fn phase(&self) -> Phase {
+        let seen = self.both(|track| Some(track.phase?.rise));
+        // A tail that removes files and at once writes others may have no reading at its low
+        // point, but it has risen by at least what its own files hold.
+        let on_disk = seen.on_disk.map(|rise| rise.max(self.contents.most_born()));
+        Phase {
+            usage: self.both(|track| Some(track.phase?.usage())),
+            rise: Both { on_disk, ..seen },
+            breakdown: self.contents.breakdown().cloned(),
+            peak_inodes: self.contents.peak_inodes(),
+            empty_dirs: self.contents.empty_dirs(),
+        }
+    }
+
+    pub fn sampling(&self) -> Both<Sampling> {
+        self.both(Track::sampling)
+    }
+
+    /// `None` if that volume was not watched.
+    pub fn written_to_volume(&self, path: &str) -> Option<Bytes> {
+        self.contents.written_to(path)
+    }
+
+    /// Takes samples until `work` ends, or until one of them says to stop.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let (mut work, basis, started) = (std::pin::pin!(work), self.basis, self.started);
+        loop {
+            let track = self.track(basis);
+            let deadline =
+                started + track.latest.map_or(Span(0), |p| p.0).duration() + track.timeout;
+            tokio::select! {
+                biased;
+                output = &mut work => return Ok(output),
+                Some((figure, event)) = self.events.recv() => self.take(figure, event)?,
+                () = sleep_until(deadline) => return Err(self.lost(basis)),
+            };
+        }
+    }
+
+    /// Waits for a reading of each figure that begins after this call.
+    pub async fn read_afresh(&mut self) -> Result<(), Failure> {
+        let (asked, first_ticket) = (Instant::now(), self.request());
+        let mut ticket = first_ticket;
+        for attempt in 0..CLOSING_TRIES {
+            while let Some(silent) =
+                self.tracks.iter().find(|t| t.last_read < first_ticket && t.last_answered < ticket)
+            {
+                let (figure, deadline) = (silent.figure, asked + silent.timeout * 2);
+                match timeout_at(deadline, self.events.recv()).await {
+                    Ok(Some((figure, event))) => self.take(figure, event)?,
+                    _ => return Err(self.lost(figure)),
+                }
+            }
+            if self.unread_since(first_ticket).is_none() {
+                break;
+            }
+            self.during(sleep(Duration::from_millis(10 << attempt))).await?;
+            ticket = self.request();
+        }
+        self.unread_since(first_ticket).map_or(Ok(()), |figure| Err(self.lost(figure)))
+    }
+
+    fn unread_since(&self, ticket: Ticket) -> Option<Figure> {
+        self.tracks.iter().find(|track| track.last_read < ticket).map(|track| track.figure)
+    }
+
+    fn request(&self) -> Ticket {
+        self.requests.send_modify(|request| request.ticket += 1);
+        self.requests.borrow().ticket
+    }
+
+    fn both<T>(&self, value: impl Fn(&Track) -> Option<T>) -> Both<T> {
+        Both::from_fn(|figure| value(self.tracks.iter().find(|track| track.figure == figure)?))
+    }
+
+    fn track(&mut self, figure: Figure) -> &mut Track {
+        let found = self.tracks.iter_mut().find(|track| track.figure == figure);
+        found.expect("only a figure with a meter is asked for")
+    }
+
+    fn lost(&mut self, figure: Figure) -> Failure {
+        let silence = "no reading came in time (--engine-timeout allows more)";
+        let cause = self.track(figure).last_loss.as_deref().unwrap_or(silence);
+        let message = format!("the {} figure was lost: {cause}", figure.label());
+        Failure::new(FailureKind::ReadingsLost, message)
+    }
+
+    fn take(&mut self, figure: Figure, event: Event) -> Result<(), Failure> {
+        let Sample { ticket, at, reading, logs } = match event {
+            Event::Sample(sample) => *sample,
+            Event::GaveUp(cause) => {
+                self.track(figure).lose(0, cause);
+                return Err(self.lost(figure));
+            }
+        };
+        let reading = match reading {
+            Ok(reading) => reading,
+            Err(cause) => {
+                self.track(figure).lose(ticket, cause);
+                return Ok(());
+            }
+        };
+        let (size, free) = (Bytes(reading.bytes.0.saturating_add(logs.0)), reading.free);
+        let is_peak = self.track(figure).step.is_some_and(|step| size > step.usage().peak);
+        let point = Point(at.saturating_duration_since(self.started).into(), size);
+        self.track(figure).add(ticket, point);
+        if figure != self.basis {
+            return Ok(());
+        }
+        self.latest.send_modify(|latest| latest.peaks_seen += u64::from(is_peak));
+        self.take_contents(ticket, reading, logs);
+        (self.guard)(Bytes(size.0.saturating_add(self.contents.written_to_volumes().0)), free)
+    }
+
+    fn take_contents(&mut self, ticket: Ticket, mut reading: Reading, logs: Bytes) {
+        if ticket < self.first_ticket_of_phase {
+            // It still counts the files that were made in the phase before.
+            reading.born = Bytes::ZERO;
+            reading.empty_dirs.iter_mut().for_each(|dir| dir.born = Bytes::ZERO);
+        }
+        self.last_walk = reading.began_at;
+        self.contents.add(reading, logs);
+    }
+}

@@ -1,0 +1,120 @@
+//! The bookkeeping for one figure: over the step, over its phase, and over the whole run.
+//!
+//! A phase is the ordinary steps, or one measured tail.
+
+use std::time::Duration;
+
+use super::series::Series;
+use crate::agent::Ticket;
+use crate::record::{Figure, Point, Sampling, Usage};
+use crate::units::{Bytes, Span};
+
+#[derive(Default)]
+pub struct Track {
+    pub figure: Figure,
+    /// Its meter's.
+    pub timeout: Duration,
+    /// The newest ticket on any sample, and on one that held a reading.
+    pub last_answered: Ticket,
+    pub last_read: Ticket,
+    readings: u64,
+    lost: u64,
+    pub last_loss: Option<String>,
+    longest_gap: Span,
+    series: Series,
+    pub latest: Option<Point>,
+    pub step: Option<Window>,
+    pub phase: Option<Window>,
+}
+
+/// The readings from some moment on, that moment's included.
+#[derive(Clone, Copy)]
+pub struct Window {
+    start: Bytes,
+    peak: Point,
+    lowest: Bytes,
+    last: Bytes,
+    /// The most that a reading stood above the lowest one before it.
+    pub rise: Bytes,
+}
+
+impl Window {
+    fn starting_at(point: Point) -> Self {
+        let size = point.1;
+        Self { start: size, peak: point, lowest: size, last: size, rise: Bytes::ZERO }
+    }
+
+    fn add(&mut self, point: Point) {
+        let size = point.1;
+        self.peak = if size > self.peak.1 { point } else { self.peak };
+        self.lowest = self.lowest.min(size);
+        self.rise = self.rise.max(size.above(self.lowest));
+        self.last = size;
+    }
+
+    pub fn usage(self) -> Usage {
+        let Point(peak_at_ms, peak) = self.peak;
+        Usage { peak, peak_at_ms, r#final: self.last, growth: self.last.growth_since(self.start) }
+    }
+}
+
+impl Track {
+    pub fn new(figure: Figure, timeout: Duration) -> Self {
+        Self { figure, timeout, ..Self::default() }
+    }
+
+    pub fn add(&mut self, ticket: Ticket, point: Point) {
+        (self.last_answered, self.last_read) = (ticket, ticket);
+        self.readings += 1;
+        // Before the first reading, the gap runs from the start of the clock.
+        self.longest_gap =
+            self.longest_gap.max(point.0.since(self.latest.map_or(Span(0), |last| last.0)));
+        self.latest = Some(point);
+        self.series.push(point);
+        for window in [&mut self.step, &mut self.phase] {
+            window.get_or_insert(Window::starting_at(point)).add(point);
+        }
+    }
+
+    pub fn lose(&mut self, ticket: Ticket, reason: String) {
+        self.last_answered = self.last_answered.max(ticket);
+        self.lost += 1;
+        self.last_loss = Some(reason);
+    }
+
+    pub fn begin_step(&mut self) {
+        self.step = self.latest.map(Window::starting_at);
+    }
+
+    pub fn begin_phase(&mut self) {
+        self.phase = self.latest.map(Window::starting_at);
+    }
+
+    /// `None` if no reading was even tried.
+    pub fn sampling(&self) -> Option<Sampling> {
+        (self.readings + self.lost > 0).then(|| Sampling {
+            readings: self.readings,
+            lost: self.lost,
+            last_loss: self.last_loss.clone(),
+            longest_gap_ms: self.longest_gap,
+            series: self.series.points(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rise_is_from_the_lowest_earlier_reading() {
+        let rise = |sizes: &[u64]| {
+            let mut track = Track::default();
+            sizes.iter().for_each(|size| track.add(0, Point(Span(0), Bytes(*size))));
+            track.phase.unwrap().rise.0
+        };
+        assert_eq!(rise(&[100, 130, 110]), 30);
+        assert_eq!(rise(&[100, 10, 60]), 50);
+        assert_eq!(rise(&[100, 120, 0]), 20);
+    }
+}

@@ -1,0 +1,73 @@
+//! A size that a YAML file holds.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{TargetError, ValuePath, Yaml};
+use crate::units::{Bytes, Quantity};
+
+/// Kubernetes' name for the resource.
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Amount {
+    pub bytes: Bytes,
+    /// Its text, if that ends in `m`: thousandths of a byte, where `Mi` was surely meant.
+    #[serde(skip)]
+    in_thousandths: Option<String>,
+}
+
+impl From<Bytes> for Amount {
+    fn from(bytes: Bytes) -> Self {
+        Self { bytes, in_thousandths: None }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.in_thousandths {
+            Some(text) => f.write_str(text),
+            None => Quantity(self.bytes).fmt(f),
+        }
+    }
+}
+
+impl Amount {
+    pub fn read(yaml: &Yaml, path: &ValuePath) -> Result<Option<Self>, TargetError> {
+        let text = match yaml.get(path) {
+            Value::Null => return require_maps_above(yaml, path).map(|()| None),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        let Quantity(bytes) =
+            text.parse::<Quantity>().map_err(|cause| TargetError::BadQuantity {
+                path: path.clone(),
+                line: yaml.line(path),
+                cause: cause.to_string(),
+            })?;
+        Ok(Some(Self { bytes, in_thousandths: text.ends_with('m').then_some(text) }))
+    }
+
+    /// As a sentence should give it, with what was probably meant.
+    pub fn explained(&self) -> String {
+        match self.in_thousandths.as_ref().and_then(|text| text.strip_suffix('m')) {
+            Some(number) => {
+                format!("`{number}m`, in thousandths of a byte (did you mean {number}Mi?)")
+            }
+            None => self.to_string(),
+        }
+    }
+}
+
+fn require_maps_above(yaml: &Yaml, path: &ValuePath) -> Result<(), TargetError> {
+    let parent = path.parent();
+    match yaml.get(&parent) {
+        Value::Object(_) => Ok(()),
+        _ if path.last_key().is_none() => Ok(()),
+        Value::Null => require_maps_above(yaml, &parent),
+        _ => Err(TargetError::NotAMap { line: yaml.line(&parent), path: parent }),
+    }
+}

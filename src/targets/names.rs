@@ -1,0 +1,12 @@
+//! Lists of names, for messages.
+
+const MAX_LISTED: usize = 30;
+
+/// `a, b and 3 more`.
+pub fn listed(names: Vec<String>) -> String {
+    match names.len() {
+        0 => "nothing".to_owned(),
+        1..=MAX_LISTED => names.join(", "),
+        count => format!("{} and {} more", names[..MAX_LISTED].join(", "), count - MAX_LISTED),
+    }
+}

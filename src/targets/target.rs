@@ -1,0 +1,175 @@
+//! A file that holds requests, and the writes that edit it.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Container, Pod, TargetError, ValuePath, Yaml, manifests, python};
+use crate::units::{Bytes, Quantity};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    Python,
+    Yaml,
+}
+
+/// A file that holds requests.
+#[derive(Debug)]
+pub enum Target {
+    Python(String),
+    Values(Yaml),
+    Manifests(Yaml),
+}
+
+/// Where one container's request is written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    Constant {
+        name: String,
+        unit: Bytes,
+    },
+    /// A `resources` map, and the file's name for ephemeral storage.
+    Resources {
+        path: ValuePath,
+        spelling: &'static str,
+    },
+}
+
+/// One value to write.
+#[derive(Clone, Debug)]
+pub enum Write {
+    Constant { name: String, count: u64 },
+    Yaml { path: ValuePath, scalar: Value },
+}
+
+impl Language {
+    pub fn max_size(self) -> Bytes {
+        Bytes::mib(if self == Self::Python { 4 } else { 16 })
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "py" => Some(Self::Python),
+            "yaml" | "yml" | "json" => Some(Self::Yaml),
+            _ => None,
+        }
+    }
+}
+
+impl Target {
+    pub fn parse(language: Language, text: String) -> Result<Self, TargetError> {
+        if language == Language::Python {
+            return Ok(Self::Python(text));
+        }
+        let yaml = Yaml::parse(text)?;
+        if yaml.documents[0][0]["op"].is_string() {
+            return Err(TargetError::JsonPatch);
+        }
+        Ok(if manifests::are_manifests(&yaml) { Self::Manifests(yaml) } else { Self::Values(yaml) })
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Python(text) => text,
+            Self::Values(yaml) | Self::Manifests(yaml) => &yaml.text,
+        }
+    }
+
+    /// The text with all of `writes` made, and every other byte as it was.
+    pub fn edited(&self, writes: &[Write]) -> Result<String, TargetError> {
+        let (mut text, mut latest) = (self.text().to_owned(), None::<Yaml>);
+        for write in writes {
+            text = match (write, self) {
+                (Write::Constant { name, count }, _) => python::write(&text, name, *count)?,
+                (Write::Yaml { path, scalar }, Self::Values(first) | Self::Manifests(first)) => {
+                    let edited = latest.as_ref().unwrap_or(first).with(path, scalar)?;
+                    latest.insert(edited).text.clone()
+                }
+                (Write::Yaml { .. }, Self::Python(_)) => unreachable!("its slots are constants"),
+            };
+        }
+        Ok(text)
+    }
+}
+
+/// A constant is all that a generator shows of its pod.
+pub fn pod_of_constant(text: &str, name: &str, unit: Bytes) -> Result<Pod, TargetError> {
+    let (request, line) = python::read(text, name, unit)?;
+    let container =
+        Container { name: name.into(), request: Some(request.into()), line, ..Default::default() };
+    Ok(Pod { path: ValuePath::default().key(name), containers: vec![container], ..Pod::default() })
+}
+
+impl Slot {
+    /// What it holds is a multiple of this.
+    pub fn unit(&self) -> Bytes {
+        match self {
+            Self::Constant { unit, .. } => *unit,
+            Self::Resources { .. } => Bytes::MIB,
+        }
+    }
+
+    pub fn request(&self, size: Bytes) -> Write {
+        match self {
+            Self::Constant { name, unit } => {
+                Write::Constant { name: name.clone(), count: size.0.div_ceil(unit.0) }
+            }
+            Self::Resources { path, spelling } => {
+                Write::size(path.key("requests").key(spelling), size)
+            }
+        }
+    }
+
+    /// `None` where the slot holds only a request.
+    pub fn limit(&self, size: Bytes) -> Option<Write> {
+        match self {
+            Self::Constant { .. } => None,
+            Self::Resources { path, spelling } => {
+                Some(Write::size(path.key("limits").key(spelling), size))
+            }
+        }
+    }
+}
+
+impl Write {
+    pub fn size(path: ValuePath, size: Bytes) -> Self {
+        Self::Yaml { path, scalar: Quantity(size).to_string().into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::targets::EPHEMERAL_STORAGE;
+
+    #[test]
+    fn an_edit_changes_only_its_value_and_a_second_changes_nothing() {
+        let constant = Slot::Constant { name: "GIB".into(), unit: Bytes::GIB };
+        let path = ValuePath::document(0).key("services").key("a").key("resources");
+        let resources = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
+        let python = ["GIB = @", "GIB: Final[int]\t=\t@  # GIB = 1", "x = 'é'; GIB = (@)"];
+        let yaml = [
+            "services: {a: {resources: {requests: {ephemeral-storage: '@Gi', cpu: 1}}}}",
+            "services:\n  a:\n    resources:\n      requests:\n        \"ephemeral-storage\": @Gi # 1Gi",
+        ];
+        let filler = ["", "# GIB = 3, ephemeral-storage: 3Gi", "# naïve ∀ 🙂", "   ", "#\tGIB"];
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..300 {
+            let (language, slot, forms) = match random.bool() {
+                true => (Language::Python, &constant, &python[..]),
+                false => (Language::Yaml, &resources, &yaml[..]),
+            };
+            let mut lines: Vec<&str> = (0..4).map(|_| random.choice(filler).unwrap()).collect();
+            lines.insert(random.usize(..=4), random.choice(forms).unwrap());
+            let template =
+                lines.join("\n").replace('\n', random.choice(["\n", "\r\n", "\r"]).unwrap());
+            let (old, new) = (random.u64(1..5000), random.u64(1..5000));
+            let with = |value: u64| template.replace('@', &value.to_string());
+
+            let writes = [slot.request(Bytes(new << 30))];
+            let edit = |text| Target::parse(language, text).unwrap().edited(&writes).unwrap();
+            assert_eq!(edit(with(old)), with(new));
+            assert_eq!(edit(with(new)), with(new));
+        }
+    }
+}
