@@ -67,6 +67,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     console::warn_of(warnings(&records)?.iter().chain(&placement.notices()));
     console::warn_of(&edit.cautions);
     console::warn_of(edit.unmended.iter().map(|left| format!("not mended: {}", left.message)));
+    if !edit.unproved.is_empty() {
+        console::note(&format!(
+            "If the chart has a larger default or a preset for {}, this replaces it: --render would show that",
+            edit.unproved.join(" or ")
+        ));
+    }
     console::note(&match (is_changed, args.dry_run) {
         (false, _) => format!("{name} is unchanged"),
         (true, true) => format!("Dry run: {name} was not written"),

@@ -22,6 +22,8 @@ pub struct Edit<'a> {
     pub text: String,
     pub changes: Vec<Change<'a>>,
     pub cautions: Vec<String>,
+    /// The places that get their first request, where only a rendering could show what it replaces.
+    pub unproved: Vec<String>,
     /// The failures that are left after it.
     pub unmended: Vec<Finding>,
     /// It makes maps that only `may_create` allows.
@@ -94,7 +96,11 @@ impl<'a> Planner<'a> {
         // A request that is only implied would follow the new limit.
         let pins_request = new_limit.is_some() && before.containers[index].request.is_none();
         if request.is_written || new_limit.is_some() {
-            let slot = &self.editable(entry)?.slot;
+            let Place { slot, may_override, caution, .. } = self.editable(entry)?;
+            let is_blind = *may_override && caution.is_none() && self.placement.rendering.is_none();
+            self.edit
+                .unproved
+                .extend((is_blind && request.old.is_none()).then(|| entry.name.clone()));
             let writes_request = request.is_written || pins_request;
             self.writes.extend(writes_request.then(|| slot.request(request.outcome())));
             self.writes.extend(new_limit.and_then(|limit| slot.limit(limit)));
@@ -183,9 +189,13 @@ impl<'a> Planner<'a> {
         for id in &entry.sharers {
             let pod = &self.placement.pods[id.pod];
             let old_limit = pod.effective_limit(id.index).map(|old| old.bytes);
-            let harm = if pod.effective_request(id.index).is_some_and(|old| old.bytes > request) {
+            let is_measured = self.placement.entry_of(*id).is_some();
+            let is_lowered = pod.effective_request(id.index).is_some_and(|old| old.bytes > request);
+            let harm = if is_lowered && !(is_measured && self.options.may_lower) {
                 "lower request"
-            } else if limit.is_some_and(|limit| old_limit.is_none_or(|old| old > limit)) {
+            } else if !is_measured
+                && limit.is_some_and(|limit| old_limit.is_none_or(|old| old > limit))
+            {
                 "tighter limit"
             } else {
                 continue;

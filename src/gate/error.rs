@@ -41,6 +41,15 @@ pub enum GateError {
     )]
     NoContainer { wanted: String, found: String },
     #[error(
+        "it has no built-in kind with a pod template. A custom resource can be reached by a \
+         `values_key`, if it is alone in its file"
+    )]
+    NoPods,
+    #[error(
+        "the file does not list the container that it renders: add `- name: {0}` to its containers"
+    )]
+    NotInPatch(String),
+    #[error(
         "there are several containers named `{name}`: {found}. Set `object` in the workload, as in \
          \"Deployment/web\" or \"NAMESPACE/Deployment/web\""
     )]

@@ -20,6 +20,8 @@ pub struct Place {
     pub risk: Option<GateError>,
     /// What to say of an edit that no rendering has proved.
     pub caution: Option<String>,
+    /// Other files may set the same values, and this one does not show them.
+    pub may_override: bool,
     /// Why it takes `--create`: the maps above it are missing.
     pub absence: Option<GateError>,
 }
@@ -80,6 +82,7 @@ impl<'a> Finder<'a> {
         Ok(Place {
             risk: refusal(found.require_no_preset(yaml).err()),
             caution: caution(yaml, key, &found),
+            may_override: true,
             absence: refusal(ValuesPlace::find(yaml, key, false).err()),
             ..Place::new(found.name, slot, pod, index)
         })
@@ -113,7 +116,16 @@ impl<'a> Finder<'a> {
 
 impl Place {
     fn new(name: String, slot: Slot, pod: Pod, index: usize) -> Self {
-        Self { name, slot, pod, index, risk: None, caution: None, absence: None }
+        Self {
+            name,
+            slot,
+            pod,
+            index,
+            risk: None,
+            caution: None,
+            may_override: false,
+            absence: None,
+        }
     }
 
     pub fn line(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::matching::ContainerId;
 use super::placement::{Entry, Placement};
 use super::size_limits::UsedEmptyDir;
-use super::{Comparison, Verdict};
+use super::verdict::{Comparison, SizeLimit, Verdict};
 use crate::targets::Pod;
 use crate::units::{Bytes, Overflow, Quantity};
 
@@ -44,6 +44,7 @@ impl Placement<'_> {
             let of_container = [
                 of_limit(entry, pod, comparison.recommended_limit_bytes),
                 self.of_pod_limit(entry, pod),
+                self.of_what_is_hidden(entry, pod),
                 pod.rejection(index).map(|cause| {
                     (Some(Verdict::Rejected), format!("would be rejected by Kubernetes: {cause}"))
                 }),
@@ -54,6 +55,11 @@ impl Placement<'_> {
             let mut findings = Vec::from_iter(of_request);
             findings.extend(of_container.into_iter().flatten().map(about));
             for dir in empty_dirs.iter().filter(|dir| dir.writers[0].container == entry.container) {
+                comparison.size_limits.extend(dir.wanted().map(|recommended_bytes| SizeLimit {
+                    name: dir.name.clone(),
+                    current: pod.empty_dirs[dir.index].size_limit.clone(),
+                    recommended_bytes,
+                }));
                 findings
                     .extend(of_empty_dir(dir, pod).map(|said| finding(&dir.name, dir.line, said)));
             }
@@ -63,6 +69,20 @@ impl Placement<'_> {
             judgement.findings.extend(findings);
         }
         Ok(judgement)
+    }
+
+    fn of_what_is_hidden(&self, entry: &Entry, pod: &Pod) -> Option<Said> {
+        let is_patch = pod.object.as_ref().is_some_and(|object| object.is_patch);
+        let takes_default = pod.containers[entry.container.index].request.is_none()
+            && pod.rules.default_request.is_some();
+        let text = if is_patch && self.rendering.is_none() {
+            "is in a patch, whose base may hold a limit or another request: pass --render"
+                .to_owned()
+        } else {
+            let namespace = pod.rules.assumed_namespace.as_ref().filter(|_| takes_default)?;
+            format!("names no namespace, and is taken to get the LimitRange of {namespace}")
+        };
+        Some((None, text))
     }
 
     /// A container with no limit is still held to the sum of its neighbours' limits.
@@ -104,6 +124,7 @@ fn compare(entry: &Entry, pod: &Pod) -> Result<Comparison, Overflow> {
         recommended_limit_bytes: entry.limit_for(entry.recommended)?,
         verdict: Verdict::of_request(current.as_ref().map(|found| found.bytes), entry.recommended),
         current,
+        size_limits: Vec::new(),
     })
 }
 

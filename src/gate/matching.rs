@@ -47,18 +47,24 @@ pub fn named(pods: &[Pod], service: &ServiceRecord) -> Vec<ContainerId> {
             .collect()
     };
     // The agent-env chart names a container after its key in the values file.
+    let key = policy.values_key.as_ref().filter(|key| !key.starts_with('.'));
     let names = match &policy.container {
+        _ if policy.is_key_given && key.is_some() => [key, None],
         Some(name) => [Some(name), None],
-        None => [Some(&service.name), policy.values_key.as_ref()],
+        None => [Some(&service.name), key],
     };
     names.into_iter().flatten().map(with_name).find(|ids| !ids.is_empty()).unwrap_or_default()
 }
 
 /// The one container that `service` means.
 pub fn only_named(pods: &[Pod], service: &ServiceRecord) -> Result<ContainerId, GateError> {
-    let name = service.policy.container.as_ref().unwrap_or(&service.name).clone();
+    let policy = &service.policy;
+    let given =
+        policy.values_key.as_ref().filter(|key| policy.is_key_given && !key.starts_with('.'));
+    let name = given.or(policy.container.as_ref()).unwrap_or(&service.name).clone();
     match named(pods, service)[..] {
         [id] => Ok(id),
+        [] if pods.is_empty() => Err(GateError::NoPods),
         [] => {
             let object = service.policy.object.as_ref().map(|object| format!(" in {object}"));
             Err(GateError::NoContainer {

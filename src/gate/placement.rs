@@ -18,7 +18,7 @@ pub struct Placement<'a> {
     pub(super) pods: Vec<Pod>,
     /// Services that failed have none.
     pub(super) entries: Vec<Entry<'a>>,
-    /// A sentence for each service that has no place in the file.
+    /// A sentence for each service or container that is left out.
     pub skipped: Vec<String>,
 }
 
@@ -36,9 +36,11 @@ pub(super) struct Entry<'a> {
     pub doubts: Vec<Notice>,
 }
 
-/// The sources that mean one place.
+/// Sources that mean one container.
 struct Group<'a> {
     place: Result<Place, GateError>,
+    container: ContainerId,
+    sharers: Vec<ContainerId>,
     sources: Vec<Source<'a>>,
 }
 
@@ -50,11 +52,25 @@ impl<'a> Placement<'a> {
     ) -> Result<Self, GateError> {
         let rendering = renderer.map(|renderer| Rendering::new(renderer, target)).transpose()?;
         let pods = rendering.as_ref().map(|found| found.pods.clone()).unwrap_or_default();
+        let finder = Finder::new(target, rendering.is_some())?;
         let mut placement = Self { target, rendering, pods, entries: vec![], skipped: vec![] };
-        for group in placement.groups(records)? {
-            let first = group.sources[0];
-            placement.add(group).map_err(|cause| of_service(first, cause))?;
+        let mut alike = IndexMap::<_, Vec<_>>::new();
+        for source in Source::all(records) {
+            alike.entry((&source.service.name, &source.service.policy)).or_default().push(source);
         }
+        let mut groups = Vec::new();
+        for sources in alike.into_values() {
+            let first = sources[0];
+            let group =
+                placement.locate(&finder, sources).map_err(|cause| of_service(first, cause))?;
+            group.map_or(Ok(()), |group| merge(&mut groups, group))?;
+        }
+        if groups.is_empty() {
+            return Err(finder.no_names());
+        }
+        placement.skipped.dedup();
+        groups.into_iter().try_for_each(|group| placement.add(group))?;
+        placement.level_shared_places();
         Ok(placement)
     }
 
@@ -64,51 +80,66 @@ impl<'a> Placement<'a> {
         doubts.filter(|n| matches!(n.warning, Warning::OtherImage { .. })).cloned().collect()
     }
 
-    fn groups(&mut self, records: &'a [Record]) -> Result<Vec<Group<'a>>, GateError> {
-        let finder = Finder::new(self.target, self.rendering.is_some())?;
-        let mut alike = IndexMap::<_, Vec<_>>::new();
-        for source in Source::all(records) {
-            alike.entry((&source.service.name, &source.service.policy)).or_default().push(source);
-        }
-        let mut groups: Vec<Group> = Vec::new();
-        for sources in alike.into_values() {
-            let service = sources[0].service;
-            let is_rendered = self.rendering.is_some() && !named(&self.pods, service).is_empty();
-            let place = match finder.find(service) {
-                Ok(Some(place)) => Ok(place),
-                Ok(None) if is_rendered => Err(finder.no_names()),
-                Err(cause) if is_rendered => Err(cause),
-                Err(cause) => return Err(of_service(sources[0], cause)),
-                Ok(None) => {
-                    let (name, key) = (&service.name, finder.key());
-                    self.skipped
-                        .push(format!("{name} is skipped: its workload gives it no `{key}`"));
-                    continue;
-                }
-            };
-            merge(&mut groups, Group { place, sources })?;
-        }
-        self.skipped.dedup();
-        if groups.is_empty() { Err(finder.no_names()) } else { Ok(groups) }
-    }
-
-    fn add(&mut self, Group { mut place, sources }: Group<'a>) -> Result<(), GateError> {
-        let Some(largest) = Largest::of(sources) else { return Ok(()) };
-        let Some(request) = largest.request else { return Ok(()) };
-        let service = largest.set_by.service;
-        let (container, sharers) = match &self.rendering {
-            None => (self.adopt_pod(place.as_ref().map_err(Clone::clone)?), Vec::new()),
-            Some(rendering) => {
-                let traced = place.as_mut().map_err(|cause| cause.clone());
-                match traced.and_then(|place| rendering.trace(place, service)) {
-                    Ok(reached) => reached,
-                    Err(cause) => {
-                        place = Err(cause.clone());
-                        (only_named(&self.pods, service).map_err(|_| cause)?, Vec::new())
-                    }
-                }
+    /// `None` if the service has no name for this kind of file.
+    fn locate(
+        &mut self,
+        finder: &Finder,
+        sources: Vec<Source<'a>>,
+    ) -> Result<Option<Group<'a>>, GateError> {
+        let service = sources[0].service;
+        let namesakes = if self.rendering.is_some() { named(&self.pods, service) } else { vec![] };
+        let mut place = match (finder.find(service), namesakes.first()) {
+            (Ok(Some(place)), _) => Ok(place),
+            (Ok(None), Some(_)) => Err(finder.no_names()),
+            (Err(GateError::NoContainer { .. }), Some(id)) => {
+                Err(GateError::NotInPatch(id.get(&self.pods).name.clone()))
+            }
+            (Err(cause), _) => Err(cause),
+            (Ok(None), None) => {
+                let (name, key) = (&service.name, finder.key());
+                self.skipped.push(format!("{name} is skipped: its workload gives it no `{key}`"));
+                return Ok(None);
             }
         };
+        let Some(rendering) = &self.rendering else {
+            let container = self.adopt_pod(place.as_ref().map_err(Clone::clone)?);
+            return Ok(Some(Group { place, container, sharers: Vec::new(), sources }));
+        };
+        let found = place.as_mut().map_err(|cause| cause.clone());
+        let (container, sharers) = match found.and_then(|place| rendering.trace(place, service)) {
+            Ok(reached) => reached,
+            Err(cause) => {
+                place = Err(cause.clone());
+                (only_named(&self.pods, service).map_err(|_| cause)?, Vec::new())
+            }
+        };
+        for id in namesakes.iter().filter(|id| **id != container && !sharers.contains(id)) {
+            let (other, name) = (id.title(&self.pods), &service.name);
+            self.skipped
+                .push(format!("{other} is not judged: the request of {name} does not reach it"));
+        }
+        Ok(Some(Group { place, container, sharers, sources }))
+    }
+
+    /// Containers that take their resources from one place all need the largest of their requests.
+    fn level_shared_places(&mut self) {
+        let slot_of = |entry: &Entry| entry.place.as_ref().ok().map(|place| place.slot.clone());
+        let mut largest = IndexMap::<_, Bytes>::new();
+        for entry in &self.entries {
+            let request = largest.entry(slot_of(entry)).or_default();
+            *request = entry.recommended.max(*request);
+        }
+        for entry in self.entries.iter_mut().filter(|entry| entry.place.is_ok()) {
+            entry.recommended = largest[&slot_of(entry)];
+        }
+    }
+
+    fn add(
+        &mut self,
+        Group { place, container, sharers, sources }: Group<'a>,
+    ) -> Result<(), GateError> {
+        let Some(largest) = Largest::of(sources) else { return Ok(()) };
+        let Some(request) = largest.request else { return Ok(()) };
         let unit = place.as_ref().map_or(Bytes::MIB, |place| place.slot.unit());
         let least = self.pods[container.pod].rules.least_request();
         let mut doubts = Vec::from_iter(self.other_image(container, &largest));
@@ -169,19 +200,18 @@ impl Entry<'_> {
     }
 }
 
-/// Services that name one place share it, and it takes the largest of their requests.
+/// Services that mean one container share it, and it takes the largest of their requests.
 fn merge<'a>(groups: &mut Vec<Group<'a>>, new: Group<'a>) -> Result<(), GateError> {
-    for group in groups.iter_mut() {
-        let (Ok(old), Ok(place)) = (&group.place, &new.place) else { continue };
-        if old.slot == place.slot {
-            group.sources.extend(new.sources);
-            return Ok(());
-        }
-        if matches!(place.slot, Slot::Constant { .. }) && old.name == place.name {
-            return Err(GateError::UnitsDiffer(place.name.clone()));
-        }
+    let Some(old) = groups.iter_mut().find(|old| old.container == new.container) else {
+        groups.push(new);
+        return Ok(());
+    };
+    if let (Ok(a), Ok(b)) = (&old.place, &new.place)
+        && a.slot.unit() != b.slot.unit()
+    {
+        return Err(GateError::UnitsDiffer(a.name.clone()));
     }
-    groups.push(new);
+    old.sources.extend(new.sources);
     Ok(())
 }
 

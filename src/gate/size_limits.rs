@@ -4,7 +4,7 @@ use super::in_file::Place;
 use super::matching::ContainerId;
 use super::placement::{Entry, Placement};
 use crate::sizing::EmptyDirNeed;
-use crate::targets::{Target, ValuePath};
+use crate::targets::{Target, ValuePath, manifests};
 use crate::units::{Bytes, Overflow};
 
 /// An emptyDir on disk. One in memory is charged to memory, and is none of our business.
@@ -44,6 +44,10 @@ impl Placement<'_> {
         Ok(found)
     }
 
+    fn is_editable_whole(&self) -> bool {
+        matches!(self.target, Target::Manifests(yaml) if !manifests::are_from_a_chart(yaml))
+    }
+
     fn empty_dir(&self, pod: usize, index: usize) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
         let volume = &self.pods[pod].empty_dirs[index].name;
         let (mut writers, mut need, mut gap) = (Vec::new(), EmptyDirNeed::default(), None);
@@ -67,9 +71,7 @@ impl Placement<'_> {
         Ok(Some(UsedEmptyDir {
             name: format!("{owner} emptyDir {volume}"),
             line: in_file.as_ref().map_or(first.line(), |dir| dir.line),
-            path: in_file
-                .map(|dir| dir.path)
-                .filter(|_| matches!(self.target, Target::Manifests(_))),
+            path: in_file.map(|dir| dir.path).filter(|_| self.is_editable_whole()),
             pod,
             index,
             writers,

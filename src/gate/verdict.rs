@@ -57,5 +57,17 @@ pub struct Comparison {
     pub limit_bytes: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recommended_limit_bytes: Option<Bytes>,
+    /// Those that the policy asks for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub size_limits: Vec<SizeLimit>,
     pub verdict: Verdict,
+}
+
+/// Of one emptyDir.
+#[derive(Clone, Debug, Serialize)]
+pub struct SizeLimit {
+    pub name: String,
+    #[serde(rename = "current_bytes")]
+    pub current: Option<Amount>,
+    pub recommended_bytes: Bytes,
 }

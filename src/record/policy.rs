@@ -44,6 +44,9 @@ pub struct ServicePolicy {
     pub constant: Option<String>,
     pub constant_unit: Bytes,
     pub values_key: Option<String>,
+    /// `--key` gave it, so in manifests it comes before the other names.
+    #[serde(skip)]
+    pub is_key_given: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ use super::verdicts::{self, request_cell};
 use super::{Report, arithmetic, baseline, capacity, containers, detail};
 use crate::gate::Comparison;
 use crate::sizing::{Largest, largest_requests};
+use crate::targets::Amount;
 use crate::units::{Bytes, Overflow, Quantity};
 
 const WHY: &str = "When a node runs short of disk, the kubelet evicts pods, and it starts with those \
@@ -54,8 +55,8 @@ impl Report<'_> {
 
     /// From the file where there is one, and else from the baseline.
     fn change_table(&self) -> Block {
-        let mut table = Table::new(&["Name", "Service", ">Old", ">New", ">Limit"]);
-        self.judgement.comparisons.iter().for_each(|found| table.push(change_in_file(found)));
+        let mut table = Table::new(&["Name", "Service", "Setting", ">Old", ">New"]);
+        self.judgement.comparisons.iter().flat_map(changes_in_file).for_each(|row| table.push(row));
         if table.rows.is_empty() {
             let earlier = largest_requests(self.baseline);
             self.requests.iter().for_each(|largest| table.push(change_since(largest, &earlier)));
@@ -65,20 +66,26 @@ impl Report<'_> {
 }
 
 /// What `apply` would do, which never lowers unless it is told to.
-fn change_in_file(comparison: &Comparison) -> [String; 5] {
-    let (old, wanted) = (comparison.current.as_ref(), comparison.recommended_bytes);
-    let new = match old {
-        Some(old) if old.bytes == wanted => format!("stays {old}"),
-        Some(old) if old.bytes > wanted => format!("stays {old}; {} would do", Quantity(wanted)),
-        _ => Quantity(wanted).to_string(),
+fn changes_in_file(comparison: &Comparison) -> Vec<[String; 5]> {
+    let row = |name: &str, setting: &str, old: Option<Amount>, wanted: Bytes| {
+        let new = match &old {
+            Some(old) if old.bytes == wanted => format!("stays {old}"),
+            Some(old) if old.bytes > wanted => {
+                format!("stays {old}; {} would do", Quantity(wanted))
+            }
+            _ => Quantity(wanted).to_string(),
+        };
+        let old = old.map_or("none".to_owned(), |old| old.to_string());
+        [name.to_owned(), comparison.service.clone(), setting.to_owned(), old, new]
     };
-    [
-        comparison.name.clone(),
-        comparison.service.clone(),
-        old.map_or("none".to_owned(), ToString::to_string),
-        new,
-        limit_cell(comparison.recommended_limit_bytes),
-    ]
+    let Comparison { name, current, limit_bytes, size_limits, .. } = comparison;
+    let mut rows = vec![row(name, "request", current.clone(), comparison.recommended_bytes)];
+    let limit = comparison.recommended_limit_bytes;
+    rows.extend(limit.map(|wanted| row(name, "limit", limit_bytes.map(Amount::from), wanted)));
+    let of_dirs = size_limits
+        .iter()
+        .map(|dir| row(&dir.name, "sizeLimit", dir.current.clone(), dir.recommended_bytes));
+    rows.into_iter().chain(of_dirs).collect()
 }
 
 fn change_since(largest: &Largest, earlier: &[Largest]) -> [String; 5] {
@@ -87,12 +94,8 @@ fn change_since(largest: &Largest, earlier: &[Largest]) -> [String; 5] {
     [
         cell(service.policy.constant.as_ref()),
         service.name.clone(),
+        "request".to_owned(),
         cell(old.map(|old| request_cell(old.request))),
         request_cell(largest.request),
-        limit_cell(service.limit_bytes),
     ]
-}
-
-fn limit_cell(limit: Option<Bytes>) -> String {
-    cell(limit.map(|limit| format!("at least {}", Quantity(limit))))
 }

@@ -11,6 +11,8 @@ type Sizes = (Option<Bytes>, Option<Bytes>);
 pub struct LimitRules {
     pub default_request: Option<Bytes>,
     pub default_limit: Option<Bytes>,
+    /// The pod names no namespace, and is taken to go to this one.
+    pub assumed_namespace: Option<String>,
     for_containers: Vec<Bounds>,
     for_pods: Vec<Bounds>,
 }

@@ -1,5 +1,6 @@
 //! Finds the pods in Kubernetes manifests.
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::pod::{Object, Pod};
@@ -51,18 +52,26 @@ pub fn are_manifests(yaml: &Yaml) -> bool {
 
 pub fn pods(yaml: &Yaml) -> Result<Vec<Pod>, TargetError> {
     let objects = objects(yaml);
-    let limit_ranges: Vec<_> =
-        objects.iter().filter(|path| yaml.get(path)["kind"] == "LimitRange").collect();
+    let namespace_of = |path| yaml.get(path)["metadata"]["namespace"].as_str();
+    let mut limit_ranges = IndexMap::<_, Vec<_>>::new();
+    for path in objects.iter().filter(|path| yaml.get(path)["kind"] == "LimitRange") {
+        limit_ranges.entry(namespace_of(path)).or_default().push(path);
+    }
+    let named: Vec<_> = limit_ranges.keys().flatten().copied().collect();
     let mut pods = Vec::new();
     for path in &objects {
         let Some(spec) = pod_spec(yaml, path) else { continue };
         let mut pod = Pod::read(yaml, &spec, EPHEMERAL_STORAGE)?;
         let fields = yaml.get(path);
-        for limit_range in &limit_ranges {
-            if may_share_namespace(fields, yaml.get(limit_range)) {
-                pod.rules.add(yaml, limit_range)?;
-            }
+        // An object that names no namespace goes wherever it is installed. If the LimitRanges name
+        // only one, that is probably it.
+        let assumed =
+            named.first().copied().filter(|_| named.len() == 1 && namespace_of(path).is_none());
+        let namespaces = [None].into_iter().chain(namespace_of(path).or(assumed).map(Some));
+        for limit_range in namespaces.filter_map(|name| limit_ranges.get(&name)).flatten() {
+            pod.rules.add(yaml, limit_range)?;
         }
+        pod.rules.assumed_namespace = assumed.map(String::from);
         let metadata = &fields["metadata"];
         let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
         pod.object = Some(Object {
@@ -76,17 +85,17 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<Pod>, TargetError> {
     Ok(pods)
 }
 
-/// An object that names no namespace goes wherever it is installed.
-pub fn may_share_namespace(a: &Value, b: &Value) -> bool {
-    let [a, b] = [a, b].map(|object| object["metadata"]["namespace"].as_str());
-    a.zip(b).is_none_or(|(a, b)| a == b)
+/// Helm marks each template's output.
+pub fn are_from_a_chart(yaml: &Yaml) -> bool {
+    yaml.text.lines().any(|line| line.starts_with("# Source: ") && line.contains("/templates/"))
 }
 
 fn is_patch(object: &Value, spec: &Value, pod: &Pod) -> bool {
     let lacks_its_own = match object["kind"].as_str() {
         Some("Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
-            // kustomize can add the selector from labels, but then the template has metadata.
-            object["spec"]["selector"].is_null() && object["spec"]["template"]["metadata"].is_null()
+            // kustomize can add the selector to a base, which then has labels of its own.
+            let labels = &object["spec"]["template"]["metadata"]["labels"];
+            object["spec"]["selector"].is_null() && labels.is_null()
         }
         Some("Job") => spec["restartPolicy"].is_null(),
         Some("CronJob") => object["spec"]["schedule"].is_null() || spec["restartPolicy"].is_null(),

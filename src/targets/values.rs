@@ -39,19 +39,29 @@ impl ValuesPlace {
     pub fn pod(&self, yaml: &Yaml) -> Result<Pod, TargetError> {
         let owner = self.resources.parent();
         let container = Container::read(yaml, &self.resources, self.spelling)?;
-        let is_listed = owner.last_key().is_none()
-            && matches!(owner.parent().last_key(), Some("containers" | "initContainers"));
-        if is_listed && self.resources.last_key() == Some("resources") {
-            return Pod::read(yaml, &owner.parent().parent(), self.spelling);
+        let container = Container { name: self.name.clone(), ..container };
+        // The mounts and lists beside `initResources` are the main container's.
+        if self.resources.last_key() != Some("resources") {
+            let containers = vec![Container { mounts: Vec::new(), ..container }];
+            return Ok(Pod { containers, path: self.resources.clone(), ..Pod::default() });
         }
-        // The mounts beside `initResources` are the main container's.
-        let is_main = self.resources.last_key() == Some("resources");
-        Ok(Pod {
-            containers: vec![Container { name: self.name.clone(), ..container }],
-            empty_dirs: if is_main { EmptyDir::read_all(yaml, &owner)? } else { Vec::new() },
-            path: self.resources.clone(),
-            ..Pod::default()
-        })
+        let list = owner.parent();
+        let is_listed =
+            owner.last_key().is_none() && list.last_key().is_some_and(is_container_list);
+        let home = if is_listed { list.parent() } else { owner };
+        let mut containers = containers_at(yaml, &home, self.spelling);
+        match containers.iter_mut().find(|other| other.resources == self.resources) {
+            Some(own) => own.name = container.name,
+            None => containers.push(container),
+        }
+        // A chart may keep its volumes further up than its mounts.
+        let mut empty_dirs = Vec::new();
+        for depth in (1..=home.0.len()).rev() {
+            let mut found = EmptyDir::read_all(yaml, &ValuePath(home.0[..depth].to_vec()))?;
+            found.retain(|dir| empty_dirs.iter().all(|nearer: &EmptyDir| nearer.name != dir.name));
+            empty_dirs.extend(found);
+        }
+        Ok(Pod { containers, empty_dirs, path: home, ..Pod::default() })
     }
 
     /// Refuses a place where no container would get the request, so that it can be neither edited
@@ -92,6 +102,35 @@ impl ValuesPlace {
     pub fn is_empty(&self, yaml: &Yaml) -> bool {
         yaml.get(&self.resources).as_object().is_none_or(|map| map.is_empty())
     }
+}
+
+/// Charts have many names for these: `sidecars`, `extraContainers`, `extraInitContainers`.
+fn is_container_list(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key.ends_with("containers") || key.ends_with("sidecars")
+}
+
+/// The containers that the map at `home` lists, and the one that it stands for itself.
+fn containers_at(yaml: &Yaml, home: &ValuePath, spelling: &str) -> Vec<Container> {
+    // What is wrong with another container's sizes is no reason to stop.
+    let read = |owner: &ValuePath| {
+        let resources = owner.key("resources");
+        let found = Container::read(yaml, &resources, spelling).unwrap_or_default();
+        let name = if owner.0.len() > 1 { owner.to_string() } else { "resources".to_owned() };
+        Container { name, resources, ..found }
+    };
+    let mut containers = Vec::new();
+    let keys = yaml.get(home).as_object().into_iter().flat_map(|map| map.keys());
+    for key in keys.filter(|key| is_container_list(key)) {
+        let is_init = key.to_lowercase().contains("init");
+        for item in yaml.items(&home.key(key)) {
+            let runs_to_end = is_init && yaml.get(&item)["restartPolicy"] != "Always";
+            containers.push(Container { is_init, runs_to_end, ..read(&item) });
+        }
+    }
+    containers.extend(yaml.items(&home.key("containers")).is_empty().then(|| read(home)));
+    containers.sort_by_key(|container| !container.is_init);
+    containers
 }
 
 /// Whether the map at `path` is the resources themselves, and not what holds them.

@@ -302,6 +302,7 @@ fn service_policy(place: &Place, raw: &raw::Service) -> Checked<ServicePolicy> {
         constant: raw.constant.clone(),
         constant_unit,
         values_key: raw.values_key.clone(),
+        is_key_given: false,
         object: raw.object.clone(),
         container: raw.container.clone(),
     })

@@ -123,3 +123,27 @@ fn each_empty_dir_has_its_own_peak_and_its_tails() {
     );
     assert!(sandbox.mends("m.yaml", "--accept other_image,long_gap").contains("sizeLimit: 45Mi"));
 }
+
+#[test]
+fn a_values_files_sidecars_and_shared_volumes_are_seen() {
+    let sandbox = Sandbox::with_web_result();
+    measure_the_cache(&sandbox);
+    let mounts = "web: {resources: {}, volumeMounts: [{name: c, mountPath: /cache}]}";
+    sandbox
+        .write("v.yaml", format!("{mounts}\nvolumes: [{{name: c, emptyDir: {{sizeLimit: 1Mi}}}}]"));
+    sandbox.run("check r.json --against v.yaml --key web=.web").exits(2).says("sizeLimit of 1Mi");
+    ask_for_a_limit(&sandbox);
+    sandbox.write("v.yaml", "resources: {}\nsidecars: [{name: log}]");
+    sandbox.refuses("v.yaml", "", "sidecars[0] is neither measured nor limited");
+}
+
+#[test]
+fn a_size_limit_that_a_chart_printed_is_not_for_apply_to_mend() {
+    let sandbox = with_manifests(&deployment("a", MOUNTS));
+    ask_for_a_limit(&sandbox);
+    measure_the_cache(&sandbox);
+    let ran = sandbox.run("report r.json --against m.yaml --format pull-request").exits(0);
+    ran.prints("| limit | none | 2Gi |").prints("| sizeLimit | 50Mi | 2Gi |");
+    let rendered = format!("# Source: c/templates/a.yaml\n{}", sandbox.read("m.yaml"));
+    sandbox.pipe(&rendered, "check r.json --against -").exits(2).says("raise it by hand");
+}

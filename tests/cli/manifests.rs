@@ -143,6 +143,16 @@ fn another_image_is_a_doubt() {
 fn a_patch_is_not_edited_blind() {
     let patch = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {template: {spec: {containers: [{name: web}]}}}}";
     with_manifests(patch).refuses("m.yaml", "", "looks like a patch");
+    let with_more = patch
+        .replace("{name: web}", "{name: web, image: 'web:1'}")
+        .replace("template: {", "template: {metadata: {annotations: {a: b}}, ");
+    with_manifests(&with_more).refuses("m.yaml", "", "looks like a patch");
+    let sized =
+        patch.replace("name: web", "name: web, resources: {requests: {ephemeral-storage: 1Gi}}");
+    with_manifests(&sized)
+        .run("check r.json --against m.yaml")
+        .exits(0)
+        .says("whose base may hold a limit");
     with_manifests("- {op: add, path: /a, value: 1}").refuses("m.yaml", "", "JSON patch");
 }
 
@@ -151,4 +161,21 @@ fn a_service_that_ships_elsewhere_can_be_left_out() {
     let sandbox = with_manifests(&deployment("a", "").replace("name: web", "name: default"));
     sandbox.run("apply old.json --to m.yaml").exits(2).says("no container `comparator`");
     sandbox.run("apply old.json --to m.yaml --service agent").exits(0).prints("none -> 3Gi");
+}
+
+#[test]
+fn a_key_given_now_names_the_container() {
+    let sandbox = with_manifests(&deployment("a", "        - {name: app, image: 'web:1'}"));
+    sandbox
+        .run("apply r.json --to m.yaml --key web=app")
+        .exits(0)
+        .prints("container app: none -> 1Gi");
+    sandbox.refuses("m.yaml", "--key web=typo", "no container `typo`");
+}
+
+#[test]
+fn a_namespace_that_is_only_assumed_is_named() {
+    let range = limit_range("type: Container, defaultRequest: {ephemeral-storage: 2Gi}");
+    let text = deployment("a", "") + &range.replace("name: lr", "name: lr, namespace: jobs");
+    with_manifests(&text).run("check r.json --against m.yaml").exits(0).says("LimitRange of jobs");
 }

@@ -103,3 +103,31 @@ fn the_command_sees_only_a_copy_and_its_faults_are_told() {
     }
     assert!(sandbox.files_in("tmp").is_empty());
 }
+
+#[test]
+fn services_that_share_a_key_are_each_judged_in_their_own_container() {
+    let worker = |resources| deployment("b", resources).replace("name: web", "name: worker");
+    let with_worker = |resources| {
+        let sandbox = with_chart(&format!("{}\n{}", deployment("a", RESOURCES), worker(resources)));
+        sandbox.edit_json("r.json", |result| {
+            let mut worker = result["services"][0].clone();
+            (worker["name"], worker["policy"]["minimum"]) = ("worker".into(), (3_u64 << 30).into());
+            result["services"].as_array_mut().unwrap().push(worker);
+            result["policy"]["limit"] = 2.into();
+        });
+        sandbox
+    };
+    with_worker("").refuses("v.yaml", RENDER, "and not Deployment/b container worker");
+    let edited = with_worker(RESOURCES).mends("v.yaml", RENDER);
+    assert!(edited.contains("storage: 3Gi") && edited.contains("storage: 6Gi"), "{edited}");
+}
+
+#[test]
+fn a_namesake_that_the_request_does_not_reach_is_named() {
+    let sandbox =
+        with_chart(&format!("{}\n{}", deployment("a", RESOURCES), deployment("canary", "")));
+    let ran = sandbox.run(&format!("apply r.json --to v.yaml {RENDER}")).exits(0);
+    ran.says("Deployment/canary container web is not judged");
+    sandbox.write("v.yaml", VALUES);
+    sandbox.run("apply r.json --to v.yaml").exits(0).says("a larger default or a preset");
+}

@@ -82,9 +82,10 @@ impl ResultArgs {
             vet(record, &new_defaults).with_context(|| shown.to_string())?;
             new_defaults.iter().for_each(|found| console::warn(&format!("{shown}: {found}")));
             for service in &mut record.services {
-                let given = self.key.iter().rfind(|key| key.name == service.name);
-                service.policy.values_key =
-                    given.map(|key| key.value.clone()).or(service.policy.values_key.take());
+                if let Some(key) = self.key.iter().rfind(|key| key.name == service.name) {
+                    service.policy.values_key = Some(key.value.clone());
+                    service.policy.is_key_given = true;
+                }
             }
         }
         records.retain(|record| !record.services.is_empty());

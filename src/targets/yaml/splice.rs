@@ -36,7 +36,9 @@ impl<'a> Splice<'a> {
         let Some(&Visit { parent, key, value }) = self.visits.last() else {
             return vec![self.in_empty_file()];
         };
-        let is_empty = value.is_null() || (value.is_flow() && value.children.is_empty());
+        let has_comment = || self.text[value.bytes.clone()].contains('#');
+        let is_empty =
+            value.is_null() || (value.is_flow() && value.children.is_empty() && !has_comment());
         let candidates = match (&value.shape, key) {
             _ if self.missing.is_empty() => vec![self.replacing(key, value)],
             (Shape::Map(StructureStyle::Block), _) => self.in_block_map(value),

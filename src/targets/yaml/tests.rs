@@ -26,6 +26,7 @@ fn makes_the_missing_maps_in_the_files_own_style() {
         "services: {a: {resources: {«requests: {ephemeral-storage: 3Gi}»}}}\n---\n",
         r#"{"services": {"a": {"resources": {"requests": {"cpu": 1«, "ephemeral-storage": "3Gi"»}}}}}"#,
         "base: &b {image: x}\nservices:\n  a: &unused\n    <<: *b«\n    resources:\n      requests:\n        ephemeral-storage: 3Gi»\n  b: *b\n",
+        "services:\n  a:\n    resources: {«requests: {ephemeral-storage: 3Gi}»\n      # why\n      }\n",
         "# nothing yet\n«services:\n  a:\n    resources:\n      requests:\n        ephemeral-storage: 3Gi\n»",
     ] {
         let (start, end) = (case.find('«').unwrap(), case.find('»').unwrap());

@@ -70,6 +70,7 @@ impl Yaml {
             let Ok(edited) = Self::parse(text) else { continue };
             match ValuePath::differences(&wanted, &edited.documents).into_iter().next() {
                 None => return Ok(edited),
+                Some(other) if other == *path => {}
                 Some(other) => refusal = YamlError::ReachesFurther { path: path.clone(), other },
             }
         }
