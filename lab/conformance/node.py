@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,14 +74,31 @@ class Node:
             as_user = ["runuser", "-u", step["user"], "--"] if "user" in step else []
             self.run(*in_pod, *as_user, *argv)
 
+    def charges_now(self) -> dict[str, int]:
+        pods = [pod for pod in self.summary()["pods"] if "ephemeral-storage" in pod]
+        return {pod["podRef"]["name"]: pod["ephemeral-storage"]["usedBytes"] for pod in pods}
+
+    def highest_charges(self, services: dict[str, Json], seconds: int) -> dict[str, int]:
+        """Runs the services at once, and gives the most that the kubelet charged each."""
+        highest = dict.fromkeys(services, 0)
+        with ThreadPoolExecutor() as pool:
+            runs = [pool.submit(self.start, name, service) for name, service in services.items()]
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline or not all(run.done() for run in runs):
+                for name, charged in self.charges_now().items():
+                    highest[name] = max(highest[name], charged)
+                time.sleep(0.5)
+            for run in runs:
+                run.result()
+        return highest
+
     def charges(self) -> dict[str, int]:
         """What the kubelet charges each pod, once that has stopped changing."""
         earlier: dict[str, int] = {}
         for _ in range(10):
             # Its figures lag by up to about 20 s.
             time.sleep(25)
-            pods = [pod for pod in self.summary()["pods"] if "ephemeral-storage" in pod]
-            latest = {pod["podRef"]["name"]: pod["ephemeral-storage"]["usedBytes"] for pod in pods}
+            latest = self.charges_now()
             if latest == earlier:
                 return latest
             earlier = latest

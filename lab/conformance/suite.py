@@ -46,6 +46,10 @@ def services_of(workload: str, result: Json) -> dict[str, Json]:
     return dict(tomllib.loads(workload)["services"])
 
 
+def is_close(size: int, charged: int) -> bool:
+    return abs(size - charged) <= max(charged // 100, 128 << 10)
+
+
 def compare(work: Path, node: Node) -> bool:
     measured: dict[str, list[Json]] = {}
     for path, flags in WORKLOADS.items():
@@ -68,11 +72,34 @@ def compare(work: Path, node: Node) -> bool:
         charged = charges[kind]
         on_disk = [service["on_disk"]["final"] for service in services]
         size_rw = [service["size_rw"]["final"] for service in services[::2]]
-        holds = all(abs(size - charged) <= max(charged // 100, 128 << 10) for size in on_disk)
+        holds = all(is_close(size, charged) for size in on_disk)
         figures = " | ".join(f"{size:,}" for size in [charged, *on_disk, *size_rw])
         print(f"| {kind} | {figures} | {'yes' if holds else 'NO'} |")
         all_hold &= holds
     node.delete_pods()
+    return all_hold
+
+
+def compare_peaks(work: Path, node: Node) -> bool:
+    workload = (ROOT / "lab/conformance/peaks.toml").read_text()
+    results = [measure(work, store, workload, []) for store in STORES]
+    highest = node.highest_charges(services_of(workload, results[0]), seconds=80)
+    node.delete_pods()
+
+    print("\n| Kind | Kubelet's peak | Ours, overlay2 | Ours, containerd | Holds |")
+    print("|---|---:|---:|---:|---|")
+    all_hold = True
+    for services in zip(*(result["services"] for result in results), strict=True):
+        kind, peaks = services[0]["name"], [service["on_disk"]["peak"] for service in services]
+        charged = highest[kind]
+        if kind == "fast-logger":
+            # We take the worst phase of the kubelet's clock, and this run had only one of them.
+            holds = all(charged <= peak <= 2 * charged for peak in peaks)
+        else:
+            holds = all(is_close(peak, charged) for peak in peaks)
+        figures = " | ".join(f"{size:,}" for size in [charged, *peaks])
+        print(f"| {kind} | {figures} | {'yes' if holds else 'NO'} |")
+        all_hold &= holds
     return all_hold
 
 
@@ -145,5 +172,5 @@ def replay(work: Path, node: Node) -> bool:
 if __name__ == "__main__":
     work_directory = Path(sys.argv[1])
     lab_node = Node(work_directory / "cluster")
-    outcomes = [compare(work_directory, lab_node), replay(work_directory, lab_node)]
+    outcomes = [part(work_directory, lab_node) for part in [compare, compare_peaks, replay]]
     sys.exit(0 if all(outcomes) else 1)

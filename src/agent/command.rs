@@ -1,9 +1,12 @@
 //! What the agent can be told to do. A command travels as one argument, in JSON.
 
 use std::io::{self, BufRead, Write};
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::str::FromStr;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +20,10 @@ pub enum AgentCommand {
     Watch(Plan),
     /// Lists the mounts of process 1.
     Mounts,
-    /// Lists a [`TreeSize`] for each path.
-    Trees(Vec<PathBuf>),
+    /// Lists a [`TreeSize`] for each path, less what `mounts` hide.
+    Trees { paths: Vec<PathBuf>, mounts: Vec<PathBuf> },
+    /// Waits for the file `until`, and then becomes `argv`, with the same process id.
+    Hold { until: PathBuf, argv: Vec<String> },
     /// Prints the bytes of one walk, for comparing with du.
     Walk(PathBuf),
 }
@@ -46,8 +51,9 @@ impl AgentCommand {
             Self::Mounts => {
                 print_line(&String::from_utf8_lossy(&std::fs::read("/proc/1/mountinfo")?))
             }
-            Self::Trees(paths) => {
-                paths.iter().try_for_each(|path| print_json(&TreeSize::of(path)?))?;
+            Self::Hold { until, argv } => hold(&until, &argv),
+            Self::Trees { paths, mounts } => {
+                paths.iter().try_for_each(|path| print_json(&TreeSize::of(path, &mounts)?))?;
                 print_line("")
             }
             Self::Walk(layer) => {
@@ -55,6 +61,15 @@ impl AgentCommand {
             }
         }
     }
+}
+
+fn hold(until: &Path, argv: &[String]) -> io::Result<()> {
+    let (program, arguments) = argv.split_first().ok_or(io::Error::other("there is no command"))?;
+    while !until.exists() {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let error = Command::new(program).args(arguments).exec();
+    Err(io::Error::other(format!("cannot run `{program}`: {error}")))
 }
 
 fn watch(plan: &Plan) {

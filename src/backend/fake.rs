@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
-use crate::record::{EngineRecord, Failure, Figure, ProbeKind};
+use crate::record::{Caveats, EngineRecord, Failure, Figure, ProbeKind};
 use crate::sampling::{Feed, Meter, Sample};
 use crate::units::{Bytes, Span};
 use crate::workload::{Command, Service, Step};
@@ -48,6 +48,7 @@ struct FakeSandbox<'a> {
     size: watch::Sender<Bytes>,
     status: Cell<Status>,
     is_oom_killed: Cell<bool>,
+    busy_until: Cell<Instant>,
 }
 
 impl Default for FakeMeter {
@@ -59,7 +60,7 @@ impl Default for FakeMeter {
 impl FakeMeter {
     fn of(self, figure: Figure, size: watch::Receiver<Bytes>) -> Meter {
         let read = Box::new(move |feed| Box::pin(self.read(size, feed)) as _);
-        Meter { figure, timeout: METER_TIMEOUT, read }
+        Meter { figure, is_required: figure == Figure::OnDisk, timeout: METER_TIMEOUT, read }
     }
 
     async fn read(self, size: watch::Receiver<Bytes>, mut feed: Feed) -> String {
@@ -89,8 +90,14 @@ impl Backend for Fake {
 
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
         let (size, status) = (watch::Sender::default(), Cell::new(Status::Running));
-        let sandbox =
-            FakeSandbox { fake: self, service, size, status, is_oom_killed: Cell::default() };
+        let sandbox = FakeSandbox {
+            fake: self,
+            service,
+            size,
+            status,
+            is_oom_killed: Cell::default(),
+            busy_until: Cell::new(Instant::now()),
+        };
         sandbox.note("open");
         Ok(sandbox)
     }
@@ -110,11 +117,7 @@ impl Sandbox for FakeSandbox<'_> {
     async fn start(&self, _: OutputEnd) -> Result<Started, Failure> {
         let meters = [(self.fake.on_disk, Figure::OnDisk), (self.fake.size_rw, Figure::SizeRw)];
         let meters = meters.map(|(meter, figure)| meter.of(figure, self.size.subscribe())).into();
-        Ok(Started {
-            meters,
-            at: Instant::now(),
-            facts: StartFacts { probe: Ok(ProbeKind::Direct) },
-        })
+        Ok(Started { meters, at: Instant::now(), probe: Ok(ProbeKind::Direct) })
     }
 
     async fn stage(&self, _: &Step) -> Result<(), Failure> {
@@ -129,6 +132,9 @@ impl Sandbox for FakeSandbox<'_> {
             match action.split_once(' ').unwrap_or((action, "")) {
                 ("size", bytes) => drop(self.size.send_replace(Bytes(bytes.parse().unwrap()))),
                 ("sleep", time) => sleep(time.parse::<Span>().unwrap().duration()).await,
+                ("leave", time) => {
+                    self.busy_until.set(Instant::now() + time.parse::<Span>().unwrap().duration())
+                }
                 ("exit", code) => exit.code = code.parse().unwrap(),
                 ("stop", code) => self.status.set(Status::Ended(code.parse().ok())),
                 ("oom", _) => self.is_oom_killed.set(true),
@@ -150,8 +156,20 @@ impl Sandbox for FakeSandbox<'_> {
         self.is_oom_killed.get()
     }
 
-    async fn was_oom_killed(&self) -> bool {
-        self.is_oom_killed.get()
+    async fn was_oom_killed(&self) -> Option<bool> {
+        Some(self.is_oom_killed.get())
+    }
+
+    async fn has_command(&self, _: &Step, name: &str) -> Result<bool, Failure> {
+        Ok(name == "broken-tool")
+    }
+
+    async fn left_running(&self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::from_iter((self.busy_until.get() > Instant::now()).then(|| "worker".to_owned())))
+    }
+
+    fn caveats(&self) -> Caveats {
+        Caveats::default()
     }
 
     async fn close(&self, _: bool) {

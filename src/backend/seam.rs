@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tokio::time::Instant;
 
 use super::OutputEnd;
-use crate::record::{Both, EngineRecord, Failure, Layers, ProbeKind};
+use crate::record::{Both, Caveats, EngineRecord, Failure, Layers, ProbeKind};
 use crate::sampling::Meter;
 use crate::units::Bytes;
 use crate::workload::{Command, Service, Step};
@@ -47,10 +47,20 @@ pub trait Sandbox {
     /// Whether word has come that the kernel killed a process for want of memory.
     fn has_heard_of_oom(&self) -> bool;
 
-    /// The same, after waiting for word that may be on its way.
-    async fn was_oom_killed(&self) -> bool;
+    /// The same, looked into. `None` if there is no telling.
+    async fn was_oom_killed(&self) -> Option<bool>;
 
-    /// `is_mid_step`: a command may still be at work.
+    /// Whether a step would find a file under this command's name, be it a broken one.
+    async fn has_command(&self, step: &Step, name: &str) -> Result<bool, Failure>;
+
+    /// The names of the processes that steps have left running.
+    async fn left_running(&self) -> Result<Vec<String>, Failure>;
+
+    /// What the backend has noticed so far.
+    fn caveats(&self) -> Caveats;
+
+    /// `is_mid_step`: a command may still be at work. It does not wait for a slow removal, so that
+    /// the result can be saved first.
     async fn close(&self, is_mid_step: bool);
 }
 
@@ -88,11 +98,6 @@ pub struct Started {
     pub meters: Vec<Meter>,
     /// When the main process may have begun to write.
     pub at: Instant,
-    pub facts: StartFacts,
-}
-
-#[derive(Clone, Debug)]
-pub struct StartFacts {
     /// How the on-disk figure is read, or why it cannot be.
     pub probe: Result<ProbeKind, String>,
 }

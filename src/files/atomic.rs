@@ -35,6 +35,19 @@ pub fn check_writable(path: &Path) -> Result<(), FileError> {
     written.map_err(FileError::io("write", path))
 }
 
+pub fn has_content(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.len() > 0)
+}
+
+/// Whether writing to one would replace the other. Their directories must exist.
+pub fn is_same_destination(a: &Path, b: &Path) -> bool {
+    let resolved = |path| {
+        let target = std::path::absolute(destination(path).ok()?.0).ok()?;
+        Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?))
+    };
+    resolved(a).is_some_and(|a| Some(a) == resolved(b))
+}
+
 /// Follows symlinks, even to a target that does not exist yet.
 fn destination(path: &Path) -> Result<(PathBuf, Option<Metadata>), FileError> {
     let existing = match fs::metadata(path) {

@@ -6,7 +6,7 @@ mod mirror;
 mod tar;
 mod text;
 
-pub use atomic::{check_writable, write_atomically};
+pub use atomic::{check_writable, has_content, is_same_destination, write_atomically};
 pub use error::FileError;
 pub use mirror::Mirror;
 pub use tar::tar_header;

@@ -3,9 +3,10 @@
 use super::execution::Executed;
 use super::redactor::Redactor;
 use super::trees::Trees;
-use crate::backend::{ImageFacts, StartFacts};
+use crate::backend::ImageFacts;
 use crate::record::{
-    Breakdown, EngineRecord, FORMAT, Failure, Figure, Record, ServiceRecord, TailRecord,
+    Breakdown, Caveats, EngineRecord, FORMAT, Failure, Figure, ProbeKind, Record, ServiceRecord,
+    TailRecord,
 };
 use crate::sampling::Phase;
 use crate::workload::{Service, Tail, Workload};
@@ -14,7 +15,8 @@ use crate::workload::{Service, Tail, Workload};
 #[derive(Default)]
 pub struct Learned {
     pub trees: Trees,
-    pub start: Option<StartFacts>,
+    pub probe: Option<Result<ProbeKind, String>>,
+    pub caveats: Caveats,
     pub executed: Option<Executed>,
     pub failure: Option<Failure>,
 }
@@ -49,9 +51,9 @@ pub fn service(
     learned: Learned,
     redactor: &Redactor,
 ) -> ServiceRecord {
-    let Learned { trees, start, executed, failure } = learned;
+    let Learned { trees, probe, caveats, executed, failure } = learned;
     let mut executed = executed.unwrap_or_default();
-    let probe = start.map(|facts| facts.probe);
+
     let basis = if matches!(probe, Some(Err(_))) { Figure::SizeRw } else { Figure::OnDisk };
     // An emptyDir at a VOLUME's path takes its place, and is counted.
     executed.volumes.retain(|v| basis == Figure::SizeRw || !service.has_empty_dir(&v.path));
@@ -79,6 +81,11 @@ pub fn service(
         tails: service.tails.iter().map(|one| tail(one, &trees, &executed)).collect(),
         failure: failure.map(|failure| Failure { step: executed.unfinished_step, ..failure }),
         entrypoint_ended: executed.entrypoint_ended,
+        caveats: Caveats {
+            outlived_step: executed.outlived_step,
+            oom_unwatched: executed.oom_unwatched,
+            ..caveats
+        },
         steps: executed.steps,
         volumes: executed.volumes,
         sampling: executed.sampling,
@@ -111,6 +118,7 @@ fn redact(record: &mut ServiceRecord, redactor: &Redactor) {
         .chain(samplings.flat_map(|sampling| &mut sampling.last_loss))
         .chain(record.failure.iter_mut().map(|failure| &mut failure.message))
         .chain(&mut record.basis_reason)
+        .chain(&mut record.caveats.outlived_step)
         .chain([&mut record.action]);
     texts.for_each(|text| *text = redactor.redact(text));
 }

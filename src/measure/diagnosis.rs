@@ -1,10 +1,32 @@
-//! Finds the cause behind a failure, since the first symptom is often not it.
+//! Asks a sandbox what became of the work. The first symptom of a failure is often not its cause.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
 
 use super::redactor::Redactor;
 use crate::backend::{Sandbox, Status};
 use crate::record::{Failure, FailureKind};
 use crate::units::Quantity;
 use crate::workload::{MainProcess, Service};
+
+/// How long an engine may take to learn that a container has died, and why.
+const ENGINE_LAG: Duration = Duration::from_millis(200);
+/// The end of a pipeline may take a moment longer than its shell.
+const TIME_TO_WIND_UP: Duration = Duration::from_millis(500);
+
+/// What steps have left running, or why that is not known. `None` if nothing.
+pub async fn outliving_work(sandbox: &impl Sandbox) -> Option<String> {
+    let deadline = Instant::now() + TIME_TO_WIND_UP;
+    loop {
+        match sandbox.left_running().await {
+            Ok(names) if names.is_empty() => return None,
+            Ok(_) if Instant::now() < deadline => sleep(TIME_TO_WIND_UP / 5).await,
+            Ok(names) => return Some(format!("still running: {:.200}", names.join(", "))),
+            Err(failure) => return Some(failure.message),
+        }
+    }
+}
 
 /// Whether the container runs. That it does not is a failure, unless its own entrypoint ended well.
 pub async fn is_alive(sandbox: &impl Sandbox, service: &Service) -> Result<bool, Failure> {
@@ -37,8 +59,8 @@ pub async fn root_cause(
     if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) {
         return symptom;
     }
-    // This wait also lets a dying container finish dying.
-    let was_oom_killed = sandbox.was_oom_killed().await;
+    sleep(ENGINE_LAG).await;
+    let was_oom_killed = sandbox.was_oom_killed().await == Some(true);
     let mut cause = match is_alive(sandbox, service).await {
         Err(stopped) if stopped.kind == ContainerStopped => {
             let was_killed_mid_step = stopped.exit_code == Some(137) && !symptom.output.is_empty();

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::Settings;
-use super::diagnosis::is_alive;
+use super::diagnosis::{is_alive, outliving_work};
 use super::redactor::Redactor;
 use super::step::{StepEnd, StepRun};
 use crate::backend::{Observer, Sandbox, Started};
 use crate::record::{Both, Failure, FailureKind, Sampling, StepRecord, VolumeRecord};
 use crate::sampling::{Phase, Sampler};
 use crate::units::{Bytes, Span};
-use crate::workload::{Action, Service, Step, Tail, TailSource};
+use crate::workload::{Action, Service, Step, Tail};
 
 pub struct Execution<'a, S> {
     sandbox: &'a S,
@@ -36,6 +36,8 @@ pub struct Executed {
     /// By name. `None` where the image lacks an optional tail's command.
     pub tails: HashMap<String, Option<Phase>>,
     pub entrypoint_ended: bool,
+    pub outlived_step: Option<String>,
+    pub oom_unwatched: bool,
     pub sampling: Both<Sampling>,
     pub volumes: Vec<VolumeRecord>,
 }
@@ -72,49 +74,49 @@ impl<'a, S: Sandbox> Execution<'a, S> {
     pub async fn run(&mut self) -> Result<(), Failure> {
         let service = self.service;
         self.sampler.read_afresh().await?;
-        for step in &service.steps {
-            self.run_step(step, None, false).await?;
-        }
+        self.run_steps(&service.steps, None).await?;
         self.done.ordinary = Some(self.sampler.phase());
-        for tail in &service.tails {
-            if let TailSource::Measured(steps) = &tail.source {
-                let phase = self.run_tail(tail, steps).await?;
-                self.done.tails.insert(tail.name.clone(), phase);
-            }
+        for (tail, steps) in service.measured_tails() {
+            self.sampler.begin_phase().await?;
+            let is_present = self.run_steps(steps, Some(tail)).await? == StepEnd::Done;
+            self.done.tails.insert(tail.name.clone(), is_present.then(|| self.sampler.phase()));
         }
         self.done.entrypoint_ended = !is_alive(self.sandbox, service).await?;
-        // Word of a kill in the last step may still be on its way.
-        let is_killed = match service.policy.memory {
-            Some(_) => self.sandbox.was_oom_killed().await,
-            None => self.sandbox.has_heard_of_oom(),
-        };
-        require_no_oom(is_killed)
+        let was_killed = self.sandbox.was_oom_killed().await;
+        self.done.oom_unwatched = was_killed.is_none();
+        require_no_oom(was_killed == Some(true))
     }
 
-    async fn run_tail(&mut self, tail: &Tail, steps: &[Step]) -> Result<Option<Phase>, Failure> {
-        self.sampler.begin_phase().await?;
+    async fn run_steps(&mut self, steps: &[Step], tail: Option<&Tail>) -> Result<StepEnd, Failure> {
+        let counted = self.service.measured_tails().filter(|(tail, _)| tail.counted);
+        let last_counted = counted.last().map(|(tail, _)| &tail.name);
+        let is_last_counted_phase = last_counted == tail.map(|tail| &tail.name);
         for (index, step) in steps.iter().enumerate() {
-            if self.run_step(step, Some(tail), tail.optional && index == 0).await?
-                == StepEnd::Absent
-            {
+            self.open(step, tail);
+            let may_be_absent = index == 0 && tail.is_some_and(|tail| tail.optional);
+            let work =
+                StepRun { sandbox: self.sandbox, service: self.service, step, may_be_absent };
+            let may_be_last = is_last_counted_phase && (may_be_absent || index + 1 == steps.len());
+            if self.run_step(work, may_be_last).await? == StepEnd::Absent {
                 self.done.steps.pop();
-                return Ok(None);
+                return Ok(StepEnd::Absent);
             }
         }
-        Ok(Some(self.sampler.phase()))
+        Ok(StepEnd::Done)
     }
 
+    /// `may_be_last`: its closing reading may be the last that the request rests on.
     async fn run_step(
         &mut self,
-        step: &Step,
-        tail: Option<&Tail>,
-        may_be_absent: bool,
+        work: StepRun<'_, S>,
+        may_be_last: bool,
     ) -> Result<StepEnd, Failure> {
-        self.open(step, tail);
-        let work = StepRun { sandbox: self.sandbox, service: self.service, step, may_be_absent };
         let mut output = self.redactor.new_output();
         let end = self.sampler.during(work.perform(&mut output)).await.flatten();
         let ended_at = self.sampler.now();
+        if may_be_last && end.is_ok() {
+            self.done.outlived_step = self.sampler.during(outliving_work(self.sandbox)).await?;
+        }
         let closed = match &end {
             Err(failure) if failure.kind != FailureKind::ExitCode => Ok(()),
             _ => self

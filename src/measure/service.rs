@@ -33,7 +33,7 @@ impl ServiceRun<'_> {
             learned.trees =
                 size_trees(sandbox, service, &backend.image_of(service).workdir).await?;
             let started = sandbox.start(redactor.new_output()).await?;
-            learned.start = Some(started.facts.clone());
+            learned.probe = Some(started.probe.clone());
             let execution = execution
                 .insert(Execution::new(sandbox, service, started, settings, observer, redactor));
             match execution.run().await {
@@ -48,6 +48,7 @@ impl ServiceRun<'_> {
         learned.executed = execution.map(|execution| execution.finish(&volumes));
         observer.event(&service.name, if learned.failure.is_some() { "FAILED" } else { "done" });
         if let Some(sandbox) = opened.get() {
+            learned.caveats = sandbox.caveats();
             let is_mid_step =
                 learned.failure.as_ref().is_some_and(|f| f.kind != FailureKind::ExitCode);
             sandbox.close(is_mid_step).await;

@@ -13,6 +13,8 @@ use crate::workload::{Action, Command, Service, Step};
 const WAIT_POLL: Duration = Duration::from_millis(250);
 /// The exit code after SIGKILL.
 const KILLED: i64 = 137;
+/// A shell's, for a command that it cannot find.
+const NOT_FOUND: i64 = 127;
 
 #[derive(PartialEq)]
 pub enum StepEnd {
@@ -60,16 +62,24 @@ impl<S: Sandbox> StepRun<'_, S> {
             }
             return Ok(StepEnd::Done);
         }
-        let printed = output.text();
+        let not_found = match command {
+            Command::Argv(argv) => Some(argv[0].as_str()).filter(|_| is_missing),
+            Command::Shell(script) => first_word_if_not_found(script, code, &output.text()),
+        };
+        // A script with a missing interpreter, or a program with a missing loader, fails the same way.
+        let is_broken = match not_found {
+            Some(name) => self.sandbox.has_command(step, name).await?,
+            None => false,
+        };
+        if not_found.is_some() && !is_broken && self.may_be_absent {
+            return Ok(StepEnd::Absent);
+        }
         let message = match command {
-            Command::Argv(_) if is_missing && self.may_be_absent => return Ok(StepEnd::Absent),
-            Command::Shell(script)
-                if code == 127
-                    && self.may_be_absent
-                    && first_command_not_found(script, &printed) =>
-            {
-                return Ok(StepEnd::Absent);
-            }
+            _ if is_broken => format!(
+                "`{}` is there, but cannot run (exit code {code}): its interpreter, its loader or \
+                 its link's target is missing",
+                not_found.unwrap_or_default()
+            ),
             Command::Argv(argv) if is_missing && argv[0].contains(' ') => format!(
                 "the image has no `{}` (exit code {code}): put a shell's line after `sh -c`",
                 argv[0]
@@ -89,9 +99,8 @@ impl<S: Sandbox> StepRun<'_, S> {
 }
 
 /// A later command that is missing is a mistake in the script, and may follow real work.
-fn first_command_not_found(script: &str, output: &str) -> bool {
-    let first = script.split_whitespace().next().unwrap_or_default();
-    ["not found", "command not found"]
-        .iter()
-        .any(|words| output.contains(&format!(" {first}: {words}")))
+fn first_word_if_not_found<'a>(script: &'a str, code: i64, output: &str) -> Option<&'a str> {
+    let first = script.split_whitespace().next().filter(|_| code == NOT_FOUND)?;
+    let says = |words| output.contains(&format!(" {first}: {words}"));
+    ["not found", "command not found", "No such file"].into_iter().any(says).then_some(first)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::{Settings, measure};
-use crate::backend::fake::{Fake, FakeMeter, Fault};
+use crate::backend::fake::{Fake, FakeMeter, Fault, METER_TIMEOUT};
 use crate::record::{FailureKind, Record, ServiceRecord};
 use crate::sizing::fill_requests;
 use crate::units::{Bytes, Span};
@@ -104,6 +104,7 @@ async fn each_way_for_a_step_to_fail_has_its_kind() {
     for (step, kind, message) in [
         ("run = 'exit 3'", FailureKind::ExitCode, "step \"a\": failed with exit code 3"),
         ("run = 'sleep 2m', timeout = '1m'", FailureKind::Timeout, "timed out after 1 min"),
+        ("run = ['broken-tool']", FailureKind::ExitCode, "is there, but cannot run"),
         ("run = 'oom'", FailureKind::OutOfMemory, "the work may be unfinished"),
         (
             "run = 'stop 137; exit 137', exit_code = 137",
@@ -130,4 +131,46 @@ async fn an_interrupt_keeps_what_was_seen_and_starts_nothing_more() {
     record.services.iter().for_each(|s| assert_fails(s, FailureKind::Interrupted, "interrupted"));
     assert_eq!(record.services[0].on_disk.unwrap().peak, Bytes(70));
     assert_eq!(fake.calls.take()[2..], ["s: close"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn losing_the_other_figure_costs_only_that_figure() {
+    type Schedule = fn(usize) -> Option<Fault>;
+    let faults: [Schedule; 3] = [
+        |number| (number > 9).then_some(Fault::Lose),
+        |number| (number > 9).then_some(Fault::Hang),
+        |_| Some(Fault::GiveUp),
+    ];
+    for fault in faults {
+        let fake = Fake { size_rw: FakeMeter { fault, ..FakeMeter::default() }, ..Fake::default() };
+        let service = run(&fake, WORK).await;
+        assert_eq!((peak_and_final(&service), service.size_rw), ((70, 30), None));
+        assert!(service.request_bytes.is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_meter_that_rests_after_slow_walks_is_asked_and_not_given_up() {
+    let cost = METER_TIMEOUT / 2;
+    let fake =
+        Fake { on_disk: FakeMeter { cost, rest: cost * 9, fault: |_| None }, ..Fake::default() };
+    let service = run(&fake, "steps = [{ name = 'a', run = 'size 9; sleep 50m' }]").await;
+    assert_eq!(peak_and_final(&service), (9, 9));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_work_that_outlives_the_last_counted_reading_is_a_doubt() {
+    let tail = |keys| {
+        format!("tails = [{{ name = 't', {keys} steps = [{{ name = 'a', run = 'sleep 9s' }}] }}]")
+    };
+    for (time, rest, is_doubted) in [
+        ("5s", String::new(), true),
+        ("200ms", String::new(), false),
+        ("5s", tail(""), false),
+        ("5s", tail("counted = false, reason = 'x',"), true),
+    ] {
+        let keys = format!("steps = [{{ name = 'a', run = 'leave {time}' }}]\n{rest}");
+        let service = run(&Fake::default(), &keys).await;
+        assert_eq!(service.caveats.outlived_step.is_some(), is_doubted, "{keys}");
+    }
 }

@@ -27,7 +27,8 @@ pub async fn size_trees(
         let found = found.filter(|tree| tree.has_files);
         if found.is_none() && !tail.optional {
             let message = format!(
-                "tail \"{}\": {path} is {state} in the image: mend the path, or set optional = true",
+                "tail \"{}\": {path} is {state} in the image, outside its emptyDirs and VOLUMEs: mend the \
+                 path, or set optional = true",
                 tail.name
             );
             return Err(Failure::new(FailureKind::Setup, message));

@@ -43,6 +43,13 @@ impl Record {
         }
     }
 
+    /// Whether the file is a result at all, be it damaged or of a newer format.
+    pub fn is_at(path: &Path) -> bool {
+        let text = Text::read_unicode(path, MAX_FILE_SIZE).unwrap_or_default();
+        let json: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        json["format"].is_u64() && json["layersize_version"].is_string()
+    }
+
     /// What the types alone cannot rule out.
     fn flaw(&self) -> Option<&'static str> {
         let policies = self.services.iter().map(|service| &service.policy);

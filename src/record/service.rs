@@ -52,6 +52,9 @@ pub struct ServiceRecord {
     /// The image's own entrypoint ended, with exit code 0, before the last step did.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub entrypoint_ended: bool,
+    #[serde(default, skip_serializing_if = "Caveats::is_empty")]
+    pub caveats: Caveats,
+    /// In the order in which they ran.
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
     /// At or near the peak of the ordinary steps.
@@ -69,6 +72,42 @@ impl ServiceRecord {
             Figure::OnDisk => self.on_disk,
             Figure::SizeRw => self.size_rw,
         }
+    }
+
+    /// Whether `tail` is not counted, but ran before one that is, and so may have done its work.
+    pub fn hides_a_counted_tail(&self, tail: &TailRecord) -> bool {
+        let ran = self.steps.iter().filter_map(|step| step.tail.as_ref());
+        let mut from_it_on = ran.skip_while(|name| **name != tail.name);
+        let is_counted = |name: &String| self.tails.iter().any(|t| t.counted && t.name == *name);
+        !tail.counted && from_it_on.any(is_counted)
+    }
+
+    /// Whether `tail` is part of the worst case.
+    pub fn adds(&self, tail: &TailRecord) -> bool {
+        tail.counted || self.hides_a_counted_tail(tail)
+    }
+}
+
+/// What was seen, or could not be, beside the figures. Each becomes a warning.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caveats {
+    /// What steps had left running at the last reading that counts, or why that is not known.
+    pub outlived_step: Option<String>,
+    /// A kill for want of memory would have gone unnoticed.
+    pub oom_unwatched: bool,
+    /// The main process ran for a time before its layer could be read.
+    pub unwatched_start: bool,
+    pub metacopy: bool,
+    /// The name of the filesystem under the layer, if it may compress.
+    pub compressed_filesystem: Option<String>,
+    /// The most that was seen in files that were removed but still open.
+    pub removed_but_open: Option<Bytes>,
+}
+
+impl Caveats {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 }
 

@@ -48,7 +48,7 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     let measured = format!("measured, {}", service.basis.label());
     row("peak of the ordinary steps".into(), sizing.peak.to_string(), measured);
     for term in &sizing.terms {
-        let is_added = term.tail.counted && term.bytes.is_some();
+        let is_added = term.is_added && term.bytes.is_some();
         let name = if is_added {
             format!("+ {}", term.tail.name)
         } else {
@@ -79,6 +79,9 @@ fn source(term: &Term) -> String {
     };
     if term.overlap > Bytes::ZERO {
         text += &format!(", less {} that another tail counts", term.overlap);
+    }
+    if term.is_added && !tail.counted {
+        text += "; added, since it ran before a counted tail and may have done its work";
     }
     if let Some(request) = term.request_if_counted {
         text += &format!("; not counted, would make {}", Quantity(request));

@@ -21,6 +21,7 @@ mod verdicts;
 pub use document::Document;
 pub use edit::edit_summary;
 pub use model::Report;
+pub use plot::is_plot;
 pub use terminal::TerminalStyle;
 pub use text::{plain, plain_lines};
 pub use verdicts::check_document;

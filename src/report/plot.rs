@@ -27,6 +27,12 @@ const OTHER: &str = "#a371f7";
 const PEAK: &str = "#d9620f";
 const REQUEST: &str = "#2da44e";
 
+const TITLE: &str = "<title>Ephemeral storage over time</title>";
+
+pub fn is_plot(text: &str) -> bool {
+    text.lines().nth(1) == Some(TITLE)
+}
+
 impl Report<'_> {
     pub fn to_svg(&self) -> String {
         let (mut panels, mut height) = (String::new(), 0.0);
@@ -38,7 +44,7 @@ impl Report<'_> {
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" \
              viewBox=\"0 0 {WIDTH} {height}\" font-family=\"system-ui, sans-serif\" font-size=\"12\" \
-             fill=\"{INK}\" role=\"img\">\n<title>Ephemeral storage over time</title>\n{panels}</svg>\n"
+             fill=\"{INK}\" role=\"img\">\n{TITLE}\n{panels}</svg>\n"
         )
     }
 }

@@ -10,7 +10,7 @@ use crate::units::Bytes;
 
 #[derive(Default)]
 pub struct Contents {
-    /// Of the largest reading of this phase that had one, with that reading's size.
+    /// The largest of this phase, with its size.
     largest: Option<(Bytes, Breakdown)>,
     peak_inodes: Option<u64>,
     /// The most that was ever in files made in this phase.
@@ -35,7 +35,6 @@ struct Volume {
 
 impl Contents {
     pub fn add(&mut self, reading: Reading, logs: Bytes) {
-        let charged = Bytes(reading.bytes.0.saturating_add(logs.0));
         self.most_born = self.most_born.max(reading.born);
         for EmptyDirReading { path, bytes, born } in reading.empty_dirs {
             let dir = self.empty_dirs.entry(path).or_default();
@@ -50,6 +49,9 @@ impl Contents {
             volume.written = volume.written.max(changed).max(bytes.above(volume.at_first));
         }
         if let Some(breakdown) = reading.breakdown {
+            // By its own size: it may be older than the reading that it came with.
+            let charged =
+                Bytes::total([breakdown.layer, breakdown.empty_dirs, logs]).unwrap_or_default();
             self.peak_inodes = self.peak_inodes.max(Some(breakdown.inodes));
             if self.largest.as_ref().is_none_or(|(size, _)| charged >= *size) {
                 self.largest = Some((charged, Breakdown { logs, ..breakdown }));

@@ -12,6 +12,8 @@ use crate::units::Bytes;
 
 pub struct Meter {
     pub figure: Figure,
+    /// Whether losing its figure ends the work. Otherwise the figure is left out from then on.
+    pub is_required: bool,
     /// The longest that it may take over a reading that was asked for.
     pub timeout: Duration,
     /// Runs until it is dropped. To return is to give up the figure, with the cause.

@@ -57,13 +57,13 @@ impl<'a> Sampler<'a> {
         let (requests, latest) = (watch::Sender::default(), watch::Sender::default());
         let (sender, events) = mpsc::unbounded_channel();
         let (mut tracks, mut tasks) = (Vec::new(), JoinSet::new());
-        for Meter { figure, timeout, read } in meters {
+        for Meter { figure, is_required, timeout, read } in meters {
             let events = sender.clone();
             let feed =
                 Feed { requests: requests.subscribe(), latest: latest.subscribe(), figure, events };
             let (events, reading) = (sender.clone(), read(feed));
             tasks.spawn(async move { drop(events.send((figure, Event::GaveUp(reading.await)))) });
-            tracks.push(Track::new(figure, timeout));
+            tracks.push(Track::new(figure, is_required, timeout));
         }
         let is_on_disk = tracks.iter().any(|track| track.figure == Figure::OnDisk);
         Self {
@@ -126,45 +126,55 @@ impl<'a> Sampler<'a> {
 
     /// Takes samples until `work` ends, or until one of them says to stop.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        let (mut work, basis, started) = (std::pin::pin!(work), self.basis, self.started);
+        let (mut work, basis) = (std::pin::pin!(work), self.basis);
+        let timeout = self.track(basis).timeout;
+        let (mut heard_at, mut is_asked) = (Instant::now(), false);
         loop {
-            let track = self.track(basis);
-            let deadline =
-                started + track.latest.map_or(Span(0), |p| p.0).duration() + track.timeout;
+            // A meter may be resting after a slow walk, so it is asked before it is given up.
+            let deadline = heard_at + if is_asked { timeout + timeout / 2 } else { timeout / 2 };
             tokio::select! {
                 biased;
                 output = &mut work => return Ok(output),
-                Some((figure, event)) = self.events.recv() => self.take(figure, event)?,
-                () = sleep_until(deadline) => return Err(self.lost(basis)),
+                Some((figure, event)) = self.events.recv() => {
+                    if self.take(figure, event)? && figure == basis {
+                        (heard_at, is_asked) = (Instant::now(), false);
+                    }
+                }
+                () = sleep_until(deadline) => {
+                    if std::mem::replace(&mut is_asked, true) {
+                        self.give_up(basis)?;
+                    }
+                    self.request();
+                }
             };
         }
     }
 
     /// Waits for a reading of each figure that begins after this call.
     pub async fn read_afresh(&mut self) -> Result<(), Failure> {
-        let (asked, first_ticket) = (Instant::now(), self.request());
+        let (asked_at, first_ticket) = (Instant::now(), self.request());
+        let is_unread = |track: &&Track| !track.is_given_up && track.last_read < first_ticket;
         let mut ticket = first_ticket;
-        for attempt in 0..CLOSING_TRIES {
+        for attempt in 1..=CLOSING_TRIES {
             while let Some(silent) =
-                self.tracks.iter().find(|t| t.last_read < first_ticket && t.last_answered < ticket)
+                self.tracks.iter().filter(is_unread).find(|t| t.last_answered < ticket)
             {
-                let (figure, deadline) = (silent.figure, asked + silent.timeout * 2);
+                // It may have to finish one reading before it can begin ours.
+                let (figure, deadline) = (silent.figure, asked_at + silent.timeout * 2);
                 match timeout_at(deadline, self.events.recv()).await {
-                    Ok(Some((figure, event))) => self.take(figure, event)?,
-                    _ => return Err(self.lost(figure)),
+                    Ok(Some((figure, event))) => drop(self.take(figure, event)?),
+                    _ => self.give_up(figure)?,
                 }
             }
-            if self.unread_since(first_ticket).is_none() {
+            if attempt == CLOSING_TRIES || !self.tracks.iter().any(|track| is_unread(&track)) {
                 break;
             }
-            self.during(sleep(Duration::from_millis(10 << attempt))).await?;
+            self.during(sleep(Duration::from_millis(5 << attempt))).await?;
             ticket = self.request();
         }
-        self.unread_since(first_ticket).map_or(Ok(()), |figure| Err(self.lost(figure)))
-    }
-
-    fn unread_since(&self, ticket: Ticket) -> Option<Figure> {
-        self.tracks.iter().find(|track| track.last_read < ticket).map(|track| track.figure)
+        let unread: Vec<_> =
+            self.tracks.iter().filter(is_unread).map(|track| track.figure).collect();
+        unread.into_iter().try_for_each(|figure| self.give_up(figure))
     }
 
     fn request(&self) -> Ticket {
@@ -181,26 +191,35 @@ impl<'a> Sampler<'a> {
         found.expect("only a figure with a meter is asked for")
     }
 
-    fn lost(&mut self, figure: Figure) -> Failure {
-        let silence = "no reading came in time (--engine-timeout allows more)";
-        let cause = self.track(figure).last_loss.as_deref().unwrap_or(silence);
+    fn give_up(&mut self, figure: Figure) -> Result<(), Failure> {
+        let track = self.track(figure);
+        if track.last_loss.is_none() {
+            track.lose(0, "no reading came in time (--engine-timeout allows more)".to_owned());
+        }
+        if !track.is_required {
+            track.give_up();
+            return Ok(());
+        }
+        let cause = track.last_loss.as_deref().unwrap_or_default();
         let message = format!("the {} figure was lost: {cause}", figure.label());
-        Failure::new(FailureKind::ReadingsLost, message)
+        Err(Failure::new(FailureKind::ReadingsLost, message))
     }
 
-    fn take(&mut self, figure: Figure, event: Event) -> Result<(), Failure> {
+    /// Returns whether the event was a reading.
+    fn take(&mut self, figure: Figure, event: Event) -> Result<bool, Failure> {
         let Sample { ticket, at, reading, logs } = match event {
+            _ if self.track(figure).is_given_up => return Ok(false),
             Event::Sample(sample) => *sample,
             Event::GaveUp(cause) => {
                 self.track(figure).lose(0, cause);
-                return Err(self.lost(figure));
+                return self.give_up(figure).map(|()| false);
             }
         };
         let reading = match reading {
             Ok(reading) => reading,
             Err(cause) => {
                 self.track(figure).lose(ticket, cause);
-                return Ok(());
+                return Ok(false);
             }
         };
         let (size, free) = (Bytes(reading.bytes.0.saturating_add(logs.0)), reading.free);
@@ -208,11 +227,12 @@ impl<'a> Sampler<'a> {
         let point = Point(at.saturating_duration_since(self.started).into(), size);
         self.track(figure).add(ticket, point);
         if figure != self.basis {
-            return Ok(());
+            return Ok(true);
         }
         self.latest.send_modify(|latest| latest.peaks_seen += u64::from(is_peak));
         self.take_contents(ticket, reading, logs);
         (self.guard)(Bytes(size.0.saturating_add(self.contents.written_to_volumes().0)), free)
+            .map(|()| true)
     }
 
     fn take_contents(&mut self, ticket: Ticket, mut reading: Reading, logs: Bytes) {

@@ -12,8 +12,10 @@ use crate::units::{Bytes, Span};
 #[derive(Default)]
 pub struct Track {
     pub figure: Figure,
-    /// Its meter's.
+    /// These two are its meter's.
+    pub is_required: bool,
     pub timeout: Duration,
+    pub is_given_up: bool,
     /// The newest ticket on any sample, and on one that held a reading.
     pub last_answered: Ticket,
     pub last_read: Ticket,
@@ -59,8 +61,8 @@ impl Window {
 }
 
 impl Track {
-    pub fn new(figure: Figure, timeout: Duration) -> Self {
-        Self { figure, timeout, ..Self::default() }
+    pub fn new(figure: Figure, is_required: bool, timeout: Duration) -> Self {
+        Self { figure, is_required, timeout, ..Self::default() }
     }
 
     pub fn add(&mut self, ticket: Ticket, point: Point) {
@@ -80,6 +82,11 @@ impl Track {
         self.last_answered = self.last_answered.max(ticket);
         self.lost += 1;
         self.last_loss = Some(reason);
+    }
+
+    /// With no reading at their ends, the open step and phase have no figure.
+    pub fn give_up(&mut self) {
+        (self.is_given_up, self.latest, self.step, self.phase) = (true, None, None, None);
     }
 
     pub fn begin_step(&mut self) {

@@ -19,11 +19,15 @@ impl Doubt {
     pub const KINDS: &[&str] = &[
         Self::SIZED_ON_SIZE_RW.0,
         Self::GVISOR.0,
+        "compressed_filesystem",
         "long_gap",
         "metacopy",
+        "oom_unwatched",
         "other_image",
+        "outlived_step",
         "still_growing",
         "storage_driver",
+        "unwatched_start",
         "unwatched_volume",
         "wrote_to_volume",
     ];

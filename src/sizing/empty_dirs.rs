@@ -23,7 +23,7 @@ impl EmptyDirNeed {
             dirs.iter().find(|dir| Path::new(&dir.path) == Path::new(path)).map(|dir| dir.peak)
         };
         let Some(peak) = service.empty_dirs.as_deref().and_then(peak_in) else { return Ok(None) };
-        let tails = || service.tails.iter().filter(|tail| tail.counted);
+        let tails = || service.tails.iter().filter(|tail| service.adds(tail));
         let measured = Bytes::total(tails().filter_map(|t| peak_in(&t.empty_dirs)))?.plus(peak)?;
         // A declared tail does not say where its bytes go, so each emptyDir has room for it.
         let declared = tails().filter(|tail| tail.kind == TailKind::Declared);

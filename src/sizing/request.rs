@@ -23,6 +23,8 @@ pub struct Sizing<'a> {
 #[derive(Debug)]
 pub struct Term<'a> {
     pub tail: &'a TailRecord,
+    /// It is counted, or it ran before a tail that is.
+    pub is_added: bool,
     /// What it adds, or would add if it were counted. `None` if the image lacks it.
     pub bytes: Option<Bytes>,
     /// The part of its tree that another tail already counts.
@@ -55,12 +57,18 @@ impl<'a> Sizing<'a> {
             let rivals = if tail.counted { &service.tails[..index] } else { &service.tails };
             let overlap = overlap(tail, rivals, figure)?;
             let bytes = tail.bytes.get(figure).map(|bytes| bytes.above(overlap));
-            terms.push(Term { tail, bytes, overlap, request_if_counted: None });
+            terms.push(Term {
+                tail,
+                is_added: service.adds(tail),
+                bytes,
+                overlap,
+                request_if_counted: None,
+            });
         }
-        let counted = terms.iter().filter(|term| term.tail.counted).filter_map(|term| term.bytes);
+        let counted = terms.iter().filter(|term| term.is_added).filter_map(|term| term.bytes);
         let worst_case = Bytes::total(counted)?.plus(usage.peak)?;
         let request = |worst_case| policy.request(worst_case, service.policy.minimum);
-        for term in terms.iter_mut().filter(|term| !term.tail.counted) {
+        for term in terms.iter_mut().filter(|term| !term.is_added) {
             term.request_if_counted =
                 term.bytes.map(|b| request(worst_case.plus(b)?)).transpose()?;
         }

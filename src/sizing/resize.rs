@@ -13,6 +13,11 @@ pub enum ResizeError {
     StepsChanged(String),
     #[error("the optional tail `{0}` was absent, and is no longer optional: measure again")]
     NoLongerOptional(String),
+    #[error(
+        "the tail `{0}` ran before one that is now counted, and may have done part of its work: \
+         measure again"
+    )]
+    HidesAnother(String),
     #[error(transparent)]
     Overflow(#[from] Overflow),
 }
@@ -49,7 +54,15 @@ fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeEr
         }
         tails.push(fresh);
     }
+    let hiding = |service: &ServiceRecord| -> Vec<String> {
+        let tails = service.tails.iter().filter(|tail| service.hides_a_counted_tail(tail));
+        tails.map(|tail| tail.name.clone()).collect()
+    };
+    let hid_before = hiding(measured);
     measured.tails = tails;
+    if let Some(name) = hiding(measured).into_iter().find(|name| !hid_before.contains(name)) {
+        return Err(ResizeError::HidesAnother(name));
+    }
     measured.policy = service.policy.clone();
     measured.action = service.action.clone();
     Ok(())

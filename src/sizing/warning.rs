@@ -47,6 +47,17 @@ pub enum Warning {
         assumed: Bytes,
     },
     NodesDiffer,
+    OutlivedStep {
+        what: String,
+    },
+    OomUnwatched,
+    UnwatchedStart,
+    CompressedFilesystem {
+        name: String,
+    },
+    RemovedButOpen {
+        bytes: Bytes,
+    },
     RequestDiffers {
         stored: Bytes,
         today: Bytes,
@@ -83,6 +94,11 @@ impl Warning {
             Self::NotMeasured => "not_measured",
             Self::ImagesOutgrowNode { .. } => "images_outgrow_node",
             Self::NodesDiffer => "nodes_differ",
+            Self::OutlivedStep { .. } => "outlived_step",
+            Self::OomUnwatched => "oom_unwatched",
+            Self::UnwatchedStart => "unwatched_start",
+            Self::CompressedFilesystem { .. } => "compressed_filesystem",
+            Self::RemovedButOpen { .. } => "removed_but_open",
             Self::RequestDiffers { .. } => "request_differs",
             Self::OtherImage { .. } => "other_image",
         }
@@ -107,13 +123,14 @@ impl fmt::Display for Warning {
             ),
             Self::WroteToVolume { path, written } => write!(
                 f,
-                "wrote {written} to {path}, a VOLUME of the image, which neither figure counts. \
-                 Mount an emptyDir there in the pod, and add the path to empty_dirs."
+                "wrote {written} to {path}, a VOLUME of the image, which neither figure counts, \
+                 but which CRI-O charges. Mount an emptyDir there in the pod, and add the path to \
+                 empty_dirs."
             ),
             Self::UnwatchedVolume { path } => write!(
                 f,
-                "{path} is a VOLUME of the image, and writes to it were not seen. If there are \
-                 any, declare a tail for them."
+                "{path} is a VOLUME of the image, and writes to it were not seen. CRI-O charges \
+                 them: if there are any, declare a tail for them."
             ),
             Self::EntrypointEnded => f.write_str(
                 "the entrypoint ended before its time was up. If it is meant to be a server, make it \
@@ -155,6 +172,29 @@ impl fmt::Display for Warning {
                 f,
                 "the measured images alone take {measured}, more than the {assumed} of \
                  node.images. Raise node.images."
+            ),
+            Self::OutlivedStep { what } => write!(
+                f,
+                "a step's work may have gone on after the last reading ({what}). End the step with \
+                 `wait`, or add a step that stops it."
+            ),
+            Self::OomUnwatched => f.write_str(
+                "the engine's events could not be followed, nor the container's memory counters \
+                 read, so work that was killed for memory would pass for finished. Allow /events.",
+            ),
+            Self::UnwatchedStart => f.write_str(
+                "the entrypoint ran before its layer could be read, so a peak at its start could \
+                 hide. Measure on overlay2, or with a layersize built for the engine's platform.",
+            ),
+            Self::CompressedFilesystem { name } => write!(
+                f,
+                "the engine stores layers on {name}, which may compress them where a node does not. \
+                 Measure on ext4 or xfs."
+            ),
+            Self::RemovedButOpen { bytes } => write!(
+                f,
+                "held at least {bytes} in files that were removed but still open. The kubelet does \
+                 not charge those, but they fill the node's disk: leave room for them."
             ),
             Self::RequestDiffers { stored, today } => write!(
                 f,

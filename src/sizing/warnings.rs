@@ -1,7 +1,7 @@
 //! Finds the warnings that a set of results calls for.
 
 use super::{Capacity, Notice, Sizing, Source, Warning};
-use crate::record::{Figure, Record, ServiceRecord, TailKind};
+use crate::record::{Caveats, Figure, Record, ServiceRecord, TailKind};
 use crate::units::{Bytes, Overflow, Span};
 
 /// Longer than this between two readings, and a build's scratch files could come and go unseen.
@@ -51,7 +51,8 @@ pub fn doubts_about(source: Source) -> Result<Vec<Notice>, Overflow> {
 fn of_engine(record: &Record) -> Option<Warning> {
     let driver = record.engine.storage_driver.clone();
     if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
-        record.engine.metacopy.then_some(Warning::Metacopy)
+        let was_seen = record.services.iter().any(|service| service.caveats.metacopy);
+        (record.engine.metacopy || was_seen).then_some(Warning::Metacopy)
     } else {
         Some(Warning::UnlikeDriver { driver })
     }
@@ -91,16 +92,31 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
     if service.runtime.contains("runsc") || service.runtime.contains("gvisor") {
         found.push(Warning::Gvisor);
     }
-    if let Some(sampling) = service.sampling.get(service.basis) {
-        if sampling.longest_gap_ms > LONGEST_SAFE_GAP {
-            found.push(Warning::LongGap { gap: sampling.longest_gap_ms });
-        }
-        if let Some(last) = sampling.last_loss.clone() {
+    found.extend(of_caveats(service.caveats.clone()));
+    let gap = service.sampling.get(service.basis).map(|sampling| sampling.longest_gap_ms);
+    found.extend(gap.filter(|gap| *gap > LONGEST_SAFE_GAP).map(|gap| Warning::LongGap { gap }));
+    for figure in [Figure::OnDisk, Figure::SizeRw] {
+        // Of the other figure, only its loss altogether is worth a word.
+        let matters = figure == service.basis || service.usage(figure).is_none();
+        if let Some(sampling) = service.sampling.get(figure).filter(|_| matters)
+            && let Some(last) = sampling.last_loss.clone()
+        {
             let (lost, taken) = (sampling.lost, sampling.readings);
-            found.push(Warning::LostReadings { figure: service.basis, lost, taken, last });
+            found.push(Warning::LostReadings { figure, lost, taken, last });
         }
     }
     Ok(found)
+}
+
+fn of_caveats(caveats: Caveats) -> impl Iterator<Item = Warning> {
+    let found = [
+        caveats.outlived_step.map(|what| Warning::OutlivedStep { what }),
+        caveats.oom_unwatched.then_some(Warning::OomUnwatched),
+        caveats.unwatched_start.then_some(Warning::UnwatchedStart),
+        caveats.compressed_filesystem.map(|name| Warning::CompressedFilesystem { name }),
+        caveats.removed_but_open.map(|bytes| Warning::RemovedButOpen { bytes }),
+    ];
+    found.into_iter().flatten()
 }
 
 /// Bytes an hour over the last quarter of a closing `wait`, if growth had not tailed off by then.

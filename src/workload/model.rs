@@ -124,13 +124,18 @@ impl Service {
         matches!(self.main, MainProcess::Idle(_))
     }
 
+    /// In the order in which they run. One tail can do another's work, so those that count go first.
+    pub fn measured_tails(&self) -> impl Iterator<Item = (&Tail, &[Step])> {
+        let tails = |counted| self.tails.iter().filter(move |tail| tail.counted == counted);
+        tails(true).chain(tails(false)).filter_map(|tail| match &tail.source {
+            TailSource::Measured(steps) => Some((tail, steps.as_slice())),
+            _ => None,
+        })
+    }
+
     /// The ordinary steps, then those of the measured tails.
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        let of_tails = self.tails.iter().flat_map(|tail| match &tail.source {
-            TailSource::Measured(steps) => steps.as_slice(),
-            _ => &[],
-        });
-        self.steps.iter().chain(of_tails)
+        self.steps.iter().chain(self.measured_tails().flat_map(|(_, steps)| steps))
     }
 }
 

@@ -7,12 +7,13 @@ use crate::support::proxy::{ERROR_500, Fault, Proxy};
 use crate::support::{MIB, Sandbox, assert_about, number};
 
 const SIZE_RW: &str = "size=true";
-const SIZE_FAULTS: [Fault; 5] = [
-    ERROR_500,
-    Fault::Answer(200, r#"{"SizeRw": -1}"#),
-    Fault::Answer(200, "{}"),
-    Fault::Cut,
-    Fault::Stall,
+/// Each with the cause that must be named.
+const SIZE_FAULTS: [(Fault, &str); 5] = [
+    (ERROR_500, "injected fault"),
+    (Fault::Answer(200, r#"{"SizeRw": -1}"#), "a SizeRw of -1"),
+    (Fault::Answer(200, "{}"), "has no SizeRw"),
+    (Fault::Cut, "connection closed"),
+    (Fault::Stall, "no answer in"),
 ];
 
 /// The step appends, so one that ran twice would show.
@@ -23,7 +24,7 @@ fn behind(proxy: &Proxy) -> Sandbox {
 
 #[test]
 fn a_passing_size_fault_costs_only_samples() {
-    for fault in SIZE_FAULTS {
+    for (fault, cause) in SIZE_FAULTS {
         let proxy = Proxy::new(SIZE_RW, fault, |n| n == 2);
         let (ran, service) = behind(&proxy).measure("--probe size-rw", 0);
         assert_about(&service["size_rw"]["final"], 8 * MIB);
@@ -31,18 +32,34 @@ fn a_passing_size_fault_costs_only_samples() {
             proxy.spoiled() == 1 && number(&service["sampling"]["size_rw"]["lost"]) >= 1,
             "{fault:?}"
         );
-        ran.says("readings were lost");
+        ran.says("readings were lost").says(cause);
     }
 }
 
 #[test]
-fn a_lasting_size_fault_ends_the_service_with_no_figure() {
-    for fault in SIZE_FAULTS {
+fn a_lasting_size_fault_costs_only_that_figure_unless_the_request_rests_on_it() {
+    for (fault, cause) in SIZE_FAULTS {
         let proxy = Proxy::new(SIZE_RW, fault, |_| true);
-        let (_, service) = behind(&proxy).measure("--engine-timeout 2s", 2);
+        let (ran, service) = behind(&proxy).measure("--engine-timeout 2s", 0);
+        assert_about(&service["on_disk"]["final"], 8 * MIB);
+        assert!(service.get("size_rw").is_none() && ran.warns_of("lost_readings"), "{fault:?}");
+
+        let (ran, service) = behind(&proxy).measure("--engine-timeout 2s --probe size-rw", 2);
+        ran.says("the SizeRw figure was lost").says(cause);
         assert_eq!(service["failure"]["kind"], "readings_lost", "{fault:?}");
         assert!(service.get("request_bytes").is_none() && service.get("size_rw").is_none());
     }
+}
+
+#[test]
+fn our_own_rest_between_slow_walks_is_not_taken_for_silence() {
+    let (image, _undo) =
+        docker::image_with_slow_du(r#"case $1 in -s*) [ ! -e "$2/tmp/a" ] || sleep 4 ;; esac"#);
+    let flags = "--probe du --engine-timeout 2s --format json";
+    let work = "head -c 8M /dev/zero >/tmp/a; sleep 18";
+    let ran =
+        Sandbox::new().run(&format!("run --image {image} {flags} -- sh -c '{work}'")).exits(0);
+    assert_about(&ran.json()["services"][0]["on_disk"]["final"], 8 * MIB);
 }
 
 #[test]
@@ -71,17 +88,21 @@ fn any_call_may_fail_once() {
 
 #[test]
 fn a_call_that_keeps_failing_ends_the_service() {
-    for (needle, fault) in [
-        ("/create", Fault::LoseReply),
-        ("/start", ERROR_500),
-        ("POST /exec/", Fault::Cut),
-        ("POST /exec/", Fault::Stall),
-        ("GET /exec/", Fault::Stall),
-        ("GET /exec/", Fault::Answer(200, "{}")),
+    for (needle, fault, cause) in [
+        ("/create", Fault::LoseReply, "cannot create a container: connection closed"),
+        ("/start", ERROR_500, "cannot start the container: the engine answered 500: injected"),
+        ("POST /exec/", Fault::Cut, "cannot run the command: "),
+        ("POST /exec/", Fault::Stall, "cannot run the command: no answer in 2 s"),
+        ("GET /exec/", Fault::Stall, "cannot follow the command: no answer in 2 s"),
+        ("GET /exec/", Fault::Answer(200, "{}"), "the engine's answer has no exit code"),
     ] {
         let proxy = Proxy::new(needle, fault, |_| true);
-        let (_, service) = behind(&proxy).measure("--engine-timeout 2s", 2);
-        assert!(service.get("request_bytes").is_none(), "{needle} {fault:?}");
+        let (ran, service) = behind(&proxy).measure("--engine-timeout 2s", 2);
+        ran.says(cause);
+        assert_eq!(
+            (&service["failure"]["kind"], service.get("request_bytes")),
+            (&"engine".into(), None)
+        );
     }
 }
 

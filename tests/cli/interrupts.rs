@@ -19,7 +19,8 @@ fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
         "{NAP}\n[services.t]\nimage = '{}'\n{NAP}\n{tail}",
         test_image()
     ));
-    sandbox.write("out/r.json", "an earlier result");
+    let earlier = Sandbox::with_result().read("old.json");
+    sandbox.write("out/r.json", &earlier);
     let mut random = fastrand::Rng::with_seed(6);
     for _ in 0..50 {
         let signal = random.choice([Signal::INT, Signal::TERM, Signal::HUP]).unwrap();
@@ -33,7 +34,7 @@ fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
         assert!(signalled.elapsed() < Duration::from_secs(5), "{:?}", signalled.elapsed());
         ran.exits(128 + signal.as_raw()).leaves_nothing();
 
-        assert_eq!(sandbox.read("out/r.json"), "an earlier result");
+        assert_eq!(sandbox.read("out/r.json"), earlier);
         for other in sandbox.files_in("out").iter().filter(|name| *name != "r.json") {
             assert_eq!(other, "r.incomplete.json");
             sandbox.run("report out/r.incomplete.json").exits(0).prints("interrupted");

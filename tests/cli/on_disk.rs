@@ -73,6 +73,7 @@ fn a_write_to_an_images_volume_is_warned_of_and_the_volume_goes() {
         .finish()
         .exits(0)
         .says("to /data, a VOLUME of the image")
+        .says("CRI-O charges")
         .never_shows("to /opt/library");
     assert_about(&sandbox.json("r.json")["services"][0]["on_disk"]["peak"], 0);
     let rewrite =

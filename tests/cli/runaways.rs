@@ -72,19 +72,23 @@ fn on_a_full_disk_nothing_is_half_written() {
     let mut sandbox = Sandbox::with_result();
     let generator = "AGENT_EPHEMERAL_STORAGE_GIB = 0\nCOMPARATOR_EPHEMERAL_STORAGE_GIB = 0\n";
     sandbox.write("g.py", generator);
+    sandbox.run("report old.json --plot p.svg").exits(0);
     fs::create_dir(sandbox.path("full")).unwrap();
     // The mount ends with its namespace, so what it holds is copied out.
-    let script = r#"mount -t tmpfs -o size=8k none full && cp g.py full/g.py && cp g.py full/p.svg
+    let script = r#"mount -t tmpfs -o size=1m none full && cp g.py p.svg old.json full
+        cat /dev/zero >full/filler 2>/dev/null
         "$@"; code=$?; cp -r full/. after; exit $code"#;
     sandbox.program =
         ["unshare", "--mount", "sh", "-c", script, "sh", BINARY].map(String::from).into();
     for command in [
         "apply old.json --to full/g.py",
         "report old.json --plot full/p.svg",
-        "demo --out full/p.svg",
+        "demo --out full/old.json",
     ] {
         sandbox.run(command).exits(2).says("No space left on device");
-        assert_eq!(sandbox.files_in("after"), ["g.py", "p.svg"]);
-        assert_eq!([sandbox.read("after/g.py"), sandbox.read("after/p.svg")], [generator; 2]);
+        assert_eq!(sandbox.files_in("after"), ["filler", "g.py", "old.json", "p.svg"]);
+        for name in ["g.py", "old.json", "p.svg"] {
+            assert_eq!(sandbox.read(&format!("after/{name}")), sandbox.read(name));
+        }
     }
 }

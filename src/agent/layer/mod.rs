@@ -1,5 +1,6 @@
 //! Reads a writable layer from the filesystem, as the kubelet counts it.
 
+mod filesystem;
 mod moment;
 mod pace;
 mod plan;
@@ -9,6 +10,7 @@ mod tree;
 mod walk;
 mod watch;
 
+pub use filesystem::Filesystem;
 pub use moment::Moment;
 pub use plan::{EmptyDirReading, Plan, Reading, Root, VolumeReading};
 pub use ranking::{Ranking, Subtotal};

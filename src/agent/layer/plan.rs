@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Filesystem;
 use super::moment::{Moment, Recent};
 use super::ranking::Ranking;
 use super::tally::tally;
@@ -15,6 +16,8 @@ use crate::units::Bytes;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub layer: PathBuf,
+    /// The name of a file that was put in the container's root, and so proves that this is its layer.
+    pub marker: Option<String>,
     /// The image's layers, topmost first; or one directory that shows them merged.
     pub image: Vec<PathBuf>,
     pub empty_dirs: Vec<Root>,
@@ -42,6 +45,8 @@ pub struct Reading {
     pub volumes: Vec<VolumeReading>,
     /// On the layer's filesystem.
     pub free: Option<Bytes>,
+    /// With a reader's first reading.
+    pub filesystem: Option<Filesystem>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +65,8 @@ pub struct VolumeReading {
 }
 
 impl Plan {
+    pub const NOT_THE_LAYER: &str = "the directory that was mounted is not the container's layer";
+
     /// What a volume held at `watched_since` is the image's, if the image has its path.
     pub fn read(&self, born_since: Option<Moment>, watched_since: Moment) -> io::Result<Reading> {
         let (began_at, born, mut ranking) =
@@ -93,6 +100,7 @@ impl Plan {
             empty_dirs,
             volumes: volumes.collect::<io::Result<_>>()?,
             free: self.free_space(),
+            filesystem: None,
         })
     }
 

@@ -157,6 +157,7 @@ mod tests {
         let at = |name: &str| scratch.path().join(name);
         ["x", "y"].iter().for_each(|name| fs::create_dir(at(name)).unwrap());
         fs::write(at("x/big"), vec![1; 1 << 20]).unwrap();
+        fs::write(at("y/still"), vec![1; 4 << 20]).unwrap();
         let done = AtomicBool::new(false);
         let totals: Vec<_> = std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -168,11 +169,14 @@ mod tests {
                     fs::rename(at("y/big"), at("x/big")).unwrap();
                 }
             });
-            let totals = (0..5000).map(|_| count(scratch.path())).collect();
+            let totals =
+                (0..5000).map(|_| count(scratch.path()).map(|all| all.bytes >> 20)).collect();
             done.store(true, Ordering::Relaxed);
             totals
         });
-        assert!(totals.into_iter().all(|total| total.unwrap().bytes < 2 << 20));
+        // The file that moves may dodge a walk; the one that stays may not.
+        let mebibytes: HashSet<u64> = totals.into_iter().map(Result::unwrap).collect();
+        assert!(mebibytes.contains(&5) && mebibytes.is_subset(&[4, 5].into()), "{mebibytes:?}");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::io::{self, Read};
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Stat, lstat};
 use serde::{Deserialize, Serialize};
@@ -26,24 +26,42 @@ pub struct TreeSize {
 }
 
 impl TreeSize {
-    /// `path` must hold no symlink.
-    pub fn of(path: &Path) -> io::Result<Self> {
-        let (mut size, stat) = (Self::default(), lstat(path)?);
-        match kind(&stat) {
-            FileType::Directory => walk(path, &mut size)?,
-            _ => size.file(CWD, c"", &stat),
+    /// No path may hold a symlink. What is at or below one of `mounts` is never copied up.
+    pub fn of(path: &Path, mounts: &[PathBuf]) -> io::Result<Self> {
+        if mounts.iter().any(|mount| path.starts_with(mount)) {
+            return Ok(Self::default());
         }
-        Ok(size)
+        let skipped = mounts.iter().filter_map(|mount| lstat(mount).ok()).collect();
+        let (mut sizer, stat) = (Sizer { size: Self::default(), skipped }, lstat(path)?);
+        match kind(&stat) {
+            FileType::Directory => walk(path, &mut sizer)?,
+            _ => sizer.file(CWD, c"", &stat),
+        }
+        Ok(sizer.size)
     }
 
-    /// From a tar of the tree, which has only lengths: blocks are taken to be 4 KiB.
-    pub fn of_archive(mut archive: tar::Archive<impl Read>) -> io::Result<Self> {
+    /// The same from a tar of the tree, which has only lengths: blocks are taken to be 4 KiB.
+    pub fn of_archive(
+        mut archive: tar::Archive<impl Read>,
+        path: &Path,
+        mounts: &[PathBuf],
+    ) -> io::Result<Self> {
         let mut size = Self::default();
         let mut lengths = HashMap::new();
         for entry in archive.entries()? {
             let entry = entry?;
             let (entry_type, link) =
                 (entry.header().entry_type(), entry.link_name_bytes().unwrap_or_default());
+            let length = lengths
+                .get(&*link)
+                .copied()
+                .filter(|_| entry_type.is_hard_link())
+                .unwrap_or(entry.size());
+            lengths.insert(entry.path_bytes().into_owned(), length);
+            let whole_path = path.parent().unwrap_or(path).join(entry.path()?);
+            if mounts.iter().any(|mount| whole_path.starts_with(mount)) {
+                continue;
+            }
             if entry_type.is_dir() {
                 size.add_directory(BLOCK);
             } else if entry_type.is_symlink() {
@@ -52,8 +70,6 @@ impl TreeSize {
                     link.len() as u64,
                 );
             } else {
-                let length = lengths.get(&*link).copied().unwrap_or(entry.size());
-                lengths.insert(entry.path_bytes().into_owned(), length);
                 size.add_file(length.next_multiple_of(BLOCK), length);
             }
         }
@@ -73,14 +89,23 @@ impl TreeSize {
     }
 }
 
-impl Visitor for TreeSize {
+struct Sizer {
+    size: TreeSize,
+    skipped: Vec<Stat>,
+}
+
+impl Visitor for Sizer {
     fn enter(&mut self, _: &CStr, stat: &Stat) -> bool {
-        self.add_directory(allocated(stat));
-        true
+        let is_it = |other: &Stat| (other.st_dev, other.st_ino) == (stat.st_dev, stat.st_ino);
+        let is_skipped = self.skipped.iter().any(is_it);
+        if !is_skipped {
+            self.size.add_directory(allocated(stat));
+        }
+        !is_skipped
     }
 
     fn file(&mut self, _: BorrowedFd, _: &CStr, stat: &Stat) {
-        self.add_file(allocated(stat), stat.st_size.unsigned_abs());
+        self.size.add_file(allocated(stat), stat.st_size.unsigned_abs());
     }
 
     fn leave(&mut self) {}

@@ -7,7 +7,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::pace::{Movement, Pace, free_space_poll};
-use super::{Moment, Plan, Reading};
+use super::{Filesystem, Moment, Plan, Reading};
 
 const FALL_WORTH_A_SECOND_WALK: u64 = 1 << 20;
 
@@ -33,6 +33,11 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
+    if plan.marker.as_ref().is_some_and(|name| !plan.layer.join(name).exists()) {
+        send(Message { ticket: 0, outcome: Err(Plan::NOT_THE_LAYER.to_owned()) });
+        return;
+    }
+    let mut filesystem = Some(Filesystem::under(&plan.layer));
     let free_now = || plan.free_space().map_or(0, |free| free.0);
     let (mut pace, watched_since) = (Pace::new(), Moment::now());
     let (mut request, mut requested_at) = (Request::default(), Instant::now());
@@ -48,6 +53,7 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
         if has_fallen && request.born_since.is_some() {
             outcome = plan.read(request.born_since, watched_since);
         }
+        let outcome = outcome.map(|reading| Reading { filesystem: filesystem.take(), ..reading });
         let outcome = outcome.map_err(|error| format!("cannot walk the layer: {error}"));
         size = outcome.as_ref().map_or(size, |reading| reading.bytes.0);
         pace.walked(rested, moved, cost, size);

@@ -14,7 +14,7 @@ use crate::agent::{AgentCommand, Bundle, Packed};
 
 /// Holds all that we mount in a helper.
 pub const MOUNTS: &str = "/.layersize";
-const BUNDLE: &str = "/.layersize/bin";
+pub const BUNDLE: &str = "/.layersize/bin";
 
 #[derive(Debug, thiserror::Error)]
 pub enum HelperError {
@@ -44,7 +44,7 @@ pub struct Helpers {
 }
 
 pub struct ServiceHelpers<'a> {
-    shared: &'a Helpers,
+    pub shared: &'a Helpers,
     service: &'a str,
     /// The measured one.
     pub image: &'a Image,
@@ -121,7 +121,7 @@ impl Launch<'_> {
             entrypoint: Some(argv),
             args: None,
             env: &env,
-            scratch: &scratch,
+            scratch,
             role: Role::Helper { read_only: self.read_only, pids_of: self.pids_of },
         };
         let container = shared.engine.create(spec).await?;

@@ -5,11 +5,14 @@ mod backend;
 mod helper;
 mod logs;
 mod on_disk;
+mod open_files;
 mod paths;
 mod probe;
+mod processes;
 mod sandbox;
 mod size_rw;
 mod staging;
+mod start;
 mod trees;
 
 pub use api::{Engine, EngineError, Leftover, Liveness};

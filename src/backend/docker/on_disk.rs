@@ -1,18 +1,26 @@
 //! The meter for what the kubelet would charge: a probe's readings, and the logs.
 
-use std::time::Duration;
-
+use super::api::Container;
 use super::logs::SharedLog;
+use super::open_files::OpenFiles;
 use super::probe::Probe;
+use crate::agent::Reading;
 use crate::record::Figure;
 use crate::sampling::{Feed, Meter, Sample};
 
-pub fn meter(probe: Probe, log: SharedLog, engine_timeout: Duration) -> Meter {
-    let read = Box::new(move |feed| Box::pin(relay(probe, log, feed)) as _);
-    Meter { figure: Figure::OnDisk, timeout: engine_timeout * 5, read }
+pub fn meter(container: Container, probe: Probe, log: SharedLog, open_files: OpenFiles) -> Meter {
+    let timeout = container.engine.timeout * 5;
+    let read = Box::new(move |feed| Box::pin(relay(container, probe, log, open_files, feed)) as _);
+    Meter { figure: Figure::OnDisk, is_required: true, timeout, read }
 }
 
-async fn relay(mut probe: Probe, log: SharedLog, feed: Feed) -> String {
+async fn relay(
+    container: Container,
+    mut probe: Probe,
+    log: SharedLog,
+    open_files: OpenFiles,
+    feed: Feed,
+) -> String {
     let (mut requests, to_probe) = (feed.requests.clone(), probe.requests.clone());
     let ask = async {
         while requests.changed().await.is_ok() {
@@ -25,6 +33,9 @@ async fn relay(mut probe: Probe, log: SharedLog, feed: Feed) -> String {
     let answer = async {
         loop {
             let (at, message) = probe.next().await?;
+            if let Ok(Reading { bytes, free: Some(free), .. }) = message.outcome {
+                open_files.note_reading(bytes, free);
+            }
             feed.send(Sample {
                 ticket: message.ticket,
                 at,
@@ -33,8 +44,13 @@ async fn relay(mut probe: Probe, log: SharedLog, feed: Feed) -> String {
             });
         }
     };
+    let look = async {
+        open_files.watch(&container).await;
+        std::future::pending().await
+    };
     tokio::select! {
         cause = ask => cause,
+        cause = look => cause,
         Err::<(), _>(cause) = answer => cause,
     }
 }

@@ -22,3 +22,25 @@ pub async fn resolve(container: &Container, path: &Path) -> Result<Option<String
     }
     Ok(kind.map(|_| resolved.to_string_lossy().into_owned()))
 }
+/// The runtime's, for an image that sets none.
+const DEFAULT_SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Whether anything has that command's name, be it a link that leads nowhere.
+pub async fn has_command(
+    container: &Container,
+    name: &str,
+    search_path: Option<&str>,
+    workdir: &str,
+) -> Result<bool, EngineError> {
+    let directories =
+        if name.contains('/') { "." } else { search_path.unwrap_or(DEFAULT_SEARCH_PATH) };
+    for directory in directories.split(':') {
+        let path = Path::new("/").join(workdir).join(directory).join(name);
+        let (Some(parent), Some(file)) = (path.parent(), path.file_name()) else { continue };
+        let Some(parent) = resolve(container, parent).await? else { continue };
+        if container.path_kind(&Path::new(&parent).join(file).to_string_lossy()).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

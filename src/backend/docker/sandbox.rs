@@ -1,18 +1,25 @@
 //! One service's container.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::task::JoinHandle;
 
-use super::api::{Container, ExecSpec, OomWatch};
+use super::api::{Container, ExecSpec, OomNews, OomWatch};
 use super::helper::ServiceHelpers;
 use super::logs::LogFollower;
+use super::open_files::OpenFiles;
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
-use super::{on_disk, size_rw, staging, trees};
-use crate::backend::{Exit, Observer, OutputEnd, Sandbox, StartFacts, Started, Status, Tree};
-use crate::record::{Failure, FailureKind};
+use super::start::StartOrder;
+use super::{on_disk, paths, processes, size_rw, staging, trees};
+use crate::agent::Filesystem;
+use crate::backend::{Exit, Observer, OutputEnd, Sandbox, Started, Status, Tree};
+use crate::record::{Caveats, Failure, FailureKind};
 use crate::workload::{Command, Service, Step};
+
+/// How long the event of a kill may trail the exit that it caused.
+const EVENT_LAG: Duration = Duration::from_millis(200);
 
 pub struct DockerSandbox<'a> {
     pub container: Container,
@@ -20,37 +27,47 @@ pub struct DockerSandbox<'a> {
     pub helpers: ServiceHelpers<'a>,
     pub observer: &'a dyn Observer,
     pub probe: ProbeChoice,
+    pub order: StartOrder<'a>,
     pub is_kept: bool,
-    /// These two are there from the start on.
-    pub logs: OnceCell<LogFollower>,
-    pub oom: OnceCell<OomWatch>,
+    pub removals: &'a RefCell<Vec<JoinHandle<()>>>,
+    pub seen: Seen,
+}
+
+/// What is followed from the start on.
+#[derive(Default)]
+pub struct Seen {
+    logs: OnceCell<LogFollower>,
+    oom: OnceCell<OomWatch>,
+    open_files: OpenFiles,
+    at_start: OnceCell<Caveats>,
+    step_sessions: RefCell<Vec<i64>>,
 }
 
 impl DockerSandbox<'_> {
-    /// Starts the container with a probe on its layer, or with the reason that there is none.
-    async fn start_watched(&self) -> Result<Result<Probe, String>, Failure> {
-        let Self { container, service, helpers, .. } = self;
-        let open_probe = async || {
-            let removed = "the container was removed from outside";
-            let state = container.state().await?;
-            let state = &state.ok_or(Failure::new(FailureKind::ContainerStopped, removed))?;
-            Ok::<_, Failure>(
-                ProbeOpener { service, container, state, helpers }.open(self.probe).await,
-            )
-        };
-        // An entrypoint writes from its first moment. The containerd store shows a layer only while
-        // its container runs, so there we hold the entrypoint still until we can watch.
-        if !container.engine.facts.record.containerd_store {
-            let probe = open_probe().await?;
-            container.start().await?;
-            return Ok(probe);
+    fn workdir<'s>(&'s self, step: &'s Step) -> &'s str {
+        step.workdir
+            .as_ref()
+            .or(self.service.workdir.as_ref())
+            .unwrap_or(&self.helpers.image.workdir)
+    }
+
+    fn caveats_of_start(&self, probe: Option<&Probe>) -> Caveats {
+        let facts = &self.container.engine.facts;
+        let as_reported =
+            facts.backing_filesystem.clone().filter(|name| Filesystem::type_may_compress(name));
+        Caveats {
+            unwatched_start: matches!(self.order, StartOrder::Paused),
+            // overlay2 says so itself, and may have turned it off.
+            metacopy: facts.record.containerd_store && probe.is_some_and(Probe::has_metacopy),
+            compressed_filesystem: probe
+                .and_then(|probe| probe.filesystem.compressing.clone())
+                .or(as_reported),
+            ..Caveats::default()
         }
-        container.start().await?;
-        if service.is_idle() {
-            open_probe().await
-        } else {
-            container.while_paused(open_probe()).await?
-        }
+    }
+
+    fn oom_news(&self) -> OomNews {
+        self.seen.oom.get().map_or(OomNews::Unknown, OomWatch::news)
     }
 }
 
@@ -58,15 +75,19 @@ impl Sandbox for DockerSandbox<'_> {
     async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure> {
         let helpers = Some(&self.helpers).filter(|_| self.probe.allows_the_agent());
         let progress = |text: &str| self.observer.event(&self.service.name, text);
-        Ok(trees::size_all(&self.container, paths, helpers, progress).await?)
+        let mounts: Vec<_> =
+            self.service.empty_dirs.iter().chain(&self.helpers.image.volumes).collect();
+        Ok(trees::size_all(&self.container, paths, &mounts, helpers, progress).await?)
     }
 
     async fn start(&self, output: OutputEnd) -> Result<Started, Failure> {
-        let Self { container, service, .. } = self;
+        let Self { container, service, helpers, seen, .. } = self;
         staging::open_to_all(container, &service.empty_dirs).await?;
         let logs = LogFollower::attach(container, service.is_idle(), output).await?;
-        let logs = self.logs.get_or_init(|| logs);
-        let probe = self.start_watched().await?;
+        let logs = seen.logs.get_or_init(|| logs);
+        seen.oom.get_or_init(|| container.watch_for_oom());
+        let opener = ProbeOpener { choice: self.probe, service, container, helpers };
+        let (probe, at) = self.order.start(container, opener).await?;
         if let Err(reason) = &probe {
             if let ProbeChoice::Only(_) = self.probe {
                 let message = format!("--probe cannot be used here: {reason}");
@@ -75,19 +96,17 @@ impl Sandbox for DockerSandbox<'_> {
             self.observer
                 .event(&service.name, "only SizeRw can be read, so --min-free is not watched");
         }
-        self.oom.get_or_init(|| container.watch_for_oom());
-        let facts =
-            StartFacts { probe: probe.as_ref().map(|probe| probe.kind).map_err(Clone::clone) };
+        seen.at_start.get_or_init(|| self.caveats_of_start(probe.as_ref().ok()));
+        let kind = probe.as_ref().map(|probe| probe.kind).map_err(Clone::clone);
+        let on_disk =
+            |probe| on_disk::meter(container.clone(), probe, logs.log(), seen.open_files.clone());
         let mut meters = vec![size_rw::meter(container.clone(), probe.is_err())];
-        meters
-            .extend(probe.map(|probe| on_disk::meter(probe, logs.log(), container.engine.timeout)));
-        Ok(Started { meters, at: Instant::now(), facts })
+        meters.extend(probe.map(on_disk));
+        Ok(Started { meters, at, probe: kind })
     }
 
     async fn stage(&self, step: &Step) -> Result<(), Failure> {
-        let workdir = step.workdir.as_ref().or(self.service.workdir.as_ref());
-        staging::stage(&self.container, &step.files, workdir.unwrap_or(&self.helpers.image.workdir))
-            .await
+        staging::stage(&self.container, &step.files, self.workdir(step)).await
     }
 
     async fn exec(
@@ -102,7 +121,11 @@ impl Sandbox for DockerSandbox<'_> {
             workdir: step.workdir.clone(),
             env: &step.env,
         };
-        let code = self.container.exec(spec, |chunk| output.push(chunk)).await?;
+        self.seen.open_files.user.send_replace(step.user.clone());
+        let end = self.container.exec(spec, |chunk| output.push(chunk)).await?;
+        self.seen.open_files.user.send_replace(None);
+        self.seen.step_sessions.borrow_mut().push(end.pid.unwrap_or_default());
+        let code = end.code;
         Ok(Exit {
             code,
             never_started: matches!(code, 126 | 127) && says_not_found(&output.text()),
@@ -118,18 +141,46 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn main_output(&self) -> Option<OutputEnd> {
-        self.logs.get().map(LogFollower::output)
+        self.seen.logs.get().map(LogFollower::output)
     }
 
     fn has_heard_of_oom(&self) -> bool {
-        self.oom.get().is_some_and(OomWatch::has_seen)
+        self.oom_news() == OomNews::Kill
     }
 
-    async fn was_oom_killed(&self) -> bool {
-        if let Some(watch) = self.oom.get() {
-            watch.catch_up().await;
+    async fn was_oom_killed(&self) -> Option<bool> {
+        if self.service.policy.memory.is_some() {
+            tokio::time::sleep(EVENT_LAG).await;
         }
-        self.has_heard_of_oom()
+        match self.oom_news() {
+            OomNews::Unknown => processes::were_any_oom_killed(&self.container).await,
+            news => Some(news == OomNews::Kill),
+        }
+    }
+
+    async fn has_command(&self, step: &Step, name: &str) -> Result<bool, Failure> {
+        let set = step.env.iter().chain(&self.service.env).find(|(key, _)| key == "PATH");
+        let search_path = set.map(|(_, value)| value).or(self.helpers.image.search_path.as_ref());
+        Ok(paths::has_command(
+            &self.container,
+            name,
+            search_path.map(String::as_str),
+            self.workdir(step),
+        )
+        .await?)
+    }
+
+    async fn left_running(&self) -> Result<Vec<String>, Failure> {
+        let sessions = self.seen.step_sessions.borrow().clone();
+        if sessions.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(processes::left_by_steps(&self.container, &sessions, self.service.is_idle()).await?)
+    }
+
+    fn caveats(&self) -> Caveats {
+        let at_start = self.seen.at_start.get().cloned().unwrap_or_default();
+        Caveats { removed_but_open: self.seen.open_files.largest(), ..at_start }
     }
 
     async fn close(&self, is_mid_step: bool) {
@@ -142,7 +193,9 @@ impl Sandbox for DockerSandbox<'_> {
                 .event(&self.service.name, &format!("kept container {:.12}", self.container.id));
         }
         // The run's clean-up removes what this leaves, and reports a failure.
-        let _ = self.container.engine.remove_containers_of(Some(&self.service.name)).await;
+        let (engine, service) = (self.container.engine.clone(), self.service.name.clone());
+        let removal = async move { drop(engine.remove_containers_of(Some(&service)).await) };
+        self.removals.borrow_mut().push(tokio::spawn(removal));
     }
 }
 

@@ -36,7 +36,7 @@ pub async fn stage(
         }
     }
     let (files, base) = (files.to_vec(), Path::new("/").join(workdir));
-    upload(container, move |tar| append_all(tar, &files, &base, &owners)).await
+    upload(container, "/", move |tar| append_all(tar, &files, &base, &owners)).await
 }
 
 /// An emptyDir is open to every user, and a new Docker volume is not.
@@ -55,12 +55,22 @@ pub async fn open_to_all(container: &Container, directories: &[String]) -> Resul
             tar.append_data(&mut header, directory.trim_start_matches('/'), io::empty())
         })
     };
-    upload(container, append).await
+    upload(container, "/", append).await
+}
+
+/// Makes an empty file, which takes no block.
+pub async fn touch(container: &Container, directory: &str, name: &str) -> Result<(), Failure> {
+    let name = name.to_owned();
+    upload(container, directory, move |tar| {
+        tar.append_data(&mut tar_header(0, 0o644), name, io::empty())
+    })
+    .await
 }
 
 /// By way of a temporary file, since a staged file may be larger than our memory.
 async fn upload(
     container: &Container,
+    directory: &str,
     fill: impl FnOnce(&mut Builder<NamedTempFile>) -> io::Result<()> + Send + 'static,
 ) -> Result<(), Failure> {
     let pack = tokio::task::spawn_blocking(move || {
@@ -72,7 +82,7 @@ async fn upload(
     let tar = tar.map_err(|error| {
         Failure::new(FailureKind::Setup, format!("cannot pack the files: {error}"))
     })?;
-    Ok(container.upload("/", tar.path()).await?)
+    Ok(container.upload(directory, tar.path()).await?)
 }
 
 fn append_all(

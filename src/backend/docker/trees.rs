@@ -13,10 +13,11 @@ use crate::units::Bytes;
 /// In engine timeouts. Walking a cold image of a million files is no ordinary call.
 const WALK_TIMEOUTS: u32 = 20;
 
-/// Our agent does the walking if there are `helpers`, and if it can run there.
+/// Less what `mounts` hide. Our agent does the walking if there are `helpers`, and it can run there.
 pub async fn size_all(
     container: &Container,
     paths: &[PathBuf],
+    mounts: &[&String],
     helpers: Option<&ServiceHelpers<'_>>,
     progress: impl Fn(&str),
 ) -> Result<Vec<Option<Tree>>, EngineError> {
@@ -25,8 +26,19 @@ pub async fn size_all(
         resolved.push(resolve(container, path).await?);
     }
     let present: Vec<_> = resolved.iter().flatten().map(PathBuf::from).collect();
+    let mut hidden = Vec::new();
+    for mount in mounts.iter().filter(|_| !present.is_empty()) {
+        hidden.extend(resolve(container, mount.as_ref()).await?.map(PathBuf::from));
+    }
     let mut walked = match helpers.filter(|_| !present.is_empty()) {
-        Some(helpers) => by_the_agent(container, helpers, present).await,
+        Some(helpers) => {
+            by_the_agent(
+                container,
+                helpers,
+                AgentCommand::Trees { paths: present, mounts: hidden.clone() },
+            )
+            .await
+        }
         None => Vec::new(),
     }
     .into_iter();
@@ -41,7 +53,10 @@ pub async fn size_all(
             None => {
                 // Slower, since every byte is sent, but it works on any engine.
                 progress(&format!("reading {path} through the engine"));
-                container.download(&path, TreeSize::of_archive).await?
+                let (root, hidden) = (PathBuf::from(&path), hidden.clone());
+                container
+                    .download(&path, move |tar| TreeSize::of_archive(tar, &root, &hidden))
+                    .await?
             }
         };
         let counts_blocks = container.engine.facts.record.containerd_store;
@@ -52,13 +67,13 @@ pub async fn size_all(
     Ok(trees)
 }
 
-/// The sizes of as many of the first `paths` as it managed.
+/// The sizes of as many of the first trees as it managed.
 async fn by_the_agent(
     container: &Container,
     helpers: &ServiceHelpers<'_>,
-    paths: Vec<PathBuf>,
+    command: AgentCommand,
 ) -> Vec<TreeSize> {
-    let launch = helpers.launch(Program::Agent(AgentCommand::Trees(paths)));
+    let launch = helpers.launch(Program::Agent(command));
     let lines = launch.lines(container.engine.timeout * WALK_TIMEOUTS).await;
     let lines = lines.inspect_err(|error| tracing::debug!("the agent cannot size trees: {error}"));
     lines.iter().flatten().map_while(|line| serde_json::from_str(line).ok()).collect()

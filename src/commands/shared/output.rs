@@ -1,10 +1,11 @@
 //! `--format`, `--details` and `--plot`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::console;
-use crate::files::{check_writable, write_atomically};
-use crate::report::{Document, Report};
+use crate::files::{Text, check_writable, has_content, is_same_destination, write_atomically};
+use crate::report::{Document, Report, is_plot};
+use crate::units::Bytes;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -57,7 +58,19 @@ impl Format {
 
 impl OutputArgs {
     pub fn check_writable(&self) -> anyhow::Result<()> {
-        Ok(self.plot.as_deref().map_or(Ok(()), check_writable)?)
+        let Some(path) = &self.plot else { return Ok(()) };
+        check_writable(path)?;
+        let is_ours = || Text::read(path, Bytes::mib(64)).is_ok_and(|text| is_plot(&text.content));
+        anyhow::ensure!(
+            !has_content(path) || is_ours(),
+            "--plot would overwrite {}, which is not a plot of ours",
+            path.display()
+        );
+        Ok(())
+    }
+
+    pub fn would_draw_over(&self, path: &Path) -> bool {
+        self.plot.as_ref().is_some_and(|plot| is_same_destination(plot, path))
     }
 
     /// Whether stdout is most likely the same screen or log as stderr.

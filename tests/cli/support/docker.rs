@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::{source, succeed};
+use super::{Sandbox, source, succeed};
 
 /// `arguments` is split as a shell would.
 #[track_caller]
@@ -30,6 +30,22 @@ pub fn image_with(import_options: &[&str]) -> String {
         succeed(Command::new(&script).arg(&tag).args(import_options));
     }
     tag
+}
+
+/// The test image, with a `du` that first runs `prelude`. There, `$1` is its flags and `$2` the layer.
+pub fn image_with_slow_du(prelude: &str) -> (String, Undo) {
+    let sandbox = Sandbox::new();
+    sandbox.write_script("du", &format!("{prelude}\nexec /bin/du \"$@\""));
+    let container = docker(&format!("create {} true", test_image()));
+    let _container = Undo(format!("rm {container}"));
+    docker(&format!("cp {} {container}:/opt/empty/du", sandbox.path("du").display()));
+    let tag = format!("layersize-test:du-{container:.12}");
+    docker(&format!("commit -c 'ENV PATH=/opt/empty:/bin' {container} {tag}"));
+    (tag.clone(), Undo(format!("rmi {tag}")))
+}
+
+pub fn is_containerd_store() -> bool {
+    docker("info --format '{{.DriverStatus}}'").contains("io.containerd.snapshotter")
 }
 
 /// The ids of the containers that the process `pid` made, helpers or not.

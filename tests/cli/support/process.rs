@@ -92,6 +92,16 @@ impl Ran {
         self
     }
 
+    /// The kinds of the warnings in what `--format json` printed.
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = self.json()["warnings"].as_array().unwrap().clone();
+        warnings.iter().map(|warning| warning["kind"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub fn warns_of(&self, kind: &str) -> bool {
+        self.warnings().iter().any(|found| found == kind)
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)
             .unwrap_or_else(|_| panic!("no JSON; stderr:\n{}", self.stderr))

@@ -23,6 +23,8 @@ pub enum Fault {
     CutAfter(Duration),
     /// Swaps one text in the reply for another of the same length.
     Rewrite(&'static str, &'static str),
+    /// The same, in the request's body.
+    RewriteRequest(&'static str, &'static str),
 }
 
 pub const ERROR_500: Fault = Fault::Answer(500, r#"{"message": "injected fault"}"#);
@@ -85,8 +87,12 @@ fn serve(mut client: UnixStream, head: &str, engine: &str, fault: Option<Fault>)
     let mut engine = UnixStream::connect(engine)?;
     engine.write_all(head.as_bytes())?;
     let (mut from_client, mut to_engine) = (client.try_clone()?, engine.try_clone()?);
+    let swap = match fault {
+        Some(Fault::RewriteRequest(old, new)) => Some((old, new)),
+        _ => None,
+    };
     thread::spawn(move || {
-        pump(&mut from_client, &mut to_engine, None).and(to_engine.shutdown(Shutdown::Write))
+        pump(&mut from_client, &mut to_engine, swap).and(to_engine.shutdown(Shutdown::Write))
     });
     match fault {
         Some(Fault::LoseReply) => drop(read_head(&mut engine)?),

@@ -63,7 +63,7 @@ impl Container {
     pub async fn download<T: Send + 'static>(
         &self,
         path: &str,
-        read: fn(tar::Archive<Box<dyn Read + Send>>) -> io::Result<T>,
+        read: impl Fn(tar::Archive<Box<dyn Read + Send>>) -> io::Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let silence = self.engine.timeout;
         let attempt = || async {
@@ -76,6 +76,7 @@ impl Container {
                 io::Result::Ok(chunk.map(|chunk| (chunk, chunks)))
             });
             let reader = Box::new(SyncIoBridge::new(StreamReader::new(chunks.boxed())));
+            let read = read.clone();
             let outcome =
                 tokio::task::spawn_blocking(move || read(tar::Archive::new(reader))).await;
             outcome.map_err(io::Error::other).flatten()

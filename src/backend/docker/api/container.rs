@@ -6,6 +6,7 @@ use std::time::Duration;
 use bollard::container::LogOutput;
 use bollard::query_parameters::{
     AttachContainerOptions, InspectContainerOptions, KillContainerOptions, StartContainerOptions,
+    TopOptions,
 };
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
@@ -26,6 +27,8 @@ pub struct Container {
 pub struct State {
     pub running: bool,
     pub exit_code: Option<i64>,
+    /// Older engines set it only once the container has ended.
+    pub oom_killed: bool,
     /// On the engine's host.
     pub pid: i64,
     /// Paths on the engine's host. The containerd store tells neither.
@@ -45,6 +48,13 @@ impl From<LogOutput> for Chunk {
     fn from(frame: LogOutput) -> Self {
         Self { is_stderr: matches!(frame, LogOutput::StdErr { .. }), bytes: frame.into_bytes() }
     }
+}
+
+/// With the ids that it has on the engine's host.
+pub struct Process {
+    pub pid: i64,
+    pub session: i64,
+    pub name: String,
 }
 
 pub struct Attachment {
@@ -90,6 +100,7 @@ impl Container {
         Ok(Some(State {
             running: state.running.unwrap_or(false),
             exit_code: state.exit_code,
+            oom_killed: state.oom_killed.unwrap_or(false),
             pid: state.pid.unwrap_or(0),
             upper_dir: dirs.remove("UpperDir"),
             lower_dirs: lower.split_terminator(':').map(String::from).collect(),
@@ -97,6 +108,19 @@ impl Container {
                 .filter_map(|m| Some(Mounted { source: m.source?, path: m.destination? }))
                 .collect(),
         }))
+    }
+
+    /// All but those that have ended, and only wait to be reaped.
+    pub async fn processes(&self) -> Result<Vec<Process>> {
+        let options = TopOptions { ps_args: "-o pid,sid,stat,comm".to_owned() };
+        let top = || self.engine.docker.top_processes(&self.id, Some(options.clone()));
+        let rows = self.engine.call("list the container's processes", top).await?.processes;
+        let process = |row: Vec<String>| {
+            let [pid, session, state, name] = <[String; 4]>::try_from(row).ok()?;
+            let process = Process { pid: pid.parse().ok()?, session: session.parse().ok()?, name };
+            (!state.starts_with('Z')).then_some(process)
+        };
+        Ok(rows.into_iter().flatten().filter_map(process).collect())
     }
 
     /// One try at Docker's own figure. A failed walk is -1 on overlay2, and is never a size.

@@ -19,7 +19,7 @@ pub struct ContainerSpec<'a> {
     pub args: Option<Vec<String>>,
     pub env: &'a [(String, String)],
     /// Where to mount new, empty volumes, which go with the container.
-    pub scratch: &'a [String],
+    pub scratch: Vec<String>,
     pub role: Role<'a>,
 }
 
@@ -31,6 +31,8 @@ pub enum Role<'a> {
         network: Option<String>,
         runtime: Option<String>,
         keep: bool,
+        /// An idle command reaps no orphans. An entrypoint is process 1 itself, as in a pod.
+        has_init: bool,
     },
     /// No network, a read-only root, and only the capability to read any file.
     Helper { read_only: &'a [Mounted], pids_of: Option<&'a Container> },
@@ -118,9 +120,9 @@ impl Engine {
             ..Default::default()
         };
         match spec.role {
-            Role::Measured { user, workdir, memory, network, runtime, .. } => {
+            Role::Measured { user, workdir, memory, network, runtime, has_init, .. } => {
                 (body.user, body.working_dir) = (user, workdir);
-                host.init = Some(true);
+                host.init = Some(has_init);
                 host.runtime = runtime;
                 host.network_mode = network.or(host.network_mode);
                 host.memory = memory.and_then(|limit| limit.0.try_into().ok());

@@ -29,6 +29,8 @@ pub struct Facts {
     pub record: EngineRecord,
     pub platform: Platform,
     pub default_runtime: String,
+    /// The type of the filesystem under the layers. The containerd store does not say.
+    pub backing_filesystem: Option<String>,
 }
 
 /// What one run has made on the engine.
@@ -62,6 +64,10 @@ impl Engine {
                 &info.architecture.unwrap_or_default(),
             ),
             default_runtime: info.default_runtime.unwrap_or_default(),
+            backing_filesystem: status
+                .iter()
+                .find(|pair| pair.first().is_some_and(|key| key == "Backing Filesystem"))
+                .and_then(|pair| pair.get(1).cloned()),
         };
         let claim = Claim {
             id: format!("{:012x}", fastrand::u64(..1 << 48)),

@@ -103,6 +103,14 @@ impl EngineError {
         move |fault| Self::Call { verb, fault: fault.into() }
     }
 
+    pub fn no_main_process() -> Self {
+        Self::call("list the container's processes")(Fault::Lacking("not even its first one"))
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::Call { fault: Fault::Timeout(_), .. })
+    }
+
     pub(super) fn status(&self) -> Option<u16> {
         match self {
             Self::Call { fault: Fault::Status { status, .. }, .. } => Some(*status),

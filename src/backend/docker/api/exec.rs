@@ -23,9 +23,29 @@ pub struct ExecSpec<'a> {
     pub env: &'a [(String, String)],
 }
 
+pub struct ExecEnd {
+    pub code: i64,
+    /// On the engine's host. It is also the id of the session that the command led.
+    pub pid: Option<i64>,
+}
+
 impl Container {
-    /// Gives the exit code. Dropping this does not stop the command; removing the container does.
-    pub async fn exec(&self, spec: ExecSpec<'_>, mut output: impl FnMut(&Chunk)) -> Result<i64> {
+    /// What a script of ours prints. `None` if it could not be run: the image may have no `sh`.
+    pub async fn ask(&self, script: &str, user: Option<String>) -> Option<String> {
+        let argv = ["sh", "-c", script].map(String::from).into();
+        let (spec, mut printed) = (ExecSpec { argv, user, workdir: None, env: &[] }, Vec::new());
+        let exec = self
+            .exec(spec, |chunk| printed.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr)));
+        let end = tokio::time::timeout(self.engine.timeout, exec).await.ok()?.ok()?;
+        (end.code < 126).then(|| String::from_utf8_lossy(&printed).into_owned())
+    }
+
+    /// Dropping this does not stop the command; removing the container does.
+    pub async fn exec(
+        &self,
+        spec: ExecSpec<'_>,
+        mut output: impl FnMut(&Chunk),
+    ) -> Result<ExecEnd> {
         let config = ExecConfig {
             cmd: Some(spec.argv),
             user: spec.user,
@@ -85,7 +105,7 @@ impl Container {
         }
     }
 
-    async fn exit_code(&self, id: &str, mut pause: Duration) -> Result<i64> {
+    async fn exit_code(&self, id: &str, mut pause: Duration) -> Result<ExecEnd> {
         let mut unstarted = Duration::ZERO;
         loop {
             if !pause.is_zero() {
@@ -93,7 +113,9 @@ impl Container {
             }
             match self.inspect_exec(id).await? {
                 ExecInspectResponse { running: Some(true), .. } => {}
-                ExecInspectResponse { exit_code: Some(code), .. } => return Ok(code),
+                ExecInspectResponse { exit_code: Some(code), pid, .. } => {
+                    return Ok(ExecEnd { code, pid });
+                }
                 _ if unstarted < self.engine.timeout => unstarted += pause,
                 _ => {
                     return Err(EngineError::call("run the command")(Fault::Lacking(

@@ -22,6 +22,10 @@ pub struct Image {
     pub layers: Layers,
     pub workdir: String,
     pub volumes: Vec<String>,
+    pub entrypoint: Vec<String>,
+    pub cmd: Vec<String>,
+    /// Its `PATH`.
+    pub search_path: Option<String>,
 }
 
 fn size(bytes: i64) -> Bytes {
@@ -91,6 +95,14 @@ impl Engine {
             },
             workdir: config.working_dir.unwrap_or_default(),
             volumes,
+            entrypoint: config.entrypoint.unwrap_or_default(),
+            cmd: config.cmd.unwrap_or_default(),
+            search_path: config
+                .env
+                .iter()
+                .flatten()
+                .find_map(|entry| entry.strip_prefix("PATH="))
+                .map(String::from),
         }))
     }
 

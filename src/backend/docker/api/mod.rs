@@ -23,5 +23,5 @@ pub use engine::Engine;
 pub use error::{EngineError, Result};
 pub use exec::ExecSpec;
 pub use images::Image;
-pub use oom::OomWatch;
+pub use oom::{OomNews, OomWatch};
 pub use owner::Liveness;

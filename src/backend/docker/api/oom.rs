@@ -7,40 +7,59 @@ use std::time::Duration;
 
 use bollard::query_parameters::EventsOptions;
 use futures_util::StreamExt;
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Container;
 
-/// How long an event may trail the exit that it caused.
-const LAG: Duration = Duration::from_millis(200);
+const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 
-pub struct OomWatch(AbortOnDropHandle<()>);
+#[derive(Clone, Copy, PartialEq)]
+pub enum OomNews {
+    /// There is no stream, or it may have missed something.
+    Unknown,
+    NoKill,
+    Kill,
+}
+
+pub struct OomWatch {
+    news: watch::Receiver<OomNews>,
+    _task: AbortOnDropHandle<()>,
+}
 
 impl Container {
     pub fn watch_for_oom(&self) -> OomWatch {
-        let filters = [("container", self.id.as_str()), ("event", "oom")];
-        let filters =
-            HashMap::from(filters.map(|(key, value)| (key.to_owned(), vec![value.to_owned()])));
-        // From the dawn of time, so that a new connection hears what a cut one missed.
+        let filters = HashMap::from([
+            ("container".to_owned(), vec![self.id.clone()]),
+            ("event".to_owned(), vec!["start".to_owned(), "oom".to_owned()]),
+        ]);
+        // The engine replays the past events that it still has. A stream that holds the
+        // container's start has therefore missed nothing since.
         let options =
             EventsOptions { since: Some("1".to_owned()), until: None, filters: Some(filters) };
-        let docker = self.engine.docker.clone();
-        OomWatch(AbortOnDropHandle::new(tokio::spawn(async move {
-            while !matches!(docker.events(Some(options.clone())).boxed().next().await, Some(Ok(_)))
-            {
-                sleep(LAG).await;
+        let (docker, (sender, news)) =
+            (self.engine.docker.clone(), watch::channel(OomNews::Unknown));
+        let task = tokio::spawn(async move {
+            loop {
+                let mut events = docker.events(Some(options.clone())).boxed();
+                while let Some(Ok(event)) = events.next().await {
+                    match event.action.as_deref() {
+                        Some("oom") => return sender.send_modify(|news| *news = OomNews::Kill),
+                        Some("start") => sender.send_modify(|news| *news = OomNews::NoKill),
+                        _ => {}
+                    }
+                }
+                sender.send_replace(OomNews::Unknown);
+                sleep(RECONNECT_AFTER).await;
             }
-        })))
+        });
+        OomWatch { news, _task: AbortOnDropHandle::new(task) }
     }
 }
 
 impl OomWatch {
-    pub fn has_seen(&self) -> bool {
-        self.0.is_finished()
-    }
-
-    pub async fn catch_up(&self) {
-        sleep(LAG).await;
+    pub fn news(&self) -> OomNews {
+        *self.news.borrow()
     }
 }

@@ -5,9 +5,10 @@ use std::convert::Infallible;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::du_listing::{Listing, kibibytes, sized_path};
 use super::line::Line;
 use super::readers::Protocol;
-use crate::agent::{EmptyDirReading, Message, Plan, Ranking, Reading, Subtotal, VolumeReading};
+use crate::agent::{EmptyDirReading, Filesystem, Message, Plan, Reading, VolumeReading};
 use crate::backend::docker::helper::{Helper, HelperError, Program};
 use crate::record::Breakdown;
 use crate::units::Bytes;
@@ -20,20 +21,22 @@ pub struct Du {
     plan: Plan,
     /// The helper is made from the measured image, and so can tell a copy-up.
     sees_image: bool,
+    /// The one under way, and the breakdown of one that has ended.
+    listing: Option<Listing>,
+    breakdown: Option<Breakdown>,
 }
 
 impl Du {
     pub fn new(plan: Plan, sees_image: bool) -> Self {
-        Self { plan, sees_image }
+        Self { plan, sees_image, listing: None, breakdown: None }
     }
 
     pub fn program(&self) -> Program {
         let others = self.plan.empty_dirs.iter().chain(&self.plan.volumes).map(|root| &root.source);
         let roots = [&self.plan.layer].into_iter().chain(others);
-        Program::Shell(
-            include_str!("du.sh"),
-            roots.map(|root| root.display().to_string()).collect(),
-        )
+        let marker = self.plan.marker.clone().unwrap_or_default();
+        let arguments = [marker].into_iter().chain(roots.map(|root| root.display().to_string()));
+        Program::Shell(include_str!("du.sh"), arguments.collect())
     }
 
     /// An error from du, other than for an entry that vanished, loses the reading.
@@ -66,58 +69,63 @@ impl Du {
                 changed: Bytes::ZERO,
             })
         });
-        Ok(Reading {
-            bytes,
-            born: Bytes::ZERO,
-            began_at: None,
-            breakdown: None,
-            empty_dirs,
-            volumes: volumes.collect::<Result<_, String>>()?,
-            free,
-        })
+        let volumes = volumes.collect::<Result<_, String>>()?;
+        Ok(Reading { bytes, empty_dirs, volumes, free, ..Reading::default() })
     }
 
-    /// du prints a directory after its contents, with their sizes included.
-    async fn list(&self, helper: &mut Helper) -> Result<Breakdown, HelperError> {
-        let empty_dirs = self.plan.empty_dirs.iter().map(|root| (&root.source, root.path.as_str()));
-        let roots: Vec<_> = [(&self.plan.layer, "")].into_iter().chain(empty_dirs).collect();
-        let (mut open, mut ranking) = (HashMap::<String, Subtotal>::new(), Ranking::default());
-        let (mut layer, mut all) = (Subtotal::default(), Subtotal::default());
-        helper.send_line("list").await?;
+    fn parse_facts(&self, lines: &[String]) -> Result<Filesystem, String> {
+        if lines.iter().any(|line| line == "unmarked") {
+            return Err(Plan::NOT_THE_LAYER.to_owned());
+        }
+        let text = |mark| {
+            lines.iter().filter_map(|line| line.strip_prefix(mark)).collect::<Vec<_>>().join("\n")
+        };
+        Ok(Filesystem::from_texts(&self.plan.layer, &text("mount "), &text("metacopy ")))
+    }
+
+    async fn ask(
+        &mut self,
+        helper: &mut Helper,
+        request: &str,
+    ) -> Result<Vec<String>, HelperError> {
+        helper.send_line(request).await?;
+        let mut answer = Vec::new();
         loop {
-            let line = helper.next_line().await?;
-            if line == "end" {
-                break;
-            }
-            let Some((marks, entry)) = line.split_once(' ') else { continue };
-            let Some((Bytes(size), path)) = sized_path(entry) else { continue };
-            let under = |(source, shown)| Some((shown, Path::new(path).strip_prefix(source).ok()?));
-            let Some((shown, below)) = roots.iter().copied().find_map(under) else { continue };
-            let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned();
-            let in_image = marks.ends_with('i') && shown.is_empty();
-            if marks.starts_with('f') {
-                open.entry(parent).or_default().add_inode(size, true, in_image);
-                continue;
-            }
-            let mut done = open.remove(path).unwrap_or_default();
-            done.add_inode(size.saturating_sub(done.bytes), false, in_image);
-            let seen_at = format!("{shown}/{}", below.display());
-            let depth = below.components().count();
-            ranking.offer(seen_at.trim_end_matches('/').as_bytes(), depth, &done);
-            match depth {
-                0 => all.add_child(done),
-                _ => open.entry(parent).or_default().add_child(done),
-            }
-            if depth == 0 && shown.is_empty() {
-                layer = done;
+            match self.unless_listed(helper.next_line().await?) {
+                Some(line) if line == "end" => return Ok(answer),
+                line => answer.extend(line),
             }
         }
-        let mut breakdown = ranking.into_breakdown(layer, all);
-        if !self.sees_image {
-            breakdown.copied_up = None;
-            breakdown.directories.iter_mut().for_each(|directory| directory.copied_up = None);
+    }
+
+    /// Gives the line back, unless it belongs to the listing.
+    fn unless_listed(&mut self, line: String) -> Option<String> {
+        match (&mut self.listing, line.strip_prefix('L')) {
+            (Some(listing), Some(entry)) => drop(listing.add(&self.plan, entry)),
+            _ if line == "listed" => {
+                self.breakdown = self.listing.take().map(|done| done.finish(self.sees_image));
+            }
+            _ => return Some(line),
         }
-        Ok(breakdown)
+        None
+    }
+
+    /// Ends early at a request, or at the end of a listing.
+    async fn rest(
+        &mut self,
+        helper: &mut Helper,
+        line: &mut Line,
+        time: Duration,
+    ) -> Result<(), HelperError> {
+        let deadline = tokio::time::Instant::now() + time;
+        while self.breakdown.is_none() {
+            tokio::select! {
+                () = tokio::time::sleep_until(deadline) => break,
+                _ = line.requests.changed() => break,
+                text = helper.next_line() => drop(self.unless_listed(text?)),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -127,43 +135,41 @@ impl Protocol for Du {
         helper: &mut Helper,
         line: &mut Line,
     ) -> Result<Infallible, HelperError> {
-        let (mut answered, mut listed, mut next_listing) = (0, None, Instant::now());
+        self.listing = None;
+        let facts = self.ask(helper, "facts").await?;
+        let filesystem = self.parse_facts(&facts);
+        let (mut answered, mut listed_for, mut listed_size) = (0, 0, None);
+        let (mut listing_began, mut next_listing) = (Instant::now(), Instant::now());
         loop {
             let (ticket, started) = (line.requests.borrow_and_update().ticket, Instant::now());
-            helper.send_line("total").await?;
-            let mut lines = Vec::new();
-            while let Some(text) = Some(helper.next_line().await?).filter(|text| text != "end") {
-                lines.push(text);
-            }
-            let (mut outcome, cost) = (self.parse_total(&lines), started.elapsed());
+            let lines = self.ask(helper, "total").await?;
+            let (mut outcome, cost) =
+                (filesystem.clone().and(self.parse_total(&lines)), started.elapsed());
             if let Ok(reading) = &mut outcome {
-                let has_grown = listed.is_none_or(|Bytes(old)| reading.bytes.0 > old + old / 10);
-                let closes_a_step = ticket > answered && listed != Some(reading.bytes);
-                if closes_a_step || (has_grown && Instant::now() >= next_listing) {
-                    let breakdown = self.list(helper).await?;
-                    next_listing = Instant::now() + started.elapsed() * REST_PER_LISTING;
-                    listed = Some(reading.bytes);
-                    // If the files have gone since the total, the listing does not explain it.
-                    let explains =
-                        breakdown.layer.0 + breakdown.empty_dirs.0 >= reading.bytes.0 / 10 * 9;
-                    reading.breakdown = explains.then_some(breakdown);
+                (reading.filesystem, reading.breakdown) =
+                    (filesystem.clone().ok(), self.breakdown.take());
+                if reading.breakdown.is_some() {
+                    next_listing = Instant::now() + listing_began.elapsed() * REST_PER_LISTING;
+                }
+                let has_grown =
+                    listed_size.is_none_or(|Bytes(old)| reading.bytes.0 > old + old / 10);
+                let closes_a_step =
+                    ticket > answered.max(listed_for) && listed_size != Some(reading.bytes);
+                if self.listing.is_none()
+                    && (closes_a_step || (has_grown && Instant::now() >= next_listing))
+                {
+                    helper.send_line("list").await?;
+                    (self.listing, listing_began) = (Some(Listing::default()), Instant::now());
+                    (listed_for, listed_size) = (ticket, Some(reading.bytes));
                 }
             }
-            answered = ticket;
-            line.send(Message { ticket, outcome });
-            let _ =
-                tokio::time::timeout(SHORTEST_REST.max(cost * 3), line.requests.changed()).await;
+            // A step is not closed until its listing has come.
+            answered = if self.listing.is_none() { ticket } else { answered };
+            self.breakdown = None;
+            line.send(Message { ticket: answered, outcome });
+            self.rest(helper, line, SHORTEST_REST.max(cost * 3)).await?;
         }
     }
-}
-
-fn kibibytes(number: &str) -> Option<Bytes> {
-    Bytes::KIB.times(number.parse().ok()?).ok()
-}
-
-fn sized_path(line: &str) -> Option<(Bytes, &str)> {
-    let (size, path) = line.split_once('\t')?;
-    Some((kibibytes(size)?, path))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::agent::{Message, Request};
+use crate::agent::{Filesystem, Message, Request};
 use crate::backend::docker::helper::HelperError;
 use crate::record::ProbeKind;
 
@@ -28,6 +28,9 @@ type Delivery = Result<(Instant, Message), String>;
 /// Dropping it stops the reader.
 pub struct Probe {
     pub kind: ProbeKind,
+    pub filesystem: Filesystem,
+    /// As the container's own mount says, if it does.
+    metacopy: Option<bool>,
     pub requests: watch::Sender<Request>,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
     /// The reading that showed that it works.
@@ -52,17 +55,28 @@ impl Probe {
         let (sender, deliveries) = mpsc::unbounded_channel();
         let reading = reader(Line { requests: requested, deliveries: sender.clone() });
         let task = tokio::spawn(async move { drop(sender.send(Err(reading.await))) });
-        Self { kind, requests, deliveries, first: None, _reader: AbortOnDropHandle::new(task) }
+        Self {
+            kind,
+            filesystem: Filesystem::default(),
+            metacopy: None,
+            requests,
+            deliveries,
+            first: None,
+            _reader: AbortOnDropHandle::new(task),
+        }
     }
 
     /// Waits for a first reading, which is kept for [`Self::next`].
-    pub async fn proved(mut self) -> Result<Self, ProbeError> {
-        match self.next().await {
-            Ok((_, Message { outcome: Err(cause), .. })) | Err(cause) => {
-                Err(ProbeError::Unreadable(cause))
-            }
-            Ok(first) => Ok(Self { first: Some(first), ..self }),
-        }
+    pub async fn proved(mut self, metacopy: Option<bool>) -> Result<Self, ProbeError> {
+        let (at, first) = self.next().await.map_err(ProbeError::Unreadable)?;
+        let reading =
+            first.outcome.as_ref().map_err(|cause| ProbeError::Unreadable(cause.clone()))?;
+        let filesystem = reading.filesystem.clone().unwrap_or_default();
+        Ok(Self { first: Some((at, first)), filesystem, metacopy, ..self })
+    }
+
+    pub fn has_metacopy(&self) -> bool {
+        self.metacopy.unwrap_or(self.filesystem.has_metacopy_by_default)
     }
 
     pub async fn next(&mut self) -> Delivery {

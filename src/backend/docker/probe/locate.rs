@@ -29,7 +29,7 @@ pub async fn locate(
         if kind == ProbeKind::Direct && !Path::new(&upper).is_dir() {
             return Err(ProbeError::NotLocal);
         }
-        return Ok(Overlay { upper, lower: state.lower_dirs.clone() });
+        return Ok(Overlay { upper, lower: state.lower_dirs.clone(), metacopy: None });
     }
     if !container.engine.facts.record.containerd_store {
         return Err(ProbeError::NoOverlay);

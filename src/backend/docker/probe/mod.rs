@@ -2,6 +2,7 @@
 
 mod choice;
 mod du;
+mod du_listing;
 mod line;
 mod locate;
 mod mountinfo;

@@ -7,6 +7,8 @@ pub struct Overlay {
     pub upper: String,
     /// Topmost first.
     pub lower: Vec<String>,
+    /// Given only where it differs from the kernel's default.
+    pub metacopy: Option<bool>,
 }
 
 impl Overlay {
@@ -24,7 +26,7 @@ impl Overlay {
         let lower =
             values("lowerdir=").chain(values("lowerdir+=")).flat_map(|list| list.split(':'));
         let lower = lower.map(|dir| base.join(unescape(dir)).display().to_string()).collect();
-        Some(Self { upper, lower })
+        Some(Self { upper, lower, metacopy: values("metacopy=").next().map(|value| value == "on") })
     }
 }
 
@@ -41,12 +43,12 @@ mod tests {
 
     #[test]
     fn reads_only_the_named_containers_root() {
-        let table = "9 5 0:4 / / rw - overlay overlay rw,lowerdir=2/fs:/x/1/fs,upperdir=/my\\040s/3/fs,workdir=/w\n\
+        let table = "9 5 0:4 / / rw - overlay overlay rw,lowerdir=2/fs:/x/1/fs,upperdir=/my\\040s/3/fs,workdir=/w,metacopy=on\n\
                      10 9 8:1 /containers/abc123/hostname /etc/hostname rw - ext4 /dev/sda rw\n";
         let lower = vec!["/my s/2/fs".into(), "/x/1/fs".into()];
         assert_eq!(
             Overlay::of_container(table, "abc123"),
-            Some(Overlay { upper: "/my s/3/fs".into(), lower })
+            Some(Overlay { upper: "/my s/3/fs".into(), lower, metacopy: Some(true) })
         );
         assert_eq!(Overlay::of_container(table, "def456"), None);
     }

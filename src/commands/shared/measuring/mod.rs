@@ -3,7 +3,7 @@
 mod flags;
 mod saving;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 
@@ -67,9 +67,16 @@ impl MeasuringArgs {
         let connected = interrupt.token.run_until_cancelled(self.connection.connect()).await;
         let engine = connected.context("interrupted")??;
         let measured = self.measure(&engine, interrupt, workload).await;
-        // On a disk that the workload has filled, there is room for the result only after this.
+        // Removing a large container takes long, and CI follows SIGTERM with SIGKILL, so the result
+        // is saved first. But on a disk that the workload has filled, there is room only afterwards.
+        let is_saved =
+            measured.as_ref().is_ok_and(|(record, path)| save(record, path, false).is_ok());
         let cleaned = engine.clean_up().await;
-        let outcome = measured.and_then(|(record, path)| self.save_and_show(record, &path));
+        let outcome = measured.and_then(|(record, path)| {
+            let saved = if is_saved { Ok(()) } else { save(&record, &path, true) };
+            let shown = self.show(&record);
+            saved.and(shown)
+        });
         if let Err(error) = cleaned {
             console::error(&format!("{error}. Run `layersize clean` when the engine is well"));
             return outcome.map(|_| Outcome::Failed);
@@ -92,6 +99,7 @@ impl MeasuringArgs {
             .clone()
             .unwrap_or_else(|| self.out_dir.join(workload.result_name(platform.as_deref())));
         check_destination(&path)?;
+        anyhow::ensure!(!self.output.would_draw_over(&path), "--plot and --out name the same file");
         for service in &workload.services {
             console::note(&format!("{}: {}", service.name, service.image));
         }
@@ -100,16 +108,17 @@ impl MeasuringArgs {
             .run_until_cancelled(Docker::prepare(engine, &workload, &options, &progress))
             .await;
         let docker = prepared.context("interrupted")??;
-        let record = measure(&docker, &workload, self.engine.settings(), &progress, token).await;
+        let mut record =
+            measure(&docker, &workload, self.engine.settings(), &progress, token).await;
+        fill_requests(&mut record)?;
         Ok((record, path))
     }
 
-    fn save_and_show(&self, mut record: Record, path: &Path) -> anyhow::Result<Outcome> {
-        fill_requests(&mut record)?;
-        let mut report = Report::new(std::slice::from_ref(&record))?;
+    fn show(&self, record: &Record) -> anyhow::Result<Outcome> {
+        let mut report = Report::new(std::slice::from_ref(record))?;
         // They go to stderr below, and once is enough.
         report.states_failures = !self.output.is_for_a_terminal();
-        let saved = save(path, &report.to_json(), record.complete);
+
         let shown = self.output.emit(&report);
         for service in &record.services {
             if let Some(failure) = &service.failure {
@@ -122,6 +131,6 @@ impl MeasuringArgs {
                 "Containers were kept: `docker ps -a --filter label=layersize.keep=true` lists them",
             );
         }
-        saved.and(shown).map(|()| if record.complete { Outcome::Fine } else { Outcome::Failed })
+        shown.map(|()| if record.complete { Outcome::Fine } else { Outcome::Failed })
     }
 }

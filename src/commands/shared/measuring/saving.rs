@@ -5,27 +5,32 @@ use std::path::Path;
 use anyhow::{anyhow, ensure};
 
 use crate::commands::shared::console;
-use crate::files::{check_writable, write_atomically};
+use crate::files::{check_writable, has_content, write_atomically};
 use crate::record::{Record, incomplete_path};
+use crate::report::Report;
 
-/// `--out` may replace a result, but a slip must not replace a workload or a source file.
+/// A slip in `--out` must not replace anything but a result.
 pub fn check_destination(path: &Path) -> anyhow::Result<()> {
     check_writable(path)?;
-    let is_occupied = path.metadata().is_ok_and(|found| found.len() > 0);
-    let is_json = path.extension().is_some_and(|extension| extension == "json");
-    ensure!(
-        !is_occupied || is_json || Record::load(path).is_ok(),
-        "--out would overwrite {}, which is not a result: name a .json file",
-        path.display()
-    );
+    for path in [path, &incomplete_path(path)] {
+        ensure!(
+            !has_content(path) || Record::is_at(path),
+            "saving would overwrite {}, which is not a result: name another file with --out",
+            path.display()
+        );
+    }
     Ok(())
 }
 
-/// An incomplete result goes beside `path`, never over it.
-pub fn save(path: &Path, json: &str, is_complete: bool) -> anyhow::Result<()> {
+/// An incomplete result goes beside `path`, never over it. `is_last_try`: look for another place
+/// if that fails.
+pub fn save(record: &Record, path: &Path, is_last_try: bool) -> anyhow::Result<()> {
+    let (json, is_complete) =
+        (Report::new(std::slice::from_ref(record))?.to_json(), record.complete);
     let beside = incomplete_path(path);
     let destination = if is_complete { path } else { &beside };
     if let Err(error) = write_atomically(destination, json.as_bytes()) {
+        ensure!(is_last_try, error);
         // Hours of measuring are not given up for one unwritable path.
         let spare = std::env::temp_dir().join(format!("layersize-{:08x}.json", fastrand::u32(..)));
         return Err(match write_atomically(&spare, json.as_bytes()) {

@@ -1,0 +1,110 @@
+//! The kubelet's log rotation, with its default settings.
+//!
+//! Every 10 s it looks at the current file. If that has reached 10Mi, it drops the oldest gzipped
+//! file, gzips the last plain one, and only then starts a new one. So there are two plain files and
+//! three gzipped, each as large as it grew. When the kubelet looks is not known, so every phase of
+//! its clock is followed, and the worst one counts.
+
+use std::time::Duration;
+
+use super::cri::Written;
+use crate::units::Bytes;
+
+const CHECK_PERIOD: Duration = Duration::from_secs(10);
+const ROTATE_FROM: u64 = 10 << 20;
+const PHASES: u32 = 100;
+/// In bytes a millisecond: a node that gzips at once, and one that is busy.
+const GZIP_SPEEDS: [u64; 2] = [u64::MAX, 100_000];
+const BLOCK: u64 = 4096;
+
+#[derive(Clone)]
+pub struct Rotation {
+    kubelets: Vec<Kubelet>,
+}
+
+#[derive(Clone, Default)]
+struct Kubelet {
+    gzip_speed: u64,
+    next_check: Duration,
+    /// When the rotation that is under way will start a new file.
+    rotates_at: Option<Duration>,
+    /// All that had been written when the current file was started.
+    before_current: Written,
+    last_plain: Written,
+    gzipped: [u64; 3],
+}
+
+impl Rotation {
+    pub fn new() -> Self {
+        let kubelet = |phase, gzip_speed| Kubelet {
+            gzip_speed,
+            next_check: CHECK_PERIOD / PHASES * phase,
+            ..Kubelet::default()
+        };
+        Self {
+            kubelets: (0..PHASES)
+                .flat_map(|phase| GZIP_SPEEDS.map(|s| kubelet(phase, s)))
+                .collect(),
+        }
+    }
+
+    /// `written` is all output so far, and must not have changed since the last call.
+    pub fn advance(&mut self, now: Duration, written: Written) {
+        self.kubelets.iter_mut().for_each(|kubelet| kubelet.advance(now, written));
+    }
+
+    pub fn on_disk(&self, written: Written) -> Bytes {
+        let files = |kubelet: &Kubelet| {
+            let plain = [written.since(kubelet.before_current).plain, kubelet.last_plain.plain];
+            plain.iter().chain(&kubelet.gzipped).map(|size| size.next_multiple_of(BLOCK)).sum()
+        };
+        Bytes(self.kubelets.iter().map(files).max().unwrap_or(0))
+    }
+}
+
+impl Kubelet {
+    fn advance(&mut self, now: Duration, written: Written) {
+        loop {
+            let current = written.since(self.before_current);
+            match self.rotates_at {
+                Some(at) if at <= now => {
+                    self.gzipped = [self.gzipped[1], self.gzipped[2], self.last_plain.gzipped];
+                    (self.last_plain, self.before_current, self.rotates_at) =
+                        (current, written, None);
+                }
+                None if self.next_check <= now => {
+                    let gzip_time = Duration::from_millis(self.last_plain.plain / self.gzip_speed);
+                    self.rotates_at =
+                        (current.plain >= ROTATE_FROM).then_some(self.next_check + gzip_time);
+                    self.next_check += CHECK_PERIOD;
+                }
+                _ => return,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In MiB, for output that gzips to a tenth.
+    fn peak(bytes_a_second: u64, seconds: u64) -> u64 {
+        let (mut rotation, mut written, mut peak) =
+            (Rotation::new(), Written::default(), Bytes::ZERO);
+        for tick in 0..seconds * 10 {
+            rotation.advance(Duration::from_millis(tick * 100), written);
+            let plain = written.plain + bytes_a_second / 10;
+            written = Written { plain, gzipped: plain / 10 };
+            peak = peak.max(rotation.on_disk(written));
+        }
+        peak.0 >> 20
+    }
+
+    #[test]
+    fn a_file_is_as_large_as_it_grew_between_two_checks() {
+        assert_eq!(peak(100 << 10, 60), 5);
+        assert!((23..=26).contains(&peak(100 << 10, 900)), "two files of 10Mi, and three tenths");
+        assert!((230..=255).contains(&peak(10 << 20, 90)), "two of 100Mi, and three tenths");
+    }
+}

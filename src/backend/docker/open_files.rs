@@ -1,0 +1,84 @@
+//! Looks for files that were removed but are still open. No walk can see them, and the kubelet
+//! does not charge them, but they fill the disk.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::api::Container;
+use crate::units::Bytes;
+
+/// Less than this is not worth a look, or a word.
+const WORTH_A_LOOK: u64 = 32 << 20;
+const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+/// For each open file: its links, blocks, block size and inode; and then its filesystem's type.
+const LIST: &str = "stat -Lc 'file %n %h %b %B %d:%i' /proc/[0-9]*/fd/*; \
+                    stat -Lfc 'type %n %T' /proc/[0-9]*/fd/*";
+
+#[derive(Clone, Default)]
+pub struct OpenFiles {
+    /// The step's. Without `SYS_PTRACE`, not even root can see another user's open files.
+    pub user: watch::Sender<Option<String>>,
+    /// The disk's free space and the container's size together. Only others' writes, and files
+    /// that no walk sees, make this fall.
+    accounted_for: watch::Sender<u64>,
+    largest: watch::Sender<Option<Bytes>>,
+}
+
+impl OpenFiles {
+    pub fn note_reading(&self, size: Bytes, free: Bytes) {
+        self.accounted_for.send_replace(size.0.saturating_add(free.0));
+    }
+
+    pub fn largest(&self) -> Option<Bytes> {
+        *self.largest.borrow()
+    }
+
+    /// Looks whenever much space has gone that the readings do not explain.
+    pub async fn watch(&self, container: &Container) {
+        let (mut accounted_for, mut highest) = (self.accounted_for.subscribe(), 0);
+        while accounted_for.changed().await.is_ok() {
+            let now = *accounted_for.borrow_and_update();
+            highest = now.max(highest);
+            if highest - now < WORTH_A_LOOK {
+                continue;
+            }
+            highest = now;
+            let user = self.user.borrow().clone();
+            let Some(listing) = container.ask(LIST, user).await else { return };
+            let found = Some(removed_in(&listing)).filter(|found| found.0 >= WORTH_A_LOOK / 2);
+            self.largest.send_modify(|largest| *largest = found.max(*largest));
+            tokio::time::sleep(TIME_BETWEEN_LOOKS).await;
+        }
+    }
+}
+
+fn removed_in(listing: &str) -> Bytes {
+    let mut removed = HashMap::new();
+    for line in listing.lines() {
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            ["file", path, "0", blocks, unit, inode] => {
+                let [blocks, unit] =
+                    [blocks, unit].map(|number| number.parse::<u64>().unwrap_or(0));
+                removed.insert(path, (inode, blocks.saturating_mul(unit)));
+            }
+            ["type", path, "tmpfs" | "hugetlbfs"] => drop(removed.remove(path)),
+            _ => {}
+        }
+    }
+    let by_inode: HashMap<_, _> = removed.into_values().collect();
+    Bytes(by_inode.into_values().fold(0, u64::saturating_add))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_each_removed_file_once_and_none_in_memory() {
+        let listing = "file a 0 8 512 1:5\nfile b 0 8 512 1:5\nfile c 1 8 512 1:6\nfile d 0 8 512 2:7\n\
+                       type a overlayfs\ntype d tmpfs";
+        assert_eq!(removed_in(listing), Bytes(4096));
+    }
+}

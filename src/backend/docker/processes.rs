@@ -1,0 +1,37 @@
+//! What became of a container's processes.
+
+use super::api::{Container, EngineError};
+
+/// For cgroups of either version, with only a shell's built-in commands.
+const PRINT_OOM_KILLS: &str = r#"for file in memory.events memory/memory.oom_control; do
+  [ -r /sys/fs/cgroup/$file ] && while read -r key count; do
+    [ "$key" != oom_kill ] || echo "$count"
+  done </sys/fs/cgroup/$file
+done"#;
+
+/// For when the engine's events cannot be had. `None` if there is no telling.
+pub async fn were_any_oom_killed(container: &Container) -> Option<bool> {
+    let state = container.state().await.ok()??;
+    if state.oom_killed || !state.running {
+        return Some(state.oom_killed);
+    }
+    Some(container.ask(PRINT_OOM_KILLS, None).await?.trim().parse::<u64>().ok()? > 0)
+}
+
+/// Each step leads a session, which its children stay in unless they make themselves daemons.
+/// Beside an idle command every other session is a step's; an entrypoint may have its own daemons.
+pub async fn left_by_steps(
+    container: &Container,
+    sessions: &[i64],
+    is_idle: bool,
+) -> Result<Vec<String>, EngineError> {
+    let (state, processes) = tokio::join!(container.state(), container.processes());
+    let Some(main) = state?.filter(|state| state.running) else { return Ok(Vec::new()) };
+    let processes = processes?;
+    let main_session = processes.iter().find(|process| process.pid == main.pid).map(|p| p.session);
+    let main_session = main_session.ok_or_else(EngineError::no_main_process)?;
+    let left = processes.into_iter().filter(|process| {
+        sessions.contains(&process.session) || (is_idle && process.session != main_session)
+    });
+    Ok(left.map(|process| process.name).collect())
+}
