@@ -9,6 +9,7 @@ mod backend;
 mod commands;
 mod files;
 mod gate;
+mod import;
 mod measure;
 mod record;
 mod report;

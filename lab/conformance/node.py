@@ -26,7 +26,7 @@ class Node:
     directory: Path
 
     def run(self, *command: str, stdin: str = "") -> str:
-        cluster = Path(__file__).with_name("cluster")
+        cluster = Path(__file__).parents[1] / "cluster"
         argv = [str(cluster), str(self.directory), "run", *command]
         done = subprocess.run(argv, input=stdin, stdout=subprocess.PIPE, text=True, check=True)
         return done.stdout
@@ -53,7 +53,7 @@ class Node:
         }
         spec = {
             "nodeName": "lab",
-            "hostNetwork": True,
+            "automountServiceAccountToken": False,
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
             "containers": [container],
@@ -109,7 +109,7 @@ class Node:
         return re.findall(r'pod is evicted successfully" pod="default/(.*)"', log)
 
     def delete_pods(self) -> None:
-        self.run("kubectl", "delete", "pods", "--all")
+        self.run("kubectl", "delete", "pods", "--all", "--grace-period=1")
 
     def is_under_pressure(self) -> bool:
         query = 'jsonpath={.status.conditions[?(@.type=="DiskPressure")].status}'

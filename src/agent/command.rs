@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::layer::{self, Moment, Plan, TreeSize};
+use super::port;
 
 /// One that prints a list ends it with an empty line, so that a cut stream shows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,10 @@ pub enum AgentCommand {
     Trees { paths: Vec<PathBuf>, mounts: Vec<PathBuf> },
     /// Waits for the file `until`, and then becomes `argv`, with the same process id.
     Hold { until: PathBuf, argv: Vec<String> },
+    /// Waits for a server, and lists why it never answered, if it did not.
+    AwaitPort { port: u16, http_path: Option<String>, limit: Duration },
+    /// Does nothing, and so keeps a container's namespaces and mounts.
+    Stay,
     /// Prints the bytes of one walk, for comparing with du.
     Walk(PathBuf),
 }
@@ -52,6 +57,14 @@ impl AgentCommand {
                 print_line(&String::from_utf8_lossy(&std::fs::read("/proc/1/mountinfo")?))
             }
             Self::Hold { until, argv } => hold(&until, &argv),
+            Self::AwaitPort { port, http_path, limit } => {
+                port::wait_for(port, http_path.as_deref(), limit)
+                    .or_else(|error| print_line(&error.to_string()))?;
+                print_line("")
+            }
+            Self::Stay => loop {
+                std::thread::park();
+            },
             Self::Trees { paths, mounts } => {
                 paths.iter().try_for_each(|path| print_json(&TreeSize::of(path, &mounts)?))?;
                 print_line("")

@@ -5,6 +5,7 @@
 mod bundle;
 mod command;
 mod layer;
+mod port;
 
 pub use bundle::{Bundle, Packed};
 pub use command::AgentCommand;

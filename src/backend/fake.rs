@@ -14,7 +14,7 @@ use super::*;
 use crate::record::{Caveats, EngineRecord, Failure, Figure, ProbeKind};
 use crate::sampling::{Feed, Meter, Sample};
 use crate::units::{Bytes, Span};
-use crate::workload::{Command, Service, Step};
+use crate::workload::{Command, MainProcess, Pod, Service, Step};
 
 pub const METER_TIMEOUT: Duration = Duration::from_secs(150);
 
@@ -88,8 +88,23 @@ impl Backend for Fake {
         ImageFacts::default()
     }
 
+    async fn open<'a>(&'a self, _: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure> {
+        Ok(self)
+    }
+}
+
+impl PodSandbox for &Fake {
+    async fn close(&self) {}
+
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
-        let (size, status) = (watch::Sender::default(), Cell::new(Status::Running));
+        // An init container has ended by the time that anyone asks, with the code in its command.
+        let status = Cell::new(match &service.main {
+            MainProcess::Entrypoint { command: Some(argv), .. } => {
+                Status::Ended(argv[0].parse().ok())
+            }
+            _ => Status::Running,
+        });
+        let size = watch::Sender::default();
         let sandbox = FakeSandbox {
             fake: self,
             service,
@@ -142,6 +157,18 @@ impl Sandbox for FakeSandbox<'_> {
             }
         }
         Ok(exit)
+    }
+
+    async fn wait_for_port(
+        &self,
+        port: u16,
+        _: Option<&str>,
+        limit: Duration,
+    ) -> Result<Result<(), String>, Failure> {
+        // It opens after as many seconds as its number.
+        let opened = timeout(limit, sleep(Duration::from_secs(port.into()))).await;
+        self.note("port");
+        Ok(opened.map_err(|_| "refused".to_owned()))
     }
 
     async fn status(&self) -> Result<Status, Failure> {

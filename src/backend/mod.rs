@@ -3,8 +3,10 @@
 pub mod docker;
 #[cfg(test)]
 pub mod fake;
+pub mod logs;
 mod output;
 mod seam;
+mod staged;
 
 pub use output::{Chunk, OutputEnd};
 pub use seam::*;

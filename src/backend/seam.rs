@@ -2,6 +2,7 @@
 //! archive API, and no state of being created but not started.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -9,7 +10,7 @@ use super::OutputEnd;
 use crate::record::{Both, Caveats, EngineRecord, Failure, Layers, ProbeKind};
 use crate::sampling::Meter;
 use crate::units::Bytes;
-use crate::workload::{Command, Service, Step};
+use crate::workload::{Command, Pod, Service, Step};
 
 pub trait Backend {
     fn engine(&self) -> EngineRecord;
@@ -18,7 +19,16 @@ pub trait Backend {
     fn image_of(&self, service: &Service) -> ImageFacts;
 
     /// If this is dropped, the backend's own clean-up removes whatever it had made.
+    async fn open<'a>(&'a self, pod: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure>;
+}
+
+/// What the services of one pod share: a network, and volumes.
+pub trait PodSandbox {
+    /// Called for each service when its turn has come, with its files and mounts put in place.
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure>;
+
+    /// After its sandboxes have been closed. It does not wait for a slow removal.
+    async fn close(&self);
 }
 
 /// The place where one service runs.
@@ -39,6 +49,14 @@ pub trait Sandbox {
         command: &Command,
         output: &mut OutputEnd,
     ) -> Result<Exit, Failure>;
+
+    /// Tries until the port answers, or for `limit`. The inner error is that of the last try.
+    async fn wait_for_port(
+        &self,
+        port: u16,
+        http_path: Option<&str>,
+        limit: Duration,
+    ) -> Result<Result<(), String>, Failure>;
 
     async fn status(&self) -> Result<Status, Failure>;
 

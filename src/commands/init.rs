@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use clap::builder::PossibleValuesParser;
 
 use super::Outcome;
 use super::shared::console;
-use crate::files::write_atomically;
+use super::shared::target::read_manifests;
+use crate::files::{odd_space_hint, write_atomically};
+use crate::import::workload_from;
+use crate::targets::Yaml;
 use crate::workload::WorkloadFile;
 
 const STARTER: &str = include_str!("starter.toml");
@@ -18,11 +21,16 @@ const SHIPPED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/shipped_wo
 #[command(after_help = "\
 Examples:
   layersize init --image example/app:1
+  layersize init --from app.yaml
+  helm template chart | layersize init --from -
   layersize init --template c-build --out -")]
 pub struct Args {
     /// Write a commented workload for this image
-    #[arg(long, required_unless_present = "template", conflicts_with = "template")]
+    #[arg(long, required_unless_present_any = ["template", "from"], conflicts_with = "template")]
     image: Option<String>,
+    /// Write a workload for the pods in these manifests; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["image", "template", "values_key"])]
+    from: Option<PathBuf>,
     /// Write one of the workloads that ship with layersize
     #[arg(long, value_name = "NAME", value_parser = shipped_names())]
     template: Option<String>,
@@ -43,9 +51,10 @@ fn shipped_names() -> PossibleValuesParser {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let shipped = SHIPPED.iter().find(|(name, _)| Some(*name) == args.template.as_deref());
-    let (name, text) = match shipped {
-        Some((name, text)) => (*name, (*text).to_owned()),
-        None => {
+    let (name, text) = match (shipped, &args.from) {
+        (Some((name, text)), _) => (*name, (*text).to_owned()),
+        (None, Some(path)) => ("layersize", from_manifests(path)?),
+        (None, None) => {
             ("layersize", starter(args.image.as_deref().unwrap_or_default(), &args.values_key)?)
         }
     };
@@ -58,6 +67,21 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     write_atomically(&path, text.as_bytes())?;
     console::note(&format!("Wrote {shown}. Next: layersize measure {shown}"));
     Ok(Outcome::Fine)
+}
+
+fn from_manifests(path: &Path) -> anyhow::Result<String> {
+    let (name, content) = read_manifests(path)?;
+    let hint = odd_space_hint(&content);
+    let yaml = Yaml::parse(content).map_err(|error| anyhow!("{name}: {error}{hint}"))?;
+    let imported = workload_from(&yaml).map_err(|error| anyhow!("{name}: {error}"))?;
+    console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
+    if !imported.secrets.is_empty() {
+        console::note(&format!(
+            "Secrets have made-up values, unless you set {}",
+            imported.secrets.join(", ")
+        ));
+    }
+    Ok(imported.text)
 }
 
 fn starter(image: &str, values_key: &str) -> anyhow::Result<String> {

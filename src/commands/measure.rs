@@ -13,7 +13,7 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     workload: WorkloadArgs,
-    /// Measure only this service; may be repeated
+    /// Measure only this service, with the rest of its pod; may be repeated
     #[arg(long, value_name = "NAME")]
     service: Vec<String>,
     #[command(flatten)]

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::Outcome;
 use super::shared::measuring::MeasuringArgs;
+use crate::workload::raw_pod::{Directory, LocalTree};
 use crate::workload::{Assignment, FORMAT, WorkloadFile, escape, raw};
 
 #[derive(Debug, clap::Args)]
@@ -39,6 +40,15 @@ pub struct Args {
     /// A path where the pod mounts an emptyDir; may be repeated
     #[arg(long, value_name = "PATH")]
     empty_dir: Vec<String>,
+    /// A path where the pod mounts a persistent volume, which is not charged; may be repeated
+    #[arg(long, value_name = "PATH")]
+    volume: Vec<String>,
+    /// A local tree to show read-only at PATH, which is not charged; may be repeated
+    #[arg(long, value_name = "FROM:PATH", value_parser = local_tree)]
+    mount: Vec<(String, String)>,
+    /// Count the command's output as the container's log, as a Job's is
+    #[arg(long, conflicts_with = "duration")]
+    log: bool,
     /// The command's time limit [default: 1h]
     #[arg(long, value_name = "TIME")]
     timeout: Option<String>,
@@ -62,6 +72,12 @@ pub struct Args {
     command: Vec<String>,
     #[command(flatten)]
     measuring: MeasuringArgs,
+}
+
+fn local_tree(text: &str) -> Result<(String, String), &'static str> {
+    let (from, path) =
+        text.rsplit_once(':').ok_or("expected FROM:PATH, such as ./site:/srv/site")?;
+    Ok((from.to_owned(), path.to_owned()))
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
@@ -92,6 +108,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 impl Args {
     fn service(&self) -> anyhow::Result<raw::Service> {
         let literal = |words: &[String]| words.iter().map(|word| escape(word)).collect::<Vec<_>>();
+        let private =
+            |paths: &[String]| literal(paths).into_iter().map(Directory::Private).collect();
+        let mounts = self
+            .mount
+            .iter()
+            .map(|(from, path)| LocalTree { from: from.clone(), path: escape(path) });
         let idle = self.idle.as_deref().map(|idle| {
             shlex::split(idle).ok_or_else(|| anyhow::anyhow!("--idle has an unclosed quote"))
         });
@@ -105,12 +127,15 @@ impl Args {
             memory: self.memory.clone().map(raw::Scalar::Text),
             network: self.network.clone().map(raw::Network::Named),
             idle: idle.transpose()?.map(|words| raw::Command::Argv(literal(&words))),
-            empty_dirs: literal(&self.empty_dir),
+            empty_dirs: private(&self.empty_dir),
+            volumes: private(&self.volume),
+            mounts: mounts.collect(),
             constant: self.constant.clone(),
             values_key: self.values_key.clone(),
             ..Default::default()
         };
-        let mut step = raw::Step { timeout: self.timeout.clone(), ..Default::default() };
+        let mut step =
+            raw::Step { timeout: self.timeout.clone(), log: self.log, ..Default::default() };
         if let Some(duration) = &self.duration {
             service.action =
                 Some(format!("{} for {duration}", format!("entrypoint {command}").trim_end()));

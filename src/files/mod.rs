@@ -9,5 +9,5 @@ mod text;
 pub use atomic::{check_writable, has_content, is_same_destination, write_atomically};
 pub use error::FileError;
 pub use mirror::Mirror;
-pub use tar::tar_header;
+pub use tar::{Archive, FileSource, tar_header};
 pub use text::{Encoding, Text, odd_space_hint};

@@ -1,8 +1,28 @@
-//! Entries for the tar archives that we send to containers.
+//! The tar archives that we send to containers.
 
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tar::{EntryType, Header};
+use tar::{Builder, EntryType, Header, HeaderMode};
+use tempfile::NamedTempFile;
+
+/// What is to go in one. Nothing is read until it is packed.
+#[derive(Default)]
+pub struct Archive(Vec<(PathBuf, Entry)>);
+
+pub enum FileSource {
+    Text(String),
+    Local(PathBuf),
+    Archive(Archive),
+}
+
+enum Entry {
+    File { source: FileSource, mode: u32, owner: (u64, u64) },
+    OpenDirectory,
+    Tree(PathBuf),
+}
 
 /// For a file of root's, written now.
 pub fn tar_header(length: u64, mode: u32) -> Header {
@@ -14,4 +34,75 @@ pub fn tar_header(length: u64, mode: u32) -> Header {
     header.set_gid(0);
     header.set_mtime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
     header
+}
+
+impl Archive {
+    /// `owner` is a uid and a gid.
+    pub fn add_file(&mut self, path: &Path, source: FileSource, mode: u32, owner: (u64, u64)) {
+        self.0.push((path.to_owned(), Entry::File { source, mode, owner }));
+    }
+
+    /// One that every user can write to.
+    pub fn add_open_directory(&mut self, path: &Path) {
+        self.0.push((path.to_owned(), Entry::OpenDirectory));
+    }
+
+    /// A local directory or file, which every user can read.
+    pub fn add_tree(&mut self, path: &Path, local: &Path) {
+        self.0.push((path.to_owned(), Entry::Tree(local.to_owned())));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Into a temporary file, since it may be larger than our memory.
+    pub async fn pack(self) -> io::Result<NamedTempFile> {
+        let pack = move || self.write(NamedTempFile::with_prefix("layersize-")?);
+        tokio::task::spawn_blocking(pack).await.map_err(io::Error::other).flatten()
+    }
+
+    fn write<W: Write>(self, out: W) -> io::Result<W> {
+        let mut tar = Builder::new(out);
+        tar.follow_symlinks(false);
+        tar.sparse(false);
+        // Owned by root, with mode 644 or 755.
+        tar.mode(HeaderMode::Deterministic);
+        for (path, entry) in self.0 {
+            let path = path.strip_prefix("/").unwrap_or(&path);
+            match entry {
+                Entry::File { source, mode, owner: (uid, gid) } => {
+                    let (length, content) = source.open()?;
+                    let mut header = tar_header(length, mode);
+                    header.set_uid(uid);
+                    header.set_gid(gid);
+                    tar.append_data(&mut header, path, content.take(length))?;
+                }
+                Entry::OpenDirectory => {
+                    let mut header = tar_header(0, 0o777);
+                    header.set_entry_type(EntryType::Directory);
+                    tar.append_data(&mut header, path, io::empty())?;
+                }
+                Entry::Tree(local) if local.is_dir() => {
+                    tar.append_dir_all(path, local.canonicalize()?)?
+                }
+                Entry::Tree(local) => tar.append_file(path, &mut File::open(local)?)?,
+            }
+        }
+        tar.into_inner()
+    }
+}
+
+impl FileSource {
+    fn open(self) -> io::Result<(u64, Box<dyn Read>)> {
+        let file = match self {
+            Self::Text(text) => return Ok((text.len() as u64, Box::new(io::Cursor::new(text)))),
+            Self::Local(path) => File::open(path)?,
+            Self::Archive(inner) => {
+                let mut file = inner.write(tempfile::tempfile()?)?;
+                file.rewind().map(|()| file)?
+            }
+        };
+        Ok((file.metadata()?.len(), Box::new(file)))
+    }
 }

@@ -1,5 +1,7 @@
 //! The emptyDirs that measured containers write to, and what each needs.
 
+use std::collections::HashMap;
+
 use super::in_file::Place;
 use super::matching::ContainerId;
 use super::placement::{Entry, Placement};
@@ -51,6 +53,8 @@ impl Placement<'_> {
     fn empty_dir(&self, pod: usize, index: usize) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
         let volume = &self.pods[pod].empty_dirs[index].name;
         let (mut writers, mut need, mut gap) = (Vec::new(), EmptyDirNeed::default(), None);
+        // Containers that were measured together each saw the whole directory.
+        let mut shared = HashMap::<_, EmptyDirNeed>::new();
         for (position, container) in self.pods[pod].containers.iter().enumerate() {
             let id = ContainerId { pod, index: position };
             for mount in container.mounts.iter().filter(|m| m.volume == *volume && !m.is_read_only)
@@ -60,9 +64,19 @@ impl Placement<'_> {
                     continue;
                 };
                 writers.push(entry);
-                need = need.plus(need_at(entry, &mount.path, &mut gap)?)?;
+                let own = need_at(entry, &mount.path, &mut gap)?;
+                let mut names =
+                    entry.largest.sources.iter().map(|s| EmptyDirNeed::shared_as(*s, &mount.path));
+                match names.next().flatten().filter(|first| names.all(|name| name == Some(*first)))
+                {
+                    Some(name) => {
+                        _ = shared.insert(name, shared.get(&name).map_or(own, |n| n.max(own)))
+                    }
+                    None => need = need.plus(own)?,
+                }
             }
         }
+        let need = shared.into_values().try_fold(need, EmptyDirNeed::plus)?;
         let Some(first) = writers.first() else { return Ok(None) };
         let in_file =
             |place: &Place| place.pod.empty_dirs.iter().find(|d| d.name == *volume).cloned();

@@ -5,11 +5,11 @@ use super::redactor::Redactor;
 use super::trees::Trees;
 use crate::backend::ImageFacts;
 use crate::record::{
-    Breakdown, Caveats, EngineRecord, FORMAT, Failure, Figure, ProbeKind, Record, ServiceRecord,
-    TailRecord,
+    Breakdown, Caveats, EmptyDirRate, EmptyDirRecord, EngineRecord, FORMAT, Failure, FailureKind,
+    Figure, Part, PodRecord, ProbeKind, Record, ServiceRecord, TailRecord,
 };
-use crate::sampling::Phase;
-use crate::workload::{Service, Tail, Workload};
+use crate::sampling::{Ledger, Phase};
+use crate::workload::{Mount, Pod, Service, Tail, Workload};
 
 /// What each stage returned, up to the one that failed.
 #[derive(Default)]
@@ -21,12 +21,17 @@ pub struct Learned {
     pub failure: Option<Failure>,
 }
 
+pub type MeasuredPod = (PodRecord, Vec<ServiceRecord>);
+
 pub fn record(
     workload: &Workload,
     engine: EngineRecord,
     measured_at: jiff::Timestamp,
-    services: Vec<ServiceRecord>,
+    pods: Vec<MeasuredPod>,
 ) -> Record {
+    let (pods, services): (_, Vec<_>) = pods.into_iter().unzip();
+    let mut services = services.concat();
+    services.sort_by_key(|record| workload.services.iter().position(|s| s.name == record.name));
     Record {
         format: FORMAT,
         workload: workload.name.clone(),
@@ -42,25 +47,55 @@ pub fn record(
         node: workload.node,
         omitted_services: workload.omitted_services.clone(),
         services,
+        pods,
     }
+}
+
+/// A pod gets requests only if all its services have run to their ends.
+pub fn pod(pod: &Pod, mut services: Vec<ServiceRecord>, ledger: &Ledger) -> MeasuredPod {
+    if let Some(failed) = services.iter().find(|service| service.failure.is_some()) {
+        let failure = Failure::of_neighbour(&failed.name);
+        services.iter_mut().for_each(|service| _ = service.failure.get_or_insert(failure.clone()));
+    }
+    let names = services.iter().map(|service| service.name.clone()).collect();
+    let blank = PodRecord { name: pod.name.to_owned(), services: names, ..PodRecord::default() };
+    let record = match &services[..] {
+        [only] => PodRecord::of_one(only),
+        all if all.iter().all(|service| service.basis == Figure::OnDisk) => ledger.fill(blank),
+        _ => blank,
+    };
+    (record, services)
 }
 
 pub fn service(
     service: &Service,
     image: ImageFacts,
     learned: Learned,
+    ledger: &Ledger,
     redactor: &Redactor,
 ) -> ServiceRecord {
     let Learned { trees, probe, caveats, executed, failure } = learned;
     let mut executed = executed.unwrap_or_default();
 
     let basis = if matches!(probe, Some(Err(_))) { Figure::SizeRw } else { Figure::OnDisk };
-    // An emptyDir at a VOLUME's path takes its place, and is counted.
-    executed.volumes.retain(|v| basis == Figure::SizeRw || !service.has_empty_dir(&v.path));
+    // What the pod mounts at a VOLUME's path takes its place.
+    executed.volumes.retain(|volume| service.mount_at(&volume.path).is_none());
+    for trend in &mut executed.trends {
+        trend.may_go_on &= !executed.entrypoint_ended && !service.runs_to_end();
+        let rates = std::mem::take(&mut trend.empty_dirs);
+        trend.empty_dirs = (rates.iter())
+            .flat_map(|rate| {
+                mounts_of(service, &rate.path)
+                    .map(|mount| EmptyDirRate { path: mount.path.clone(), ..*rate })
+            })
+            .collect();
+    }
     let ordinary = executed.ordinary.as_ref();
     let usage = ordinary.map(|phase| phase.usage.clone()).unwrap_or_default();
     let mut record = ServiceRecord {
         name: service.name.clone(),
+        pod: service.pod.clone(),
+        role: service.role,
         action: service.action.clone(),
         image: service.image.clone(),
         image_id: image.id,
@@ -76,9 +111,12 @@ pub fn service(
         size_rw: usage.size_rw,
         on_disk: usage.on_disk,
         peak_inodes: ordinary.and_then(|phase| phase.peak_inodes),
-        empty_dirs: usage.on_disk.and(ordinary).map(|phase| phase.empty_dirs.clone()),
+        empty_dirs: usage
+            .on_disk
+            .and(ordinary)
+            .map(|phase| empty_dirs(service, phase, Some(ledger))),
         breakdown: ordinary.and_then(|phase| phase.breakdown.clone()),
-        tails: service.tails.iter().map(|one| tail(one, &trees, &executed)).collect(),
+        tails: service.tails.iter().map(|one| tail(service, one, &trees, &executed)).collect(),
         failure: failure.map(|failure| Failure { step: executed.unfinished_step, ..failure }),
         entrypoint_ended: executed.entrypoint_ended,
         caveats: Caveats {
@@ -87,20 +125,49 @@ pub fn service(
             ..caveats
         },
         steps: executed.steps,
+        trends: executed.trends,
         volumes: executed.volumes,
         sampling: executed.sampling,
         ..ServiceRecord::default()
     };
+    if record.failure.is_none() {
+        let projected = record.project_tails();
+        record.failure =
+            projected.err().map(|cause| Failure::new(FailureKind::NoRate, cause.to_string()));
+    }
     redact(&mut record, redactor);
     record
 }
 
-fn tail(tail: &Tail, trees: &Trees, executed: &Executed) -> TailRecord {
+/// Where the service mounts the emptyDir that is read under `watched_path`.
+fn mounts_of<'a>(
+    service: &'a Service,
+    watched_path: &str,
+) -> impl Iterator<Item = &'a Mount> + use<'a> {
+    let volume = service.watched.iter().find(|dir| dir.path == watched_path).map(|dir| &dir.volume);
+    service.mounts.iter().filter(move |mount| Some(&mount.volume) == volume)
+}
+
+/// By each path where one is mounted. The pod's `ledger` has also seen them before this service began.
+fn empty_dirs(service: &Service, phase: &Phase, ledger: Option<&Ledger>) -> Vec<EmptyDirRecord> {
+    let records = phase.empty_dirs.iter().flat_map(|dir| {
+        mounts_of(service, &dir.path).map(move |Mount { volume, path, .. }| {
+            let in_pod =
+                ledger.and_then(|ledger| ledger.peak_of(&Part::EmptyDir(volume.name.clone())));
+            let peak = dir.peak.max(in_pod.unwrap_or_default());
+            EmptyDirRecord { path: path.clone(), name: volume.shared_name().cloned(), peak }
+        })
+    });
+    records.collect()
+}
+
+fn tail(service: &Service, tail: &Tail, trees: &Trees, executed: &Executed) -> TailRecord {
     let blank = tail.blank_record();
     match (trees.get(&tail.name).cloned(), executed.tails.get(&tail.name).cloned()) {
         (Some(Some(tree)), _) => TailRecord { path: Some(tree.path), bytes: tree.cost, ..blank },
-        (_, Some(Some(Phase { rise, breakdown, empty_dirs, .. }))) => {
-            TailRecord { bytes: rise, breakdown, empty_dirs, ..blank }
+        (_, Some(Some(phase))) => {
+            let empty_dirs = empty_dirs(service, &phase, None);
+            TailRecord { bytes: phase.rise, breakdown: phase.breakdown, empty_dirs, ..blank }
         }
         (Some(None), _) | (_, Some(None)) => TailRecord { absent: true, ..blank },
         (None, None) => blank,
@@ -117,6 +184,7 @@ fn redact(record: &mut ServiceRecord, redactor: &Redactor) {
     let texts = (directories.map(|directory| &mut directory.path))
         .chain(samplings.flat_map(|sampling| &mut sampling.last_loss))
         .chain(record.failure.iter_mut().map(|failure| &mut failure.message))
+        .chain(record.trends.iter_mut().flat_map(|trend| &mut trend.directory))
         .chain(&mut record.basis_reason)
         .chain(&mut record.caveats.outlived_step)
         .chain([&mut record.action]);

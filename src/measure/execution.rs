@@ -4,21 +4,24 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::Settings;
-use super::diagnosis::{is_alive, outliving_work};
-use super::redactor::Redactor;
-use super::step::{StepEnd, StepRun};
-use crate::backend::{Observer, Sandbox, Started};
-use crate::record::{Both, Failure, FailureKind, Sampling, StepRecord, VolumeRecord};
-use crate::sampling::{Phase, Sampler};
-use crate::units::{Bytes, Span};
-use crate::workload::{Action, Service, Step, Tail};
+use tokio::time::Instant;
 
-pub struct Execution<'a, S> {
+use super::diagnosis::{is_alive, outliving_work};
+use super::settings::Run;
+use super::step::{StepEnd, StepRun};
+use super::together::Together;
+use super::trends::{StepTime, trend};
+use crate::backend::{OutputEnd, Sandbox, Started};
+use crate::record::{Both, Failure, FailureKind, Sampling, StepRecord, Trend, VolumeRecord};
+use crate::sampling::{Phase, Sampler, Snapshot};
+use crate::units::{Bytes, Span};
+use crate::workload::{Action, ScheduledTail, Service, Step, Tail};
+
+pub struct Execution<'a, 'pod, S> {
     sandbox: &'a S,
     service: &'a Service,
-    observer: &'a dyn Observer,
-    redactor: &'a Redactor,
+    together: &'a Together<'pod>,
+    run: Run<'a>,
     sampler: Sampler<'a>,
     /// What the progress line shows beside each size.
     activity: Rc<RefCell<String>>,
@@ -35,6 +38,7 @@ pub struct Executed {
     pub ordinary: Option<Phase>,
     /// By name. `None` where the image lacks an optional tail's command.
     pub tails: HashMap<String, Option<Phase>>,
+    pub trends: Vec<Trend>,
     pub entrypoint_ended: bool,
     pub outlived_step: Option<String>,
     pub oom_unwatched: bool,
@@ -42,28 +46,29 @@ pub struct Executed {
     pub volumes: Vec<VolumeRecord>,
 }
 
-impl<'a, S: Sandbox> Execution<'a, S> {
+impl<'a, 'pod, S: Sandbox> Execution<'a, 'pod, S> {
     pub fn new(
         sandbox: &'a S,
         service: &'a Service,
+        together: &'a Together<'pod>,
         started: Started,
-        settings: Settings,
-        observer: &'a dyn Observer,
-        redactor: &'a Redactor,
+        run: Run<'a>,
     ) -> Self {
         let activity = Rc::new(RefCell::new("starting".to_owned()));
         let shown = activity.clone();
-        let guard = move |size: Bytes, free: Option<Bytes>| {
-            observer.status(&service.name, &format!("{}: {size}", shown.borrow()));
-            free.map_or(Ok(()), |free| settings.check_free_space(free))?;
-            settings.check_size(size)
+        let guard = move |snapshot: &Snapshot, size: Bytes, free: Option<Bytes>| {
+            together.note(service, snapshot);
+            run.observer.status(&service.name, &format!("{}: {size}", shown.borrow()));
+            free.map_or(Ok(()), |free| run.settings.check_free_space(free))?;
+            run.settings.check_size(size)
         };
-        let sampler = Sampler::new(started.meters, started.at, Box::new(guard));
+        let sampler =
+            Sampler::new(started.meters, started.at, service.files_charge, Box::new(guard));
         Self {
             sandbox,
             service,
-            observer,
-            redactor,
+            together,
+            run,
             sampler,
             activity,
             open_step: None,
@@ -74,46 +79,118 @@ impl<'a, S: Sandbox> Execution<'a, S> {
     pub async fn run(&mut self) -> Result<(), Failure> {
         let service = self.service;
         self.sampler.read_afresh().await?;
-        self.run_steps(&service.steps, None).await?;
-        self.done.ordinary = Some(self.sampler.phase());
-        for (tail, steps) in service.measured_tails() {
-            self.sampler.begin_phase().await?;
-            let is_present = self.run_steps(steps, Some(tail)).await? == StepEnd::Done;
-            self.done.tails.insert(tail.name.clone(), is_present.then(|| self.sampler.phase()));
+        self.run_steps(service.start_up.as_slice(), None, false).await?;
+        if service.role.lasts() {
+            self.together.end_turn(service);
+            self.run_with_the_pod().await?;
         }
-        self.done.entrypoint_ended = !is_alive(self.sandbox, service).await?;
+        let has_ended = !is_alive(self.sandbox, service).await?;
+        self.done.entrypoint_ended = has_ended && !service.runs_to_end();
         let was_killed = self.sandbox.was_oom_killed().await;
         self.done.oom_unwatched = was_killed.is_none();
         require_no_oom(was_killed == Some(true))
     }
 
-    async fn run_steps(&mut self, steps: &[Step], tail: Option<&Tail>) -> Result<StepEnd, Failure> {
-        let counted = self.service.measured_tails().filter(|(tail, _)| tail.counted);
-        let last_counted = counted.last().map(|(tail, _)| &tail.name);
-        let is_last_counted_phase = last_counted == tail.map(|tail| &tail.name);
+    /// The services of a pod run their ordinary steps at once, and then one tail at a time.
+    async fn run_with_the_pod(&mut self) -> Result<(), Failure> {
+        let (pod, tails) = (self.together.pod, self.together.pod.measured_tails());
+        let counted = tails.iter().filter(|scheduled| scheduled.tail.counted).count();
+        self.meet().await?;
+        self.run_steps(&self.service.steps, None, counted == 0).await?;
+        if pod.lasting().count() > 1 {
+            self.meet().await?;
+            self.sampler.read_afresh().await?;
+            self.meet().await?;
+        }
+        self.together.ledger.borrow_mut().begin_tails();
+        self.done.ordinary = Some(self.sampler.phase());
+        for time in self.together.step_times.borrow().iter() {
+            let snapshots = self.sampler.snapshots_between(time.from, time.to);
+            self.done.trends.extend(trend(pod, time, snapshots));
+        }
+        for (index, tail) in tails.into_iter().enumerate() {
+            self.run_tail(tail, index + 1 == counted).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_tail(
+        &mut self,
+        scheduled: ScheduledTail<'_>,
+        is_last_counted: bool,
+    ) -> Result<(), Failure> {
+        let (ScheduledTail { owner, tail }, together) = (scheduled, self.together);
+        self.sampler.begin_phase().await?;
+        self.meet().await?;
+        let name = if owner.name == self.service.name {
+            let end = self.run_steps(tail.steps(), Some(tail), is_last_counted).await?;
+            together.is_tail_absent.set(end == StepEnd::Absent);
+            self.meet().await?;
+            tail.name.clone()
+        } else {
+            let name = tail.name_beside(&owner.name);
+            self.open("watch", Some(&name), false);
+            let watch = async |_: &mut OutputEnd| {
+                together.meet().await;
+                Ok(if together.is_tail_absent.get() { StepEnd::Absent } else { StepEnd::Done })
+            };
+            self.run_step(watch, is_last_counted).await?;
+            name
+        };
+        self.done
+            .tails
+            .insert(name, (!together.is_tail_absent.get()).then(|| self.sampler.phase()));
+        // No one begins the next tail's work before all have closed this one.
+        self.meet().await
+    }
+
+    async fn meet(&mut self) -> Result<(), Failure> {
+        self.sampler.during(self.together.meet()).await
+    }
+
+    /// `is_last_counted`: no later steps count towards the request.
+    async fn run_steps(
+        &mut self,
+        steps: &[Step],
+        tail: Option<&Tail>,
+        is_last_counted: bool,
+    ) -> Result<StepEnd, Failure> {
         for (index, step) in steps.iter().enumerate() {
-            self.open(step, tail);
+            let (from, waited) = (Instant::now(), matches!(step.action, Action::Wait(_)));
+            self.open(&step.name, tail.map(|tail| &tail.name), waited);
             let may_be_absent = index == 0 && tail.is_some_and(|tail| tail.optional);
             let work =
                 StepRun { sandbox: self.sandbox, service: self.service, step, may_be_absent };
-            let may_be_last = is_last_counted_phase && (may_be_absent || index + 1 == steps.len());
-            if self.run_step(work, may_be_last).await? == StepEnd::Absent {
-                self.done.steps.pop();
-                return Ok(StepEnd::Absent);
+            let may_be_last = is_last_counted && (may_be_absent || index + 1 == steps.len());
+            let (end, to) =
+                self.run_step(async |output| work.perform(output).await, may_be_last).await?;
+            if end == StepEnd::Absent {
+                return Ok(end);
+            }
+            if self.service.steps.iter().any(|ordinary| std::ptr::eq(ordinary, step)) {
+                let (service, step) = (self.service.name.clone(), step.name.clone());
+                self.together.step_times.borrow_mut().push(StepTime {
+                    service,
+                    step,
+                    waited,
+                    from,
+                    to,
+                });
             }
         }
         Ok(StepEnd::Done)
     }
 
-    /// `may_be_last`: its closing reading may be the last that the request rests on.
+    /// Does the work of the open step, and tells when it ended. `may_be_last`: its closing reading
+    /// may be the last that the request rests on.
     async fn run_step(
         &mut self,
-        work: StepRun<'_, S>,
+        work: impl AsyncFnOnce(&mut OutputEnd) -> Result<StepEnd, Failure>,
         may_be_last: bool,
-    ) -> Result<StepEnd, Failure> {
-        let mut output = self.redactor.new_output();
-        let end = self.sampler.during(work.perform(&mut output)).await.flatten();
-        let ended_at = self.sampler.now();
+    ) -> Result<(StepEnd, Instant), Failure> {
+        let mut output = self.run.redactor.new_output();
+        let end = self.sampler.during(work(&mut output)).await.flatten();
+        let (ended_at, instant) = (self.sampler.now(), Instant::now());
         if may_be_last && end.is_ok() {
             self.done.outlived_step = self.sampler.during(outliving_work(self.sandbox)).await?;
         }
@@ -127,22 +204,25 @@ impl<'a, S: Sandbox> Execution<'a, S> {
         };
         // The step's own failure is the one to report.
         let end = end.and_then(|end| closed.map(|()| end));
-        let end = end
-            .map_err(|failure| Failure { output: self.redactor.last_lines(&output), ..failure })?;
-        self.close_step(ended_at);
-        Ok(end)
+        let last_lines = || self.run.redactor.last_lines(&output);
+        let end = end.map_err(|failure| Failure { output: last_lines(), ..failure })?;
+        match end {
+            StepEnd::Done => self.close_step(ended_at),
+            StepEnd::Absent => self.open_step = None,
+        }
+        Ok((end, instant))
     }
 
-    fn open(&mut self, step: &Step, tail: Option<&Tail>) {
+    fn open(&mut self, name: &str, tail: Option<&String>, waited: bool) {
         let record = self.open_step.insert(StepRecord {
-            name: step.name.clone(),
-            tail: tail.map(|tail| tail.name.clone()),
-            waited: matches!(step.action, Action::Wait(_)),
+            name: name.to_owned(),
+            tail: tail.cloned(),
+            waited,
             started_at_ms: self.sampler.now(),
             duration_ms: Span(0),
             usage: Both::default(),
         });
-        self.observer.event(&self.service.name, &record.title());
+        self.run.observer.event(&self.service.name, &record.title());
         self.activity.replace(record.title());
         self.sampler.begin_step();
     }

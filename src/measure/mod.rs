@@ -3,6 +3,7 @@
 mod assemble;
 mod diagnosis;
 mod execution;
+mod pod;
 mod redactor;
 mod run;
 mod service;
@@ -10,7 +11,9 @@ mod settings;
 mod step;
 #[cfg(test)]
 mod tests;
+mod together;
 mod trees;
+mod trends;
 
 pub use run::measure;
 pub use settings::Settings;

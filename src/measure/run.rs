@@ -1,11 +1,12 @@
-//! Measures all the services of a workload.
+//! Measures all the pods of a workload.
 
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::pod::measure_pod;
 use super::redactor::Redactor;
-use super::service::ServiceRun;
+use super::settings::Run;
 use super::{Settings, assemble};
 use crate::backend::{Backend, Observer};
 use crate::record::Record;
@@ -20,12 +21,13 @@ pub async fn measure(
     interrupt: &CancellationToken,
 ) -> Record {
     let (measured_at, redactor) = (jiff::Timestamp::now(), Redactor::for_workload(workload));
-    let slots = Semaphore::new(settings.jobs);
-    let services = workload.services.iter().map(async |service| {
+    let (run, slots) =
+        (Run { settings, observer, redactor: &redactor }, Semaphore::new(settings.jobs));
+    let pods = workload.pods();
+    let pods = pods.iter().map(async |pod| {
         let _slot = interrupt.run_until_cancelled(slots.acquire()).await;
-        let run = ServiceRun { service, settings, observer, redactor: &redactor };
-        let learned = run.measure(backend, interrupt).await;
-        assemble::service(service, backend.image_of(service), learned, &redactor)
+        measure_pod(backend, pod, run, interrupt).await
     });
-    assemble::record(workload, backend.engine(), measured_at, join_all(services).await)
+    let pods = join_all(pods).await;
+    assemble::record(workload, backend.engine(), measured_at, pods)
 }

@@ -1,11 +1,21 @@
-//! How much of the machine a run may take.
+//! What holds for a whole run.
 
+use super::redactor::Redactor;
+use crate::backend::Observer;
 use crate::record::{Failure, FailureKind};
 use crate::units::{Bytes, Quantity};
 
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub settings: Settings,
+    pub observer: &'a dyn Observer,
+    pub redactor: &'a Redactor,
+}
+
+/// How much of the machine a run may take.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// How many services run at once.
+    /// How many pods run at once.
     pub jobs: usize,
     /// A service that grows past this is stopped.
     pub max_size: Bytes,

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::diagnosis::is_alive;
 use crate::backend::{Exit, OutputEnd, Sandbox};
 use crate::record::{Failure, FailureKind};
-use crate::workload::{Action, Command, Service, Step};
+use crate::workload::{Action, Command, Ready, Service, Step};
 
 /// How often a waiting step looks whether the container has ended.
 const WAIT_POLL: Duration = Duration::from_millis(250);
@@ -36,23 +36,77 @@ impl<S: Sandbox> StepRun<'_, S> {
         match &self.step.action {
             Action::OnlyStage => Ok(StepEnd::Done),
             Action::Wait(time) => {
-                let deadline = Instant::now() + time.duration();
-                while is_alive(self.sandbox, self.service).await? && Instant::now() < deadline {
-                    sleep_until(deadline.min(Instant::now() + WAIT_POLL)).await;
-                }
-                Ok(StepEnd::Done)
+                timeout(time.duration(), self.end_of_container()).await.unwrap_or(Ok(()))?;
+                is_alive(self.sandbox, self.service).await.map(|_| StepEnd::Done)
             }
+            Action::WaitForEnd => {
+                let ended = timeout(self.step.timeout.duration(), self.end_of_container()).await;
+                ended.map_err(|_| self.timed_out("it was still running"))?.map(|()| StepEnd::Done)
+            }
+            Action::WaitUntil(ready) => tokio::select! {
+                outcome = self.get_ready(ready, output) => outcome.map(|()| StepEnd::Done),
+                ended = self.end_of_container() => ended.and(Err(Failure::new(
+                    FailureKind::ContainerStopped,
+                    "the container ended before it was ready",
+                ))),
+            },
             Action::Run(command) => self.run(command, output).await,
         }
+    }
+
+    /// An end with any exit code but 0 is a failure.
+    async fn end_of_container(&self) -> Result<(), Failure> {
+        let mut pause = Duration::from_millis(10);
+        while is_alive(self.sandbox, self.service).await? {
+            sleep(pause).await;
+            pause = (pause * 2).min(WAIT_POLL);
+        }
+        Ok(())
+    }
+
+    async fn get_ready(&self, ready: &Ready, output: &mut OutputEnd) -> Result<(), Failure> {
+        let limit = self.step.timeout.duration();
+        let command = match ready {
+            Ready::Command(command) => command,
+            Ready::Port { port, http_path } => {
+                let answer = self.sandbox.wait_for_port(*port, http_path.as_deref(), limit).await?;
+                return answer.map_err(|cause| {
+                    self.timed_out(&format!("port {port} was not ready ({cause})"))
+                });
+            }
+        };
+        let (deadline, blank) = (Instant::now() + limit, output.clone());
+        let mut cause = "`ready` had not answered".to_owned();
+        loop {
+            let mut printed = blank.clone();
+            match timeout_at(deadline, self.sandbox.exec(self.step, command, &mut printed)).await {
+                Err(_) => return Err(self.timed_out(&cause)),
+                Ok(Ok(Exit { code: 0, .. })) => return Ok(()),
+                Ok(exit) => cause = format!("`ready` still gave exit code {}", exit?.code),
+            }
+            *output = printed;
+            sleep(WAIT_POLL).await;
+            if Instant::now() >= deadline {
+                return Err(self.timed_out(&cause));
+            }
+        }
+    }
+
+    fn timed_out(&self, state: &str) -> Failure {
+        let is_start_up =
+            self.service.start_up.as_ref().is_some_and(|s| std::ptr::eq(s, self.step));
+        let key = if is_start_up { "start_timeout" } else { "timeout" };
+        Failure::new(
+            FailureKind::Timeout,
+            format!("{state} after {}: raise `{key}`", self.step.timeout),
+        )
     }
 
     async fn run(&self, command: &Command, output: &mut OutputEnd) -> Result<StepEnd, Failure> {
         let step = self.step;
         let exec = timeout(step.timeout.duration(), self.sandbox.exec(step, command, output));
-        let Exit { code, never_started: is_missing } = exec.await.map_err(|_| {
-            let message = format!("timed out after {}: raise `timeout`", step.timeout);
-            Failure::new(FailureKind::Timeout, message)
-        })??;
+        let Exit { code, never_started: is_missing } =
+            exec.await.map_err(|_| self.timed_out("timed out"))??;
         if code == i64::from(step.exit_code) {
             if code == KILLED {
                 // Every process of a container that is being killed exits with this code, a moment

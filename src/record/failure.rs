@@ -25,11 +25,19 @@ pub enum FailureKind {
     Setup,
     Engine,
     Interrupted,
+    /// A step gave no rate for a `growth_of` tail.
+    NoRate,
+    /// Another service of its pod failed.
+    Pod,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, step: None, message: message.into(), exit_code: None, output: String::new() }
+    }
+
+    pub fn of_neighbour(service: &str) -> Self {
+        Self::new(FailureKind::Pod, format!("{service}, in the same pod, failed"))
     }
 }
 

@@ -5,15 +5,19 @@
 mod codec;
 mod failure;
 mod naming;
+mod pod;
 mod policy;
 mod run;
 mod service;
+mod trend;
 mod usage;
 
 pub use codec::to_json;
 pub use failure::{Failure, FailureKind};
 pub use naming::incomplete_path;
+pub use pod::{Part, PartRecord, PodRecord, Role};
 pub use policy::{Node, Policy, ServicePolicy};
 pub use run::{EngineRecord, FORMAT, Record};
 pub use service::*;
+pub use trend::{EmptyDirRate, NoRate, Projection, Trend};
 pub use usage::*;

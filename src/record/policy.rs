@@ -34,6 +34,25 @@ pub struct Node {
     pub images: Bytes,
     pub eviction_threshold: Percent,
     pub samples: u32,
+    #[serde(default = "Node::default_max_pods")]
+    pub max_pods: u32,
+    /// Where it is not what the disk's size gives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inodes: Option<u64>,
+}
+
+impl Node {
+    /// What mke2fs gives.
+    pub const DISK_PER_INODE: Bytes = Bytes(16 << 10);
+
+    /// The kubelet's.
+    pub fn default_max_pods() -> u32 {
+        110
+    }
+
+    pub fn inode_count(&self) -> u64 {
+        self.inodes.unwrap_or(self.disk.0 / Self::DISK_PER_INODE.0)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

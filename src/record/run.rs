@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Policy, ServiceRecord};
+use super::{Node, PodRecord, Policy, ServiceRecord};
 use crate::units::Pin;
 
 /// The newest result format that this release reads, and the one that it writes.
@@ -33,6 +33,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted_services: Vec<String>,
     pub services: Vec<ServiceRecord>,
+    /// Older results lack it, and get a pod for each service when they are sized.
+    #[serde(default)]
+    pub pods: Vec<PodRecord>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +56,14 @@ impl EngineRecord {
 }
 
 impl Record {
+    /// Those of its services that are here, in the order in which they start.
+    pub fn services_of<'a>(
+        &'a self,
+        pod: &'a PodRecord,
+    ) -> impl Iterator<Item = &'a ServiceRecord> + Clone {
+        pod.services.iter().filter_map(|name| self.service(name))
+    }
+
     pub fn service(&self, name: &str) -> Option<&ServiceRecord> {
         self.services.iter().find(|service| service.name == name)
     }

@@ -2,12 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Both, Breakdown, Failure, Figure, Sampling, ServicePolicy, Usage};
+use super::{
+    Both, Breakdown, EmptyDirRate, Failure, Figure, NoRate, Projection, Role, Sampling,
+    ServicePolicy, Trend, Usage,
+};
 use crate::units::{Bytes, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceRecord {
     pub name: String,
+    /// Absent for a service in a pod of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    #[serde(default, skip_serializing_if = "Role::is_main")]
+    pub role: Role,
     pub action: String,
     pub image: String,
     pub image_id: String,
@@ -44,6 +52,9 @@ pub struct ServiceRecord {
     pub request_bytes: Option<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit_bytes: Option<Bytes>,
+    /// The part of the request that is there only so that its pod's request covers the pod.
+    #[serde(skip)]
+    pub top_up: Bytes,
     /// The request that the file held, where today's rule gives another.
     #[serde(skip)]
     pub stored_request: Option<Bytes>,
@@ -57,6 +68,9 @@ pub struct ServiceRecord {
     /// In the order in which they ran.
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
+    /// For each long ordinary step of its pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trends: Vec<Trend>,
     /// At or near the peak of the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
@@ -67,6 +81,27 @@ pub struct ServiceRecord {
 }
 
 impl ServiceRecord {
+    pub fn pod_name(&self) -> &str {
+        self.pod.as_ref().unwrap_or(&self.name)
+    }
+
+    /// Sizes each projected tail from its step's trend.
+    pub fn project_tails(&mut self) -> Result<(), NoRate> {
+        for tail in &mut self.tails {
+            let Some(projection) = &tail.projection else { continue };
+            let trend = self.trends.iter().find(|trend| trend.is_for(projection));
+            let trend = trend.ok_or_else(|| NoRate::TooShort(projection.step.clone()))?;
+            let bytes = trend.over(projection.over_ms)?;
+            tail.bytes = Both::from_fn(|figure| (figure == self.basis).then_some(bytes));
+            let in_dir = |EmptyDirRate { path, per_hour }: &EmptyDirRate| {
+                let peak = per_hour.over(projection.over_ms)?;
+                Ok(EmptyDirRecord { path: path.clone(), name: None, peak })
+            };
+            tail.empty_dirs = trend.empty_dirs.iter().map(in_dir).collect::<Result<_, NoRate>>()?;
+        }
+        Ok(())
+    }
+
     pub fn usage(&self, figure: Figure) -> Option<Usage> {
         match figure {
             Figure::OnDisk => self.on_disk,
@@ -176,7 +211,9 @@ pub struct TailRecord {
     pub path: Option<String>,
     /// For `copy_up`, before any overlap with another tail is taken off.
     pub bytes: Both<Bytes>,
-    /// For a measured tail: the most that it added to each emptyDir.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub projection: Option<Projection>,
+    /// For a measured or projected tail: the most that it adds to each emptyDir.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty_dirs: Vec<EmptyDirRecord>,
     /// For a measured tail: at or near its peak.
@@ -190,6 +227,7 @@ pub enum TailKind {
     Measured,
     CopyUp,
     Declared,
+    Projected,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -202,5 +240,8 @@ pub struct VolumeRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EmptyDirRecord {
     pub path: String,
+    /// The same in each service of the pod that mounts it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub peak: Bytes,
 }

@@ -85,6 +85,9 @@ pub struct Breakdown {
     pub layer: Bytes,
     pub empty_dirs: Bytes,
     pub logs: Bytes,
+    /// The service's `files`, which stand for ConfigMaps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Bytes>,
     /// The part of the layer that is image files; absent where the image could not be seen.
     pub copied_up: Option<Bytes>,
     pub inodes: u64,

@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::document::{Block, Table, cell};
-use crate::record::{Policy, ServiceRecord, TailKind};
+use crate::record::{Policy, Projection, ServiceRecord, TailKind};
 use crate::sizing::{Sizing, Source, Term};
 use crate::units::{Bytes, Overflow, Quantity};
 
@@ -20,19 +20,28 @@ pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
 }
 
 fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> String {
+    let is_projected = |term: &&Term| term.is_added && term.tail.kind == TailKind::Projected;
+    let projected = sizing.terms.iter().filter(is_projected).filter_map(|term| term.bytes);
+    let projected = Some(Bytes::saturating_total(projected)).filter(|sum| *sum > Bytes::ZERO);
+    let projected = cell(projected.map(|sum| format!(", {sum} of it projected")));
     let sum = match sizing.worst_case.above(sizing.peak) {
         Bytes::ZERO => format!("{} peak", sizing.peak),
-        tails => format!("({} peak + {tails} of tails)", sizing.peak),
+        tails => format!("({} peak + {tails} of tails{projected})", sizing.peak),
     };
     let is_at_minimum =
         service.policy.minimum.is_some_and(|least| least > sizing.with_margin.max(policy.round_to));
     let how = if is_at_minimum { "raised to the minimum," } else { "rounded up to" };
-    let stored = service.request_bytes.filter(|stored| *stored > sizing.request);
+    let today = Bytes::saturating_total([sizing.request, service.top_up]);
+    let stored = service.request_bytes.filter(|stored| *stored > today);
     format!(
-        "{} x {sum} = {}, {how} {}{}",
+        "{} x {sum} = {}, {how} {}{}{}",
         policy.margin,
         in_binary(sizing.with_margin),
         Quantity(sizing.request),
+        cell(
+            (today > sizing.request)
+                .then(|| format!("; raised to {} to cover its pod", Quantity(today)))
+        ),
         cell(stored.map(|stored| format!("; the result holds {}", Quantity(stored)))),
     )
 }
@@ -64,6 +73,10 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     }
     let rounding = format!("rounded up to a multiple of {}", Quantity(policy.round_to));
     row("= request".into(), Quantity(sizing.request).to_string(), rounding);
+    if service.top_up > Bytes::ZERO {
+        let why = "so that the pod's request covers its worst case".into();
+        row("+ for its pod".into(), Quantity(service.top_up).to_string(), why);
+    }
     table.into_block()
 }
 
@@ -76,6 +89,12 @@ fn source(term: &Term) -> String {
         TailKind::Measured => "measured".to_owned(),
         TailKind::CopyUp => format!("sized from the image: {}", cell(tail.path.as_ref())),
         TailKind::Declared => "declared".to_owned(),
+        TailKind::Projected => {
+            let how = |found: &Projection| {
+                format!("the growth of \"{}\", over {}", found.step, found.over_ms)
+            };
+            format!("projected: {}", cell(tail.projection.as_ref().map(how)))
+        }
     };
     if term.overlap > Bytes::ZERO {
         text += &format!(", less {} that another tail counts", term.overlap);

@@ -1,7 +1,7 @@
 //! The node's capacity, and the queue's quota.
 
 use super::document::{Block, Table};
-use crate::sizing::{Capacity, ServiceCapacity};
+use crate::sizing::{Capacity, PodCapacity};
 use crate::units::Quantity;
 
 pub fn blocks(capacity: &Capacity) -> Vec<Block> {
@@ -10,18 +10,20 @@ pub fn blocks(capacity: &Capacity) -> Vec<Block> {
         Block::Heading("Node capacity".to_owned()),
         Block::Paragraph(format!(
             "A {} disk with {} allocatable, {} of memory and {} of images (the measured ones take \
-             {}). Disk pressure starts below {} free. Each row is a node that runs only that service.",
+             {}). Disk pressure starts below {} free. Each row is a node that runs only that pod, \
+             and at most {} of them.",
             Quantity(node.disk),
             Quantity(node.allocatable_disk),
             Quantity(node.allocatable_memory),
             node.images,
             capacity.measured_images_bytes,
             node.eviction_threshold,
+            node.max_pods,
         )),
     ];
     let mut table = Table::new(&[
-        "Service",
-        ">Pods that fit in memory",
+        "Pod",
+        ">Pods that fit",
         ">Disk they request",
         "Are all scheduled",
         ">Pods that can fill their request",
@@ -29,12 +31,15 @@ pub fn blocks(capacity: &Capacity) -> Vec<Block> {
     ]);
     capacity.services.iter().for_each(|service| table.push(row(capacity, service)));
     blocks.push(if table.rows.is_empty() {
-        Block::Paragraph(
-            "No service has both a request and a memory limit to count pods by.".into(),
-        )
+        Block::Paragraph("No pod has both a request and a memory limit to count pods by.".into())
     } else {
         table.into_block()
     });
+    blocks.push(Block::Paragraph(
+        "With a separate image disk, layers and images fill that one, while requests are still \
+         reserved on this one, which then holds only logs and emptyDirs."
+            .into(),
+    ));
     blocks.extend(capacity.quota_bytes.map(|quota| {
         let samples = match node.samples {
             1 => "each sample that runs".to_owned(),
@@ -48,18 +53,23 @@ pub fn blocks(capacity: &Capacity) -> Vec<Block> {
     blocks
 }
 
-fn row(capacity: &Capacity, service: &ServiceCapacity) -> [String; 6] {
+fn row(capacity: &Capacity, service: &PodCapacity) -> [String; 6] {
     let allocatable = Quantity(capacity.node.allocatable_disk);
     [
         service.service.clone(),
         service.pods_by_memory.to_string(),
         format!("{} of {allocatable}", Quantity(service.reserved_bytes)),
         match service {
-            ServiceCapacity { pods_by_memory: 0, .. } => "no: too little memory".to_owned(),
-            ServiceCapacity { schedules: true, .. } => "yes".to_owned(),
+            PodCapacity { pods_by_memory: 0, .. } => "no: too little memory".to_owned(),
+            PodCapacity { schedules: true, .. } => "yes".to_owned(),
             _ => format!("no: only {}", service.pods_that_schedule),
         },
-        format!("{} of {}", service.pods_at_full_use, service.pods_by_memory),
+        format!(
+            "{} of {}{}",
+            service.pods_at_full_use,
+            service.pods_by_memory,
+            if service.is_short_of_inodes { ", for want of inodes" } else { "" }
+        ),
         Quantity(service.volume_bytes).to_string(),
     ]
 }

@@ -2,6 +2,7 @@
 
 use super::Report;
 use super::document::{Block, Table, cell};
+use super::pods;
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
 use crate::record::{Failure, Usage};
@@ -13,6 +14,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
         let note = "That table leaves out the tails: what a bad day adds.";
         blocks.push(Block::Paragraph(note.to_owned()));
     }
+    blocks.extend(pods::blocks(report));
     let sparklines: Vec<_> = Source::all(report.records).filter_map(|s| trend(report, s)).collect();
     if !sparklines.is_empty() {
         blocks.push(Block::Sparklines(sparklines));

@@ -43,7 +43,10 @@ fn where_bytes_went(lead: &str, breakdown: &Breakdown) -> Vec<Block> {
         ],
         None => vec![format!("{} in the layer", breakdown.layer)],
     };
-    for (bytes, what) in [(breakdown.empty_dirs, "in emptyDirs"), (breakdown.logs, "of logs")] {
+    let files = (breakdown.files.unwrap_or_default(), "of mounted files");
+    for (bytes, what) in
+        [(breakdown.empty_dirs, "in emptyDirs"), (breakdown.logs, "of logs"), files]
+    {
         parts.extend((bytes > Bytes::ZERO).then(|| format!("{bytes} {what}")));
     }
     let summary = format!("{lead}: {}; {} inodes.", parts.join(", "), breakdown.inodes);

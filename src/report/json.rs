@@ -1,11 +1,12 @@
 //! A report as JSON. For one result, this is the result file.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::Report;
 use super::baseline::Changes;
 use crate::gate::{Comparison, Finding};
-use crate::record::{FORMAT, Record, ServiceRecord, to_json};
+use crate::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
 use crate::sizing::Capacity;
 use crate::units::Bytes;
 
@@ -30,7 +31,13 @@ struct Json<'a> {
 #[serde(untagged)]
 enum Measured<'a> {
     One(&'a Record),
-    Several { format: u32, complete: bool, services: Vec<&'a ServiceRecord>, results: &'a [Record] },
+    Several {
+        format: u32,
+        complete: bool,
+        services: Vec<&'a ServiceRecord>,
+        pods: Vec<&'a PodRecord>,
+        results: &'a [Record],
+    },
 }
 
 #[derive(Serialize)]
@@ -56,6 +63,7 @@ impl Report<'_> {
                 format: FORMAT,
                 complete: results.iter().all(|record| record.complete),
                 services: self.requests.iter().map(|largest| largest.set_by.service).collect(),
+                pods: largest_pods(results),
                 results,
             },
         };
@@ -79,4 +87,15 @@ impl Report<'_> {
             findings: &self.judgement.findings,
         })
     }
+}
+
+/// For each name, the one with the largest request, or one that has none.
+fn largest_pods(records: &[Record]) -> Vec<&PodRecord> {
+    let rank = |pod: &&PodRecord| (pod.request_bytes.is_none(), pod.request_bytes);
+    let mut largest = IndexMap::new();
+    for pod in records.iter().flat_map(|record| &record.pods) {
+        let known = largest.entry(&pod.name).or_insert(pod);
+        *known = std::cmp::max_by_key(pod, *known, rank);
+    }
+    largest.into_values().collect()
 }

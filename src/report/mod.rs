@@ -12,6 +12,7 @@ mod markdown;
 mod model;
 mod page;
 mod plot;
+mod pods;
 mod pull_request;
 mod sparkline;
 mod terminal;

@@ -1,12 +1,12 @@
-//! Usage over time as SVG: a panel for each service, with its steps, its peak and its request.
+//! Usage over time as SVG: a panel for each service, with its steps, its peak and its request; and
+//! one for each pod of several, with its parts.
 //!
 //! The background is clear and every colour is a mid-tone, so one file serves light and dark
 //! pages: an SVG inside `<img>` cannot learn the page's theme.
 
 use super::Report;
 use super::text::{plain, shorten};
-use crate::record::{Figure, Point, ServiceRecord};
-use crate::sizing::Source;
+use crate::record::{Figure, PodRecord, Point, Record, ServiceRecord};
 use crate::units::{Bytes, Quantity, Span};
 
 const WIDTH: f64 = 820.0;
@@ -26,6 +26,7 @@ const BASIS: &str = "#2f7fe0";
 const OTHER: &str = "#a371f7";
 const PEAK: &str = "#d9620f";
 const REQUEST: &str = "#2da44e";
+const PARTS: [&str; 6] = [OTHER, "#c69026", "#1b9aaa", "#d6609f", "#8a9a2b", INK];
 
 const TITLE: &str = "<title>Ephemeral storage over time</title>";
 
@@ -36,8 +37,18 @@ pub fn is_plot(text: &str) -> bool {
 impl Report<'_> {
     pub fn to_svg(&self) -> String {
         let (mut panels, mut height) = (String::new(), 0.0);
-        for Source { record, service } in Source::all(self.records) {
-            let panel = Panel::draw(&self.title_of(record, &service.name), service);
+        let of_record = |record: &Record| {
+            let Record { pods, services, .. } = record;
+            let pods = pods.iter().filter(|pod| !pod.series.is_empty());
+            let pods = pods.map(|pod| {
+                Panel::of_pod(&self.title_of(record, &format!("pod {}", pod.name)), pod)
+            });
+            let services = services
+                .iter()
+                .map(|one| Panel::of_service(&self.title_of(record, &one.name), one));
+            pods.chain(services).collect::<Vec<_>>()
+        };
+        for panel in self.records.iter().flat_map(of_record) {
             panels += &format!("<g transform=\"translate(0 {height})\">\n{}</g>\n", panel.svg);
             height += panel.height;
         }
@@ -57,22 +68,56 @@ struct Panel {
 }
 
 impl Panel {
-    fn draw(title: &str, service: &ServiceRecord) -> Self {
-        let series = |figure| service.sampling.get(figure).map_or(&[][..], |found| &found.series);
-        let all = || series(Figure::OnDisk).iter().chain(series(Figure::SizeRw));
-        let highest = all().map(|point| point.1.0).max().unwrap_or(0).max(1000);
-        let in_scale = service.request_bytes.filter(|request| request.0 / MAX_HEADROOM <= highest);
+    /// With axes for `points`, and the request.
+    fn new<'a>(
+        title: &str,
+        points: impl Iterator<Item = &'a Point> + Clone,
+        request: Option<Bytes>,
+    ) -> Self {
+        let highest = points.clone().map(|point| point.1.0).max().unwrap_or(0).max(1000);
+        let in_scale = request.filter(|request| request.0 / MAX_HEADROOM <= highest);
         let highest = highest.max(in_scale.unwrap_or_default().0);
         let mut panel = Self {
             svg: String::new(),
             height: BOTTOM + 40.0,
-            end: all().map(|point| point.0).max().unwrap_or_default().max(Span(1)),
+            end: points.map(|point| point.0).max().unwrap_or_default().max(Span(1)),
             top: Bytes(highest.checked_next_multiple_of(tick(highest)).unwrap_or(highest)),
         };
         panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 40));
-        panel.steps(service);
         panel.axes(tick(highest));
-        service.request_bytes.into_iter().for_each(|request| panel.request(request));
+        request.into_iter().for_each(|request| panel.request(request));
+        panel
+    }
+
+    fn of_pod(title: &str, pod: &PodRecord) -> Self {
+        let mut panel = Self::new(title, pod.series.iter(), pod.request_bytes);
+        let rows = pod.parts.len().div_ceil(KEY_COLUMNS);
+        for (index, (part, colour)) in pod.parts.iter().zip(PARTS.iter().cycle()).enumerate() {
+            // A part that is no longer read stays as it was.
+            let rest = part.series.last().map(|last| Point(panel.end, last.1));
+            let series: Vec<_> = part.series.iter().copied().chain(rest).collect();
+            panel.curve(&series, &format!("stroke=\"{colour}\""));
+            let name = format!("— {}", shorten(&part.part.to_string(), 50));
+            panel.text(key_place(index, rows), &format!("fill=\"{colour}\""), &name);
+        }
+        panel.height += rows as f64 * KEY_LINE;
+        panel.curve(&pod.series, &format!("stroke=\"{BASIS}\" stroke-width=\"2\""));
+        panel.text(
+            (RIGHT - 90.0, 22.0),
+            &format!("text-anchor=\"end\" fill=\"{BASIS}\""),
+            "— whole pod",
+        );
+        pod.on_disk
+            .into_iter()
+            .for_each(|usage| panel.mark(Point(usage.peak_at_ms, usage.peak), "peak"));
+        panel
+    }
+
+    fn of_service(title: &str, service: &ServiceRecord) -> Self {
+        let series = |figure| service.sampling.get(figure).map_or(&[][..], |found| &found.series);
+        let all = series(Figure::OnDisk).iter().chain(series(Figure::SizeRw));
+        let mut panel = Self::new(title, all, service.request_bytes);
+        panel.steps(service);
         if service.basis == Figure::OnDisk {
             panel.curve(
                 series(Figure::SizeRw),
@@ -134,9 +179,11 @@ impl Panel {
                 self.text((middle, TOP - 18.0), "text-anchor=\"middle\" font-size=\"11\"", &number);
                 free_from = middle + half_width + 10.0;
             }
-            let column = (index / rows) as f64 * (RIGHT - LEFT) / KEY_COLUMNS as f64;
-            let place = (LEFT + column, BOTTOM + 40.0 + (index % rows) as f64 * KEY_LINE);
-            self.text(place, "", &format!("{number}. {}", shorten(&step.title(), 50)));
+            self.text(
+                key_place(index, rows),
+                "",
+                &format!("{number}. {}", shorten(&step.title(), 50)),
+            );
         }
         self.height += rows as f64 * KEY_LINE;
     }
@@ -189,6 +236,11 @@ impl Panel {
         let style = format!("text-anchor=\"{anchor}\" fill=\"{PEAK}\" font-weight=\"600\"");
         self.text((x + nudge, y - 5.0), &style, &format!("{name} {size}"));
     }
+}
+
+fn key_place(index: usize, rows: usize) -> (f64, f64) {
+    let column = (index / rows) as f64 * (RIGHT - LEFT) / KEY_COLUMNS as f64;
+    (LEFT + column, BOTTOM + 40.0 + (index % rows) as f64 * KEY_LINE)
 }
 
 /// 1, 2 or 5 times a power of ten, which splits `range` into at most five parts.

@@ -34,9 +34,9 @@ struct Volume {
 }
 
 impl Contents {
-    pub fn add(&mut self, reading: Reading, logs: Bytes) {
+    pub fn add(&mut self, reading: Reading, logs: Bytes, files: Bytes) {
         self.most_born = self.most_born.max(reading.born);
-        for EmptyDirReading { path, bytes, born } in reading.empty_dirs {
+        for EmptyDirReading { path, bytes, born, .. } in reading.empty_dirs {
             let dir = self.empty_dirs.entry(path).or_default();
             (dir.latest, dir.lowest) = (bytes, dir.lowest.min(bytes));
             dir.rise = dir.rise.max(bytes.above(dir.lowest)).max(born);
@@ -54,7 +54,8 @@ impl Contents {
                 Bytes::total([breakdown.layer, breakdown.empty_dirs, logs]).unwrap_or_default();
             self.peak_inodes = self.peak_inodes.max(Some(breakdown.inodes));
             if self.largest.as_ref().is_none_or(|(size, _)| charged >= *size) {
-                self.largest = Some((charged, Breakdown { logs, ..breakdown }));
+                let files = Some(files).filter(|files| *files > Bytes::ZERO);
+                self.largest = Some((charged, Breakdown { logs, files, ..breakdown }));
             }
         }
     }
@@ -69,7 +70,8 @@ impl Contents {
     /// The most that this phase added to each emptyDir.
     pub fn empty_dirs(&self) -> Vec<EmptyDirRecord> {
         let dirs = self.empty_dirs.iter();
-        dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), peak: dir.rise }).collect()
+        dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), name: None, peak: dir.rise })
+            .collect()
     }
 
     pub fn breakdown(&self) -> Option<&Breakdown> {

@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+use super::Logs;
 use crate::agent::{Reading, Request, Ticket};
 use crate::record::Figure;
 use crate::units::Bytes;
@@ -27,7 +28,7 @@ pub struct Sample {
     /// An error costs this one sample.
     pub reading: Result<Reading, String>,
     /// The container's logs, where the figure holds them and the reading does not.
-    pub logs: Bytes,
+    pub logs: Logs,
 }
 
 /// The newest reading of the figure that the request rests on.
@@ -55,7 +56,7 @@ impl Sample {
     /// Of a meter that tells only a size, just now.
     pub fn of_size(ticket: Ticket, size: Result<Bytes, String>) -> Self {
         let reading = size.map(|bytes| Reading { bytes, ..Reading::default() });
-        Self { ticket, at: Instant::now(), reading, logs: Bytes::ZERO }
+        Self { ticket, at: Instant::now(), reading, logs: Logs::default() }
     }
 }
 

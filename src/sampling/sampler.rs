@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::contents::Contents;
+use super::history::{History, Snapshot};
 use super::meter::{Event, Feed, Latest, Meter, Sample};
 use super::track::Track;
 use crate::agent::{Moment, Reading, Request, Ticket};
@@ -21,14 +22,18 @@ use crate::units::{Bytes, Span};
 /// How often a closing reading is asked for before its figure is given up.
 const CLOSING_TRIES: u32 = 8;
 
-/// Sees each size of the basis, and the free space beside it. An error stops the work.
-pub type Guard<'a> = Box<dyn Fn(Bytes, Option<Bytes>) -> Result<(), Failure> + 'a>;
+/// Sees each reading of the basis, all that the container has written, and the free space beside
+/// it. An error stops the work.
+pub type Guard<'a> = Box<dyn Fn(&Snapshot, Bytes, Option<Bytes>) -> Result<(), Failure> + 'a>;
 
 pub struct Sampler<'a> {
     /// The figure that the request rests on: on disk, if a meter reads that.
     pub basis: Figure,
     tracks: Vec<Track>,
     contents: Contents,
+    history: History,
+    /// Charged from the start, and no part of any reading.
+    files: Bytes,
     guard: Guard<'a>,
     started: Instant,
     requests: watch::Sender<Request>,
@@ -53,7 +58,7 @@ pub struct Phase {
 
 impl<'a> Sampler<'a> {
     /// Times count from `started`, when the container's work began.
-    pub fn new(meters: Vec<Meter>, started: Instant, guard: Guard<'a>) -> Self {
+    pub fn new(meters: Vec<Meter>, started: Instant, files: Bytes, guard: Guard<'a>) -> Self {
         let (requests, latest) = (watch::Sender::default(), watch::Sender::default());
         let (sender, events) = mpsc::unbounded_channel();
         let (mut tracks, mut tasks) = (Vec::new(), JoinSet::new());
@@ -70,6 +75,8 @@ impl<'a> Sampler<'a> {
             basis: if is_on_disk { Figure::OnDisk } else { Figure::SizeRw },
             tracks,
             contents: Contents::default(),
+            history: History::new(),
+            files,
             guard,
             started,
             requests,
@@ -117,6 +124,10 @@ impl<'a> Sampler<'a> {
 
     pub fn sampling(&self) -> Both<Sampling> {
         self.both(Track::sampling)
+    }
+
+    pub fn snapshots_between(&self, from: Instant, to: Instant) -> &[Snapshot] {
+        self.history.between(from, to)
     }
 
     /// `None` if that volume was not watched.
@@ -222,7 +233,8 @@ impl<'a> Sampler<'a> {
                 return Ok(false);
             }
         };
-        let (size, free) = (Bytes(reading.bytes.0.saturating_add(logs.0)), reading.free);
+        let files = if figure == Figure::OnDisk { self.files } else { Bytes::ZERO };
+        let size = Bytes::saturating_total([reading.bytes, logs.on_disk, files]);
         let is_peak = self.track(figure).step.is_some_and(|step| size > step.usage().peak);
         let point = Point(at.saturating_duration_since(self.started).into(), size);
         self.track(figure).add(ticket, point);
@@ -230,9 +242,14 @@ impl<'a> Sampler<'a> {
             return Ok(true);
         }
         self.latest.send_modify(|latest| latest.peaks_seen += u64::from(is_peak));
-        self.take_contents(ticket, reading, logs);
-        (self.guard)(Bytes(size.0.saturating_add(self.contents.written_to_volumes().0)), free)
-            .map(|()| true)
+        let (snapshot, free) = (Snapshot::of(at, &reading, logs), reading.free);
+        let shared = reading.empty_dirs.iter().filter(|dir| !dir.is_charged).map(|dir| dir.bytes);
+        let written = Bytes::saturating_total(shared.chain([size]));
+        self.take_contents(ticket, reading, logs.on_disk);
+        let written = Bytes::saturating_total([written, self.contents.written_to_volumes()]);
+        (self.guard)(&snapshot, written, free)?;
+        self.history.add(snapshot);
+        Ok(true)
     }
 
     fn take_contents(&mut self, ticket: Ticket, mut reading: Reading, logs: Bytes) {
@@ -242,6 +259,6 @@ impl<'a> Sampler<'a> {
             reading.empty_dirs.iter_mut().for_each(|dir| dir.born = Bytes::ZERO);
         }
         self.last_walk = reading.began_at;
-        self.contents.add(reading, logs);
+        self.contents.add(reading, logs, self.files);
     }
 }

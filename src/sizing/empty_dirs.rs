@@ -36,7 +36,17 @@ impl EmptyDirNeed {
         }))
     }
 
-    /// For two results of one container.
+    /// The pod and the name under which the emptyDir at `path` was measured as a shared one.
+    pub fn shared_as<'a>(
+        Source { service, .. }: Source<'a>,
+        path: &str,
+    ) -> Option<(&'a str, &'a str)> {
+        let dir =
+            service.empty_dirs.iter().flatten().find(|d| Path::new(&d.path) == Path::new(path))?;
+        Some((service.pod_name(), dir.name.as_deref()?))
+    }
+
+    /// For two results of one container, or two containers that were measured with one directory.
     pub fn max(self, other: Self) -> Self {
         Self {
             measured: self.measured.max(other.measured),

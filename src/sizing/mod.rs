@@ -3,8 +3,10 @@
 mod capacity;
 mod doubt;
 mod empty_dirs;
+mod growth;
 mod images;
 mod largest;
+mod pods;
 mod request;
 mod resize;
 #[cfg(test)]
@@ -12,7 +14,7 @@ pub mod samples;
 mod warning;
 mod warnings;
 
-pub use capacity::{Capacity, ServiceCapacity};
+pub use capacity::{Capacity, PodCapacity};
 pub use doubt::Doubt;
 pub use empty_dirs::EmptyDirNeed;
 pub use largest::{Largest, Source, largest_requests};

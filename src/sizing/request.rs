@@ -7,6 +7,7 @@
 
 use std::path::Path;
 
+use super::pods;
 use crate::record::{Figure, Policy, Record, ServiceRecord, TailKind, TailRecord};
 use crate::units::{Bytes, Overflow};
 
@@ -105,15 +106,21 @@ pub fn fill_requests(record: &mut Record) -> Result<(), Overflow> {
 /// As [`fill_requests`], but a request that is there already stays if it is the larger. A stored
 /// result may come from a release with another rule, and either rule may be the one at fault.
 pub fn reconcile_requests(record: &mut Record) -> Result<(), Overflow> {
+    let stored: Vec<_> = record.services.iter().map(|service| service.request_bytes).collect();
     for service in &mut record.services {
         let sizing = Sizing::of(service, record.policy)?;
-        let (worst_case, request) = sizing.map(|found| (found.worst_case, found.request)).unzip();
-        let stored = request.and(service.request_bytes).filter(|stored| Some(*stored) != request);
-        (service.worst_case, service.request_bytes) = (worst_case, request.max(stored));
-        service.stored_request = stored;
+        (service.worst_case, service.request_bytes) =
+            sizing.map(|found| (found.worst_case, found.request)).unzip();
+    }
+    pods::cover_worst_cases(record)?;
+    for (service, stored) in record.services.iter_mut().zip(stored) {
+        let request = service.request_bytes;
+        service.stored_request = request.and(stored).filter(|stored| Some(*stored) != request);
+        service.request_bytes = request.max(service.stored_request);
         let limit = service.request_bytes.map(|request| record.policy.limit_for(request));
         service.limit_bytes = limit.transpose()?.flatten();
     }
+    pods::add_up_requests(record);
     record.complete = record.services.iter().all(|service| service.request_bytes.is_some());
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Sizes saved measurements again under a changed workload.
 
 use super::{Sizing, reconcile_requests};
-use crate::record::{Record, ServiceRecord, TailKind, TailRecord};
+use crate::record::{NoRate, Record, ServiceRecord, TailKind, TailRecord};
 use crate::units::Overflow;
 use crate::workload::{Service, Workload};
 
@@ -18,6 +18,8 @@ pub enum ResizeError {
          measure again"
     )]
     HidesAnother(String),
+    #[error("{0}; then measure again")]
+    NoRate(#[from] NoRate),
     #[error(transparent)]
     Overflow(#[from] Overflow),
 }
@@ -46,7 +48,9 @@ fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeEr
     for tail in &service.tails {
         let mut fresh = tail.blank_record();
         let old = measured.tails.iter().find(|old| old.name == tail.name);
-        if let Some(old) = old.filter(|_| fresh.kind != TailKind::Declared) {
+        if let Some(old) =
+            old.filter(|_| !matches!(fresh.kind, TailKind::Declared | TailKind::Projected))
+        {
             if old.absent && !tail.optional {
                 return Err(ResizeError::NoLongerOptional(tail.name.clone()));
             }
@@ -62,6 +66,9 @@ fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeEr
     measured.tails = tails;
     if let Some(name) = hiding(measured).into_iter().find(|name| !hid_before.contains(name)) {
         return Err(ResizeError::HidesAnother(name));
+    }
+    if measured.failure.is_none() {
+        measured.project_tails()?;
     }
     measured.policy = service.policy.clone();
     measured.action = service.action.clone();

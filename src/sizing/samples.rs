@@ -19,6 +19,7 @@ pub fn declared(bytes: &str) -> TailRecord {
         absent: false,
         path: None,
         bytes: Both::from_fn(|_| Some(size(bytes))),
+        projection: None,
         empty_dirs: Vec::new(),
         breakdown: None,
     }
@@ -63,9 +64,12 @@ pub fn record(services: Vec<ServiceRecord>) -> Record {
             images: size("100GB"),
             eviction_threshold: Percent::TEN,
             samples: 1,
+            max_pods: Node::default_max_pods(),
+            inodes: None,
         }),
         omitted_services: Vec::new(),
         services,
+        pods: Vec::new(),
     };
     fill_requests(&mut record).unwrap();
     record

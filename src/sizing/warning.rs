@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::record::Figure;
-use crate::units::{Bytes, Quantity, Span};
+use crate::units::{Bytes, Quantity, Rate, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warning {
@@ -22,10 +22,19 @@ pub enum Warning {
         path: String,
     },
     EntrypointEnded,
-    /// `has_tail`: the workload declares a tail, which may be meant for that growth.
     StillGrowing {
-        per_hour: Bytes,
+        step: String,
+        rate: Rate,
+        /// A directory, or the logs.
+        place: Option<String>,
+        passes_in: Span,
+        /// The workload has a tail, which may be meant for that growth.
         has_tail: bool,
+    },
+    Inodes {
+        inodes: u64,
+        pods: u64,
+        on_node: u64,
     },
     Gvisor,
     UnlikeDriver {
@@ -86,6 +95,7 @@ impl Warning {
             Self::UnwatchedVolume { .. } => "unwatched_volume",
             Self::EntrypointEnded => "entrypoint_ended",
             Self::StillGrowing { .. } => "still_growing",
+            Self::Inodes { .. } => "inodes",
             Self::Gvisor => "gvisor",
             Self::UnlikeDriver { .. } => "storage_driver",
             Self::Metacopy => "metacopy",
@@ -134,11 +144,19 @@ impl fmt::Display for Warning {
             ),
             Self::EntrypointEnded => f.write_str(
                 "the entrypoint ended before its time was up. If it is meant to be a server, make it \
-                 stay in the foreground, and measure again.",
+                 stay in the foreground, and measure again. If it is a Job, set wait = \"end\".",
             ),
-            Self::StillGrowing { per_hour, .. } => write!(f,
-                "still growing, by about {per_hour} an hour, when the watch ended. Watch for \
-                 longer, or declare a tail for the pod's whole life."
+            Self::StillGrowing { step, rate, place, passes_in, .. } => write!(
+                f,
+                "still growing when step \"{step}\" ended, by about {rate}{}, which would pass the \
+                 request in {passes_in}. If that goes on, add a tail with growth_of = \"{step}\" and \
+                 the pod's life as `over`.",
+                place.as_ref().map(|place| format!(" in {place}")).unwrap_or_default()
+            ),
+            Self::Inodes { inodes, pods, on_node } => write!(
+                f,
+                "a pod takes {inodes} inodes, so only {pods} fit among the node's {on_node}, and no \
+                 request reserves any. Format the disk with more, and set node.inodes."
             ),
             Self::Gvisor => f.write_str(
                 "gVisor keeps all writes in one file and an empty /tmp in memory, so both figures \

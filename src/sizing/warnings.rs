@@ -1,7 +1,8 @@
 //! Finds the warnings that a set of results calls for.
 
+use super::growth::still_growing;
 use super::{Capacity, Notice, Sizing, Source, Warning};
-use crate::record::{Caveats, Figure, Record, ServiceRecord, TailKind};
+use crate::record::{Caveats, Figure, Record};
 use crate::units::{Bytes, Overflow, Span};
 
 /// Longer than this between two readings, and a build's scratch files could come and go unseen.
@@ -30,7 +31,13 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Notice>, Overflow> {
             }
         }
     }
-    if let Some(Capacity { node, measured_images_bytes: measured, .. }) = Capacity::of(records)? {
+    if let Some(Capacity { node, measured_images_bytes: measured, services, .. }) =
+        Capacity::of(records)?
+    {
+        for pod in services.into_iter().filter(|pod| pod.is_short_of_inodes) {
+            let (inodes, pods) = (pod.inodes, pod.pods_at_full_use);
+            add(Some(pod.service), Warning::Inodes { inodes, pods, on_node: node.inode_count() });
+        }
         if measured > node.images {
             add(None, Warning::ImagesOutgrowNode { measured, assumed: node.images });
         }
@@ -71,7 +78,7 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
         found.push(Warning::FiguresDiffer { on_disk, size_rw });
     }
     if let Some((stored, today)) = service.stored_request.zip(request(service.basis)?) {
-        found.push(Warning::RequestDiffers { stored, today });
+        found.push(Warning::RequestDiffers { stored, today: today.plus(service.top_up)? });
     }
     for volume in &service.volumes {
         let path = volume.path.clone();
@@ -85,10 +92,7 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
     if service.entrypoint_ended {
         found.push(Warning::EntrypointEnded);
     }
-    if let Some(per_hour) = final_growth_rate(service).filter(|_| !service.entrypoint_ended) {
-        let has_tail = service.tails.iter().any(|t| t.counted && t.kind == TailKind::Declared);
-        found.push(Warning::StillGrowing { per_hour, has_tail });
-    }
+    found.extend(still_growing(service));
     if service.runtime.contains("runsc") || service.runtime.contains("gvisor") {
         found.push(Warning::Gvisor);
     }
@@ -117,17 +121,6 @@ fn of_caveats(caveats: Caveats) -> impl Iterator<Item = Warning> {
         caveats.removed_but_open.map(|bytes| Warning::RemovedButOpen { bytes }),
     ];
     found.into_iter().flatten()
-}
-
-/// Bytes an hour over the last quarter of a closing `wait`, if growth had not tailed off by then.
-fn final_growth_rate(service: &ServiceRecord) -> Option<Bytes> {
-    let step = service.steps.iter().rfind(|step| step.tail.is_none()).filter(|step| step.waited)?;
-    let (usage, quarter) = (step.usage.get(service.basis)?, step.duration_ms.0 / 4);
-    let from = Span(step.started_at_ms.0.saturating_add(quarter * 3));
-    let series = &service.sampling.get(service.basis)?.series;
-    let late = usage.r#final.above(series.iter().rfind(|point| point.0 <= from)?.1);
-    let is_growing = late > Bytes::ZERO && i128::from(late.0) * 8 >= usage.growth.0;
-    Some(Bytes(late.0.saturating_mul(3_600_000).checked_div(quarter)?)).filter(|_| is_growing)
 }
 
 #[cfg(test)]

@@ -48,6 +48,11 @@ impl Bytes {
         sizes.into_iter().try_fold(Self::ZERO, Self::plus)
     }
 
+    /// For readings, where a figure that is too large is stopped by the cap.
+    pub fn saturating_total(sizes: impl IntoIterator<Item = Self>) -> Self {
+        Self::total(sizes).unwrap_or(Self(u64::MAX))
+    }
+
     pub fn growth_since(self, earlier: Self) -> Growth {
         Growth(i128::from(self.0) - i128::from(earlier.0))
     }

@@ -6,6 +6,7 @@ mod factor;
 mod pin;
 mod platform;
 mod quantity;
+mod rate;
 mod span;
 
 pub use bytes::{Bytes, Growth, Overflow};
@@ -13,4 +14,5 @@ pub use factor::{Margin, Percent};
 pub use pin::Pin;
 pub use platform::Platform;
 pub use quantity::Quantity;
-pub use span::Span;
+pub use rate::Rate;
+pub use span::{Life, Span};

@@ -22,7 +22,8 @@ pub fn of_steps(
     local_files: &[String],
     defaults: &BTreeMap<String, String>,
 ) -> String {
-    let measured_tails = service.tails.iter().filter(|tail| tail.allow.is_none());
+    let measured_tails =
+        service.tails.iter().filter(|tail| tail.allow.is_none() && tail.growth_of.is_none());
     let tails: Vec<Value> = measured_tails
         .map(|tail| json!({"name": tail.name, "steps": tail.steps, "copy_up": tail.copy_up}))
         .collect();
@@ -32,6 +33,9 @@ pub fn of_steps(
         "idle": service.idle, "entrypoint": service.entrypoint, "args": service.args,
         "empty_dirs": service.empty_dirs, "steps": service.steps, "tails": tails,
         "local_files": local_files, "defaults": defaults,
+        "pod": service.pod, "init": service.init, "command": service.command, "ready": service.ready,
+        "read_only": service.read_only, "memory_dirs": service.memory_dirs,
+        "volumes": service.volumes, "mounts": service.mounts, "files": service.files,
     }))
 }
 
@@ -46,6 +50,23 @@ pub fn of_file(path: &Path) -> io::Result<String> {
             length => hasher.update(&buffer[..length]),
         }
     }
+}
+
+/// Of the names and contents in a tree. A link counts as its target's name.
+pub fn of_tree(root: &Path) -> io::Result<String> {
+    if !root.metadata()?.is_dir() {
+        return of_file(root);
+    }
+    let mut entries = BTreeMap::new();
+    for entry in root.read_dir()? {
+        let path = entry?.path();
+        let content = match path.read_link() {
+            Ok(target) => target.display().to_string(),
+            Err(_) => of_tree(&path)?,
+        };
+        entries.insert(path.file_name().unwrap_or_default().display().to_string(), content);
+    }
+    Ok(of_value(json!(entries)))
 }
 
 fn of_value(mut value: Value) -> String {

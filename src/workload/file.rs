@@ -13,7 +13,7 @@ use super::{FORMAT, Workload, raw};
 use crate::files::{FileError, Text};
 use crate::units::{Bytes, Pin};
 
-const MAX_FILE_SIZE: Bytes = Bytes::mib(1);
+pub const MAX_FILE_SIZE: Bytes = Bytes::mib(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkloadError {
@@ -25,6 +25,10 @@ pub enum WorkloadError {
         "{origin} has format {found}, and this layersize reads up to {FORMAT}: upgrade layersize"
     )]
     Newer { origin: String, found: u32 },
+    #[error(
+        "{0} holds Kubernetes manifests, not a workload: make one with `layersize init --from {0}`"
+    )]
+    Manifests(String),
     #[error("--service {name}: the workload has no such service; {hint}")]
     UnknownService { name: String, hint: String },
 }
@@ -39,8 +43,19 @@ pub struct WorkloadFile {
 
 impl WorkloadFile {
     pub fn load(path: &Path) -> Result<Self, WorkloadError> {
-        let text = Text::read_unicode(path, MAX_FILE_SIZE)?;
-        Self::parse(&path.display().to_string(), &text, path.parent().unwrap_or(path))
+        let (origin, text) = (path.display().to_string(), Text::read_unicode(path, MAX_FILE_SIZE));
+        let is_named_yaml =
+            path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+        let has_objects = text.as_ref().is_ok_and(|text| {
+            toml::from_str::<toml::Table>(text).is_err()
+                && text
+                    .lines()
+                    .any(|line| line.trim_start_matches([' ', '{', '"']).starts_with("apiVersion"))
+        });
+        if has_objects || (is_named_yaml && text.is_err() && path.is_file()) {
+            return Err(WorkloadError::Manifests(origin));
+        }
+        Self::parse(&origin, &text?, path.parent().unwrap_or(path))
     }
 
     pub fn parse(origin: &str, text: &str, directory: &Path) -> Result<Self, WorkloadError> {
@@ -90,13 +105,15 @@ impl WorkloadFile {
         self.raw.services.keys().map(String::as_str)
     }
 
-    /// The services that `names` picks, in the file's order; all of them if it is empty.
+    /// The services that `names` picks, with the rest of their pods, in the file's order; all of them if it is empty.
     pub fn select(&self, names: &[String]) -> Result<Vec<&str>, WorkloadError> {
         if let Some(name) = names.iter().find(|name| !self.raw.services.contains_key(*name)) {
             let hint = suggest(name, self.service_names());
             return Err(WorkloadError::UnknownService { name: name.clone(), hint });
         }
-        let picked = |name: &&str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+        let pod_of = |name: &str| self.raw.services[name].pod.clone().unwrap_or(name.to_owned());
+        let picked =
+            |name: &&str| names.is_empty() || names.iter().any(|n| pod_of(n) == pod_of(name));
         Ok(self.service_names().filter(picked).collect())
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::str::FromStr;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use toml::de::{DeTable, DeValue};
@@ -16,6 +17,12 @@ pub struct Place(Vec<String>);
 pub struct Mistake {
     place: Place,
     pub cause: String,
+}
+
+pub type Checked<T> = Result<T, Mistake>;
+
+pub fn parsed<T: FromStr<Err: Display>>(place: &Place, text: &str) -> Checked<T> {
+    text.parse().map_err(|error| place.mistake(error))
 }
 
 impl Place {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::record::{Both, Node, Policy, ServicePolicy, TailKind, TailRecord};
+use crate::record::{Both, Node, Policy, Projection, Role, ServicePolicy, TailKind, TailRecord};
 use crate::units::{Bytes, Pin, Span};
 
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub struct Workload {
 #[derive(Debug)]
 pub struct Service {
     pub name: String,
+    pub pod: Option<String>,
+    pub role: Role,
     pub image: String,
     pub action: String,
     /// Of everything that decides what is measured, and of nothing that only decides the sizing.
@@ -37,17 +39,61 @@ pub struct Service {
     pub env: Vec<(String, String)>,
     pub network: Option<String>,
     pub runtime: Option<String>,
-    pub empty_dirs: Vec<String>,
+    pub is_read_only: bool,
+    pub mounts: Vec<Mount>,
+    pub files: Vec<StagedFile>,
+    /// The emptyDirs that are read with its layer.
+    pub watched: Vec<WatchedDir>,
+    /// What the kubelet charges for `files`.
+    pub files_charge: Bytes,
     pub policy: ServicePolicy,
+    /// What must happen before its pod goes on: it gets ready, or as an init container it ends.
+    pub start_up: Option<Step>,
     pub steps: Vec<Step>,
+    /// Its own, and then those of the rest of its pod, which may make it grow too.
     pub tails: Vec<Tail>,
 }
 
-/// What the container's init runs.
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub volume: Volume,
+    pub path: String,
+    pub sub_path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Volume {
+    /// Unique in its pod. That of a private one has a space in it, as no given name does.
+    pub name: String,
+    pub kind: VolumeKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum VolumeKind {
+    EmptyDir,
+    Memory,
+    Persistent,
+    /// A read-only copy of this local tree.
+    Tree(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct WatchedDir {
+    pub volume: Volume,
+    /// What its contents are listed under.
+    pub path: String,
+    /// Of the services that share it, only one has it in its figure.
+    pub is_charged: bool,
+}
+
 #[derive(Debug)]
 pub enum MainProcess {
     Idle(Vec<String>),
-    Entrypoint { args: Option<Vec<String>> },
+    /// `None` keeps the image's own.
+    Entrypoint {
+        command: Option<Vec<String>>,
+        args: Option<Vec<String>>,
+    },
 }
 
 #[derive(Debug)]
@@ -60,13 +106,26 @@ pub struct Step {
     pub env: Vec<(String, String)>,
     pub timeout: Span,
     pub exit_code: u8,
+    pub is_logged: bool,
 }
 
 #[derive(Debug)]
 pub enum Action {
     Run(Command),
     Wait(Span),
+    WaitForEnd,
+    WaitUntil(Ready),
     OnlyStage,
+}
+
+#[derive(Debug)]
+pub enum Ready {
+    Command(Command),
+    /// It takes connections, and answers a GET of `http_path` if there is one.
+    Port {
+        port: u16,
+        http_path: Option<String>,
+    },
 }
 
 #[derive(Debug)]
@@ -81,6 +140,7 @@ pub struct StagedFile {
     pub content: Content,
     pub owner: Option<String>,
     pub mode: u32,
+    pub is_secret: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +162,9 @@ pub struct Tail {
 #[derive(Debug)]
 pub enum TailSource {
     Measured(Vec<Step>),
+    /// Measured while another service of the pod runs it.
+    Neighbours,
+    Projected(Projection),
     CopyUp(String),
     Declared(Bytes),
 }
@@ -116,36 +179,70 @@ impl Command {
 }
 
 impl Service {
-    pub fn has_empty_dir(&self, path: &str) -> bool {
-        self.empty_dirs.iter().any(|declared| Path::new(declared) == Path::new(path))
+    pub fn pod_name(&self) -> &str {
+        self.pod.as_ref().unwrap_or(&self.name)
+    }
+
+    pub fn mount_at(&self, path: &str) -> Option<&Mount> {
+        self.mounts.iter().find(|mount| Path::new(&mount.path) == Path::new(path))
+    }
+
+    /// Whether the workload waits for its main process to end.
+    pub fn runs_to_end(&self) -> bool {
+        self.all_steps().any(|step| matches!(step.action, Action::WaitForEnd))
     }
 
     pub fn is_idle(&self) -> bool {
         matches!(self.main, MainProcess::Idle(_))
     }
 
-    /// In the order in which they run. One tail can do another's work, so those that count go first.
-    pub fn measured_tails(&self) -> impl Iterator<Item = (&Tail, &[Step])> {
-        let tails = |counted| self.tails.iter().filter(move |tail| tail.counted == counted);
-        tails(true).chain(tails(false)).filter_map(|tail| match &tail.source {
-            TailSource::Measured(steps) => Some((tail, steps.as_slice())),
-            _ => None,
-        })
-    }
-
-    /// The ordinary steps, then those of the measured tails.
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().chain(self.measured_tails().flat_map(|(_, steps)| steps))
+        self.start_up.iter().chain(&self.steps).chain(self.tails.iter().flat_map(Tail::steps))
+    }
+}
+
+impl Volume {
+    pub fn shared_name(&self) -> Option<&String> {
+        Some(&self.name).filter(|name| !name.contains(' '))
+    }
+}
+
+impl Step {
+    /// One that the workload implies, and does not spell out.
+    pub fn implied(name: &str, action: Action, timeout: Span) -> Self {
+        Self {
+            name: name.to_owned(),
+            files: Vec::new(),
+            action,
+            user: None,
+            workdir: None,
+            env: Vec::new(),
+            timeout,
+            exit_code: 0,
+            is_logged: false,
+        }
     }
 }
 
 impl Tail {
+    pub fn steps(&self) -> &[Step] {
+        if let TailSource::Measured(steps) = &self.source { steps } else { &[] }
+    }
+
+    /// What the other services of its pod call it.
+    pub fn name_beside(&self, owner: &str) -> String {
+        format!("{owner}: {}", self.name)
+    }
+
     /// The tail's entry in a result, before anything is measured.
     pub fn blank_record(&self) -> TailRecord {
-        let (kind, declared) = match self.source {
-            TailSource::Measured(_) => (TailKind::Measured, None),
-            TailSource::CopyUp(_) => (TailKind::CopyUp, None),
-            TailSource::Declared(bytes) => (TailKind::Declared, Some(bytes)),
+        let (kind, declared, projection) = match &self.source {
+            TailSource::Measured(_) | TailSource::Neighbours => (TailKind::Measured, None, None),
+            TailSource::Projected(projection) => {
+                (TailKind::Projected, None, Some(projection.clone()))
+            }
+            TailSource::CopyUp(_) => (TailKind::CopyUp, None, None),
+            TailSource::Declared(bytes) => (TailKind::Declared, Some(*bytes), None),
         };
         TailRecord {
             name: self.name.clone(),
@@ -155,6 +252,7 @@ impl Tail {
             absent: false,
             path: None,
             bytes: Both::from_fn(|_| declared),
+            projection,
             empty_dirs: Vec::new(),
             breakdown: None,
         }

@@ -4,6 +4,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::raw_pod::{Directory, Init, LocalTree, Ready};
+use crate::record::Role;
+
 /// The newest workload format that this release reads.
 pub const FORMAT: u32 = 1;
 
@@ -79,6 +82,10 @@ pub struct Node {
     pub eviction_threshold: Option<String>,
     /// How many samples run at once, for the Kueue quota. Default 1.
     pub samples: Option<u32>,
+    /// The most pods that the node takes. Default 110.
+    pub max_pods: Option<u32>,
+    /// How many inodes its disk has. Default: one for each 16 KiB.
+    pub inodes: Option<u64>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -86,6 +93,10 @@ pub struct Node {
 pub struct Service {
     /// The image to measure.
     pub image: String,
+    /// Services that name one pod run together. Default: a pod of its own.
+    pub pod: Option<String>,
+    /// `true`: an init container, which runs to its end first. `"sidecar"` starts first and stays.
+    pub init: Option<Init>,
     /// The table's Action cell. Default: the names of the steps.
     pub action: Option<String>,
     /// Where steps run. Default: the image's working directory.
@@ -106,11 +117,32 @@ pub struct Service {
     /// Start the image's own entrypoint and command in place of the idle command.
     #[serde(default)]
     pub entrypoint: bool,
-    /// With `entrypoint = true`: arguments in place of the image's command.
+    /// The main process, in place of the image's entrypoint, as in Kubernetes.
+    pub command: Option<Vec<String>>,
+    /// Arguments for `command` or the image's entrypoint, in place of the image's own.
     pub args: Option<Vec<String>>,
-    /// Paths where the pod mounts a disk-backed emptyDir.
+    /// What steps wait for: a command that exits 0, `{ tcp = 5432 }` or `{ http = "/", port = 80 }`.
+    pub ready: Option<Ready>,
+    /// How long `ready` may take (default 2m), or an init container may run (default 1h).
+    pub start_timeout: Option<String>,
+    /// A read-only root filesystem.
     #[serde(default)]
-    pub empty_dirs: Vec<String>,
+    pub read_only: bool,
+    /// Where the pod mounts a disk-backed emptyDir.
+    #[serde(default)]
+    pub empty_dirs: Vec<Directory>,
+    /// Where it mounts an emptyDir in memory. Not charged.
+    #[serde(default)]
+    pub memory_dirs: Vec<Directory>,
+    /// Where it mounts a persistent volume, which starts empty. Not charged.
+    #[serde(default)]
+    pub volumes: Vec<Directory>,
+    /// Local trees, read-only. Not charged.
+    #[serde(default)]
+    pub mounts: Vec<LocalTree>,
+    /// Read-only files that are there from the start, as a ConfigMap's are. Charged, unless secret.
+    #[serde(default)]
+    pub files: Vec<File>,
     /// A floor for the request.
     pub minimum: Option<Scalar>,
     /// How many pods of this service one sample runs. Default 1.
@@ -143,7 +175,7 @@ pub struct Step {
     pub files: Vec<File>,
     /// The command.
     pub run: Option<Command>,
-    /// In place of a command: only watch the container for this long.
+    /// In place of a command: only watch the container for this long, or until its `"end"`.
     pub wait: Option<String>,
     /// Default: the service's user.
     pub user: Option<String>,
@@ -156,6 +188,9 @@ pub struct Step {
     pub timeout: Option<String>,
     /// The exit code that means success. Default 0.
     pub exit_code: Option<u8>,
+    /// Its output counts as the container's log, as a Job's does.
+    #[serde(default)]
+    pub log: bool,
 }
 
 /// A staged file. It takes one of `text`, `from` and `tar`.
@@ -174,9 +209,12 @@ pub struct File {
     pub owner: Option<String>,
     /// Octal, as a string. Default "0644".
     pub mode: Option<String>,
+    /// Among a service's `files`: it stands for a Secret, and so is not charged.
+    #[serde(default)]
+    pub secret: bool,
 }
 
-/// A tail takes one of `steps`, `copy_up` and `allow`.
+/// A tail takes one of `steps`, `copy_up`, `allow` and `growth_of`.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tail {
@@ -187,6 +225,10 @@ pub struct Tail {
     pub copy_up: Option<String>,
     /// Declared: a size that cannot be measured. Needs a reason.
     pub allow: Option<Scalar>,
+    /// Projected: the rate at which the ordinary step of this name grew. Needs `over`.
+    pub growth_of: Option<String>,
+    /// How long that growth goes on, such as `7d`: up to a year.
+    pub over: Option<String>,
     /// Why the tail is declared, or not counted.
     pub reason: Option<String>,
     /// The image may lack the tree, or the command of the first step.
@@ -217,6 +259,21 @@ pub enum Scalar {
     Text(String),
     Integer(i64),
     Float(f64),
+}
+
+impl Service {
+    pub fn role(&self) -> Role {
+        match self.init {
+            None | Some(Init::Enabled(false)) => Role::Main,
+            Some(Init::Enabled(true)) => Role::Init,
+            Some(Init::Lasting(_)) => Role::Sidecar,
+        }
+    }
+
+    /// Whether its main process is more than an idle command.
+    pub fn has_own_process(&self) -> bool {
+        self.entrypoint || self.command.is_some() || self.role() == Role::Init
+    }
 }
 
 impl Scalar {

@@ -2,32 +2,40 @@
 
 use indexmap::IndexMap;
 
-use super::mistake::Place;
-use super::validate::{Checked, Validator, parsed, require_name};
+use super::mistake::{Checked, Place, parsed, suggest};
+use super::validate::{Validator, require_name};
 use super::{Action, Command, Content, StagedFile, Step, Tail, TailSource, digest, raw};
-use crate::units::Span;
+use crate::record::{Projection, Trend};
+use crate::units::{Life, Span};
 
 /// For one service, those of its tails included.
 const MAX_STEPS: usize = 256;
 const MAX_TAILS: usize = 64;
-const DEFAULT_TIMEOUT: Span = Span::seconds(3600);
+pub const DEFAULT_TIMEOUT: Span = Span::seconds(3600);
 
 impl Validator<'_> {
-    pub fn work(&mut self, place: &Place, raw: &raw::Service) -> Checked<(Vec<Step>, Vec<Tail>)> {
+    pub fn work(
+        &mut self,
+        place: &Place,
+        name: &str,
+        raw: &raw::Service,
+    ) -> Checked<(Vec<Step>, Vec<Tail>)> {
         let in_tails = raw.tails.iter().flat_map(|tail| &tail.steps).flatten().count();
         place.require(
             raw.steps.len() + in_tails <= MAX_STEPS && raw.tails.len() <= MAX_TAILS,
             format!("a service takes at most {MAX_STEPS} steps and {MAX_TAILS} tails"),
         )?;
-        place.require(
-            !raw.steps.is_empty() || !raw.tails.is_empty(),
-            "there is nothing to measure: give this service `steps` or `tails`",
-        )?;
         let steps = self.steps(&place.at("steps"), &raw.steps)?;
         require_distinct(&place.at("tails"), raw.tails.iter().map(|tail| &tail.name))?;
         let tails = raw.tails.iter().enumerate();
-        let tails = tails.map(|(index, tail)| self.tail(&place.at("tails").at(index), tail));
-        Ok((steps, tails.collect::<Checked<_>>()?))
+        let tails = tails.map(|(i, tail)| self.tail(&place.at("tails").at(i), tail, name, &steps));
+        let tails: Vec<Tail> = tails.collect::<Checked<_>>()?;
+        let mut all = steps.iter().chain(tails.iter().flat_map(Tail::steps));
+        place.at("steps").require(
+            raw.has_own_process() || all.all(|step| !matches!(step.action, Action::WaitForEnd)),
+            "`wait = \"end\"` needs a process that ends: set `command`, or `entrypoint = true`",
+        )?;
+        Ok((steps, tails))
     }
 
     fn steps(&mut self, place: &Place, raw: &[raw::Step]) -> Checked<Vec<Step>> {
@@ -38,11 +46,15 @@ impl Validator<'_> {
     fn step(&mut self, place: &Place, raw: &raw::Step) -> Checked<Step> {
         let action = match (&raw.run, &raw.wait) {
             (Some(run), None) => Action::Run(self.command(&place.at("run"), run)?),
+            (None, Some(wait)) if wait == "end" => Action::WaitForEnd,
             (None, Some(wait)) => Action::Wait(parsed(&place.at("wait"), wait)?),
             (None, None) if !raw.files.is_empty() => Action::OnlyStage,
             (None, None) => return Err(place.mistake("a step needs `run`, `wait` or `files`")),
             (Some(_), Some(_)) => return Err(place.mistake("set `run` or `wait`, not both")),
         };
+        place
+            .at("log")
+            .require(!raw.log || raw.run.is_some(), "only a step with `run` has output to log")?;
         let timeout = raw.timeout.as_ref().map(|text| parsed(&place.at("timeout"), text));
         Ok(Step {
             name: raw.name.clone(),
@@ -53,25 +65,54 @@ impl Validator<'_> {
             env: self.env(&place.at("env"), &raw.env)?,
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
             exit_code: raw.exit_code.unwrap_or(0),
+            is_logged: raw.log,
         })
     }
 
-    fn tail(&mut self, place: &Place, raw: &raw::Tail) -> Checked<Tail> {
-        let source = match (&raw.steps, &raw.copy_up, &raw.allow) {
-            (Some(steps), None, None) => {
+    fn tail(
+        &mut self,
+        place: &Place,
+        raw: &raw::Tail,
+        service: &str,
+        ordinary: &[Step],
+    ) -> Checked<Tail> {
+        place.require(
+            raw.over.is_some() == raw.growth_of.is_some(),
+            "`growth_of` and `over` go together",
+        )?;
+        let source = match (
+            &raw.steps,
+            &raw.copy_up,
+            &raw.allow,
+            raw.growth_of.as_ref().zip(raw.over.as_ref()),
+        ) {
+            (None, None, None, Some((step, over))) => {
+                place.require(!raw.optional, "a projected tail cannot be optional")?;
+                require_long_step(&place.at("growth_of"), step, ordinary)?;
+                let Life(over_ms) = parsed(&place.at("over"), over)?;
+                TailSource::Projected(Projection {
+                    service: service.to_owned(),
+                    step: step.clone(),
+                    over_ms,
+                })
+            }
+            (Some(steps), None, None, None) => {
                 place.at("steps").require(!steps.is_empty(), "a measured tail needs a step")?;
                 TailSource::Measured(self.steps(&place.at("steps"), steps)?)
             }
-            (None, Some(path), None) => {
+            (None, Some(path), None, None) => {
                 let path = self.text(&place.at("copy_up"), path)?;
                 place.at("copy_up").require(!path.is_empty(), "the path is empty")?;
                 TailSource::CopyUp(path)
             }
-            (None, None, Some(size)) => {
+            (None, None, Some(size), None) => {
                 place.require(!raw.optional, "a declared tail cannot be optional")?;
                 TailSource::Declared(parsed(&place.at("allow"), &size.text())?)
             }
-            _ => return Err(place.mistake("a tail takes one of `steps`, `copy_up` and `allow`")),
+            _ => {
+                return Err(place
+                    .mistake("a tail takes one of `steps`, `copy_up`, `allow` and `growth_of`"));
+            }
         };
         let counted = raw.counted.unwrap_or(true);
         let reason = raw.reason.clone().filter(|reason| !reason.trim().is_empty());
@@ -88,10 +129,15 @@ impl Validator<'_> {
         raw: &[raw::File],
         in_tar: bool,
     ) -> Checked<Vec<StagedFile>> {
-        raw.iter().enumerate().map(|(index, f)| self.file(&place.at(index), f, in_tar)).collect()
+        let files = raw.iter().enumerate().map(|(index, file)| {
+            let only = "`secret` is for a service's own `files`: a step's go into its layer";
+            place.at(index).at("secret").require(!file.secret, only)?;
+            self.file(&place.at(index), file, in_tar)
+        });
+        files.collect()
     }
 
-    fn file(&mut self, place: &Place, raw: &raw::File, in_tar: bool) -> Checked<StagedFile> {
+    pub fn file(&mut self, place: &Place, raw: &raw::File, in_tar: bool) -> Checked<StagedFile> {
         let path = self.text(&place.at("path"), &raw.path)?;
         let names_a_file = !matches!(path.rsplit('/').next(), Some("" | "."));
         place.at("path").require(
@@ -125,6 +171,7 @@ impl Validator<'_> {
             content,
             owner: self.optional(&place.at("owner"), &raw.owner)?,
             mode,
+            is_secret: raw.secret,
         })
     }
 
@@ -173,6 +220,17 @@ impl Validator<'_> {
         )?;
         Ok(path)
     }
+}
+
+fn require_long_step(place: &Place, name: &str, ordinary: &[Step]) -> Checked<()> {
+    let step = ordinary.iter().find(|step| step.name == name).ok_or_else(|| {
+        let hint = suggest(name, ordinary.iter().map(|step| step.name.as_str()));
+        place.mistake(format!("this service has no ordinary step `{name}`: {hint}"))
+    })?;
+    place.require(
+        !matches!(step.action, Action::Wait(time) if time < Trend::SHORTEST_STEP),
+        format!("that step is too short to give a rate: wait for {} or more", Trend::SHORTEST_STEP),
+    )
 }
 
 /// Reports and baselines find steps and tails by name.

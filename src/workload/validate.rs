@@ -1,23 +1,17 @@
 //! Turns the raw form into the validated one, from the top down to each service.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 use std::path::Path;
-use std::str::FromStr;
 
-use super::mistake::{Mistake, Place, suggest};
-use super::raw::{self, Scalar};
+use super::mistake::{Checked, Place, suggest};
+use super::pod_rules::join_pods;
+use super::sizing_keys::{least_request, node, policy, service_policy};
 use super::template::{Piece, is_identifier, pieces};
 use super::vars::{Bindings, PIN};
-use super::{FORMAT, MainProcess, Service, Workload, digest};
-use crate::record::{Node, Policy, ServicePolicy};
-use crate::units::{Bytes, Margin, Overflow, Percent, Pin};
+use super::{FORMAT, Service, Workload, digest, raw};
+use crate::units::{Bytes, Pin};
 
 pub const MAX_SERVICES: usize = 64;
-/// Docker refuses a lower limit.
-const MIN_MEMORY: Bytes = Bytes::mib(6);
-
-pub type Checked<T> = Result<T, Mistake>;
 
 pub struct Validator<'a> {
     raw: &'a raw::Workload,
@@ -63,7 +57,8 @@ impl<'a> Validator<'a> {
         let services = raw.services.iter();
         let services =
             services.map(|(name, s)| self.service(&root.at("services").at(name), name, s));
-        let services: Vec<Service> = services.collect::<Checked<_>>()?;
+        let mut services: Vec<Service> = services.collect::<Checked<_>>()?;
+        join_pods(&root.at("services"), &mut services)?;
         let policy = policy(&root.at("policy"), &raw.policy)?;
         for service in &services {
             least_request(service, policy)
@@ -105,14 +100,16 @@ impl<'a> Validator<'a> {
         )?;
         let action = self.optional(&place.at("action"), &raw.action)?;
         self.defaults_used.clear();
-        let (steps, tails) = self.work(place, raw)?;
-        let step_names = || steps.iter().map(|s| s.name.as_str()).collect::<Vec<_>>().join(", ");
-        let empty_dirs = raw.empty_dirs.iter().enumerate();
+        let (steps, tails) = self.work(place, name, raw)?;
+        let start_up = self.start_up(place, raw)?;
+        let names: Vec<_> = start_up.iter().chain(&steps).map(|step| step.name.as_str()).collect();
+        raw.pod.iter().try_for_each(|pod| require_label(&place.at("pod"), pod))?;
         Ok(Service {
             name: name.to_owned(),
+            pod: raw.pod.clone(),
+            role: raw.role(),
             image,
-            action: action.unwrap_or_else(step_names),
-
+            action: action.unwrap_or_else(|| names.join(", ")),
             main: self.main_process(place, raw)?,
             workdir: self.workdir(place, &raw.workdir)?,
             user: self.optional(&place.at("user"), &raw.user)?,
@@ -123,36 +120,19 @@ impl<'a> Validator<'a> {
                 Some(raw::Network::Named(name)) => Some(self.text(&place.at("network"), name)?),
             },
             runtime: self.optional(&place.at("runtime"), &raw.runtime)?,
-            empty_dirs: empty_dirs
-                .map(|(index, path)| self.absolute(&place.at("empty_dirs").at(index), path))
-                .collect::<Checked<_>>()?,
+            is_read_only: raw.read_only,
+            mounts: self.mounts(place, name, raw)?,
+            files: self.mounted_files(&place.at("files"), &raw.files)?,
+            // These two depend on the rest of the pod.
+            watched: Vec::new(),
+            files_charge: Bytes::ZERO,
             policy: service_policy(place, raw)?,
             // Last, when every variable has been met.
             steps_hash: digest::of_steps(raw, &self.local_files[first_file..], &self.defaults_used),
+            start_up,
             steps,
             tails,
         })
-    }
-
-    fn main_process(&mut self, place: &Place, raw: &raw::Service) -> Checked<MainProcess> {
-        match (raw.entrypoint, &raw.idle, &raw.args) {
-            (true, Some(_), _) => {
-                Err(place.at("idle").mistake("set `idle` or `entrypoint`, not both"))
-            }
-            (false, _, Some(_)) => {
-                Err(place.at("args").mistake("`args` needs `entrypoint = true`"))
-            }
-            (true, None, args) => {
-                let args = args.as_ref().map(|args| self.words(&place.at("args"), args));
-                Ok(MainProcess::Entrypoint { args: args.transpose()? })
-            }
-            (false, Some(idle), None) => {
-                Ok(MainProcess::Idle(self.command(&place.at("idle"), idle)?.argv()))
-            }
-            (false, None, None) => {
-                Ok(MainProcess::Idle(["tail", "-f", "/dev/null"].map(String::from).into()))
-            }
-        }
     }
 
     fn is_secret(&self, name: &str) -> bool {
@@ -214,12 +194,13 @@ pub fn require_name(place: &Place, name: &str) -> Checked<()> {
     place.require(!name.trim().is_empty(), "a name cannot be empty")
 }
 
-pub fn parsed<T: FromStr<Err: Display>>(place: &Place, text: &str) -> Checked<T> {
-    text.parse().map_err(|error| place.mistake(error))
-}
-
-fn scalar<T: FromStr<Err: Display>>(place: &Place, raw: &Option<Scalar>) -> Checked<Option<T>> {
-    raw.as_ref().map(|value| parsed(place, &value.text())).transpose()
+/// As Kubernetes names pods and volumes.
+pub fn require_label(place: &Place, name: &str) -> Checked<()> {
+    let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    place.require(
+        (1..=63).contains(&name.len()) && name.bytes().all(fits) && !name.starts_with(['-', '.']),
+        "this name takes up to 63 letters, digits, `-`, `_` and `.`",
+    )
 }
 
 fn check_var(place: &Place, name: &str, var: &raw::Var) -> Checked<()> {
@@ -237,73 +218,4 @@ fn check_var(place: &Place, name: &str, var: &raw::Var) -> Checked<()> {
         })?;
     }
     Ok(())
-}
-
-fn policy(place: &Place, raw: &raw::Policy) -> Checked<Policy> {
-    let round_to = scalar(&place.at("round_to"), &raw.round_to)?.unwrap_or(Bytes::GIB);
-    place.at("round_to").require(round_to > Bytes::ZERO, "round_to must be more than 0")?;
-    let margin = scalar(&place.at("margin"), &raw.margin)?.unwrap_or(Margin::DOUBLE);
-    let limit = scalar(&place.at("limit"), &raw.limit).map_err(|_| {
-        let cause =
-            "a limit is a multiple of the request: write a number from 1 to 1000, such as 2";
-        place.at("limit").mistake(cause)
-    })?;
-    Ok(Policy { margin, round_to, limit })
-}
-
-/// Declared sizes that overflow should fail now, and not after hours of measuring.
-fn least_request(service: &Service, policy: Policy) -> Result<Bytes, Overflow> {
-    let declared =
-        Bytes::total(service.tails.iter().filter_map(|tail| tail.blank_record().bytes.on_disk))?;
-    let request = policy.request(declared, service.policy.minimum)?;
-    policy.limit_for(request).map(|_| request)
-}
-
-fn node(place: &Place, raw: &raw::Node) -> Checked<Node> {
-    let size = |key, value: &Scalar| parsed::<Bytes>(&place.at(key), &value.text());
-    let disk = size("disk", &raw.disk)?;
-    let threshold = raw.eviction_threshold.clone().map_or(Ok(Percent::TEN), Percent::try_from);
-    let eviction_threshold = threshold.map_err(|e| place.at("eviction_threshold").mistake(e))?;
-    let allocatable_disk = match &raw.allocatable_disk {
-        Some(value) => size("allocatable_disk", value)?,
-        None => eviction_threshold.rest_of(disk).map_err(|error| place.mistake(error))?,
-    };
-    place.at("allocatable_disk").require(allocatable_disk <= disk, "this is more than `disk`")?;
-    place.at("samples").require(raw.samples != Some(0), "samples must be at least 1")?;
-    Ok(Node {
-        disk,
-        allocatable_disk,
-        allocatable_memory: size("allocatable_memory", &raw.allocatable_memory)?,
-        images: size("images", &raw.images)?,
-        eviction_threshold,
-        samples: raw.samples.unwrap_or(1),
-    })
-}
-
-fn service_policy(place: &Place, raw: &raw::Service) -> Checked<ServicePolicy> {
-    let memory = scalar(&place.at("memory"), &raw.memory)?;
-    let memory_fits = memory.is_none_or(|m: Bytes| m >= MIN_MEMORY && i64::try_from(m.0).is_ok());
-    place.at("memory").require(memory_fits, "a memory limit must be from 6Mi to below 8Ei")?;
-    let is_name = raw.constant.as_deref().is_none_or(is_identifier);
-    place.at("constant").require(is_name, "this is not a Python name")?;
-    place
-        .at("pods_per_sample")
-        .require(raw.pods_per_sample != Some(0), "this must be at least 1")?;
-    let unit = raw.constant_unit.as_deref().unwrap_or("Gi");
-    let constant_unit =
-        format!("1{unit}").parse().ok().filter(|_| unit.chars().all(char::is_alphabetic));
-    let constant_unit = constant_unit.ok_or_else(|| {
-        place.at("constant_unit").mistake(format!("`{unit}` is not a unit such as Gi, Mi, GB or B"))
-    })?;
-    Ok(ServicePolicy {
-        minimum: scalar(&place.at("minimum"), &raw.minimum)?,
-        memory,
-        pods_per_sample: raw.pods_per_sample.unwrap_or(1),
-        constant: raw.constant.clone(),
-        constant_unit,
-        values_key: raw.values_key.clone(),
-        is_key_given: false,
-        object: raw.object.clone(),
-        container: raw.container.clone(),
-    })
 }

@@ -26,9 +26,9 @@ fn a_copy_up_tree_leaves_out_its_empty_dirs_and_volumes_under_every_probe() {
 #[test]
 #[ignore = "needs root, to cover a setting of the kernel"]
 fn metacopy_is_a_doubt_on_either_store() {
-    // overlay2 says so itself. The containerd store does not, and the kernel does.
+    // Newer engines say so of overlay2. For the rest, the kernel does.
     let says_so = Fault::Rewrite(r#"metacopy","false""#, r#"metacopy", "true""#);
-    let proxy = Proxy::new("/info", says_so, |_| !is_containerd_store());
+    let proxy = Proxy::new("/info", says_so, |_| true);
     let mut sandbox = Sandbox::with_service("steps = [{ name = 'a', run = 'true' }]");
     assert!(!sandbox.measure("", 0).0.warns_of("metacopy"));
 
@@ -43,7 +43,7 @@ fn metacopy_is_a_doubt_on_either_store() {
 #[ignore = "needs root and mkfs.btrfs, to start an engine on a disk that compresses"]
 fn overlay_on_a_filesystem_that_compresses_is_a_doubt() {
     let sandbox = Sandbox::new();
-    let script = r#"truncate -s 1G disk.img && mkfs.btrfs -q disk.img >&2 && mkdir disk
+    let script = r#"truncate -s 3G disk.img && mkfs.btrfs -q disk.img >&2 && mkdir disk
         mount -o loop,compress disk.img disk
         trap '"$0/engine" disk/e down' EXIT
         "$0/engine" disk/e up "$1" && export DOCKER_HOST="unix://$PWD/disk/e/docker.sock"

@@ -46,15 +46,17 @@ fn an_entrypoint_is_watched_from_its_start_on_a_slow_engine_or_there_is_a_doubt(
     .env("DOCKER_HOST", proxy.address());
     for probe in ["auto", "helper", "du"] {
         let (ran, service) = sandbox.measure(&format!("--probe {probe}"), 0);
-        // There the layer shows only once the container runs, and with du nothing of ours is in it.
-        let is_unwatched = probe == "du" && is_containerd_store();
-        assert_eq!(ran.warns_of("unwatched_start"), is_unwatched, "{probe}");
-        if is_unwatched {
-            assert!(number(&service["sampling"]["on_disk"]["longest_gap_ms"]) >= 3000);
-        } else {
-            assert_about(&service["on_disk"]["peak"], 60 * MIB);
-        }
+        assert!(!ran.warns_of("unwatched_start"), "{probe}");
+        assert_about(&service["on_disk"]["peak"], 60 * MIB);
     }
+
+    // The containerd store shows a layer only once it runs, and here nothing can hold it back.
+    let image = docker::image_with(&["-c", "ENV PATH=/nowhere"]);
+    let flags = format!("--probe du --helper-image {} --format json", docker::test_image());
+    let ran =
+        sandbox.run(&format!("run --image {image} --for 1s {flags} -- /bin/sleep 600")).exits(0);
+    let gap = number(&ran.json()["services"][0]["sampling"]["on_disk"]["longest_gap_ms"]);
+    assert_eq!([ran.warns_of("unwatched_start"), gap >= 3000], [is_containerd_store(); 2]);
 }
 
 #[test]

@@ -32,7 +32,11 @@ fn a_broken_optional_command_is_not_taken_for_an_absent_one() {
                 "steps = [{{ name = 'install', {install} }}]
                 tails = [{{ name = 't', optional = true, steps = [{{ name = 'a', run = {run} }}] }}]"
             ));
-            sandbox.measure("", 2).0.says("tool` is there, but cannot run");
+            let (ran, service) = sandbox.measure("", 2);
+            assert_eq!(service["failure"]["step"], "t: a");
+            if run.starts_with('\'') {
+                ran.says("`tool` is there, but cannot run");
+            }
         }
     }
 }

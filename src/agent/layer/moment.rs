@@ -8,7 +8,7 @@ use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
 /// Seconds and nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Moment(i128, i128);
 
 /// Which files to add up apart from the rest.
@@ -19,6 +19,10 @@ pub enum Recent {
 }
 
 impl Moment {
+    pub fn of_last_change(stat: &Stat) -> Self {
+        Self(stat.st_ctime.into(), stat.st_ctime_nsec.into())
+    }
+
     pub fn now() -> Self {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self(since_1970.as_secs().into(), since_1970.subsec_nanos().into())
@@ -27,7 +31,7 @@ impl Moment {
 
 impl Recent {
     pub fn includes(self, directory: BorrowedFd, name: &CStr, stat: &Stat) -> bool {
-        let changed = Moment(stat.st_ctime.into(), stat.st_ctime_nsec.into());
+        let changed = Moment::of_last_change(stat);
         match self {
             Self::ChangedSince(start) => changed > start,
             // Birth costs a second call, and no file is born after its last change.

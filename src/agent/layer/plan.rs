@@ -30,17 +30,21 @@ pub struct Root {
     pub source: PathBuf,
     /// Where the container sees it.
     pub path: String,
+    /// Whether it is part of this container's figure.
+    pub is_charged: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
-    /// The layer and the emptyDirs.
+    /// The layer, and the emptyDirs that are charged to it.
     pub bytes: Bytes,
     /// The part of that which is in files made since the moment that was asked about.
     pub born: Bytes,
     /// Absent from a reader that cannot tell when files were made.
     pub began_at: Option<Moment>,
     pub breakdown: Option<Breakdown>,
+    /// The directories whose files changed last, each with the size of its own files.
+    pub busy: Vec<(String, Bytes)>,
     pub empty_dirs: Vec<EmptyDirReading>,
     pub volumes: Vec<VolumeReading>,
     /// On the layer's filesystem.
@@ -54,6 +58,7 @@ pub struct EmptyDirReading {
     pub path: String,
     pub bytes: Bytes,
     pub born: Bytes,
+    pub is_charged: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,16 +78,20 @@ impl Plan {
             (Moment::now(), born_since.map(Recent::BornSince), Ranking::default());
         let layer = tally(&self.layer, "/", &self.image, born, &mut ranking)?;
         let (mut all, mut empty_dirs) = (layer, Vec::new());
-        for Root { source, path } in &self.empty_dirs {
-            let found = tally(source, path, &[], born, &mut ranking)?;
-            all.add_child(found);
+        for Root { source, path, is_charged } in &self.empty_dirs {
+            let ranking = if *is_charged { &mut ranking } else { &mut Ranking::default() };
+            let found = tally(source, path, &[], born, ranking)?;
+            if *is_charged {
+                all.add_child(found);
+            }
             empty_dirs.push(EmptyDirReading {
                 path: path.clone(),
                 bytes: Bytes(found.bytes),
                 born: Bytes(found.recent),
+                is_charged: *is_charged,
             });
         }
-        let volumes = self.volumes.iter().map(|Root { source, path }| {
+        let volumes = self.volumes.iter().map(|Root { source, path, .. }| {
             let changed = Some(Recent::ChangedSince(watched_since));
             let found = tally(source, path, &self.image, changed, &mut Ranking::default())?;
             let new = if found.inodes > 1 { found.bytes - found.copied_up } else { 0 };
@@ -96,6 +105,7 @@ impl Plan {
             bytes: Bytes(all.bytes),
             born: Bytes(all.recent),
             began_at: Some(began_at),
+            busy: ranking.busy(),
             breakdown: Some(ranking.into_breakdown(layer, all)),
             empty_dirs,
             volumes: volumes.collect::<io::Result<_>>()?,

@@ -1,9 +1,11 @@
 //! Picks the directories that explain a layer's size.
 
+use super::Moment;
 use crate::record::{Breakdown, Directory};
 use crate::units::Bytes;
 
 const LISTED: usize = 12;
+const BUSY_LISTED: usize = 8;
 /// Deeper directories count towards their ancestor at this depth.
 const MAX_DEPTH: usize = 16;
 /// A few directory blocks explain nothing.
@@ -39,9 +41,17 @@ impl Subtotal {
     }
 }
 
-/// The largest directories so far, largest first.
 #[derive(Default)]
-pub struct Ranking(Vec<Directory>);
+pub struct Ranking {
+    /// Largest first.
+    largest: Vec<Directory>,
+    /// By the last change to any of their own files, latest first.
+    busy: Vec<(Moment, String, Bytes)>,
+}
+
+fn shown(path: &[u8]) -> String {
+    if path.is_empty() { "/".into() } else { String::from_utf8_lossy(path).into_owned() }
+}
 
 impl Ranking {
     /// `path` is as the container sees it, and empty for the root.
@@ -50,7 +60,7 @@ impl Ranking {
         // A directory that only leads to a larger one says nothing that its child does not.
         let only_leads_on =
             !holds_data && (path.is_empty() || largest_child >= bytes - bytes / 100);
-        let place = self.0.partition_point(|listed| listed.bytes.0 >= bytes);
+        let place = self.largest.partition_point(|listed| listed.bytes.0 >= bytes);
         if bytes < SMALLEST
             || place >= LISTED
             || depth > MAX_DEPTH
@@ -58,25 +68,35 @@ impl Ranking {
         {
             return;
         }
-        let path =
-            if path.is_empty() { "/".into() } else { String::from_utf8_lossy(path).into_owned() };
-        self.0.insert(
-            place,
-            Directory { path, bytes: Bytes(bytes), copied_up: Some(Bytes(copied_up)) },
-        );
-        self.0.truncate(LISTED);
+        let (path, bytes, copied_up) = (shown(path), Bytes(bytes), Some(Bytes(copied_up)));
+        self.largest.insert(place, Directory { path, bytes, copied_up });
+        self.largest.truncate(LISTED);
+    }
+
+    /// A small log beside large files is never among the largest, but it may be what grows.
+    pub fn offer_as_busy(&mut self, path: &[u8], changed_at: Moment, own_files: Bytes) {
+        let place = self.busy.partition_point(|(listed, ..)| *listed >= changed_at);
+        if place < BUSY_LISTED {
+            self.busy.insert(place, (changed_at, shown(path), own_files));
+            self.busy.truncate(BUSY_LISTED);
+        }
+    }
+
+    pub fn busy(&self) -> Vec<(String, Bytes)> {
+        self.busy.iter().map(|(_, path, bytes)| (path.clone(), *bytes)).collect()
     }
 
     /// `all` is the layer and the emptyDirs. Directories under 2% of it are left out.
     pub fn into_breakdown(mut self, layer: Subtotal, all: Subtotal) -> Breakdown {
-        self.0.retain(|directory| directory.bytes.0 >= all.bytes / 50);
+        self.largest.retain(|directory| directory.bytes.0 >= all.bytes / 50);
         Breakdown {
             layer: Bytes(layer.bytes),
             empty_dirs: Bytes(all.bytes - layer.bytes),
             logs: Bytes::ZERO,
+            files: None,
             copied_up: Some(Bytes(layer.copied_up)),
             inodes: all.inodes,
-            directories: self.0,
+            directories: self.largest,
         }
     }
 }

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
 
-use super::moment::Recent;
+use super::moment::{Moment, Recent};
 use super::ranking::{Ranking, Subtotal};
 use super::walk::{Visitor, allocated, kind, open_directory, walk};
+use crate::units::Bytes;
 
 /// A file that is renamed mid-walk can be met twice. To remember every inode would cost too much
 /// memory, so only files of this size and up are guarded against that.
@@ -21,6 +22,9 @@ struct Open {
     /// The same directory in each layer of the image that has it, topmost first.
     in_image: Vec<OwnedFd>,
     parent_path_length: usize,
+    /// Of the files right in it.
+    own_files: u64,
+    last_change: Option<Moment>,
 }
 
 struct Tally<'a> {
@@ -81,7 +85,13 @@ impl Visitor for Tally<'_> {
         };
         let mut subtotal = Subtotal::default();
         subtotal.add_inode(allocated(stat), false, !in_image.is_empty());
-        self.open.push(Open { subtotal, in_image, parent_path_length });
+        self.open.push(Open {
+            subtotal,
+            in_image,
+            parent_path_length,
+            own_files: 0,
+            last_change: None,
+        });
         true
     }
 
@@ -91,6 +101,8 @@ impl Visitor for Tally<'_> {
             return;
         }
         let Some(directory) = self.open.last_mut() else { return };
+        directory.own_files += bytes;
+        directory.last_change = directory.last_change.max(Some(Moment::of_last_change(stat)));
         if bytes > 0 && self.recent.is_some_and(|recent| recent.includes(parent, name, stat)) {
             directory.subtotal.recent += bytes;
         }
@@ -104,6 +116,9 @@ impl Visitor for Tally<'_> {
     fn leave(&mut self) {
         let Some(done) = self.open.pop() else { return };
         self.ranking.offer(&self.path, self.open.len(), &done.subtotal);
+        if let Some(changed_at) = done.last_change {
+            self.ranking.offer_as_busy(&self.path, changed_at, Bytes(done.own_files));
+        }
         self.path.truncate(done.parent_path_length);
         match self.open.last_mut() {
             Some(parent) => parent.subtotal.add_child(done.subtotal),

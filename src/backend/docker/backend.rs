@@ -1,40 +1,19 @@
-//! One run on one Docker engine: its images, and a container for each service.
+//! One run on one Docker engine: its images, and its pods.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use futures_util::future::join_all;
-use tokio::task::JoinHandle;
 
-use super::api::{ContainerSpec, Engine, EngineError, Image, Role};
-use super::helper::{BUNDLE, Helpers};
-use super::probe::ProbeChoice;
-use super::sandbox::DockerSandbox;
-use super::start::{StartOrder, held};
-use crate::backend::{Backend, ImageFacts, Observer, Sandbox};
+use super::api::{Engine, EngineError, Image};
+use super::helper::Helpers;
+use super::host::{DockerOptions, Host};
+use super::pod::DockerPod;
+use crate::backend::{Backend, ImageFacts, Observer, PodSandbox};
 use crate::record::{EngineRecord, Failure};
-use crate::units::Platform;
-use crate::workload::{MainProcess, Service, Workload};
+use crate::workload::{Pod, Service, Workload};
 
-#[derive(Debug)]
-pub struct DockerOptions {
-    /// Leave the measured containers behind.
-    pub keep: bool,
-    pub platform: Option<Platform>,
-    pub probe: ProbeChoice,
-    pub helper_image: Option<String>,
-}
-
-pub struct Docker<'a> {
-    engine: &'a Engine,
-    options: &'a DockerOptions,
-    observer: &'a dyn Observer,
-    /// By their references in the workload.
-    images: HashMap<String, Image>,
-    helpers: Helpers,
-    /// Of the containers of services that have ended.
-    removals: RefCell<Vec<JoinHandle<()>>>,
-}
+pub struct Docker<'a>(Host<'a>);
 
 impl<'a> Docker<'a> {
     /// Makes sure of every image, before any container exists.
@@ -57,85 +36,33 @@ impl<'a> Docker<'a> {
             Some(reference) => Some(ensure(reference, None).await?),
             None => None,
         };
-        Ok(Self {
+        Ok(Self(Host {
             engine,
             options,
             observer,
             images,
-            helpers: Helpers::new(engine.clone(), shell_image),
+            helpers: Helpers::new(engine.clone(), options.probe.allows_the_agent(), shell_image),
             removals: RefCell::default(),
-        })
-    }
-
-    fn start_order(&self, service: &Service) -> StartOrder<'_> {
-        let probe = self.options.probe;
-        if !self.engine.facts.record.containerd_store || probe == ProbeChoice::SizeRwOnly {
-            StartOrder::ProbeFirst
-        } else if service.is_idle() {
-            StartOrder::ContainerFirst
-        } else {
-            let agent = probe.allows_the_agent().then(|| self.helpers.agent().ok()).flatten();
-            agent.map_or(StartOrder::Paused, StartOrder::HeldByAgent)
-        }
-    }
-
-    fn spec<'s>(&'s self, service: &'s Service, order: StartOrder) -> ContainerSpec<'s> {
-        let (image, mut scratch) = (&self.images[&service.image], service.empty_dirs.clone());
-        let (entrypoint, args) = match (&service.main, order) {
-            (MainProcess::Idle(argv), _) => (Some(argv.clone()), None),
-            (MainProcess::Entrypoint { args }, StartOrder::HeldByAgent(agent)) => {
-                scratch.push(BUNDLE.to_owned());
-                (Some(held(agent, image, args.as_ref())), None)
-            }
-            (MainProcess::Entrypoint { args }, _) => (None, args.clone()),
-        };
-        ContainerSpec {
-            service: &service.name,
-            image,
-            entrypoint,
-            args,
-            env: &service.env,
-            scratch,
-            role: Role::Measured {
-                user: service.user.clone(),
-                workdir: service.workdir.clone(),
-                memory: service.policy.memory,
-                network: service.network.clone(),
-                runtime: service.runtime.clone(),
-                keep: self.options.keep,
-                has_init: service.is_idle(),
-            },
-        }
+        }))
     }
 }
 
 impl Backend for Docker<'_> {
     fn engine(&self) -> EngineRecord {
-        self.engine.facts.record.clone()
+        self.0.engine.facts.record.clone()
     }
 
     fn image_of(&self, service: &Service) -> ImageFacts {
         let Image { id, platform, bytes, layers, workdir, volumes, .. } =
-            self.images[&service.image].clone();
+            self.0.images[&service.image].clone();
         let runtime =
-            service.runtime.as_ref().unwrap_or(&self.engine.facts.default_runtime).clone();
+            service.runtime.as_ref().unwrap_or(&self.0.engine.facts.default_runtime).clone();
         ImageFacts { id, bytes, layers, platform: platform.to_string(), runtime, workdir, volumes }
     }
 
-    async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
-        // The disk should hold no more services at once than run at once.
-        join_all(self.removals.take()).await;
-        let order = self.start_order(service);
-        Ok(DockerSandbox {
-            container: self.engine.create(self.spec(service, order)).await?,
-            service,
-            helpers: self.helpers.of(&service.name, &self.images[&service.image]),
-            observer: self.observer,
-            probe: self.options.probe,
-            order,
-            is_kept: self.options.keep,
-            removals: &self.removals,
-            seen: Default::default(),
-        })
+    async fn open<'a>(&'a self, pod: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure> {
+        // The disk should hold no more pods at once than run at once.
+        join_all(self.0.removals.take()).await;
+        DockerPod::open(&self.0, pod).await
     }
 }

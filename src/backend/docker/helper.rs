@@ -9,8 +9,11 @@ use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
 use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
-use super::api::{Attachment, Container, ContainerSpec, Engine, EngineError, Image, Mounted, Role};
+use super::api::{
+    Attachment, Container, ContainerSpec, Engine, EngineError, Image, Mounted, Network, Role,
+};
 use crate::agent::{AgentCommand, Bundle, Packed};
+use crate::record::{Failure, FailureKind};
 
 /// Holds all that we mount in a helper.
 pub const MOUNTS: &str = "/.layersize";
@@ -28,6 +31,12 @@ pub enum HelperError {
     Silent,
 }
 
+impl From<HelperError> for Failure {
+    fn from(error: HelperError) -> Self {
+        Self::new(FailureKind::Engine, error.to_string())
+    }
+}
+
 pub enum Program {
     Agent(AgentCommand),
     /// A script for the image's `sh`, and its arguments.
@@ -37,6 +46,8 @@ pub enum Program {
 /// What all the helpers of a run share.
 pub struct Helpers {
     engine: Engine,
+    /// Whether our own executable may be used at all.
+    allows_the_agent: bool,
     /// Runs shell scripts in place of the measured image.
     shell_image: Option<Image>,
     /// Our executable, packed when it is first needed.
@@ -53,7 +64,8 @@ pub struct ServiceHelpers<'a> {
 pub struct Launch<'a> {
     helpers: &'a ServiceHelpers<'a>,
     program: Program,
-    pub read_only: &'a [Mounted],
+    pub mounts: Vec<Mounted>,
+    pub network: Network<'a>,
     pub pids_of: Option<&'a Container>,
 }
 
@@ -67,8 +79,8 @@ pub struct Helper {
 }
 
 impl Helpers {
-    pub fn new(engine: Engine, shell_image: Option<Image>) -> Self {
-        Self { engine, shell_image, packed: OnceCell::new() }
+    pub fn new(engine: Engine, allows_the_agent: bool, shell_image: Option<Image>) -> Self {
+        Self { engine, allows_the_agent, shell_image, packed: OnceCell::new() }
     }
 
     pub fn of<'a>(&'a self, service: &'a str, image: &'a Image) -> ServiceHelpers<'a> {
@@ -77,6 +89,9 @@ impl Helpers {
 
     /// Or why it cannot run on this engine.
     pub fn agent(&self) -> Result<&Packed, String> {
+        if !self.allows_the_agent {
+            return Err("--probe rules our executable out".to_owned());
+        }
         let packed = self.packed.get_or_init(|| {
             let bundle = Bundle::for_engine(&self.engine.facts.platform)?;
             bundle.pack(BUNDLE).map_err(|error| format!("cannot pack our executable: {error}"))
@@ -87,7 +102,22 @@ impl Helpers {
 
 impl ServiceHelpers<'_> {
     pub fn launch(&self, program: Program) -> Launch<'_> {
-        Launch { helpers: self, program, read_only: &[], pids_of: None }
+        Launch { helpers: self, program, mounts: Vec::new(), network: Network::None, pids_of: None }
+    }
+
+    /// A container of the measured image that is never started, for its files and its mounts.
+    pub async fn filler(&self, mounts: Vec<Mounted>) -> Result<Container, EngineError> {
+        let spec = ContainerSpec {
+            service: self.service,
+            image: self.image,
+            entrypoint: Some(vec!["never-started".to_owned()]),
+            args: None,
+            env: &[],
+            mounts,
+            network: Network::None,
+            role: Role::Filler,
+        };
+        self.shared.engine.create(spec).await
     }
 
     /// Whether a shell script's own root is the measured image.
@@ -98,6 +128,11 @@ impl ServiceHelpers<'_> {
 
 impl Launch<'_> {
     pub async fn start(self) -> Result<Helper, HelperError> {
+        let role = Role::Helper { pids_of: self.pids_of };
+        Helper::start_in(self.create(role).await?).await
+    }
+
+    pub async fn create(mut self, role: Role<'_>) -> Result<Container, HelperError> {
         let ServiceHelpers { shared, service, image } = *self.helpers;
         let is_shell = matches!(self.program, Program::Shell(..));
         let image = shared.shell_image.as_ref().filter(|_| is_shell).unwrap_or(image);
@@ -111,7 +146,7 @@ impl Launch<'_> {
                 None,
             ),
         };
-        let scratch = Vec::from_iter(bundle.map(|_| BUNDLE.to_owned()));
+        self.mounts.extend(bundle.map(|_| Mounted::scratch(BUNDLE)));
         // The image's own settings must not load its code into ours, or translate du's errors.
         let env =
             [("LD_PRELOAD", ""), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into()));
@@ -121,14 +156,15 @@ impl Launch<'_> {
             entrypoint: Some(argv),
             args: None,
             env: &env,
-            scratch,
-            role: Role::Helper { read_only: self.read_only, pids_of: self.pids_of },
+            mounts: self.mounts,
+            network: self.network,
+            role,
         };
         let container = shared.engine.create(spec).await?;
         if let Some(tar) = bundle {
             container.upload(BUNDLE, tar).await?;
         }
-        Helper::start_in(container).await
+        Ok(container)
     }
 
     /// Runs a helper that prints lines and then an empty one, so that a cut stream shows.

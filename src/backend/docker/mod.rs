@@ -3,10 +3,13 @@
 mod api;
 mod backend;
 mod helper;
+mod host;
 mod logs;
 mod on_disk;
 mod open_files;
 mod paths;
+mod pod;
+mod ports;
 mod probe;
 mod processes;
 mod sandbox;
@@ -14,7 +17,9 @@ mod size_rw;
 mod staging;
 mod start;
 mod trees;
+mod volumes;
 
 pub use api::{Engine, EngineError, Leftover, Liveness};
-pub use backend::{Docker, DockerOptions};
+pub use backend::Docker;
+pub use host::DockerOptions;
 pub use probe::ProbeChoice;

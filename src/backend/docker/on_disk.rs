@@ -1,14 +1,14 @@
 //! The meter for what the kubelet would charge: a probe's readings, and the logs.
 
 use super::api::Container;
-use super::logs::SharedLog;
 use super::open_files::OpenFiles;
 use super::probe::Probe;
 use crate::agent::Reading;
+use crate::backend::logs::LogCounter;
 use crate::record::Figure;
 use crate::sampling::{Feed, Meter, Sample};
 
-pub fn meter(container: Container, probe: Probe, log: SharedLog, open_files: OpenFiles) -> Meter {
+pub fn meter(container: Container, probe: Probe, log: LogCounter, open_files: OpenFiles) -> Meter {
     let timeout = container.engine.timeout * 5;
     let read = Box::new(move |feed| Box::pin(relay(container, probe, log, open_files, feed)) as _);
     Meter { figure: Figure::OnDisk, is_required: true, timeout, read }
@@ -17,7 +17,7 @@ pub fn meter(container: Container, probe: Probe, log: SharedLog, open_files: Ope
 async fn relay(
     container: Container,
     mut probe: Probe,
-    log: SharedLog,
+    log: LogCounter,
     open_files: OpenFiles,
     feed: Feed,
 ) -> String {
@@ -40,7 +40,7 @@ async fn relay(
                 ticket: message.ticket,
                 at,
                 reading: message.outcome,
-                logs: log.on_disk()?,
+                logs: log.read()?,
             });
         }
     };

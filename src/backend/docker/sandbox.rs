@@ -4,19 +4,21 @@ use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{Container, ExecSpec, OomNews, OomWatch};
 use super::helper::ServiceHelpers;
-use super::logs::LogFollower;
+use super::host::Host;
 use super::open_files::OpenFiles;
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
 use super::start::StartOrder;
-use super::{on_disk, paths, processes, size_rw, staging, trees};
+use super::volumes::Volumes;
+use super::{logs, on_disk, paths, ports, processes, size_rw, staging, trees};
 use crate::agent::Filesystem;
-use crate::backend::{Exit, Observer, OutputEnd, Sandbox, Started, Status, Tree};
+use crate::backend::logs::LogCounter;
+use crate::backend::{Exit, OutputEnd, Sandbox, Started, Status, Tree};
 use crate::record::{Caveats, Failure, FailureKind};
-use crate::workload::{Command, Service, Step};
+use crate::workload::{Command, Service, Step, VolumeKind};
 
 /// How long the event of a kill may trail the exit that it caused.
 const EVENT_LAG: Duration = Duration::from_millis(200);
@@ -24,19 +26,18 @@ const EVENT_LAG: Duration = Duration::from_millis(200);
 pub struct DockerSandbox<'a> {
     pub container: Container,
     pub service: &'a Service,
+    pub host: &'a Host<'a>,
+    pub volumes: &'a Volumes,
     pub helpers: ServiceHelpers<'a>,
-    pub observer: &'a dyn Observer,
-    pub probe: ProbeChoice,
     pub order: StartOrder<'a>,
-    pub is_kept: bool,
-    pub removals: &'a RefCell<Vec<JoinHandle<()>>>,
     pub seen: Seen,
 }
 
 /// What is followed from the start on.
 #[derive(Default)]
 pub struct Seen {
-    logs: OnceCell<LogFollower>,
+    logs: OnceCell<LogCounter>,
+    log_follower: OnceCell<AbortOnDropHandle<()>>,
     oom: OnceCell<OomWatch>,
     open_files: OpenFiles,
     at_start: OnceCell<Caveats>,
@@ -57,8 +58,7 @@ impl DockerSandbox<'_> {
             facts.backing_filesystem.clone().filter(|name| Filesystem::type_may_compress(name));
         Caveats {
             unwatched_start: matches!(self.order, StartOrder::Paused),
-            // overlay2 says so itself, and may have turned it off.
-            metacopy: facts.record.containerd_store && probe.is_some_and(Probe::has_metacopy),
+            metacopy: !facts.tells_of_metacopy && probe.is_some_and(Probe::has_metacopy),
             compressed_filesystem: probe
                 .and_then(|probe| probe.filesystem.compressing.clone())
                 .or(as_reported),
@@ -73,40 +73,50 @@ impl DockerSandbox<'_> {
 
 impl Sandbox for DockerSandbox<'_> {
     async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure> {
-        let helpers = Some(&self.helpers).filter(|_| self.probe.allows_the_agent());
-        let progress = |text: &str| self.observer.event(&self.service.name, text);
-        let mounts: Vec<_> =
-            self.service.empty_dirs.iter().chain(&self.helpers.image.volumes).collect();
+        let helpers = Some(&self.helpers).filter(|_| self.host.options.probe.allows_the_agent());
+        let progress = |text: &str| self.host.observer.event(&self.service.name, text);
+        let declared = self.service.mounts.iter().map(|mount| &mount.path);
+        let files = self.service.files.iter().map(|file| &file.path);
+        let mounts: Vec<_> = declared.chain(files).chain(&self.helpers.image.volumes).collect();
         Ok(trees::size_all(&self.container, paths, &mounts, helpers, progress).await?)
     }
 
     async fn start(&self, output: OutputEnd) -> Result<Started, Failure> {
-        let Self { container, service, helpers, seen, .. } = self;
-        staging::open_to_all(container, &service.empty_dirs).await?;
-        let logs = LogFollower::attach(container, service.is_idle(), output).await?;
-        let logs = seen.logs.get_or_init(|| logs);
+        let Self { container, service, helpers, volumes, seen, .. } = self;
+        let logs = seen.logs.get_or_init(|| LogCounter::new(output));
+        let follower = logs::follow(container.clone(), service.is_idle(), logs.clone()).await?;
+        seen.log_follower.get_or_init(|| follower);
         seen.oom.get_or_init(|| container.watch_for_oom());
-        let opener = ProbeOpener { choice: self.probe, service, container, helpers };
+        let choice = self.host.options.probe;
+        let opener = ProbeOpener { choice, service, container, helpers, volumes };
         let (probe, at) = self.order.start(container, opener).await?;
         if let Err(reason) = &probe {
-            if let ProbeChoice::Only(_) = self.probe {
+            if let ProbeChoice::Only(_) = choice {
                 let message = format!("--probe cannot be used here: {reason}");
                 return Err(Failure::new(FailureKind::Setup, message));
             }
-            self.observer
+            self.host
+                .observer
                 .event(&service.name, "only SizeRw can be read, so --min-free is not watched");
         }
         seen.at_start.get_or_init(|| self.caveats_of_start(probe.as_ref().ok()));
         let kind = probe.as_ref().map(|probe| probe.kind).map_err(Clone::clone);
         let on_disk =
-            |probe| on_disk::meter(container.clone(), probe, logs.log(), seen.open_files.clone());
+            |probe| on_disk::meter(container.clone(), probe, logs.clone(), seen.open_files.clone());
         let mut meters = vec![size_rw::meter(container.clone(), probe.is_err())];
         meters.extend(probe.map(on_disk));
         Ok(Started { meters, at, probe: kind })
     }
 
     async fn stage(&self, step: &Step) -> Result<(), Failure> {
-        staging::stage(&self.container, &step.files, self.workdir(step)).await
+        let mounts =
+            self.service.mounts.iter().filter(|m| !matches!(m.volume.kind, VolumeKind::Tree(_)));
+        let writable = if self.service.is_read_only {
+            mounts.map(|mount| mount.path.as_str()).collect()
+        } else {
+            vec!["/"]
+        };
+        staging::stage(&self.container, &step.files, self.workdir(step), &writable).await
     }
 
     async fn exec(
@@ -122,7 +132,13 @@ impl Sandbox for DockerSandbox<'_> {
             env: &step.env,
         };
         self.seen.open_files.user.send_replace(step.user.clone());
-        let end = self.container.exec(spec, |chunk| output.push(chunk)).await?;
+        let log = self.seen.logs.get().filter(|_| step.is_logged);
+        let end = self.container.exec(spec, |chunk| {
+            output.push(chunk);
+            log.inspect(|log| log.add(chunk));
+        });
+        let end = end.await?;
+        log.filter(|_| end.is_output_cut).inspect(|log| log.mark_as_broken());
         self.seen.open_files.user.send_replace(None);
         self.seen.step_sessions.borrow_mut().push(end.pid.unwrap_or_default());
         let code = end.code;
@@ -130,6 +146,15 @@ impl Sandbox for DockerSandbox<'_> {
             code,
             never_started: matches!(code, 126 | 127) && says_not_found(&output.text()),
         })
+    }
+
+    async fn wait_for_port(
+        &self,
+        port: u16,
+        http_path: Option<&str>,
+        limit: Duration,
+    ) -> Result<Result<(), String>, Failure> {
+        Ok(ports::wait_for(&self.container, &self.helpers, port, http_path, limit).await?)
     }
 
     async fn status(&self) -> Result<Status, Failure> {
@@ -141,7 +166,7 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn main_output(&self) -> Option<OutputEnd> {
-        self.seen.logs.get().map(LogFollower::output)
+        self.seen.logs.get().map(LogCounter::main_output)
     }
 
     fn has_heard_of_oom(&self) -> bool {
@@ -184,18 +209,16 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn close(&self, is_mid_step: bool) {
-        if self.is_kept {
+        if self.host.options.keep {
             // A step that was cut short would go on filling the disk.
             if is_mid_step {
                 self.container.kill().await;
             }
-            self.observer
+            self.host
+                .observer
                 .event(&self.service.name, &format!("kept container {:.12}", self.container.id));
         }
-        // The run's clean-up removes what this leaves, and reports a failure.
-        let (engine, service) = (self.container.engine.clone(), self.service.name.clone());
-        let removal = async move { drop(engine.remove_containers_of(Some(&service)).await) };
-        self.removals.borrow_mut().push(tokio::spawn(removal));
+        self.host.remove_in_background(vec![self.service.name.clone()], Vec::new());
     }
 }
 

@@ -5,14 +5,19 @@
 
 use tokio::time::Instant;
 
-use super::api::{Container, Image};
-use super::helper::BUNDLE;
-use super::probe::{Probe, ProbeOpener};
+use super::api::{Container, EngineError, Image};
+use super::helper::{BUNDLE, ServiceHelpers};
+use super::host::Host;
+use super::paths::has_command;
+use super::probe::{Probe, ProbeChoice, ProbeOpener};
 use super::staging::touch;
 use crate::agent::{AgentCommand, Packed};
 use crate::record::Failure;
+use crate::workload::{MainProcess, Service};
 
 const RELEASE: &str = "go";
+/// `$0` is the file to wait for.
+const HOLD: &str = r#"until [ -e "$0" ]; do sleep 0.05 || sleep 1; done; exec "$@""#;
 
 #[derive(Clone, Copy)]
 pub enum StartOrder<'a> {
@@ -20,18 +25,60 @@ pub enum StartOrder<'a> {
     /// For one that writes nothing by itself.
     ContainerFirst,
     HeldByAgent(&'a Packed),
-    /// Where the agent cannot run. The entrypoint runs unwatched until the pause takes hold.
+    /// Where the agent cannot run.
+    HeldByShell,
+    /// Where there is no shell either. The entrypoint runs unwatched until the pause takes hold.
     Paused,
 }
 
-/// The command line that holds back what `image` would run, given `args`.
-pub fn held(agent: &Packed, image: &Image, args: Option<&Vec<String>>) -> Vec<String> {
-    let argv = [image.entrypoint.as_slice(), args.unwrap_or(&image.cmd)].concat();
-    let command = AgentCommand::Hold { until: format!("{BUNDLE}/{RELEASE}").into(), argv };
-    [agent.argv.as_slice(), &command.arguments()].concat()
-}
+impl<'a> StartOrder<'a> {
+    pub async fn choose(
+        host: &'a Host<'_>,
+        service: &Service,
+        helpers: &ServiceHelpers<'_>,
+    ) -> Result<Self, EngineError> {
+        if !host.engine.facts.record.containerd_store
+            || host.options.probe == ProbeChoice::SizeRwOnly
+        {
+            return Ok(Self::ProbeFirst);
+        }
+        if service.is_idle() {
+            return Ok(Self::ContainerFirst);
+        }
+        if let Ok(agent) = host.helpers.agent() {
+            return Ok(Self::HeldByAgent(agent));
+        }
+        let filler = helpers.filler(Vec::new()).await?;
+        let set = service.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value);
+        let search_path = set.or(helpers.image.search_path.as_ref()).map(String::as_str);
+        let has = |name| has_command(&filler, name, search_path, "/");
+        Ok(if has("sh").await? && has("sleep").await? { Self::HeldByShell } else { Self::Paused })
+    }
 
-impl StartOrder<'_> {
+    /// The command line that holds back the main process, if one does.
+    pub fn held(self, image: &Image, main: &MainProcess) -> Option<Vec<String>> {
+        let argv = match main {
+            MainProcess::Idle(_) => return None,
+            MainProcess::Entrypoint { command: Some(command), args } => {
+                [command.as_slice(), args.as_deref().unwrap_or_default()].concat()
+            }
+            MainProcess::Entrypoint { command: None, args } => {
+                [image.entrypoint.as_slice(), args.as_ref().unwrap_or(&image.cmd)].concat()
+            }
+        };
+        let until = format!("{BUNDLE}/{RELEASE}");
+        match self {
+            Self::HeldByAgent(agent) => {
+                let command = AgentCommand::Hold { until: until.into(), argv };
+                Some([agent.argv.as_slice(), &command.arguments()].concat())
+            }
+            Self::HeldByShell => {
+                Some(["sh", "-c", HOLD, &until].map(String::from).into_iter().chain(argv).collect())
+            }
+            _ => None,
+        }
+    }
+
     /// Gives the probe or the reason that there is none, and when the container's work began.
     pub async fn start(
         self,
@@ -47,8 +94,10 @@ impl StartOrder<'_> {
                 container.start().await?;
                 Ok((opener.open().await?, Instant::now()))
             }
-            Self::HeldByAgent(agent) => {
-                container.upload(BUNDLE, agent.tar.path()).await?;
+            Self::HeldByAgent(_) | Self::HeldByShell => {
+                if let Self::HeldByAgent(agent) = self {
+                    container.upload(BUNDLE, agent.tar.path()).await?;
+                }
                 container.start().await?;
                 let started = (opener.open().await?, Instant::now());
                 touch(container, BUNDLE, RELEASE).await.map(|()| started)

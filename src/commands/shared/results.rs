@@ -71,12 +71,12 @@ impl ResultArgs {
         self.require_known_services(&records)?;
         for (record, path) in records.iter_mut().zip(&self.paths) {
             let shown = path.display();
-            self.keep_chosen_services(record);
             if let Some(file) = &workload {
+                self.keep_chosen_pods(record);
                 resize(record, &file.preview(&Bindings::of(record))?)
                     .with_context(|| format!("cannot size {shown} again"))?;
-                self.keep_chosen_services(record);
             }
+            self.keep_chosen_services(record);
             let new_defaults: Vec<_> =
                 workload.iter().flat_map(|w| w.new_defaults(record)).collect();
             vet(record, &new_defaults).with_context(|| shown.to_string())?;
@@ -105,8 +105,18 @@ impl ResultArgs {
         Ok(())
     }
 
+    /// A pod is sized as a whole.
+    fn keep_chosen_pods(&self, record: &mut Record) {
+        let Record { pods, services, .. } = record;
+        if !self.service.is_empty() {
+            pods.retain(|pod| pod.services.iter().any(|name| self.service.contains(name)));
+            services.retain(|service| pods.iter().any(|pod| pod.services.contains(&service.name)));
+        }
+    }
+
     fn keep_chosen_services(&self, record: &mut Record) {
         if !self.service.is_empty() {
+            self.keep_chosen_pods(record);
             record.services.retain(|service| self.service.contains(&service.name));
             record.omitted_services.retain(|name| self.service.contains(name));
         }

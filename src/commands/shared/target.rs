@@ -67,6 +67,19 @@ impl TargetFile {
     }
 }
 
+/// The name that messages give `path`, and its text. `-` is standard input.
+pub fn read_manifests(path: &Path) -> anyhow::Result<(String, String)> {
+    if path == Path::new("-") {
+        return Ok(("standard input".to_owned(), read_piped("standard input")?.1.content));
+    }
+    let shown = path.display().to_string();
+    ensure!(
+        !path.is_dir(),
+        "{shown} is a directory: name one file, or pipe what it renders into -"
+    );
+    Ok((shown, Text::read(path, Language::Yaml.max_size())?.content))
+}
+
 fn read_file(path: &Path) -> anyhow::Result<(Language, Text)> {
     let shown = path.display();
     ensure!(

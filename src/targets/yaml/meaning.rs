@@ -31,6 +31,8 @@ pub fn documents_of(text: &str) -> Result<Value, YamlError> {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         strict_booleans: true,
+        // Kubernetes and Helm read a mode such as 0755 as octal.
+        legacy_octal_numbers: true,
         ignore_binary_tag_for_string: true,
         with_snippet: false,
     };

@@ -105,6 +105,15 @@ impl Sandbox {
         );
     }
 
+    /// With `w.toml`, whose services are all on the test image.
+    pub fn with_services(services: &str) -> Self {
+        let (sandbox, image) = (Self::new(), format!("image = '{}'", docker::test_image()));
+        let header = regex_lite::Regex::new(r"(?m)^ *\[services\.[\w-]+\]$").unwrap();
+        let services = header.replace_all(services, format!("$0\n{image}"));
+        sandbox.write("w.toml", format!("format = 1\nname = 'w'\n{services}"));
+        sandbox
+    }
+
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.env.push((name.to_owned(), value.to_string()));
         self

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bollard::query_parameters::{
     ListContainersOptions, ListImagesOptions, ListVolumesOptions, RemoveContainerOptions,
-    RemoveImageOptions, RemoveVolumeOptions,
+    RemoveImageOptions,
 };
 use futures_util::future::join_all;
 
@@ -89,18 +89,14 @@ impl Engine {
     }
 
     pub async fn remove(&self, Leftover { kind, id, .. }: &Leftover) -> Result<()> {
-        let removed = match kind {
-            Kind::Container => return self.remove_container(id).await,
-            Kind::Volume => {
-                let remove = || self.docker.remove_volume(id, None::<RemoveVolumeOptions>);
-                self.call("remove a volume", remove).await
-            }
+        match kind {
+            Kind::Container => self.remove_container(id).await,
+            Kind::Volume => self.remove_volume(id).await,
             Kind::Image => {
                 let remove = || self.docker.remove_image(id, None::<RemoveImageOptions>, None);
-                self.call("remove an image", remove).await.map(drop)
+                found(self.call("remove an image", remove).await).map(drop)
             }
-        };
-        found(removed).map(drop)
+        }
     }
 
     pub(super) async fn remove_container(&self, id: &str) -> Result<()> {

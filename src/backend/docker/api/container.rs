@@ -34,14 +34,39 @@ pub struct State {
     /// Paths on the engine's host. The containerd store tells neither.
     pub upper_dir: Option<String>,
     pub lower_dirs: Vec<String>,
-    pub volumes: Vec<Mounted>,
+    /// By where the container sees them.
+    pub volumes: Vec<(String, EngineVolume)>,
 }
 
-/// A directory of the engine's host, and where a container sees it.
 #[derive(Clone, Debug)]
 pub struct Mounted {
-    pub source: String,
+    pub source: MountSource,
+    /// Where the container sees it.
     pub path: String,
+    pub is_read_only: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum MountSource {
+    /// A new, empty volume, which goes with the container.
+    Scratch,
+    Volume(String),
+    /// A path on the engine's host.
+    Host(String),
+}
+
+/// One of Docker's volumes.
+#[derive(Clone, Debug)]
+pub struct EngineVolume {
+    pub name: String,
+    /// Its directory on the engine's host.
+    pub on_host: String,
+}
+
+impl Mounted {
+    pub fn scratch(path: &str) -> Self {
+        Self { source: MountSource::Scratch, path: path.to_owned(), is_read_only: false }
+    }
 }
 
 impl From<LogOutput> for Chunk {
@@ -96,7 +121,9 @@ impl Container {
         let state = inspected.state.unwrap_or_default();
         let mut dirs = inspected.graph_driver.map(|driver| driver.data).unwrap_or_default();
         let lower = dirs.remove("LowerDir").unwrap_or_default();
-        let volumes = inspected.mounts.into_iter().flatten().filter(|mount| mount.name.is_some());
+        let volumes = inspected.mounts.into_iter().flatten().filter_map(|mount| {
+            Some((mount.destination?, EngineVolume { name: mount.name?, on_host: mount.source? }))
+        });
         Ok(Some(State {
             running: state.running.unwrap_or(false),
             exit_code: state.exit_code,
@@ -104,9 +131,7 @@ impl Container {
             pid: state.pid.unwrap_or(0),
             upper_dir: dirs.remove("UpperDir"),
             lower_dirs: lower.split_terminator(':').map(String::from).collect(),
-            volumes: volumes
-                .filter_map(|m| Some(Mounted { source: m.source?, path: m.destination? }))
-                .collect(),
+            volumes: volumes.collect(),
         }))
     }
 

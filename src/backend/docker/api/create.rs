@@ -1,13 +1,15 @@
-//! Creates the two kinds of container: the measured one, and a helper.
+//! Creates containers: the measured one, and those that serve it.
+
+use std::collections::HashMap;
 
 use bollard::models::{
-    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType,
-    MountVolumeOptions,
+    ContainerCreateBody, EndpointSettings, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
+    MountType, MountVolumeOptions, NetworkingConfig,
 };
 use bollard::query_parameters::{CreateContainerOptions, InspectContainerOptions};
 
 use super::error::Fault;
-use super::{Container, Engine, Image, Mounted, Result};
+use super::{Container, Engine, Image, MountSource, Mounted, Result};
 use crate::units::Bytes;
 
 pub struct ContainerSpec<'a> {
@@ -18,9 +20,19 @@ pub struct ContainerSpec<'a> {
     pub entrypoint: Option<Vec<String>>,
     pub args: Option<Vec<String>>,
     pub env: &'a [(String, String)],
-    /// Where to mount new, empty volumes, which go with the container.
-    pub scratch: Vec<String>,
+    pub mounts: Vec<Mounted>,
+    pub network: Network<'a>,
     pub role: Role<'a>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub enum Network<'a> {
+    #[default]
+    None,
+    /// Its own place on a Docker network, or on none.
+    Own { name: Option<&'a str>, host_name: Option<&'a str> },
+    /// That container's, loopback included.
+    Of(&'a Container),
 }
 
 pub enum Role<'a> {
@@ -28,14 +40,18 @@ pub enum Role<'a> {
         user: Option<String>,
         workdir: Option<String>,
         memory: Option<Bytes>,
-        network: Option<String>,
+        is_read_only: bool,
         runtime: Option<String>,
         keep: bool,
         /// An idle command reaps no orphans. An entrypoint is process 1 itself, as in a pod.
         has_init: bool,
     },
-    /// No network, a read-only root, and only the capability to read any file.
-    Helper { read_only: &'a [Mounted], pids_of: Option<&'a Container> },
+    /// A read-only root, and only the capability to read any file.
+    Helper { pids_of: Option<&'a Container> },
+    /// Keeps a pod's namespaces, and its volumes in memory, while its containers come and go.
+    Holder,
+    /// Never started: a way to put files in volumes that others mount read-only.
+    Filler,
 }
 
 pub fn env_strings(env: &[(String, String)]) -> Vec<String> {
@@ -82,25 +98,14 @@ impl Engine {
 
     fn container_name(&self, spec: &ContainerSpec) -> String {
         let service = spec.service.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let role = if matches!(spec.role, Role::Helper { .. }) { "-helper" } else { "" };
+        let role = if matches!(spec.role, Role::Measured { .. }) { "" } else { "-helper" };
         format!("layersize-{}-{service:.40}{role}-{:06x}", self.claim.id, fastrand::u32(..1 << 24))
     }
 
     fn body(&self, spec: ContainerSpec, keep: bool) -> ContainerCreateBody {
         let labels = self.labels(keep);
-        let scratch = spec.scratch.iter().map(|path| Mount {
-            typ: Some(MountType::VOLUME),
-            target: Some(path.clone()),
-            volume_options: Some(MountVolumeOptions {
-                no_copy: Some(true),
-                labels: Some(labels.clone()),
-                ..Default::default()
-            }),
-            ..Default::default()
-        });
-        let mut mounts: Vec<Mount> = scratch.collect();
         let mut host = HostConfig {
-            network_mode: Some("none".to_owned()),
+            mounts: Some(spec.mounts.iter().map(|mounted| mount(mounted, &labels)).collect()),
             // We count the output as it goes by; Docker need not fill its disk with it.
             log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
             ..Default::default()
@@ -119,38 +124,73 @@ impl Engine {
             }),
             ..Default::default()
         };
+        join(spec.network, &mut body, &mut host);
         match spec.role {
-            Role::Measured { user, workdir, memory, network, runtime, has_init, .. } => {
+            Role::Measured { user, workdir, memory, is_read_only, runtime, has_init, .. } => {
                 (body.user, body.working_dir) = (user, workdir);
                 host.init = Some(has_init);
                 host.runtime = runtime;
-                host.network_mode = network.or(host.network_mode);
+                host.readonly_rootfs = Some(is_read_only);
                 host.memory = memory.and_then(|limit| limit.0.try_into().ok());
                 // A pod has no swap.
                 host.memory_swap = host.memory;
+                if let Network::Of(holder) = spec.network {
+                    host.ipc_mode = Some(format!("container:{}", holder.id));
+                }
             }
-            Role::Helper { read_only, pids_of } => {
-                (body.user, body.working_dir) = (Some("0:0".to_owned()), Some("/".to_owned()));
+            Role::Helper { pids_of } => {
+                confine(&mut body, &mut host);
                 // Its input closes when we go, even by SIGKILL, and then it ends.
                 (body.open_stdin, body.stdin_once) = (Some(true), Some(true));
-                host.readonly_rootfs = Some(true);
-                host.cap_drop = Some(vec!["ALL".to_owned()]);
                 host.cap_add = Some(vec!["DAC_READ_SEARCH".to_owned()]);
-                host.security_opt =
-                    Some(["no-new-privileges", "label=disable"].map(String::from).into());
                 host.pid_mode = pids_of.map(|container| format!("container:{}", container.id));
-                mounts.extend(read_only.iter().map(|mounted| Mount {
-                    typ: Some(MountType::BIND),
-                    source: Some(mounted.source.clone()),
-                    target: Some(mounted.path.clone()),
-                    read_only: Some(true),
-                    ..Default::default()
-                }));
             }
+            Role::Holder => {
+                confine(&mut body, &mut host);
+                host.ipc_mode = Some("shareable".to_owned());
+            }
+            Role::Filler => {}
         }
-        ContainerCreateBody {
-            host_config: Some(HostConfig { mounts: Some(mounts), ..host }),
-            ..body
-        }
+        ContainerCreateBody { host_config: Some(host), ..body }
     }
+}
+
+fn confine(body: &mut ContainerCreateBody, host: &mut HostConfig) {
+    (body.user, body.working_dir) = (Some("0:0".to_owned()), Some("/".to_owned()));
+    host.readonly_rootfs = Some(true);
+    host.cap_drop = Some(vec!["ALL".to_owned()]);
+    host.security_opt = Some(["no-new-privileges", "label=disable"].map(String::from).into());
+}
+
+fn join(network: Network, body: &mut ContainerCreateBody, host: &mut HostConfig) {
+    let (name, host_name) = match network {
+        Network::None => (None, None),
+        Network::Own { name, host_name } => (name, host_name),
+        Network::Of(other) => return host.network_mode = Some(format!("container:{}", other.id)),
+    };
+    let name = name.unwrap_or("none");
+    host.network_mode = Some(name.to_owned());
+    // These two come with a host name, and only a network that someone made looks names up.
+    let has_host_name = name == "host" || name.starts_with("container:");
+    let Some(host_name) = host_name.filter(|_| !has_host_name) else { return };
+    body.hostname = Some(host_name.to_owned());
+    if !matches!(name, "none" | "default" | "bridge") {
+        let aliases = Some(vec![host_name.to_owned()]);
+        let endpoint = (name.to_owned(), EndpointSettings { aliases, ..Default::default() });
+        body.networking_config =
+            Some(NetworkingConfig { endpoints_config: Some([endpoint].into()) });
+    }
+}
+
+fn mount(mounted: &Mounted, labels: &HashMap<String, String>) -> Mount {
+    // A volume starts empty, and not with what the image has at its path.
+    let volume =
+        |labels| Some(MountVolumeOptions { no_copy: Some(true), labels, ..Default::default() });
+    let (typ, source, volume_options) = match &mounted.source {
+        MountSource::Scratch => (MountType::VOLUME, None, volume(Some(labels.clone()))),
+        MountSource::Volume(name) => (MountType::VOLUME, Some(name.clone()), volume(None)),
+        MountSource::Host(path) => (MountType::BIND, Some(path.clone()), None),
+    };
+    let (target, read_only) = (Some(mounted.path.clone()), Some(mounted.is_read_only));
+    Mount { typ: Some(typ), source, target, read_only, volume_options, ..Default::default() }
 }

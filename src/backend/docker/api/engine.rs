@@ -31,6 +31,8 @@ pub struct Facts {
     pub default_runtime: String,
     /// The type of the filesystem under the layers. The containerd store does not say.
     pub backing_filesystem: Option<String>,
+    /// Newer engines say whether overlay2 uses it. For the rest, the kernel must be asked.
+    pub tells_of_metacopy: bool,
 }
 
 /// What one run has made on the engine.
@@ -64,6 +66,7 @@ impl Engine {
                 &info.architecture.unwrap_or_default(),
             ),
             default_runtime: info.default_runtime.unwrap_or_default(),
+            tells_of_metacopy: has("Using metacopy", "true") || has("Using metacopy", "false"),
             backing_filesystem: status
                 .iter()
                 .find(|pair| pair.first().is_some_and(|key| key == "Backing Filesystem"))

@@ -1,6 +1,6 @@
 //! Runs one command in a container. Only the engine's word on the exit code ends it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::{ExecConfig, ExecInspectResponse};
@@ -27,6 +27,8 @@ pub struct ExecEnd {
     pub code: i64,
     /// On the engine's host. It is also the id of the session that the command led.
     pub pid: Option<i64>,
+    /// The stream was lost while the command still ran.
+    pub is_output_cut: bool,
 }
 
 impl Container {
@@ -58,9 +60,9 @@ impl Container {
         let create = || self.engine.docker.create_exec(&self.id, config.clone());
         let id = self.engine.call("run the command", create).await?.id;
 
-        if let Some(StartExecResults::Attached { output: mut frames, .. }) =
-            self.start_exec(&id).await?
-        {
+        let started = self.start_exec(&id).await?;
+        let is_attached = started.is_some();
+        if let Some(StartExecResults::Attached { output: mut frames, .. }) = started {
             let copy = async {
                 while let Ok(Some(frame)) = frames.try_next().await {
                     output(&frame.into());
@@ -78,7 +80,9 @@ impl Container {
             }
         }
         // The end of the stream proves nothing: it may have been cut.
-        self.exit_code(&id, Duration::ZERO).await
+        let stream_ended = Instant::now();
+        let end = self.exit_code(&id, Duration::ZERO).await?;
+        Ok(ExecEnd { is_output_cut: !is_attached || stream_ended.elapsed() > 2 * POLL, ..end })
     }
 
     /// `None` if the command started but the reply was lost. It is never started twice.
@@ -114,7 +118,7 @@ impl Container {
             match self.inspect_exec(id).await? {
                 ExecInspectResponse { running: Some(true), .. } => {}
                 ExecInspectResponse { exit_code: Some(code), pid, .. } => {
-                    return Ok(ExecEnd { code, pid });
+                    return Ok(ExecEnd { code, pid, is_output_cut: false });
                 }
                 _ if unstarted < self.engine.timeout => unstarted += pause,
                 _ => {

@@ -14,11 +14,12 @@ mod oom;
 mod owner;
 mod retry;
 mod ssh;
+mod volumes;
 
 pub use archive::PathKind;
 pub use cleanup::Leftover;
-pub use container::{Attachment, Container, Mounted, State};
-pub use create::{ContainerSpec, Role};
+pub use container::{Attachment, Container, EngineVolume, MountSource, Mounted, State};
+pub use create::{ContainerSpec, Network, Role};
 pub use engine::Engine;
 pub use error::{EngineError, Result};
 pub use exec::ExecSpec;

@@ -6,9 +6,10 @@ use super::locate::locate;
 use super::mountinfo::Overlay;
 use super::readers::{self, Streamed, keep_alive};
 use crate::agent::{AgentCommand, Plan, Root};
-use crate::backend::docker::api::{Container, Mounted, State};
+use crate::backend::docker::api::{Container, EngineVolume, MountSource, Mounted, State};
 use crate::backend::docker::helper::{BUNDLE, HelperError, MOUNTS, Program, ServiceHelpers};
 use crate::backend::docker::staging::touch;
+use crate::backend::docker::volumes::Volumes;
 use crate::record::{Failure, FailureKind, ProbeKind};
 use crate::workload::Service;
 
@@ -31,6 +32,7 @@ pub struct ProbeOpener<'a> {
     pub service: &'a Service,
     pub container: &'a Container,
     pub helpers: &'a ServiceHelpers<'a>,
+    pub volumes: &'a Volumes,
 }
 
 impl ProbeOpener<'_> {
@@ -81,7 +83,7 @@ impl ProbeOpener<'_> {
 
     fn direct(&self, Overlay { upper, lower, .. }: Overlay, state: &State) -> Probe {
         let image = lower.into_iter().map(Into::into).collect();
-        let plan = Plan { image, ..self.plan(&upper, state, |source| source.to_owned()) };
+        let plan = Plan { image, ..self.plan(upper, state, |volume| volume.on_host.clone()) };
         Probe::spawn(ProbeKind::Direct, |line| readers::direct(plan, line))
     }
 
@@ -91,20 +93,28 @@ impl ProbeOpener<'_> {
         upper: &str,
         state: &State,
     ) -> Result<Probe, ProbeError> {
-        let mut mounts = Vec::new();
-        let mut plan = self.plan(upper, state, |source| {
-            let path = format!("{MOUNTS}/{}", mounts.len());
-            mounts.push(Mounted { source: source.to_owned(), path: path.clone() });
+        let layer = format!("{MOUNTS}/layer");
+        let mut sources = vec![(MountSource::Host(upper.to_owned()), layer.clone())];
+        let mut plan = self.plan(layer, state, |volume| {
+            let path = format!("{MOUNTS}/{}", sources.len());
+            sources.push((MountSource::Volume(volume.name.clone()), path.clone()));
             path
         });
-        // Some engines resolve a bind's source on another machine, and make it there if it is missing.
-        let marker = plan.marker.insert(format!(".layersize-{:.12}", self.container.id));
-        touch(self.container, "/", marker)
-            .await
-            .map_err(|failure| ProbeError::Unreadable(failure.message))?;
+        // Some engines resolve a bind's source on another machine, and make it there if it is
+        // missing. A read-only root takes no marker, but nothing can be written to it either.
+        if !self.service.is_read_only {
+            let marker = plan.marker.insert(format!(".layersize-{:.12}", self.container.id));
+            let marked = touch(self.container, "/", marker).await;
+            marked.map_err(|failure| ProbeError::Unreadable(failure.message))?;
+        }
         let start = |program| {
             let mut launch = self.helpers.launch(program);
-            launch.read_only = &mounts;
+            let mounts = sources.into_iter().map(|(source, path)| Mounted {
+                source,
+                path,
+                is_read_only: true,
+            });
+            launch.mounts = mounts.collect();
             launch.start()
         };
         if kind == ProbeKind::Du {
@@ -117,15 +127,27 @@ impl ProbeOpener<'_> {
         Ok(Probe::spawn(kind, |line| keep_alive(helper, line, Streamed)))
     }
 
-    /// `reach` gives the reader's path for a directory of the engine's host.
-    fn plan(&self, upper: &str, state: &State, mut reach: impl FnMut(&str) -> String) -> Plan {
-        let mut plan = Plan { layer: reach(upper).into(), ..Plan::default() };
-        for Mounted { source, path } in state.volumes.iter().filter(|volume| volume.path != BUNDLE)
-        {
-            let is_declared = self.service.has_empty_dir(path);
-            let roots = if is_declared { &mut plan.empty_dirs } else { &mut plan.volumes };
-            roots.push(Root { source: reach(source).into(), path: path.clone() });
-        }
-        plan
+    /// `reach` gives the reader's path for a volume.
+    fn plan(
+        &self,
+        layer: String,
+        state: &State,
+        mut reach: impl FnMut(&EngineVolume) -> String,
+    ) -> Plan {
+        let mut root = |volume: &EngineVolume, path: &String, is_charged| Root {
+            source: reach(volume).into(),
+            path: path.clone(),
+            is_charged,
+        };
+        let empty_dirs = self.service.watched.iter();
+        let empty_dirs =
+            empty_dirs.map(|dir| root(self.volumes.get(&dir.volume), &dir.path, dir.is_charged));
+        let empty_dirs = empty_dirs.collect();
+        let of_image = state
+            .volumes
+            .iter()
+            .filter(|(path, _)| path != BUNDLE && self.service.mount_at(path).is_none());
+        let volumes = of_image.map(|(path, volume)| root(volume, path, false)).collect();
+        Plan { layer: layer.into(), empty_dirs, volumes, ..Plan::default() }
     }
 }

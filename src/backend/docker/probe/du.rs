@@ -55,11 +55,13 @@ impl Du {
         let (mut bytes, mut empty_dirs) = (size(&self.plan.layer)?, Vec::new());
         for root in &self.plan.empty_dirs {
             let own = size(&root.source)?;
-            bytes = bytes.plus(own).map_err(|error| error.to_string())?;
+            bytes =
+                Bytes::saturating_total([bytes].into_iter().chain(root.is_charged.then_some(own)));
             empty_dirs.push(EmptyDirReading {
                 path: root.path.clone(),
                 bytes: own,
                 born: Bytes::ZERO,
+                is_charged: root.is_charged,
             });
         }
         let volumes = self.plan.volumes.iter().map(|root| {

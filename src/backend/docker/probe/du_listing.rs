@@ -22,7 +22,11 @@ impl Listing {
     pub fn add(&mut self, plan: &Plan, line: &str) -> Option<()> {
         let (marks, entry) = line.split_once(' ')?;
         let (Bytes(size), path) = sized_path(entry)?;
-        let empty_dirs = plan.empty_dirs.iter().map(|root| (&root.source, root.path.as_str()));
+        let empty_dirs = plan
+            .empty_dirs
+            .iter()
+            .filter(|root| root.is_charged)
+            .map(|root| (&root.source, root.path.as_str()));
         let under = |(source, shown)| Some((shown, Path::new(path).strip_prefix(source).ok()?));
         let (shown, below) = [(&plan.layer, "")].into_iter().chain(empty_dirs).find_map(under)?;
         let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned();

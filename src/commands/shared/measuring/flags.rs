@@ -11,7 +11,7 @@ use crate::workload::MAX_SERVICES;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
-    /// How many services run at once
+    /// How many pods run at once
     #[arg(long, short, value_name = "N", default_value = "4")]
     jobs: NonZeroUsize,
     /// Leave the measured containers for a look; `clean --kept` removes them

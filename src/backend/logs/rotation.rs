@@ -7,8 +7,8 @@
 
 use std::time::Duration;
 
-use super::cri::Written;
-use crate::units::Bytes;
+use crate::sampling::Written;
+use crate::units::{Bytes, Overflow, Rate};
 
 const CHECK_PERIOD: Duration = Duration::from_secs(10);
 const ROTATE_FROM: u64 = 10 << 20;
@@ -62,6 +62,15 @@ impl Rotation {
     }
 }
 
+/// The most that logs ever take, if they grow at `rate` and compress as `sample` does.
+pub fn ceiling(rate: Rate, sample: Written) -> Result<Bytes, Overflow> {
+    let between_checks = rate.over(CHECK_PERIOD.into())?.max(Bytes(1));
+    let at_check = Bytes(ROTATE_FROM).round_up_to(between_checks)?;
+    let gzip_time = Duration::from_millis(at_check.0 / GZIP_SPEEDS[1]);
+    let file = at_check.plus(rate.over(gzip_time.into())?)?;
+    file.times(2)?.plus(Bytes(sample.scaled_to(file.0).gzipped).times(3)?)
+}
+
 impl Kubelet {
     fn advance(&mut self, now: Duration, written: Written) {
         loop {
@@ -99,6 +108,16 @@ mod tests {
             peak = peak.max(rotation.on_disk(written));
         }
         peak.0 >> 20
+    }
+
+    #[test]
+    fn the_ceiling_is_a_little_above_what_a_long_run_reaches() {
+        for (bytes_a_second, seconds) in [(100 << 10, 900), (700 << 10, 200), (10 << 20, 90)] {
+            let rate = Rate::of(Bytes(bytes_a_second), Duration::from_secs(1).into());
+            let ceiling = ceiling(rate, Written { plain: 10, gzipped: 1 }).unwrap().0 >> 20;
+            let reached = peak(bytes_a_second, seconds);
+            assert!((reached..=reached + reached / 8).contains(&ceiling), "{ceiling} {reached}");
+        }
     }
 
     #[test]

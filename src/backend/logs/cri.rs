@@ -6,6 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::backend::Chunk;
+use crate::sampling::Written;
 
 /// `2026-01-02T03:04:05.123456789Z stdout F `, before each line.
 const LINE_PREFIX: u64 = 40;
@@ -15,13 +16,6 @@ const LONGEST_LINE: u64 = 16 << 10;
 const SAMPLE_EVERY: u64 = 1 << 20;
 const SAMPLE: usize = 64 << 10;
 
-/// An amount of log.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Written {
-    pub plain: u64,
-    pub gzipped: u64,
-}
-
 #[derive(Default)]
 pub struct CriLog {
     of_whole_lines: u64,
@@ -30,22 +24,6 @@ pub struct CriLog {
     sample: Vec<u8>,
     /// Where the last sample ended, and its own size.
     last_sample: Option<(Written, Written)>,
-}
-
-impl Written {
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            plain: self.plain.saturating_sub(earlier.plain),
-            gzipped: self.gzipped.saturating_sub(earlier.gzipped),
-        }
-    }
-
-    /// What `plain` bytes come to, if they compress as these do.
-    pub fn scaled_to(self, plain: u64) -> Self {
-        let gzipped =
-            (u128::from(plain) * u128::from(self.gzipped)).div_ceil(self.plain.max(1).into());
-        Self { plain, gzipped: gzipped.try_into().unwrap_or(u64::MAX) }
-    }
 }
 
 impl CriLog {

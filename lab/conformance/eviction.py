@@ -1,0 +1,75 @@
+"""Replays the eviction, without a request and with ours."""
+
+import json
+import subprocess
+import tomllib
+from pathlib import Path
+
+from measuring import MIB, STORES, measure
+from node import Json, Node, wait_until
+
+
+def writer(mebibytes: int) -> str:
+    return f"""
+        format = 1
+        name = "replay"
+        [services.pod]
+        image = "layersize-test:conformance"
+        values_key = "pod"
+        steps = [{{ name = "write", run = "head -c {mebibytes}M /dev/zero >/tmp/file" }}]
+    """
+
+
+def recommended_resources(work: Path, workload: str) -> Json:
+    """What `measure` and then `apply` write into a values file."""
+    result, values = work / "result.json", work / "values.yaml"
+    result.write_text(json.dumps(measure(work, STORES[0], workload, [])))
+    values.write_text('{"services": {"pod": {}}}')
+    subprocess.run([work / "layersize", "apply", result, "--to", values], stdout=2, check=True)
+    return dict(json.loads(values.read_text())["services"]["pod"]["resources"])
+
+
+def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[str]:
+    """The pods that are evicted, in order. All the others must still be running."""
+    # The kubelet goes on evicting until its cached disk figures catch up, some seconds later. So
+    # evictions come in a burst, and the pod with a request lives because others are ahead of it.
+    sizes = [400, 200, 60, 50, 40, 30, 20, 10]
+    pods = [f"uses-{mebibytes}mi" for mebibytes in sizes]
+    # Under pressure the kubelet deletes images, the one that pods idle on included.
+    node.run("ctr", "-n", "k8s.io", "images", "import", str(node.directory / "pause.tar"))
+    for name, mebibytes in zip(pods, sizes, strict=True):
+        resources = resources_of_largest if mebibytes == sizes[0] else {}
+        node.start(name, tomllib.loads(writer(mebibytes))["services"]["pod"], resources)
+    node.charges()
+
+    # 80 MiB past the threshold, so that evicting either of the first two ends the pressure.
+    disk, filler = node.summary()["node"]["fs"], str(node.directory / "disk/filler")
+    excess = disk["availableBytes"] - disk["capacityBytes"] // 10 + 80 * MIB
+    earlier = len(node.evictions())
+    node.run("fallocate", "--length", str(excess), filler)
+    wait_until("an eviction", lambda: len(node.evictions()) > earlier)
+    node.charges()
+    wait_until("the pressure to end", lambda: not node.is_under_pressure())
+
+    victims = node.evictions()[earlier:]
+    for name in pods:
+        assert node.status(name)["phase"] == ("Failed" if name in victims else "Running")
+    node.run("rm", filler)
+    node.delete_pods()
+    return victims
+
+
+def replay(work: Path, node: Node) -> bool:
+    # The kubelet would delete unused images first, and then evict nothing.
+    rows = [line.split() for line in node.run("ctr", "-n", "k8s.io", "images", "ls").splitlines()]
+    digests = {digest for name, _, digest, *_ in rows if "stand-in" in name}
+    unused = [name for name, _, digest, *_ in rows if digest in digests]
+    node.run("ctr", "-n", "k8s.io", "images", "rm", "--sync", *unused)
+
+    resources = recommended_resources(work, writer(400))
+    print("\n| Request of uses-400mi | Evicted, in order |\n|---|---|")
+    without = evicted_when_the_disk_fills(node, {})
+    print(f"| none | {', '.join(without)} |")
+    sized = evicted_when_the_disk_fills(node, resources)
+    print(f"| {resources['requests']['ephemeral-storage']} | {', '.join(sized)} |")
+    return without[0] == "uses-400mi" and sized[0] == "uses-200mi" and "uses-400mi" not in sized

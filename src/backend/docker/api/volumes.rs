@@ -1,0 +1,34 @@
+//! Volumes that outlive one container, for a pod's to share.
+
+use std::collections::HashMap;
+
+use bollard::models::VolumeCreateRequest;
+use bollard::query_parameters::RemoveVolumeOptions;
+
+use super::error::found;
+use super::{Engine, EngineVolume, Result};
+
+impl Engine {
+    /// One in memory holds its files only while some container that mounts it runs.
+    pub async fn create_volume(&self, is_in_memory: bool, keep: bool) -> Result<EngineVolume> {
+        let tmpfs = [("type", "tmpfs"), ("device", "tmpfs"), ("o", "mode=1777")];
+        let tmpfs = HashMap::from(tmpfs.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let request = VolumeCreateRequest {
+            name: Some(format!("layersize-{}-{:08x}", self.claim.id, fastrand::u32(..))),
+            driver_opts: is_in_memory.then_some(tmpfs),
+            labels: Some(self.labels(keep)),
+            ..Default::default()
+        };
+        let engine = self.clone();
+        let create = async move {
+            engine.call("create a volume", || engine.docker.create_volume(request.clone())).await
+        };
+        let volume = self.shielded(create).await?;
+        Ok(EngineVolume { name: volume.name, on_host: volume.mountpoint })
+    }
+
+    pub async fn remove_volume(&self, name: &str) -> Result<()> {
+        let remove = || self.docker.remove_volume(name, None::<RemoveVolumeOptions>);
+        found(self.call("remove a volume", remove).await).map(drop)
+    }
+}

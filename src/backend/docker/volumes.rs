@@ -1,0 +1,141 @@
+//! A pod's volumes: makes them, fills them, and mounts them in each container.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use futures_util::future::try_join_all;
+
+use super::api::{Container, Engine, EngineError, EngineVolume, MountSource, Mounted};
+use super::helper::{MOUNTS, ServiceHelpers};
+use super::staging;
+use crate::files::Archive;
+use crate::record::Failure;
+use crate::workload::{Mount, Pod, Service, StagedFile, Volume, VolumeKind};
+
+pub struct Volumes {
+    made: HashMap<Volume, EngineVolume>,
+    /// Those that a container has been given. They may have been changed since.
+    filled: RefCell<HashSet<Volume>>,
+}
+
+/// Holds a service's `files`, each under its index.
+fn files_volume(service: &Service) -> Option<Volume> {
+    let name = format!("files of {}", service.name);
+    (!service.files.is_empty()).then_some(Volume { name, kind: VolumeKind::Persistent })
+}
+
+impl Volumes {
+    pub async fn create(engine: &Engine, pod: &Pod<'_>, keep: bool) -> Result<Self, EngineError> {
+        let of_files = pod.services.iter().filter_map(|service| files_volume(service));
+        let made = pod.volumes().into_iter().cloned().chain(of_files).map(async |volume| {
+            let made = engine.create_volume(volume.kind == VolumeKind::Memory, keep).await?;
+            Ok::<_, EngineError>((volume, made))
+        });
+        Ok(Self {
+            made: try_join_all(made).await?.into_iter().collect(),
+            filled: RefCell::default(),
+        })
+    }
+
+    pub fn get(&self, volume: &Volume) -> &EngineVolume {
+        &self.made[volume]
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.made.values().map(|volume| volume.name.clone()).collect()
+    }
+
+    /// For the container that keeps their contents.
+    pub fn in_memory(&self) -> Vec<Mounted> {
+        let volumes = self.made.keys().filter(|volume| volume.kind == VolumeKind::Memory);
+        volumes.map(|volume| self.whole(volume)).collect()
+    }
+
+    fn whole(&self, volume: &Volume) -> Mounted {
+        let name = &self.get(volume).name;
+        Mounted {
+            source: MountSource::Volume(name.clone()),
+            path: format!("{MOUNTS}/{name}"),
+            is_read_only: false,
+        }
+    }
+
+    /// Fills what `service` mounts, and gives its container's mounts.
+    pub async fn prepare(
+        &self,
+        service: &Service,
+        helpers: &ServiceHelpers<'_>,
+    ) -> Result<Vec<Mounted>, Failure> {
+        let of_files = files_volume(service);
+        let used: HashSet<_> =
+            service.mounts.iter().map(|mount| &mount.volume).chain(&of_files).collect();
+        if used.is_empty() {
+            return Ok(Vec::new());
+        }
+        let filler = helpers.filler(used.iter().map(|volume| self.whole(volume)).collect()).await?;
+        let (mut archive, mut mounts) = (Archive::default(), Vec::new());
+        for mount in &service.mounts {
+            self.fill(&filler, mount, &mut archive).await?;
+            let is_read_only = matches!(mount.volume.kind, VolumeKind::Tree(_));
+            mounts.push(self.mounted(
+                &mount.volume,
+                mount.sub_path.as_deref(),
+                &mount.path,
+                is_read_only,
+            ));
+        }
+        let mut files = Vec::new();
+        for (volume, (index, file)) in of_files.iter().cycle().zip(service.files.iter().enumerate())
+        {
+            files.push(StagedFile {
+                path: format!("{}/{index}", self.whole(volume).path),
+                ..file.clone()
+            });
+            mounts.push(self.mounted(volume, Some(&index.to_string()), &file.path, true));
+        }
+        staging::upload(&filler, "/", archive).await?;
+        staging::stage(&filler, &files, "/", &["/"]).await?;
+        filler.remove().await?;
+        Ok(mounts)
+    }
+
+    async fn fill(
+        &self,
+        filler: &Container,
+        mount: &Mount,
+        archive: &mut Archive,
+    ) -> Result<(), EngineError> {
+        let root = self.whole(&mount.volume).path;
+        let target =
+            mount.sub_path.as_ref().map_or(root.clone(), |inside| format!("{root}/{inside}"));
+        if let VolumeKind::Tree(local) = &mount.volume.kind {
+            archive.add_tree(Path::new(&target), local);
+            return Ok(());
+        }
+        // An emptyDir is open to every user, and a new Docker volume is not.
+        if self.filled.borrow_mut().insert(mount.volume.clone()) {
+            archive.add_open_directory(Path::new(&root));
+        }
+        if target != root && filler.path_kind(&target).await?.is_none() {
+            archive.add_open_directory(Path::new(&target));
+        }
+        Ok(())
+    }
+
+    /// Only newer engines can mount part of a volume, so a part is mounted from the engine's host.
+    fn mounted(
+        &self,
+        volume: &Volume,
+        part: Option<&str>,
+        path: &str,
+        is_read_only: bool,
+    ) -> Mounted {
+        let EngineVolume { name, on_host } = self.get(volume);
+        let source = match part {
+            Some(part) => MountSource::Host(format!("{on_host}/{part}")),
+            None => MountSource::Volume(name.clone()),
+        };
+        Mounted { source, path: path.to_owned(), is_read_only }
+    }
+}

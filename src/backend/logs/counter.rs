@@ -1,0 +1,70 @@
+//! Counts a container's output as it goes by.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::cri::CriLog;
+use super::rotation::Rotation;
+use crate::backend::{Chunk, OutputEnd};
+use crate::sampling::Logs;
+
+#[derive(Clone)]
+pub struct LogCounter(Arc<Mutex<Counted>>);
+
+struct Counted {
+    log: CriLog,
+    rotation: Rotation,
+    since: Instant,
+    main_output: OutputEnd,
+    /// A stream was lost, with output that cannot be counted now.
+    is_broken: bool,
+}
+
+impl LogCounter {
+    pub fn new(main_output: OutputEnd) -> Self {
+        let (log, rotation, since) = (CriLog::default(), Rotation::new(), Instant::now());
+        Self(Arc::new(Mutex::new(Counted { log, rotation, since, main_output, is_broken: false })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Counted> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self, chunk: &Chunk) {
+        let Counted { log, rotation, since, .. } = &mut *self.lock();
+        rotation.advance(since.elapsed(), log.written());
+        log.add(chunk);
+    }
+
+    pub fn add_from_main_process(&self, chunk: &Chunk) {
+        self.add(chunk);
+        self.lock().main_output.push(chunk);
+    }
+
+    pub fn mark_as_broken(&self) {
+        self.lock().is_broken = true;
+    }
+
+    pub fn main_output(&self) -> OutputEnd {
+        self.lock().main_output.clone()
+    }
+
+    pub fn read(&self) -> Result<Logs, String> {
+        let Counted { log, rotation, is_broken, .. } = &*self.lock();
+        if *is_broken {
+            return Err("the container's output was cut off, so its logs cannot be counted".into());
+        }
+        Ok(Logs { on_disk: rotation.on_disk(log.written()), written: log.written() })
+    }
+
+    /// Gives output that is on its way a moment to arrive.
+    pub async fn catch_up(&self) {
+        let mut seen = 0;
+        for _ in 0..10 {
+            if std::mem::replace(&mut seen, self.lock().log.written().plain) == seen {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(30)).await;
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The disk that a kubelet would spend on a container's output. Every backend counts it this way.
+
+mod counter;
+mod cri;
+mod rotation;
+
+pub use counter::LogCounter;
+pub use rotation::ceiling;

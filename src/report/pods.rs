@@ -1,0 +1,26 @@
+//! Each pod of several containers, as the kubelet adds it up, with its parts beneath it.
+
+use super::Report;
+use super::document::{Block, Table, cell};
+use super::verdicts::request_cell;
+
+pub fn blocks(report: &Report) -> Vec<Block> {
+    let mut table =
+        Table::new(&["Pod, and its parts", ">Final", ">Peak", ">Worst case", ">Effective request"]);
+    for record in report.records {
+        for pod in record.pods.iter().filter(|pod| pod.is_shared()) {
+            table.push([
+                report.title_of(record, &pod.name),
+                cell(pod.on_disk.map(|usage| usage.r#final)),
+                cell(pod.on_disk.map(|usage| usage.peak)),
+                cell(pod.worst_case_bytes),
+                request_cell(pod.request_bytes),
+            ]);
+            for part in &pod.parts {
+                let [last, peak] = [part.r#final, part.peak].map(|size| size.to_string());
+                table.push([format!("· {}", part.part), last, peak, String::new(), String::new()]);
+            }
+        }
+    }
+    Vec::from_iter((!table.rows.is_empty()).then(|| table.into_block()))
+}

@@ -1,0 +1,74 @@
+//! Readings in enough detail to tell what grew, and how fast. Their number is bounded.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Logs;
+use crate::agent::Reading;
+use crate::units::Bytes;
+
+const MAX_SNAPSHOTS: usize = 2048;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub at: Instant,
+    pub layer: Bytes,
+    /// The layer, and the emptyDirs that are charged to it.
+    pub stored: Bytes,
+    pub logs: Logs,
+    /// Charged or not, by their paths.
+    pub empty_dirs: Vec<(String, Bytes)>,
+    pub inodes: Option<u64>,
+    /// The largest directories, with all that is below them.
+    pub trees: Vec<(String, Bytes)>,
+    /// Those that changed last, with only their own files.
+    pub busy: Vec<(String, Bytes)>,
+}
+
+pub struct History {
+    snapshots: Vec<Snapshot>,
+    spacing: Duration,
+}
+
+impl Snapshot {
+    pub fn of(at: Instant, reading: &Reading, logs: Logs) -> Self {
+        let charged = reading.empty_dirs.iter().filter(|dir| dir.is_charged).map(|dir| dir.bytes);
+        let trees = reading.breakdown.iter().flat_map(|breakdown| &breakdown.directories);
+        Self {
+            at,
+            layer: reading.bytes.above(Bytes::saturating_total(charged)),
+            stored: reading.bytes,
+            logs,
+            empty_dirs: reading
+                .empty_dirs
+                .iter()
+                .map(|dir| (dir.path.clone(), dir.bytes))
+                .collect(),
+            inodes: reading.breakdown.as_ref().map(|breakdown| breakdown.inodes),
+            trees: trees.map(|tree| (tree.path.clone(), tree.bytes)).collect(),
+            busy: reading.busy.clone(),
+        }
+    }
+}
+
+impl History {
+    pub fn new() -> Self {
+        Self { snapshots: Vec::new(), spacing: Duration::from_millis(40) }
+    }
+
+    pub fn add(&mut self, snapshot: Snapshot) {
+        if self.snapshots.last().is_none_or(|last| snapshot.at >= last.at + self.spacing) {
+            self.snapshots.push(snapshot);
+        }
+        if self.snapshots.len() > MAX_SNAPSHOTS {
+            self.spacing *= 2;
+            std::mem::take(&mut self.snapshots).into_iter().for_each(|old| self.add(old));
+        }
+    }
+
+    pub fn between(&self, from: Instant, to: Instant) -> &[Snapshot] {
+        let [start, end] = [from, to].map(|at| self.snapshots.partition_point(|s| s.at < at));
+        &self.snapshots[start..end]
+    }
+}

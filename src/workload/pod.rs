@@ -1,0 +1,72 @@
+//! The services that run together.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Service, Tail, Volume, Workload};
+
+#[derive(Debug)]
+pub struct Pod<'a> {
+    pub name: &'a str,
+    /// In the order in which they start.
+    pub services: Vec<&'a Service>,
+}
+
+/// A measured tail, and the service that runs it.
+#[derive(Clone, Copy)]
+pub struct ScheduledTail<'a> {
+    pub owner: &'a Service,
+    pub tail: &'a Tail,
+}
+
+impl Workload {
+    pub fn pods(&self) -> Vec<Pod<'_>> {
+        Pod::all(&self.services)
+    }
+}
+
+impl<'a> Pod<'a> {
+    pub(super) fn all(services: &'a [Service]) -> Vec<Self> {
+        let mut pods = IndexMap::<_, Vec<_>>::new();
+        services
+            .iter()
+            .for_each(|service| pods.entry(service.pod_name()).or_default().push(service));
+        pods.values_mut()
+            .for_each(|services| services.sort_by_key(|service| service.role.is_main()));
+        pods.into_iter().map(|(name, services)| Self { name, services }).collect()
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.services.len() > 1
+    }
+
+    pub fn lasting(&self) -> impl Iterator<Item = &'a Service> + Clone {
+        self.services.iter().copied().filter(|service| service.role.lasts())
+    }
+
+    /// Its name, if the workload gives it one.
+    pub fn host_name(&self) -> Option<&'a str> {
+        self.services[0].pod.as_deref()
+    }
+
+    pub fn network(&self) -> Option<&'a str> {
+        self.services.iter().find_map(|service| service.network.as_deref())
+    }
+
+    pub fn volumes(&self) -> IndexSet<&'a Volume> {
+        self.services
+            .iter()
+            .flat_map(|service| &service.mounts)
+            .map(|mount| &mount.volume)
+            .collect()
+    }
+
+    /// In the order in which they run. One tail can do another's work, so those that count go first.
+    pub fn measured_tails(&self) -> Vec<ScheduledTail<'a>> {
+        let of_service =
+            |owner: &'a Service| owner.tails.iter().map(move |tail| ScheduledTail { owner, tail });
+        let mut tails: Vec<_> = self.lasting().flat_map(of_service).collect();
+        tails.retain(|scheduled| !scheduled.tail.steps().is_empty());
+        tails.sort_by_key(|scheduled| !scheduled.tail.counted);
+        tails
+    }
+}

@@ -1,0 +1,71 @@
+//! Growth over a pod's life: warned of, or projected.
+
+use crate::support::{MIB, Sandbox, number};
+
+/// About 1 MiB a second, by the clock, however busy the machine is.
+const STEADY: &str = "touch /tmp/start; mkdir /tmp/logs; start=$(stat -c %.3Y /tmp/start | tr_d); \
+    while touch /tmp/now; ms=$(($(stat -c %.3Y /tmp/now | tr_d) - start)); [ $ms -lt 10000 ]; do \
+    head -c $((ms * 1024 - $(stat -c %s /tmp/logs/access 2>/dev/null || echo 0))) /dev/zero >>/tmp/logs/access; sleep 0.05; done";
+const WITHOUT_DOT: &str = "tr_d() { IFS=. read -r whole part; echo $whole$part; }";
+
+fn workload(run: &str, tails: &str) -> String {
+    format!(
+        "steps = [{{ name = 'load', run = '{WITHOUT_DOT}; {run}' }}]\ntails = [{tails}]
+        [policy]\nround_to = '1Mi'"
+    )
+}
+
+fn over(life: &str) -> String {
+    format!("{{ name = 'life', growth_of = 'load', over = '{life}' }}")
+}
+
+#[test]
+fn steady_growth_is_named_with_its_directory_and_a_tail_carries_it_over_a_life() {
+    let sandbox = Sandbox::with_service(&workload(STEADY, ""));
+    let (ran, _) = sandbox.measure("--out r.json", 0);
+    assert!(ran.warns_of("still_growing"));
+    ran.says("in /tmp/logs, which would pass the request in");
+
+    sandbox.write_service(&workload(STEADY, &over("1h")));
+    let sized = sandbox.run("report r.json --workload w.toml --format json").exits(0);
+    let tail = &sized.json()["services"][0]["tails"][0];
+    assert!(!sized.warns_of("still_growing") && tail["kind"] == "projected");
+    let projected = number(&tail["bytes"]["on_disk"]);
+    assert!(projected.abs_diff(3_600_000 * 1024) < 200 * MIB, "{projected}");
+    sandbox.run("report r.json --workload w.toml").exits(0).prints("of it projected");
+}
+
+#[test]
+fn a_cache_that_levels_off_and_a_build_that_ends_get_no_warning() {
+    let cache =
+        "for i in $(seq 20); do head -c 1M /dev/zero >>/tmp/cache; sleep 0.1; done; sleep 8";
+    let build = "for i in $(seq 70); do head -c 128k /dev/zero >/tmp/$i.o; sleep 0.1; done";
+    for run in [cache, build] {
+        let (ran, _) = Sandbox::with_service(&workload(run, "")).measure("", 0);
+        assert!(!ran.warns_of("still_growing"), "{run}");
+    }
+}
+
+#[test]
+fn a_years_logs_are_held_to_their_rotation() {
+    let sandbox = Sandbox::with_service(&format!(
+        "command = ['sh', '-c', 'while sleep 0.1; do seq 200; done']
+        steps = [{{ name = 'load', wait = '6s' }}]\ntails = [{}]",
+        over("365d")
+    ));
+    let worst_case = number(&sandbox.measure("", 0).1["tail_bytes"]);
+    assert!((20 * MIB..40 * MIB).contains(&worst_case), "{worst_case}");
+}
+
+#[test]
+fn a_step_that_gives_no_rate_is_refused_with_the_remedy() {
+    for (run, remedy) in [
+        ("head -c 1M /dev/zero >/tmp/a", "keep it at work for 5 s or more"),
+        ("sleep 6; head -c 9M /dev/zero >/tmp/a; sleep 1", "under an even load"),
+    ] {
+        let (ran, service) = Sandbox::with_service(&workload(run, &over("1d"))).measure("", 2);
+        assert_eq!(service["failure"]["kind"], "no_rate");
+        ran.says(remedy);
+    }
+    Sandbox::with_service(&workload("x", &over("2y"))).run("validate w.toml").exits(2).says("year");
+}

@@ -1,0 +1,120 @@
+//! `init --from`: a workload from manifests.
+
+use std::fs;
+
+use crate::support::docker::test_image;
+use crate::support::{MIB, Sandbox, assert_about, source};
+
+fn pod(spec: &str) -> String {
+    format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: p}}\nspec: {spec}\n")
+}
+
+#[test]
+fn a_manifest_is_measured_checked_and_mended_with_no_hand_edit() {
+    let (sandbox, manifest) =
+        (Sandbox::new(), fs::read_to_string(source("tests/fixtures/web-pod.yaml")));
+    sandbox
+        .write("app.yaml", manifest.unwrap().replace("layersize-test:conformance", test_image()));
+    sandbox.run("measure app.yaml").exits(2).says("layersize init --from app.yaml");
+    sandbox.run("init --from app.yaml --out w.toml").exits(0).never_shows("warning");
+    let (ran, _) = sandbox.measure("--out r.json", 0);
+    assert_about(&ran.json()["pods"][0]["on_disk"]["final"], 71 * MIB);
+    sandbox.run("check r.json --against app.yaml").exits(2).says("sizeLimit");
+
+    sandbox.write("w.toml", sandbox.read("w.toml").replace("# limit = 2", "limit = 2"));
+    let mended = sandbox.mends("app.yaml", "--workload w.toml");
+    assert!(mended.contains("sizeLimit: 256Mi"), "{mended}");
+}
+
+#[test]
+fn a_job_runs_to_its_end_with_its_environment_files_and_claim() {
+    let job = r#"
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: export}
+spec:
+  jobTemplate:
+    spec:
+      template:
+        spec:
+          securityContext: {runAsUser: 1000, runAsGroup: 50}
+          containers:
+            - name: export
+              image: IMAGE
+              command: [/scripts/run, $(SIZE)]
+              envFrom: [{configMapRef: {name: settings}}]
+              env:
+                - {name: TOKEN, valueFrom: {secretKeyRef: {name: keys, key: token}}}
+                - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+              resources: {limits: {memory: 64Mi}}
+              volumeMounts:
+                - {name: scripts, mountPath: /scripts}
+                - {name: data, mountPath: /data}
+                - {name: host, mountPath: /host}
+          volumes:
+            - {name: scripts, configMap: {name: settings, defaultMode: 0755}}
+            - {name: data, persistentVolumeClaim: {claimName: data}}
+            - {name: host, hostPath: {path: /etc}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data:
+  SIZE: 7M
+  run: |
+    #!/bin/sh -e
+    [ "$(id -u):$(id -g):$TOKEN" = 1000:50:given ]; [ ! -e /host/passwd ]
+    head -c 30M /dev/zero >/data/out; head -c "$1" /dev/zero >/tmp/scratch
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: keys}
+stringData: {token: hunter2}
+"#;
+    let sandbox = Sandbox::new().env("LAYERSIZE_SECRET_KEYS_TOKEN", "given");
+    let ran = sandbox.pipe(&job.replace("IMAGE", test_image()), "init --from - --out w.toml");
+    ran.exits(0)
+        .says("the value of $NODE")
+        .says("the hostPath volume at /host")
+        .never_shows("hunter2");
+    assert!(!sandbox.read("w.toml").contains("hunter2"));
+    let (ran, service) = sandbox.measure("", 0);
+    assert_about(&service["on_disk"]["peak"], 7 * MIB);
+    assert_eq!(service["policy"]["memory"], 64 * MIB);
+    assert!(!ran.warns_of("entrypoint_ended"));
+}
+
+#[test]
+fn probes_become_ready_and_a_server_has_a_place_for_its_load() {
+    let manifest = pod("{initContainers: [{name: proxy, image: p, restartPolicy: Always, \
+        startupProbe: {tcpSocket: {port: 9}}}], containers: [{name: web, image: w, \
+        ports: [{name: http, containerPort: 81}], readinessProbe: {httpGet: {path: /up, port: http}}}]}");
+    let ran = Sandbox::new().pipe(&manifest, "init --from - --out -").exits(0);
+    let ran = ran.prints("init = \"sidecar\"").prints("ready = { tcp = 9 }");
+    ran.prints(r#"ready = { http = "/up", port = 81 }"#).prints("YOUR LOAD GOES HERE");
+}
+
+#[test]
+fn malformed_or_huge_manifests_get_a_clear_error_and_no_file() {
+    let one = pod("{containers: [{name: a, image: i}]}");
+    let doubling: String =
+        (1..40).map(|n| format!(",{{name: V{n}, value: '$(V{0})$(V{0})'}}", n - 1)).collect();
+    let container = |keys: &str| pod(&format!("{{containers: [{{name: a, image: i, {keys}}}]}}"));
+    for (text, cause) in [
+        (String::new(), "holds no pod"),
+        ("a: [".to_owned(), "line 1"),
+        (pod("{containers: 5}"), "`containers` must be a list of maps"),
+        (pod("{containers: [{name: a}]}"), "container a: `image` is missing"),
+        (container("command: run"), "`command` must be a list of strings"),
+        (container("volumeMounts: [{name: v, mountPath: /v}]"), "not among the pod's volumes"),
+        (container("resources: {limits: {memory: 1GB}}"), "its memory limit"),
+        (container(&format!("env: [{{name: V0, value: x}}{doubling}]")), "more than 1 MiB"),
+        (vec![one.as_str(); 5000].join("---\n"), "5000 containers"),
+        (one.clone() + &"#".repeat(17 << 20), "16"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("app.yaml", text);
+        sandbox.run("init --from app.yaml").exits(2).says("app.yaml").says(cause);
+        assert_eq!(sandbox.files_in(""), ["app.yaml"]);
+    }
+}
