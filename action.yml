@@ -8,6 +8,11 @@ inputs:
     description: The pin to measure at.
   set:
     description: The workload's variables, one NAME=VALUE on each line.
+  "on":
+    description: Where to measure, `docker` or `kubernetes`. A cluster is found as kubectl finds it.
+    default: docker
+  flags:
+    description: More flags for `measure`, one on each line, such as `--namespace=sizing`.
   results:
     description: The directory of result files. Measuring adds to it.
     default: results
@@ -37,6 +42,8 @@ runs:
         WORKLOAD: ${{ inputs.workload }}
         PIN: ${{ inputs.pin }}
         SET: ${{ inputs.set }}
+        "ON": ${{ inputs.on }}
+        FLAGS: ${{ inputs.flags }}
         RESULTS: ${{ inputs.results }}
         AGAINST: ${{ inputs.against }}
         RENDER: ${{ inputs.render }}
@@ -54,7 +61,11 @@ runs:
         status=0
         if [[ -n $WORKLOAD ]]; then
           each_line set "$SET"
-          layersize measure "${flags[@]}" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" || status=$?
+          while IFS= read -r line; do
+            [[ -z $line ]] || flags+=("$line")
+          done <<<"$FLAGS"
+          layersize measure "${flags[@]}" "--on=$ON" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" ||
+            status=$?
         fi
         if [[ $SUMMARY == true ]]; then
           layersize report --format=markdown ${AGAINST:+"--against=$AGAINST"} ${RENDER:+"--render=$RENDER"} \

@@ -1,21 +1,23 @@
-"""Holds one container's final and peak figures, on Docker, to the kubelet's."""
+"""Holds one container's final and peak figures to the kubelet's."""
 
 from pathlib import Path
 
 from measuring import (
+    KINDS,
     LEAN,
     ROOT,
     STAND_IN,
     STORES,
     is_close,
     measure,
+    measure_in_cluster,
     print_heading,
     print_row,
     services_of,
 )
 from node import Json, Node
 
-WORKLOADS = {ROOT / "lab/conformance/kinds.toml": [], LEAN: STAND_IN}
+WORKLOADS = {KINDS: [], LEAN: STAND_IN}
 
 
 def compare_finals(work: Path, node: Node) -> bool:
@@ -48,10 +50,13 @@ def compare_finals(work: Path, node: Node) -> bool:
 def compare_peaks(work: Path, node: Node) -> bool:
     workload = (ROOT / "lab/conformance/peaks.toml").read_text()
     results = [measure(work, store, workload, []) for store in STORES]
+    results.append(measure_in_cluster(work, workload, []))
     highest = node.highest_charges(services_of(workload, results[0]), seconds=80)
     node.delete_pods()
 
-    print_heading("Kind", "Kubelet's peak", "Ours, overlay2", "Ours, containerd")
+    print_heading(
+        "Kind", "Kubelet's peak", "Ours, overlay2", "Ours, containerd", "Ours, in the cluster"
+    )
     all_hold = True
     for services in zip(*(result["services"] for result in results), strict=True):
         kind, peaks = services[0]["name"], [service["on_disk"]["peak"] for service in services]

@@ -36,7 +36,7 @@ def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[
     sizes = [400, 200, 60, 50, 40, 30, 20, 10]
     pods = [f"uses-{mebibytes}mi" for mebibytes in sizes]
     # Under pressure the kubelet deletes images, the one that pods idle on included.
-    node.run("ctr", "-n", "k8s.io", "images", "import", str(node.directory / "pause.tar"))
+    node.run("ctr", "-n", "k8s.io", "images", "import", str(node.directory / "test-images.tar"))
     for name, mebibytes in zip(pods, sizes, strict=True):
         resources = resources_of_largest if mebibytes == sizes[0] else {}
         node.start(name, tomllib.loads(writer(mebibytes))["services"]["pod"], resources)

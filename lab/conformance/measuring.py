@@ -8,12 +8,13 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from node import Json
+from node import Json, Node
 
 ROOT = Path(__file__).parents[2]
 MIB = 1 << 20
 NOBODY = 65534
 STORES = ["overlay2", "containerd"]
+KINDS = ROOT / "lab/conformance/kinds.toml"
 LEAN = ROOT / "workloads/lean-open-problems.toml"
 STAND_IN = ["--pin=67338a157bbb", "--set=repository=layersize-stand-in", "--set=version=0.0.1"]
 
@@ -32,6 +33,15 @@ def measure(work: Path, store: str, workload: str, flags: list[str], as_root: bo
             extra_groups=[socket.stat().st_gid],
         )
     return dict(json.loads(printed))
+
+
+def measure_in_cluster(work: Path, workload: str, flags: list[str]) -> Json:
+    """As a user who has only the documented Role."""
+    (work / "workload.toml").write_text(workload)
+    command = [str(work / "layersize"), "measure", str(work / "workload.toml"), *flags]
+    where = ["--on=kubernetes", "--context=guest", "--memory-request=64Mi"]
+    output = ["--format=json", f"--out={work}/in-cluster.json"]
+    return dict(json.loads(Node(work / "cluster").run(*command, *where, *output)))
 
 
 def services_of(workload: str, result: Json) -> dict[str, Json]:

@@ -55,6 +55,7 @@ class Node:
             "nodeName": "lab",
             "automountServiceAccountToken": False,
             "restartPolicy": "Never",
+            "runtimeClassName": service.get("runtime_class") or None,
             "terminationGracePeriodSeconds": 1,
             "containers": [container],
             "volumes": [{"name": key, "emptyDir": {}} for key in empty_dirs],

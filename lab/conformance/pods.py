@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measuring import ROOT, STORES, is_close, measure, print_heading, print_row
+from measuring import ROOT, STORES, is_close, measure, measure_in_cluster, print_heading, print_row
 from node import Node, wait_until
 
 
@@ -19,6 +19,7 @@ def compare_pods(work: Path, node: Node) -> bool:
     manifests = manifests.replace("THE SUITE PUTS 600 KB HERE", "x" * 600_000)
     workload = workload_from(work, manifests)
     results = [measure(work, store, workload, ["--jobs=8"]) for store in STORES]
+    results.append(measure_in_cluster(work, workload, ["--jobs=8"]))
 
     node.run("kubectl", "create", "-f", "-", stdin=manifests.replace("sleep 45", "sleep 9999"))
     node.run("kubectl", "wait", "--for=condition=Ready", "pods", "--all", "--timeout=2m")
@@ -26,7 +27,7 @@ def compare_pods(work: Path, node: Node) -> bool:
     node.run("kubectl", "delete", "--grace-period=1", "-f", "-", stdin=manifests)
     node.delete_pods()
 
-    print_heading("Pod", "Kubelet", *(f"Ours, {store}" for store in STORES))
+    print_heading("Pod", "Kubelet", *(f"Ours, {store}" for store in STORES), "Ours, in the cluster")
     all_hold = True
     for pods in zip(*(result["pods"] for result in results), strict=True):
         name, sizes = pods[0]["name"], [pod["on_disk"]["final"] for pod in pods]

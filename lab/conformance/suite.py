@@ -8,11 +8,22 @@ from pathlib import Path
 
 from containers import compare_finals, compare_peaks
 from eviction import replay
+from in_cluster import catch_spikes, compare_in_cluster, compare_under_gvisor, compare_with_docker
 from node import Node
 from pods import compare_pods, mend_a_manifest
 
 # The replay fills the node's disk and loses its images, so it comes last.
-PARTS = [compare_finals, compare_peaks, compare_pods, mend_a_manifest, replay]
+PARTS = [
+    compare_finals,
+    compare_peaks,
+    compare_pods,
+    mend_a_manifest,
+    compare_in_cluster,
+    compare_under_gvisor,
+    compare_with_docker,
+    catch_spikes,
+    replay,
+]
 
 if __name__ == "__main__":
     work, names = Path(sys.argv[1]), sys.argv[2:]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -12,6 +12,8 @@ use crate::files::tar_header;
 use crate::units::Platform;
 
 pub struct Bundle {
+    executable: PathBuf,
+    pub platform: Platform,
     /// Named as the loader would ask for them. None, in a static build.
     libraries: BTreeSet<PathBuf>,
 }
@@ -31,7 +33,21 @@ impl Bundle {
         }
         let libraries =
             libraries().map_err(|error| format!("cannot list our libraries: {error}"))?;
-        Ok(Self { libraries })
+        // This link works even if the file has since been replaced.
+        Ok(Self { executable: "/proc/self/exe".into(), platform: ours, libraries })
+    }
+
+    /// Another build of ours. It must be static, or find its libraries in the image.
+    pub fn of_file(executable: &Path) -> io::Result<Self> {
+        let mut header = [0; 20];
+        File::open(executable)?.read_exact(&mut header)?;
+        let architecture = match header {
+            [0x7f, b'E', b'L', b'F', .., 0x3e, 0] => "amd64",
+            [0x7f, b'E', b'L', b'F', .., 0xb7, 0] => "arm64",
+            _ => return Err(io::Error::other("it is not a Linux executable for amd64 or arm64")),
+        };
+        let platform = Platform::new("linux", architecture);
+        Ok(Self { executable: executable.to_owned(), platform, libraries: BTreeSet::new() })
     }
 
     /// Adds the files under `prefix`. Gives the command that runs them when `prefix` is `directory`.
@@ -49,8 +65,7 @@ impl Bundle {
                 file,
             )
         };
-        // This link works even if the file has since been replaced.
-        add(Path::new("/proc/self/exe"), "layersize")?;
+        add(&self.executable, "layersize")?;
         let mut argv = Vec::new();
         for library in &self.libraries {
             let name = library.file_name().unwrap_or_default().to_string_lossy();

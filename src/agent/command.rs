@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::layer::{self, Moment, Plan, TreeSize};
+use super::layer::{self, Moment, Plan, TreeSize, View};
+use super::pod::PodCommand;
 use super::port;
 
 /// One that prints a list ends it with an empty line, so that a cut stream shows.
@@ -22,15 +23,28 @@ pub enum AgentCommand {
     /// Lists the mounts of process 1.
     Mounts,
     /// Lists a [`TreeSize`] for each path, less what `mounts` hide.
-    Trees { paths: Vec<PathBuf>, mounts: Vec<PathBuf> },
+    Trees {
+        paths: Vec<PathBuf>,
+        mounts: Vec<PathBuf>,
+    },
     /// Waits for the file `until`, and then becomes `argv`, with the same process id.
-    Hold { until: PathBuf, argv: Vec<String> },
+    Hold {
+        until: PathBuf,
+        argv: Vec<String>,
+    },
     /// Waits for a server, and lists why it never answered, if it did not.
-    AwaitPort { port: u16, http_path: Option<String>, limit: Duration },
+    AwaitPort {
+        port: u16,
+        http_path: Option<String>,
+        limit: Duration,
+    },
     /// Does nothing, and so keeps a container's namespaces and mounts.
     Stay,
     /// Prints the bytes of one walk, for comparing with du.
     Walk(PathBuf),
+    /// The same of an overlay, through its merged root.
+    WalkMerged(PathBuf),
+    InPod(PodCommand),
 }
 
 impl FromStr for AgentCommand {
@@ -66,14 +80,20 @@ impl AgentCommand {
                 std::thread::park();
             },
             Self::Trees { paths, mounts } => {
-                paths.iter().try_for_each(|path| print_json(&TreeSize::of(path, &mounts)?))?;
+                paths
+                    .iter()
+                    .try_for_each(|path| print_json(&TreeSize::of(path, &mounts, &View::Upper)?))?;
                 print_line("")
             }
-            Self::Walk(layer) => {
-                print_json(&Plan { layer, ..Plan::default() }.read(None, Moment::now())?.bytes)
-            }
+            Self::Walk(layer) => walk_once(View::Upper, layer),
+            Self::WalkMerged(root) => walk_once(View::inside(&root)?, root),
+            Self::InPod(command) => print_json(&command.answer()?),
         }
     }
+}
+
+fn walk_once(view: View, layer: PathBuf) -> io::Result<()> {
+    print_json(&Plan { layer, view, ..Plan::default() }.read(None, Moment::now())?.bytes)
 }
 
 fn hold(until: &Path, argv: &[String]) -> io::Result<()> {

@@ -2,11 +2,15 @@
 //!
 //! The readers also run on a thread of ours, so nothing here knows of an engine.
 
+mod accounts;
 mod bundle;
 mod command;
 mod layer;
+mod pod;
 mod port;
 
+pub use accounts::Accounts;
 pub use bundle::{Bundle, Packed};
 pub use command::AgentCommand;
 pub use layer::*;
+pub use pod::*;

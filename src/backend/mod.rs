@@ -3,10 +3,13 @@
 pub mod docker;
 #[cfg(test)]
 pub mod fake;
+pub mod kubernetes;
 pub mod logs;
 mod output;
+mod owner;
 mod seam;
 mod staged;
 
 pub use output::{Chunk, OutputEnd};
+pub use owner::{Leftover, Liveness};
 pub use seam::*;

@@ -7,13 +7,23 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::OutputEnd;
-use crate::record::{Both, Caveats, EngineRecord, Failure, Layers, ProbeKind};
+use crate::record::{
+    Both, Caveats, EngineRecord, Failure, KubeletFigure, Layers, Node, NodeFacts, ProbeKind,
+};
 use crate::sampling::Meter;
 use crate::units::Bytes;
 use crate::workload::{Command, Pod, Service, Step};
 
+/// How long an engine may take to learn that a container has died, and why.
+const ENGINE_LAG: Duration = Duration::from_millis(200);
+
 pub trait Backend {
     fn engine(&self) -> EngineRecord;
+
+    /// The first that a pod ran on, if it could be read.
+    fn node(&self) -> Option<Node> {
+        None
+    }
 
     /// As much as is known so far.
     fn image_of(&self, service: &Service) -> ImageFacts;
@@ -58,6 +68,11 @@ pub trait Sandbox {
         limit: Duration,
     ) -> Result<Result<(), String>, Failure>;
 
+    /// After a failure: waits until `status` would tell of the container's end, if it has ended.
+    async fn catch_up(&self) {
+        tokio::time::sleep(ENGINE_LAG).await;
+    }
+
     async fn status(&self) -> Result<Status, Failure>;
 
     fn main_output(&self) -> Option<OutputEnd>;
@@ -73,6 +88,11 @@ pub trait Sandbox {
 
     /// The names of the processes that steps have left running.
     async fn left_running(&self) -> Result<Vec<String>, Failure>;
+
+    /// After the last step: the kubelet's own figure for the layer, where it can be had.
+    async fn ask_the_kubelet(&self) -> Option<KubeletFigure> {
+        None
+    }
 
     /// What the backend has noticed so far.
     fn caveats(&self) -> Caveats;
@@ -100,6 +120,8 @@ pub struct ImageFacts {
     pub workdir: String,
     /// Its `VOLUME` paths.
     pub volumes: Vec<String>,
+    /// Where it ran, in a cluster.
+    pub node: Option<NodeFacts>,
 }
 
 /// A tree of the image.

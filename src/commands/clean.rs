@@ -1,10 +1,15 @@
 //! `layersize clean`
 
+use std::fmt::Display;
+
+use futures_util::future::join_all;
+
 use super::Outcome;
-use super::shared::connection::{ConnectionArgs, block_on};
+use super::shared::connection::{Connection, ConnectionArgs, block_on};
 use super::shared::console;
-use crate::backend::docker::{Leftover, Liveness};
+use crate::backend::{Leftover, Liveness};
 use crate::report::plain;
+use crate::workload::MAX_SERVICES;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -14,7 +19,7 @@ pub struct Args {
     /// Also remove the runs of other hosts, which may still be at work
     #[arg(long)]
     other_hosts: bool,
-    /// Look only at this run; a container's name holds its run's id
+    /// Look only at this run; a container's or a pod's name holds its run's id
     #[arg(long, value_name = "ID")]
     run: Option<String>,
     /// Only show what would be removed
@@ -26,34 +31,57 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     block_on(async {
-        let engine = args.connection.connect().await?;
-        let mut leftovers = engine.leftovers().await?;
-        leftovers.retain(|leftover| args.run.as_ref().is_none_or(|run| *run == leftover.run));
-        if leftovers.is_empty() {
-            console::note("Nothing to clean");
+        match args.connection.connect().await? {
+            // Containers hold on to volumes and images, so these go one at a time, in order.
+            Connection::Docker(engine) => {
+                args.sweep(engine.leftovers().await?, 1, async |made| engine.remove(made).await)
+                    .await
+            }
+            Connection::Kubernetes(cluster) => {
+                args.sweep(cluster.leftovers().await?, MAX_SERVICES, async |made| {
+                    cluster.remove(made).await
+                })
+                .await
+            }
         }
-        let mut outcome = Outcome::Fine;
-        for leftover in &leftovers {
-            let line = match args.reason_to_leave(leftover) {
-                Some(reason) => format!("left {leftover}: {reason}"),
-                None if args.dry_run => format!("would remove {leftover}"),
-                None => match engine.remove(leftover).await {
-                    Ok(()) => format!("removed {leftover}"),
-                    Err(error) => {
-                        console::error(&format!("{leftover}: {error}"));
-                        outcome = Outcome::Failed;
-                        continue;
-                    }
-                },
-            };
-            console::print(&(plain(&line) + "\n"))?;
-        }
-        Ok(outcome)
     })
 }
 
 impl Args {
-    fn reason_to_leave(&self, leftover: &Leftover) -> Option<&'static str> {
+    async fn sweep<T: Display, E: Display>(
+        &self,
+        mut leftovers: Vec<Leftover<T>>,
+        at_once: usize,
+        remove: impl AsyncFn(&T) -> Result<(), E>,
+    ) -> anyhow::Result<Outcome> {
+        leftovers.retain(|leftover| self.run.as_ref().is_none_or(|run| *run == leftover.run));
+        if leftovers.is_empty() {
+            console::note("Nothing to clean");
+        }
+        let handle = async |leftover: &Leftover<T>| match self.reason_to_leave(leftover) {
+            Some(reason) => Ok(format!("left {leftover}: {reason}")),
+            None if self.dry_run => Ok(format!("would remove {leftover}")),
+            None => match remove(&leftover.item).await {
+                Ok(()) => Ok(format!("removed {leftover}")),
+                Err(error) => Err(format!("{leftover}: {error}")),
+            },
+        };
+        let mut outcome = Outcome::Fine;
+        for batch in leftovers.chunks(at_once) {
+            for handled in join_all(batch.iter().map(|leftover| handle(leftover))).await {
+                match handled {
+                    Ok(line) => console::print(&(plain(&line) + "\n"))?,
+                    Err(cause) => {
+                        console::error(&cause);
+                        outcome = Outcome::Failed;
+                    }
+                }
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn reason_to_leave<T>(&self, leftover: &Leftover<T>) -> Option<&'static str> {
         match leftover.owner {
             Liveness::Alive => Some("its run is still at work"),
             Liveness::Unknown if !self.other_hosts => {

@@ -46,7 +46,7 @@ enum Command {
     Init(init::Args),
     /// Check a workload file, with no engine
     Validate(validate::Args),
-    /// Remove what killed runs left on the engine
+    /// Remove what killed runs left on the engine or in the cluster
     Clean(clean::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

@@ -1,6 +1,7 @@
 //! `layersize measure`
 
 use super::Outcome;
+use super::shared::connection::Connection;
 use super::shared::measuring::MeasuringArgs;
 use super::shared::variables::WorkloadArgs;
 
@@ -9,7 +10,8 @@ use super::shared::variables::WorkloadArgs;
 Examples:
   layersize measure layersize.toml
   layersize measure workload.toml --pin 67338a15 --set kind=agent_corpus --service agent
-  layersize measure workload.toml --pin 67338a15 --format markdown --plot usage.svg")]
+  layersize measure workload.toml --pin 67338a15 --format markdown --plot usage.svg
+  layersize measure workload.toml --on kubernetes --namespace sizing")]
 pub struct Args {
     #[command(flatten)]
     workload: WorkloadArgs,
@@ -24,9 +26,18 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (file, mut bindings) = args.workload.load()?;
     let services = file.select(&args.service)?;
     file.require_values(&bindings)?;
-    args.measuring.execute(async |engine| {
-        if file.needs_tags(&bindings) {
-            bindings = file.resolve(&bindings, &services, &engine.tags().await?)?;
+    args.measuring.execute(async |connection| {
+        match (connection, file.open_variables(&bindings)) {
+            (_, open) if open.is_empty() => {}
+            (Connection::Docker(engine), _) => {
+                bindings = file.resolve(&bindings, &services, &engine.tags().await?)?
+            }
+            (Connection::Kubernetes(_), open) => {
+                anyhow::bail!(
+                    "a cluster has no local tags to complete an image's name from: pass {}",
+                    open.join(" and ")
+                )
+            }
         }
         Ok(file.build(&bindings, &services)?)
     })

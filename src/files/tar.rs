@@ -22,6 +22,7 @@ enum Entry {
     File { source: FileSource, mode: u32, owner: (u64, u64) },
     OpenDirectory,
     Tree(PathBuf),
+    Contents(PathBuf),
 }
 
 /// For a file of root's, written now.
@@ -50,6 +51,11 @@ impl Archive {
     /// A local directory or file, which every user can read.
     pub fn add_tree(&mut self, path: &Path, local: &Path) {
         self.0.push((path.to_owned(), Entry::Tree(local.to_owned())));
+    }
+
+    /// What a local directory holds, for a directory that is there already and may not be ours.
+    pub fn add_contents(&mut self, path: &Path, local: &Path) {
+        self.0.push((path.to_owned(), Entry::Contents(local.to_owned())));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,6 +88,16 @@ impl Archive {
                     let mut header = tar_header(0, 0o777);
                     header.set_entry_type(EntryType::Directory);
                     tar.append_data(&mut header, path, io::empty())?;
+                }
+                Entry::Contents(local) => {
+                    for entry in local.read_dir()? {
+                        let entry = entry?;
+                        let name = path.join(entry.file_name());
+                        match entry.file_type()?.is_dir() {
+                            true => tar.append_dir_all(name, entry.path())?,
+                            false => tar.append_path_with_name(entry.path(), name)?,
+                        }
+                    }
                 }
                 Entry::Tree(local) if local.is_dir() => {
                     tar.append_dir_all(path, local.canonicalize()?)?

@@ -3,10 +3,10 @@
 use super::execution::Executed;
 use super::redactor::Redactor;
 use super::trees::Trees;
-use crate::backend::ImageFacts;
+use crate::backend::{Backend, ImageFacts};
 use crate::record::{
-    Breakdown, Caveats, EmptyDirRate, EmptyDirRecord, EngineRecord, FORMAT, Failure, FailureKind,
-    Figure, Part, PodRecord, ProbeKind, Record, ServiceRecord, TailRecord,
+    Breakdown, Caveats, EmptyDirRate, EmptyDirRecord, FORMAT, Failure, FailureKind, Figure,
+    KubeletFigure, Part, PodRecord, ProbeKind, Record, ServiceRecord, TailRecord,
 };
 use crate::sampling::{Ledger, Phase};
 use crate::workload::{Mount, Pod, Service, Tail, Workload};
@@ -17,6 +17,7 @@ pub struct Learned {
     pub trees: Trees,
     pub probe: Option<Result<ProbeKind, String>>,
     pub caveats: Caveats,
+    pub kubelet: Option<KubeletFigure>,
     pub executed: Option<Executed>,
     pub failure: Option<Failure>,
 }
@@ -25,7 +26,7 @@ pub type MeasuredPod = (PodRecord, Vec<ServiceRecord>);
 
 pub fn record(
     workload: &Workload,
-    engine: EngineRecord,
+    backend: &impl Backend,
     measured_at: jiff::Timestamp,
     pods: Vec<MeasuredPod>,
 ) -> Record {
@@ -42,9 +43,9 @@ pub fn record(
         complete: false,
         measured_at: measured_at.round(jiff::Unit::Second).unwrap_or(measured_at),
         layersize_version: env!("CARGO_PKG_VERSION").to_owned(),
-        engine,
+        engine: backend.engine(),
         policy: workload.policy,
-        node: workload.node,
+        node: workload.node.or(backend.node()),
         omitted_services: workload.omitted_services.clone(),
         services,
         pods,
@@ -74,7 +75,7 @@ pub fn service(
     ledger: &Ledger,
     redactor: &Redactor,
 ) -> ServiceRecord {
-    let Learned { trees, probe, caveats, executed, failure } = learned;
+    let Learned { trees, probe, caveats, kubelet, executed, failure } = learned;
     let mut executed = executed.unwrap_or_default();
 
     let basis = if matches!(probe, Some(Err(_))) { Figure::SizeRw } else { Figure::OnDisk };
@@ -103,6 +104,8 @@ pub fn service(
         image_layers: image.layers,
         platform: image.platform,
         runtime: image.runtime,
+        node: image.node,
+        kubelet,
         steps_hash: service.steps_hash.clone(),
         policy: service.policy.clone(),
         basis,

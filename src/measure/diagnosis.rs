@@ -10,8 +10,6 @@ use crate::record::{Failure, FailureKind};
 use crate::units::Quantity;
 use crate::workload::{MainProcess, Service};
 
-/// How long an engine may take to learn that a container has died, and why.
-const ENGINE_LAG: Duration = Duration::from_millis(200);
 /// The end of a pipeline may take a moment longer than its shell.
 const TIME_TO_WIND_UP: Duration = Duration::from_millis(500);
 
@@ -59,7 +57,7 @@ pub async fn root_cause(
     if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) {
         return symptom;
     }
-    sleep(ENGINE_LAG).await;
+    sandbox.catch_up().await;
     let was_oom_killed = sandbox.was_oom_killed().await == Some(true);
     let mut cause = match is_alive(sandbox, service).await {
         Err(stopped) if stopped.kind == ContainerStopped => {

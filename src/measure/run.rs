@@ -29,5 +29,5 @@ pub async fn measure(
         measure_pod(backend, pod, run, interrupt).await
     });
     let pods = join_all(pods).await;
-    assemble::record(workload, backend.engine(), measured_at, pods)
+    assemble::record(workload, backend, measured_at, pods)
 }

@@ -49,6 +49,10 @@ pub async fn measure_service<'a>(
     }
     let volumes = backend.image_of(service).volumes;
     learned.executed = execution.map(|execution| execution.finish(&volumes));
+    if let Some(sandbox) = opened.get().filter(|_| learned.failure.is_none()) {
+        learned.kubelet =
+            together.stop.run_until_cancelled(sandbox.ask_the_kubelet()).await.flatten();
+    }
     run.observer.event(&service.name, if learned.failure.is_some() { "FAILED" } else { "done" });
     if let Some(sandbox) = opened.get() {
         learned.caveats = sandbox.caveats();

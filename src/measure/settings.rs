@@ -41,7 +41,8 @@ impl Settings {
         }
         let floor = Quantity(self.min_free);
         let message = format!(
-            "stopped with {free} free on the engine's disk: make room, or lower --min-free from {floor}"
+            "stopped with {free} free on the engine's disk, or above a node's eviction threshold: \
+             make room, or lower --min-free from {floor}"
         );
         Err(Failure::new(FailureKind::DiskFull, message))
     }

@@ -2,6 +2,7 @@
 //!
 //! Stored results must open in every later release, so a new field needs a default.
 
+mod cluster;
 mod codec;
 mod failure;
 mod naming;
@@ -12,6 +13,7 @@ mod service;
 mod trend;
 mod usage;
 
+pub use cluster::{KubeletFigure, NodeFacts};
 pub use codec::to_json;
 pub use failure::{Failure, FailureKind};
 pub use naming::incomplete_path;

@@ -40,6 +40,9 @@ pub struct Record {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EngineRecord {
+    /// Absent for Docker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub version: String,
     pub storage_driver: String,
     pub containerd_store: bool,
@@ -48,6 +51,10 @@ pub struct EngineRecord {
 }
 
 impl EngineRecord {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("Docker")
+    }
+
     /// `overlay2`, or `overlayfs (containerd store)`.
     pub fn store(&self) -> String {
         let suffix = if self.containerd_store { " (containerd store)" } else { "" };

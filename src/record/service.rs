@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Both, Breakdown, EmptyDirRate, Failure, Figure, NoRate, Projection, Role, Sampling,
-    ServicePolicy, Trend, Usage,
+    Both, Breakdown, EmptyDirRate, Failure, Figure, KubeletFigure, NoRate, NodeFacts, Projection,
+    Role, Sampling, ServicePolicy, Trend, Usage,
 };
 use crate::units::{Bytes, Span};
 
@@ -23,6 +23,10 @@ pub struct ServiceRecord {
     pub image_layers: Layers,
     pub platform: String,
     pub runtime: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeFacts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubelet: Option<KubeletFigure>,
     pub steps_hash: String,
     pub policy: ServicePolicy,
     /// The figure that the worst case and the request are in.
@@ -134,6 +138,8 @@ pub struct Caveats {
     /// The main process ran for a time before its layer could be read.
     pub unwatched_start: bool,
     pub metacopy: bool,
+    /// gVisor keeps `/tmp` in memory, since the image has nothing there.
+    pub tmp_in_memory: bool,
     /// The name of the filesystem under the layer, if it may compress.
     pub compressed_filesystem: Option<String>,
     /// The most that was seen in files that were removed but still open.
@@ -160,6 +166,8 @@ pub enum ProbeKind {
     Direct,
     Helper,
     Du,
+    /// From the container itself, in a cluster.
+    Inside,
 }
 
 impl ProbeKind {
@@ -169,6 +177,7 @@ impl ProbeKind {
             Self::Direct => "direct",
             Self::Helper => "helper",
             Self::Du => "du",
+            Self::Inside => "inside",
         }
     }
 }

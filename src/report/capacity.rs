@@ -1,22 +1,22 @@
 //! The node's capacity, and the queue's quota.
 
-use super::document::{Block, Table};
+use super::document::{Block, Table, cell};
 use crate::sizing::{Capacity, PodCapacity};
-use crate::units::Quantity;
+use crate::units::{Bytes, Quantity};
 
 pub fn blocks(capacity: &Capacity) -> Vec<Block> {
-    let node = capacity.node;
+    let (node, measured) = (capacity.node, capacity.measured_images_bytes);
     let mut blocks = vec![
         Block::Heading("Node capacity".to_owned()),
         Block::Paragraph(format!(
-            "A {} disk with {} allocatable, {} of memory and {} of images (the measured ones take \
-             {}). Disk pressure starts below {} free. Each row is a node that runs only that pod, \
+            "A {} disk with {} allocatable, {} of memory and {} of images{}. \
+             Disk pressure starts below {} free. Each row is a node that runs only that pod, \
              and at most {} of them.",
             Quantity(node.disk),
             Quantity(node.allocatable_disk),
             Quantity(node.allocatable_memory),
             node.images,
-            capacity.measured_images_bytes,
+            cell((measured > Bytes::ZERO).then(|| format!(" (the measured ones take {measured})"))),
             node.eviction_threshold,
             node.max_pods,
         )),

@@ -90,7 +90,24 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
     row("Image", service.image.clone());
     row("Image id", service.image_id.clone());
     let layers = service.image_layers.digests.len();
-    row("Image size", format!("{}, {}; layers: {layers}", service.image_bytes, service.platform));
+    if service.image_bytes > Bytes::ZERO {
+        row(
+            "Image size",
+            format!("{}, {}; layers: {layers}", service.image_bytes, service.platform),
+        );
+    }
+    if let Some(node) = &service.node {
+        row(
+            "Node",
+            format!(
+                "{}, {}; runtime class: {}",
+                node.name, node.container_runtime, service.runtime
+            ),
+        );
+    }
+    if let Some(figure) = service.kubelet {
+        row("Layer at the end", format!("{} by the kubelet, {} by us", figure.layer, figure.ours));
+    }
     record.pin.iter().for_each(|pin| row("Pin", pin.to_string()));
     record
         .variables
@@ -105,6 +122,7 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
             ProbeKind::Direct => "directly",
             ProbeKind::Helper => "by a helper container",
             ProbeKind::Du => "by du in a helper container",
+            ProbeKind::Inside => "from inside the container",
         };
         row("Layer read", how.to_owned());
     }
@@ -124,10 +142,11 @@ fn provenance(report: &Report, record: &Record) -> String {
     let lost = record.services.iter().flat_map(|s| [&s.sampling.on_disk, &s.sampling.size_rw]);
     let lost = lost.flatten().map(|sampling| sampling.lost).fold(0, u64::saturating_add);
     format!(
-        "{}Measured {} on {}, with Docker {} on {} and layersize {}.{}",
+        "{}Measured {} on {}, with {} {} on {} and layersize {}.{}",
         cell((report.records.len() > 1).then(|| record.label_among(report.records) + ": ")),
         images.into_iter().collect::<Vec<_>>().join(" and "),
         record.measured_at.strftime("%F %R UTC"),
+        record.engine.name(),
         record.engine.version,
         record.engine.store(),
         record.layersize_version,

@@ -20,6 +20,7 @@ impl Doubt {
         Self::SIZED_ON_SIZE_RW.0,
         Self::GVISOR.0,
         "compressed_filesystem",
+        "kubelet_differs",
         "long_gap",
         "metacopy",
         "oom_unwatched",

@@ -36,7 +36,9 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
     let names = workload.services.iter().map(|service| service.name.clone());
     record.omitted_services = names.filter(|name| record.service(name).is_none()).collect();
     record.policy = workload.policy;
-    record.node = workload.node;
+    // In a cluster, a result may have learned of its node from there.
+    record.node =
+        workload.node.or(record.node.filter(|_| record.services.iter().any(|s| s.node.is_some())));
     Ok(reconcile_requests(record)?)
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::record::Figure;
+use crate::record::{Figure, KubeletFigure};
 use crate::units::{Bytes, Quantity, Rate, Span};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,8 @@ pub enum Warning {
         on_node: u64,
     },
     Gvisor,
+    TmpInMemory,
+    KubeletDiffers(KubeletFigure),
     UnlikeDriver {
         driver: String,
     },
@@ -97,6 +99,8 @@ impl Warning {
             Self::StillGrowing { .. } => "still_growing",
             Self::Inodes { .. } => "inodes",
             Self::Gvisor => "gvisor",
+            Self::TmpInMemory => "tmp_in_memory",
+            Self::KubeletDiffers(_) => "kubelet_differs",
             Self::UnlikeDriver { .. } => "storage_driver",
             Self::Metacopy => "metacopy",
             Self::LongGap { .. } => "long_gap",
@@ -160,7 +164,16 @@ impl fmt::Display for Warning {
             ),
             Self::Gvisor => f.write_str(
                 "gVisor keeps all writes in one file and an empty /tmp in memory, so both figures \
-                 are unreliable. Measure with runtime = \"runc\".",
+                 are unreliable. Measure with --on kubernetes, or with runtime = \"runc\".",
+            ),
+            Self::TmpInMemory => f.write_str(
+                "gVisor keeps an empty /tmp in memory, so what is written there counts towards the \
+                 memory limit and not this figure. To have it on disk, mount an emptyDir there.",
+            ),
+            Self::KubeletDiffers(KubeletFigure { layer, ours }) => write!(
+                f,
+                "the kubelet charged {layer} for the layer, where we read {ours}. Declare a tail for \
+                 the difference."
             ),
             Self::UnlikeDriver { driver } => write!(
                 f,
@@ -197,12 +210,13 @@ impl fmt::Display for Warning {
                  `wait`, or add a step that stops it."
             ),
             Self::OomUnwatched => f.write_str(
-                "the engine's events could not be followed, nor the container's memory counters \
+                "no engine's events could be followed, nor the container's memory counters \
                  read, so work that was killed for memory would pass for finished. Allow /events.",
             ),
             Self::UnwatchedStart => f.write_str(
                 "the entrypoint ran before its layer could be read, so a peak at its start could \
-                 hide. Measure on overlay2, or with a layersize built for the engine's platform.",
+                 hide. In a cluster, give the service its `command`. On Docker, measure on overlay2, \
+                 or with a layersize built for the engine's platform.",
             ),
             Self::CompressedFilesystem { name } => write!(
                 f,

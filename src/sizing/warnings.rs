@@ -93,7 +93,9 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
         found.push(Warning::EntrypointEnded);
     }
     found.extend(still_growing(service));
-    if service.runtime.contains("runsc") || service.runtime.contains("gvisor") {
+    found.extend(service.kubelet.filter(|figure| !figure.agrees()).map(Warning::KubeletDiffers));
+    let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
+    if is_gvisor && service.node.is_none() {
         found.push(Warning::Gvisor);
     }
     found.extend(of_caveats(service.caveats.clone()));
@@ -115,6 +117,7 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
 fn of_caveats(caveats: Caveats) -> impl Iterator<Item = Warning> {
     let found = [
         caveats.outlived_step.map(|what| Warning::OutlivedStep { what }),
+        caveats.tmp_in_memory.then_some(Warning::TmpInMemory),
         caveats.oom_unwatched.then_some(Warning::OomUnwatched),
         caveats.unwatched_start.then_some(Warning::UnwatchedStart),
         caveats.compressed_filesystem.map(|name| Warning::CompressedFilesystem { name }),
@@ -139,6 +142,13 @@ mod tests {
         assert!(kinds(|_| {}).is_empty());
         assert_eq!(kinds(|r| r.services[0].runtime = "runsc".into()), ["gvisor"]);
         assert_eq!(kinds(|r| r.engine.storage_driver = "vfs".into()), ["storage_driver"]);
+        assert_eq!(
+            kinds(|r| {
+                let (layer, ours) = (size("1GB"), size("980MB"));
+                r.services[0].kubelet = Some(crate::record::KubeletFigure { layer, ours });
+            }),
+            ["kubelet_differs"]
+        );
         assert_eq!(kinds(|r| r.engine.metacopy = true), ["metacopy"]);
         assert_eq!(kinds(|r| r.services[0].image_bytes = size("101GB")), ["images_outgrow_node"]);
         assert_eq!(

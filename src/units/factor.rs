@@ -82,6 +82,7 @@ pub struct ParsePercentError(String);
 
 impl Percent {
     pub const TEN: Self = Self(MILLION / 10);
+    pub const FIFTEEN: Self = Self(MILLION * 15 / 100);
 
     /// What is left of `size` without this share.
     pub fn rest_of(self, size: Bytes) -> Result<Bytes, Overflow> {

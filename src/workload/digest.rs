@@ -19,6 +19,7 @@ pub fn of_workload(raw: &impl serde::Serialize, local_files: &[String]) -> Strin
 /// Leaves out all that saved measurements can be sized again under.
 pub fn of_steps(
     service: &raw::Service,
+    runtime_class: Option<&str>,
     local_files: &[String],
     defaults: &BTreeMap<String, String>,
 ) -> String {
@@ -36,6 +37,7 @@ pub fn of_steps(
         "pod": service.pod, "init": service.init, "command": service.command, "ready": service.ready,
         "read_only": service.read_only, "memory_dirs": service.memory_dirs,
         "volumes": service.volumes, "mounts": service.mounts, "files": service.files,
+        "runtime_class": runtime_class,
     }))
 }
 

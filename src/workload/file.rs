@@ -138,9 +138,15 @@ impl WorkloadFile {
         Ok(())
     }
 
-    /// Whether any variable is left for [`Self::resolve`] to find.
-    pub fn needs_tags(&self, bindings: &Bindings) -> bool {
-        self.used_variables.iter().any(|name| bindings.value(&self.raw, name).is_none())
+    /// The flag for each variable that is left for [`Self::resolve`] to find.
+    pub fn open_variables(&self, bindings: &Bindings) -> Vec<String> {
+        let open =
+            self.used_variables.iter().filter(|name| bindings.value(&self.raw, name).is_none());
+        let flag = |name: &String| match name.as_str() {
+            PIN => format!("--pin with {} digits or more", self.raw.pin_length.unwrap_or(0)),
+            _ => format!("--set {name}=VALUE"),
+        };
+        open.map(flag).collect()
     }
 
     pub fn resolve(

@@ -39,6 +39,7 @@ pub struct Service {
     pub env: Vec<(String, String)>,
     pub network: Option<String>,
     pub runtime: Option<String>,
+    pub runtime_class: Option<String>,
     pub is_read_only: bool,
     pub mounts: Vec<Mount>,
     pub files: Vec<StagedFile>,

@@ -52,6 +52,10 @@ impl<'a> Pod<'a> {
         self.services.iter().find_map(|service| service.network.as_deref())
     }
 
+    pub fn runtime_class(&self) -> Option<&'a str> {
+        self.services.iter().find_map(|service| service.runtime_class.as_deref())
+    }
+
     pub fn volumes(&self) -> IndexSet<&'a Volume> {
         self.services
             .iter()

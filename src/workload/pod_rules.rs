@@ -53,6 +53,11 @@ fn check(services: &Place, pod: &Pod) -> Checked<()> {
             service.network.is_none() || service.network.as_deref() == pod.network(),
             format!("the services of the pod `{name}` share one network: name the same one"),
         )?;
+        place.at("runtime_class").require(
+            service.runtime_class.is_none()
+                || service.runtime_class.as_deref() == pod.runtime_class(),
+            format!("the services of the pod `{name}` share one runtime class: name the same one"),
+        )?;
         for Volume { name: volume, kind } in service.mounts.iter().map(|mount| &mount.volume) {
             place.require(
                 *kinds.entry(volume).or_insert(kind) == kind,

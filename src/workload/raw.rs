@@ -110,8 +110,10 @@ pub struct Service {
     pub memory: Option<Scalar>,
     /// `true` for Docker's default network, or the name of a network. Default: none.
     pub network: Option<Network>,
-    /// The OCI runtime. Default: the engine's.
+    /// On Docker: the OCI runtime. Default: the engine's.
     pub runtime: Option<String>,
+    /// On Kubernetes: the pod's RuntimeClass. Default, or if it is empty: the cluster's own.
+    pub runtime_class: Option<String>,
     /// What keeps the container alive. Default `["tail", "-f", "/dev/null"]`.
     pub idle: Option<Command>,
     /// Start the image's own entrypoint and command in place of the idle command.

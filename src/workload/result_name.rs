@@ -12,7 +12,7 @@ impl Workload {
         let subset = self.services.iter().filter(|_| !self.omitted_services.is_empty());
         let mut parts = vec![self.name.as_str()];
         parts.extend(self.pin.as_ref().map(|pin| pin.short()));
-        parts.extend(self.variables.values().map(String::as_str));
+        parts.extend(self.variables.values().map(String::as_str).filter(|value| !value.is_empty()));
         parts.extend(subset.map(|service| service.name.as_str()));
         parts.extend(platform);
 

@@ -99,6 +99,7 @@ impl<'a> Validator<'a> {
             format!("`{image}` is not an image reference such as example/agent:1.0"),
         )?;
         let action = self.optional(&place.at("action"), &raw.action)?;
+        let runtime_class = self.runtime_class(&place.at("runtime_class"), &raw.runtime_class)?;
         self.defaults_used.clear();
         let (steps, tails) = self.work(place, name, raw)?;
         let start_up = self.start_up(place, raw)?;
@@ -128,11 +129,28 @@ impl<'a> Validator<'a> {
             files_charge: Bytes::ZERO,
             policy: service_policy(place, raw)?,
             // Last, when every variable has been met.
-            steps_hash: digest::of_steps(raw, &self.local_files[first_file..], &self.defaults_used),
+            steps_hash: digest::of_steps(
+                raw,
+                runtime_class.as_deref(),
+                &self.local_files[first_file..],
+                &self.defaults_used,
+            ),
+            runtime_class,
             start_up,
             steps,
             tails,
         })
+    }
+
+    /// `None` where it comes to nothing. A result from before its variable has the default.
+    fn runtime_class(&mut self, place: &Place, raw: &Option<String>) -> Checked<Option<String>> {
+        let mut class = self.optional(place, raw)?.unwrap_or_default();
+        for (name, var) in &self.raw.vars {
+            if let Some(default) = var.table().default {
+                class = class.replace(&format!("{{{{{name}}}}}"), &default);
+            }
+        }
+        Ok(Some(class).filter(|class| !class.is_empty()))
     }
 
     fn is_secret(&self, name: &str) -> bool {

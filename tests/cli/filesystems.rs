@@ -60,3 +60,33 @@ fn overlay_on_a_filesystem_that_compresses_is_a_doubt() {
         sandbox.run(&check).exits(2).says("on btrfs").says("compressed_filesystem");
     }
 }
+
+#[test]
+#[ignore = "mounts overlays, and so needs root"]
+fn seen_through_its_merged_root_a_layer_is_never_smaller_than_it_is() {
+    let read = |options: &str, work: &str| {
+        let script = format!(
+            "mkdir lower upper work root; mkdir lower/a; head -c 8M /dev/zero >lower/a/old; sleep 0.1
+            rmdir upper; mkdir upper; mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work,{options} root
+            {work}; \"$0\" internal '{{\"walk_merged\": \"'$PWD'/root\"}}'; du -sB1 upper"
+        );
+        let mut sandbox = Sandbox::new();
+        sandbox.program = ["unshare", "--mount", "sh", "-ec", &script, crate::support::BINARY]
+            .map(String::from)
+            .into();
+        let printed = sandbox.run("").exits(0).stdout;
+        printed
+            .split_whitespace()
+            .flat_map(str::parse::<u64>)
+            .map(|bytes| bytes >> 20)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        read("metacopy=off", "cp -p root/a/old root/new; touch -d 2001-01-01 root/new root"),
+        [8, 8]
+    );
+    assert_eq!(read("metacopy=off", "chmod 600 root/a/old"), [8, 8]);
+    assert_eq!(read("metacopy=on", "chmod 600 root/a/old"), [8, 0]);
+    // As when the image is unpacked after the container was made.
+    assert_eq!(read("metacopy=off", "touch lower/a lower/a/old"), [8, 0]);
+}

@@ -3,6 +3,7 @@
 
 mod apply;
 mod charts;
+mod cluster;
 mod doubts;
 mod engines;
 mod faults;

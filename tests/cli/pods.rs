@@ -3,10 +3,10 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::docker::{Undo, docker, image_with_tools, test_image};
+use crate::support::docker::{Undo, docker, image_with, test_image};
 use crate::support::{MIB, Sandbox, assert_about, number};
 
-const POD: &str = r#"
+pub const POD: &str = r#"
     [policy]
     round_to = '1Mi'
     [services.web]
@@ -73,10 +73,8 @@ fn an_interrupted_pod_leaves_nothing() {
     }
 }
 
-#[test]
-fn only_files_and_emptydirs_of_a_pods_other_storage_are_charged() {
-    let sandbox = Sandbox::with_service(
-        r#"user = 'app'
+/// It holds 17 MiB that is charged, and needs `write_site`.
+pub const STORAGE: &str = r#"user = 'app'
         read_only = true
         command = ['sh', '-c', 'cat /etc/app/conf /etc/token /srv/site/page >/scratch/seen && exec sleep 999']
         ready = ['ls', '/scratch/seen']
@@ -91,10 +89,17 @@ fn only_files_and_emptydirs_of_a_pods_other_storage_are_charged() {
         files = [{ path = '/scratch/staged', text = 'x' }]
         run = """set -e; [ "$(cat /scratch/seen /scratch/staged)" = abcx ]
             for shut in /tmp/x /srv/site/x /etc/app/conf; do ! touch $shut || exit 9; done
-            for path in /data/a /run/a /scratch/a /part/a; do head -c 8M /dev/zero >$path; done""""#,
-    );
+            for path in /data/a /run/a /scratch/a /part/a; do head -c 8M /dev/zero >$path; done""""#;
+
+pub fn write_site(sandbox: &Sandbox) {
     sandbox.write("site/page", "c");
     sandbox.write("site/big", vec![0; 1 << 20]);
+}
+
+#[test]
+fn only_files_and_emptydirs_of_a_pods_other_storage_are_charged() {
+    let sandbox = Sandbox::with_service(STORAGE);
+    write_site(&sandbox);
     for probe in ["auto", "du"] {
         assert_about(
             &sandbox.measure(&format!("--probe {probe}"), 0).1["on_disk"]["peak"],
@@ -121,14 +126,14 @@ fn a_jobs_output_is_charged_as_its_log() {
 }
 
 /// Answers HTTP on port 8080 after a second, and logs 1 MiB for each request for /big.
-const SERVER: &str = r#"
+pub const SERVER: &str = r#"
     command = ['perl', '-MIO::Socket::INET', '-e', """sleep 1;
         $server = IO::Socket::INET->new(LocalPort => 8080, Listen => 5) or die;
         while ($client = $server->accept) {
             $line = <$client>; open LOG, '>>/tmp/log'; print LOG 'x' x 2**20 if $line =~ /big/; close LOG;
             print $client 'HTTP/1.0 ', $line =~ /missing/ ? 404 : 200, " x\n\n"; close $client }"""]"#;
 
-fn get(host: &str) -> String {
+pub fn get(host: &str) -> String {
     format!(
         r#"['perl', '-MIO::Socket::INET', '-e', """for (1..30) {{ last if $s = IO::Socket::INET->new('{host}:8080'); sleep 1 }}
         $s or die; print $s "GET /big\n"; <$s>"""]"#
@@ -136,10 +141,7 @@ fn get(host: &str) -> String {
 }
 
 fn with_perl(services: &str) -> Sandbox {
-    let sandbox = Sandbox::with_services(services);
-    sandbox
-        .write("w.toml", sandbox.read("w.toml").replace(test_image(), &image_with_tools("perl")));
-    sandbox
+    Sandbox::with_services_on(&image_with(&["--with-perl"]), services)
 }
 
 #[test]

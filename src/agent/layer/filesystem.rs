@@ -25,10 +25,7 @@ impl Filesystem {
 
     /// From the reader's mount table, and the kernel's setting for metacopy.
     pub fn from_texts(layer: &Path, mountinfo: &str, metacopy: &str) -> Self {
-        let mounts = mountinfo.lines().filter_map(|line| MountInfo::from_line(line).ok());
-        let above = mounts.filter(|mount| {
-            layer.starts_with(mount.mount_point.to_string_lossy().replace("\\040", " "))
-        });
+        let above = parse(mountinfo).filter(|mount| layer.starts_with(&mount.mount_point));
         let nearest = above.max_by_key(|mount| mount.mount_point.as_os_str().len());
         let compressing = nearest.filter(|mount| {
             Self::type_may_compress(&mount.fs_type)
@@ -44,6 +41,19 @@ impl Filesystem {
     pub fn type_may_compress(name: &str) -> bool {
         matches!(name, "zfs" | "btrfs" | "bcachefs")
     }
+}
+
+/// This process's own.
+pub fn mounts() -> std::io::Result<Vec<MountInfo>> {
+    Ok(parse(&String::from_utf8_lossy(&fs::read("/proc/self/mountinfo")?)).collect())
+}
+
+fn parse(mountinfo: &str) -> impl Iterator<Item = MountInfo> {
+    let mounts = mountinfo.lines().filter_map(|line| MountInfo::from_line(line).ok());
+    mounts.map(|mount| MountInfo {
+        mount_point: mount.mount_point.to_string_lossy().replace("\\040", " ").into(),
+        ..mount
+    })
 }
 
 #[cfg(test)]

@@ -7,12 +7,14 @@ mod plan;
 mod ranking;
 mod tally;
 mod tree;
+mod view;
 mod walk;
 mod watch;
 
-pub use filesystem::Filesystem;
+pub use filesystem::{Filesystem, mounts};
 pub use moment::Moment;
 pub use plan::{EmptyDirReading, Plan, Reading, Root, VolumeReading};
 pub use ranking::{Ranking, Subtotal};
 pub use tree::TreeSize;
+pub use view::View;
 pub use watch::{Message, Request, Ticket, watch};

@@ -23,6 +23,10 @@ impl Moment {
         Self(stat.st_ctime.into(), stat.st_ctime_nsec.into())
     }
 
+    pub fn whole_seconds(self) -> i128 {
+        self.0
+    }
+
     pub fn now() -> Self {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self(since_1970.as_secs().into(), since_1970.subsec_nanos().into())
@@ -43,7 +47,7 @@ impl Recent {
 }
 
 #[cfg(target_os = "linux")]
-fn birth(directory: BorrowedFd, name: &CStr, stat: &Stat) -> Option<Moment> {
+pub fn birth(directory: BorrowedFd, name: impl rustix::path::Arg, stat: &Stat) -> Option<Moment> {
     use rustix::fs::{AtFlags, StatxFlags, statx};
     let found =
         statx(directory, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME | StatxFlags::INO)
@@ -55,6 +59,6 @@ fn birth(directory: BorrowedFd, name: &CStr, stat: &Stat) -> Option<Moment> {
 
 /// Layers are only ever walked on Linux.
 #[cfg(not(target_os = "linux"))]
-fn birth(_: BorrowedFd, _: &CStr, _: &Stat) -> Option<Moment> {
+pub fn birth(_: BorrowedFd, _: impl rustix::path::Arg, _: &Stat) -> Option<Moment> {
     None
 }

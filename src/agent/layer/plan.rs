@@ -7,15 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::Filesystem;
 use super::moment::{Moment, Recent};
-use super::ranking::Ranking;
+use super::ranking::{Ranking, Subtotal};
 use super::tally::tally;
+use super::view::{ON_THE_NODE, View};
 use crate::record::Breakdown;
-use crate::units::Bytes;
+use crate::units::{Bytes, Percent};
 
 /// What to read, by the reader's own paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub layer: PathBuf,
+    pub view: View,
+    /// In a pod: the share of each of the node's disks that does not count as free.
+    pub eviction_threshold: Option<Percent>,
     /// The name of a file that was put in the container's root, and so proves that this is its layer.
     pub marker: Option<String>,
     /// The image's layers, topmost first; or one directory that shows them merged.
@@ -76,11 +80,16 @@ impl Plan {
     pub fn read(&self, born_since: Option<Moment>, watched_since: Moment) -> io::Result<Reading> {
         let (began_at, born, mut ranking) =
             (Moment::now(), born_since.map(Recent::BornSince), Ranking::default());
-        let layer = tally(&self.layer, "/", &self.image, born, &mut ranking)?;
+        self.view.require_a_steady_clock(began_at)?;
+        let layer = match &self.view {
+            View::Gvisor => self.used_of_own_filesystem()?,
+            view => tally(&self.layer, "/", &self.image, view, born, &mut ranking)?,
+        };
+        let (view, sees_image) = (self.view.of_a_volume(), self.view == View::Upper);
         let (mut all, mut empty_dirs) = (layer, Vec::new());
         for Root { source, path, is_charged } in &self.empty_dirs {
             let ranking = if *is_charged { &mut ranking } else { &mut Ranking::default() };
-            let found = tally(source, path, &[], born, ranking)?;
+            let found = tally(source, path, &[], view, born, ranking)?;
             if *is_charged {
                 all.add_child(found);
             }
@@ -93,8 +102,9 @@ impl Plan {
         }
         let volumes = self.volumes.iter().map(|Root { source, path, .. }| {
             let changed = Some(Recent::ChangedSince(watched_since));
-            let found = tally(source, path, &self.image, changed, &mut Ranking::default())?;
-            let new = if found.inodes > 1 { found.bytes - found.copied_up } else { 0 };
+            let found = tally(source, path, &self.image, view, changed, &mut Ranking::default())?;
+            let new =
+                if found.inodes > 1 && sees_image { found.bytes - found.copied_up } else { 0 };
             Ok(VolumeReading {
                 path: path.clone(),
                 bytes: Bytes(found.bytes),
@@ -106,12 +116,32 @@ impl Plan {
             born: Bytes(all.recent),
             began_at: Some(began_at),
             busy: ranking.busy(),
-            breakdown: Some(ranking.into_breakdown(layer, all)),
+            breakdown: Some(ranking.into_breakdown(layer, all, sees_image)),
             empty_dirs,
             volumes: volumes.collect::<io::Result<_>>()?,
-            free: self.free_space(),
+            free: self
+                .eviction_threshold
+                .map_or(self.free_space(), |share| self.room_on_the_node(share)),
             filesystem: None,
         })
+    }
+
+    fn used_of_own_filesystem(&self) -> io::Result<Subtotal> {
+        let (space, mut used) = (rustix::fs::statvfs(&self.layer)?, Subtotal::default());
+        used.add_inode(space.f_blocks.saturating_sub(space.f_bfree) * space.f_frsize, false, false);
+        Ok(used)
+    }
+
+    /// Layers may be on another disk than logs and emptyDirs, and either can start evictions.
+    fn room_on_the_node(&self, threshold: Percent) -> Option<Bytes> {
+        let room = |path: &std::path::Path| {
+            let space = rustix::fs::statvfs(path).ok()?;
+            let [size, free] =
+                [space.f_blocks, space.f_bavail].map(|n| Bytes(space.f_frsize).times(n).ok());
+            Some(free?.above(size?.above(threshold.rest_of(size?).ok()?)))
+        };
+        let of_layer = Some(&*self.layer).filter(|_| self.view != View::Gvisor);
+        of_layer.into_iter().chain([ON_THE_NODE.as_ref()]).filter_map(room).min()
     }
 
     pub fn free_space(&self) -> Option<Bytes> {

@@ -86,15 +86,17 @@ impl Ranking {
         self.busy.iter().map(|(_, path, bytes)| (path.clone(), *bytes)).collect()
     }
 
-    /// `all` is the layer and the emptyDirs. Directories under 2% of it are left out.
-    pub fn into_breakdown(mut self, layer: Subtotal, all: Subtotal) -> Breakdown {
+    /// `all` is the layer and the emptyDirs. Directories under 2% of it are left out. Only a reader
+    /// that `sees_image` can tell a copy-up.
+    pub fn into_breakdown(mut self, layer: Subtotal, all: Subtotal, sees_image: bool) -> Breakdown {
+        self.largest.iter_mut().filter(|_| !sees_image).for_each(|found| found.copied_up = None);
         self.largest.retain(|directory| directory.bytes.0 >= all.bytes / 50);
         Breakdown {
             layer: Bytes(layer.bytes),
             empty_dirs: Bytes(all.bytes - layer.bytes),
             logs: Bytes::ZERO,
             files: None,
-            copied_up: Some(Bytes(layer.copied_up)),
+            copied_up: sees_image.then_some(Bytes(layer.copied_up)),
             inodes: all.inodes,
             directories: self.largest,
         }

@@ -10,7 +10,8 @@ use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
 
 use super::moment::{Moment, Recent};
 use super::ranking::{Ranking, Subtotal};
-use super::walk::{Visitor, allocated, kind, open_directory, walk};
+use super::view::{View, identity};
+use super::walk::{Visitor, kind, open_directory, walk};
 use crate::units::Bytes;
 
 /// A file that is renamed mid-walk can be met twice. To remember every inode would cost too much
@@ -32,7 +33,8 @@ struct Tally<'a> {
     /// For the root, until it is entered.
     image_roots: Vec<OwnedFd>,
     path: Vec<u8>,
-    seen: HashSet<u64>,
+    seen: HashSet<(u64, u64)>,
+    view: &'a View,
     recent: Option<Recent>,
     ranking: &'a mut Ranking,
     total: Subtotal,
@@ -43,6 +45,7 @@ pub fn tally(
     source: &Path,
     path: &str,
     image: &[PathBuf],
+    view: &View,
     recent: Option<Recent>,
     ranking: &mut Ranking,
 ) -> io::Result<Subtotal> {
@@ -57,6 +60,7 @@ pub fn tally(
         image_roots: image.iter().filter_map(|layer| at_path(layer).ok()).collect(),
         path: path.trim_end_matches('/').into(),
         seen: HashSet::new(),
+        view,
         recent,
         ranking,
         total: Subtotal::default(),
@@ -66,8 +70,12 @@ pub fn tally(
 }
 
 impl Visitor for Tally<'_> {
+    fn would_skip(&self, stat: &Stat) -> bool {
+        self.view.hides(stat)
+    }
+
     fn enter(&mut self, name: &CStr, stat: &Stat) -> bool {
-        if !self.seen.insert(stat.st_ino) {
+        if self.view.hides(stat) || !self.seen.insert(identity(stat)) {
             return false;
         }
         let parent_path_length = self.path.len();
@@ -84,7 +92,7 @@ impl Visitor for Tally<'_> {
             None => std::mem::take(&mut self.image_roots),
         };
         let mut subtotal = Subtotal::default();
-        subtotal.add_inode(allocated(stat), false, !in_image.is_empty());
+        subtotal.add_inode(self.view.allocated(stat), false, !in_image.is_empty());
         self.open.push(Open {
             subtotal,
             in_image,
@@ -96,8 +104,9 @@ impl Visitor for Tally<'_> {
     }
 
     fn file(&mut self, parent: BorrowedFd, name: &CStr, stat: &Stat) {
-        let bytes = allocated(stat);
-        if (stat.st_nlink > 1 || bytes >= REMEMBERED_FROM) && !self.seen.insert(stat.st_ino) {
+        let bytes = self.view.allocated(stat);
+        let may_recur = stat.st_nlink > 1 || bytes >= REMEMBERED_FROM;
+        if self.view.hides(stat) || (may_recur && !self.seen.insert(identity(stat))) {
             return;
         }
         let Some(directory) = self.open.last_mut() else { return };
@@ -140,7 +149,7 @@ mod tests {
     use super::*;
 
     fn count(root: &Path) -> io::Result<Subtotal> {
-        tally(root, "/", &[], None, &mut Ranking::default())
+        tally(root, "/", &[], &View::Upper, None, &mut Ranking::default())
     }
 
     fn du(root: &Path, unit: &str) -> u64 {

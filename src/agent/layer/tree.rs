@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, Stat, lstat};
 use serde::{Deserialize, Serialize};
 
-use super::walk::{Visitor, allocated, kind, walk};
+use super::View;
+use super::walk::{Visitor, kind, walk};
 
 const BLOCK: u64 = 4096;
 /// ext4 keeps a shorter symlink in its inode.
@@ -27,12 +28,12 @@ pub struct TreeSize {
 
 impl TreeSize {
     /// No path may hold a symlink. What is at or below one of `mounts` is never copied up.
-    pub fn of(path: &Path, mounts: &[PathBuf]) -> io::Result<Self> {
+    pub fn of(path: &Path, mounts: &[PathBuf], view: &View) -> io::Result<Self> {
         if mounts.iter().any(|mount| path.starts_with(mount)) {
             return Ok(Self::default());
         }
         let skipped = mounts.iter().filter_map(|mount| lstat(mount).ok()).collect();
-        let (mut sizer, stat) = (Sizer { size: Self::default(), skipped }, lstat(path)?);
+        let (mut sizer, stat) = (Sizer { size: Self::default(), skipped, view }, lstat(path)?);
         match kind(&stat) {
             FileType::Directory => walk(path, &mut sizer)?,
             _ => sizer.file(CWD, c"", &stat),
@@ -89,23 +90,24 @@ impl TreeSize {
     }
 }
 
-struct Sizer {
+struct Sizer<'a> {
+    view: &'a View,
     size: TreeSize,
     skipped: Vec<Stat>,
 }
 
-impl Visitor for Sizer {
+impl Visitor for Sizer<'_> {
     fn enter(&mut self, _: &CStr, stat: &Stat) -> bool {
         let is_it = |other: &Stat| (other.st_dev, other.st_ino) == (stat.st_dev, stat.st_ino);
         let is_skipped = self.skipped.iter().any(is_it);
         if !is_skipped {
-            self.size.add_directory(allocated(stat));
+            self.size.add_directory(self.view.allocated(stat));
         }
         !is_skipped
     }
 
     fn file(&mut self, _: BorrowedFd, _: &CStr, stat: &Stat) {
-        self.size.add_file(allocated(stat), stat.st_size.unsigned_abs());
+        self.size.add_file(self.view.allocated(stat), stat.st_size.unsigned_abs());
     }
 
     fn leave(&mut self) {}

@@ -12,6 +12,10 @@ use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat,
 use rustix::io::Errno;
 
 pub trait Visitor {
+    /// Whether a directory that cannot be opened is of no interest anyway.
+    fn would_skip(&self, _: &Stat) -> bool {
+        false
+    }
     /// Returns whether to go in. If so, [`Self::leave`] follows the directory's contents.
     fn enter(&mut self, name: &CStr, stat: &Stat) -> bool;
     fn file(&mut self, directory: BorrowedFd, name: &CStr, stat: &Stat);
@@ -56,6 +60,16 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<()> {
         let child = match open_directory(parent.fd()?, &name) {
             // Gone, or replaced by a file or a symlink.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => continue,
+            Err(Errno::ACCESS) => match statat(parent.fd()?, &name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) if stat.st_dev != root_stat.st_dev || visitor.would_skip(&stat) => {
+                    continue;
+                }
+                _ => {
+                    return Err(io::Error::other(format!(
+                        "this user may not read the directory {name:?}"
+                    )));
+                }
+            },
             other => other?,
         };
         if level.subdirectories.is_empty() {

@@ -57,7 +57,16 @@ impl Backend for Docker<'_> {
             self.0.images[&service.image].clone();
         let runtime =
             service.runtime.as_ref().unwrap_or(&self.0.engine.facts.default_runtime).clone();
-        ImageFacts { id, bytes, layers, platform: platform.to_string(), runtime, workdir, volumes }
+        ImageFacts {
+            id,
+            bytes,
+            layers,
+            platform: platform.to_string(),
+            runtime,
+            workdir,
+            volumes,
+            node: None,
+        }
     }
 
     async fn open<'a>(&'a self, pod: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure> {

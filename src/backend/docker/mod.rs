@@ -19,7 +19,7 @@ mod start;
 mod trees;
 mod volumes;
 
-pub use api::{Engine, EngineError, Leftover, Liveness};
+pub use api::Engine;
 pub use backend::Docker;
 pub use host::DockerOptions;
 pub use probe::ProbeChoice;

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 
 use super::api::Container;
 use super::paths::resolve;
-use crate::backend::staged::Accounts;
+use crate::agent::Accounts;
+use crate::backend::staged;
 use crate::files::{Archive, FileSource};
 use crate::record::{Failure, FailureKind};
 use crate::workload::StagedFile;
@@ -20,7 +21,7 @@ pub async fn stage(
     writable: &[&str],
 ) -> Result<(), Failure> {
     let mut accounts = Accounts::default();
-    if Accounts::are_needed_for(files) {
+    if staged::need_accounts(files) {
         accounts.users = read(container, "/etc/passwd").await?;
         accounts.groups = read(container, "/etc/group").await?;
     }
@@ -40,7 +41,7 @@ pub async fn stage(
     for (directory, files) in groups {
         let below =
             |path: &str| whole(path).strip_prefix(directory).map_or(whole(path), Path::to_owned);
-        upload(container, directory, accounts.archive(&files, below)?).await?;
+        upload(container, directory, staged::archive(&files, &accounts, below)?).await?;
     }
     Ok(())
 }
@@ -60,9 +61,7 @@ pub async fn upload(
     if archive.is_empty() {
         return Ok(());
     }
-    let tar = archive.pack().await.map_err(|error| {
-        Failure::new(FailureKind::Setup, format!("cannot pack the files: {error}"))
-    })?;
+    let tar = staged::pack(archive).await?;
     Ok(container.upload(directory, tar.path()).await?)
 }
 

@@ -9,6 +9,7 @@ pub use chores::Chore;
 use crate::agent::Bundle;
 use crate::backend::docker::Engine;
 use crate::commands::Outcome;
+use crate::commands::shared::connection::Connection;
 use crate::commands::shared::measuring::MeasuringArgs;
 use crate::files::tar_header;
 use crate::workload::{WorkloadFile, raw};
@@ -29,7 +30,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    args.measuring.execute(async |engine| {
+    args.measuring.execute(async |connection| {
+        let Connection::Docker(engine) = connection else {
+            anyhow::bail!("the demo makes its own image, and so needs Docker: in a cluster, try `layersize run`")
+        };
         let (image, launcher, library) =
             match (&args.image, Bundle::for_engine(&engine.facts.platform)) {
                 (None, Ok(bundle)) => {

@@ -1,18 +1,75 @@
-//! What every command that talks to the engine needs.
+//! What every command that talks to an engine or a cluster needs.
 
-use crate::backend::docker::{Engine, EngineError};
+use anyhow::ensure;
+
+use super::console;
+use crate::backend::docker::Engine;
+use crate::backend::kubernetes::Cluster;
 use crate::units::Span;
 
 #[derive(Debug, clap::Args)]
 pub struct ConnectionArgs {
-    /// How long one call to the engine may take
+    /// Where to run
+    #[arg(long, value_enum, default_value_t, help_heading = "Engine")]
+    on: Place,
+    /// How long one call to the engine or the cluster may take
     #[arg(long, value_name = "TIME", default_value = "30s", help_heading = "Engine")]
     engine_timeout: Span,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", help_heading = "Kubernetes")]
+    context: Option<String>,
+    /// Where the pods go [default: the context's]
+    #[arg(long, short, value_name = "NAME", help_heading = "Kubernetes")]
+    namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+enum Place {
+    /// The engine that the Docker CLI would use; Podman's too
+    #[default]
+    Docker,
+    /// The cluster that kubectl would use
+    Kubernetes,
+}
+
+pub enum Connection {
+    Docker(Engine),
+    Kubernetes(Cluster),
 }
 
 impl ConnectionArgs {
-    pub async fn connect(&self) -> Result<Engine, EngineError> {
-        Engine::connect(self.engine_timeout.duration()).await
+    pub fn is_for_a_cluster(&self) -> bool {
+        self.on == Place::Kubernetes
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        let (context, namespace) = (self.context.as_deref(), self.namespace.as_deref());
+        let timeout = self.engine_timeout.duration();
+        if !self.is_for_a_cluster() {
+            ensure!(
+                context.or(namespace).is_none(),
+                "--context and --namespace need --on kubernetes"
+            );
+            return Ok(Connection::Docker(Engine::connect(timeout).await?));
+        }
+        let cluster = Cluster::connect(context, namespace, timeout).await?;
+        console::note(&format!("Context {}, namespace {}", cluster.context, cluster.namespace));
+        Ok(Connection::Kubernetes(cluster))
+    }
+}
+
+impl Connection {
+    /// Removes all that this run made and is not to be kept.
+    pub async fn clean_up(&self) -> anyhow::Result<()> {
+        let advice = |error: &dyn std::fmt::Display, flags| {
+            anyhow::anyhow!("{error}. Run `layersize clean{flags}` when that is mended")
+        };
+        match self {
+            Self::Docker(engine) => engine.clean_up().await.map_err(|error| advice(&error, "")),
+            Self::Kubernetes(cluster) => {
+                cluster.clean_up().await.map_err(|error| advice(&error, " --on kubernetes"))
+            }
+        }
     }
 }
 

@@ -32,11 +32,6 @@ pub fn image_with(import_options: &[&str]) -> String {
     tag
 }
 
-/// The test image, with one more of this machine's programs.
-pub fn image_with_tools(tool: &str) -> String {
-    image_with(&["--with", tool])
-}
-
 /// The test image, with a `du` that first runs `prelude`. There, `$1` is its flags and `$2` the layer.
 pub fn image_with_slow_du(prelude: &str) -> (String, Undo) {
     let sandbox = Sandbox::new();

@@ -107,7 +107,11 @@ impl Sandbox {
 
     /// With `w.toml`, whose services are all on the test image.
     pub fn with_services(services: &str) -> Self {
-        let (sandbox, image) = (Self::new(), format!("image = '{}'", docker::test_image()));
+        Self::with_services_on(docker::test_image(), services)
+    }
+
+    pub fn with_services_on(image: &str, services: &str) -> Self {
+        let (sandbox, image) = (Self::new(), format!("image = '{image}'"));
         let header = regex_lite::Regex::new(r"(?m)^ *\[services\.[\w-]+\]$").unwrap();
         let services = header.replace_all(services, format!("$0\n{image}"));
         sandbox.write("w.toml", format!("format = 1\nname = 'w'\n{services}"));

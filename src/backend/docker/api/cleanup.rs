@@ -11,8 +11,8 @@ use bollard::query_parameters::{
 use futures_util::future::join_all;
 
 use super::error::{Fault, found};
-use super::owner::{KEEP, Liveness, RUN};
 use super::{Engine, EngineError, Result};
+use crate::backend::owner::{self, RUN};
 
 /// Deleting a layer of a million files takes far longer than an ordinary call.
 const REMOVAL_FACTOR: u32 = 10;
@@ -24,24 +24,21 @@ enum Kind {
     Image,
 }
 
-/// Something on the engine that carries our labels.
-#[derive(Debug)]
-pub struct Leftover {
+pub struct Made {
     kind: Kind,
     id: String,
-    pub run: String,
-    pub kept: bool,
-    pub owner: Liveness,
 }
 
-impl fmt::Display for Leftover {
+type Leftover = owner::Leftover<Made>;
+
+impl fmt::Display for Made {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.kind {
             Kind::Container => "container",
             Kind::Volume => "volume",
             Kind::Image => "image",
         };
-        write!(f, "{kind} {:.12} of run {}", self.id.trim_start_matches("sha256:"), self.run)
+        write!(f, "{kind} {:.12}", self.id.trim_start_matches("sha256:"))
     }
 }
 
@@ -65,13 +62,7 @@ impl Engine {
             self.call("list images", || docker
                 .list_images(Some(ListImagesOptions { filters: filters(), ..Default::default() }))),
         )?;
-        let leftover = |kind, id, labels: HashMap<String, String>| Leftover {
-            kind,
-            id,
-            run: labels.get(RUN).cloned().unwrap_or_default(),
-            kept: labels.get(KEEP).is_some_and(|keep| keep == "true"),
-            owner: self.claim.owner.liveness_of(&labels),
-        };
+        let leftover = |kind, id, labels| self.claim.owner.leftover(Made { kind, id }, &labels);
         // Labels are inherited: someone's own container from our image, or their own commit of
         // our container, has them too. Only what also bears the run's id in its name is ours.
         let is_named =
@@ -88,7 +79,7 @@ impl Engine {
         Ok(containers.chain(volumes).chain(images).collect())
     }
 
-    pub async fn remove(&self, Leftover { kind, id, .. }: &Leftover) -> Result<()> {
+    pub async fn remove(&self, Made { kind, id }: &Made) -> Result<()> {
         match kind {
             Kind::Container => self.remove_container(id).await,
             Kind::Volume => self.remove_volume(id).await,
@@ -137,7 +128,7 @@ impl Engine {
             tokio::join!(self.remove_containers_of(None), self.claim.creating.wait());
         for leftover in self.labelled(format!("{RUN}={}", self.claim.id)).await? {
             if !leftover.kept {
-                outcome = outcome.and(self.remove(&leftover).await);
+                outcome = outcome.and(self.remove(&leftover.item).await);
             }
         }
         outcome

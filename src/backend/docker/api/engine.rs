@@ -9,8 +9,8 @@ use tokio_util::task::TaskTracker;
 
 use super::endpoint::Endpoint;
 use super::error::{Fault, Result};
-use super::owner::Owner;
 use super::retry;
+use crate::backend::owner::{Owner, new_run_id};
 use crate::record::EngineRecord;
 use crate::units::Platform;
 
@@ -56,6 +56,7 @@ impl Engine {
         let has = |key: &str, value: &str| status.iter().any(|pair| pair[..] == [key, value]);
         let facts = Facts {
             record: EngineRecord {
+                name: None,
                 version: info.server_version.unwrap_or_default(),
                 storage_driver: info.driver.unwrap_or_default(),
                 containerd_store: has("driver-type", "io.containerd.snapshotter.v1"),
@@ -73,7 +74,7 @@ impl Engine {
                 .and_then(|pair| pair.get(1).cloned()),
         };
         let claim = Claim {
-            id: format!("{:012x}", fastrand::u64(..1 << 48)),
+            id: new_run_id(),
             owner: Owner::this_process(),
             creating: TaskTracker::new(),
             containers: Mutex::default(),

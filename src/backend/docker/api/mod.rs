@@ -11,13 +11,11 @@ mod error;
 mod exec;
 mod images;
 mod oom;
-mod owner;
 mod retry;
 mod ssh;
 mod volumes;
 
 pub use archive::PathKind;
-pub use cleanup::Leftover;
 pub use container::{Attachment, Container, EngineVolume, MountSource, Mounted, State};
 pub use create::{ContainerSpec, Network, Role};
 pub use engine::Engine;
@@ -25,4 +23,3 @@ pub use error::{EngineError, Result};
 pub use exec::ExecSpec;
 pub use images::Image;
 pub use oom::{OomNews, OomWatch};
-pub use owner::Liveness;

@@ -51,12 +51,7 @@ impl Listing {
 
     /// `sees_image`: the helper was made from the measured image, and so could tell a copy-up.
     pub fn finish(self, sees_image: bool) -> Breakdown {
-        let mut breakdown = self.ranking.into_breakdown(self.layer, self.all);
-        if !sees_image {
-            breakdown.copied_up = None;
-            breakdown.directories.iter_mut().for_each(|directory| directory.copied_up = None);
-        }
-        breakdown
+        self.ranking.into_breakdown(self.layer, self.all, sees_image)
     }
 }
 

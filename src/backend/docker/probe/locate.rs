@@ -40,7 +40,7 @@ pub async fn locate(
     let program = match kind {
         ProbeKind::Direct => return through_proc(container, state).ok_or(ProbeError::NotLocal),
         ProbeKind::Helper => Program::Agent(AgentCommand::Mounts),
-        ProbeKind::Du => Program::Shell(PRINT_MOUNTS, Vec::new()),
+        _ => Program::Shell(PRINT_MOUNTS, Vec::new()),
     };
     let mut launch = helpers.launch(program);
     launch.pids_of = Some(container);

@@ -1,12 +1,16 @@
 //! The flags that say how to measure.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::ensure;
 
 use crate::backend::docker::{DockerOptions, ProbeChoice};
+use crate::backend::kubernetes::{KubernetesOptions, Toleration};
 use crate::measure::Settings;
 use crate::record::ProbeKind;
-use crate::units::{Bytes, Platform};
-use crate::workload::MAX_SERVICES;
+use crate::units::{Bytes, Platform, Span};
+use crate::workload::{Assignment, MAX_SERVICES};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Engine")]
@@ -23,15 +27,45 @@ pub struct EngineArgs {
     /// Stop a service that grows past this
     #[arg(long, value_name = "SIZE", default_value = "100Gi")]
     max_size: Bytes,
-    /// Stop a service when the engine's disk has less than this free
+    /// Stop a service when the engine's disk has less than this free; in a cluster, above the
+    /// node's eviction threshold
     #[arg(long, value_name = "SIZE", default_value = "1Gi")]
     min_free: Bytes,
     /// How to read the layer
     #[arg(long, value_enum, default_value_t)]
     probe: Probe,
-    /// An image with sh and du, for when the du probe cannot use the measured one
+    /// An image with sh and du, for when the du probe cannot use the measured one; in a cluster,
+    /// one with sh, sleep, head and tar
     #[arg(long, value_name = "IMAGE")]
     helper_image: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Kubernetes")]
+struct ClusterArgs {
+    /// Run only on nodes with this label; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    node_selector: Vec<Assignment>,
+    /// Also run on nodes with this taint; may be repeated
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]")]
+    toleration: Vec<Toleration>,
+    /// Pull images with this Secret; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Vec<String>,
+    /// Run a pod with no `network` even where the cluster does not cut it off
+    #[arg(long)]
+    allow_network: bool,
+    /// Request this much memory, where a container's limit is more
+    #[arg(long, value_name = "SIZE")]
+    memory_request: Option<Bytes>,
+    /// A static Linux build of this version, where this executable cannot run on the nodes
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
+    /// How long a container may wait to be scheduled, pulled and started [default: 30m]
+    #[arg(long, value_name = "TIME")]
+    pod_timeout: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -55,6 +89,50 @@ impl EngineArgs {
             jobs: self.jobs.get().min(MAX_SERVICES),
             max_size: self.max_size,
             min_free: self.min_free,
+        }
+    }
+
+    /// A flag that would be ignored is a mistake.
+    pub fn require_fit(&self, is_for_a_cluster: bool) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        let given = [
+            ("--node-selector", !cluster.node_selector.is_empty()),
+            ("--toleration", !cluster.toleration.is_empty()),
+            ("--pull-secret", !cluster.pull_secret.is_empty()),
+            ("--allow-network", cluster.allow_network),
+            ("--memory-request", cluster.memory_request.is_some()),
+            ("--agent", cluster.agent.is_some()),
+            ("--pod-timeout", cluster.pod_timeout.is_some()),
+        ];
+        for (flag, is_given) in given {
+            ensure!(is_for_a_cluster || !is_given, "{flag} needs --on kubernetes");
+        }
+        let has_probe = !matches!(self.probe, Probe::Auto);
+        ensure!(
+            !(is_for_a_cluster && has_probe),
+            "--probe is for Docker: a pod's layer is read from inside"
+        );
+        Ok(())
+    }
+
+    pub fn kubernetes_options(&self) -> KubernetesOptions {
+        let cluster = &self.cluster;
+        KubernetesOptions {
+            keep: self.keep,
+            platform: self.platform.clone(),
+            max_size: self.max_size,
+            helper_image: self.helper_image.clone(),
+            node_selector: cluster
+                .node_selector
+                .iter()
+                .map(|one| (one.name.clone(), one.value.clone()))
+                .collect(),
+            tolerations: cluster.toleration.clone(),
+            pull_secrets: cluster.pull_secret.clone(),
+            allows_network: cluster.allow_network,
+            memory_request: cluster.memory_request,
+            agent: cluster.agent.clone(),
+            pod_timeout: cluster.pod_timeout.unwrap_or(Span::seconds(1800)),
         }
     }
 

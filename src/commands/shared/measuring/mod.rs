@@ -7,12 +7,13 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::connection::{ConnectionArgs, block_on};
+use super::connection::{Connection, ConnectionArgs, block_on};
 use super::console;
 use super::output::OutputArgs;
 use super::progress::Progress;
 use super::signals::Interrupt;
-use crate::backend::docker::{Docker, Engine};
+use crate::backend::docker::Docker;
+use crate::backend::kubernetes::Kubernetes;
 use crate::commands::Outcome;
 use crate::measure::measure;
 use crate::record::Record;
@@ -46,7 +47,7 @@ impl MeasuringArgs {
     /// `workload` may ask the engine for tags, or make an image there.
     pub fn execute(
         &self,
-        workload: impl AsyncFnOnce(&Engine) -> anyhow::Result<Workload>,
+        workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<Outcome> {
         block_on(async {
             let interrupt = Interrupt::listen()?;
@@ -60,25 +61,26 @@ impl MeasuringArgs {
     async fn until_interrupted(
         &self,
         interrupt: &Interrupt,
-        workload: impl AsyncFnOnce(&Engine) -> anyhow::Result<Workload>,
+        workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<Outcome> {
+        self.engine.require_fit(self.connection.is_for_a_cluster())?;
         self.output.check_writable()?;
         self.out.as_deref().map_or(Ok(()), check_destination)?;
         let connected = interrupt.token.run_until_cancelled(self.connection.connect()).await;
-        let engine = connected.context("interrupted")??;
-        let measured = self.measure(&engine, interrupt, workload).await;
+        let connection = connected.context("interrupted")??;
+        let measured = self.measure(&connection, interrupt, workload).await;
         // Removing a large container takes long, and CI follows SIGTERM with SIGKILL, so the result
         // is saved first. But on a disk that the workload has filled, there is room only afterwards.
         let is_saved =
             measured.as_ref().is_ok_and(|(record, path)| save(record, path, false).is_ok());
-        let cleaned = engine.clean_up().await;
+        let cleaned = connection.clean_up().await;
         let outcome = measured.and_then(|(record, path)| {
             let saved = if is_saved { Ok(()) } else { save(&record, &path, true) };
             let shown = self.show(&record);
             saved.and(shown)
         });
         if let Err(error) = cleaned {
-            console::error(&format!("{error}. Run `layersize clean` when the engine is well"));
+            console::error(&error.to_string());
             return outcome.map(|_| Outcome::Failed);
         }
         outcome
@@ -86,13 +88,13 @@ impl MeasuringArgs {
 
     async fn measure(
         &self,
-        engine: &Engine,
+        connection: &Connection,
         interrupt: &Interrupt,
-        workload: impl AsyncFnOnce(&Engine) -> anyhow::Result<Workload>,
+        workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<(Record, PathBuf)> {
         let (token, options) = (&interrupt.token, self.engine.docker_options());
         let workload =
-            token.run_until_cancelled(workload(engine)).await.context("interrupted")??;
+            token.run_until_cancelled(workload(connection)).await.context("interrupted")??;
         let platform = options.platform.as_ref().map(ToString::to_string);
         let path = self
             .out
@@ -104,12 +106,19 @@ impl MeasuringArgs {
             console::note(&format!("{}: {}", service.name, service.image));
         }
         let progress = Progress::new();
-        let prepared = token
-            .run_until_cancelled(Docker::prepare(engine, &workload, &options, &progress))
-            .await;
-        let docker = prepared.context("interrupted")??;
-        let mut record =
-            measure(&docker, &workload, self.engine.settings(), &progress, token).await;
+        let settings = self.engine.settings();
+        let mut record = match connection {
+            Connection::Docker(engine) => {
+                let prepared = Docker::prepare(engine, &workload, &options, &progress);
+                let docker = token.run_until_cancelled(prepared).await.context("interrupted")??;
+                measure(&docker, &workload, settings, &progress, token).await
+            }
+            Connection::Kubernetes(cluster) => {
+                let options = self.engine.kubernetes_options();
+                let kubernetes = Kubernetes::prepare(cluster, &workload, &options, &progress)?;
+                measure(&kubernetes, &workload, settings, &progress, token).await
+            }
+        };
         fill_requests(&mut record)?;
         Ok((record, path))
     }
@@ -126,7 +135,7 @@ impl MeasuringArgs {
                 console::error(format!("{}: {failure}\n{output}", service.name).trim_end());
             }
         }
-        if self.engine.keep {
+        if self.engine.keep && !self.connection.is_for_a_cluster() {
             console::note(
                 "Containers were kept: `docker ps -a --filter label=layersize.keep=true` lists them",
             );

@@ -1,8 +1,8 @@
-//! Who made a container, told in its labels, and whether they are still at work.
+//! Who made a container or a pod, told in its labels, and whether they are still at work.
 
 use std::collections::HashMap;
-use std::fs;
 use std::process::Command;
+use std::{fmt, fs};
 
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 pub const RUN: &str = "layersize.run";
-pub const KEEP: &str = "layersize.keep";
+const KEEP: &str = "layersize.keep";
 const HOST: &str = "layersize.host";
 const BOOT: &str = "layersize.boot";
 const PID: &str = "layersize.pid";
@@ -36,7 +36,34 @@ pub enum Liveness {
     Unknown,
 }
 
+/// Something that carries our labels.
+pub struct Leftover<T> {
+    pub item: T,
+    pub run: String,
+    pub kept: bool,
+    pub owner: Liveness,
+}
+
+impl<T: fmt::Display> fmt::Display for Leftover<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of run {}", self.item, self.run)
+    }
+}
+
+pub fn new_run_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
 impl Owner {
+    pub fn leftover<T>(&self, item: T, labels: &HashMap<String, String>) -> Leftover<T> {
+        Leftover {
+            item,
+            run: labels.get(RUN).cloned().unwrap_or_default(),
+            kept: labels.get(KEEP).is_some_and(|keep| keep == "true"),
+            owner: self.liveness_of(labels),
+        }
+    }
+
     pub fn this_process() -> Self {
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
         // Runners made from one template share a host name.
@@ -61,7 +88,7 @@ impl Owner {
     }
 
     /// Whether the owner that `labels` names is alive, as far as this process can see.
-    pub fn liveness_of(&self, labels: &HashMap<String, String>) -> Liveness {
+    fn liveness_of(&self, labels: &HashMap<String, String>) -> Liveness {
         let other = Self::from_labels(labels);
         let Some(pid) = other.pid.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw)
         else {

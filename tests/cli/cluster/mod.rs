@@ -1,0 +1,10 @@
+//! `--on kubernetes`, on the lab cluster: `lab/cluster DIR run cargo test --test cli -- --ignored cluster::`.
+//! Those in `long` take many minutes, and one of them stops the kubelet, so run them one at a time.
+
+mod connecting;
+mod failures;
+mod guest;
+mod long;
+mod reading;
+mod running;
+mod support;
