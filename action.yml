@@ -29,11 +29,28 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Install layersize, unless it is on the PATH
+    - name: Name this build, unless layersize is on the PATH
+      id: build
       shell: bash
       run: |
         command -v layersize && exit
-        cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/layersize"
+        cd "$GITHUB_ACTION_PATH"
+        # The executable also depends on the runner's C library.
+        inputs() { find Cargo.* build.rs src workloads -type f | sort | xargs cat; uname -sm; ldd --version 2>&1 || true; }
+        echo "key=layersize-$(inputs | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
+
+    - if: steps.build.outputs.key
+      uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/layersize
+        key: ${{ steps.build.outputs.key }}
+
+    - name: Build it, unless it was cached
+      shell: bash
+      run: |
+        command -v layersize && exit
+        [[ -x $RUNNER_TEMP/layersize/bin/layersize ]] ||
+          cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/layersize"
         echo "$RUNNER_TEMP/layersize/bin" >>"$GITHUB_PATH"
 
     - name: Measure, report and check

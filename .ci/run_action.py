@@ -26,6 +26,8 @@ def main(path: str, *assignments: str) -> int:
         "RUNNER_TEMP": str(Path.cwd()),
     }
     for step in action["runs"]["steps"]:
+        if "uses" in step:
+            continue
         script = step["run"]
         assert "${{" not in script, "inputs may reach the shell only through the environment"
         subprocess.run(["shellcheck", "--shell=bash", "-"], input=script, text=True, check=True)

@@ -8,6 +8,7 @@ on:
   workflow_dispatch:
   pull_request:
     paths:
+      - apn/__init__.py
       - apn/data/*/fc_commit
       - apn/lean/**
       - apn/task.py
@@ -40,7 +41,10 @@ jobs:
     env:
       LEAN_OPEN_PROBLEMS_IMAGE_NAME: ${{ vars.IMAGE_REPOSITORY }}
     steps:
+      # With the pull request's base, which is its merge commit's first parent.
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2
       - uses: actions/checkout@v4
         with:
           repository: ${{ vars.LAYERSIZE_REPOSITORY }}
@@ -51,8 +55,9 @@ jobs:
           aws-region: ${{ vars.AWS_REGION }}
       - uses: aws-actions/amazon-ecr-login@v2
 
-      # Images are pushed only from main, so a pull request's new pin has none yet.
-      - name: Pull the images, or build those that are missing
+      # Images are pushed only from main, so a pull request's new pin has none yet. A tag names
+      # only a version and a pin, so after a change to apn/lean it would be an old image's.
+      - name: Pull the images, or build those that are missing or out of date
         id: images
         env:
           PIN: ${{ matrix.pin }}
@@ -62,7 +67,7 @@ jobs:
           echo "version=$version" >>"$GITHUB_OUTPUT"
           for target in "$KIND" comparator; do
             image=$LEAN_OPEN_PROBLEMS_IMAGE_NAME:LeanOpenProblems_${target}_${version}_fc_${PIN:0:12}
-            docker pull "$image" ||
+            { [[ $GITHUB_EVENT_NAME == pull_request ]] && git diff --quiet HEAD^ -- apn/lean && docker pull "$image"; } ||
               docker build --target "$target" --build-arg "FC_COMMIT=$PIN" --tag "$image" apn/lean
           done
 

@@ -1,48 +1,47 @@
 //! What sampling costs: the workload's time, CPU, memory, and the size of the result.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-use std::thread::sleep;
-use std::time::Duration;
 
-use crate::harness::{
-    BINARY, ByHand, IMAGE, PROBES, ROOT, Workload, make_files, medians, output, polling, row,
-};
+use crate::harness::*;
+use crate::table::{Cell, at_most, row};
 
 const STAND_IN: &str = "layersize-stand-in:LeanOpenProblems_agent_0.0.1_fc_67338a157bbb";
 /// Builds the stand-in's library and a proof from nothing, and prints the nanoseconds that took.
 const TIMED_BUILD: &str = "rm -r .lake/build .lake/packages/mathlib/.lake/build && mkdir Submission \
     && printf 'import Mathlib\\ntheorem t : 1 = 1 := rfl\\n' >Submission/Spec.lean && start=$(date +%s%N) \
     && lake build Submission.Spec >/dev/null && echo $(($(date +%s%N) - start))";
-const CPU_WINDOW: Duration = Duration::from_secs(10);
 
 pub fn slowdown() {
-    let parse = |printed: &str| printed.parse::<f64>().unwrap() / 1e9;
-    // A result keeps only a failed step's output.
-    let workload = Workload::new(STAND_IN, &[&[format!("{TIMED_BUILD}; exit 1")]]);
-    let ours = |probe| parse(workload.measure(probe)["failure"]["output"].as_str().unwrap());
-    let unsampled = || parse(&ByHand::start(STAND_IN).exec(TIMED_BUILD));
-    let [direct, helper, baseline] =
-        medians(15, [&|| ours("direct"), &|| ours("helper"), &unsampled]);
-    let change = |time: f64| format!("{:+.1}%", (time / baseline - 1.0) * 100.0);
-    let baseline = format!("no sampling: {baseline:.2} s");
-    row(["Slowdown of the stand-in's build", "5%", &change(direct), &change(helper), &baseline]);
+    compare_times("Slowdown of the stand-in's build", STAND_IN, TIMED_BUILD, 9);
 }
 
-/// The cores that the whole machine keeps busy, so that no process of ours or the engine's is missed.
-fn busy_cores() -> f64 {
-    let idle_and_total = || {
-        let uptime = fs::read_to_string("/proc/uptime").unwrap();
-        let fields: Vec<f64> =
-            uptime.split_whitespace().map(|field| field.parse().unwrap()).collect();
-        (fields[1], fields[0])
+pub fn creation() {
+    let script = format!(
+        "start=$(date +%s%N) && {} && echo $(($(date +%s%N) - start))",
+        make_files(200, false)
+    );
+    compare_times("Slowdown of a step that creates 200,000 files", STAND_IN, &script, 5);
+}
+
+/// `script` prints the nanoseconds that it took.
+fn compare_times(title: &str, image: &str, script: &str, rounds: usize) {
+    let parse = |printed: &str| {
+        output(&["sync"]);
+        printed.parse::<f64>().unwrap() / 1e9
     };
-    let (idle_before, before) = idle_and_total();
-    sleep(CPU_WINDOW);
-    let (idle_after, after) = idle_and_total();
-    std::thread::available_parallelism().unwrap().get() as f64
-        - (idle_after - idle_before) / (after - before)
+    // A result keeps only a failed step's output.
+    let workload = Workload::new(image, &[&[format!("{script}; exit 1")]]);
+    let ours = |probe| parse(workload.measure(probe)["failure"]["output"].as_str().unwrap());
+    let unsampled = || {
+        let printed = ByHand::start(image).exec(script);
+        parse(&printed)
+    };
+    let [direct, helper, baseline] =
+        medians(rounds, [&|| ours("direct"), &|| ours("helper"), &unsampled]);
+    let change = |time: f64| {
+        at_most(time / baseline, 1.05, format!("{:+.1}%", (time / baseline - 1.0) * 100.0))
+    };
+    row(title, "5%", [direct, helper].map(change), &format!("no sampling: {baseline:.2} s"));
 }
 
 pub fn cpu() {
@@ -61,48 +60,29 @@ pub fn cpu() {
         polling(|| _ = container.ps_size(), busy_cores)
     };
     let [direct, helper, by_hand, at_rest] =
-        medians(3, [&|| ours("direct"), &|| ours("helper"), &by_hand, &busy_cores]);
-    let cores = |busy: f64| format!("{busy:.3} core");
+        [ours("direct"), ours("helper"), by_hand(), busy_cores()];
+    let cells = [direct, helper].map(|busy| at_most(busy, 0.1, format!("{busy:.3} core")));
     let baseline =
-        format!("`docker ps -s` each second: {}; at rest: {}", cores(by_hand), cores(at_rest));
-    row([
-        "CPU of the whole machine while a step idles",
-        "0.1 core",
-        &cores(direct),
-        &cores(helper),
-        &baseline,
-    ]);
+        format!("`docker ps -s` each second: {by_hand:.3} core; at rest: {at_rest:.3} core");
+    row("CPU of the whole machine while a step idles", "0.1 core", cells, &baseline);
 }
 
 pub fn memory() {
-    const TIME: [&str; 3] = ["/usr/bin/time", "-f", "%M"];
-    let peak = |command: &mut Command| {
-        let done = command.stdout(Stdio::null()).stderr(Stdio::piped()).output().unwrap();
-        let printed = String::from_utf8(done.stderr).unwrap();
-        assert!(done.status.success(), "{printed}");
-        format!("{:.0} MB", printed.lines().last().unwrap().parse::<f64>().unwrap() * 1.024e-3)
-    };
-    let (files, flood) = (make_files(1000, true), "head -c 1GB /dev/zero".to_owned());
-    let in_container = |script: &str, argv: &dyn Fn(&ByHand) -> Vec<String>| {
-        let container = ByHand::start(IMAGE);
-        container.exec(script);
-        peak(Command::new(TIME[0]).args(&TIME[1..]).args(argv(&container)))
-    };
-    let du = in_container(&files, &|container| {
-        let pid = output(&["docker", "inspect", "--format", "{{.State.Pid}}", &container.0]);
-        ["du", "-s", &format!("/proc/{pid}/root/files")].map(String::from).into()
+    let flood = "head -c 1GB /dev/zero".to_owned();
+    let exec = megabytes_of(&["docker", "exec", &ByHand::start(IMAGE).0, "sh", "-c", &flood]);
+    let workload = Workload::new(IMAGE, &[&[flood]]);
+    let cells = PROBES.map(|probe| {
+        let done = workload.command(&TIME, probe).output().unwrap();
+        assert!(done.status.success());
+        let peak = peak_megabytes(&String::from_utf8_lossy(&done.stderr));
+        at_most(peak, 50.0, format!("{peak:.0} MB"))
     });
-    let exec = in_container("true", &|container| {
-        ["docker", "exec", &container.0, "sh", "-c", &flood].map(String::from).into()
-    });
-    for (title, script, baseline) in [
-        ("Our memory at 1,000,000 files", files, format!("`du`: {du}")),
-        ("Our memory with 1 GB of step output", flood, format!("`docker exec`: {exec}")),
-    ] {
-        let workload = Workload::new(IMAGE, &[&[script]]);
-        let [direct, helper] = PROBES.map(|probe| peak(&mut workload.command(&TIME, probe)));
-        row([title, "50 MB", &direct, &helper, &baseline]);
-    }
+    row(
+        "Our memory with 1 GB of step output",
+        "50 MB",
+        cells,
+        &format!("`docker exec`: {exec:.0} MB"),
+    );
 }
 
 pub fn hour() {
@@ -115,6 +95,7 @@ pub fn hour() {
         "--out",
         result.to_str().unwrap(),
     ]);
-    let size = format!("{} kB", result.metadata().unwrap().len() / 1000);
-    row(["The result of an hour's run of two services", "200 kB", &size, "", ""]);
+    let size = result.metadata().unwrap().len() / 1000;
+    let cells = [Cell(format!("{size} kB"), Some(size <= 200)), Cell(String::new(), None)];
+    row("The result of an hour's run of two services", "200 kB", cells, "");
 }

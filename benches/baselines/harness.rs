@@ -1,4 +1,4 @@
-//! Running things, timing them, and printing rows.
+//! Running things, and timing them.
 
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,11 +12,8 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const BINARY: &str = env!("CARGO_BIN_EXE_layersize");
 pub const IMAGE: &str = "layersize-test:bench";
 pub const PROBES: [&str; 2] = ["direct", "helper"];
-
-#[expect(clippy::print_stdout, reason = "a benchmark has nothing to clean up after a panic")]
-pub fn row(cells: [&str; 5]) {
-    println!("| {} |", cells.join(" | "));
-}
+pub const TIME: [&str; 3] = ["/usr/bin/time", "-f", "%M"];
+pub const CPU_WINDOW: Duration = Duration::from_secs(10);
 
 /// The stdout of a command that must succeed.
 pub fn output(argv: &[&str]) -> String {
@@ -34,11 +31,40 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
 /// The median of each contender. They take turns, so that drift falls on all alike.
 pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> f64; N]) -> [f64; N] {
     let rounds: Vec<[f64; N]> = (0..rounds).map(|_| contenders.map(|run| run())).collect();
-    std::array::from_fn(|index| {
-        let mut results: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
-        results.sort_by(f64::total_cmp);
-        results[results.len() / 2]
-    })
+    std::array::from_fn(|index| median(rounds.iter().map(|round| round[index])))
+}
+
+pub fn median(results: impl Iterator<Item = f64>) -> f64 {
+    let mut results: Vec<f64> = results.collect();
+    results.sort_by(f64::total_cmp);
+    results[results.len() / 2]
+}
+
+/// The cores that the whole machine keeps busy, so that no process of ours or the engine's is missed.
+pub fn busy_cores() -> f64 {
+    let idle_and_total = || {
+        let uptime = std::fs::read_to_string("/proc/uptime").unwrap();
+        let fields: Vec<f64> =
+            uptime.split_whitespace().map(|field| field.parse().unwrap()).collect();
+        (fields[1], fields[0])
+    };
+    let (idle_before, before) = idle_and_total();
+    thread::sleep(CPU_WINDOW);
+    let (idle_after, after) = idle_and_total();
+    thread::available_parallelism().unwrap().get() as f64
+        - (idle_after - idle_before) / (after - before)
+}
+
+/// From what a command under [`TIME`] has printed on stderr.
+pub fn peak_megabytes(printed: &str) -> f64 {
+    printed.lines().last().unwrap().parse::<f64>().unwrap() * 1.024e-3
+}
+
+pub fn megabytes_of(argv: &[&str]) -> f64 {
+    let done =
+        Command::new(TIME[0]).args(&TIME[1..]).args(argv).stdout(Stdio::null()).output().unwrap();
+    assert!(done.status.success());
+    peak_megabytes(&String::from_utf8_lossy(&done.stderr))
 }
 
 /// A script that makes this many thousands of empty or two-byte files under `files`.
@@ -75,6 +101,11 @@ impl Workload {
         command
     }
 
+    pub fn saved_service(&self) -> Value {
+        let saved = std::fs::read(self.0.path().join("results/bench.json")).unwrap();
+        serde_json::from_slice::<Value>(&saved).unwrap()["services"][0].take()
+    }
+
     /// The first service of the result.
     pub fn measure(&self, probe: &str) -> Value {
         let done = self.command(&[], probe).output().unwrap();
@@ -106,6 +137,12 @@ impl ByHand {
 
     pub fn exec(&self, script: &str) -> String {
         output(&["docker", "exec", &self.0, "sh", "-c", script])
+    }
+
+    pub fn upper_directory(&self) -> String {
+        let mounts = self.exec("cat /proc/self/mountinfo");
+        let rest = mounts.split("upperdir=").nth(1).expect("a kernel overlay");
+        rest.split(',').next().unwrap().to_owned()
     }
 
     pub fn ps_size(&self) -> u64 {

@@ -1,22 +1,25 @@
 //! Runs layersize and each baseline side by side, and prints the table of docs/figures.md.
 //!
-//! `cargo bench` runs every section but `hour`; `cargo bench -- peaks walks` runs those named. It
+//! `cargo bench` runs every section but `hour`; `cargo bench -- peaks cpu` runs those named. It
 //! needs root on the engine's host, GNU time, and for `slowdown` the stand-in's images.
 
 mod cost;
 mod harness;
+mod million;
 mod peaks;
 mod speed;
+mod table;
 
-use harness::{IMAGE, ROOT, output, row};
+use harness::{IMAGE, ROOT, output};
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 8] = [
     ("peaks", peaks::run),
     ("slowdown", cost::slowdown),
     ("cpu", cost::cpu),
     ("wall", speed::wall_times),
-    ("walks", speed::walks),
+    ("creation", cost::creation),
     ("memory", cost::memory),
+    ("million", million::run),
     ("hour", cost::hour),
 ];
 
@@ -31,8 +34,8 @@ fn main() {
         assert!(SECTIONS.iter().any(|(known, _)| known == name), "there is no section `{name}`");
     }
     output(&[&format!("{ROOT}/lab/test-image"), IMAGE]);
-    row(["Measure", "Target", "Read directly", "By the helper", "Baseline"]);
-    row(["---"; 5]);
+    table::line(["Measure", "Target", "Read directly", "By the helper", "Baseline", "Verdict"]);
+    table::line(["---"; 6]);
     for (name, section) in SECTIONS {
         if named.iter().any(|wanted| *wanted == name) || (named.is_empty() && name != "hour") {
             section();

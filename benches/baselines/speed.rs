@@ -1,13 +1,26 @@
 //! Wall time, against the hand-typed commands and against du.
 
-use crate::harness::{BINARY, ByHand, IMAGE, Workload, make_files, medians, output, row, seconds};
+use crate::harness::{BINARY, ByHand, IMAGE, Workload, medians, output, seconds};
+use crate::table::{at_most, row, same_code};
 
 pub fn wall_times() {
-    wall_time("Wall time, two services of 2 s each", "0.6x", 2, "sleep 2");
-    wall_time("Wall time, one trivial step", "1.2x", 1, "true");
+    wall_time(
+        "Wall time, two services of 2 s each",
+        "0.6x, directly",
+        [Some(0.6), None],
+        2,
+        "sleep 2",
+    );
+    wall_time(
+        "Wall time, one trivial step",
+        "1.2x; helper 1.3x",
+        [Some(1.2), Some(1.3)],
+        1,
+        "true",
+    );
 }
 
-fn wall_time(title: &str, target: &str, services: usize, script: &str) {
+fn wall_time(title: &str, target: &str, limits: [Option<f64>; 2], services: usize, script: &str) {
     let workload = Workload::new(IMAGE, &vec![&[script.to_owned()][..]; services]);
     let ours = |probe| seconds(|| assert!(workload.measure(probe)["request_bytes"].is_u64()));
     let by_hand = || {
@@ -17,34 +30,35 @@ fn wall_time(title: &str, target: &str, services: usize, script: &str) {
             container.ps_size();
         }
     };
+    let rounds = if services == 1 { 15 } else { 5 };
     let [direct, helper, baseline] =
-        medians(11, [&|| ours("direct"), &|| ours("helper"), &|| seconds(by_hand)]);
-    let ratio = |time: f64| format!("{:.2}x ({time:.2} s)", time / baseline);
-    row([
+        medians(rounds, [&|| ours("direct"), &|| ours("helper"), &|| seconds(by_hand)]);
+    let cell = |time: f64, limit: Option<f64>| {
+        crate::table::Cell(
+            format!("{:.2}x ({time:.2} s)", time / baseline),
+            limit.map(|limit| time / baseline <= limit),
+        )
+    };
+    row(
         title,
         target,
-        &ratio(direct),
-        &ratio(helper),
+        [cell(direct, limits[0]), cell(helper, limits[1])],
         &format!("typed by hand: {baseline:.2} s"),
-    ]);
+    );
 }
 
-pub fn walks() {
-    for (count, thousands) in [("100,000", 100), ("1,000,000", 1000)] {
-        let scratch = tempfile::tempdir().unwrap();
-        let tree = scratch.path().to_str().unwrap();
-        output(&["sh", "-c", &format!("cd {tree} && {} && sync", make_files(thousands, true))]);
-        let walk = serde_json::json!({"walk": tree}).to_string();
-        let (ours, du) = ([BINARY, "internal", &walk], ["du", "-sB1", tree]);
-        assert_eq!(output(&ours), output(&du).split('\t').next().unwrap());
-        let [ours, du] = medians(11, [&|| seconds(|| output(&ours)), &|| seconds(|| output(&du))]);
-        let ratio = format!("{:.2}x ({:.0} ms)", ours / du, ours * 1000.0);
-        row([
-            &format!("One walk of {count} files"),
-            "1x",
-            &ratio,
-            "the same code",
-            &format!("`du`: {:.0} ms", du * 1000.0),
-        ]);
-    }
+/// Gives du's time.
+pub fn one_walk(count: &str, tree: &str) -> f64 {
+    let walk = serde_json::json!({"walk": tree}).to_string();
+    let (ours, du) = ([BINARY, "internal", &walk], ["du", "-sB1", tree]);
+    assert_eq!(output(&ours), output(&du).split('\t').next().unwrap());
+    let [ours, du] = medians(5, [&|| seconds(|| output(&ours)), &|| seconds(|| output(&du))]);
+    let ratio = at_most(ours, du, format!("{:.2}x ({:.0} ms)", ours / du, ours * 1000.0));
+    row(
+        &format!("One walk of {count} files"),
+        "1x",
+        [ratio, same_code()],
+        &format!("`du`: {:.0} ms", du * 1000.0),
+    );
+    du
 }

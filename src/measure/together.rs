@@ -52,8 +52,10 @@ impl<'a> Together<'a> {
     pub fn end_turn(&self, service: &Service) {
         self.through.send_modify(|through| *through += usize::from(!service.role.is_main()));
         if !service.role.lasts() {
-            // The kubelet stops charging for a finished container's layer, but not for its logs.
-            self.ledger.borrow_mut().note([(Part::Layer(service.name.clone()), Bytes::ZERO)]);
+            // The kubelet stops charging for a finished container, though its logs stay on disk.
+            self.ledger.borrow_mut().note(
+                [Part::Layer, Part::Logs].map(|part| (part(service.name.clone()), Bytes::ZERO)),
+            );
         }
     }
 

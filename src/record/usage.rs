@@ -70,6 +70,9 @@ pub struct Sampling {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_loss: Option<String>,
     pub longest_gap_ms: Span,
+    /// Why a large layer was walked for a time, and its changes were not followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fell_back_to_walking: Option<String>,
     /// Thinned, keeping the highest and lowest reading of each stretch.
     pub series: Vec<Point>,
 }

@@ -131,6 +131,10 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
             let (taken, lost, gap) = (sampling.readings, sampling.lost, sampling.longest_gap_ms);
             let fact = format!("Readings, {}", figure.label());
             row(&fact, format!("{taken} taken, {lost} lost, at most {gap} apart"));
+            sampling
+                .fell_back_to_walking
+                .iter()
+                .for_each(|why| row("Fell back to walking", why.clone()));
         }
     }
     table.into_block()

@@ -17,6 +17,7 @@ pub struct Contents {
     most_born: Bytes,
     empty_dirs: IndexMap<String, EmptyDir>,
     volumes: HashMap<String, Volume>,
+    pub fell_back_to_walking: Option<String>,
 }
 
 /// Over this phase.
@@ -36,6 +37,8 @@ struct Volume {
 impl Contents {
     pub fn add(&mut self, reading: Reading, logs: Bytes, files: Bytes) {
         self.most_born = self.most_born.max(reading.born);
+        self.fell_back_to_walking =
+            reading.fell_back_to_walking.or(self.fell_back_to_walking.take());
         for EmptyDirReading { path, bytes, born, .. } in reading.empty_dirs {
             let dir = self.empty_dirs.entry(path).or_default();
             (dir.latest, dir.lowest) = (bytes, dir.lowest.min(bytes));

@@ -123,7 +123,11 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn sampling(&self) -> Both<Sampling> {
-        self.both(Track::sampling)
+        let mut both = self.both(Track::sampling);
+        if let Some(on_disk) = &mut both.on_disk {
+            on_disk.fell_back_to_walking = self.contents.fell_back_to_walking.clone();
+        }
+        both
     }
 
     pub fn snapshots_between(&self, from: Instant, to: Instant) -> &[Snapshot] {

@@ -104,6 +104,7 @@ impl Track {
             lost: self.lost,
             last_loss: self.last_loss.clone(),
             longest_gap_ms: self.longest_gap,
+            fell_back_to_walking: None,
             series: self.series.points(),
         })
     }

@@ -162,6 +162,7 @@ mod tests {
                     lost: 1,
                     last_loss: Some("denied".into()),
                     longest_gap_ms: Span::seconds(5),
+                    fell_back_to_walking: None,
                     series: vec![],
                 });
             }),

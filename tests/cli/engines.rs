@@ -186,7 +186,8 @@ fn ssh() {
 #[test]
 #[ignore = "needs docker-registry and htpasswd"]
 fn a_private_registry_by_password_and_by_helper() {
-    const PASSWORD: &str = "registry-password";
+    // In base64, these have the two characters that its alphabets differ in.
+    const PASSWORD: &str = "registry~~~???password";
     let (sandbox, port) =
         (unconfigured().env("DOCKER_HOST", format!("unix://{}", docker::socket())), free_port());
     let (registry, directory) =
@@ -219,6 +220,7 @@ fn a_private_registry_by_password_and_by_helper() {
     };
 
     pull(0);
+    let stored = sandbox.read("config/config.json");
     sandbox.write("config/config.json", format!(r#"{{"credHelpers": {{"{registry}": "test"}}}}"#));
     let answer = format!(r#"echo '{{"Username": "ci", "Secret": "{PASSWORD}"}}'"#);
     sandbox.write_script("bin/docker-credential-test", &format!("cat >/dev/null; {answer}"));
@@ -228,4 +230,10 @@ fn a_private_registry_by_password_and_by_helper() {
     pull(2).says("docker-credential-test failed");
     sandbox.write("config/config.json", "{}");
     pull(2).says("docker login");
+
+    let from_gitlab = Sandbox::new().env("DOCKER_AUTH_CONFIG", stored);
+    let _undo = docker::Undo(format!("rmi {image}"));
+    let run = format!("run --image {image} -- true");
+    Sandbox::new().env("DOCKER_AUTH_CONFIG", "{").run(&run).exits(2).says("DOCKER_AUTH_CONFIG");
+    from_gitlab.run(&run).exits(0).says("pulling");
 }

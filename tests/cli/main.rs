@@ -15,6 +15,7 @@ mod guards;
 mod import;
 mod interrupts;
 mod kinds;
+mod large_layers;
 mod limits;
 mod manifests;
 mod measure;

@@ -17,7 +17,7 @@ pub const POD: &str = r#"
     [services.seed]
     pod = 'p'
     init = true
-    command = ['sh', '-c', 'head -c 100M /dev/zero >/out/seed; head -c 40M /dev/zero >/tmp/own; echo hi >/run/note']
+    command = ['sh', '-c', 'head -c 100M /dev/zero >/out/seed; head -c 40M /dev/zero >/tmp/own; echo hi >/run/note; seq 9000']
     empty_dirs = [{ name = 'cache', path = '/out' }]
     memory_dirs = [{ name = 'run', path = '/run' }]
     [services.shipper]
@@ -40,7 +40,7 @@ fn a_pod_is_charged_its_emptydir_once_and_not_a_finished_init_containers_layer()
         let (result, pod) = (ran.json(), ran.json()["pods"][0].take());
         assert_eq!(pod["services"], serde_json::json!(["seed", "shipper", "web"]));
         assert_about(&pod["on_disk"]["final"], 115 * MIB);
-        assert_about(&pod["on_disk"]["peak"], 140 * MIB);
+        assert_about(&pod["on_disk"]["peak"], 140 * MIB + 400_000);
         assert_about(&service(&result, "shipper")["on_disk"]["peak"], 105 * MIB);
         assert_about(&service(&result, "web")["on_disk"]["peak"], 10 * MIB);
         let request = |name| number(&service(&result, name)["request_bytes"]);

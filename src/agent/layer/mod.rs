@@ -1,10 +1,12 @@
 //! Reads a writable layer from the filesystem, as the kubelet counts it.
 
 mod filesystem;
+mod follow;
 mod moment;
 mod pace;
 mod plan;
 mod ranking;
+mod scope;
 mod tally;
 mod tree;
 mod view;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct Moment(i128, i128);
 
 /// Which files to add up apart from the rest.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Recent {
     BornSince(Moment),
     ChangedSince(Moment),
@@ -25,6 +25,10 @@ impl Moment {
 
     pub fn whole_seconds(self) -> i128 {
         self.0
+    }
+
+    pub fn less_a_second(self) -> Self {
+        Self(self.0 - 1, self.1)
     }
 
     pub fn now() -> Self {

@@ -38,6 +38,40 @@ pub struct Movement {
     pub fall: u64,
 }
 
+/// Space that has gone from the filesystem, and that the readings do not account for. Where changes
+/// are followed, it may have been written through `mmap`.
+#[derive(Default)]
+pub struct Unexplained {
+    most_free: u64,
+    /// Both since free space was at its most.
+    gone: u64,
+    growth: u64,
+    size: u64,
+}
+
+impl Unexplained {
+    /// `free` is from before the reading that gave `size`.
+    pub fn note(&mut self, free: u64, size: u64) {
+        if free >= self.most_free {
+            (self.most_free, self.growth) = (free, 0);
+        }
+        self.gone = self.most_free - free;
+        self.growth += size.saturating_sub(std::mem::replace(&mut self.size, size));
+    }
+
+    pub fn is_a_surge(&self) -> bool {
+        self.gone.saturating_sub(self.growth) >= surge_for(self.size)
+    }
+
+    pub fn forget(&mut self) {
+        self.most_free = 0;
+    }
+}
+
+fn surge_for(layer_bytes: u64) -> u64 {
+    (layer_bytes / LAYER_PER_SURGE).max(SMALLEST_SURGE)
+}
+
 pub struct Pace {
     cost: Duration,
     surge: u64,
@@ -54,6 +88,11 @@ impl Pace {
 
     fn rest(&self) -> Duration {
         (self.cost * REST_PER_WALK).max(SHORTEST_REST)
+    }
+
+    /// For a reading that is known to find something, and so need not wait out the shortest rest.
+    pub fn can_afford(&self, rested: Duration) -> bool {
+        rested >= (self.cost * REST_PER_WALK).max(FREE_SPACE_POLL / 2)
     }
 
     fn is_rising(&self, moved: Movement) -> bool {
@@ -76,7 +115,7 @@ impl Pace {
         self.credit = (self.credit + earned).saturating_sub(spent).min(MAX_CREDIT);
         self.in_surge = moved.rise >= self.surge;
         self.cost = cost;
-        self.surge = (layer_bytes / LAYER_PER_SURGE).max(SMALLEST_SURGE);
+        self.surge = surge_for(layer_bytes);
     }
 }
 
@@ -101,6 +140,21 @@ mod tests {
             busy += WALK;
         }
         busy.div_duration_f64(now)
+    }
+
+    #[test]
+    fn only_space_that_no_reading_accounts_for_is_a_surge() {
+        let (mut unexplained, mib) = (Unexplained::default(), 1 << 20);
+        for (free, size, is_a_surge) in [
+            (900, 10, false),
+            (700, 210, false),
+            (700, 10, false),
+            (900, 10, false),
+            (880, 10, true),
+        ] {
+            unexplained.note(free * mib, size * mib);
+            assert_eq!(unexplained.is_a_surge(), is_a_surge, "{free} {size}");
+        }
     }
 
     #[test]

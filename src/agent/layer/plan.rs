@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Filesystem;
 use super::moment::{Moment, Recent};
 use super::ranking::{Ranking, Subtotal};
+use super::scope::Scope;
 use super::tally::tally;
 use super::view::{ON_THE_NODE, View};
 use crate::record::Breakdown;
@@ -55,6 +56,8 @@ pub struct Reading {
     pub free: Option<Bytes>,
     /// With a reader's first reading.
     pub filesystem: Option<Filesystem>,
+    /// Why a large tree is walked, and its changes are not followed.
+    pub fell_back_to_walking: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,23 +76,54 @@ pub struct VolumeReading {
     pub changed: Bytes,
 }
 
+impl Reading {
+    /// Of the layer and every directory, charged or not.
+    pub(super) fn sizes(&self) -> Vec<Bytes> {
+        let volumes = self.volumes.iter().map(|volume| volume.bytes);
+        let others = self.empty_dirs.iter().filter(|dir| !dir.is_charged).map(|dir| dir.bytes);
+        [self.bytes].into_iter().chain(others).chain(volumes).collect()
+    }
+}
+
 impl Plan {
     pub const NOT_THE_LAYER: &str = "the directory that was mounted is not the container's layer";
 
-    /// What a volume held at `watched_since` is the image's, if the image has its path.
+    /// By a full walk. What a volume held at `watched_since` is the image's, if the image has its path.
     pub fn read(&self, born_since: Option<Moment>, watched_since: Moment) -> io::Result<Reading> {
-        let (began_at, born, mut ranking) =
-            (Moment::now(), born_since.map(Recent::BornSince), Ranking::default());
+        self.read_with(born_since, watched_since, tally)
+    }
+
+    /// `count` is given each of the plan's trees, always in the same order.
+    pub(super) fn read_with(
+        &self,
+        born_since: Option<Moment>,
+        watched_since: Moment,
+        mut count: impl FnMut(&Scope, &mut Ranking) -> io::Result<Subtotal>,
+    ) -> io::Result<Reading> {
+        let (began_at, mut ranking) = (Moment::now(), Ranking::default());
         self.view.require_a_steady_clock(began_at)?;
-        let layer = match &self.view {
-            View::Gvisor => self.used_of_own_filesystem()?,
-            view => tally(&self.layer, "/", &self.image, view, born, &mut ranking)?,
+        let of_layer = Scope {
+            source: self.layer.clone(),
+            path: "/".to_owned(),
+            image: self.image.clone(),
+            view: self.view.clone(),
+            recent: born_since.map(Recent::BornSince),
         };
-        let (view, sees_image) = (self.view.of_a_volume(), self.view == View::Upper);
-        let (mut all, mut empty_dirs) = (layer, Vec::new());
-        for Root { source, path, is_charged } in &self.empty_dirs {
+        let of_volume = |Root { source, path, .. }: &Root, image: &[PathBuf], recent| Scope {
+            source: source.clone(),
+            path: path.clone(),
+            image: image.to_vec(),
+            view: self.view.of_a_volume().clone(),
+            recent,
+        };
+        let layer = match self.view {
+            View::Gvisor => self.used_of_own_filesystem()?,
+            _ => count(&of_layer, &mut ranking)?,
+        };
+        let (mut all, mut empty_dirs, sees_image) = (layer, Vec::new(), self.view == View::Upper);
+        for root @ Root { path, is_charged, .. } in &self.empty_dirs {
             let ranking = if *is_charged { &mut ranking } else { &mut Ranking::default() };
-            let found = tally(source, path, &[], view, born, ranking)?;
+            let found = count(&of_volume(root, &[], of_layer.recent), ranking)?;
             if *is_charged {
                 all.add_child(found);
             }
@@ -100,9 +134,9 @@ impl Plan {
                 is_charged: *is_charged,
             });
         }
-        let volumes = self.volumes.iter().map(|Root { source, path, .. }| {
+        let volumes = self.volumes.iter().map(|root @ Root { path, .. }| {
             let changed = Some(Recent::ChangedSince(watched_since));
-            let found = tally(source, path, &self.image, view, changed, &mut Ranking::default())?;
+            let found = count(&of_volume(root, &self.image, changed), &mut Ranking::default())?;
             let new =
                 if found.inodes > 1 && sees_image { found.bytes - found.copied_up } else { 0 };
             Ok(VolumeReading {
@@ -122,7 +156,7 @@ impl Plan {
             free: self
                 .eviction_threshold
                 .map_or(self.free_space(), |share| self.room_on_the_node(share)),
-            filesystem: None,
+            ..Reading::default()
         })
     }
 

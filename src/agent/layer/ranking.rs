@@ -1,5 +1,7 @@
 //! Picks the directories that explain a layer's size.
 
+use std::cmp::Reverse;
+
 use super::Moment;
 use crate::record::{Breakdown, Directory};
 use crate::units::Bytes;
@@ -32,6 +34,16 @@ impl Subtotal {
         self.holds_data |= is_file && bytes > 0;
     }
 
+    /// Adds the files that are right in the directory, all at once.
+    pub fn add_files(&mut self, files: Self) {
+        self.add_child(files);
+        (self.largest_child, self.holds_data) = (0, files.bytes > 0);
+    }
+
+    pub fn of(bytes: u64, copied_up: u64, inodes: u64, recent: u64) -> Self {
+        Self { bytes, copied_up, inodes, recent, ..Self::default() }
+    }
+
     pub fn add_child(&mut self, child: Self) {
         self.bytes += child.bytes;
         self.copied_up += child.copied_up;
@@ -41,7 +53,7 @@ impl Subtotal {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ranking {
     /// Largest first.
     largest: Vec<Directory>,
@@ -80,6 +92,15 @@ impl Ranking {
             self.busy.insert(place, (changed_at, shown(path), own_files));
             self.busy.truncate(BUSY_LISTED);
         }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.largest.extend_from_slice(&other.largest);
+        self.largest.sort_by_key(|directory| Reverse(directory.bytes));
+        self.largest.truncate(LISTED);
+        self.busy.extend_from_slice(&other.busy);
+        self.busy.sort_by_key(|(changed_at, ..)| Reverse(*changed_at));
+        self.busy.truncate(BUSY_LISTED);
     }
 
     pub fn busy(&self) -> Vec<(String, Bytes)> {

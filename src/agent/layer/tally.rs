@@ -3,25 +3,20 @@
 use std::collections::HashSet;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::BorrowedFd;
 
-use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
+use rustix::fs::Stat;
 
-use super::moment::{Moment, Recent};
+use super::moment::Moment;
 use super::ranking::{Ranking, Subtotal};
-use super::view::{View, identity};
-use super::walk::{Visitor, kind, open_directory, walk};
+use super::scope::{InImage, REMEMBERED_FROM, Scope};
+use super::view::identity;
+use super::walk::{Visitor, walk};
 use crate::units::Bytes;
-
-/// A file that is renamed mid-walk can be met twice. To remember every inode would cost too much
-/// memory, so only files of this size and up are guarded against that.
-const REMEMBERED_FROM: u64 = 64 << 10;
 
 struct Open {
     subtotal: Subtotal,
-    /// The same directory in each layer of the image that has it, topmost first.
-    in_image: Vec<OwnedFd>,
+    in_image: InImage,
     parent_path_length: usize,
     /// Of the files right in it.
     own_files: u64,
@@ -29,53 +24,46 @@ struct Open {
 }
 
 struct Tally<'a> {
+    scope: &'a Scope,
+    is_wanted: &'a dyn Fn() -> bool,
     open: Vec<Open>,
-    /// For the root, until it is entered.
-    image_roots: Vec<OwnedFd>,
     path: Vec<u8>,
     seen: HashSet<(u64, u64)>,
-    view: &'a View,
-    recent: Option<Recent>,
     ranking: &'a mut Ranking,
     total: Subtotal,
 }
 
-/// Counts `source`, which the container sees at `path`, against the layers of `image`.
-pub fn tally(
-    source: &Path,
-    path: &str,
-    image: &[PathBuf],
-    view: &View,
-    recent: Option<Recent>,
+pub fn tally(scope: &Scope, ranking: &mut Ranking) -> io::Result<Subtotal> {
+    tally_while(scope, ranking, &|| true)
+}
+
+/// Once it is no longer wanted, it ends soon, with a total that means nothing.
+pub fn tally_while(
+    scope: &Scope,
     ranking: &mut Ranking,
+    is_wanted: &dyn Fn() -> bool,
 ) -> io::Result<Subtotal> {
-    let at_path = |layer: &PathBuf| {
-        let mut parts = path.split('/').filter(|part| !part.is_empty());
-        parts.try_fold(open_directory(CWD, layer)?, |parent, part| {
-            open_directory(parent.as_fd(), part)
-        })
-    };
+    let path = scope.path.trim_end_matches('/').into();
     let mut tally = Tally {
+        scope,
+        is_wanted,
         open: Vec::new(),
-        image_roots: image.iter().filter_map(|layer| at_path(layer).ok()).collect(),
-        path: path.trim_end_matches('/').into(),
+        path,
         seen: HashSet::new(),
-        view,
-        recent,
         ranking,
         total: Subtotal::default(),
     };
-    walk(source, &mut tally)?;
+    walk(&scope.source, &mut tally)?;
     Ok(tally.total)
 }
 
 impl Visitor for Tally<'_> {
     fn would_skip(&self, stat: &Stat) -> bool {
-        self.view.hides(stat)
+        self.scope.view.hides(stat) || !(self.is_wanted)()
     }
 
     fn enter(&mut self, name: &CStr, stat: &Stat) -> bool {
-        if self.view.hides(stat) || !self.seen.insert(identity(stat)) {
+        if self.would_skip(stat) || !self.seen.insert(identity(stat)) {
             return false;
         }
         let parent_path_length = self.path.len();
@@ -83,16 +71,12 @@ impl Visitor for Tally<'_> {
             Some(parent) => {
                 self.path.push(b'/');
                 self.path.extend(name.to_bytes());
-                parent
-                    .in_image
-                    .iter()
-                    .filter_map(|dir| open_directory(dir.as_fd(), name).ok())
-                    .collect()
+                parent.in_image.child(name)
             }
-            None => std::mem::take(&mut self.image_roots),
+            None => self.scope.root_in_image(),
         };
         let mut subtotal = Subtotal::default();
-        subtotal.add_inode(self.view.allocated(stat), false, !in_image.is_empty());
+        subtotal.add_inode(self.scope.view.allocated(stat), false, in_image.exists());
         self.open.push(Open {
             subtotal,
             in_image,
@@ -104,22 +88,18 @@ impl Visitor for Tally<'_> {
     }
 
     fn file(&mut self, parent: BorrowedFd, name: &CStr, stat: &Stat) {
-        let bytes = self.view.allocated(stat);
+        let bytes = self.scope.view.allocated(stat);
         let may_recur = stat.st_nlink > 1 || bytes >= REMEMBERED_FROM;
-        if self.view.hides(stat) || (may_recur && !self.seen.insert(identity(stat))) {
+        if self.scope.view.hides(stat) || (may_recur && !self.seen.insert(identity(stat))) {
             return;
         }
         let Some(directory) = self.open.last_mut() else { return };
         directory.own_files += bytes;
         directory.last_change = directory.last_change.max(Some(Moment::of_last_change(stat)));
-        if bytes > 0 && self.recent.is_some_and(|recent| recent.includes(parent, name, stat)) {
+        if self.scope.is_recent(parent, name, stat) {
             directory.subtotal.recent += bytes;
         }
-        // Overlay's own marks are hidden without SYS_ADMIN, so ask whether the image has the path.
-        let mut in_layers = directory.in_image.iter();
-        let topmost = in_layers.find_map(|dir| statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).ok());
-        let is_whiteout = |stat: Stat| kind(&stat) == FileType::CharacterDevice;
-        directory.subtotal.add_inode(bytes, true, topmost.is_some_and(|stat| !is_whiteout(stat)));
+        directory.subtotal.add_inode(bytes, true, directory.in_image.has_file(name));
     }
 
     fn leave(&mut self) {
@@ -140,16 +120,19 @@ impl Visitor for Tally<'_> {
 mod tests {
     use std::ffi::OsStr;
     use std::fs;
+    use std::os::fd::AsFd;
     use std::os::unix::ffi::OsStrExt;
+    use std::path::Path;
     use std::process::Command;
     use std::sync::atomic::{AtomicBool, Ordering};
 
-    use rustix::fs::{Mode, mkdirat};
+    use rustix::fs::{CWD, Mode, mkdirat};
 
+    use super::super::walk::open_directory;
     use super::*;
 
     fn count(root: &Path) -> io::Result<Subtotal> {
-        tally(root, "/", &[], &View::Upper, None, &mut Ranking::default())
+        tally(&Scope { source: root.to_owned(), ..Scope::default() }, &mut Ranking::default())
     }
 
     fn du(root: &Path, unit: &str) -> u64 {

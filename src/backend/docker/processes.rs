@@ -28,10 +28,15 @@ pub async fn left_by_steps(
     let (state, processes) = tokio::join!(container.state(), container.processes());
     let Some(main) = state?.filter(|state| state.running) else { return Ok(Vec::new()) };
     let processes = processes?;
-    let main_session = processes.iter().find(|process| process.pid == main.pid).map(|p| p.session);
-    let main_session = main_session.ok_or_else(EngineError::no_main_process)?;
-    let left = processes.into_iter().filter(|process| {
-        sessions.contains(&process.session) || (is_idle && process.session != main_session)
-    });
-    Ok(left.map(|process| process.name).collect())
+    // Podman numbers processes as the container does, so a step's session is known there only by
+    // its leader having gone. Its own `ps` is in session 0.
+    let is_podman = container.engine.facts.is_podman;
+    let find = |pid| processes.iter().find(|process| process.pid == pid);
+    let main =
+        find(if is_podman { 1 } else { main.pid }).ok_or_else(EngineError::no_main_process)?;
+    let is_a_steps =
+        |session| if is_podman { find(session).is_none() } else { sessions.contains(&session) };
+    let others = processes.iter().filter(|process| ![0, main.session].contains(&process.session));
+    let left = others.filter(|process| is_idle || is_a_steps(process.session));
+    Ok(left.map(|process| process.name.clone()).collect())
 }

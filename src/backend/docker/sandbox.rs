@@ -86,7 +86,10 @@ impl Sandbox for DockerSandbox<'_> {
         let logs = seen.logs.get_or_init(|| LogCounter::new(output));
         let follower = logs::follow(container.clone(), service.is_idle(), logs.clone()).await?;
         seen.log_follower.get_or_init(|| follower);
-        seen.oom.get_or_init(|| container.watch_for_oom());
+        // Podman sends no event for such a kill, so its silence would prove nothing.
+        if !container.engine.facts.is_podman {
+            seen.oom.get_or_init(|| container.watch_for_oom());
+        }
         let choice = self.host.options.probe;
         let opener = ProbeOpener { choice, service, container, helpers, volumes };
         let (probe, at) = self.order.start(container, opener).await?;
@@ -225,7 +228,7 @@ impl Sandbox for DockerSandbox<'_> {
 /// The runtime reports a command that it cannot find as that command's output.
 fn says_not_found(output: &str) -> bool {
     let is_missing = ["executable file not found", "no such file or directory"];
-    output.starts_with("OCI runtime exec failed")
+    ["OCI runtime exec failed", "Error: "].iter().any(|start| output.starts_with(start))
         && !output.contains("chdir")
         && is_missing.iter().any(|words| output.contains(words))
 }

@@ -15,6 +15,8 @@ const STALL_FACTOR: u32 = 20;
 /// Where the request does not rest on it, the figure is given up after this many stalls in a row,
 /// or twice as many failures at the end of a step.
 const MAX_STALLS: u32 = 2;
+/// Where the request does not rest on it, a figure that takes this long is read only when a step ends.
+const SLOW: Duration = Duration::from_millis(200);
 
 /// `is_basis`: the request rests on this figure, so it is worth more of the engine's time.
 pub fn meter(container: Container, is_basis: bool) -> Meter {
@@ -28,7 +30,7 @@ async fn poll(container: Container, is_basis: bool, mut feed: Feed) -> String {
     // Some drivers compare the whole image on each reading, so the first may take minutes.
     let longest = container.engine.timeout * if is_basis { 4 } else { 1 };
     let mut limit = longest;
-    let (mut slowest, mut answered) = (Duration::ZERO, 0);
+    let (mut slowest, mut last_cost, mut answered) = (Duration::ZERO, Duration::ZERO, 0);
     let (mut failures_when_asked, mut stalls) = (0, 0);
     loop {
         let (ticket, started) = (feed.requests.borrow_and_update().ticket, Instant::now());
@@ -40,6 +42,7 @@ async fn poll(container: Container, is_basis: bool, mut feed: Feed) -> String {
             false => read.await,
         };
         let cost = started.elapsed();
+        let quickest_of_two = std::mem::replace(&mut last_cost, cost).min(cost);
         slowest = slowest.max(cost);
         limit = (slowest * STALL_FACTOR).max(SHORTEST_STALL).min(longest);
         match &outcome {
@@ -54,6 +57,9 @@ async fn poll(container: Container, is_basis: bool, mut feed: Feed) -> String {
         }
         feed.send(Sample::of_size(ticket, outcome.map_err(|error| error.to_string())));
 
+        if !is_basis && quickest_of_two > SLOW && feed.requests.changed().await.is_ok() {
+            continue;
+        }
         let rest = Duration::from_millis(shortest_rest).max(cost * rest_per_walk);
         let peaks_seen = feed.latest.borrow().peaks_seen;
         let on_disk_peaks = async {

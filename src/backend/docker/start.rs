@@ -22,7 +22,8 @@ const HOLD: &str = r#"until [ -e "$0" ]; do sleep 0.05 || sleep 1; done; exec "$
 #[derive(Clone, Copy)]
 pub enum StartOrder<'a> {
     ProbeFirst,
-    /// For one that writes nothing by itself.
+    /// These two are for one that writes nothing by itself.
+    Together,
     ContainerFirst,
     HeldByAgent(&'a Packed),
     /// Where the agent cannot run.
@@ -40,7 +41,7 @@ impl<'a> StartOrder<'a> {
         if !host.engine.facts.record.containerd_store
             || host.options.probe == ProbeChoice::SizeRwOnly
         {
-            return Ok(Self::ProbeFirst);
+            return Ok(if service.is_idle() { Self::Together } else { Self::ProbeFirst });
         }
         if service.is_idle() {
             return Ok(Self::ContainerFirst);
@@ -89,6 +90,10 @@ impl<'a> StartOrder<'a> {
             Self::ProbeFirst => {
                 let started = (opener.open().await?, Instant::now());
                 Ok(container.start().await.map(|()| started)?)
+            }
+            Self::Together => {
+                let (started, probe) = tokio::join!(container.start(), opener.open());
+                Ok((started.map_err(Failure::from).and(probe)?, Instant::now()))
             }
             Self::ContainerFirst => {
                 container.start().await?;

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use futures_util::{AsyncBufReadExt, AsyncReadExt};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
+use super::error::ClusterError;
 use super::exec::Container;
 use crate::backend::Chunk;
 use crate::backend::logs::LogCounter;
@@ -14,6 +17,8 @@ use crate::backend::logs::LogCounter;
 /// A log is sent from its start, so a cut costs nothing until the kubelet may have rotated it.
 const SURELY_UNROTATED: u64 = 8 << 20;
 const LONGEST_PIECE: u64 = 1 << 20;
+const LONGEST_STAMP: i64 = 40;
+const QUIET: Duration = Duration::from_secs(3);
 const MAX_FRUITLESS_TRIES: u32 = 20;
 
 pub struct Follower {
@@ -22,12 +27,55 @@ pub struct Follower {
     /// What the agent prints, on each stream, before the main process's exit code.
     pub mark: String,
     pub exit_code: watch::Sender<Option<i64>>,
+    /// When the node stored the latest line that has been counted.
+    pub counted_up_to: watch::Sender<Option<Timestamp>>,
+}
+
+/// What a meter needs of the follower.
+pub struct Log {
+    pub container: Container,
+    pub counter: LogCounter,
+    pub counted_up_to: watch::Receiver<Option<Timestamp>>,
+}
+
+impl Log {
+    /// The stream can be seconds behind, so this waits for the line that is the last one now.
+    pub async fn catch_up(&self) -> Result<(), ClusterError> {
+        let Container { cluster, pod, name, .. } = &self.container;
+        let (pods, mut counted) = (cluster.api::<Pod>(), self.counted_up_to.clone());
+        let last_line =
+            LogParams { tail_lines: Some(1), limit_bytes: Some(LONGEST_STAMP), ..stamped(name) };
+        let read = || async {
+            let (mut stream, mut line) =
+                (Box::pin(pods.log_stream(pod, &last_line).await?), Vec::new());
+            stream.read_to_end(&mut line).await.map_err(kube::Error::ReadEvents)?;
+            kube::Result::<_>::Ok(line)
+        };
+        let last = take_stamp(&mut cluster.call("read the container's log", read).await?);
+        // A long line is stored in parts, and the stream has only the first one's time.
+        while *counted.borrow_and_update() < last
+            && matches!(timeout(QUIET, counted.changed()).await, Ok(Ok(())))
+        {}
+        Ok(())
+    }
+}
+
+fn stamped(container: &str) -> LogParams {
+    LogParams { container: Some(container.to_owned()), timestamps: true, ..Default::default() }
+}
+
+fn take_stamp(line: &mut Vec<u8>) -> Option<Timestamp> {
+    let length = line.iter().position(|byte| *byte == b' ')?;
+    let stamp = str::from_utf8(&line[..length]).ok()?.parse().ok()?;
+    line.drain(..=length);
+    Some(stamp)
 }
 
 #[derive(Default)]
 struct Progress {
     bytes: u64,
     marks: u32,
+    is_mid_line: bool,
 }
 
 impl Follower {
@@ -41,8 +89,7 @@ impl Follower {
             let was_useful = progress.bytes > had || started.elapsed() > Duration::from_secs(1);
             fruitless = if was_useful { 0 } else { fruitless + 1 };
             // The stream also ends with the container, a moment before the cluster says so.
-            if tokio::time::timeout(Duration::from_millis(500), self.container.end()).await.is_ok()
-            {
+            if timeout(Duration::from_millis(500), self.container.end()).await.is_ok() {
                 return;
             }
         }
@@ -52,8 +99,7 @@ impl Follower {
     /// Until the stream ends.
     async fn read(&self, progress: &mut Progress) -> Option<()> {
         let Container { cluster, pod, name, .. } = &self.container;
-        let parameters =
-            LogParams { container: Some(name.clone()), follow: true, ..Default::default() };
+        let parameters = LogParams { follow: true, ..stamped(name) };
         let mut stream = Box::pin(cluster.api::<Pod>().log_stream(pod, &parameters).await.ok()?);
         let mut counted = stream.as_mut().take(progress.bytes);
         futures_util::io::copy_buf(&mut counted, &mut futures_util::io::sink()).await.ok()?;
@@ -62,8 +108,11 @@ impl Follower {
             let length =
                 stream.as_mut().take(LONGEST_PIECE).read_until(b'\n', &mut line).await.ok()?;
             progress.bytes += Some(length as u64).filter(|length| *length > 0)?;
+            let has_stamp = !std::mem::replace(&mut progress.is_mid_line, !line.ends_with(b"\n"));
+            let stamp = has_stamp.then(|| take_stamp(&mut line)).flatten();
             let code = self.take_mark(&mut line);
             self.counter.add_from_main_process(&Chunk { is_stderr: false, bytes: line.into() });
+            self.counted_up_to.send_modify(|latest| *latest = stamp.max(*latest));
             progress.marks += u32::from(code.is_some());
             if code.is_some() && progress.marks == 2 {
                 self.exit_code.send_replace(code);

@@ -10,8 +10,8 @@ use tokio_util::codec::{Decoder, LinesCodec};
 
 use super::error::{ClusterError, Fault};
 use super::exec::{Container, Session, line_of};
+use super::logs::Log;
 use crate::agent::{AgentCommand, Message, Plan};
-use crate::backend::logs::LogCounter;
 use crate::record::Figure;
 use crate::sampling::{Feed, Meter, Sample};
 
@@ -36,7 +36,7 @@ impl Reader {
         Ok(Self { session: begin(&container, &argv).await?, container, argv })
     }
 
-    pub fn into_meter(self, log: LogCounter) -> Meter {
+    pub fn into_meter(self, log: Log) -> Meter {
         let (container, timeout) = (self.container.clone(), self.container.cluster.timeout * 5);
         let read = move |feed| async move {
             tokio::select! {
@@ -55,7 +55,7 @@ impl Reader {
         }
     }
 
-    async fn read(self, log: &LogCounter, mut feed: Feed) -> String {
+    async fn read(self, log: &Log, mut feed: Feed) -> String {
         let Self { container, argv, mut session } = self;
         loop {
             if let Err(Stop::Blind(cause)) = converse(session, log, &mut feed).await {
@@ -89,11 +89,7 @@ async fn begin(container: &Container, argv: &[String]) -> Result<Session, Cluste
     container.cluster.call("read the layer", attempt).await
 }
 
-async fn converse(
-    mut session: Session,
-    log: &LogCounter,
-    feed: &mut Feed,
-) -> Result<Infallible, Stop> {
+async fn converse(mut session: Session, log: &Log, feed: &mut Feed) -> Result<Infallible, Stop> {
     let mut requests = feed.requests.clone();
     // A new reader knows nothing of the last request.
     requests.mark_changed();
@@ -101,7 +97,7 @@ async fn converse(
         loop {
             requests.changed().await.map_err(|_| Stop::Cut)?;
             let request = line_of(&*requests.borrow_and_update());
-            log.catch_up().await;
+            log.catch_up().await.map_err(|error| Stop::Blind(error.to_string()))?;
             session.input.write_all(request.as_bytes()).await.map_err(|_| Stop::Cut)?;
         }
     };
@@ -115,7 +111,7 @@ async fn converse(
                     serde_json::from_str(&line).map_err(|error| Stop::Blind(error.to_string()));
                 let Message { ticket, outcome } = message?;
                 let (reading, logs) =
-                    (outcome.map_err(Stop::Blind)?, log.read().map_err(Stop::Blind)?);
+                    (outcome.map_err(Stop::Blind)?, log.counter.read().map_err(Stop::Blind)?);
                 feed.send(Sample { ticket, at: Instant::now(), reading: Ok(reading), logs });
             }
         }

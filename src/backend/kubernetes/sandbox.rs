@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::exec::{Container, Input, line_of};
 use super::host::Host;
 use super::layout::{ContainerUser, Layout, main_argv, mount_point};
-use super::logs::Follower;
+use super::logs::{Follower, Log};
 use super::state::{ContainerState, PodState};
 use super::{meter, node};
 use crate::agent::{
@@ -146,21 +146,26 @@ impl Sandbox for ClusterSandbox<'_> {
     async fn start(&self, output: OutputEnd) -> Result<Started, Failure> {
         let (container, counter) = (self.container.clone(), LogCounter::new(output));
         let mark = format!("{}: exit code ", container.pod);
+        let counted_up_to = watch::Sender::default();
+        let log = Log {
+            container: container.clone(),
+            counter: counter.clone(),
+            counted_up_to: counted_up_to.subscribe(),
+        };
         let follower = Follower {
+            counted_up_to,
             container: container.clone(),
             counter: counter.clone(),
             mark: mark.clone(),
             exit_code: self.exit_code.clone(),
         };
-        self.logs.get_or_init(|| {
-            (counter.clone(), AbortOnDropHandle::new(tokio::spawn(follower.run())))
-        });
+        self.logs.get_or_init(|| (counter, AbortOnDropHandle::new(tokio::spawn(follower.run()))));
         let reader = meter::Reader::connect(container, self.plan()).await?;
         let at = Instant::now();
         if let Some(argv) = main_argv(self.service) {
             self.launch(argv, mark).await?;
         }
-        Ok(Started { meters: vec![reader.into_meter(counter)], at, probe: Ok(ProbeKind::Inside) })
+        Ok(Started { meters: vec![reader.into_meter(log)], at, probe: Ok(ProbeKind::Inside) })
     }
 
     async fn stage(&self, step: &Step) -> Result<(), Failure> {

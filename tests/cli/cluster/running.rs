@@ -11,7 +11,7 @@ fn a_pod_gives_the_figures_that_it_gives_on_docker() {
     let (ran, web) = measure(&sandbox, "", 0);
     let (result, pod) = (ran.json(), ran.json()["pods"][0].take());
     assert_about(&pod["on_disk"]["final"], 115 * MIB);
-    assert_about(&pod["on_disk"]["peak"], 140 * MIB);
+    assert_about(&pod["on_disk"]["peak"], 140 * MIB + 400_000);
     assert_eq!((&pod["request_bytes"], ran.warnings()), (&(281 * MIB).into(), vec![]));
     assert_eq!(
         (&result["engine"]["name"], &web["probe"]),

@@ -75,7 +75,7 @@ impl From<LogOutput> for Chunk {
     }
 }
 
-/// With the ids that it has on the engine's host.
+/// With the ids that it has on the engine's host; on Podman, in its container.
 pub struct Process {
     pub pid: i64,
     pub session: i64,

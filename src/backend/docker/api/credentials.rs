@@ -1,7 +1,8 @@
-//! The user's registry credentials, from Docker's config.json and its helpers.
+//! The user's registry credentials, from `DOCKER_AUTH_CONFIG`, or Docker's config.json and its helpers.
 
 use std::time::Duration;
 
+use bollard::BollardRequest;
 use bollard::auth::DockerCredentials;
 use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 use oci_spec::distribution::Reference;
@@ -18,6 +19,29 @@ fn registry_of(image: &str) -> String {
     }
 }
 
+/// The engine decodes this header as URL-safe base64, and pulls anonymously if that fails. bollard
+/// writes the standard alphabet.
+pub fn as_url_safe(mut request: BollardRequest) -> BollardRequest {
+    if let Some(value) = request.headers_mut().get_mut("X-Registry-Auth") {
+        let mended = value.to_str().unwrap_or_default().replace('+', "-").replace('/', "_");
+        *value = mended.parse().expect("it is as valid as it was");
+    }
+    request
+}
+
+/// As in the Docker CLI, the environment comes first, for the registries that it names.
+fn look_up(server: &str) -> std::result::Result<DockerCredential, Failure> {
+    let config = std::env::var("DOCKER_AUTH_CONFIG").ok().filter(|text| !text.trim().is_empty());
+    match config.map(|text| docker_credential::get_credential_from_reader(text.as_bytes(), server))
+    {
+        None | Some(Err(Failure::NoCredentialConfigured)) => {
+            docker_credential::get_credential(server)
+        }
+        Some(Err(Failure::ConfigReadError)) => Err(Failure::CredentialDecodingError),
+        Some(outcome) => outcome,
+    }
+}
+
 /// `None` means an anonymous pull.
 pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCredentials>> {
     let registry = registry_of(image);
@@ -26,7 +50,7 @@ pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCred
         cause: cause.to_owned(),
     };
     let server = registry.clone();
-    let lookup = tokio::task::spawn_blocking(move || docker_credential::get_credential(&server));
+    let lookup = tokio::task::spawn_blocking(move || look_up(&server));
     let Ok(Ok(found)) = tokio::time::timeout(limit, lookup).await else {
         return Err(fail("the credential helper did not answer"));
     };
@@ -51,7 +75,7 @@ pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCred
         Err(Failure::HelperCommunicationError) => {
             return Err(fail("the credential helper that config.json names cannot be run"));
         }
-        Err(_) => return Err(fail("the stored credentials are malformed")),
+        Err(_) => return Err(fail("those in DOCKER_AUTH_CONFIG or config.json are malformed")),
     }
     Ok(Some(credentials))
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::error::{EngineError, Fault};
-use super::{Result, ssh};
+use super::{Result, credentials, ssh};
 
-const DEFAULT_SOCKET: &str = "unix:///var/run/docker.sock";
+const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
 /// Every call has a time limit of its own, so bollard's must never come first.
 const BOLLARD_TIMEOUT_SECONDS: u64 = 30 * 86_400;
 
@@ -55,10 +55,21 @@ impl Endpoint {
                 .and_then(|config| config["currentContext"].as_str().map(String::from)),
         };
         match context.as_deref() {
-            None | Some("" | "default") => {
-                Ok(Self::from_environment(DEFAULT_SOCKET.to_owned(), "the default socket"))
-            }
+            None | Some("" | "default") => Ok(Self::by_default()),
             Some(name) => Self::from_context(name),
+        }
+    }
+
+    /// Podman's socket is looked for only where Docker has none.
+    fn by_default() -> Self {
+        let directories = setting("XDG_RUNTIME_DIR").into_iter().chain(["/run".to_owned()]);
+        let sockets = directories.map(|directory| format!("{directory}/podman/podman.sock"));
+        let mut found = sockets.filter(|socket| Path::new(socket).exists());
+        match found.next().filter(|_| !Path::new(DEFAULT_SOCKET).exists()) {
+            Some(socket) => Self::from_environment(format!("unix://{socket}"), "Podman's socket"),
+            None => {
+                Self::from_environment(format!("unix://{DEFAULT_SOCKET}"), "the default socket")
+            }
         }
     }
 
@@ -112,6 +123,7 @@ impl Endpoint {
             }
             _ => return Err(bad_address()),
         };
+        let client = client.map(|client| client.with_request_modifier(credentials::as_url_safe));
         client.map_err(|error| self.explain(EngineError::call("connect")(error)))
     }
 
@@ -128,7 +140,9 @@ impl Endpoint {
             _ if self.address.starts_with("tcp:") => {
                 "Check the address, and that DOCKER_TLS_VERIFY and DOCKER_CERT_PATH suit the engine"
             }
-            _ => "Start Docker, or name a running engine with DOCKER_HOST or DOCKER_CONTEXT",
+            _ => {
+                "Start Docker or Podman's service, or name a running engine with DOCKER_HOST or DOCKER_CONTEXT"
+            }
         };
         EngineError::Unreachable {
             address: self.address.clone(),

@@ -27,6 +27,7 @@ pub struct Engine {
 #[derive(Debug)]
 pub struct Facts {
     pub record: EngineRecord,
+    pub is_podman: bool,
     pub platform: Platform,
     pub default_runtime: String,
     /// The type of the filesystem under the layers. The containerd store does not say.
@@ -49,14 +50,17 @@ impl Engine {
     pub async fn connect(timeout: Duration) -> Result<Self> {
         let endpoint = Endpoint::discover()?;
         let docker = endpoint.client()?;
-        let info = retry::with_retries("reach the engine", timeout, || docker.info())
-            .await
-            .map_err(|error| endpoint.explain(error))?;
+        let ask = || async { tokio::try_join!(docker.info(), docker.version()) };
+        let answers = retry::with_retries("reach the engine", timeout, ask).await;
+        let (info, version) = answers.map_err(|error| endpoint.explain(error))?;
+        let is_podman =
+            version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));
         let status = info.driver_status.unwrap_or_default();
         let has = |key: &str, value: &str| status.iter().any(|pair| pair[..] == [key, value]);
         let facts = Facts {
+            is_podman,
             record: EngineRecord {
-                name: None,
+                name: is_podman.then(|| "Podman".to_owned()),
                 version: info.server_version.unwrap_or_default(),
                 storage_driver: info.driver.unwrap_or_default(),
                 containerd_store: has("driver-type", "io.containerd.snapshotter.v1"),

@@ -132,6 +132,10 @@ impl Container {
     }
 
     async fn inspect_exec(&self, id: &str) -> Result<ExecInspectResponse> {
-        self.engine.call("follow the command", || self.engine.docker.inspect_exec(id)).await
+        let state =
+            self.engine.call("follow the command", || self.engine.docker.inspect_exec(id)).await?;
+        // Podman gives an exit code of 0 from the start, and tells of the end only here.
+        let is_unfinished = self.engine.facts.is_podman && state.can_remove != Some(true);
+        Ok(ExecInspectResponse { exit_code: state.exit_code.filter(|_| !is_unfinished), ..state })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use bollard::Docker;
+use bollard::models::{ImageInspect, OciDescriptor};
 use bollard::query_parameters::{CreateImageOptions, ListImagesOptions};
 use futures_util::TryStreamExt;
 use oci_spec::distribution::Reference;
@@ -32,6 +34,33 @@ fn size(bytes: i64) -> Bytes {
     Bytes(bytes.try_into().unwrap_or(0))
 }
 
+fn platform_of(image: &ImageInspect) -> Platform {
+    Platform::new(
+        image.os.as_deref().unwrap_or_default(),
+        image.architecture.as_deref().unwrap_or_default(),
+    )
+}
+
+fn is_an_index(descriptor: &OciDescriptor) -> bool {
+    descriptor
+        .media_type
+        .as_ref()
+        .is_some_and(|kind| kind.contains("index") || kind.contains("list"))
+}
+
+/// From Engine 28, the containerd store describes its host's variant of an image unless it is
+/// asked for another. bollard has no such parameter, and older engines ignore it.
+fn asking_for(docker: Docker, Platform { os, architecture }: &Platform) -> Docker {
+    let platform = serde_json::json!({"os": os, "architecture": architecture}).to_string();
+    let query =
+        serde_urlencoded::to_string([("platform", platform)]).expect("it is a pair of strings");
+    docker.with_request_modifier(move |mut request| {
+        let address = format!("{}?{query}", request.uri().to_string().trim_end_matches('?'));
+        *request.uri_mut() = address.parse().expect("its query is encoded");
+        request
+    })
+}
+
 impl Engine {
     pub async fn tags(&self) -> Result<Vec<String>> {
         let list = || self.docker.list_images(None::<ListImagesOptions>);
@@ -48,10 +77,11 @@ impl Engine {
         progress: &dyn Fn(&str),
     ) -> Result<Image> {
         let image = reference.to_owned();
-        let mut local = self.image(reference).await?;
+        let wanted = platform.unwrap_or(&self.facts.platform);
+        let mut local = self.image(reference, wanted).await?;
         if local.is_none() {
             self.pull(reference, platform, progress).await?;
-            local = self.image(reference).await?;
+            local = self.image(reference, wanted).await?;
         }
         let Some(local) = local else {
             return Err(EngineError::Pull { image, fault: Fault::Lacking("no image at its end") });
@@ -66,15 +96,32 @@ impl Engine {
         }
     }
 
-    async fn image(&self, reference: &str) -> Result<Option<Image>> {
-        let inspect = self.call("inspect an image", || self.docker.inspect_image(reference));
-        let Some(image) = found(inspect.await)? else { return Ok(None) };
+    /// Its variant for `wanted`, if it has several; otherwise the one that it has.
+    async fn image(&self, reference: &str, wanted: &Platform) -> Result<Option<Image>> {
+        let inspect = async |docker: &Docker| {
+            found(self.call("inspect an image", || docker.inspect_image(reference)).await)
+        };
+        let Some(mut image) = inspect(&self.docker).await? else { return Ok(None) };
+        // A container is made from the whole image, by this id, and not from one variant's.
         let id = image
             .id
+            .take()
             .ok_or(Fault::Lacking("no id"))
             .map_err(EngineError::call("inspect an image"))?;
-        let history =
-            self.call("list an image's layers", || self.docker.image_history(&id)).await?;
+        let mut docker = self.docker.clone();
+        if self.facts.record.containerd_store && platform_of(&image) != *wanted {
+            let for_wanted = asking_for(docker.clone(), wanted);
+            match inspect(&for_wanted).await? {
+                // The fields are empty for a variant that was never pulled.
+                Some(variant) if !platform_of(&variant).os.is_empty() => {
+                    (image, docker) = (variant, for_wanted)
+                }
+                _ if image.descriptor.as_ref().is_some_and(is_an_index) => return Ok(None),
+                _ => {}
+            }
+        }
+        let history = self.call("list an image's layers", || docker.image_history(&id)).await?;
+        let platform = platform_of(&image);
         let sizes = history.iter().rev().map(|entry| size(entry.size));
         let sizes: Vec<Bytes> = sizes.filter(|size| *size > Bytes::ZERO).collect();
         let config = image.config.unwrap_or_default();
@@ -82,10 +129,7 @@ impl Engine {
         volumes.sort();
         Ok(Some(Image {
             id,
-            platform: Platform::new(
-                &image.os.unwrap_or_default(),
-                &image.architecture.unwrap_or_default(),
-            ),
+            platform,
             // The containerd store's `Size` is of the packed layers; its history's are unpacked.
             bytes: size(image.size.unwrap_or(0))
                 .max(Bytes::total(sizes.clone()).unwrap_or_default()),

@@ -31,7 +31,10 @@ where
     let mut pauses = PAUSES_MS.into_iter();
     loop {
         let fault = match once(limit, call()).await {
-            Ok(answer) => return Ok(answer),
+            Ok(answer) => {
+                tracing::debug!("{verb}: {} ms", started.elapsed().as_millis());
+                return Ok(answer);
+            }
             Err(fault) => fault,
         };
         tracing::debug!("cannot {verb}: {fault}");

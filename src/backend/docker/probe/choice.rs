@@ -102,11 +102,15 @@ impl ProbeOpener<'_> {
         });
         // Some engines resolve a bind's source on another machine, and make it there if it is
         // missing. A read-only root takes no marker, but nothing can be written to it either.
-        if !self.service.is_read_only {
-            let marker = plan.marker.insert(format!(".layersize-{:.12}", self.container.id));
-            let marked = touch(self.container, "/", marker).await;
-            marked.map_err(|failure| ProbeError::Unreadable(failure.message))?;
-        }
+        let marker =
+            (!self.service.is_read_only).then(|| format!(".layersize-{:.12}", self.container.id));
+        plan.marker = marker.clone();
+        let mark = async {
+            let Some(marker) = marker else { return Ok(()) };
+            touch(self.container, "/", &marker)
+                .await
+                .map_err(|failure| ProbeError::Unreadable(failure.message))
+        };
         let start = |program| {
             let mut launch = self.helpers.launch(program);
             let mounts = sources.into_iter().map(|(source, path)| Mounted {
@@ -115,7 +119,7 @@ impl ProbeOpener<'_> {
                 is_read_only: true,
             });
             launch.mounts = mounts.collect();
-            launch.start()
+            launch.start_after(mark)
         };
         if kind == ProbeKind::Du {
             let du = Du::new(plan, self.helpers.shell_sees_image());

@@ -1,0 +1,140 @@
+//! Holds the running total to a fresh walk.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fastrand::Rng;
+
+use super::Reader;
+use super::events::Lost;
+use super::tracker::Tracker;
+use crate::agent::layer::scope::Scope;
+use crate::agent::layer::{Moment, Plan, Reading};
+
+/// Large enough to be followed.
+fn large_tree() -> (tempfile::TempDir, Plan) {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::create_dir(scratch.path().join("many")).unwrap();
+    (0..2100).for_each(|name| drop(File::create(scratch.path().join(format!("many/{name}")))));
+    let plan = Plan { layer: scratch.path().to_owned(), ..Plan::default() };
+    (scratch, plan)
+}
+
+/// Few names, so that changes often meet. Many of them fail, as when a parent is missing.
+fn change(root: &Path, random: &mut Rng, is_a_link: bool) {
+    let mut path = |names: &[&str]| -> PathBuf {
+        let parents = (0..random.usize(..3)).map(|_| *random.choice(&["a", "b", "many"]).unwrap());
+        root.join(parents.collect::<PathBuf>()).join(random.choice(names).unwrap())
+    };
+    let ([file, other], [directory, elsewhere]) =
+        ([(); 2].map(|()| path(&["1", "2", "3"])), [(); 2].map(|()| path(&["a", "b"])));
+    let data = vec![1; random.usize(..200_000) >> random.u32(..8)];
+    let open = || File::options().create(true).append(true).open(&file);
+    let _ = match random.u32(..12) {
+        _ if is_a_link => fs::hard_link(file, other),
+        0 | 1 => fs::write(&file, data),
+        2 | 3 => open().and_then(|mut file| file.write_all(&data)),
+        4 => open().and_then(|file| file.set_len(data.len() as u64 / 4)),
+        5 | 6 => fs::rename(file, other),
+        7 => fs::remove_file(file),
+        8 | 9 => fs::create_dir_all(directory),
+        10 => fs::rename(directory, elsewhere),
+        _ => fs::remove_dir_all(directory),
+    };
+}
+
+fn overflow_the_queue(root: &Path) {
+    let capacity: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    // The kernel merges an event with the same one before it, so two files take turns.
+    let mut files = ["x", "y"].map(|name| File::create(root.join(name)).unwrap());
+    (0..capacity + 10).for_each(|turn| files[turn % 2].write_all(b".").unwrap());
+}
+
+fn figures(reading: &Reading) -> (u64, u64) {
+    (reading.bytes.0, reading.breakdown.as_ref().unwrap().inodes)
+}
+
+#[test]
+fn the_running_total_equals_a_fresh_walk_after_any_changes() {
+    let (mut followed, mut overflows) = (0, 0);
+    for seed in 0..6 {
+        let ((scratch, plan), mut random) = (large_tree(), Rng::with_seed(seed));
+        let mut reader = Reader::new(&plan);
+        for round in 0..150 {
+            (0..random.usize(1..12)).for_each(|_| change(scratch.path(), &mut random, false));
+            // Last, since a write through a name that comes and goes between two readings is one
+            // that only the full walk can find.
+            (seed % 2 == 0).then(|| change(scratch.path(), &mut random, true));
+            let overflows_now = round % 50 == 49 && reader.follows_any();
+            overflows_now.then(|| overflow_the_queue(scratch.path()));
+            followed += u32::from(reader.follows_any());
+            let reading = reader.read(None).unwrap();
+            assert_eq!(
+                figures(&reading),
+                figures(&plan.read(None, Moment::now()).unwrap()),
+                "seed {seed}, round {round}"
+            );
+            if overflows_now {
+                assert_eq!(reading.fell_back_to_walking.unwrap(), "inotify's queue overflowed");
+                overflows += 1;
+            }
+        }
+    }
+    assert!(followed > 600 && overflows > 10, "{followed} {overflows}");
+}
+
+#[test]
+fn changes_that_race_with_readings_leave_the_right_total() {
+    for seed in 0..10 {
+        let ((scratch, plan), is_done) = (large_tree(), AtomicBool::new(false));
+        let (mut reader, mut random) = (Reader::new(&plan), Rng::with_seed(seed));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                (0..3000).for_each(|_| change(scratch.path(), &mut random, false));
+                is_done.store(true, Ordering::Relaxed);
+            });
+            while !is_done.load(Ordering::Relaxed) {
+                reader.read(None).unwrap();
+            }
+        });
+        let reading = reader.read(None).unwrap();
+        assert_eq!(
+            figures(&reading),
+            figures(&plan.read(None, Moment::now()).unwrap()),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_write_that_raises_no_event_is_found_by_the_full_walk() {
+    let (scratch, plan) = large_tree();
+    let outside = tempfile::tempdir().unwrap();
+    fs::write(outside.path().join("file"), "").unwrap();
+    fs::hard_link(outside.path().join("file"), scratch.path().join("file")).unwrap();
+    let mut reader = Reader::new(&plan);
+    let before = reader.read(None).unwrap().bytes.0;
+    fs::write(outside.path().join("file"), vec![1; 1 << 20]).unwrap();
+    assert_eq!(reader.read(None).unwrap().bytes.0, before);
+
+    reader.demand_a_full_walk();
+    let mut readings =
+        std::iter::from_fn(|| Some((reader.read(None).unwrap(), reader.is_judged())));
+    let (closing, _) = readings.find(|(_, is_judged)| *is_judged).unwrap();
+    assert_eq!(closing.bytes.0, before + (1 << 20));
+    assert!(closing.fell_back_to_walking.unwrap().starts_with("a full walk found"));
+    assert!(!reader.follows_any());
+}
+
+#[test]
+fn watches_are_capped() {
+    let (_scratch, plan) = large_tree();
+    let start = |cap| Tracker::start(Scope { source: plan.layer.clone(), ..Scope::default() }, cap);
+    assert!(matches!(start(1), Err(Lost::TooManyDirectories(1))) && start(2).is_ok());
+}
