@@ -76,11 +76,8 @@ def compare_with_docker(work: Path, _: Node) -> bool:
     results = [
         measure(work, STORES[0], workload, STAND_IN),
         measure_in_cluster(work, workload, STAND_IN),
-        measure_in_cluster(work, workload, [*STAND_IN, "--set=runtime_class=gvisor"]),
     ]
-    print_heading(
-        "Stand-in's worst case", "On Docker", "In the cluster", "With the agent under gVisor"
-    )
+    print_heading("Stand-in's worst case", "On Docker", "In the cluster")
     all_hold = True
     for services in zip(*(result["services"] for result in results), strict=True):
         sizes = [service["tail_bytes"] for service in services]

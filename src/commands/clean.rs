@@ -68,7 +68,7 @@ impl Args {
         };
         let mut outcome = Outcome::Fine;
         for batch in leftovers.chunks(at_once) {
-            for handled in join_all(batch.iter().map(|leftover| handle(leftover))).await {
+            for handled in join_all(batch.iter().map(&handle)).await {
                 match handled {
                     Ok(line) => console::print(&(plain(&line) + "\n"))?,
                     Err(cause) => {

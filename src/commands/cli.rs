@@ -11,6 +11,7 @@ Examples:
   layersize demo
   layersize run --image debian:12 -- sh -c 'head -c 50M /dev/zero >/tmp/x'
   layersize init --image example/app:1 && layersize measure layersize.toml
+  layersize init --from app.yaml && layersize measure --on kubernetes
   layersize apply results/app.json --to values.yaml
   layersize check results/*.json --against values.yaml
 

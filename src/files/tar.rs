@@ -58,6 +58,18 @@ impl Archive {
         self.0.push((path.to_owned(), Entry::Contents(local.to_owned())));
     }
 
+    /// Moves what is at or below `directory` to an archive that is to be unpacked there.
+    pub fn take_below(&mut self, directory: &Path) -> Self {
+        let taken = self.0.extract_if(.., |(path, _)| path.starts_with(directory));
+        Self(
+            taken
+                .map(|(path, entry)| {
+                    (Path::new(".").join(path.strip_prefix(directory).unwrap_or(&path)), entry)
+                })
+                .collect(),
+        )
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -70,6 +70,9 @@ fn the_engine_is_found_in_the_docker_clis_order_with_no_fallback() {
 #[test]
 fn an_image_of_another_platform_needs_the_flag() {
     let (ours, other) = match std::env::consts::ARCH {
+        "x86_64" if docker::is_podman() => {
+            ("linux/amd64", Fault::Rewrite(r#":"amd64""#, r#":"s390x""#))
+        }
         "x86_64" => ("linux/amd64", Fault::Rewrite(r#":"x86_64""#, r#": "s390x""#)),
         _ => ("linux/arm64", Fault::Rewrite(r#":"aarch64""#, r#":  "s390x""#)),
     };
@@ -88,6 +91,24 @@ fn an_image_of_another_platform_needs_the_flag() {
     let (ran, service) = sandbox.measure(&format!("--platform {ours}"), 0);
     ran.says("reading /opt/library through the engine");
     assert_about(&service["tail_bytes"], 40 * MIB);
+}
+
+#[test]
+fn an_image_whose_host_variant_was_never_pulled_is_asked_for_by_platform() {
+    // From Engine 28, the containerd store leaves its fields empty, unless it is given a platform.
+    let proxy = Proxy::new(
+        "/images/layersize-test",
+        Fault::Rewrite(r#""Os":"linux""#, r#""Os":     """#),
+        |n| n == 0,
+    );
+    let platform = if cfg!(target_arch = "x86_64") { "linux/amd64" } else { "linux/arm64" };
+    let sandbox = Sandbox::with_service(WRITE).env("DOCKER_HOST", proxy.address());
+    let ran = sandbox.run(&format!("measure w.toml --platform {platform}"));
+    if docker::is_containerd_store() {
+        ran.exits(0).never_shows("pulling");
+    } else {
+        ran.exits(2).says("docker pull --platform");
+    }
 }
 
 #[test]
@@ -205,7 +226,11 @@ fn a_private_registry_by_password_and_by_helper() {
         Command::new("docker-registry").arg("serve").arg(sandbox.path("registry.yml")),
     );
     let image = format!("{registry}/private");
-    docker(&format!("--config {directory}/config login -u ci -p {PASSWORD} {registry}"));
+    let auth = succeed(Command::new("sh").args(["-c", "printf ci:%s \"$0\" | base64", PASSWORD]));
+    sandbox.write(
+        "config/config.json",
+        serde_json::json!({"auths": {&registry: {"auth": auth}}}).to_string(),
+    );
     for name in ["latest", "other"] {
         let _tag = docker::tag(test_image(), &format!("{image}:{name}"));
         docker(&format!("--config {directory}/config push {image}:{name}"));

@@ -104,6 +104,7 @@ fn root_reads_the_layer_directly_with_no_helper() {
         Sandbox::with_service("steps = [{ name = 'a', run = 'head -c 9M /dev/zero >/tmp/f' }]")
             .env("DOCKER_HOST", proxy.address());
     let (_, service) = sandbox.measure("", 0);
+    assert_eq!(sandbox.json("results/w.json")["engine"]["name"] == "Podman", docker::is_podman());
     assert_eq!((&service["probe"], proxy.spoiled()), (&"direct".into(), 0));
     assert_about(&service["on_disk"]["final"], 9 * MIB);
 }

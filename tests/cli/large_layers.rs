@@ -17,7 +17,7 @@ fn a_spike_beside_many_files_is_seen_with_its_directory() {
         let settled = number(&service["on_disk"]["final"]);
         assert!((47 * MIB..48 * MIB).contains(&settled), "{settled}");
         assert_about(&service["on_disk"]["peak"], settled + 50 * MIB);
-        assert_about(&service["breakdown"]["copied_up"], 8 * MIB);
+        assert_eq!(number(&service["breakdown"]["copied_up"]) / MIB, 8);
         assert!(service["breakdown"]["directories"][0]["path"].as_str().unwrap().ends_with("/er"));
         assert_about(&service["tails"][0]["bytes"]["on_disk"], 9 * MIB);
         let fell_back = service["sampling"]["on_disk"]["fell_back_to_walking"].as_str();

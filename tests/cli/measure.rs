@@ -32,7 +32,7 @@ fn the_final_size_rw_is_dockers_own_and_each_step_keeps_its_peak() {
     assert_eq!(service["request_bytes"], 1 << 30);
     assert_eq!(
         inspect(
-            "{{.HostConfig.Init}} {{.HostConfig.NetworkMode}} {{.HostConfig.Memory}} {{.Path}}"
+            "{{.HostConfig.Init}} {{.HostConfig.NetworkMode}} {{.HostConfig.Memory}} {{index .Config.Entrypoint 0}}"
         ),
         "true none 268435456 tail"
     );

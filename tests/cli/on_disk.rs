@@ -31,7 +31,16 @@ fn the_helper_has_no_network_no_write_access_and_one_capability() {
     // The newest: on the containerd store, a short-lived one finds the layer first.
     let helper = &docker::containers_of(running.pid(), true)[0];
     let settings = docker(&format!("inspect --format '{format}' {helper}"));
-    assert_eq!(settings.replace("CAP_", ""), "none true [ALL] [DAC_READ_SEARCH] rw=false");
+    // Podman spells out each of its default capabilities.
+    let dropped = if docker::is_podman() {
+        "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"
+    } else {
+        "ALL"
+    };
+    assert_eq!(
+        settings.replace("CAP_", ""),
+        format!("none true [{dropped}] [DAC_READ_SEARCH] rw=false")
+    );
     running.finish().exits(0).leaves_nothing();
 }
 

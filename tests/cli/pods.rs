@@ -88,7 +88,8 @@ pub const STORAGE: &str = r#"user = 'app'
         name = 'write'
         files = [{ path = '/scratch/staged', text = 'x' }]
         run = """set -e; [ "$(cat /scratch/seen /scratch/staged)" = abcx ]
-            for shut in /tmp/x /srv/site/x /etc/app/conf; do ! touch $shut || exit 9; done
+            read -r _ _ _ options _ </proc/mounts; [ "${options%%,*}" = ro ]
+            for shut in /srv/site/x /etc/app/conf; do ! touch $shut || exit 9; done
             for path in /data/a /run/a /scratch/a /part/a; do head -c 8M /dev/zero >$path; done""""#;
 
 pub fn write_site(sandbox: &Sandbox) {

@@ -163,6 +163,14 @@ impl Sandbox for DockerSandbox<'_> {
     async fn status(&self) -> Result<Status, Failure> {
         Ok(match self.container.state().await? {
             Some(state) if state.running => Status::Running,
+            // Podman's init exits with 1 where Docker's, like a shell, gives 127.
+            Some(_)
+                if self.main_output().is_some_and(|end| {
+                    end.text().contains("failed to exec pid1: No such file")
+                }) =>
+            {
+                Status::Ended(Some(127))
+            }
             Some(state) => Status::Ended(state.exit_code),
             None => Status::Removed,
         })

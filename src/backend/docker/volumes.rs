@@ -94,8 +94,15 @@ impl Volumes {
             });
             mounts.push(self.mounted(volume, Some(&index.to_string()), &file.path, true));
         }
+        // Podman reaches a stopped container's volume only if that is where it is told to unpack.
+        // Docker would then leave the volume's own mode as it is.
+        let roots: Vec<_> = used.iter().map(|volume| self.whole(volume).path).collect();
+        for root in roots.iter().filter(|_| filler.engine.facts.is_podman) {
+            staging::upload(&filler, root, archive.take_below(root.as_ref())).await?;
+        }
         staging::upload(&filler, "/", archive).await?;
-        staging::stage(&filler, &files, "/", &["/"]).await?;
+        staging::stage(&filler, &files, "/", &Vec::from_iter(roots.iter().map(String::as_str)))
+            .await?;
         filler.remove().await?;
         Ok(mounts)
     }

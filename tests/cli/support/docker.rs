@@ -44,6 +44,10 @@ pub fn image_with_slow_du(prelude: &str) -> (String, Undo) {
     (tag.clone(), Undo(format!("rmi {tag}")))
 }
 
+pub fn is_podman() -> bool {
+    docker("version --format '{{.Server.Components}}'").contains("Podman")
+}
+
 pub fn is_containerd_store() -> bool {
     docker("info --format '{{.DriverStatus}}'").contains("io.containerd.snapshotter")
 }

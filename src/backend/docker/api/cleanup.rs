@@ -96,9 +96,10 @@ impl Engine {
         loop {
             let remove = || self.docker.remove_container(id, options());
             match found(self.call("remove a container", remove).await) {
-                // Its removal is already under way.
-                Err(EngineError::Call { fault: Fault::Status { status: 409, .. }, .. })
-                    if started.elapsed() < self.timeout * REMOVAL_FACTOR =>
+                // Its removal is under way; or on Podman, that of one which shares its namespaces.
+                Err(EngineError::Call { fault: Fault::Status { status, message }, .. })
+                    if (status == 409 || message.contains("has dependent containers"))
+                        && started.elapsed() < self.timeout * REMOVAL_FACTOR =>
                 {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }

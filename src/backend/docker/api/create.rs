@@ -87,7 +87,10 @@ impl Engine {
     ) -> std::result::Result<String, Fault> {
         let name = options.name.clone().unwrap_or_default();
         match self.docker.create_container(Some(options), body).await.map_err(Fault::from) {
-            Err(Fault::Status { status: 409, .. }) => {
+            // Podman answers it with 500.
+            Err(Fault::Status { status, message })
+                if status == 409 || message.contains("is already in use") =>
+            {
                 let existing =
                     self.docker.inspect_container(&name, None::<InspectContainerOptions>).await;
                 existing.ok().and_then(|found| found.id).ok_or(Fault::Lacking("no id yet"))

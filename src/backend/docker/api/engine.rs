@@ -14,6 +14,9 @@ use crate::backend::owner::{Owner, new_run_id};
 use crate::record::EngineRecord;
 use crate::units::Platform;
 
+/// Podman runs several programs before it says what it is.
+const TIME_FOR_FIRST_ANSWER: Duration = Duration::from_secs(10);
+
 /// A connection, and one run's claim on all that it creates through it. Cheap to clone.
 #[derive(Clone)]
 pub struct Engine {
@@ -51,7 +54,8 @@ impl Engine {
         let endpoint = Endpoint::discover()?;
         let docker = endpoint.client()?;
         let ask = || async { tokio::try_join!(docker.info(), docker.version()) };
-        let answers = retry::with_retries("reach the engine", timeout, ask).await;
+        let answers =
+            retry::with_retries("reach the engine", timeout.max(TIME_FOR_FIRST_ANSWER), ask).await;
         let (info, version) = answers.map_err(|error| endpoint.explain(error))?;
         let is_podman =
             version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));

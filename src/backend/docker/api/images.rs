@@ -48,15 +48,13 @@ fn is_an_index(descriptor: &OciDescriptor) -> bool {
         .is_some_and(|kind| kind.contains("index") || kind.contains("list"))
 }
 
-/// From Engine 28, the containerd store describes its host's variant of an image unless it is
-/// asked for another. bollard has no such parameter, and older engines ignore it.
-fn asking_for(docker: Docker, Platform { os, architecture }: &Platform) -> Docker {
-    let platform = serde_json::json!({"os": os, "architecture": architecture}).to_string();
-    let query =
-        serde_urlencoded::to_string([("platform", platform)]).expect("it is a pair of strings");
-    docker.with_request_modifier(move |mut request| {
-        let address = format!("{}?{query}", request.uri().to_string().trim_end_matches('?'));
-        *request.uri_mut() = address.parse().expect("its query is encoded");
+/// For parameters that bollard lacks, or cannot repeat.
+fn with_query(docker: &Docker, pairs: impl IntoIterator<Item = (&'static str, String)>) -> Docker {
+    let query = serde_urlencoded::to_string(Vec::from_iter(pairs)).expect("they are strings");
+    docker.clone().with_request_modifier(move |mut request| {
+        let joint = if request.uri().query().is_some() { '&' } else { '?' };
+        *request.uri_mut() =
+            format!("{}{joint}{query}", request.uri()).parse().expect("it is encoded");
         request
     })
 }
@@ -77,11 +75,10 @@ impl Engine {
         progress: &dyn Fn(&str),
     ) -> Result<Image> {
         let image = reference.to_owned();
-        let wanted = platform.unwrap_or(&self.facts.platform);
-        let mut local = self.image(reference, wanted).await?;
+        let mut local = self.image(reference, platform).await?;
         if local.is_none() {
             self.pull(reference, platform, progress).await?;
-            local = self.image(reference, wanted).await?;
+            local = self.image(reference, platform).await?;
         }
         let Some(local) = local else {
             return Err(EngineError::Pull { image, fault: Fault::Lacking("no image at its end") });
@@ -96,8 +93,9 @@ impl Engine {
         }
     }
 
-    /// Its variant for `wanted`, if it has several; otherwise the one that it has.
-    async fn image(&self, reference: &str, wanted: &Platform) -> Result<Option<Image>> {
+    /// Of several variants, the one for `platform`, or else for the engine.
+    async fn image(&self, reference: &str, platform: Option<&Platform>) -> Result<Option<Image>> {
+        let wanted = platform.unwrap_or(&self.facts.platform);
         let inspect = async |docker: &Docker| {
             found(self.call("inspect an image", || docker.inspect_image(reference)).await)
         };
@@ -110,13 +108,18 @@ impl Engine {
             .map_err(EngineError::call("inspect an image"))?;
         let mut docker = self.docker.clone();
         if self.facts.record.containerd_store && platform_of(&image) != *wanted {
-            let for_wanted = asking_for(docker.clone(), wanted);
+            // From Engine 28, that store describes its host's variant unless it is asked for another.
+            let asked = serde_json::json!({"os": wanted.os, "architecture": wanted.architecture});
+            let for_wanted = with_query(&docker, [("platform", asked.to_string())]);
             match inspect(&for_wanted).await? {
                 // The fields are empty for a variant that was never pulled.
                 Some(variant) if !platform_of(&variant).os.is_empty() => {
                     (image, docker) = (variant, for_wanted)
                 }
-                _ if image.descriptor.as_ref().is_some_and(is_an_index) => return Ok(None),
+                _ if platform_of(&image).os.is_empty() => return Ok(None),
+                _ if platform.is_some() && image.descriptor.as_ref().is_some_and(is_an_index) => {
+                    return Ok(None);
+                }
                 _ => {}
             }
         }
@@ -185,16 +188,19 @@ impl Engine {
 
     /// Makes an image of a root filesystem. It goes with the run, unless it is to be kept.
     pub async fn import(&self, repository: &str, tar: Vec<u8>, keep: bool) -> Result<String> {
-        let labels =
-            self.labels(keep).into_iter().map(|(key, value)| format!("LABEL {key}={value:?}"));
+        // Podman reads one label from each parameter.
+        let labels = self
+            .labels(keep)
+            .into_iter()
+            .map(|(key, value)| ("changes", format!("LABEL {key}={value:?}")));
         let options = CreateImageOptions {
             from_src: Some("-".to_owned()),
             repo: Some(repository.to_owned()),
             tag: Some(self.claim.id.clone()),
-            changes: labels.collect(),
             ..Default::default()
         };
-        let (docker, limit, tar) = (self.docker.clone(), self.timeout * 4, bytes::Bytes::from(tar));
+        let (docker, limit, tar) =
+            (with_query(&self.docker, labels), self.timeout * 4, bytes::Bytes::from(tar));
         let import = move || {
             let body = bollard::body_full(tar.clone());
             docker.create_image(Some(options.clone()), Some(body), None).try_collect::<Vec<_>>()
