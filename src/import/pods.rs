@@ -139,12 +139,19 @@ fn find_pods<'a>(
 ) -> Result<Vec<FoundPod<'a>>, ImportError> {
     let (mut pods, mut taken) = (Vec::<FoundPod>::new(), HashSet::new());
     for path in manifests::objects(yaml) {
-        let Some(spec) = manifests::pod_spec(yaml, &path) else { continue };
-        let (object, spec) = (yaml.get(&path), yaml.get(&spec));
+        let object = yaml.get(&path);
         let metadata = &object["metadata"];
         let name =
             metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
         let title = format!("{}/{name}", object["kind"].as_str().unwrap_or_default());
+        let Some(spec) = manifests::pod_spec(yaml, &path).map(|spec| yaml.get(&spec)) else {
+            if object.to_string().contains(r#""containers":["#) {
+                around
+                    .left_out
+                    .insert(format!("{title}: it has containers, but is no built-in kind"));
+            }
+            continue;
+        };
         if metadata["annotations"]["helm.sh/hook"]
             .as_str()
             .is_some_and(|hooks| hooks.contains("test"))

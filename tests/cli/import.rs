@@ -89,7 +89,9 @@ fn probes_become_ready_and_a_server_has_a_place_for_its_load() {
     let manifest = pod("{initContainers: [{name: proxy, image: p, restartPolicy: Always, \
         startupProbe: {tcpSocket: {port: 9}}}], containers: [{name: web, image: w, \
         ports: [{name: http, containerPort: 81}], readinessProbe: {httpGet: {path: /up, port: http}}}]}");
-    let ran = Sandbox::new().pipe(&manifest, "init --from - --out -").exits(0);
+    let custom = manifest.replace("kind: Pod", "kind: Rollout");
+    let ran = Sandbox::new().pipe(&format!("{manifest}---\n{custom}"), "init --from - --out -");
+    let ran = ran.exits(0).says("Rollout/p: it has containers");
     let ran = ran.prints("init = \"sidecar\"").prints("ready = { tcp = 9 }");
     ran.prints(r#"ready = { http = "/up", port = 81 }"#).prints("YOUR LOAD GOES HERE");
 }
