@@ -35,11 +35,17 @@ impl Job {
             self.argv.split_first().ok_or(io::Error::other("there is no command"))?;
         let mut command = Command::new(program);
         if let Some(user) = &self.user {
-            let identity =
-                Accounts::of_this_container().identity_of(user).map_err(io::Error::other)?;
-            if identity.uid != rustix::process::geteuid().as_raw() {
+            let (accounts, own) =
+                (Accounts::of_this_container(), rustix::process::geteuid().as_raw());
+            let identity_of = |user: &str| accounts.identity_of(user).map_err(io::Error::other);
+            let identity = identity_of(user)?;
+            if identity.uid != own {
                 switch_to(&identity)?;
-                command.env("HOME", identity.home);
+                // The runtime's own choice was for another user. The workload's or the image's stays.
+                let by_default = identity_of(&own.to_string())?.home;
+                if env::var("HOME").ok().is_none_or(|home| home == by_default) {
+                    command.env("HOME", identity.home);
+                }
             }
         }
         if let Some(workdir) = &self.workdir {

@@ -18,7 +18,7 @@ pub async fn follow(
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
             while let Some(chunk) = attachment.output.next().await {
-                counter.add_from_main_process(&chunk);
+                counter.add_from_main_process(&chunk, counter.age());
                 is_idle = false;
             }
             // The stream also ends with the container, a moment before the engine says so.

@@ -40,6 +40,8 @@ impl Fault {
     /// Whether the same call might work a moment later.
     pub fn may_pass(&self) -> bool {
         match self {
+            // Pods that are created at once conflict over their quota.
+            Self::Status { status: 409, message } => !message.contains("already exists"),
             Self::Status { status, .. } => *status >= 500 || *status == 429,
             Self::Timeout(_) | Self::Connection(_) => true,
             Self::Credentials(_) | Self::InContainer(_) => false,

@@ -19,6 +19,7 @@ const SURELY_UNROTATED: u64 = 8 << 20;
 const LONGEST_PIECE: u64 = 1 << 20;
 const LONGEST_STAMP: i64 = 40;
 const QUIET: Duration = Duration::from_secs(3);
+const TIME_OF_A_LINE: Duration = Duration::from_secs(1);
 const MAX_FRUITLESS_TRIES: u32 = 20;
 
 pub struct Follower {
@@ -52,11 +53,21 @@ impl Log {
             kube::Result::<_>::Ok(line)
         };
         let last = take_stamp(&mut cluster.call("read the container's log", read).await?);
-        // A long line is stored in parts, and the stream has only the first one's time.
-        while *counted.borrow_and_update() < last
-            && matches!(timeout(QUIET, counted.changed()).await, Ok(Ok(())))
-        {}
-        Ok(())
+        let Some(last) = last else { return Ok(()) };
+        loop {
+            let behind = counted.borrow_and_update().map(|latest| last.duration_since(latest));
+            if behind.is_some_and(|behind| !behind.is_positive()) {
+                return Ok(());
+            }
+            // A long line is stored in parts, and the stream has only the first one's time.
+            let may_be_one_line =
+                behind.is_some_and(|behind| behind.unsigned_abs() < TIME_OF_A_LINE);
+            let limit = if may_be_one_line { QUIET } else { cluster.timeout };
+            if !matches!(timeout(limit, counted.changed()).await, Ok(Ok(()))) {
+                (!may_be_one_line).then(|| self.counter.mark_as_broken());
+                return Ok(());
+            }
+        }
     }
 }
 
@@ -76,6 +87,8 @@ struct Progress {
     bytes: u64,
     marks: u32,
     is_mid_line: bool,
+    /// The first line's time, and the counter's age when it came.
+    first: Option<(Timestamp, Duration)>,
 }
 
 impl Follower {
@@ -101,7 +114,13 @@ impl Follower {
         let Container { cluster, pod, name, .. } = &self.container;
         let parameters = LogParams { follow: true, ..stamped(name) };
         let mut stream = Box::pin(cluster.api::<Pod>().log_stream(pod, &parameters).await.ok()?);
-        let mut counted = stream.as_mut().take(progress.bytes);
+        let (mut counted, mut start) = (stream.as_mut().take(progress.bytes), Vec::new());
+        counted.read_until(b' ', &mut start).await.ok()?;
+        if !start.is_empty() && take_stamp(&mut start) != progress.first.map(|(stamp, _)| stamp) {
+            // It has been rotated meanwhile.
+            self.counter.mark_as_broken();
+            return None;
+        }
         futures_util::io::copy_buf(&mut counted, &mut futures_util::io::sink()).await.ok()?;
         loop {
             let mut line = Vec::new();
@@ -111,8 +130,17 @@ impl Follower {
             let has_stamp = !std::mem::replace(&mut progress.is_mid_line, !line.ends_with(b"\n"));
             let stamp = has_stamp.then(|| take_stamp(&mut line)).flatten();
             let code = self.take_mark(&mut line);
-            self.counter.add_from_main_process(&Chunk { is_stderr: false, bytes: line.into() });
-            self.counted_up_to.send_modify(|latest| *latest = stamp.max(*latest));
+            progress.first = progress.first.or(stamp.map(|stamp| (stamp, self.counter.age())));
+            let latest = stamp.max(*self.counted_up_to.borrow());
+            let age = progress
+                .first
+                .zip(latest)
+                .map(|((first, age), latest)| age + latest.duration_since(first).unsigned_abs());
+            self.counter.add_from_main_process(
+                &Chunk { is_stderr: false, bytes: line.into() },
+                age.unwrap_or_default(),
+            );
+            self.counted_up_to.send_replace(latest);
             progress.marks += u32::from(code.is_some());
             if code.is_some() && progress.marks == 2 {
                 self.exit_code.send_replace(code);

@@ -131,7 +131,16 @@ async fn create(host: &Host<'_>, layout: &Layout<'_>) -> Result<Private, Failure
     };
     let is_refusal = |error: &ClusterError| matches!(error.status(), Some(400..500));
     let outcome = match attempt(false).await {
-        Err(error) if is_refusal(&error) => attempt(true).await,
+        Err(error)
+            if matches!(error.status(), Some(400 | 403 | 422))
+                && !error.to_string().contains("quota") =>
+        {
+            host.observer.event(
+                &layout.pod.services[0].name,
+                "refused as it is, so offering it as a restricted pod",
+            );
+            attempt(true).await
+        }
         other => other,
     };
     outcome.map_err(|error| {

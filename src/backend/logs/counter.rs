@@ -30,14 +30,23 @@ impl LogCounter {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn age(&self) -> Duration {
+        self.lock().since.elapsed()
+    }
+
     pub fn add(&self, chunk: &Chunk) {
-        let Counted { log, rotation, since, .. } = &mut *self.lock();
-        rotation.advance(since.elapsed(), log.written());
+        self.add_at(chunk, self.age());
+    }
+
+    fn add_at(&self, chunk: &Chunk, age: Duration) {
+        let Counted { log, rotation, .. } = &mut *self.lock();
+        rotation.advance(age, log.written());
         log.add(chunk);
     }
 
-    pub fn add_from_main_process(&self, chunk: &Chunk) {
-        self.add(chunk);
+    /// `age` is the counter's when that was written, which may be well before it reached us.
+    pub fn add_from_main_process(&self, chunk: &Chunk, age: Duration) {
+        self.add_at(chunk, age);
         self.lock().main_output.push(chunk);
     }
 
@@ -66,5 +75,26 @@ impl LogCounter {
             }
             tokio::time::sleep(Duration::from_millis(30)).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rotation_follows_when_output_was_written() {
+        let mebibyte = Chunk {
+            is_stderr: false,
+            bytes: format!("{}\n", "x".repeat(1023)).repeat(1024).into(),
+        };
+        let on_disk = |seconds_apart: u64| {
+            let counter = LogCounter::new(OutputEnd::new(0));
+            (0..50).for_each(|n| {
+                counter.add_from_main_process(&mebibyte, Duration::from_secs(n * seconds_apart))
+            });
+            counter.read().unwrap().on_disk.0 >> 20
+        };
+        assert!(on_disk(0) >= 50 && on_disk(10) < 25);
     }
 }

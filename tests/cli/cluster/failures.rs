@@ -15,6 +15,7 @@ fn a_pod_that_cannot_start_says_why() {
     ] {
         measure(&with_service(NAP), flags, 2).0.says(cause);
     }
+    measure(&with_service(NAP), "--namespace quota", 2).0.never_shows("as a restricted pod");
     let root = with_service(&format!("user = '0'\n{NAP}"));
     measure(&root, "--namespace restricted", 2).0.says("violates PodSecurity");
 }

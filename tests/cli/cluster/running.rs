@@ -39,7 +39,7 @@ fn steps_have_their_user_directory_environment_files_and_tails() {
     let sandbox = with_service(
         r#"user = 'app'
         workdir = '/tmp'
-        env = { OUTER = '$(A) $$' }
+        env = { OUTER = '$(A) $$', HOME = '/given' }
         tails = [
           { name = 'tree', copy_up = '../opt/link' },
           { name = 'gone', copy_up = '/nowhere', optional = true },
@@ -49,7 +49,7 @@ fn steps_have_their_user_directory_environment_files_and_tails() {
         [[services.s.steps]]
         name = 'as the service'
         files = [{ path = 'deep/own', text = 'x', owner = 'app:staff', mode = '0600' }]
-        run = """[ "$(id -u):$(id -g) $PWD $OUTER $(stat -c %U:%G:%a deep/own)" = '1000:1001 /tmp $(A) $$ app:staff:600' ]"""
+        run = """[ "$(id -u):$(id -g) $PWD $HOME $OUTER $(stat -c %U:%G:%a deep/own)" = '1000:1001 /tmp /given $(A) $$ app:staff:600' ]"""
         [[services.s.steps]]
         name = 'as root'
         user = 'root'
