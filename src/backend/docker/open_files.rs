@@ -12,9 +12,10 @@ use crate::units::Bytes;
 /// Less than this is not worth a look, or a word.
 const WORTH_A_LOOK: u64 = 32 << 20;
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
-/// For each open file: its links, blocks, block size and inode; and then its filesystem's type.
+/// For each open file: its links, blocks, block size and inode; its filesystem's type; and its name.
 const LIST: &str = "stat -Lc 'file %n %h %b %B %d:%i' /proc/[0-9]*/fd/*; \
-                    stat -Lfc 'type %n %T' /proc/[0-9]*/fd/*";
+                    stat -Lfc 'type %n %T' /proc/[0-9]*/fd/*; \
+                    stat -c 'name %n %N' /proc/[0-9]*/fd/*";
 
 #[derive(Clone, Default)]
 pub struct OpenFiles {
@@ -55,15 +56,23 @@ impl OpenFiles {
 }
 
 fn removed_in(listing: &str) -> Bytes {
-    let mut removed = HashMap::new();
+    let (mut removed, mut linked, mut on_fuse) = (HashMap::new(), HashMap::new(), Vec::new());
     for line in listing.lines() {
         match line.split(' ').collect::<Vec<_>>()[..] {
-            ["file", path, "0", blocks, unit, inode] => {
+            ["file", path, links, blocks, unit, inode] => {
                 let [blocks, unit] =
                     [blocks, unit].map(|number| number.parse::<u64>().unwrap_or(0));
-                removed.insert(path, (inode, blocks.saturating_mul(unit)));
+                let list = if links == "0" { &mut removed } else { &mut linked };
+                list.insert(path, (inode, blocks.saturating_mul(unit)));
             }
             ["type", path, "tmpfs" | "hugetlbfs"] => drop(removed.remove(path)),
+            ["type", path, kind] if kind.starts_with("fuse") => on_fuse.push(path),
+            // fuse-overlayfs keeps a link to such a file, so there only its name tells.
+            ["name", path, .., last]
+                if last.starts_with("(deleted)") && on_fuse.contains(&path) =>
+            {
+                removed.extend(linked.remove_entry(path));
+            }
             _ => {}
         }
     }
