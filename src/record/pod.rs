@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Point, ServiceRecord, Usage};
+use super::{Point, Usage};
 use crate::units::Bytes;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,15 +85,6 @@ impl Role {
 }
 
 impl PodRecord {
-    pub fn of_one(service: &ServiceRecord) -> Self {
-        Self {
-            name: service.pod_name().to_owned(),
-            services: vec![service.name.clone()],
-            on_disk: service.on_disk,
-            ..Self::default()
-        }
-    }
-
     pub fn is_shared(&self) -> bool {
         self.services.len() > 1
     }

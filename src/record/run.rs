@@ -62,6 +62,17 @@ impl EngineRecord {
     }
 }
 
+impl PodRecord {
+    pub fn of_one(service: &ServiceRecord) -> Self {
+        Self {
+            name: service.pod_name().to_owned(),
+            services: vec![service.name.clone()],
+            on_disk: service.on_disk,
+            ..Self::default()
+        }
+    }
+}
+
 impl Record {
     /// Those of its services that are here, in the order in which they start.
     pub fn services_of<'a>(
