@@ -14,6 +14,8 @@ fn du(container: &str) -> u64 {
         mounts.split("upperdir=").nth(1).unwrap().split(',').next().unwrap().to_owned()
     });
     let volumes = inspected[0]["Mounts"].as_array().unwrap().iter();
+    // That one holds our executable, which no pod has.
+    let volumes = volumes.filter(|mount| mount["Destination"] != "/.layersize/bin");
     let sources = volumes.map(|mount| mount["Source"].as_str().unwrap()).chain([upper.as_str()]);
     let size = |source| {
         let line = docker(&format!(
