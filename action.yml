@@ -59,8 +59,8 @@ runs:
         WORKLOAD: ${{ inputs.workload }}
         PIN: ${{ inputs.pin }}
         SET: ${{ inputs.set }}
-        "ON": ${{ inputs.on }}
-        FLAGS: ${{ inputs.flags }}
+        PLACE: ${{ inputs.on }}
+        EXTRA: ${{ inputs.flags }}
         RESULTS: ${{ inputs.results }}
         AGAINST: ${{ inputs.against }}
         RENDER: ${{ inputs.render }}
@@ -80,8 +80,8 @@ runs:
           each_line set "$SET"
           while IFS= read -r line; do
             [[ -z $line ]] || flags+=("$line")
-          done <<<"$FLAGS"
-          layersize measure "${flags[@]}" "--on=$ON" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" ||
+          done <<<"$EXTRA"
+          layersize measure "${flags[@]}" "--on=$PLACE" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" ||
             status=$?
         fi
         if [[ $SUMMARY == true ]]; then

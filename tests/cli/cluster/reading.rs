@@ -13,7 +13,7 @@ fn the_kubelets_own_figure_and_the_node_are_recorded_for_a_user_who_may_ask() {
     assert_about(&service["on_disk"]["final"], 28 * MIB);
     assert_about(&service["kubelet"]["ours"], 28 * MIB);
     assert_about(&service["kubelet"]["layer"], 28 * MIB);
-    assert_eq!((&ran.json()["node"]["max_pods"], ran.warnings()), (&110.into(), vec![]));
+    assert_eq!((&ran.json()["node"]["max_pods"], ran.sure_warnings()), (&110.into(), vec![]));
     sandbox
         .run("report results/w.json --workload w.toml --details")
         .exits(0)
@@ -30,7 +30,7 @@ fn under_gvisor_the_figure_is_trusted_and_tmp_is_said_to_be_in_memory() {
     assert_about(&service["on_disk"]["final"], 28 * MIB);
     assert_about(&service["kubelet"]["layer"], 28 * MIB);
     assert_about(&service["tails"][0]["bytes"]["on_disk"], 5 * MIB);
-    assert_eq!(ran.warnings(), ["tmp_in_memory"]);
+    assert_eq!(ran.sure_warnings(), ["tmp_in_memory"]);
 }
 
 #[test]
@@ -51,5 +51,5 @@ fn an_images_own_entrypoint_and_its_volume_are_doubts_and_it_needs_no_shell() {
     measure(&sandbox, "", 2).0.says("or else --helper-image must");
     let (ran, service) = measure(&sandbox, &format!("--helper-image {IMAGE}"), 0);
     assert_about(&service["on_disk"]["peak"], 0);
-    assert_eq!(ran.warnings(), ["wrote_to_volume", "unwatched_start"]);
+    assert_eq!(ran.sure_warnings(), ["wrote_to_volume", "unwatched_start"]);
 }
