@@ -1,5 +1,6 @@
 //! The seam between measuring and whatever runs the containers.
 
+mod claim;
 pub mod docker;
 #[cfg(test)]
 pub mod fake;
@@ -7,6 +8,7 @@ pub mod kubernetes;
 pub mod logs;
 mod output;
 mod owner;
+mod retry;
 mod seam;
 mod staged;
 

@@ -50,10 +50,6 @@ impl<T: fmt::Display> fmt::Display for Leftover<T> {
     }
 }
 
-pub fn new_run_id() -> String {
-    format!("{:012x}", fastrand::u64(..1 << 48))
-}
-
 impl Owner {
     pub fn leftover<T>(&self, item: T, labels: &HashMap<String, String>) -> Leftover<T> {
         Leftover {

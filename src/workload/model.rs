@@ -97,6 +97,18 @@ pub enum MainProcess {
     },
 }
 
+impl MainProcess {
+    /// `None` where it starts with the image's own entrypoint.
+    pub fn argv(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Idle(argv) => Some(argv.clone()),
+            Self::Entrypoint { command, args } => {
+                Some([command.as_deref()?, args.as_deref().unwrap_or_default()].concat())
+            }
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Step {
     pub name: String,

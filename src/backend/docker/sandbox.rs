@@ -195,15 +195,9 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn has_command(&self, step: &Step, name: &str) -> Result<bool, Failure> {
-        let set = step.env.iter().chain(&self.service.env).find(|(key, _)| key == "PATH");
-        let search_path = set.map(|(_, value)| value).or(self.helpers.image.search_path.as_ref());
-        Ok(paths::has_command(
-            &self.container,
-            name,
-            search_path.map(String::as_str),
-            self.workdir(step),
-        )
-        .await?)
+        let search_path =
+            paths::search_path(step.env.iter().chain(&self.service.env), self.helpers.image);
+        Ok(paths::has_command(&self.container, name, search_path, self.workdir(step)).await?)
     }
 
     async fn left_running(&self) -> Result<Vec<String>, Failure> {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::api::{Container, EngineError, Image};
 use super::helper::{BUNDLE, ServiceHelpers};
 use super::host::Host;
-use super::paths::has_command;
+use super::paths::{has_command, search_path};
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
 use super::staging::touch;
 use crate::agent::{AgentCommand, Packed};
@@ -50,23 +50,17 @@ impl<'a> StartOrder<'a> {
             return Ok(Self::HeldByAgent(agent));
         }
         let filler = helpers.filler(Vec::new()).await?;
-        let set = service.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value);
-        let search_path = set.or(helpers.image.search_path.as_ref()).map(String::as_str);
+        let search_path = search_path(&service.env, helpers.image);
         let has = |name| has_command(&filler, name, search_path, "/");
         Ok(if has("sh").await? && has("sleep").await? { Self::HeldByShell } else { Self::Paused })
     }
 
     /// The command line that holds back the main process, if one does.
     pub fn held(self, image: &Image, main: &MainProcess) -> Option<Vec<String>> {
-        let argv = match main {
-            MainProcess::Idle(_) => return None,
-            MainProcess::Entrypoint { command: Some(command), args } => {
-                [command.as_slice(), args.as_deref().unwrap_or_default()].concat()
-            }
-            MainProcess::Entrypoint { command: None, args } => {
-                [image.entrypoint.as_slice(), args.as_ref().unwrap_or(&image.cmd)].concat()
-            }
-        };
+        let MainProcess::Entrypoint { args, .. } = main else { return None };
+        let of_image =
+            || [image.entrypoint.as_slice(), args.as_ref().unwrap_or(&image.cmd)].concat();
+        let argv = main.argv().unwrap_or_else(of_image);
         let until = format!("{BUNDLE}/{RELEASE}");
         match self {
             Self::HeldByAgent(agent) => {

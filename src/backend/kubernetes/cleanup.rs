@@ -102,8 +102,7 @@ impl Cluster {
     }
 
     pub async fn clean_up(&self) -> Result<()> {
-        self.claim.creating.close();
-        self.claim.creating.wait().await;
+        self.claim.wait_for_creations().await;
         let names: Vec<_> = self.pods_to_remove().keys().cloned().collect();
         join_all(names.into_iter().map(|name| self.remove_own(name))).await.into_iter().collect()
     }

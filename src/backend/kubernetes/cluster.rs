@@ -13,16 +13,15 @@ use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::TaskTracker;
 
 use super::config::discover;
 use super::error::{ClusterError, Fault, Result};
-use crate::backend::owner::{Owner, RUN, new_run_id};
+use crate::backend::claim::Claim;
+use crate::backend::owner::RUN;
+use crate::backend::retry;
 
 /// Selects one pod, for its NetworkPolicy.
 pub const POD_LABEL: &str = "layersize.pod";
-const PAUSES_MS: [u64; 6] = [50, 150, 400, 1000, 2000, 4000];
 
 /// A connection, and one run's claim on all that it creates through it. Cheap to clone.
 #[derive(Clone)]
@@ -34,15 +33,8 @@ pub struct Cluster {
     /// How long one ordinary call may take.
     pub(super) timeout: Duration,
     pub(super) claim: Arc<Claim>,
-}
-
-pub(super) struct Claim {
-    pub id: String,
-    pub owner: Owner,
-    /// Calls that create something. They outlive an interrupt, so that clean-up sees their work.
-    pub creating: TaskTracker,
     /// The pods that are still to be removed, and whether each has a NetworkPolicy.
-    pods: Mutex<HashMap<String, bool>>,
+    pods: Arc<Mutex<HashMap<String, bool>>>,
 }
 
 pub(super) trait Kind:
@@ -77,19 +69,14 @@ impl Cluster {
         };
         let client = Client::try_from(config)
             .map_err(|error| unreachable(Fault::from(error).to_string()))?;
-        let claim = Claim {
-            id: new_run_id(),
-            owner: Owner::this_process(),
-            creating: TaskTracker::new(),
-            pods: Mutex::default(),
-        };
         let cluster = Self {
             client,
             context: context.clone(),
             namespace,
             version: String::new(),
             timeout,
-            claim: claim.into(),
+            claim: Claim::for_a_new_run().into(),
+            pods: Arc::default(),
         };
         let version = cluster.call("reach it", || cluster.client.apiserver_version()).await;
         Ok(Self {
@@ -104,8 +91,7 @@ impl Cluster {
 
     /// A label's value is too short for the owner's names, so those are annotations.
     pub(super) fn metadata(&self, name: &str, keep: bool) -> Value {
-        let owner: BTreeMap<_, _> =
-            self.claim.owner.labels(&self.claim.id, keep).into_iter().collect();
+        let owner: BTreeMap<_, _> = self.claim.labels(keep).into_iter().collect();
         json!({"name": name, "labels": {RUN: self.claim.id, POD_LABEL: name}, "annotations": owner})
     }
 
@@ -125,47 +111,32 @@ impl Cluster {
         &self,
         limit: Duration,
         verb: &'static str,
-        mut call: impl FnMut() -> Call,
+        call: impl FnMut() -> Call,
     ) -> Result<T>
     where
         Call: Future<Output = std::result::Result<T, F>>,
     {
-        let (started, mut pauses) = (Instant::now(), PAUSES_MS.into_iter());
-        loop {
-            let fault = match timeout(limit, call()).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(fault)) => fault.into(),
-                Err(_) => Fault::Timeout(limit.into()),
-            };
-            tracing::debug!("cannot {verb}: {fault}");
-            match pauses.next().filter(|_| fault.may_pass() && started.elapsed() < limit * 2) {
-                Some(pause) => sleep(Duration::from_millis(pause)).await,
-                None => return Err(ClusterError::Call { verb, fault }),
-            }
-        }
+        retry::with_retries(verb, limit, call)
+            .await
+            .map_err(|fault| ClusterError::Call { verb, fault })
     }
 
     /// It runs to its end even if the caller is dropped.
     pub(super) async fn create<K: Kind>(&self, verb: &'static str, object: Value) -> Result<()> {
         let object: K = serde_json::from_value(object).expect("we wrote it to fit its kind");
         let cluster = self.clone();
-        let create = self.claim.creating.spawn(async move {
+        let create = self.claim.shielded(async move {
             let (api, parameters) = (cluster.api::<K>(), PostParams::default());
             match cluster.call(verb, || api.create(&parameters, &object)).await {
                 // The name is unique, so an earlier try worked and its reply was lost.
-                Err(error)
-                    if error.status() == Some(409)
-                        && error.to_string().contains("already exists") =>
-                {
-                    Ok(())
-                }
+                Err(ClusterError::Call { fault: Fault::AlreadyExists(_), .. }) => Ok(()),
                 other => other.map(drop),
             }
         });
-        create.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        create.await
     }
 
     pub(super) fn pods_to_remove(&self) -> MutexGuard<'_, HashMap<String, bool>> {
-        self.claim.pods.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pods.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

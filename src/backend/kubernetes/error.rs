@@ -4,6 +4,7 @@ use std::error::Error;
 
 use kube::client::AuthError;
 
+use crate::backend::retry::CallFault;
 use crate::record::{Failure, FailureKind};
 use crate::units::Span;
 
@@ -25,26 +26,37 @@ pub enum ClusterError {
 pub enum Fault {
     #[error("the cluster answered {status}: {message}")]
     Status { status: u16, message: String },
+    #[error("{0}")]
+    AlreadyExists(String),
     #[error("no answer in {0} (--engine-timeout allows more)")]
     Timeout(Span),
     #[error("{0}")]
     Connection(String),
     #[error("{0}")]
     Credentials(String),
+    #[error("{complaint:.400} (exit code {code})")]
+    Exit { code: i64, complaint: String },
     /// The cluster did its part, and what ran in the container says no.
     #[error("{0}")]
     InContainer(String),
 }
 
-impl Fault {
-    /// Whether the same call might work a moment later.
-    pub fn may_pass(&self) -> bool {
+impl CallFault for Fault {
+    const PAUSES_MS: &[u64] = &[50, 150, 400, 1000, 2000, 4000];
+
+    fn no_answer_in(limit: Span) -> Self {
+        Self::Timeout(limit)
+    }
+
+    fn may_pass(&self) -> bool {
         match self {
             // Pods that are created at once conflict over their quota.
-            Self::Status { status: 409, message } => !message.contains("already exists"),
-            Self::Status { status, .. } => *status >= 500 || *status == 429,
+            Self::Status { status, .. } => matches!(status, 409 | 429 | 500..),
             Self::Timeout(_) | Self::Connection(_) => true,
-            Self::Credentials(_) | Self::InContainer(_) => false,
+            Self::AlreadyExists(_)
+            | Self::Credentials(_)
+            | Self::Exit { .. }
+            | Self::InContainer(_) => false,
         }
     }
 }
@@ -53,6 +65,9 @@ impl From<kube::Error> for Fault {
     fn from(error: kube::Error) -> Self {
         let chain = || std::iter::successors(Some(&error as &dyn Error), |e| (*e).source());
         let auth = match &error {
+            kube::Error::Api(status) if status.reason == "AlreadyExists" => {
+                return Self::AlreadyExists(status.message.clone());
+            }
             kube::Error::Api(status) => {
                 return Self::Status { status: status.code, message: status.message.clone() };
             }
@@ -80,6 +95,11 @@ impl ClusterError {
             Self::Call { fault: Fault::Status { status, .. }, .. } => Some(*status),
             _ => None,
         }
+    }
+
+    /// Only its words tell a quota from any other refusal.
+    pub fn is_over_quota(&self) -> bool {
+        matches!(self, Self::Call { fault: Fault::Status { status: 403, message }, .. } if message.contains("quota"))
     }
 }
 

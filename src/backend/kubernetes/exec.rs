@@ -90,7 +90,7 @@ impl Container {
             let complaint = complaint.trim().trim_start_matches("error: ");
             (code == 0)
                 .then_some(answer)
-                .ok_or(Fault::InContainer(format!("{complaint:.400} (exit code {code})")))
+                .ok_or(Fault::Exit { code, complaint: complaint.to_owned() })
         };
         let length =
             if let Input::File(path) = input { path.metadata().map_or(0, |m| m.len()) } else { 0 };

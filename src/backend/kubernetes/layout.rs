@@ -1,7 +1,7 @@
 //! The names and places that the parts of a pod get in the cluster.
 
 use crate::agent::HOME;
-use crate::workload::{MainProcess, Pod, Service, StagedFile, Volume};
+use crate::workload::{Pod, Service, StagedFile, Volume};
 
 /// The first init container, which is ours.
 pub const LOADER: &str = "layersize";
@@ -40,16 +40,6 @@ impl<'a> ContainerUser<'a> {
 
     pub fn name(self) -> Option<String> {
         if let Self::Named(name) = self { Some(name.to_owned()) } else { None }
-    }
-}
-
-/// `None` for an image's own entrypoint, which the API does not tell.
-pub fn main_argv(service: &Service) -> Option<Vec<String>> {
-    match &service.main {
-        MainProcess::Idle(argv) => Some(argv.clone()),
-        MainProcess::Entrypoint { command, args } => {
-            Some([command.as_deref()?, args.as_deref().unwrap_or_default()].concat())
-        }
     }
 }
 

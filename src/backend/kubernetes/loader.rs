@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::error::{ClusterError, Fault};
 use super::exec::{Container, Input};
 use super::layout::{Layout, mount_point};
 use crate::agent::{Accounts, HOME, PodCommand};
@@ -25,8 +26,8 @@ pub async fn deliver_agent(loader: &Container, tar: &Path) -> Result<(), Failure
         Input::File(tar),
         loader.cluster.timeout,
     );
-    sent.await.map_err(|error| match error.status() {
-        None if error.to_string().contains("exit code") => setup(format!("{error}: {NEEDS}")),
+    sent.await.map_err(|error| match error {
+        ClusterError::Call { fault: Fault::Exit { .. }, .. } => setup(format!("{error}: {NEEDS}")),
         _ => error.into(),
     })?;
     let ours = env!("CARGO_PKG_VERSION");

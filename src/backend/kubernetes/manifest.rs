@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::cluster::POD_LABEL;
-use super::layout::{
-    ContainerUser, FILES_VOLUME, LOADER, Layout, OUR_VOLUME, label, main_argv, mount_point,
-};
+use super::layout::{ContainerUser, FILES_VOLUME, LOADER, Layout, OUR_VOLUME, label, mount_point};
 use super::options::KubernetesOptions;
 use crate::agent::{AgentCommand, PodCommand, Signal};
 use crate::record::Role;
@@ -140,7 +138,7 @@ impl Manifest<'_> {
             "securityContext": self.security(ContainerUser::of(service), service.is_read_only),
             "volumeMounts": self.mounts(service),
         });
-        if main_argv(service).is_some() {
+        if service.main.argv().is_some() {
             container["command"] = json!(agent(PodCommand::Main { container: name.clone() }));
         } else if let MainProcess::Entrypoint { args: Some(args), .. } = &service.main {
             let args = args.iter().enumerate().map(|(index, word)| {

@@ -131,10 +131,7 @@ async fn create(host: &Host<'_>, layout: &Layout<'_>) -> Result<Private, Failure
     };
     let is_refusal = |error: &ClusterError| matches!(error.status(), Some(400..500));
     let outcome = match attempt(false).await {
-        Err(error)
-            if matches!(error.status(), Some(400 | 403 | 422))
-                && !error.to_string().contains("quota") =>
-        {
+        Err(error) if matches!(error.status(), Some(400 | 403 | 422)) && !error.is_over_quota() => {
             host.observer.event(
                 &layout.pod.services[0].name,
                 "refused as it is, so offering it as a restricted pod",

@@ -1,7 +1,7 @@
 //! What a cluster cannot do, found before anything is made.
 
 use super::error::{ClusterError, Result};
-use super::layout::{ContainerUser, main_argv};
+use super::layout::ContainerUser;
 use crate::agent::Accounts;
 use crate::workload::{Service, Workload};
 
@@ -21,7 +21,7 @@ pub fn require_supported(workload: &Workload) -> Result<()> {
 
 fn of_main_process(service: &Service) -> Option<String> {
     let cause = match ContainerUser::of(service) {
-        _ if main_argv(service).is_some() => return None,
+        _ if service.main.argv().is_some() => return None,
         _ if service.runs_to_end() => {
             "a process that ends must run under our agent, and the API does not tell an image's \
              entrypoint: give it as `command`"

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::exec::{Container, Input, line_of};
 use super::host::Host;
-use super::layout::{ContainerUser, Layout, main_argv, mount_point};
+use super::layout::{ContainerUser, Layout, mount_point};
 use super::logs::{Follower, Log};
 use super::state::{ContainerState, PodState};
 use super::{meter, node};
@@ -162,7 +162,7 @@ impl Sandbox for ClusterSandbox<'_> {
         self.logs.get_or_init(|| (counter, AbortOnDropHandle::new(tokio::spawn(follower.run()))));
         let reader = meter::Reader::connect(container, self.plan()).await?;
         let at = Instant::now();
-        if let Some(argv) = main_argv(self.service) {
+        if let Some(argv) = self.service.main.argv() {
             self.launch(argv, mark).await?;
         }
         Ok(Started { meters: vec![reader.into_meter(log)], at, probe: Ok(ProbeKind::Inside) })
@@ -296,7 +296,7 @@ impl Sandbox for ClusterSandbox<'_> {
         let is_gvisors_tmp =
             self.facts.view == View::Gvisor && self.service.mount_at("/tmp").is_none();
         Caveats {
-            unwatched_start: main_argv(self.service).is_none(),
+            unwatched_start: self.service.main.argv().is_none(),
             tmp_in_memory: self.facts.is_tmp_in_memory && is_gvisors_tmp,
             ..Caveats::default()
         }

@@ -10,8 +10,10 @@ use bollard::query_parameters::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
+use super::engine::call_within;
 use super::error::{Fault, found};
-use super::{Container, EngineError, Result, retry};
+use super::{Container, EngineError, Result};
+use crate::backend::retry;
 
 /// Bits of Go's `os.FileMode`.
 const MODE_DIRECTORY: u32 = 1 << 31;
@@ -56,7 +58,7 @@ impl Container {
         };
         let length = tar.metadata().map_or(0, |metadata| metadata.len());
         let limit = self.engine.timeout + Duration::from_secs(length / SLOWEST_UPLOAD);
-        retry::with_retries("copy files into the container", limit, upload).await
+        call_within(limit, "copy files into the container", upload).await
     }
 
     /// Streams `path` as a tar through `read`, which runs off the async thread.
@@ -71,8 +73,9 @@ impl Container {
             let chunks =
                 self.engine.docker.download_from_container(&self.id, Some(options)).boxed();
             let chunks = stream::try_unfold(chunks, move |mut chunks| async move {
-                let chunk =
-                    retry::once(silence, chunks.try_next()).await.map_err(io::Error::other)?;
+                let chunk = retry::once::<Fault, _>(silence, chunks.try_next())
+                    .await
+                    .map_err(io::Error::other)?;
                 io::Result::Ok(chunk.map(|chunk| (chunk, chunks)))
             });
             let reader = Box::new(SyncIoBridge::new(StreamReader::new(chunks.boxed())));

@@ -91,6 +91,16 @@ impl Engine {
     }
 
     pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
+        let Some(ours) = self.containers_to_remove().iter().find(|one| one.id == id).cloned()
+        else {
+            return self.ask_until_removed(id).await;
+        };
+        ours.removed.get_or_try_init(|| self.ask_until_removed(id)).await?;
+        self.containers_to_remove().retain(|other| other.id != id);
+        Ok(())
+    }
+
+    async fn ask_until_removed(&self, id: &str) -> Result<()> {
         let options = || Some(RemoveContainerOptions { v: true, force: true, link: false });
         let started = Instant::now();
         loop {
@@ -103,11 +113,7 @@ impl Engine {
                 {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
-                Err(error) => return Err(error),
-                Ok(_) => {
-                    self.containers_to_remove().retain(|(_, other)| other != id);
-                    return Ok(());
-                }
+                outcome => return outcome.map(drop),
             }
         }
     }
@@ -115,8 +121,8 @@ impl Engine {
     /// Removes the containers of one service, or of all, that are not to be kept.
     pub async fn remove_containers_of(&self, service: Option<&str>) -> Result<()> {
         let mut containers = self.containers_to_remove().clone();
-        containers.retain(|(owner, _)| service.is_none_or(|service| owner == service));
-        join_all(containers.iter().map(|(_, id)| self.remove_container(id)))
+        containers.retain(|one| service.is_none_or(|service| one.service == service));
+        join_all(containers.iter().map(|one| self.remove_container(&one.id)))
             .await
             .into_iter()
             .collect()
@@ -124,9 +130,8 @@ impl Engine {
 
     /// Removes all that this run made and is not to be kept, even if no reply ever told its id.
     pub async fn clean_up(&self) -> Result<()> {
-        self.claim.creating.close();
         let (mut outcome, ()) =
-            tokio::join!(self.remove_containers_of(None), self.claim.creating.wait());
+            tokio::join!(self.remove_containers_of(None), self.claim.wait_for_creations());
         for leftover in self.labelled(format!("{RUN}={}", self.claim.id)).await? {
             if !leftover.kept {
                 outcome = outcome.and(self.remove(&leftover.item).await);

@@ -13,8 +13,9 @@ use futures_util::{StreamExt, future};
 use tokio::io::AsyncWrite;
 
 use super::error::{Fault, found};
-use super::{Engine, EngineError, Result, retry};
+use super::{Engine, EngineError, Result};
 use crate::backend::Chunk;
+use crate::backend::retry;
 use crate::units::Bytes;
 
 #[derive(Clone)]
@@ -162,7 +163,8 @@ impl Container {
     /// Runs `work` with the container frozen, where the engine can freeze it.
     pub async fn while_paused<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let docker = &self.engine.docker;
-        let _ = retry::once(self.engine.timeout, docker.pause_container(&self.id)).await;
+        let _ =
+            retry::once::<Fault, _>(self.engine.timeout, docker.pause_container(&self.id)).await;
         let output = work.await;
         // A lost reply leaves it unknown whether the pause took, so the state decides.
         let thaw = || async {
@@ -179,7 +181,7 @@ impl Container {
     /// Best effort: it may have stopped already.
     pub async fn kill(&self) {
         let kill = self.engine.docker.kill_container(&self.id, None::<KillContainerOptions>);
-        let _ = retry::once(self.engine.timeout, kill).await;
+        let _ = retry::once::<Fault, _>(self.engine.timeout, kill).await;
     }
 
     pub async fn remove(self) -> Result<()> {

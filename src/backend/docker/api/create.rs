@@ -8,6 +8,7 @@ use bollard::models::{
 };
 use bollard::query_parameters::{CreateContainerOptions, InspectContainerOptions};
 
+use super::engine::ToRemove;
 use super::error::Fault;
 use super::{Container, Engine, Image, MountSource, Mounted, Result};
 use crate::units::Bytes;
@@ -68,15 +69,17 @@ impl Engine {
         };
         let (engine, service, body) =
             (self.clone(), spec.service.to_owned(), self.body(spec, keep));
-        self.shielded(async move {
-            let create = || engine.create_or_find(options.clone(), body.clone());
-            let id = engine.call("create a container", create).await?;
-            if !keep {
-                engine.containers_to_remove().push((service, id.clone()));
-            }
-            Ok(Container { engine, id })
-        })
-        .await
+        self.claim
+            .shielded(async move {
+                let create = || engine.create_or_find(options.clone(), body.clone());
+                let id = engine.call("create a container", create).await?;
+                if !keep {
+                    let entry = ToRemove { service, id: id.clone(), removed: Default::default() };
+                    engine.containers_to_remove().push(entry.into());
+                }
+                Ok(Container { engine, id })
+            })
+            .await
     }
 
     /// The name is unique, so a conflict means that an earlier try worked and its reply was lost.
@@ -106,7 +109,7 @@ impl Engine {
     }
 
     fn body(&self, spec: ContainerSpec, keep: bool) -> ContainerCreateBody {
-        let labels = self.labels(keep);
+        let labels = self.claim.labels(keep);
         let mut host = HostConfig {
             mounts: Some(spec.mounts.iter().map(|mounted| mount(mounted, &labels)).collect()),
             // We count the output as it goes by; Docker need not fill its disk with it.

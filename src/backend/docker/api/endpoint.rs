@@ -124,7 +124,7 @@ impl Endpoint {
             _ => return Err(bad_address()),
         };
         let client = client.map(|client| client.with_request_modifier(credentials::as_url_safe));
-        client.map_err(|error| self.explain(EngineError::call("connect")(error)))
+        client.map_err(|error| self.explain(EngineError::call("connect")(error.into())))
     }
 
     /// Adds where we looked, why there, and what to do.

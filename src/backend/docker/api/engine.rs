@@ -1,16 +1,15 @@
 //! A connection to the engine.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bollard::Docker;
-use tokio_util::task::TaskTracker;
+use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
-use super::error::{Fault, Result};
-use super::retry;
-use crate::backend::owner::{Owner, new_run_id};
+use super::error::{EngineError, Fault, Result};
+use crate::backend::claim::Claim;
+use crate::backend::retry;
 use crate::record::EngineRecord;
 use crate::units::Platform;
 
@@ -25,6 +24,15 @@ pub struct Engine {
     pub timeout: Duration,
     pub facts: Arc<Facts>,
     pub(super) claim: Arc<Claim>,
+    containers: Arc<Mutex<Vec<Arc<ToRemove>>>>,
+}
+
+/// A container that is still to be removed.
+pub(super) struct ToRemove {
+    pub service: String,
+    pub id: String,
+    /// Its service, its pod and the run may each ask for that. The engine is asked once.
+    pub removed: OnceCell<()>,
 }
 
 #[derive(Debug)]
@@ -39,23 +47,13 @@ pub struct Facts {
     pub tells_of_metacopy: bool,
 }
 
-/// What one run has made on the engine.
-pub(super) struct Claim {
-    pub(super) id: String,
-    pub(super) owner: Owner,
-    /// Calls that create something. They outlive an interrupt, so that clean-up sees their work.
-    pub(super) creating: TaskTracker,
-    /// The service and id of each container that is still to be removed.
-    containers: Mutex<Vec<(String, String)>>,
-}
-
 impl Engine {
     pub async fn connect(timeout: Duration) -> Result<Self> {
         let endpoint = Endpoint::discover()?;
         let docker = endpoint.client()?;
         let ask = || async { tokio::try_join!(docker.info(), docker.version()) };
         let answers =
-            retry::with_retries("reach the engine", timeout.max(TIME_FOR_FIRST_ANSWER), ask).await;
+            call_within(timeout.max(TIME_FOR_FIRST_ANSWER), "reach the engine", ask).await;
         let (info, version) = answers.map_err(|error| endpoint.explain(error))?;
         let is_podman =
             version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));
@@ -81,22 +79,13 @@ impl Engine {
                 .find(|pair| pair.first().is_some_and(|key| key == "Backing Filesystem"))
                 .and_then(|pair| pair.get(1).cloned()),
         };
-        let claim = Claim {
-            id: new_run_id(),
-            owner: Owner::this_process(),
-            creating: TaskTracker::new(),
-            containers: Mutex::default(),
-        };
-        Ok(Self { docker, timeout, facts: Arc::new(facts), claim: Arc::new(claim) })
+        let claim = Claim::for_a_new_run().into();
+        Ok(Self { docker, timeout, facts: facts.into(), claim, containers: Arc::default() })
     }
 
     /// Unique to this run.
     pub fn run_id(&self) -> &str {
         &self.claim.id
-    }
-
-    pub(super) fn labels(&self, keep: bool) -> HashMap<String, String> {
-        self.claim.owner.labels(&self.claim.id, keep)
     }
 
     /// A call that is safe to repeat.
@@ -109,21 +98,22 @@ impl Engine {
         F: Into<Fault>,
         Call: Future<Output = std::result::Result<T, F>>,
     {
-        retry::with_retries(verb, self.timeout, call).await
+        call_within(self.timeout, verb, call).await
     }
 
-    /// Runs `work` to its end even if the caller is dropped, and makes clean-up wait for it.
-    pub(super) async fn shielded<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> T {
-        match self.claim.creating.spawn(work).await {
-            Ok(output) => output,
-            Err(error) => std::panic::resume_unwind(error.into_panic()),
-        }
+    pub(super) fn containers_to_remove(&self) -> std::sync::MutexGuard<'_, Vec<Arc<ToRemove>>> {
+        self.containers.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
+}
 
-    pub(super) fn containers_to_remove(&self) -> std::sync::MutexGuard<'_, Vec<(String, String)>> {
-        self.claim.containers.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-    }
+/// A call that is safe to repeat, with a time limit of its own.
+pub(super) async fn call_within<T, F: Into<Fault>, Call>(
+    limit: Duration,
+    verb: &'static str,
+    call: impl FnMut() -> Call,
+) -> Result<T>
+where
+    Call: Future<Output = std::result::Result<T, F>>,
+{
+    retry::with_retries(verb, limit, call).await.map_err(EngineError::call(verb))
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use bollard::errors::Error as BollardError;
 
+use crate::backend::retry::CallFault;
 use crate::record::{Failure, FailureKind};
 use crate::units::{Platform, Span};
 
@@ -62,9 +63,14 @@ pub enum Fault {
     Lacking(&'static str),
 }
 
-impl Fault {
-    /// Whether the same call might work a moment later.
-    pub fn may_pass(&self) -> bool {
+impl CallFault for Fault {
+    const PAUSES_MS: &[u64] = &[20, 60, 150, 300, 600];
+
+    fn no_answer_in(limit: Span) -> Self {
+        Self::Timeout(limit)
+    }
+
+    fn may_pass(&self) -> bool {
         match self {
             Self::Status { status, .. } => *status >= 500,
             Self::Connection { kind, .. } => *kind != Some(io::ErrorKind::PermissionDenied),
@@ -99,8 +105,8 @@ impl From<EngineError> for Failure {
 }
 
 impl EngineError {
-    pub(super) fn call<F: Into<Fault>>(verb: &'static str) -> impl Fn(F) -> Self {
-        move |fault| Self::Call { verb, fault: fault.into() }
+    pub(super) fn call(verb: &'static str) -> impl Fn(Fault) -> Self {
+        move |fault| Self::Call { verb, fault }
     }
 
     pub fn no_main_process() -> Self {

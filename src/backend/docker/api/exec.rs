@@ -9,8 +9,9 @@ use tokio::time::sleep;
 
 use super::create::env_strings;
 use super::error::Fault;
-use super::{Container, EngineError, Result, retry};
+use super::{Container, EngineError, Result};
 use crate::backend::Chunk;
+use crate::backend::retry::{self, CallFault};
 
 const POLL: Duration = Duration::from_secs(1);
 /// After the exit, for output that is still on its way.
@@ -88,11 +89,11 @@ impl Container {
     /// `None` if the command started but the reply was lost. It is never started twice.
     async fn start_exec(&self, id: &str) -> Result<Option<StartExecResults>> {
         let options = StartExecOptions { output_capacity: Some(64 << 10), ..Default::default() };
-        let mut pauses = retry::PAUSES_MS.into_iter();
+        let mut pauses = Fault::PAUSES_MS.iter().copied();
         let mut stalled = false;
         loop {
             let start = self.engine.docker.start_exec(id, Some(options));
-            let fault = match retry::once(self.engine.timeout, start).await {
+            let fault: Fault = match retry::once(self.engine.timeout, start).await {
                 Ok(started) => return Ok(Some(started)),
                 Err(fault) => fault,
             };

@@ -8,8 +8,10 @@ use bollard::query_parameters::{CreateImageOptions, ListImagesOptions};
 use futures_util::TryStreamExt;
 use oci_spec::distribution::Reference;
 
+use super::engine::call_within;
 use super::error::{Fault, found};
-use super::{Engine, EngineError, Result, credentials, retry};
+use super::{Engine, EngineError, Result, credentials};
+use crate::backend::retry;
 use crate::record::Layers;
 use crate::units::{Bytes, Platform};
 
@@ -190,6 +192,7 @@ impl Engine {
     pub async fn import(&self, repository: &str, tar: Vec<u8>, keep: bool) -> Result<String> {
         // Podman reads one label from each parameter.
         let labels = self
+            .claim
             .labels(keep)
             .into_iter()
             .map(|(key, value)| ("changes", format!("LABEL {key}={value:?}")));
@@ -205,7 +208,7 @@ impl Engine {
             let body = bollard::body_full(tar.clone());
             docker.create_image(Some(options.clone()), Some(body), None).try_collect::<Vec<_>>()
         };
-        self.shielded(retry::with_retries("import an image", limit, import)).await?;
+        self.claim.shielded(call_within(limit, "import an image", import)).await?;
         Ok(format!("{repository}:{}", self.claim.id))
     }
 }

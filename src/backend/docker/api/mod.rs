@@ -11,7 +11,6 @@ mod error;
 mod exec;
 mod images;
 mod oom;
-mod retry;
 mod ssh;
 mod volumes;
 

@@ -16,14 +16,14 @@ impl Engine {
         let request = VolumeCreateRequest {
             name: Some(format!("layersize-{}-{:08x}", self.claim.id, fastrand::u32(..))),
             driver_opts: is_in_memory.then_some(tmpfs),
-            labels: Some(self.labels(keep)),
+            labels: Some(self.claim.labels(keep)),
             ..Default::default()
         };
         let engine = self.clone();
         let create = async move {
             engine.call("create a volume", || engine.docker.create_volume(request.clone())).await
         };
-        let volume = self.shielded(create).await?;
+        let volume = self.claim.shielded(create).await?;
         Ok(EngineVolume { name: volume.name, on_host: volume.mountpoint })
     }
 

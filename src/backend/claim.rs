@@ -1,0 +1,40 @@
+//! One run's claim on all that it creates, so that an interrupt leaves nothing behind.
+
+use std::collections::HashMap;
+
+use tokio_util::task::TaskTracker;
+
+use super::owner::Owner;
+
+pub struct Claim {
+    /// Unique to this run.
+    pub id: String,
+    pub owner: Owner,
+    creating: TaskTracker,
+}
+
+impl Claim {
+    pub fn for_a_new_run() -> Self {
+        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        Self { id, owner: Owner::this_process(), creating: TaskTracker::new() }
+    }
+
+    pub fn labels(&self, keep: bool) -> HashMap<String, String> {
+        self.owner.labels(&self.id, keep)
+    }
+
+    /// Runs a call that creates something to its end, even if the caller is dropped.
+    pub async fn shielded<T: Send + 'static>(
+        &self,
+        creation: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let outcome = self.creating.spawn(creation).await;
+        outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    /// Once this returns, a sweep by label finds all that the run has made.
+    pub async fn wait_for_creations(&self) {
+        self.creating.close();
+        self.creating.wait().await;
+    }
+}
