@@ -29,17 +29,28 @@ def recommended_resources(work: Path, workload: str) -> Json:
     return dict(json.loads(values.read_text())["services"]["pod"]["resources"])
 
 
+def remove_other_images(node: Node) -> None:
+    """The kubelet would delete them first, and then have no need to evict."""
+    images = ["ctr", "-n", "k8s.io", "images"]
+    _heading, *rows = [line.split() for line in node.run(*images, "ls").splitlines()]
+    in_use = {digest for name, _, digest, *_ in rows if name.endswith(":conformance")}
+    node.run(
+        *images, "rm", "--sync", *(name for name, _, digest, *_ in rows if digest not in in_use)
+    )
+
+
 def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[str]:
     """The pods that are evicted, in order. All the others must still be running."""
     # The kubelet goes on evicting until its cached disk figures catch up, some seconds later. So
     # evictions come in a burst, and the pod with a request lives because others are ahead of it.
     sizes = [400, 200, 60, 50, 40, 30, 20, 10]
     pods = [f"uses-{mebibytes}mi" for mebibytes in sizes]
-    # Under pressure the kubelet deletes images, the one that pods idle on included.
+    # An earlier round has removed the image that pods idle on.
     node.run("ctr", "-n", "k8s.io", "images", "import", str(node.directory / "test-images.tar"))
     for name, mebibytes in zip(pods, sizes, strict=True):
         resources = resources_of_largest if mebibytes == sizes[0] else {}
         node.start(name, tomllib.loads(writer(mebibytes))["services"]["pod"], resources)
+    remove_other_images(node)
     node.charges()
 
     # 80 MiB past the threshold, so that evicting either of the first two ends the pressure.
@@ -60,12 +71,6 @@ def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[
 
 
 def replay(work: Path, node: Node) -> bool:
-    # The kubelet would delete unused images first, and then evict nothing.
-    rows = [line.split() for line in node.run("ctr", "-n", "k8s.io", "images", "ls").splitlines()]
-    digests = {digest for name, _, digest, *_ in rows if "stand-in" in name}
-    unused = [name for name, _, digest, *_ in rows if digest in digests]
-    node.run("ctr", "-n", "k8s.io", "images", "rm", "--sync", *unused)
-
     resources = recommended_resources(work, writer(400))
     print("\n| Request of uses-400mi | Evicted, in order |\n|---|---|")
     without = evicted_when_the_disk_fills(node, {})
