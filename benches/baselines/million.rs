@@ -77,7 +77,7 @@ pub fn run() {
     let cells =
         ours.each_ref().map(|one| at_most(one.megabytes, 50.0, format!("{:.0} MB", one.megabytes)));
     row(
-        "Our memory at 1,000,000 files",
+        "Our memory at 1,000,000 files, with the helper's",
         "50 MB",
         cells,
         &format!("`du`: {:.0} MB", megabytes_of(&["du", "-s", &upper])),
@@ -93,9 +93,18 @@ fn measure(workload: &Workload, probe: &str) -> Measured {
     output(&["sync"]);
     sleep(Duration::from_secs(2));
     let idle_cores = busy_cores();
-    let megabytes = peak_megabytes(&progress.last().unwrap());
+    let of_helper = if probe == "helper" { megabytes_of_the_helper() } else { 0.0 };
+    let megabytes = peak_megabytes(&progress.last().unwrap()) + of_helper;
     assert!(child.wait().unwrap().success());
     Measured { service: workload.saved_service(), idle_cores, megabytes }
+}
+
+/// Its peak so far.
+fn megabytes_of_the_helper() -> f64 {
+    let of_image = format!("ancestor={IMAGE}");
+    let id = output(&["docker", "ps", "-q", "--filter", "name=-helper-", "--filter", &of_image]);
+    let pid = output(&["docker", "inspect", "--format", "{{.State.Pid}}", &id]);
+    peak_megabytes(&output(&["awk", "/^VmHWM/ { print $2 }", &format!("/proc/{pid}/status")]))
 }
 
 /// From the end of one step to the start of the next.

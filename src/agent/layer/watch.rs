@@ -37,12 +37,17 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
-    if plan.marker.as_ref().is_some_and(|name| !plan.layer.join(name).exists()) {
-        send(Message { ticket: 0, outcome: Err(Plan::NOT_THE_LAYER.to_owned()) });
-        return;
+    let mut request = Request::default();
+    if let Some(marker) = &plan.marker {
+        // The first request says that the marker has been put in place.
+        let Ok(first) = requests.recv() else { return };
+        request = first;
+        if !plan.layer.join(marker).exists() {
+            send(Message { ticket: request.ticket, outcome: Err(Plan::NOT_THE_LAYER.to_owned()) });
+            return;
+        }
     }
-    let mut readings = Readings::new(plan);
-    let (mut request, mut requested_at) = (Request::default(), Instant::now());
+    let (mut readings, mut requested_at) = (Readings::new(plan), Instant::now());
     let (mut pace, mut rested, mut moved) = (Pace::new(), Duration::ZERO, Movement::default());
     loop {
         let free_at_start = free_space(plan);

@@ -128,17 +128,8 @@ impl ServiceHelpers<'_> {
 
 impl Launch<'_> {
     pub async fn start(self) -> Result<Helper, HelperError> {
-        self.start_after(async { Ok(()) }).await
-    }
-
-    /// The helper is made while `preparation` runs.
-    pub async fn start_after<E: From<HelperError>>(
-        self,
-        preparation: impl Future<Output = Result<(), E>>,
-    ) -> Result<Helper, E> {
         let role = Role::Helper { pids_of: self.pids_of };
-        let (container, prepared) = tokio::join!(self.create(role), preparation);
-        Ok(Helper::start_in(prepared.and(container.map_err(E::from))?).await?)
+        Helper::start_in(self.create(role).await?).await
     }
 
     pub async fn create(mut self, role: Role<'_>) -> Result<Container, HelperError> {

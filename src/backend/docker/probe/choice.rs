@@ -111,7 +111,8 @@ impl ProbeOpener<'_> {
                 .await
                 .map_err(|failure| ProbeError::Unreadable(failure.message))
         };
-        let start = |program| {
+        // A helper looks for the marker only when it is first asked, so the two need not take turns.
+        let start = async |program| {
             let mut launch = self.helpers.launch(program);
             let mounts = sources.into_iter().map(|(source, path)| Mounted {
                 source,
@@ -119,7 +120,8 @@ impl ProbeOpener<'_> {
                 is_read_only: true,
             });
             launch.mounts = mounts.collect();
-            launch.start_after(mark)
+            let (helper, marked) = tokio::join!(launch.start(), mark);
+            marked.and(helper.map_err(ProbeError::from))
         };
         if kind == ProbeKind::Du {
             let du = Du::new(plan, self.helpers.shell_sees_image());
