@@ -18,7 +18,7 @@ pub fn slowdown() {
 pub fn creation() {
     let script = format!(
         "start=$(date +%s%N) && {} && echo $(($(date +%s%N) - start))",
-        make_files(200, false)
+        make_files(200, true)
     );
     compare_times("Slowdown of a step that creates 200,000 files", STAND_IN, &script, 5);
 }

@@ -50,13 +50,16 @@ pub fn run() {
     );
 
     let (at_rest, polled) = (busy_cores(), polling(|| _ = container.ps_size(), busy_cores));
-    let cells = ours
-        .each_ref()
-        .map(|one| at_most(one.idle_cores, 0.03, format!("{:.3} core", one.idle_cores)));
-    let baseline =
-        format!("`docker ps -s` each second: {polled:.3} core; at rest: {at_rest:.3} core");
+    let cells = ours.each_ref().map(|one| {
+        let added = one.idle_cores - at_rest;
+        at_most(added, 0.03, format!("{added:.3} core"))
+    });
+    let baseline = format!(
+        "`docker ps -s` each second: {:.3} core; at rest: {at_rest:.3} core",
+        polled - at_rest
+    );
     row(
-        "CPU of the whole machine while a step idles at 1,000,000 files",
+        "CPU above the machine's at rest, while a step idles at 1,000,000 files",
         "0.03 core",
         cells,
         &baseline,
