@@ -11,7 +11,7 @@ pub enum Verdict {
     Missing,
     TooLow,
     Enough,
-    /// More than twice the need, and by more than a rounding step's worth.
+    /// More than twice the need, and more than 1Gi above it.
     FarAbove,
     LimitMissing,
     LimitTooLow,

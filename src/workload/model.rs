@@ -98,6 +98,10 @@ pub enum MainProcess {
 }
 
 impl MainProcess {
+    pub fn is_images_entrypoint(&self) -> bool {
+        matches!(self, Self::Entrypoint { command: None, .. })
+    }
+
     /// `None` where it starts with the image's own entrypoint.
     pub fn argv(&self) -> Option<Vec<String>> {
         match self {

@@ -138,7 +138,7 @@ impl Manifest<'_> {
             "securityContext": self.security(ContainerUser::of(service), service.is_read_only),
             "volumeMounts": self.mounts(service),
         });
-        if service.main.argv().is_some() {
+        if !service.main.is_images_entrypoint() {
             container["command"] = json!(agent(PodCommand::Main { container: name.clone() }));
         } else if let MainProcess::Entrypoint { args: Some(args), .. } = &service.main {
             let args = args.iter().enumerate().map(|(index, word)| {

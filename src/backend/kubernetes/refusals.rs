@@ -21,7 +21,7 @@ pub fn require_supported(workload: &Workload) -> Result<()> {
 
 fn of_main_process(service: &Service) -> Option<String> {
     let cause = match ContainerUser::of(service) {
-        _ if service.main.argv().is_some() => return None,
+        _ if !service.main.is_images_entrypoint() => return None,
         _ if service.runs_to_end() => {
             "a process that ends must run under our agent, and the API does not tell an image's \
              entrypoint: give it as `command`"

@@ -296,7 +296,7 @@ impl Sandbox for ClusterSandbox<'_> {
         let is_gvisors_tmp =
             self.facts.view == View::Gvisor && self.service.mount_at("/tmp").is_none();
         Caveats {
-            unwatched_start: self.service.main.argv().is_none(),
+            unwatched_start: self.service.main.is_images_entrypoint(),
             tmp_in_memory: self.facts.is_tmp_in_memory && is_gvisors_tmp,
             ..Caveats::default()
         }
