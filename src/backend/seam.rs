@@ -152,6 +152,8 @@ pub struct Exit {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Status {
     Running,
+    /// It does no work, so what is read of it is too low.
+    Paused,
     Ended(Option<i64>),
     Removed,
 }

@@ -12,6 +12,7 @@ use crate::workload::{MainProcess, Service};
 
 /// The end of a pipeline may take a moment longer than its shell.
 const TIME_TO_WIND_UP: Duration = Duration::from_millis(500);
+const PAUSED: &str = "the container was paused from outside, or the engine did not unpause it";
 
 /// What steps have left running, or why that is not known. `None` if nothing.
 pub async fn outliving_work(sandbox: &impl Sandbox) -> Option<String> {
@@ -33,6 +34,7 @@ pub async fn is_alive(sandbox: &impl Sandbox, service: &Service) -> Result<bool,
         Status::Running => return Ok(true),
         Status::Ended(Some(0)) if !service.is_idle() => return Ok(false),
         Status::Ended(code) => code,
+        Status::Paused => return Err(stopped(PAUSED)),
         Status::Removed => return Err(stopped("the container was removed from outside")),
     };
     let message = match (&service.main, exit_code) {

@@ -20,6 +20,7 @@ mod limits;
 mod manifests;
 mod measure;
 mod on_disk;
+mod pauses;
 mod pins;
 mod pods;
 mod render;

@@ -161,7 +161,8 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn status(&self) -> Result<Status, Failure> {
-        Ok(match self.container.state().await? {
+        Ok(match self.container.state_between_pauses().await? {
+            Some(state) if state.paused => Status::Paused,
             Some(state) if state.running => Status::Running,
             // Podman's init exits with 1 where Docker's, like a shell, gives 127.
             Some(_)

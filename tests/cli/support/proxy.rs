@@ -3,8 +3,8 @@
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -32,21 +32,33 @@ pub const ERROR_500: Fault = Fault::Answer(500, r#"{"message": "injected fault"}
 pub struct Proxy {
     directory: TempDir,
     spoiled: Arc<AtomicUsize>,
+    requests: Arc<Mutex<Vec<String>>>,
 }
 
 impl Proxy {
     /// Spoils the requests whose first line holds `needle`, if `when` takes their number, from 0.
     pub fn new(needle: &'static str, fault: Fault, when: fn(usize) -> bool) -> Self {
-        let proxy = Self { directory: tempfile::tempdir().unwrap(), spoiled: Arc::default() };
-        let listener = UnixListener::bind(proxy.directory.path().join("socket")).unwrap();
-        let (engine, spoiled) = (super::docker::socket(), proxy.spoiled.clone());
+        Self::to(super::docker::socket(), needle, fault, when)
+    }
+
+    /// One more, in front of this one, for a second kind of fault.
+    pub fn and(&self, needle: &'static str, fault: Fault, when: fn(usize) -> bool) -> Self {
+        Self::to(self.socket(), needle, fault, when)
+    }
+
+    fn to(engine: String, needle: &'static str, fault: Fault, when: fn(usize) -> bool) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let proxy = Self { directory, spoiled: Arc::default(), requests: Arc::default() };
+        let listener = UnixListener::bind(proxy.socket()).unwrap();
+        let (spoiled, requests) = (proxy.spoiled.clone(), proxy.requests.clone());
         thread::spawn(move || {
             let mut matched = 0..;
             for mut client in listener.incoming().flatten() {
                 // layersize opens a connection for each request.
                 let Ok(head) = read_head(&mut client) else { continue };
-                let is_picked =
-                    head.lines().next().unwrap().contains(needle) && when(matched.next().unwrap());
+                let line = head.lines().next().unwrap();
+                requests.lock().unwrap().push(line.to_owned());
+                let is_picked = line.contains(needle) && when(matched.next().unwrap());
                 spoiled.fetch_add(is_picked.into(), Ordering::SeqCst);
                 let engine = engine.clone();
                 thread::spawn(move || serve(client, &head, &engine, is_picked.then_some(fault)));
@@ -55,8 +67,17 @@ impl Proxy {
         proxy
     }
 
+    fn socket(&self) -> String {
+        format!("{}/socket", self.directory.path().display())
+    }
+
     pub fn address(&self) -> String {
-        format!("unix://{}/socket", self.directory.path().display())
+        format!("unix://{}", self.socket())
+    }
+
+    /// The first line of each, in the order that they came.
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
     }
 
     pub fn spoiled(&self) -> usize {

@@ -1,6 +1,7 @@
 //! One container that we created: its life, its state and its output.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
@@ -13,6 +14,7 @@ use futures_util::{StreamExt, future};
 use tokio::io::AsyncWrite;
 
 use super::error::{Fault, found};
+use super::turns::Turns;
 use super::{Engine, EngineError, Result};
 use crate::backend::Chunk;
 use crate::backend::retry;
@@ -22,11 +24,13 @@ use crate::units::Bytes;
 pub struct Container {
     pub engine: Engine,
     pub id: String,
+    pub(super) turns: Arc<Turns>,
 }
 
 #[derive(Debug)]
 pub struct State {
     pub running: bool,
+    pub paused: bool,
     pub exit_code: Option<i64>,
     /// Older engines set it only once the container has ended.
     pub oom_killed: bool,
@@ -127,6 +131,7 @@ impl Container {
         });
         Ok(Some(State {
             running: state.running.unwrap_or(false),
+            paused: state.paused.unwrap_or(false),
             exit_code: state.exit_code,
             oom_killed: state.oom_killed.unwrap_or(false),
             pid: state.pid.unwrap_or(0),
@@ -158,24 +163,6 @@ impl Container {
             size.try_into().map(Bytes).map_err(|_| Fault::Lacking("a SizeRw of -1"))
         };
         retry::once(limit, inspect).await.map_err(EngineError::call("read SizeRw"))
-    }
-
-    /// Runs `work` with the container frozen, where the engine can freeze it.
-    pub async fn while_paused<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let docker = &self.engine.docker;
-        let _ =
-            retry::once::<Fault, _>(self.engine.timeout, docker.pause_container(&self.id)).await;
-        let output = work.await;
-        // A lost reply leaves it unknown whether the pause took, so the state decides.
-        let thaw = || async {
-            let state =
-                docker.inspect_container(&self.id, None::<InspectContainerOptions>).await?.state;
-            match state.and_then(|state| state.paused) {
-                Some(true) => docker.unpause_container(&self.id).await,
-                _ => Ok(()),
-            }
-        };
-        self.engine.call("unpause the container", thaw).await.map(|()| output)
     }
 
     /// Best effort: it may have stopped already.

@@ -77,7 +77,7 @@ impl Engine {
                     let entry = ToRemove { service, id: id.clone(), removed: Default::default() };
                     engine.containers_to_remove().push(entry.into());
                 }
-                Ok(Container { engine, id })
+                Ok(Container { engine, id, turns: Default::default() })
             })
             .await
     }

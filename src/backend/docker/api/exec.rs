@@ -37,18 +37,22 @@ impl Container {
     pub async fn ask(&self, script: &str, user: Option<String>) -> Option<String> {
         let argv = ["sh", "-c", script].map(String::from).into();
         let (spec, mut printed) = (ExecSpec { argv, user, workdir: None, env: &[] }, Vec::new());
-        let exec = self
-            .exec(spec, |chunk| printed.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr)));
-        let end = tokio::time::timeout(self.engine.timeout, exec).await.ok()?.ok()?;
+        let run =
+            self.run(spec, |chunk| printed.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr)));
+        // Waiting for its turn does not count towards its time.
+        let in_time = async {
+            tokio::time::timeout(self.engine.timeout, run).await.map_err(drop)?.map_err(drop)
+        };
+        let end = self.turns.for_a_command(in_time).await.ok()?;
         (end.code < 126).then(|| String::from_utf8_lossy(&printed).into_owned())
     }
 
     /// Dropping this does not stop the command; removing the container does.
-    pub async fn exec(
-        &self,
-        spec: ExecSpec<'_>,
-        mut output: impl FnMut(&Chunk),
-    ) -> Result<ExecEnd> {
+    pub async fn exec(&self, spec: ExecSpec<'_>, output: impl FnMut(&Chunk)) -> Result<ExecEnd> {
+        self.turns.for_a_command(self.run(spec, output)).await
+    }
+
+    async fn run(&self, spec: ExecSpec<'_>, mut output: impl FnMut(&Chunk)) -> Result<ExecEnd> {
         let config = ExecConfig {
             cmd: Some(spec.argv),
             user: spec.user,

@@ -11,7 +11,9 @@ mod error;
 mod exec;
 mod images;
 mod oom;
+mod pause;
 mod ssh;
+mod turns;
 mod volumes;
 
 pub use archive::PathKind;
