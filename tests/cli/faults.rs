@@ -91,7 +91,7 @@ fn a_call_that_keeps_failing_ends_the_service() {
     for (needle, fault, cause) in [
         ("/create", Fault::LoseReply, "cannot create a container: connection closed"),
         ("/start", ERROR_500, "cannot start the container: the engine answered 500: injected"),
-        ("POST /exec/", Fault::Cut, "cannot run the command: "),
+        ("POST /exec/", Fault::Cut, "cannot run the command: connection closed"),
         ("POST /exec/", Fault::Stall, "cannot run the command: no answer in 2 s"),
         ("GET /exec/", Fault::Stall, "cannot follow the command: no answer in 2 s"),
         ("GET /exec/", Fault::Answer(200, "{}"), "the engine's answer has no exit code"),
@@ -157,4 +157,11 @@ fn a_failed_clean_up_is_an_error_that_keeps_the_result() {
     let _undo = docker::Undo(format!("rm -fv {}", docker::made_by(ran.pid).join(" ")));
     ran.exits(2).says("Run `layersize clean`");
     assert_eq!(sandbox.json("results/w.json")["complete"], true);
+}
+
+#[test]
+fn a_removal_may_take_longer_than_other_calls() {
+    let proxy = Proxy::new("DELETE ", Fault::Stall, |n| n < 3);
+    behind(&proxy).measure("--engine-timeout 2s --probe size-rw", 0);
+    assert_eq!(proxy.spoiled(), 3);
 }

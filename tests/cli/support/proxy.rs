@@ -96,7 +96,11 @@ fn read_head(stream: &mut UnixStream) -> io::Result<String> {
 
 fn serve(mut client: UnixStream, head: &str, engine: &str, fault: Option<Fault>) -> io::Result<()> {
     match fault {
-        Some(Fault::Cut) => return Ok(()),
+        Some(Fault::Cut) => {
+            // Closed with the request's body unread, it would at times be a reset instead.
+            client.shutdown(Shutdown::Write)?;
+            return io::copy(&mut client, &mut io::sink()).map(drop);
+        }
         Some(Fault::Stall) => return io::copy(&mut client, &mut io::sink()).map(drop),
         Some(Fault::Answer(status, body)) => {
             write!(client, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;

@@ -42,6 +42,16 @@ impl fmt::Display for Made {
     }
 }
 
+/// Of a removal. On Podman it may also be that of a container which shares this one's namespaces.
+fn may_be_under_way(error: &EngineError) -> bool {
+    match error {
+        EngineError::Call { fault: Fault::Status { status, message }, .. } => {
+            *status == 409 || message.contains("has dependent containers")
+        }
+        other => other.is_timeout(),
+    }
+}
+
 impl Engine {
     /// Containers first, since they hold on to the rest.
     pub async fn leftovers(&self) -> Result<Vec<Leftover>> {
@@ -106,9 +116,8 @@ impl Engine {
         loop {
             let remove = || self.docker.remove_container(id, options());
             match found(self.call("remove a container", remove).await) {
-                // Its removal is under way; or on Podman, that of one which shares its namespaces.
-                Err(EngineError::Call { fault: Fault::Status { status, message }, .. })
-                    if (status == 409 || message.contains("has dependent containers"))
+                Err(error)
+                    if may_be_under_way(&error)
                         && started.elapsed() < self.timeout * REMOVAL_FACTOR =>
                 {
                     tokio::time::sleep(Duration::from_millis(100)).await;

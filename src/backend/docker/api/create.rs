@@ -123,6 +123,8 @@ impl Engine {
             cmd: spec.args,
             env: Some(env_strings(spec.env)),
             labels: Some(labels),
+            // Even to remove it by force, Podman would first give it ten seconds to stop.
+            stop_timeout: Some(0),
             // Kubernetes runs no HEALTHCHECK, and one may write.
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".to_owned()]),
