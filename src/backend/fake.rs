@@ -48,6 +48,7 @@ struct FakeSandbox<'a> {
     size: watch::Sender<Bytes>,
     status: Cell<Status>,
     is_oom_killed: Cell<bool>,
+    is_paused: Cell<bool>,
     busy_until: Cell<Instant>,
 }
 
@@ -111,6 +112,7 @@ impl PodSandbox for &Fake {
             size,
             status,
             is_oom_killed: Cell::default(),
+            is_paused: Cell::default(),
             busy_until: Cell::new(Instant::now()),
         };
         sandbox.note("open");
@@ -152,6 +154,7 @@ impl Sandbox for FakeSandbox<'_> {
                 }
                 ("exit", code) => exit.code = code.parse().unwrap(),
                 ("stop", code) => self.status.set(Status::Ended(code.parse().ok())),
+                ("paused", is) => self.is_paused.set(is == "yes"),
                 ("oom", _) => self.is_oom_killed.set(true),
                 _ => exit = Exit { code: 127, never_started: true },
             }
@@ -173,6 +176,10 @@ impl Sandbox for FakeSandbox<'_> {
 
     async fn status(&self) -> Result<Status, Failure> {
         Ok(self.status.get())
+    }
+
+    async fn is_paused(&self) -> bool {
+        self.is_paused.get()
     }
 
     fn main_output(&self) -> Option<OutputEnd> {

@@ -75,6 +75,11 @@ pub trait Sandbox {
 
     async fn status(&self) -> Result<Status, Failure>;
 
+    /// Whether its processes have been frozen, and not just for one of our own readings.
+    async fn is_paused(&self) -> bool {
+        false
+    }
+
     fn main_output(&self) -> Option<OutputEnd>;
 
     /// Whether word has come that the kernel killed a process for want of memory.
@@ -152,8 +157,6 @@ pub struct Exit {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Status {
     Running,
-    /// It does no work, so what is read of it is too low.
-    Paused,
     Ended(Option<i64>),
     Removed,
 }

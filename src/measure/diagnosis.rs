@@ -12,7 +12,7 @@ use crate::workload::{MainProcess, Service};
 
 /// The end of a pipeline may take a moment longer than its shell.
 const TIME_TO_WIND_UP: Duration = Duration::from_millis(500);
-const PAUSED: &str = "the container was paused from outside, or the engine did not unpause it";
+const TIME_BETWEEN_LOOKS_FOR_A_PAUSE: Duration = Duration::from_secs(1);
 
 /// What steps have left running, or why that is not known. `None` if nothing.
 pub async fn outliving_work(sandbox: &impl Sandbox) -> Option<String> {
@@ -34,7 +34,6 @@ pub async fn is_alive(sandbox: &impl Sandbox, service: &Service) -> Result<bool,
         Status::Running => return Ok(true),
         Status::Ended(Some(0)) if !service.is_idle() => return Ok(false),
         Status::Ended(code) => code,
-        Status::Paused => return Err(stopped(PAUSED)),
         Status::Removed => return Err(stopped("the container was removed from outside")),
     };
     let message = match (&service.main, exit_code) {
@@ -47,6 +46,33 @@ pub async fn is_alive(sandbox: &impl Sandbox, service: &Service) -> Result<bool,
         (_, code) => format!("the container stopped with exit code {}", code.unwrap_or(-1)),
     };
     Err(Failure { exit_code, ..stopped(&message) })
+}
+
+/// A paused container does no work, so what is read of it would be too low.
+pub async fn unless_paused(
+    sandbox: &impl Sandbox,
+    work: impl Future<Output = Result<(), Failure>>,
+) -> Result<(), Failure> {
+    let until_paused = async {
+        loop {
+            sleep(TIME_BETWEEN_LOOKS_FOR_A_PAUSE).await;
+            if sandbox.is_paused().await {
+                break;
+            }
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = work => Some(outcome),
+        () = until_paused => None,
+    };
+    match outcome {
+        Some(Err(failure)) => Err(failure),
+        Some(Ok(())) if !sandbox.is_paused().await => Ok(()),
+        _ => Err(Failure::new(
+            FailureKind::ContainerStopped,
+            "the container was paused from outside, or the engine did not unpause it",
+        )),
+    }
 }
 
 pub async fn root_cause(

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::assemble::Learned;
-use super::diagnosis::{is_alive, root_cause};
+use super::diagnosis::{is_alive, root_cause, unless_paused};
 use super::execution::Execution;
 use super::settings::Run;
 use super::together::Together;
@@ -30,7 +30,7 @@ pub async fn measure_service<'a>(
         let started = sandbox.start(run.redactor.new_output()).await?;
         learned.probe = Some(started.probe.clone());
         let execution = execution.insert(Execution::new(sandbox, service, together, started, run));
-        match execution.run().await {
+        match unless_paused(sandbox, execution.run()).await {
             Ok(()) => Ok(()),
             Err(symptom) => Err(root_cause(symptom, sandbox, service, run.redactor).await),
         }

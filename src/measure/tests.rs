@@ -121,6 +121,14 @@ async fn each_way_for_a_step_to_fail_has_its_kind() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_container_that_is_paused_for_a_while_or_at_the_end_fails() {
+    for script in ["paused yes; sleep 2s; paused no; sleep 9s", "paused yes"] {
+        let steps = format!("steps = [{{ name = 'a', run = '{script}' }}]");
+        assert_fails(&run(&Fake::default(), &steps).await, FailureKind::ContainerStopped, "paused");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_interrupt_keeps_what_was_seen_and_starts_nothing_more() {
     let (fake, interrupt) = (Fake::default(), CancellationToken::new());
     let keys = format!("{WORK}\n[services.t]\nimage = 'i'\n{WORK}");

@@ -1,11 +1,12 @@
 //! A container is paused when SizeRw keeps failing. That must cost neither the run nor its figure.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::support::docker::{self, docker};
+use crate::support::docker::docker;
 use crate::support::proxy::{ERROR_500, Fault, Proxy};
-use crate::support::{MIB, Sandbox, assert_about};
+use crate::support::{MIB, Sandbox, assert_about, wait_until};
 
 const SIZE_RW: &str = "size=true";
 /// Paused at its start, it would be read as holding nothing.
@@ -25,7 +26,9 @@ fn count(requests: &[String], call: &str) -> usize {
 #[test]
 fn a_size_that_keeps_failing_is_read_in_one_pause() {
     for probe in ["auto", "size-rw"] {
-        let proxy = failing_twice();
+        // It lasts long enough to be mistaken for someone else's.
+        let sizes = failing_twice();
+        let proxy = sizes.and("/unpause", Fault::Delay(Duration::from_secs(2)), |_| true);
         let sandbox = Sandbox::with_service(LATE_WRITER).env("DOCKER_HOST", proxy.address());
         let (_, service) = sandbox.measure(&format!("--probe {probe}"), 0);
         assert_about(&service["size_rw"]["final"], 8 * MIB);
@@ -35,26 +38,45 @@ fn a_size_that_keeps_failing_is_read_in_one_pause() {
 }
 
 #[test]
-fn no_pause_meets_a_command_that_is_still_starting() {
+fn a_size_that_can_be_read_only_in_a_pause_is_read_during_a_long_step() {
+    static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+    let sizes = Proxy::new(SIZE_RW, ERROR_500, |_| !IS_PAUSED.load(Ordering::SeqCst));
+    let proxy = sizes.and("pause", ERROR_500, |n| {
+        IS_PAUSED.store(n % 2 == 0, Ordering::SeqCst);
+        false
+    });
+    let work = "head -c 8M /dev/zero >/tmp/f; sleep 26; rm /tmp/f";
+    let sandbox = Sandbox::with_service(&format!("steps = [{{ name = 'a', run = '{work}' }}]"))
+        .env("DOCKER_HOST", proxy.address());
+    let (_, service) = sandbox.measure("--probe size-rw --engine-timeout 3s", 0);
+    assert_about(&service["size_rw"]["peak"], 8 * MIB);
+}
+
+#[test]
+fn a_pause_waits_for_a_command_that_is_still_starting() {
     // The removed file makes us look inside the container. That command is held up until after
     // the step, when SizeRw is asked for and fails.
-    let slow_start = Proxy::new("POST /exec/", Fault::Delay(Duration::from_secs(6)), |n| n > 0);
-    let proxy = slow_start.and(SIZE_RW, ERROR_500, |n| n > 0);
+    let starts = Proxy::new("POST /exec/", Fault::Delay(Duration::from_secs(6)), |_| true);
+    let proxy = starts.and(SIZE_RW, ERROR_500, |n| n > 0);
     let work = "exec 3>/tmp/spool; rm /tmp/spool; head -c 600M /dev/zero >&3; \
                 head -c 8M /dev/zero >/tmp/f; sleep 1";
     let sandbox = Sandbox::with_service(&format!("steps = [{{ name = 'a', run = '{work}' }}]"))
         .env("DOCKER_HOST", proxy.address());
-    let (ran, service) = sandbox.measure("", 0);
-    assert_about(&service["on_disk"]["final"], 8 * MIB);
-    assert!(ran.warns_of("lost_readings") && slow_start.spoiled() > 0);
+    assert_about(&sandbox.measure("", 0).1["on_disk"]["final"], 8 * MIB);
 
-    // A command has ended only once we have asked the engine how.
+    // We ask after a command only once the engine has answered its start.
     let requests = proxy.requests();
-    for (index, _) in requests.iter().enumerate().filter(|(_, line)| line.contains("/pause")) {
-        let followed = requests[..index].iter().filter(|line| line.starts_with("GET /exec/"));
-        let followed: HashSet<_> = followed.collect();
-        assert_eq!(followed.len(), count(&requests[..index], "/exec "), "{requests:#?}");
-    }
+    let before = &requests[..requests.iter().position(|line| line.contains("/pause")).unwrap()];
+    let started: HashSet<_> = before.iter().filter(|line| line.starts_with("GET /exec/")).collect();
+    assert!(started.len() > 1 && started.len() == count(before, "/exec "), "{before:#?}");
+}
+
+#[test]
+fn a_pause_that_takes_hold_late_is_waited_for() {
+    let sizes = failing_twice();
+    let proxy = sizes.and("/pause", Fault::Delay(Duration::from_secs(5)), |_| true);
+    let sandbox = Sandbox::with_service(LATE_WRITER).env("DOCKER_HOST", proxy.address());
+    assert_about(&sandbox.measure("--engine-timeout 3s", 0).1["on_disk"]["final"], 8 * MIB);
 }
 
 #[test]
@@ -69,10 +91,20 @@ fn a_container_that_stays_paused_gets_no_recommendation() {
 
 #[test]
 fn a_container_paused_from_outside_gets_no_recommendation() {
-    let sandbox = Sandbox::with_service(&LATE_WRITER.replace("6s", "60s"));
-    let running = sandbox.spawn("measure w.toml --format json");
-    running.wait_for("s: watch");
-    docker(&format!("pause {}", docker::containers_of(running.pid(), false)[0]));
-    let ran = running.finish().exits(2).leaves_nothing().says("paused from outside");
-    assert!(ran.json()["services"][0].get("request_bytes").is_none());
+    let neighbours = "[services.s]\npod = 'p'\nentrypoint = true\nargs = ['sleep', '600']
+        [services.t]\npod = 'p'\nsteps = [{ name = 'work', wait = '60s' }]";
+    for (sandbox, process) in [
+        (Sandbox::with_service("steps = [{ name = 'work', wait = '60s' }]"), "tail"),
+        (Sandbox::with_service("steps = [{ name = 'work', run = ['sleep', '77'] }]"), "sleep 77"),
+        (Sandbox::with_services(neighbours), "sleep"),
+    ] {
+        // Our pause must not meet a command that is starting either, and this probe runs none.
+        let running = sandbox.spawn("measure w.toml --format json --probe size-rw");
+        running.wait_for(": work");
+        let id = docker(&format!("ps -q -f label=layersize.pid={} -f name=-s-", running.pid()));
+        wait_until(process, || docker(&format!("top {id}")).contains(process));
+        docker(&format!("pause {id}"));
+        let ran = running.finish().exits(2).leaves_nothing().says("paused from outside");
+        assert!(ran.json()["services"][0].get("request_bytes").is_none());
+    }
 }

@@ -1,6 +1,7 @@
 //! Disk use that a plain reading after each step would miss.
 
 use crate::support::docker::image_with_slow_du;
+use crate::support::proxy::{ERROR_500, Proxy};
 use crate::support::{MIB, Sandbox, assert_about, number};
 
 #[test]
@@ -53,6 +54,16 @@ fn removed_files_that_are_still_open_get_a_warning_and_no_charge() {
         assert!(ran.warns_of("removed_but_open"), "{user}");
         assert!(number(&service["caveats"]["removed_but_open"]) <= 601 * MIB);
     }
+}
+
+#[test]
+fn a_look_for_open_files_is_made_again_after_the_engine_fails_it() {
+    // The first command is the step, and one look is six tries.
+    let proxy = Proxy::new("/exec ", ERROR_500, |n| (1..=6).contains(&n));
+    let spool = "exec 3>/tmp/spool; rm /tmp/spool; head -c 600M /dev/zero >&3; sleep 5";
+    let sandbox = Sandbox::with_service(&format!("steps = [{{ name = 'a', run = '{spool}' }}]"))
+        .env("DOCKER_HOST", proxy.address());
+    assert!(sandbox.measure("", 0).0.warns_of("removed_but_open"));
 }
 
 #[test]

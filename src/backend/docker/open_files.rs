@@ -45,11 +45,17 @@ impl OpenFiles {
             if highest - now < WORTH_A_LOOK {
                 continue;
             }
-            highest = now;
             let user = self.user.borrow().clone();
-            let Some(listing) = container.ask(LIST, user).await else { return };
-            let found = Some(removed_in(&listing)).filter(|found| found.0 >= WORTH_A_LOOK / 2);
-            self.largest.send_modify(|largest| *largest = found.max(*largest));
+            match container.ask(LIST, user).await {
+                Ok(Some(listing)) => {
+                    highest = now;
+                    let found = Some(removed_in(&listing)).filter(|all| all.0 >= WORTH_A_LOOK / 2);
+                    self.largest.send_modify(|largest| *largest = found.max(*largest));
+                }
+                Ok(None) => return,
+                // The engine's fault may pass, so look again.
+                Err(_) => accounted_for.mark_changed(),
+            }
             tokio::time::sleep(TIME_BETWEEN_LOOKS).await;
         }
     }

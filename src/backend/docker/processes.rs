@@ -15,7 +15,7 @@ pub async fn were_any_oom_killed(container: &Container) -> Option<bool> {
     if state.oom_killed || !state.running {
         return Some(state.oom_killed);
     }
-    Some(container.ask(PRINT_OOM_KILLS, None).await?.trim().parse::<u64>().ok()? > 0)
+    Some(container.ask(PRINT_OOM_KILLS, None).await.ok()??.trim().parse::<u64>().ok()? > 0)
 }
 
 /// Each step leads a session, which its children stay in unless they make themselves daemons.

@@ -161,8 +161,7 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn status(&self) -> Result<Status, Failure> {
-        Ok(match self.container.state_between_pauses().await? {
-            Some(state) if state.paused => Status::Paused,
+        Ok(match self.container.state().await? {
             Some(state) if state.running => Status::Running,
             // Podman's init exits with 1 where Docker's, like a shell, gives 127.
             Some(_)
@@ -175,6 +174,11 @@ impl Sandbox for DockerSandbox<'_> {
             Some(state) => Status::Ended(state.exit_code),
             None => Status::Removed,
         })
+    }
+
+    async fn is_paused(&self) -> bool {
+        // An engine that does not answer fails the calls that the work itself makes.
+        self.container.is_left_paused().await.unwrap_or(false)
     }
 
     fn main_output(&self) -> Option<OutputEnd> {

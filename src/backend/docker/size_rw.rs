@@ -35,10 +35,10 @@ async fn poll(container: Container, is_basis: bool, mut feed: Feed) -> String {
     loop {
         let (ticket, started) = (feed.requests.borrow_and_update().ticket, Instant::now());
         let read = container.size_rw(limit);
-        // The containerd store fails a walk when a file vanishes. Between steps we can afford
-        // to hold the container still for it.
+        // The containerd store fails a walk when a file vanishes. For a reading that was asked
+        // for, we can afford to hold the container still.
         let outcome = match failures_when_asked >= 2 && stalls == 0 {
-            true => container.while_paused(read).await.flatten(),
+            true => container.paused_if_possible(read).await.flatten(),
             false => read.await,
         };
         let cost = started.elapsed();

@@ -104,7 +104,7 @@ impl<'a> StartOrder<'a> {
             Self::Paused => {
                 let at = Instant::now();
                 container.start().await?;
-                Ok((container.while_paused(opener.open()).await??, at))
+                Ok((container.paused_if_possible(opener.open()).await??, at))
             }
         }
     }

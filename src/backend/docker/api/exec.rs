@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::{ExecConfig, ExecInspectResponse};
 use futures_util::TryStreamExt;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::create::env_strings;
 use super::error::Fault;
+use super::turns::StartTurn;
 use super::{Container, EngineError, Result};
 use crate::backend::Chunk;
 use crate::backend::retry::{self, CallFault};
@@ -33,26 +34,24 @@ pub struct ExecEnd {
 }
 
 impl Container {
-    /// What a script of ours prints. `None` if it could not be run: the image may have no `sh`.
-    pub async fn ask(&self, script: &str, user: Option<String>) -> Option<String> {
+    /// What a script of ours prints. `None` if the image cannot run it: it may have no `sh`.
+    pub async fn ask(&self, script: &str, user: Option<String>) -> Result<Option<String>> {
         let argv = ["sh", "-c", script].map(String::from).into();
         let (spec, mut printed) = (ExecSpec { argv, user, workdir: None, env: &[] }, Vec::new());
-        let run =
-            self.run(spec, |chunk| printed.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr)));
-        // Waiting for its turn does not count towards its time.
-        let in_time = async {
-            tokio::time::timeout(self.engine.timeout, run).await.map_err(drop)?.map_err(drop)
-        };
-        let end = self.turns.for_a_command(in_time).await.ok()?;
-        (end.code < 126).then(|| String::from_utf8_lossy(&printed).into_owned())
+        let exec = self
+            .exec(spec, |chunk| printed.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr)));
+        let limit = self.engine.timeout;
+        let too_slow = |_| EngineError::call("run the command")(Fault::Timeout(limit.into()));
+        let end = timeout(limit, exec).await.map_err(too_slow)??;
+        Ok((end.code < 126).then(|| String::from_utf8_lossy(&printed).into_owned()))
     }
 
     /// Dropping this does not stop the command; removing the container does.
-    pub async fn exec(&self, spec: ExecSpec<'_>, output: impl FnMut(&Chunk)) -> Result<ExecEnd> {
-        self.turns.for_a_command(self.run(spec, output)).await
-    }
-
-    async fn run(&self, spec: ExecSpec<'_>, mut output: impl FnMut(&Chunk)) -> Result<ExecEnd> {
+    pub async fn exec(
+        &self,
+        spec: ExecSpec<'_>,
+        mut output: impl FnMut(&Chunk),
+    ) -> Result<ExecEnd> {
         let config = ExecConfig {
             cmd: Some(spec.argv),
             user: spec.user,
@@ -63,7 +62,8 @@ impl Container {
             ..Default::default()
         };
         let create = || self.engine.docker.create_exec(&self.id, config.clone());
-        let id = self.engine.call("run the command", create).await?.id;
+        let mut turn = self.turns.for_a_start().await;
+        let id = self.engine.call("run the command", create).await.inspect_err(|_| turn.end())?.id;
 
         let started = self.start_exec(&id).await?;
         let is_attached = started.is_some();
@@ -75,7 +75,7 @@ impl Container {
             };
             // A process left in the background can hold the stream open for ever.
             let watch = async {
-                let code = self.exit_code(&id, POLL).await;
+                let code = self.exit_code(&id, POLL, &mut turn).await;
                 sleep(DRAIN).await;
                 code
             };
@@ -86,7 +86,7 @@ impl Container {
         }
         // The end of the stream proves nothing: it may have been cut.
         let stream_ended = Instant::now();
-        let end = self.exit_code(&id, Duration::ZERO).await?;
+        let end = self.exit_code(&id, Duration::ZERO, &mut turn).await?;
         Ok(ExecEnd { is_output_cut: !is_attached || stream_ended.elapsed() > 2 * POLL, ..end })
     }
 
@@ -114,25 +114,33 @@ impl Container {
         }
     }
 
-    async fn exit_code(&self, id: &str, mut pause: Duration) -> Result<ExecEnd> {
+    async fn exit_code(
+        &self,
+        id: &str,
+        mut rest: Duration,
+        turn: &mut StartTurn<'_>,
+    ) -> Result<ExecEnd> {
         let mut unstarted = Duration::ZERO;
         loop {
-            if !pause.is_zero() {
-                sleep(pause).await;
+            if !rest.is_zero() {
+                sleep(rest).await;
             }
             match self.inspect_exec(id).await? {
+                // Docker says `running` from the request on. Only a pid shows that it has started.
+                ExecInspectResponse { running: Some(true), pid: Some(1..), .. } => turn.end(),
                 ExecInspectResponse { running: Some(true), .. } => {}
                 ExecInspectResponse { exit_code: Some(code), pid, .. } => {
+                    turn.end();
                     return Ok(ExecEnd { code, pid, is_output_cut: false });
                 }
-                _ if unstarted < self.engine.timeout => unstarted += pause,
+                _ if unstarted < self.engine.timeout => unstarted += rest,
                 _ => {
                     return Err(EngineError::call("run the command")(Fault::Lacking(
                         "no exit code",
                     )));
                 }
             }
-            pause = (pause * 2).clamp(Duration::from_millis(2), POLL);
+            rest = (rest * 2).clamp(Duration::from_millis(2), POLL);
         }
     }
 

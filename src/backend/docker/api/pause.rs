@@ -1,22 +1,20 @@
-//! Pauses a container, but never while a command runs in it.
-//!
-//! A command that is frozen as it starts keeps one of the engine's locks. Docker 20.10 can then
-//! neither unpause nor remove the container.
+//! Pauses a container, and tells when one has stayed paused.
 
 use bollard::query_parameters::InspectContainerOptions;
 
 use super::error::Fault;
-use super::{Container, Result, State};
+use super::{Container, Result};
 use crate::backend::retry;
 
+/// A pause that we stop waiting for may still take hold, in the middle of a step.
+const PAUSE_FACTOR: u32 = 4;
+
 impl Container {
-    /// Runs `work` with the container paused. It is run all the same where the engine cannot
-    /// pause, or a command is running.
-    pub async fn while_paused<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+    /// Runs `work` with the container paused. Where it cannot be paused, `work` runs all the same.
+    pub async fn paused_if_possible<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let Some(_turn) = self.turns.for_a_pause().await else { return Ok(work.await) };
-        let docker = &self.engine.docker;
-        let _ =
-            retry::once::<Fault, _>(self.engine.timeout, docker.pause_container(&self.id)).await;
+        let (docker, limit) = (&self.engine.docker, self.engine.timeout * PAUSE_FACTOR);
+        let _ = retry::once::<Fault, _>(limit, docker.pause_container(&self.id)).await;
         let output = work.await;
         // A lost reply leaves it unknown whether the pause took, so the state decides.
         let unpause = || async {
@@ -30,8 +28,8 @@ impl Container {
         self.engine.call("unpause the container", unpause).await.map(|()| output)
     }
 
-    /// If this finds it paused, nothing of ours is going to unpause it.
-    pub async fn state_between_pauses(&self) -> Result<Option<State>> {
-        self.turns.between_pauses(self.state()).await
+    /// Whether it is paused, other than for a moment by `paused_if_possible`.
+    pub async fn is_left_paused(&self) -> Result<bool> {
+        Ok(self.turns.between_pauses(self.state()).await?.is_some_and(|state| state.paused))
     }
 }
