@@ -56,6 +56,10 @@ fn overlay_on_a_filesystem_that_compresses_is_a_doubt() {
     succeed(Command::new("unshare").args(arguments).current_dir(sandbox.path("")));
     sandbox.write("v.yaml", "resources: {requests: {ephemeral-storage: 9Gi}}\n");
     for probe in ["direct", "helper", "du"] {
+        assert!(
+            sandbox.read(&format!("{probe}.json")).contains("compressed_filesystem"),
+            "{probe}"
+        );
         let check = format!("check {probe}.json --against v.yaml --key main=. --strict");
         sandbox.run(&check).exits(2).says("on btrfs").says("compressed_filesystem");
     }
