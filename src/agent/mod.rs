@@ -8,9 +8,11 @@ mod command;
 mod layer;
 mod pod;
 mod port;
+mod step_mark;
 
 pub use accounts::Accounts;
 pub use bundle::{Bundle, Packed};
 pub use command::AgentCommand;
 pub use layer::*;
 pub use pod::*;
+pub use step_mark::{has_step_mark, with_step_mark};

@@ -1,6 +1,6 @@
 //! Disk use that a plain reading after each step would miss.
 
-use crate::support::docker::image_with_slow_du;
+use crate::support::docker::{image_with_slow_du, is_podman};
 use crate::support::proxy::{ERROR_500, Proxy};
 use crate::support::{MIB, Sandbox, assert_about, number};
 
@@ -22,6 +22,19 @@ fn a_process_that_outlives_the_last_step_is_a_doubt() {
     let (ran, service) = sandbox.measure("", 0);
     assert!(!ran.warns_of("outlived_step"));
     assert_about(&service["on_disk"]["final"], 30 * MIB);
+}
+
+#[test]
+fn a_steps_daemon_is_a_doubt_and_an_entrypoints_own_is_not() {
+    // Podman's `ps` may not read another user's environment.
+    let user = if is_podman() { "root" } else { "app" };
+    for (run, is_doubted) in [("setsid sleep 99 >/dev/null 2>&1 &", true), ("true", false)] {
+        let sandbox = Sandbox::with_service(&format!(
+            "entrypoint = true\nargs = ['sh', '-c', 'setsid sleep 600 & wait']
+            steps = [{{ name = 'a', user = '{user}', run = '{run}' }}]"
+        ));
+        assert_eq!(sandbox.measure("", 0).0.warns_of("outlived_step"), is_doubted, "{run}");
+    }
 }
 
 #[test]
@@ -58,11 +71,13 @@ fn removed_files_that_are_still_open_get_a_warning_and_no_charge() {
 
 #[test]
 fn a_look_for_open_files_is_made_again_after_the_engine_fails_it() {
-    // The first command is the step, and one look is six tries.
-    let proxy = Proxy::new("/exec ", ERROR_500, |n| (1..=6).contains(&n));
-    let spool = "exec 3>/tmp/spool; rm /tmp/spool; head -c 600M /dev/zero >&3; sleep 5";
-    let sandbox = Sandbox::with_service(&format!("steps = [{{ name = 'a', run = '{spool}' }}]"))
-        .env("DOCKER_HOST", proxy.address());
+    // One look is six tries.
+    let proxy = Proxy::new("/exec ", ERROR_500, |n| n < 6);
+    let spool = "sleep 2; exec 3>/tmp/spool; rm /tmp/spool; head -c 600M /dev/zero >&3; sleep 600";
+    let sandbox = Sandbox::with_service(&format!(
+        "entrypoint = true\nargs = ['sh', '-c', '{spool}']\nsteps = [{{ name = 'a', wait = '9s' }}]"
+    ))
+    .env("DOCKER_HOST", proxy.address());
     assert!(sandbox.measure("", 0).0.warns_of("removed_but_open"));
 }
 

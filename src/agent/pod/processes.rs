@@ -8,6 +8,7 @@ use procfs_core::process::Stat;
 use rustix::process::{Pid, getpid, kill_process};
 
 use super::signals::{HOME, Signal};
+use crate::agent::step_mark::has_step_mark;
 
 /// A step's children stay in its session, unless they make themselves daemons.
 pub fn lead_a_session(container: &str) -> io::Result<()> {
@@ -18,7 +19,8 @@ pub fn lead_a_session(container: &str) -> io::Result<()> {
     writeln!(list, "{}", std::process::id())
 }
 
-/// Beside an idle command every other session is a step's; a server may have its own daemons.
+/// Beside an idle command every other session is a step's; a server may have its own daemons,
+/// which lack the mark.
 pub fn left_by_steps(container: &str, is_idle: bool) -> io::Result<Vec<String>> {
     let sessions = fs::read_to_string(Signal::Sessions.path(container)).unwrap_or_default();
     let sessions: Vec<i32> = sessions.lines().flat_map(str::parse).collect();
@@ -27,7 +29,10 @@ pub fn left_by_steps(container: &str, is_idle: bool) -> io::Result<Vec<String>> 
         entry.file_name().to_str()?.parse::<u32>().ok()?;
         let Stat { state, session, comm, .. } = Stat::from_file(entry.path().join("stat")).ok()?;
         let is_ours = fs::read(entry.path().join("cmdline")).ok()?.starts_with(HOME.as_bytes());
-        let is_left = sessions.contains(&session) || (is_idle && session != main_session);
+        let environment = fs::read(entry.path().join("environ")).unwrap_or_default();
+        let is_left = sessions.contains(&session)
+            || (is_idle && session != main_session)
+            || has_step_mark(&String::from_utf8_lossy(&environment));
         (is_left && !is_ours && state != 'Z').then_some(comm)
     });
     Ok(names.collect())

@@ -1,6 +1,7 @@
 //! What became of a container's processes.
 
 use super::api::{Container, EngineError};
+use crate::agent::has_step_mark;
 
 /// For cgroups of either version, with only a shell's built-in commands.
 const PRINT_OOM_KILLS: &str = r#"for file in memory.events memory/memory.oom_control; do
@@ -19,7 +20,8 @@ pub async fn were_any_oom_killed(container: &Container) -> Option<bool> {
 }
 
 /// Each step leads a session, which its children stay in unless they make themselves daemons.
-/// Beside an idle command every other session is a step's; an entrypoint may have its own daemons.
+/// Beside an idle command every other session is a step's; an entrypoint may have its own daemons,
+/// which lack the mark.
 pub async fn left_by_steps(
     container: &Container,
     sessions: &[i64],
@@ -37,6 +39,11 @@ pub async fn left_by_steps(
     let is_a_steps =
         |session| if is_podman { find(session).is_none() } else { sessions.contains(&session) };
     let others = processes.iter().filter(|process| ![0, main.session].contains(&process.session));
-    let left = others.filter(|process| is_idle || is_a_steps(process.session));
-    Ok(left.map(|process| process.name.clone()).collect())
+    let (mut left, daemons): (Vec<_>, Vec<_>) =
+        others.partition(|process| is_idle || is_a_steps(process.session));
+    if !daemons.is_empty() {
+        let marked = container.pids_where(has_step_mark).await?;
+        left.extend(daemons.into_iter().filter(|process| marked.contains(&process.pid)));
+    }
+    Ok(left.into_iter().map(|process| process.name.clone()).collect())
 }

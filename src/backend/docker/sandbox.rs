@@ -14,7 +14,7 @@ use super::probe::{Probe, ProbeChoice, ProbeOpener};
 use super::start::StartOrder;
 use super::volumes::Volumes;
 use super::{logs, on_disk, paths, ports, processes, size_rw, staging, trees};
-use crate::agent::Filesystem;
+use crate::agent::{Filesystem, with_step_mark};
 use crate::backend::logs::LogCounter;
 use crate::backend::{Exit, OutputEnd, Sandbox, Started, Status, Tree};
 use crate::record::{Caveats, Failure, FailureKind};
@@ -132,7 +132,7 @@ impl Sandbox for DockerSandbox<'_> {
             argv: command.argv(),
             user: step.user.clone(),
             workdir: step.workdir.clone(),
-            env: &step.env,
+            env: &with_step_mark(&step.env),
         };
         self.seen.open_files.user.send_replace(step.user.clone());
         let log = self.seen.logs.get().filter(|_| step.is_logged);

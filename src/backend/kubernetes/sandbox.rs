@@ -16,7 +16,7 @@ use super::state::{ContainerState, PodState};
 use super::{meter, node};
 use crate::agent::{
     Accounts, AgentCommand, ContainerFacts, FoundTree, Job, Launch, Plan, PodCommand, Reading,
-    Root, Stay, View,
+    Root, Stay, View, with_step_mark,
 };
 use crate::backend::logs::LogCounter;
 use crate::backend::{Exit, OutputEnd, Sandbox, Started, Status, Tree, staged};
@@ -87,7 +87,7 @@ impl<'a> ClusterSandbox<'a> {
 
     fn job(&self, step: &Step, argv: Vec<String>) -> String {
         let user = step.user.clone().or(ContainerUser::of(self.service).name());
-        line_of(&Job { argv, user, workdir: step.workdir.clone(), env: step.env.clone() })
+        line_of(&Job { argv, user, workdir: step.workdir.clone(), env: with_step_mark(&step.env) })
     }
 
     /// Lets the main process start, once the layer is seen to be empty.

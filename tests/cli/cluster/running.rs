@@ -79,13 +79,17 @@ fn a_job_is_read_after_its_end_and_a_server_is_waited_for() {
         command = ['sh', '-c', 'head -c 6M /dev/zero >/tmp/f; yes | head -n 100000; printf end']
         steps = [{{ name = 'a', wait = 'end' }}]
         [services.server]\nready = {{ http = '/', port = 8080 }}\n{SERVER}
-        steps = [{{ name = 'a', run = {} }}, {{ name = 'b', run = 'sleep 99 & :' }}]",
+        steps = [{{ name = 'a', run = {} }}, {{ name = 'b', run = 'sleep 99 & setsid sleep 99 & :' }}]",
         get("localhost").replace("1..30", "1")
     ));
     let (ran, job) = measure(&sandbox, "", 0);
     assert_about(&job["on_disk"]["final"], 6 * MIB + 4_200_000);
     assert_about(&ran.json()["services"][1]["on_disk"]["final"], MIB);
     assert_eq!(ran.sure_warnings(), ["outlived_step"]);
+    assert_eq!(
+        ran.json()["services"][1]["caveats"]["outlived_step"],
+        "still running: sleep, sleep"
+    );
 }
 
 #[test]

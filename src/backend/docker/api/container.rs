@@ -143,15 +143,28 @@ impl Container {
 
     /// All but those that have ended, and only wait to be reaped.
     pub async fn processes(&self) -> Result<Vec<Process>> {
-        let options = TopOptions { ps_args: "-o pid,sid,stat,comm".to_owned() };
-        let top = || self.engine.docker.top_processes(&self.id, Some(options.clone()));
-        let rows = self.engine.call("list the container's processes", top).await?.processes;
         let process = |row: Vec<String>| {
             let [pid, session, state, name] = <[String; 4]>::try_from(row).ok()?;
             let process = Process { pid: pid.parse().ok()?, session: session.parse().ok()?, name };
             (!state.starts_with('Z')).then_some(process)
         };
-        Ok(rows.into_iter().flatten().filter_map(process).collect())
+        Ok(self.top("-o pid,sid,stat,comm").await?.into_iter().filter_map(process).collect())
+    }
+
+    /// The pids of the processes whose command line and environment, as one text, pass `test`.
+    pub async fn pids_where(&self, test: impl Fn(&str) -> bool) -> Result<Vec<i64>> {
+        let pid = |row: Vec<String>| {
+            let (pid, text) = row.split_first()?;
+            pid.parse().ok().filter(|_| test(&text.join(" ")))
+        };
+        Ok(self.top("axeww -o pid,args").await?.into_iter().filter_map(pid).collect())
+    }
+
+    async fn top(&self, ps_args: &str) -> Result<Vec<Vec<String>>> {
+        let options = TopOptions { ps_args: ps_args.to_owned() };
+        let top = || self.engine.docker.top_processes(&self.id, Some(options.clone()));
+        let listed = self.engine.call("list the container's processes", top).await?;
+        Ok(listed.processes.unwrap_or_default())
     }
 
     /// One try at Docker's own figure. A failed walk is -1 on overlay2, and is never a size.
