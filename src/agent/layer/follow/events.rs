@@ -1,7 +1,7 @@
 //! inotify's events, gathered into a list of what to look at again.
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
@@ -54,6 +54,13 @@ impl Changes {
         if !self.are_too_many {
             self.files.entry(name).or_insert(is_made);
         }
+    }
+}
+
+impl Events {
+    /// As if the file had raised an event.
+    pub fn look_again(&mut self, watch: Watch, name: &CStr) {
+        self.changes.entry(watch).or_default().note_file(name.to_owned(), false);
     }
 }
 

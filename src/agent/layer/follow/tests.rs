@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use fastrand::Rng;
 
@@ -89,27 +88,69 @@ fn the_running_total_equals_a_fresh_walk_after_any_changes() {
     assert!(followed > 600 && overflows > 10, "{followed} {overflows}");
 }
 
+/// Reads without rest while `write` runs, and once more after it.
+fn race_with_readings(reader: &mut Reader, write: impl FnOnce() + Send) -> Reading {
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(write);
+        while !writer.is_finished() {
+            reader.read(None).unwrap();
+        }
+    });
+    reader.read(None).unwrap()
+}
+
 #[test]
 fn changes_that_race_with_readings_leave_the_right_total() {
     for seed in 0..10 {
-        let ((scratch, plan), is_done) = (large_tree(), AtomicBool::new(false));
-        let (mut reader, mut random) = (Reader::new(&plan), Rng::with_seed(seed));
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                (0..3000).for_each(|_| change(scratch.path(), &mut random, false));
-                is_done.store(true, Ordering::Relaxed);
-            });
-            while !is_done.load(Ordering::Relaxed) {
-                reader.read(None).unwrap();
-            }
+        let ((scratch, plan), mut random) = (large_tree(), Rng::with_seed(seed));
+        let reading = race_with_readings(&mut Reader::new(&plan), || {
+            (0..3000).for_each(|_| change(scratch.path(), &mut random, false));
         });
-        let reading = reader.read(None).unwrap();
         assert_eq!(
             figures(&reading),
             figures(&plan.read(None, Moment::now()).unwrap()),
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn a_file_that_is_read_while_ext4_places_its_blocks_keeps_them() {
+    let (scratch, plan) = large_tree();
+    // ext4 places them as it closes a file that was overwritten.
+    let overwrite_all = || {
+        for name in 0..100 {
+            fs::write(scratch.path().join(name.to_string()), vec![1; 1000 * name]).unwrap();
+        }
+    };
+    overwrite_all();
+    let mut reader = Reader::new(&plan);
+    let whole = reader.read(None).unwrap().bytes;
+    for round in 0..150 {
+        let followed = race_with_readings(&mut reader, overwrite_all).bytes;
+        assert!(followed >= whole, "round {round}: {followed:?} of {whole:?}");
+    }
+}
+
+#[test]
+fn blocks_that_show_just_after_a_files_last_event_are_counted() {
+    let ((scratch, plan), outside) = (large_tree(), tempfile::tempdir().unwrap());
+    let mut reader = Reader::new(&plan);
+    reader.read(None).unwrap();
+    fs::create_dir(scratch.path().join("new")).unwrap();
+    // One is met by its own event, and one as its new directory is listed.
+    let files = ["file", "new/file"].map(|name| {
+        // Writes to a file that was opened under a name outside the tree raise no event in it.
+        let file = tempfile::NamedTempFile::new_in(&outside).unwrap();
+        file.as_file().set_len(1 << 20).unwrap();
+        fs::hard_link(&file, scratch.path().join(name)).unwrap();
+        file.into_file()
+    });
+    let before = reader.read(None).unwrap().bytes.0;
+    files.into_iter().for_each(|mut file| file.write_all(&vec![1; 1 << 20]).unwrap());
+    let after = reader.read(None).unwrap();
+    assert!(after.bytes.0 >= before + (2 << 20), "{before}, then {}", after.bytes.0);
+    assert_eq!(after.fell_back_to_walking, None);
 }
 
 #[test]

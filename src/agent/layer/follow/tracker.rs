@@ -57,6 +57,15 @@ fn unless_gone<T>(outcome: Result<T, Errno>) -> Result<Option<T>, Lost> {
     }
 }
 
+/// While ext4 places a file's blocks on the disk, as it may just after a write, `stat` leaves them
+/// out, and no event says when they are back. A file that really has holes looks the same, so this
+/// holds only while the change is new.
+fn may_gain_blocks_silently(stat: &Stat, unsettled_since: Moment) -> bool {
+    kind(stat) == FileType::RegularFile
+        && i128::from(allocated(stat)) < i128::from(stat.st_size)
+        && Moment::of_last_change(stat) >= unsettled_since
+}
+
 impl Opened {
     fn child(&self, name: &CStr) -> Result<Option<Self>, Lost> {
         let descriptor = unless_gone(open_directory(self.descriptor.as_fd(), name))?;
@@ -153,6 +162,9 @@ impl Tracker {
             for name in changes.files.keys() {
                 match opened.stat(name)?.filter(|stat| kind(stat) != FileType::Directory) {
                     Some(stat) => {
+                        if may_gain_blocks_silently(&stat, self.unsettled_since) {
+                            self.events.look_again(watch, name);
+                        }
                         directory.last_change =
                             directory.last_change.max(Some(Moment::of_last_change(&stat)));
                         directory.files.add(
@@ -237,6 +249,9 @@ impl Tracker {
                     subdirectories.push(name.to_owned())
                 }
                 Some(stat) => {
+                    if may_gain_blocks_silently(&stat, self.unsettled_since) {
+                        self.events.look_again(watch, name);
+                    }
                     let changed_at = Moment::of_last_change(&stat);
                     last_change = last_change.max(Some(changed_at));
                     let keeps_name = changed_at >= self.unsettled_since
