@@ -70,6 +70,17 @@ fn removed_files_that_are_still_open_get_a_warning_and_no_charge() {
 }
 
 #[test]
+fn a_removed_file_is_found_while_it_is_still_being_written() {
+    // On fuse-overlayfs the step ends long before the write does.
+    let sandbox = Sandbox::with_service(
+        "entrypoint = true
+        args = ['sh', '-c', 'exec 3>/tmp/spool; rm /tmp/spool; head -c 2G /dev/zero >&3; sleep 600']
+        steps = [{ name = 'a', wait = '5s' }]",
+    );
+    assert!(sandbox.measure("", 0).0.warns_of("removed_but_open"));
+}
+
+#[test]
 fn a_look_for_open_files_is_made_again_after_the_engine_fails_it() {
     // One look is six tries.
     let proxy = Proxy::new("/exec ", ERROR_500, |n| n < 6);

@@ -2,9 +2,11 @@
 //! does not charge them, but they fill the disk.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::api::Container;
 use crate::units::Bytes;
@@ -13,7 +15,9 @@ use crate::units::Bytes;
 const WORTH_A_LOOK: u64 = 32 << 20;
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 /// For each open file: its links, blocks, block size and inode; its filesystem's type; and its name.
-const LIST: &str = "stat -Lc 'file %n %h %b %B %d:%i' /proc/[0-9]*/fd/*; \
+/// FUSE's cache may give no blocks to a file that is being written. Only GNU's `stat` can skip it.
+const LIST: &str = "fresh=--cached=never; stat $fresh / >/dev/null || fresh=; \
+                    stat $fresh -Lc 'file %n %h %b %B %d:%i' /proc/[0-9]*/fd/*; \
                     stat -Lfc 'type %n %T' /proc/[0-9]*/fd/*; \
                     stat -c 'name %n %N' /proc/[0-9]*/fd/*";
 
@@ -21,15 +25,22 @@ const LIST: &str = "stat -Lc 'file %n %h %b %B %d:%i' /proc/[0-9]*/fd/*; \
 pub struct OpenFiles {
     /// The step's. Without `SYS_PTRACE`, not even root can see another user's open files.
     pub user: watch::Sender<Option<String>>,
-    /// The disk's free space and the container's size together. Only others' writes, and files
-    /// that no walk sees, make this fall.
-    accounted_for: watch::Sender<u64>,
+    /// The most, since a look last fell due, of the disk's free space and the container's size
+    /// together. Only others' writes, and files that no walk sees, make that sum fall.
+    most_accounted_for: Arc<AtomicU64>,
+    /// It stays due if others then free as much space.
+    look_is_due: Arc<Notify>,
     largest: watch::Sender<Option<Bytes>>,
 }
 
 impl OpenFiles {
     pub fn note_reading(&self, size: Bytes, free: Bytes) {
-        self.accounted_for.send_replace(size.0.saturating_add(free.0));
+        let accounted_for = size.0.saturating_add(free.0);
+        let most = self.most_accounted_for.fetch_max(accounted_for, Ordering::Relaxed);
+        if most.saturating_sub(accounted_for) >= WORTH_A_LOOK {
+            self.most_accounted_for.store(accounted_for, Ordering::Relaxed);
+            self.look_is_due.notify_one();
+        }
     }
 
     pub fn largest(&self) -> Option<Bytes> {
@@ -38,23 +49,17 @@ impl OpenFiles {
 
     /// Looks whenever much space has gone that the readings do not explain.
     pub async fn watch(&self, container: &Container) {
-        let (mut accounted_for, mut highest) = (self.accounted_for.subscribe(), 0);
-        while accounted_for.changed().await.is_ok() {
-            let now = *accounted_for.borrow_and_update();
-            highest = now.max(highest);
-            if highest - now < WORTH_A_LOOK {
-                continue;
-            }
+        loop {
+            self.look_is_due.notified().await;
             let user = self.user.borrow().clone();
             match container.ask(LIST, user).await {
                 Ok(Some(listing)) => {
-                    highest = now;
                     let found = Some(removed_in(&listing)).filter(|all| all.0 >= WORTH_A_LOOK / 2);
                     self.largest.send_modify(|largest| *largest = found.max(*largest));
                 }
                 Ok(None) => return,
                 // The engine's fault may pass, so look again.
-                Err(_) => accounted_for.mark_changed(),
+                Err(_) => self.look_is_due.notify_one(),
             }
             tokio::time::sleep(TIME_BETWEEN_LOOKS).await;
         }
@@ -88,7 +93,23 @@ fn removed_in(listing: &str) -> Bytes {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
+
+    #[test]
+    fn a_look_falls_due_for_unexplained_space_even_if_it_comes_back() {
+        let is_due_after = |readings: &[(u64, u64)]| {
+            let files = OpenFiles::default();
+            for (size, free) in readings {
+                files.note_reading(Bytes(size << 20), Bytes(free << 20));
+            }
+            files.look_is_due.notified().now_or_never().is_some()
+        };
+        assert!(!is_due_after(&[(0, 900), (600, 300), (600, 280)]));
+        assert!(is_due_after(&[(0, 900), (0, 880), (0, 860)]));
+        assert!(is_due_after(&[(0, 900), (0, 300), (0, 2000)]));
+    }
 
     #[test]
     fn counts_each_removed_file_once_and_none_in_memory() {
