@@ -18,7 +18,8 @@ fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
     let sandbox = Sandbox::with_service(&format!(
         "{NAP}\n[services.t]\nimage = '{}'\n{NAP}\n{tail}",
         test_image()
-    ));
+    ))
+    .heeding_hangups();
     let earlier = Sandbox::with_result().read("old.json");
     sandbox.write("out/r.json", &earlier);
     let mut random = fastrand::Rng::with_seed(6);
@@ -56,6 +57,16 @@ fn what_was_measured_before_a_signal_is_saved_as_incomplete() {
         (&service["failure"]["kind"], service.get("request_bytes")),
         (&"interrupted".into(), None)
     );
+}
+
+#[test]
+fn under_nohup_a_run_outlives_its_terminal() {
+    let mut sandbox = Sandbox::with_service("steps = [{ name = 'nap', run = 'sleep 2' }]");
+    sandbox.program.insert(0, "nohup".into());
+    let running = sandbox.spawn("measure w.toml");
+    running.wait_for("s: nap");
+    running.signal(Signal::HUP);
+    running.finish().exits(0).leaves_nothing();
 }
 
 #[test]

@@ -32,7 +32,8 @@ fn twenty_services_run_at_once() {
 #[test]
 #[ignore = "needs lab/cluster"]
 fn twenty_interruptions_at_random_moments_leave_nothing() {
-    let sandbox = with_services(&format!("{POD}\n[services.other]\nenv = {{ A = 'b' }}\n{NAP}"));
+    let sandbox = with_services(&format!("{POD}\n[services.other]\nenv = {{ A = 'b' }}\n{NAP}"))
+        .heeding_hangups();
     let mut random = fastrand::Rng::with_seed(12);
     for _ in 0..20 {
         let signal = random.choice([Signal::INT, Signal::TERM, Signal::HUP]).unwrap();

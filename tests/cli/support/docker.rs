@@ -93,9 +93,10 @@ pub fn tag(image: &str, name: &str) -> Undo {
     Undo(format!("rmi {name}"))
 }
 
-/// Removes the containers that `--keep` left, when dropped.
-pub fn kept_by(pid: u32) -> (Vec<String>, Undo) {
+/// Removes the containers and volumes that `--keep` left, when dropped.
+pub fn kept_by(pid: u32) -> (Vec<String>, [Undo; 2]) {
     let containers = containers_of(pid, false);
-    let undo = Undo(format!("rm -fv {}", containers.join(" ")));
-    (containers, undo)
+    let volumes = docker(&format!("volume ls -q --filter label=layersize.pid={pid}"));
+    let undo = [format!("rm -fv {}", containers.join(" ")), format!("volume rm {volumes}")];
+    (containers, undo.map(Undo))
 }

@@ -123,6 +123,12 @@ impl Sandbox {
         self
     }
 
+    /// If the tests run under `nohup`, the binary would inherit it.
+    pub fn heeding_hangups(mut self) -> Self {
+        self.program.splice(..0, ["env", "--default-signal=HUP"].map(String::from));
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
