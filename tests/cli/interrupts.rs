@@ -80,6 +80,11 @@ fn a_signal_while_a_create_call_is_in_flight_leaves_nothing() {
         let ran = running.finish().exits(143);
         sleep(Duration::from_secs(2));
         ran.leaves_nothing();
+        // A late create makes any volume that it names anew, and may do so without our labels.
+        let requests = proxy.requests().join("\n");
+        let run = regex_lite::Regex::new("[0-9a-f]{12}").unwrap();
+        let run = run.find(&requests[requests.find(call).unwrap()..]).unwrap().as_str();
+        assert_eq!(docker(&format!("volume ls -q --filter name={run}")), "");
     }
 }
 

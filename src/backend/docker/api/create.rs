@@ -191,12 +191,16 @@ fn join(network: Network, body: &mut ContainerCreateBody, host: &mut HostConfig)
 }
 
 fn mount(mounted: &Mounted, labels: &HashMap<String, String>) -> Mount {
-    // A volume starts empty, and not with what the image has at its path.
-    let volume =
-        |labels| Some(MountVolumeOptions { no_copy: Some(true), labels, ..Default::default() });
+    let volume = Some(MountVolumeOptions {
+        // A volume starts empty, and not with what the image has at its path.
+        no_copy: Some(true),
+        // A named one needs them too: if an interrupt has just removed it, the engine makes it anew.
+        labels: Some(labels.clone()),
+        ..Default::default()
+    });
     let (typ, source, volume_options) = match &mounted.source {
-        MountSource::Scratch => (MountType::VOLUME, None, volume(Some(labels.clone()))),
-        MountSource::Volume(name) => (MountType::VOLUME, Some(name.clone()), volume(None)),
+        MountSource::Scratch => (MountType::VOLUME, None, volume),
+        MountSource::Volume(name) => (MountType::VOLUME, Some(name.clone()), volume),
         MountSource::Host(path) => (MountType::BIND, Some(path.clone()), None),
     };
     let (target, read_only) = (Some(mounted.path.clone()), Some(mounted.is_read_only));
