@@ -68,18 +68,32 @@ fn exec_output_is_no_log() {
 }
 
 #[test]
-fn a_write_to_an_images_volume_is_warned_of_and_the_volume_goes() {
+fn an_images_volume_goes_with_the_run_under_every_probe() {
+    let image = docker::image_with(&["-c", "VOLUME /opt/library /data"]);
+    for probe in ["auto", "helper", "du"] {
+        let sandbox = Sandbox::new();
+        let running = sandbox.spawn(&format!("run --image {image} --probe {probe} -- sleep 2"));
+        running.wait_for("main: command");
+        let container = &docker::containers_of(running.pid(), false)[0];
+        let volumes = docker(&format!(
+            "inspect --format '{{{{range .Mounts}}}}{{{{.Name}}}} {{{{end}}}}' {container}"
+        ));
+        running.finish().exits(0);
+        let remaining = docker("volume ls -q");
+        assert!(
+            !volumes.is_empty() && volumes.split(' ').all(|name| !remaining.contains(name)),
+            "{probe}"
+        );
+    }
+}
+
+#[test]
+fn a_write_to_an_images_volume_is_warned_of() {
     let image = docker::image_with(&["-c", "VOLUME /opt/library /data"]);
     let sandbox = Sandbox::new();
     let write = "sh -c 'head -c 5M /dev/zero >/data/f; sleep 2'";
-    let running = sandbox.spawn(&format!("run --image {image} --out r.json -- {write}"));
-    running.wait_for("main: command");
-    let container = &docker::containers_of(running.pid(), false)[0];
-    let volumes = docker(&format!(
-        "inspect --format '{{{{range .Mounts}}}}{{{{.Name}}}} {{{{end}}}}' {container}"
-    ));
-    running
-        .finish()
+    sandbox
+        .run(&format!("run --image {image} --out r.json -- {write}"))
         .exits(0)
         .says("to /data, a VOLUME of the image")
         .says("CRI-O charges")
@@ -90,8 +104,6 @@ fn a_write_to_an_images_volume_is_warned_of_and_the_volume_goes() {
     sandbox.run(&rewrite).exits(2).says("past the cap");
     let in_place = format!("run --image {image} -- cp /opt/library/b/aa /opt/library/a/aa");
     sandbox.run(&in_place).exits(0).says("wrote 1.05 MB to /opt/library");
-    let remaining = docker("volume ls -q");
-    assert!(!volumes.is_empty() && volumes.split(' ').all(|volume| !remaining.contains(volume)));
 
     sandbox
         .run(&format!("run --image {image} --empty-dir /data --out r.json -- {write}"))

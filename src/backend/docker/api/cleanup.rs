@@ -131,10 +131,12 @@ impl Engine {
     pub async fn remove_containers_of(&self, service: Option<&str>) -> Result<()> {
         let mut containers = self.containers_to_remove().clone();
         containers.retain(|one| service.is_none_or(|service| one.service == service));
-        join_all(containers.iter().map(|one| self.remove_container(&one.id)))
-            .await
-            .into_iter()
-            .collect()
+        let (first, rest): (Vec<_>, Vec<_>) = containers.iter().partition(|one| one.goes_first);
+        let mut outcomes = Vec::new();
+        for group in [first, rest] {
+            outcomes.extend(join_all(group.iter().map(|one| self.remove_container(&one.id))).await);
+        }
+        outcomes.into_iter().collect()
     }
 
     /// Removes all that this run made and is not to be kept, even if no reply ever told its id.

@@ -62,6 +62,8 @@ pub fn env_strings(env: &[(String, String)]) -> Vec<String> {
 impl Engine {
     pub async fn create(&self, spec: ContainerSpec<'_>) -> Result<Container> {
         let keep = matches!(spec.role, Role::Measured { keep: true, .. });
+        let goes_first = matches!(spec.role, Role::Helper { .. })
+            && spec.mounts.iter().any(|mounted| matches!(mounted.source, MountSource::Volume(_)));
         let is_foreign = spec.image.platform != self.facts.platform;
         let options = CreateContainerOptions {
             name: Some(self.container_name(&spec)),
@@ -74,7 +76,12 @@ impl Engine {
                 let create = || engine.create_or_find(options.clone(), body.clone());
                 let id = engine.call("create a container", create).await?;
                 if !keep {
-                    let entry = ToRemove { service, id: id.clone(), removed: Default::default() };
+                    let entry = ToRemove {
+                        service,
+                        id: id.clone(),
+                        goes_first,
+                        removed: Default::default(),
+                    };
                     engine.containers_to_remove().push(entry.into());
                 }
                 Ok(Container { engine, id, turns: Default::default() })

@@ -31,6 +31,8 @@ pub struct Engine {
 pub(super) struct ToRemove {
     pub service: String,
     pub id: String,
+    /// An image's `VOLUME` is removed with its container, but only if no helper still mounts it.
+    pub goes_first: bool,
     /// Its service, its pod and the run may each ask for that. The engine is asked once.
     pub removed: OnceCell<()>,
 }
