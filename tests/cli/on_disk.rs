@@ -22,6 +22,22 @@ fn a_chown_of_an_image_directory_is_named_as_copy_up() {
 }
 
 #[test]
+fn new_files_in_a_directory_that_the_image_deleted_are_no_copy_up() {
+    let sandbox = Sandbox::new();
+    let layers = "RUN mkdir /old /remade && head -c 10000000 /dev/zero >/old/f && cp /old/f /remade
+                  RUN mv /old /pristine && rm -r /remade && mkdir /remade && touch /remade/other";
+    sandbox.write("Dockerfile", format!("FROM {}\n{layers}", test_image()));
+    let (image, _removal) = docker::build(&sandbox.path(""));
+    let copy = "cp -r /pristine /old && cp /pristine/f /remade";
+    for probe in ["auto", "helper", "du"] {
+        let run = format!("run --image {image} --probe {probe} --format json -- sh -c '{copy}'");
+        let breakdown = sandbox.run(&run).exits(0).json()["services"][0]["breakdown"].take();
+        assert_about(&breakdown["layer"], 20_000_000);
+        assert_about(&breakdown["copied_up"], 0);
+    }
+}
+
+#[test]
 fn the_helper_has_no_network_no_write_access_and_one_capability() {
     let sandbox = Sandbox::with_service("steps = [{ name = 'nap', run = 'sleep 3' }]");
     let running = sandbox.spawn("measure w.toml --probe helper");

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -42,6 +43,15 @@ pub fn image_with_slow_du(prelude: &str) -> (String, Undo) {
     let tag = format!("layersize-test:du-{container:.12}");
     docker(&format!("commit -c 'ENV PATH=/opt/empty:/bin' {container} {tag}"));
     (tag.clone(), Undo(format!("rmi {tag}")))
+}
+
+/// Builds the Dockerfile in `directory`, and gives the image's tag.
+pub fn build(directory: &Path) -> (String, Undo) {
+    let tag = format!("layersize-test:built-{:08x}", fastrand::u32(..));
+    let arguments = ["build", "--quiet", "--network", "none", "--tag", &tag];
+    succeed(Command::new("docker").env("DOCKER_BUILDKIT", "0").args(arguments).arg(directory));
+    let removal = Undo(format!("rmi {tag}"));
+    (tag, removal)
 }
 
 pub fn is_podman() -> bool {
