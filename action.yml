@@ -17,7 +17,7 @@ inputs:
     description: The directory of result files. Measuring adds to it.
     default: results
   against:
-    description: The manifests, Helm values file or Python generator to gate. Leave it out for no gate.
+    description: The manifests, Helm values file, Compose file or Python generator to gate. Leave it out for no gate.
   render:
     description: A command that renders that file, such as `helm template chart -f {}`.
   expect:

@@ -13,6 +13,7 @@ mod import;
 mod measure;
 mod record;
 mod report;
+mod safe_text;
 mod sampling;
 mod sizing;
 mod targets;

@@ -1,4 +1,5 @@
-//! Names, paths and output come from containers and files. Here they lose their power.
+//! Makes text safe to print. Names, paths and output come from containers and files, and could
+//! otherwise steer a terminal or a CI runner.
 
 /// One line that cannot move a cursor, reorder text, or command a CI runner.
 pub fn plain(text: &str) -> String {

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use super::Outcome;
 use super::shared::console;
 use super::shared::results::GateArgs;
-use super::shared::target::{RenderArgs, TargetFile};
+use super::shared::target::{TargetArgs, TargetFile};
 use crate::files::write_atomically;
 use crate::gate::EditOptions;
 use crate::report::edit_summary;
@@ -17,15 +17,16 @@ use crate::sizing::warnings;
 #[command(after_help = "\
 Examples:
   layersize apply results/*.json --to generator.py
+  layersize apply results/*.json --to compose.yaml --also agent=agent-1
   layersize apply results/*.json --to deployment.yaml --dry-run --allow-lower
   layersize apply results/*.json --to values.yaml --render 'helm template chart -f {}'
   layersize apply results/*.json --to prod/patch.yaml --render 'kustomize build {dir}'")]
 pub struct Args {
-    /// The Python generator, Helm values file or manifests to edit
+    /// The Python generator, Helm values file, Compose file or manifests to edit
     #[arg(long, value_name = "FILE")]
     to: PathBuf,
     #[command(flatten)]
-    render: RenderArgs,
+    target: TargetArgs,
     /// Make the maps above `resources`, as a file of overrides needs; takes --render
     #[arg(long)]
     create: bool,
@@ -45,11 +46,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         "--to needs a file to edit; `check --against -` reads a pipe"
     );
     ensure!(
-        !args.create || args.render.render.is_some(),
+        !args.create || args.target.render.is_some(),
         "--create needs --render: only a rendering shows that the chart reads the new maps"
     );
     let records = args.gate.load()?;
-    let file = TargetFile::open(&args.to, &args.render)?;
+    let file = TargetFile::open(&args.to, &args.target)?;
     let placement = file.place(&records)?;
     let options = EditOptions {
         may_lower: args.allow_lower,
@@ -64,8 +65,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         write_atomically(&args.to, &file.encoding.encode(&edit.text))?;
     }
     console::print(&edit_summary(&edit, name, old))?;
-    console::warn_of(warnings(&records)?.iter().chain(&placement.notices()));
-    console::warn_of(&edit.cautions);
+    console::warn_of(warnings(&records)?.iter().chain(&placement.warnings()));
+    console::warn_of(&edit.warnings);
     console::warn_of(edit.unmended.iter().map(|left| format!("not mended: {}", left.message)));
     if !edit.unproved.is_empty() {
         console::note(&format!(

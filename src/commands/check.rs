@@ -2,36 +2,43 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
 use serde_json::json;
 
 use super::Outcome;
 use super::shared::console;
 use super::shared::output::Format;
 use super::shared::results::GateArgs;
-use super::shared::target::{RenderArgs, TargetFile};
-use crate::gate::{EditOptions, Finding, Placement, require_measured};
+use super::shared::target::{TargetArgs, TargetFile};
+use crate::gate::{EditOptions, Finding, OtherPod, Placement, require_measured};
 use crate::record::to_json;
-use crate::report::{check_document, plain};
-use crate::sizing::warnings;
+use crate::report::{WarningJson, check_document};
+use crate::safe_text::plain;
+use crate::sizing::{WarningKind, warnings};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   layersize check results/*.json --against values.yaml --render 'helm template chart -f {}'
   helm template chart | layersize check results/*.json --against - --strict
-  layersize check results/*.json --against generator.py --expect pin=67338a15,0a1b2c3d")]
+  layersize check results/*.json --against generator.py --expect pin=67338a15,0a1b2c3d
+  layersize check --all-pods --against compose.yaml")]
+#[command(mut_arg("paths", |paths| paths.required(false).required_unless_present("all_pods")))]
 pub struct Args {
-    /// The Python generator, Helm values file or manifests that hold the requests; - reads a pipe
+    /// The Python generator, Helm values file, Compose file or manifests that hold the requests; - reads a pipe
     #[arg(long, value_name = "FILE")]
     against: PathBuf,
     #[command(flatten)]
-    render: RenderArgs,
+    target: TargetArgs,
     /// Refuse a result with any doubt, and manifests that run another image
     #[arg(long)]
     strict: bool,
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Also fail on any pod that has no request; this needs no result
+    #[arg(long)]
+    all_pods: bool,
     #[command(flatten)]
     gate: GateArgs,
 }
@@ -41,22 +48,44 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     if args.gate.results.workload.is_some() {
         require_measured(&records)?;
     }
-    let file = TargetFile::open(&args.against, &args.render)?;
+    let file = TargetFile::open(&args.against, &args.target)?;
     let placement = file.place(&records)?;
     args.gate.trust().require_fit_to_check(&placement, args.strict)?;
-    let judgement = placement.judge()?;
-    let passes = judgement.passes();
-    let mend = (!passes).then(|| mending_command(args, &file, &placement)).transpose();
-
-    let command = mend.as_ref().ok().and_then(Option::as_deref).filter(|_| file.path.is_some());
-    let json = || {
-        let findings = &judgement.findings;
-        to_json(
-            &json!({"passes": passes, "against": judgement.comparisons, "findings": findings, "mend": command}),
-        )
+    let mut judgement = placement.judge()?;
+    let mut warnings = [warnings(&records)?, placement.warnings()].concat();
+    let mut other_pods = Vec::new();
+    if args.all_pods {
+        placement.require_every_pod_shown().map_err(|error| file.blame(error))?;
+        other_pods = placement.other_pods();
+        judgement.findings.extend(other_pods.iter().filter_map(OtherPod::as_failure));
+    }
+    let unsized_count = other_pods.iter().filter(|pod| pod.request_bytes.is_none()).count();
+    let passes = judgement.passes() && unsized_count == 0;
+    let mend = match unsized_count {
+        _ if passes => Ok(None),
+        0 => mending_command(args, &file, &placement).map(Some),
+        count => {
+            Err(anyhow!("apply cannot size a pod with no result, and {} has {count}", file.name))
+        }
     };
-    args.format.print(&check_document(&judgement.comparisons, command), json)?;
-    console::warn_of(warnings(&records)?.iter().chain(&placement.notices()));
+
+    // What was piped in cannot be edited.
+    let command = if file.path.is_some() { mend.as_ref().ok().cloned().flatten() } else { None };
+    let json = to_json(&json!({
+        "passes": passes,
+        "against": judgement.comparisons,
+        "other_pods": other_pods,
+        "findings": judgement.findings,
+        "warnings": Vec::from_iter(warnings.iter().map(WarningJson::from)),
+        "mend": command,
+    }));
+    let document = check_document(&judgement.comparisons, &other_pods, command.as_deref());
+    args.format.print(&document, &json)?;
+    // A pod that fails is told of below, with its line.
+    warnings.retain(|warning| {
+        !(args.all_pods && matches!(warning.kind, WarningKind::UnsizedPod { .. }))
+    });
+    console::warn_of(&warnings);
     for finding in &judgement.findings {
         tell(finding, file.path.as_deref(), args.format)?;
     }
@@ -83,7 +112,7 @@ fn mending_command(
     let mut words = vec!["layersize".to_owned(), "apply".to_owned()];
     words.extend(args.gate.words());
     words.extend(["--to".to_owned(), file.name.clone()]);
-    words.extend(args.render.render.iter().flat_map(|line| ["--render".into(), line.0.clone()]));
+    words.extend(args.target.words());
     words.extend(edit.creates.then(|| "--create".to_owned()));
     Ok(shlex::try_join(words.iter().map(String::as_str))?)
 }

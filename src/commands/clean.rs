@@ -8,7 +8,7 @@ use super::Outcome;
 use super::shared::connection::{Connection, ConnectionArgs, block_on};
 use super::shared::console;
 use crate::backend::{Leftover, Liveness};
-use crate::report::plain;
+use crate::safe_text::plain;
 use crate::workload::MAX_SERVICES;
 
 #[derive(Debug, clap::Args)]

@@ -39,7 +39,7 @@ enum Command {
     Run(Box<run::Args>),
     /// Render saved results
     Report(report::Args),
-    /// Write the requests into manifests, a Helm values file or Python constants
+    /// Write the requests into manifests, Helm values, a Compose file or Python constants
     Apply(apply::Args),
     /// Fail when a file gives a pod less than it needs
     Check(check::Args),

@@ -7,10 +7,10 @@ use clap::builder::PossibleValuesParser;
 
 use super::Outcome;
 use super::shared::console;
-use super::shared::target::read_manifests;
-use crate::files::{odd_space_hint, write_atomically};
-use crate::import::workload_from;
-use crate::targets::Yaml;
+use super::shared::target::{TargetFile, file_kinds};
+use crate::files::write_atomically;
+use crate::import::{Locations, workload_from};
+use crate::targets::FileKind;
 use crate::workload::WorkloadFile;
 
 const STARTER: &str = include_str!("starter.toml");
@@ -22,15 +22,19 @@ const SHIPPED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/shipped_wo
 Examples:
   layersize init --image example/app:1
   layersize init --from app.yaml
+  layersize init --from compose.yaml
   helm template chart | layersize init --from -
   layersize init --template c-build --out -")]
 pub struct Args {
     /// Write a commented workload for this image
     #[arg(long, required_unless_present_any = ["template", "from"], conflicts_with = "template")]
     image: Option<String>,
-    /// Write a workload for the pods in these manifests; - is standard input
+    /// Write a workload for the pods in these manifests, agent-env values or Compose file; - reads a pipe
     #[arg(long, value_name = "FILE", conflicts_with_all = ["image", "template", "values_key"])]
     from: Option<PathBuf>,
+    /// What that file holds, where its name and keys do not settle that
+    #[arg(long = "as", value_name = "KIND", value_parser = file_kinds(), requires = "from")]
+    kind: Option<FileKind>,
     /// Write one of the workloads that ship with layersize
     #[arg(long, value_name = "NAME", value_parser = shipped_names())]
     template: Option<String>,
@@ -51,14 +55,13 @@ fn shipped_names() -> PossibleValuesParser {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let shipped = SHIPPED.iter().find(|(name, _)| Some(*name) == args.template.as_deref());
-    let (name, text) = match (shipped, &args.from) {
-        (Some((name, text)), _) => (*name, (*text).to_owned()),
-        (None, Some(path)) => ("layersize", from_manifests(path)?),
-        (None, None) => {
-            ("layersize", starter(args.image.as_deref().unwrap_or_default(), &args.values_key)?)
-        }
-    };
+    let name = shipped.map_or("layersize", |(name, _)| name);
     let path = args.out.clone().unwrap_or_else(|| format!("{name}.toml").into());
+    let text = match (shipped, &args.from) {
+        (Some((_, text)), _) => (*text).to_owned(),
+        (None, Some(source)) => imported_from(source, args.kind, &path)?,
+        (None, None) => starter(args.image.as_deref().unwrap_or_default(), &args.values_key)?,
+    };
     if path == Path::new("-") {
         return console::print(&text).map(|()| Outcome::Fine);
     }
@@ -69,18 +72,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn from_manifests(path: &Path) -> anyhow::Result<String> {
-    let (name, content) = read_manifests(path)?;
-    let hint = odd_space_hint(&content);
-    let yaml = Yaml::parse(content).map_err(|error| anyhow!("{name}: {error}{hint}"))?;
-    let imported = workload_from(&yaml).map_err(|error| anyhow!("{name}: {error}"))?;
+fn imported_from(source: &Path, kind: Option<FileKind>, out: &Path) -> anyhow::Result<String> {
+    let file = TargetFile::open_yaml(source, kind)?;
+    let imported = workload_from(&file.target, &Locations::new(source, out))
+        .map_err(|error| anyhow!("{}: {error}", file.name))?;
     console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
-    if !imported.secrets.is_empty() {
-        console::note(&format!(
-            "Secrets have made-up values, unless you set {}",
-            imported.secrets.join(", ")
-        ));
-    }
+    imported.advice.iter().for_each(|sentence| console::note(sentence));
     Ok(imported.text)
 }
 

@@ -8,8 +8,9 @@ use super::Outcome;
 use super::shared::console;
 use super::shared::output::OutputArgs;
 use super::shared::results::{ResultArgs, load_one};
-use super::shared::target::{RenderArgs, TargetFile};
-use crate::record::Record;
+use super::shared::target::{TargetArgs, TargetFile};
+use crate::gate::{Plan, Review, require_complete};
+use crate::record::{Record, sort_for_reading};
 use crate::report::Report;
 
 #[derive(Debug, clap::Args)]
@@ -24,11 +25,11 @@ pub struct Args {
     /// Show what has changed since this earlier result, or directory of them; may be repeated
     #[arg(long, value_name = "RESULT")]
     baseline: Vec<PathBuf>,
-    /// Judge the requests in this generator, values file or manifests; - reads a pipe
+    /// Judge the requests in this generator, values file, Compose file or manifests; - reads a pipe
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
     #[command(flatten)]
-    render: RenderArgs,
+    target: TargetArgs,
     /// Give the Kueue quota for this many samples at once [default: node.samples]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     samples: Option<u32>,
@@ -38,9 +39,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     ensure!(
-        args.against.is_some() || args.render.render.is_none(),
+        args.against.is_some() || args.target.render.is_none(),
         "--render needs --against FILE"
     );
+    ensure!(args.against.is_some() || args.target.kind.is_none(), "--as needs --against FILE");
     args.output.check_writable()?;
     let mut records = args.results.load(|_, _| Ok(()))?;
     if let Some(samples) = args.samples {
@@ -51,20 +53,33 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             .flat_map(|record| &mut record.node)
             .for_each(|node| node.samples = samples);
     }
-    let baseline = args.load_baseline()?;
-    let mut report = Report::new(&records)?;
-    (report.baseline, report.leads_with_capacity) = (&baseline, args.samples.is_some());
-    if let Some(path) = &args.against {
-        let file = TargetFile::open(path, &args.render)?;
-        let placement = file.place(&records)?;
-        report.judgement = placement.judge()?;
-        report.notices.extend(placement.notices());
-    }
+    let given_positions = sort_for_reading(&mut records);
+    let mut baseline = args.load_baseline()?;
+    sort_for_reading(&mut baseline);
+
+    let mut report = Report::new(&records, args.review(&records)?)?;
+    report.compare_with(&baseline)?;
+    report.given_positions = given_positions;
+    report.leads_with_capacity = args.samples.is_some();
     args.output.emit(&report)?;
     Ok(Outcome::Fine)
 }
 
 impl Args {
+    fn review(&self, records: &[Record]) -> anyhow::Result<Review> {
+        let Some(path) = &self.against else { return Ok(Review::default()) };
+        let file = TargetFile::open(path, &self.target)?;
+        let placement = file.place(records)?;
+        let mut review = placement.review()?;
+        if self.output.is_for_a_pull_request() {
+            review.plan = Some(match records.iter().try_for_each(require_complete) {
+                Ok(()) => placement.plan(),
+                Err(_) => Plan::Refused("a result is incomplete".to_owned()),
+            });
+        }
+        Ok(review)
+    }
+
     fn load_baseline(&self) -> anyhow::Result<Vec<Record>> {
         let mut paths = Vec::new();
         for path in &self.baseline {

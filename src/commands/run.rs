@@ -64,7 +64,7 @@ pub struct Args {
     /// For apply and check: the constant in a Python generator
     #[arg(long, value_name = "NAME")]
     constant: Option<String>,
-    /// For apply and check: the key under `services:` in a values file, or a path such as . or .web
+    /// For apply and check: the key under `services:` in a values or Compose file, or a path such as . or .web
     #[arg(long, value_name = "KEY")]
     values_key: Option<String>,
     /// The command and its arguments

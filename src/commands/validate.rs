@@ -3,7 +3,7 @@
 use super::Outcome;
 use super::shared::console;
 use super::shared::variables::WorkloadArgs;
-use crate::report::plain;
+use crate::safe_text::plain;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -1,11 +1,12 @@
 //! Plans the edit that gives every container what it needs, and leaves no pod worse off.
 
+use super::entry::Entry;
 use super::in_file::Place;
 use super::matching::ContainerId;
-use super::placement::{Entry, Placement};
+use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
 use super::{Finding, GateError, Trust, proof};
-use crate::sizing::Source;
+use crate::sizing::Need;
 use crate::targets::{Amount, Pod, Write};
 use crate::units::Bytes;
 
@@ -21,13 +22,15 @@ pub struct Edit<'a> {
     /// The whole file.
     pub text: String,
     pub changes: Vec<Change<'a>>,
-    pub cautions: Vec<String>,
+    pub warnings: Vec<String>,
     /// The places that get their first request, where only a rendering could show what it replaces.
     pub unproved: Vec<String>,
     /// The failures that are left after it.
     pub unmended: Vec<Finding>,
     /// It makes maps that only `may_create` allows.
     pub creates: bool,
+    /// Whether a rendering has shown that the edit does what was planned, and nothing else.
+    pub is_proved: bool,
 }
 
 /// One setting, whether or not it is written.
@@ -38,8 +41,10 @@ pub struct Change<'a> {
     pub old: Option<Amount>,
     pub wanted: Bytes,
     pub is_written: bool,
-    /// The results behind a request.
-    pub sources: &'a [Source<'a>],
+    /// Whether the user may be told that a value which is kept could be lower.
+    pub may_advise_lowering: bool,
+    /// The needs behind a request. A limit has none.
+    pub needs: &'a [Need],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,14 +70,16 @@ impl Placement<'_> {
         self.entries.iter().try_for_each(|entry| planner.container(entry))?;
         self.empty_dirs()?.iter().try_for_each(|dir| planner.empty_dir(dir))?;
         let Planner { pods, mut writes, mut edit, .. } = planner;
-        for Entry { name, container, sharers, .. } in &self.entries {
-            let mut reached = [container].into_iter().chain(sharers);
-            if let Some(cause) = reached.find_map(|id| pods[id.pod].rejection(id.index)) {
-                return Err(GateError::Rejected { name: name.clone(), cause });
+        for entry in &self.entries {
+            if let Some(cause) = entry.reached().find_map(|id| pods[id.pod].rejection(id.index)) {
+                return Err(GateError::Rejected { name: entry.name.clone(), cause });
             }
         }
-        if let Some(rendering) = self.rendering.as_ref().filter(|_| !writes.is_empty()) {
+        if let Some(rendering) = &self.rendering
+            && !writes.is_empty()
+        {
             writes = proof::prove(rendering, &self.entries, &pods, writes)?;
+            edit.is_proved = true;
         }
         edit.text = self.target.edited(&writes)?;
         edit.unmended = self.judge_as(&pods)?.findings;
@@ -82,12 +89,13 @@ impl Placement<'_> {
 }
 
 impl<'a> Planner<'a> {
-    fn container(&mut self, entry: &'a Entry<'a>) -> Result<(), GateError> {
+    fn container(&mut self, entry: &'a Entry) -> Result<(), GateError> {
         let ContainerId { pod, index } = entry.container;
         let before = &self.placement.pods[pod];
         let old = before.effective_request(index);
         let mut request = self.change(&entry.name, Setting::Request, old, entry.recommended);
-        request.sources = &entry.largest.sources;
+        request.needs = entry.largest.all();
+        request.may_advise_lowering = entry.may_advise_lowering();
         if request.lowers() {
             self.options.trust.require_accepted(&entry.doubts, "lower a request")?;
         }
@@ -96,14 +104,17 @@ impl<'a> Planner<'a> {
         // A request that is only implied would follow the new limit.
         let pins_request = new_limit.is_some() && before.containers[index].request.is_none();
         if request.is_written || new_limit.is_some() {
-            let Place { slot, may_override, caution, .. } = self.editable(entry)?;
-            let is_blind = *may_override && caution.is_none() && self.placement.rendering.is_none();
-            self.edit
-                .unproved
-                .extend((is_blind && request.old.is_none()).then(|| entry.name.clone()));
-            let writes_request = request.is_written || pins_request;
-            self.writes.extend(writes_request.then(|| slot.request(request.outcome())));
+            let Place { slot, unproved, .. } = self.editable(entry)?;
+            if request.is_written || pins_request {
+                self.writes.push(slot.request(request.outcome()));
+            }
             self.writes.extend(new_limit.and_then(|limit| slot.limit(limit)));
+            if self.placement.rendering.is_none() {
+                self.writes.extend(unproved.further_writes.iter().cloned());
+                if unproved.may_override && unproved.warning.is_none() && request.old.is_none() {
+                    self.edit.unproved.push(entry.name.clone());
+                }
+            }
             self.set(entry, request.outcome(), new_limit)?;
         }
         self.edit.changes.extend([request].into_iter().chain(limit));
@@ -163,18 +174,30 @@ impl<'a> Planner<'a> {
         let is_written = old
             .as_ref()
             .is_none_or(|old| old.bytes < wanted || (old.bytes > wanted && self.options.may_lower));
-        Change { name: name.to_owned(), setting, old, wanted, is_written, sources: &[] }
+        Change {
+            name: name.to_owned(),
+            setting,
+            old,
+            wanted,
+            is_written,
+            may_advise_lowering: true,
+            needs: &[],
+        }
     }
 
     fn editable<'e>(&mut self, entry: &'e Entry) -> Result<&'e Place, GateError> {
         let place = entry.place.as_ref().map_err(Clone::clone)?;
-        if let Some(absence) = place.absence.as_ref().filter(|_| !self.options.may_create) {
-            return Err(absence.clone());
+        if let Some(absence) = &place.absence {
+            if !self.options.may_create {
+                return Err(absence.clone());
+            }
+            self.edit.creates = true;
         }
-        self.edit.creates |= place.absence.is_some();
         if self.placement.rendering.is_none() {
-            place.risk.clone().map_or(Ok(()), Err)?;
-            self.edit.cautions.extend(place.caution.clone());
+            if let Some(refusal) = &place.unproved.refusal {
+                return Err(refusal.clone());
+            }
+            self.edit.warnings.extend(place.unproved.warning.clone());
         }
         Ok(place)
     }
@@ -203,7 +226,7 @@ impl<'a> Planner<'a> {
             let (name, other) = (entry.name.clone(), pod.title_of(id.index));
             return Err(GateError::HarmsAnother { name, other, harm });
         }
-        for id in [&entry.container].into_iter().chain(&entry.sharers) {
+        for id in entry.reached() {
             let container = &mut self.pods[id.pod].containers[id.index];
             container.request = Some(request.into());
             container.limit = limit.map(Amount::from).or(container.limit.take());

@@ -1,7 +1,7 @@
 //! Why the gate refuses.
 
-use crate::sizing::{Doubt, Notice};
-use crate::targets::TargetError;
+use crate::sizing::{Doubt, Warning};
+use crate::targets::{KeyError, PythonError, TargetError};
 use crate::units::Overflow;
 use crate::workload::NewDefault;
 
@@ -25,8 +25,8 @@ pub enum GateError {
     Unmeasured(String),
     #[error("{0}")]
     NewDefault(Box<NewDefault>),
-    #[error("{notice}\nPass --accept {doubt} to {action} all the same")]
-    Doubted { notice: Box<Notice>, doubt: Doubt, action: &'static str },
+    #[error("{warning}\nPass --accept {doubt} to {action} all the same")]
+    Doubted { warning: Box<Warning>, doubt: Doubt, action: &'static str },
 
     #[error(
         "no service has a name in this file: set `{key}` in the workload and pass --workload, or \
@@ -60,6 +60,17 @@ pub enum GateError {
     )]
     Patch(String),
 
+    #[error(
+        "--all-pods sees no pod in it. Only manifests, Compose files and agent-env values show \
+         their pods: for any other file, pass --render"
+    )]
+    NoPodShown,
+    #[error(
+        "--all-pods does not see the services of the files under `include`: pipe `docker compose \
+         config` into `check --against - --as compose`"
+    )]
+    Includes,
+
     #[error("{name}: {cause}")]
     Rejected { name: String, cause: String },
     #[error(
@@ -88,4 +99,20 @@ pub enum GateError {
     ReachesOthers { name: String, reached: String, wanted: String },
     #[error("the edit is not kept: as rendered, it would also change {0}")]
     SideEffects(String),
+}
+
+impl GateError {
+    /// Whether the error says only that the file has no such place.
+    pub fn is_a_missing_place(&self) -> bool {
+        matches!(
+            self,
+            Self::NoContainer { .. }
+                | Self::NotReached { .. }
+                | Self::Target(
+                    TargetError::NoComposeService { .. }
+                        | TargetError::Key(KeyError::Missing { .. } | KeyError::NoItem { .. })
+                        | TargetError::Python(PythonError::Missing(_))
+                )
+        )
+    }
 }

@@ -1,11 +1,11 @@
 //! Finds a service's place in the file itself.
 
 use super::GateError;
+use super::destination::Destination;
 use super::matching::{ContainerId, only_named};
-use crate::record::ServiceRecord;
 use crate::targets::{
-    EPHEMERAL_STORAGE, Pod, Slot, Target, TargetError, ValuesPlace, Yaml, manifests,
-    pod_of_constant, resolve_key,
+    ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Pod, Slot, Target,
+    TargetError, ValuesPlace, Write, Yaml, manifests, pod_of_constant, resolve_key,
 };
 
 /// Where one request goes, and the pod that the file shows around it.
@@ -14,23 +14,31 @@ pub struct Place {
     pub name: String,
     pub slot: Slot,
     pub pod: Pod,
-    /// Of its container in `pod`.
+    /// The position of the place's container in `pod`.
     pub index: usize,
-    /// Why an edit here needs a rendering to prove it.
-    pub risk: Option<GateError>,
-    /// What to say of an edit that no rendering has proved.
-    pub caution: Option<String>,
-    /// Other files may set the same values, and this one does not show them.
-    pub may_override: bool,
-    /// Why it takes `--create`: the maps above it are missing.
+    /// What an edit here involves where no rendering can prove it.
+    pub unproved: UnprovedEdit,
+    /// Why an edit takes `--create`: the maps above the place are missing.
     pub absence: Option<GateError>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct UnprovedEdit {
+    /// Why the edit is too risky to make.
+    pub refusal: Option<GateError>,
+    /// What the user is told about it.
+    pub warning: Option<String>,
+    /// What must be written beside the request, so that the pod loses nothing.
+    pub further_writes: Vec<Write>,
+    /// Whether other files may set the same values, which this one would then override.
+    pub may_override: bool,
 }
 
 pub struct Finder<'a> {
     target: &'a Target,
-    /// Of manifests.
-    pods: Vec<Pod>,
-    /// A rendering will show what the file cannot.
+    /// The pods in the file, if it holds manifests.
+    pub pods: Vec<Pod>,
+    /// Whether a rendering will show what the file cannot.
     is_rendered: bool,
 }
 
@@ -55,17 +63,24 @@ impl<'a> Finder<'a> {
         GateError::NoNames { key: self.key(), remedy }
     }
 
-    /// `None` if the service has no name for this kind of file.
-    pub fn find(&self, service: &ServiceRecord) -> Result<Option<Place>, GateError> {
-        let policy = &service.policy;
-        match (self.target, &policy.constant, &policy.values_key) {
+    /// Returns `None` if the destination has no name for this kind of file.
+    pub fn find(&self, destination: Destination) -> Result<Option<Place>, GateError> {
+        match (self.target, destination.constant(), destination.values_key()) {
             (Target::Python(text), Some(name), _) => {
-                let pod = pod_of_constant(text, name, policy.constant_unit)?;
-                let slot = Slot::Constant { name: name.clone(), unit: policy.constant_unit };
-                Ok(Some(Place::new(name.clone(), slot, pod, 0)))
+                let unit = destination.need.service_policy.constant_unit;
+                let pod = pod_of_constant(text, name, unit)?;
+                let slot = Slot::Constant { name: name.to_owned(), unit };
+                Ok(Some(Place::new(name.to_owned(), slot, pod, 0)))
             }
             (Target::Values(yaml), _, Some(key)) => self.in_values(yaml, key).map(Some),
-            (Target::Manifests(yaml), ..) => self.in_manifests(yaml, service).map(Some),
+            (Target::Compose(yaml), _, Some(key)) => {
+                in_compose(&ComposeService::find(yaml, key)?).map(Some)
+            }
+            (Target::Compose(yaml), _, None) => {
+                let namesake = ComposeService::find(yaml, &destination.need.service).ok();
+                namesake.as_ref().map(in_compose).transpose()
+            }
+            (Target::Manifests(yaml), ..) => self.in_manifests(yaml, destination).map(Some),
             _ => Ok(None),
         }
     }
@@ -78,35 +93,37 @@ impl<'a> Finder<'a> {
         let pod = found.pod(yaml)?;
         let index = pod.containers.iter().position(|c| c.resources == found.resources).unwrap_or(0);
         let slot = Slot::Resources { path: found.resources.clone(), spelling: found.spelling };
-        let refusal = |error: Option<TargetError>| error.map(GateError::from);
-        Ok(Place {
-            risk: refusal(found.require_no_preset(yaml).err()),
-            caution: caution(yaml, key, &found),
+        let unproved = UnprovedEdit {
+            refusal: found.require_no_preset(yaml).err().map(GateError::from),
+            warning: warning_for_values(yaml, key, &found),
+            further_writes: Vec::new(),
             may_override: true,
-            absence: refusal(ValuesPlace::find(yaml, key, false).err()),
-            ..Place::new(found.name, slot, pod, index)
-        })
+        };
+        let absence = ValuesPlace::find(yaml, key, false).err().map(GateError::from);
+        Ok(Place { unproved, absence, ..Place::new(found.name, slot, pod, index) })
     }
 
-    fn in_manifests(&self, yaml: &Yaml, service: &ServiceRecord) -> Result<Place, GateError> {
-        let id = match self.at_values_key(yaml, service) {
+    fn in_manifests(&self, yaml: &Yaml, destination: Destination) -> Result<Place, GateError> {
+        let id = match self.at_values_key(yaml, destination) {
             Some(id) => id,
-            None => only_named(&self.pods, service)?,
+            None => only_named(&self.pods, destination)?,
         };
         let pod = &self.pods[id.pod];
         let path = id.get(&self.pods).resources.clone();
         let slot = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
-        let patch = pod.object.as_ref().filter(|object| object.is_patch);
-        Ok(Place {
-            risk: patch.map(|object| GateError::Patch(object.to_string())),
-            ..Place::new(id.title(&self.pods), slot, pod.clone(), id.index)
-        })
+        let mut place = Place::new(id.title(&self.pods), slot, pod.clone(), id.index);
+        if let Some(patch) = pod.object.as_ref().filter(|object| object.is_patch) {
+            place.unproved.refusal = Some(GateError::Patch(patch.to_string()));
+        }
+        Ok(place)
     }
 
     /// In a file of one object, a key such as `.spec.containers[0]` can name the container.
-    fn at_values_key(&self, yaml: &Yaml, service: &ServiceRecord) -> Option<ContainerId> {
-        let key = service.policy.values_key.as_ref().filter(|_| yaml.document_count() == 1)?;
-        let path = resolve_key(key, &yaml.documents).ok()?;
+    fn at_values_key(&self, yaml: &Yaml, destination: Destination) -> Option<ContainerId> {
+        if yaml.document_count() != 1 {
+            return None;
+        }
+        let path = resolve_key(destination.values_key()?, &yaml.documents).ok()?;
         ContainerId::all(&self.pods).find(|id| {
             let resources = &id.get(&self.pods).resources;
             path == *resources || path == resources.parent()
@@ -116,16 +133,7 @@ impl<'a> Finder<'a> {
 
 impl Place {
     fn new(name: String, slot: Slot, pod: Pod, index: usize) -> Self {
-        Self {
-            name,
-            slot,
-            pod,
-            index,
-            risk: None,
-            caution: None,
-            may_override: false,
-            absence: None,
-        }
+        Self { name, slot, pod, index, unproved: UnprovedEdit::default(), absence: None }
     }
 
     pub fn line(&self) -> usize {
@@ -133,14 +141,32 @@ impl Place {
     }
 }
 
-fn caution(yaml: &Yaml, key: &str, place: &ValuesPlace) -> Option<String> {
+fn in_compose(service: &ComposeService) -> Result<Place, GateError> {
+    let name = service.path.to_string();
+    let slot = Slot::Resources { path: service.resources(), spelling: EPHEMERAL_STORAGE };
+    let mut place = Place::new(name.clone(), slot, service.pod()?, 0);
+    if service.takes_the_fallback() {
+        if !service.fields["extends"].is_null() {
+            place.unproved.refusal = Some(TargetError::Extends(service.path.clone()).into());
+        }
+        place.unproved.further_writes = service.fallback_writes();
+        place.unproved.warning = Some(format!(
+            "{name} set no resources, so the agent-env chart gave it {FALLBACK_MEMORY} of memory \
+             and {FALLBACK_CPU} of CPU. A request would switch those off, so they are written out \
+             beside it"
+        ));
+    }
+    Ok(place)
+}
+
+fn warning_for_values(yaml: &Yaml, key: &str, place: &ValuesPlace) -> Option<String> {
     let name = &place.name;
     let is_in_a_list = place.resources.parent().last_key().is_none() && key.contains('[');
     if !key.starts_with('.') && place.is_empty(yaml) {
         Some(format!(
             "{name} had no `resources`, and adding them drops the agent-env chart's fallback memory \
-             limit (2Gi) and CPU limit (500m): set resources.limits, here or in another values \
-             file, or pass --render, which keeps them"
+             limit ({FALLBACK_MEMORY}) and CPU limit ({FALLBACK_CPU}): set resources.limits, here \
+             or in another values file, or pass --render, which keeps them"
         ))
     } else if place.resources.find(&yaml.documents).is_none() && !is_in_a_list {
         Some(format!(

@@ -1,7 +1,8 @@
 //! Holds each container's request, limit and emptyDirs to what was measured.
 
+use super::entry::Entry;
 use super::matching::ContainerId;
-use super::placement::{Entry, Placement};
+use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
 use super::verdict::{Comparison, SizeLimit, Verdict};
 use crate::targets::Pod;
@@ -111,18 +112,24 @@ fn finding(name: &str, line: usize, (failure, text): Said) -> Finding {
 }
 
 fn compare(entry: &Entry, pod: &Pod) -> Result<Comparison, Overflow> {
-    let (largest, index) = (&entry.largest, entry.container.index);
+    let largest = &entry.largest;
+    let index = entry.container.index;
     let current = pod.effective_request(index);
+    let verdict = Verdict::of_request(current.as_ref().map(|found| found.bytes), entry.recommended);
     Ok(Comparison {
-        service: largest.set_by.service.name.clone(),
-        services: largest.sources.iter().map(|source| source.service.name.clone()).collect(),
+        service: largest.set_by().service.clone(),
+        services: largest.all().iter().map(|need| need.service.clone()).collect(),
         name: entry.name.clone(),
         line: entry.line(),
         worst_case_bytes: largest.worst_case().unwrap_or_default(),
         recommended_bytes: entry.recommended,
         limit_bytes: pod.effective_limit(index).map(|limit| limit.bytes),
         recommended_limit_bytes: entry.limit_for(entry.recommended)?,
-        verdict: Verdict::of_request(current.as_ref().map(|found| found.bytes), entry.recommended),
+        verdict: match verdict {
+            Verdict::FarAbove if !entry.may_advise_lowering() => Verdict::Enough,
+            other => other,
+        },
+        may_advise_lowering: entry.may_advise_lowering(),
         current,
         size_limits: Vec::new(),
     })
@@ -167,7 +174,7 @@ fn of_limit(entry: &Entry, pod: &Pod, wanted: Option<Bytes>) -> Option<Said> {
                  node: remove it, or set `limit` under [policy] if it is meant"
             ),
         )),
-        _ if entry.is_constant() && entry.largest.set_by.service.limit_bytes.is_some() => Some((
+        _ if entry.is_constant() && entry.policy_asks_for_a_limit() => Some((
             None,
             "holds only a request, so the policy's limit is neither written nor checked".to_owned(),
         )),
@@ -178,7 +185,7 @@ fn of_limit(entry: &Entry, pod: &Pod, wanted: Option<Bytes>) -> Option<Said> {
 fn of_empty_dir(dir: &UsedEmptyDir, pod: &Pod) -> Option<Said> {
     let limit = pod.empty_dirs[dir.index].size_limit.as_ref();
     let (measured, wanted) = (dir.need.measured, dir.wanted().map(Quantity));
-    let has_limit_policy = dir.writers[0].largest.set_by.service.limit_bytes.is_some();
+    let has_limit_policy = dir.writers[0].policy_asks_for_a_limit();
     let too_low = Some(Verdict::SizeLimitTooLow);
     match (limit, wanted, &dir.gap) {
         (Some(limit), ..) if limit.bytes < measured => {

@@ -3,7 +3,7 @@
 use oci_spec::distribution::Reference;
 
 use super::GateError;
-use crate::record::ServiceRecord;
+use super::destination::Destination;
 use crate::targets::{Container, Pod, listed};
 
 /// One container among a list of pods.
@@ -33,40 +33,60 @@ impl ContainerId {
     }
 }
 
-/// The containers that `service` may mean, among those of its `object`.
-pub fn named(pods: &[Pod], service: &ServiceRecord) -> Vec<ContainerId> {
-    let policy = &service.policy;
-    let is_in_object = |id: &ContainerId| {
-        let object = pods[id.pod].object.as_ref();
-        policy.object.as_ref().is_none_or(|wanted| object.is_some_and(|o| o.is_named(wanted)))
-    };
-    let with_name = |name: &String| -> Vec<_> {
-        ContainerId::all(pods)
-            .filter(is_in_object)
-            .filter(|id| id.get(pods).name == *name)
-            .collect()
-    };
+/// The containers that `destination` may mean.
+pub fn named(pods: &[Pod], destination: Destination) -> Vec<ContainerId> {
+    let service = destination.need.service.as_str();
+    let object = destination.object();
+    if let Some(key) = destination.container_key() {
+        return named_by_key(pods, key, destination);
+    }
+    if destination.also_key.is_some() {
+        return Vec::new();
+    }
+    if let Some(container) = destination.container() {
+        return containers_in(pods, object, |found| found.name == container);
+    }
+    let namesakes = containers_in(pods, object, |found| found.name == service);
+    if !namesakes.is_empty() {
+        return namesakes;
+    }
     // The agent-env chart names a container after its key in the values file.
-    let key = policy.values_key.as_ref().filter(|key| !key.starts_with('.'));
-    let names = match &policy.container {
-        _ if policy.is_key_given && key.is_some() => [key, None],
-        Some(name) => [Some(name), None],
-        None => [Some(&service.name), key],
-    };
-    names.into_iter().flatten().map(with_name).find(|ids| !ids.is_empty()).unwrap_or_default()
+    containers_in(pods, object, |found| Some(found.name.as_str()) == destination.values_key())
 }
 
-/// The one container that `service` means.
-pub fn only_named(pods: &[Pod], service: &ServiceRecord) -> Result<ContainerId, GateError> {
-    let policy = &service.policy;
-    let given =
-        policy.values_key.as_ref().filter(|key| policy.is_key_given && !key.starts_with('.'));
-    let name = given.or(policy.container.as_ref()).unwrap_or(&service.name).clone();
-    match named(pods, service)[..] {
+/// A key is `CONTAINER`, `Kind/name/CONTAINER`, or `Kind/name` for the object's main container.
+fn named_by_key(pods: &[Pod], key: &str, destination: Destination) -> Vec<ContainerId> {
+    let Some((object, container)) = key.rsplit_once('/') else {
+        return containers_in(pods, destination.object(), |found| found.name == key);
+    };
+    let in_object = containers_in(pods, Some(object), |found| found.name == container);
+    if !in_object.is_empty() {
+        return in_object;
+    }
+    containers_in(pods, Some(key), |found| !found.is_init)
+}
+
+fn containers_in(
+    pods: &[Pod],
+    object: Option<&str>,
+    is_wanted: impl Fn(&Container) -> bool,
+) -> Vec<ContainerId> {
+    let is_in_object = |id: &ContainerId| {
+        let owner = pods[id.pod].object.as_ref();
+        object.is_none_or(|wanted| owner.is_some_and(|owner| owner.is_named(wanted)))
+    };
+    ContainerId::all(pods).filter(is_in_object).filter(|id| is_wanted(id.get(pods))).collect()
+}
+
+/// The one container that `destination` means.
+pub fn only_named(pods: &[Pod], destination: Destination) -> Result<ContainerId, GateError> {
+    let given = destination.container_key().or(destination.also_key).or(destination.container());
+    let name = given.unwrap_or(&destination.need.service).to_owned();
+    match named(pods, destination)[..] {
         [id] => Ok(id),
         [] if pods.is_empty() => Err(GateError::NoPods),
         [] => {
-            let object = service.policy.object.as_ref().map(|object| format!(" in {object}"));
+            let object = destination.object().map(|object| format!(" in {object}"));
             Err(GateError::NoContainer {
                 wanted: format!("container `{name}`{}", object.unwrap_or_default()),
                 found: ContainerId::titles(ContainerId::all(pods), pods),
@@ -85,17 +105,19 @@ pub fn only_named(pods: &[Pod], service: &ServiceRecord) -> Result<ContainerId, 
     }
 }
 
-/// `nginx` and `docker.io/library/nginx:latest` are one image.
-pub fn runs_image_of(container: &Container, service: &ServiceRecord) -> bool {
+/// Whether `container` runs the image that was measured as `measured_image`, and had that id.
+/// One image has several spellings, such as `nginx` and `docker.io/library/nginx:latest`.
+pub fn runs_image(container: &Container, measured_image: &str, measured_id: &str) -> bool {
     let Some(image) = &container.image else { return false };
-    let (Ok(runs), Ok(measured)) = (image.parse::<Reference>(), service.image.parse::<Reference>())
+    let (Ok(runs), Ok(measured)) =
+        (image.parse::<Reference>(), measured_image.parse::<Reference>())
     else {
-        return *image == service.image;
+        return image == measured_image;
     };
     if let Some(digest) = runs.digest() {
         // On the containerd store, an image's id is its digest.
-        if digest == service.image_id || measured.digest().is_some() {
-            return digest == service.image_id || measured.digest() == Some(digest);
+        if digest == measured_id || measured.digest().is_some() {
+            return digest == measured_id || measured.digest() == Some(digest);
         }
     }
     (runs.registry(), runs.repository(), runs.tag())
@@ -110,7 +132,7 @@ mod tests {
     fn one_image_has_several_spellings() {
         let [a, b] = ["a", "b"].map(|digit| format!("sha256:{}", digit.repeat(64)));
         for (runs, measured, is_same) in [
-            ("nginx".into(), "docker.io/library/nginx:latest".into(), true),
+            ("nginx".into(), "docker.io/library/nginx:latest".to_owned(), true),
             ("nginx:1".into(), "nginx:2".into(), false),
             ("ghcr.io/x/nginx:1".into(), "x/nginx:1".into(), false),
             (format!("nginx:1@{b}"), "nginx:1".into(), true),
@@ -119,9 +141,7 @@ mod tests {
             (format!("nginx@{b}"), "nginx:1".to_owned(), false),
         ] {
             let container = Container { image: Some(runs), ..Default::default() };
-            let service =
-                ServiceRecord { image: measured, image_id: a.clone(), ..Default::default() };
-            assert_eq!(runs_image_of(&container, &service), is_same, "{:?}", container.image);
+            assert_eq!(runs_image(&container, &measured, &a), is_same, "{:?}", container.image);
         }
     }
 }

@@ -7,15 +7,20 @@
 //!                             -> Edit        (apply; check makes one to see that it can)
 //! ```
 
+mod destination;
 mod edit;
+mod entry;
 mod error;
 mod expect;
 mod in_file;
 mod judgement;
 mod matching;
+mod other_pods;
 mod placement;
 mod proof;
 mod rendering;
+mod review;
+mod shipped;
 mod size_limits;
 #[cfg(test)]
 mod tests;
@@ -26,7 +31,9 @@ pub use edit::{Change, Edit, EditOptions, Setting};
 pub use error::GateError;
 pub use expect::Expectation;
 pub use judgement::{Finding, Judgement};
+pub use other_pods::OtherPod;
 pub use placement::Placement;
 pub use rendering::Renderer;
+pub use review::{Plan, Review};
 pub use trust::{Trust, require_complete, require_current, require_expected, require_measured};
 pub use verdict::{Comparison, Verdict};

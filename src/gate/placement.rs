@@ -1,124 +1,202 @@
 //! The pods that ship, and which of their containers each service is.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::GateError;
+use super::destination::Destination;
+use super::entry::Entry;
 use super::in_file::{Finder, Place};
-use super::matching::{ContainerId, named, only_named, runs_image_of};
+use super::matching::{ContainerId, named, only_named, runs_image};
 use super::rendering::{Renderer, Rendering};
-use crate::record::Record;
-use crate::sizing::{Largest, Notice, Source, Warning, doubts_about};
-use crate::targets::{Pod, Slot, Target};
-use crate::units::{Bytes, Overflow};
+use crate::sizing::{Largest, Need, Warning, WarningKind};
+use crate::targets::{Pod, Slot, Target, is_constant_read};
+use crate::units::Bytes;
 
 pub struct Placement<'a> {
     pub(super) target: &'a Target,
+    pub(super) finder: Finder<'a>,
     pub(super) rendering: Option<Rendering<'a>>,
-    /// As rendered; without a rendering, as far as the file shows them.
+    /// The rendered pods. Without a rendering, these are the measured pods as the file shows them.
     pub(super) pods: Vec<Pod>,
-    /// Services that failed have none.
-    pub(super) entries: Vec<Entry<'a>>,
+    /// A service that failed has no entry.
+    pub(super) entries: Vec<Entry>,
     /// A sentence for each service or container that is left out.
-    pub skipped: Vec<String>,
+    pub skipped: IndexSet<String>,
 }
 
-/// One request in the file, and the results behind it.
-pub(super) struct Entry<'a> {
-    pub name: String,
-    /// Where to write it, or why that is not known. A rendered container can be judged even so.
-    pub place: Result<Place, GateError>,
-    pub container: ContainerId,
-    /// The other containers that take their resources from the same place.
-    pub sharers: Vec<ContainerId>,
-    pub largest: Largest<'a>,
-    /// The request, raised to a LimitRange's minimum and to what the place can hold.
-    pub recommended: Bytes,
-    pub doubts: Vec<Notice>,
-}
-
-/// Sources that mean one container.
-struct Group<'a> {
+/// The container that a destination leads to.
+struct Located {
     place: Result<Place, GateError>,
     container: ContainerId,
     sharers: Vec<ContainerId>,
-    sources: Vec<Source<'a>>,
 }
 
 impl<'a> Placement<'a> {
     pub fn new(
-        records: &'a [Record],
+        needs: &[Need],
         target: &'a Target,
         renderer: Option<&'a Renderer<'a>>,
     ) -> Result<Self, GateError> {
         let rendering = renderer.map(|renderer| Rendering::new(renderer, target)).transpose()?;
-        let pods = rendering.as_ref().map(|found| found.pods.clone()).unwrap_or_default();
-        let finder = Finder::new(target, rendering.is_some())?;
-        let mut placement = Self { target, rendering, pods, entries: vec![], skipped: vec![] };
-        let mut alike = IndexMap::<_, Vec<_>>::new();
-        for source in Source::all(records) {
-            alike.entry((&source.service.name, &source.service.policy)).or_default().push(source);
+        let mut placement = Self {
+            target,
+            finder: Finder::new(target, rendering.is_some())?,
+            pods: rendering.as_ref().map(|found| found.pods.clone()).unwrap_or_default(),
+            rendering,
+            entries: Vec::new(),
+            skipped: IndexSet::new(),
+        };
+        let by_container = placement.locate_all(needs)?;
+        if by_container.is_empty() && !needs.is_empty() {
+            return Err(placement.finder.no_names());
         }
-        let mut groups = Vec::new();
-        for sources in alike.into_values() {
-            let first = sources[0];
-            let group =
-                placement.locate(&finder, sources).map_err(|cause| of_service(first, cause))?;
-            group.map_or(Ok(()), |group| merge(&mut groups, group))?;
+        for (located, needs) in by_container.into_values() {
+            placement.add_entry(located, needs)?;
         }
-        if groups.is_empty() {
-            return Err(finder.no_names());
-        }
-        placement.skipped.dedup();
-        groups.into_iter().try_for_each(|group| placement.add(group))?;
         placement.level_shared_places();
+        placement.note_unreached_namesakes(needs);
         Ok(placement)
     }
 
-    /// The warnings that arise only when results meet this file.
-    pub fn notices(&self) -> Vec<Notice> {
-        let doubts = self.entries.iter().flat_map(|entry| &entry.doubts);
-        doubts.filter(|n| matches!(n.warning, Warning::OtherImage { .. })).cloned().collect()
+    /// Services that mean one container share it, and it takes the largest of their needs.
+    fn locate_all(
+        &mut self,
+        needs: &[Need],
+    ) -> Result<IndexMap<ContainerId, (Located, Vec<Need>)>, GateError> {
+        // Results that give a service the same names lead to the same place, which is found once.
+        let mut alike = IndexMap::<_, Vec<&Need>>::new();
+        for need in needs {
+            alike.entry((&need.service, &need.service_policy)).or_default().push(need);
+        }
+        let mut by_container = IndexMap::<_, (Located, Vec<Need>)>::new();
+        for needs in alike.into_values() {
+            for destination in Destination::all_of(needs[0]) {
+                let Some(located) = self.locate_or_skip(destination)? else { continue };
+                if let Some((earlier, _)) = by_container.get(&located.container)
+                    && let (Ok(earlier), Ok(place)) = (&earlier.place, &located.place)
+                    && earlier.slot.unit() != place.slot.unit()
+                {
+                    return Err(GateError::UnitsDiffer(earlier.name.clone()));
+                }
+                let (_, known) = by_container.entry(located.container).or_insert((located, vec![]));
+                known.extend(needs.iter().copied().cloned());
+            }
+        }
+        Ok(by_container)
     }
 
-    /// `None` if the service has no name for this kind of file.
-    fn locate(
-        &mut self,
-        finder: &Finder,
-        sources: Vec<Source<'a>>,
-    ) -> Result<Option<Group<'a>>, GateError> {
-        let service = sources[0].service;
-        let namesakes = if self.rendering.is_some() { named(&self.pods, service) } else { vec![] };
-        let mut place = match (finder.find(service), namesakes.first()) {
-            (Ok(Some(place)), _) => Ok(place),
-            (Ok(None), Some(_)) => Err(finder.no_names()),
-            (Err(GateError::NoContainer { .. }), Some(id)) => {
-                Err(GateError::NotInPatch(id.get(&self.pods).name.clone()))
+    fn locate_or_skip(&mut self, destination: Destination) -> Result<Option<Located>, GateError> {
+        let Need { service, workload, .. } = destination.need;
+        match (self.locate(destination), destination.also_key) {
+            (Ok(None), None) => {
+                let key = self.finder.key();
+                self.skipped
+                    .insert(format!("{service} is skipped: its workload gives it no `{key}`"));
+                Ok(None)
+            }
+            (Err(cause), Some(key)) if destination.is_optional() && cause.is_a_missing_place() => {
+                self.skipped
+                    .insert(format!("{service} also goes to `{key}`, which this file lacks"));
+                Ok(None)
+            }
+            (outcome, _) => outcome.map_err(|cause| GateError::OfService {
+                service: service.clone(),
+                workload: workload.clone(),
+                cause: Box::new(cause),
+            }),
+        }
+    }
+
+    /// Returns `None` if the destination has no name for this kind of file.
+    fn locate(&mut self, destination: Destination) -> Result<Option<Located>, GateError> {
+        let found = self.finder.find(destination);
+        let Some(rendering) = &self.rendering else {
+            let Some(place) = found? else { return Ok(None) };
+            let container = self.adopt_pod(&place);
+            return Ok(Some(Located { place: Ok(place), container, sharers: Vec::new() }));
+        };
+        let namesake = named(&self.pods, destination).first().map(|id| id.get(&self.pods));
+        let traced = match (found, namesake) {
+            (Ok(Some(mut place)), _) => {
+                rendering.trace(&mut place, destination).map(|reached| (place, reached))
+            }
+            (Ok(None), None) => return Ok(None),
+            (Ok(None), Some(_)) => Err(self.finder.no_names()),
+            (Err(GateError::NoContainer { .. }), Some(container)) => {
+                Err(GateError::NotInPatch(container.name.clone()))
             }
             (Err(cause), _) => Err(cause),
-            (Ok(None), None) => {
-                let (name, key) = (&service.name, finder.key());
-                self.skipped.push(format!("{name} is skipped: its workload gives it no `{key}`"));
-                return Ok(None);
-            }
         };
-        let Some(rendering) = &self.rendering else {
-            let container = self.adopt_pod(place.as_ref().map_err(Clone::clone)?);
-            return Ok(Some(Group { place, container, sharers: Vec::new(), sources }));
-        };
-        let found = place.as_mut().map_err(|cause| cause.clone());
-        let (container, sharers) = match found.and_then(|place| rendering.trace(place, service)) {
-            Ok(reached) => reached,
-            Err(cause) => {
-                place = Err(cause.clone());
-                (only_named(&self.pods, service).map_err(|_| cause)?, Vec::new())
-            }
-        };
-        for id in namesakes.iter().filter(|id| **id != container && !sharers.contains(id)) {
-            let (other, name) = (id.title(&self.pods), &service.name);
-            self.skipped
-                .push(format!("{other} is not judged: the request of {name} does not reach it"));
+        Ok(Some(match traced {
+            Ok((place, (container, sharers))) => Located { place: Ok(place), container, sharers },
+            // The rendered container can still be judged, though there is nowhere to write.
+            Err(cause) => Located {
+                container: only_named(&self.pods, destination).map_err(|_| cause.clone())?,
+                place: Err(cause),
+                sharers: Vec::new(),
+            },
+        }))
+    }
+
+    fn adopt_pod(&mut self, place: &Place) -> ContainerId {
+        let known = self.pods.iter().position(|pod| pod.path == place.pod.path);
+        let pod = known.unwrap_or_else(|| {
+            self.pods.push(place.pod.clone());
+            self.pods.len() - 1
+        });
+        ContainerId { pod, index: place.index }
+    }
+
+    fn add_entry(&mut self, located: Located, needs: Vec<Need>) -> Result<(), GateError> {
+        let Located { place, container, sharers } = located;
+        let Some(largest) = Largest::of(needs) else { return Ok(()) };
+        let Some(request) = largest.request() else { return Ok(()) };
+        // An `also` key for YAML can name a pod that the service's own constant reaches already.
+        if place.is_err() && self.entries.iter().any(|entry| entry.sharers.contains(&container)) {
+            return Ok(());
         }
-        Ok(Some(Group { place, container, sharers, sources }))
+        let unit = place.as_ref().map_or(Bytes::MIB, |place| place.slot.unit());
+        let least = self.pods[container.pod].rules.least_request();
+        let mut doubts = Vec::from_iter(self.other_image(container, &largest));
+        doubts.extend(largest.doubts().cloned());
+        self.entries.push(Entry {
+            name: match &place {
+                Ok(place) => place.name.clone(),
+                Err(_) => container.title(&self.pods),
+            },
+            recommended: request.max(least).round_up_to(unit)?,
+            is_unread: self.is_unread(place.as_ref().ok())?,
+            place,
+            container,
+            sharers,
+            largest,
+            doubts,
+        });
+        Ok(())
+    }
+
+    /// With a rendering, a place is known only if its value has been seen to reach a container.
+    fn is_unread(&self, place: Option<&Place>) -> Result<bool, GateError> {
+        match (self.target, place.map(|place| &place.slot), &self.rendering) {
+            (Target::Python(text), Some(Slot::Constant { name, .. }), None) => {
+                Ok(!is_constant_read(text, name)
+                    .map_err(|cause| GateError::Target(cause.into()))?)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// A chart may put together an image from several values, so only manifests are believed.
+    fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Warning> {
+        let container = id.get(&self.pods);
+        let runs = self.pods[id.pod].object.as_ref().and(container.image.clone())?;
+        if largest.all().iter().any(|need| runs_image(container, &need.image, &need.image_id)) {
+            return None;
+        }
+        let need = largest.set_by();
+        let container = id.title(&self.pods);
+        let kind = WarningKind::OtherImage { container, runs, measured: need.image.clone() };
+        Some(Warning::about(&need.service, kind))
     }
 
     /// Containers that take their resources from one place all need the largest of their requests.
@@ -134,88 +212,26 @@ impl<'a> Placement<'a> {
         }
     }
 
-    fn add(
-        &mut self,
-        Group { place, container, sharers, sources }: Group<'a>,
-    ) -> Result<(), GateError> {
-        let Some(largest) = Largest::of(sources) else { return Ok(()) };
-        let Some(request) = largest.request else { return Ok(()) };
-        let unit = place.as_ref().map_or(Bytes::MIB, |place| place.slot.unit());
-        let least = self.pods[container.pod].rules.least_request();
-        let mut doubts = Vec::from_iter(self.other_image(container, &largest));
-        for source in &largest.sources {
-            doubts.extend(doubts_about(*source)?);
+    /// Notes each rendered container that has a service's name, but that no request reaches.
+    fn note_unreached_namesakes(&mut self, needs: &[Need]) {
+        if self.rendering.is_none() {
+            return;
         }
-        self.entries.push(Entry {
-            name: place.as_ref().map_or_else(|_| container.title(&self.pods), |p| p.name.clone()),
-            recommended: request.max(least).round_up_to(unit)?,
-            place,
-            container,
-            sharers,
-            largest,
-            doubts,
-        });
-        Ok(())
-    }
-
-    fn adopt_pod(&mut self, place: &Place) -> ContainerId {
-        let known = self.pods.iter().position(|pod| pod.path == place.pod.path);
-        let pod = known.unwrap_or_else(|| {
-            self.pods.push(place.pod.clone());
-            self.pods.len() - 1
-        });
-        ContainerId { pod, index: place.index }
-    }
-
-    /// A chart may put together an image from several values, so only manifests are believed.
-    fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Notice> {
-        let container = id.get(&self.pods);
-        let runs = self.pods[id.pod].object.as_ref().and(container.image.clone())?;
-        if largest.sources.iter().any(|source| runs_image_of(container, source.service)) {
-            return None;
+        let reached: IndexSet<_> = self.entries.iter().flat_map(Entry::reached).collect();
+        for need in needs.iter().filter(|need| need.request.is_some()) {
+            for id in named(&self.pods, Destination { need, also_key: None }) {
+                if !reached.contains(&id) {
+                    let other = id.title(&self.pods);
+                    let service = &need.service;
+                    self.skipped.insert(format!(
+                        "{other} is not judged: the request of {service} does not reach it"
+                    ));
+                }
+            }
         }
-        let service = largest.set_by.service;
-        let (container, measured) = (id.title(&self.pods), service.image.clone());
-        let warning = Warning::OtherImage { container, runs, measured };
-        Some(Notice { subject: Some(service.name.clone()), warning })
     }
 
-    pub(super) fn entry_of(&self, container: ContainerId) -> Option<&Entry<'a>> {
+    pub(super) fn entry_of(&self, container: ContainerId) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.container == container)
     }
-}
-
-impl Entry<'_> {
-    pub fn line(&self) -> usize {
-        self.place.as_ref().map_or(1, Place::line)
-    }
-
-    pub fn is_constant(&self) -> bool {
-        self.place.as_ref().is_ok_and(|place| matches!(place.slot, Slot::Constant { .. }))
-    }
-
-    /// The limit that the policy puts on `request`. A constant has no room for one.
-    pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
-        Ok(self.largest.limit_for(request)?.filter(|_| !self.is_constant()))
-    }
-}
-
-/// Services that mean one container share it, and it takes the largest of their requests.
-fn merge<'a>(groups: &mut Vec<Group<'a>>, new: Group<'a>) -> Result<(), GateError> {
-    let Some(old) = groups.iter_mut().find(|old| old.container == new.container) else {
-        groups.push(new);
-        return Ok(());
-    };
-    if let (Ok(a), Ok(b)) = (&old.place, &new.place)
-        && a.slot.unit() != b.slot.unit()
-    {
-        return Err(GateError::UnitsDiffer(a.name.clone()));
-    }
-    old.sources.extend(new.sources);
-    Ok(())
-}
-
-fn of_service(Source { record, service }: Source, cause: GateError) -> GateError {
-    let (service, workload) = (service.name.clone(), record.workload.clone());
-    GateError::OfService { service, workload, cause: Box::new(cause) }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::GateError;
-use super::placement::Entry;
+use super::entry::Entry;
 use super::rendering::Rendering;
 use crate::targets::{
     Amount, EPHEMERAL_STORAGE, Pod, Segment, Slot, ValuePath, Write, Yaml, listed, manifests,

@@ -1,9 +1,9 @@
 //! What a file becomes when it is rendered, and which containers a place in it reaches.
 
 use super::GateError;
+use super::destination::Destination;
 use super::in_file::Place;
-use super::matching::{ContainerId, named, runs_image_of};
-use crate::record::ServiceRecord;
+use super::matching::{ContainerId, named, runs_image};
 use crate::targets::{
     CAMEL_CASE, EPHEMERAL_STORAGE, Pod, Slot, Target, TargetError, Write, Yaml, manifests,
 };
@@ -40,7 +40,7 @@ impl<'a> Rendering<'a> {
     pub fn trace(
         &self,
         place: &mut Place,
-        service: &ServiceRecord,
+        destination: Destination,
     ) -> Result<(ContainerId, Vec<ContainerId>), GateError> {
         let (pods, name) = (&self.pods, place.name.clone());
         let mut reached = self.reached_by(&place.slot)?;
@@ -52,11 +52,16 @@ impl<'a> Rendering<'a> {
             let found = ContainerId::titles(ContainerId::all(pods), pods);
             return Err(GateError::NotReached { name, found });
         }
-        let wanted = named(pods, service);
-        let is_named = !wanted.is_empty() || service.policy.container.is_some();
+        let wanted = named(pods, destination);
+        let need = destination.need;
+        let is_named = !wanted.is_empty() || destination.container().is_some();
         let likeness = |id: &&ContainerId| {
             let container = id.get(pods);
-            (wanted.contains(id), runs_image_of(container, service), !container.is_init)
+            (
+                wanted.contains(id),
+                runs_image(container, &need.image, &need.image_id),
+                !container.is_init,
+            )
         };
         match reached.iter().rev().max_by_key(likeness).copied() {
             Some(own) if wanted.contains(&own) || !is_named => {
@@ -66,11 +71,9 @@ impl<'a> Rendering<'a> {
             _ => Err(GateError::ReachesOthers {
                 name,
                 reached: ContainerId::titles(reached, pods),
-                wanted: service
-                    .policy
-                    .container
-                    .clone()
-                    .unwrap_or(ContainerId::titles(wanted, pods)),
+                wanted: destination
+                    .container()
+                    .map_or_else(|| ContainerId::titles(wanted, pods), String::from),
             }),
         }
     }

@@ -1,11 +1,13 @@
 //! The emptyDirs that measured containers write to, and what each needs.
 
 use std::collections::HashMap;
+use std::path::Path;
 
+use super::entry::Entry;
 use super::in_file::Place;
 use super::matching::ContainerId;
-use super::placement::{Entry, Placement};
-use crate::sizing::EmptyDirNeed;
+use super::placement::Placement;
+use crate::sizing::{EmptyDirNeed, MountedEmptyDir, Need};
 use crate::targets::{Target, ValuePath, manifests};
 use crate::units::{Bytes, Overflow};
 
@@ -17,7 +19,7 @@ pub struct UsedEmptyDir<'a> {
     pub name: String,
     pub line: usize,
     /// The measured containers that may write to it.
-    pub writers: Vec<&'a Entry<'a>>,
+    pub writers: Vec<&'a Entry>,
     /// Of those that have a figure for it.
     pub need: EmptyDirNeed,
     /// Why `need` may not be all of it.
@@ -64,13 +66,11 @@ impl Placement<'_> {
                     continue;
                 };
                 writers.push(entry);
-                let own = need_at(entry, &mount.path, &mut gap)?;
-                let mut names =
-                    entry.largest.sources.iter().map(|s| EmptyDirNeed::shared_as(*s, &mount.path));
-                match names.next().flatten().filter(|first| names.all(|name| name == Some(*first)))
-                {
+                let own = need_at(entry, &mount.path, &mut gap);
+                match shared_as(entry, &mount.path) {
                     Some(name) => {
-                        _ = shared.insert(name, shared.get(&name).map_or(own, |n| n.max(own)))
+                        let largest = shared.entry(name).or_insert(own);
+                        *largest = largest.max(own);
                     }
                     None => need = need.plus(own)?,
                 }
@@ -95,23 +95,33 @@ impl Placement<'_> {
     }
 }
 
-/// The largest over the entry's results. One that has no figure for `path` leaves a `gap`.
-fn need_at(entry: &Entry, path: &str, gap: &mut Option<String>) -> Result<EmptyDirNeed, Overflow> {
+fn mounted_at<'a>(need: &'a Need, path: &str) -> Option<&'a MountedEmptyDir> {
+    need.empty_dirs.iter().flatten().find(|dir| Path::new(&dir.path) == Path::new(path))
+}
+
+/// The pod and the name under which every result of `entry` shared the emptyDir at `path`.
+fn shared_as<'a>(entry: &'a Entry, path: &str) -> Option<(&'a str, &'a str)> {
+    let mut names = entry.largest.all().iter().map(|need| {
+        let name = mounted_at(need, path)?.shared_name.as_deref()?;
+        Some((need.pod.as_str(), name))
+    });
+    let first = names.next()??;
+    names.all(|name| name == Some(first)).then_some(first)
+}
+
+/// The largest need of the emptyDir at `path`. A result with no figure for it leaves a `gap`.
+fn need_at(entry: &Entry, path: &str, gap: &mut Option<String>) -> EmptyDirNeed {
     let mut largest = EmptyDirNeed::default();
-    for source in &entry.largest.sources {
-        let name = &source.service.name;
-        match (EmptyDirNeed::of(*source, path)?, &source.service.empty_dirs) {
-            (Some(need), _) => largest = largest.max(need),
-            (None, Some(_)) => {
-                *gap =
-                    Some(format!("it was not measured: add {path} to the `empty_dirs` of {name}"));
-            }
-            (None, None) => {
-                *gap = Some(format!(
-                    "the result of {name} has no peak for each emptyDir: measure again"
-                ));
-            }
+    for need in entry.largest.all() {
+        let name = &need.service;
+        if let Some(mounted) = mounted_at(need, path) {
+            largest = largest.max(mounted.need);
+        } else if need.empty_dirs.is_some() {
+            *gap = Some(format!("it was not measured: add {path} to the `empty_dirs` of {name}"));
+        } else {
+            *gap =
+                Some(format!("the result of {name} has no peak for each emptyDir: measure again"));
         }
     }
-    Ok(largest)
+    largest
 }

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::record::Record;
-use crate::sizing::fill_requests;
 use crate::sizing::samples::{record, service};
-use crate::targets::{Language, Pod, Target, manifests};
+use crate::sizing::{fill_requests, needs_of};
+use crate::targets::{Pod, Target, manifests};
 use crate::units::{Bytes, Margin};
 
 const NAMES: [&str; 4] = ["init", "sidecar", "web", "worker"];
@@ -43,7 +43,7 @@ fn some_result(random: &mut Rng) -> Record {
 }
 
 fn open(text: String) -> (Target, Pod) {
-    let target = Target::parse(Language::Yaml, text).unwrap();
+    let target = Target::parse(text, None, None).unwrap();
     let Target::Manifests(yaml) = &target else { panic!("these are manifests") };
     let pod = manifests::pods(yaml).unwrap().remove(0);
     (target, pod)
@@ -55,7 +55,8 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
     for _ in 0..600 {
         let (records, (target, before)) =
             ([some_result(&mut random)], open(some_manifests(&mut random)));
-        let placement = Placement::new(&records, &target, None).unwrap();
+        let needs = needs_of(&records).unwrap();
+        let placement = Placement::new(&needs, &target, None).unwrap();
         let Ok(edit) = placement.edit(&options) else { continue };
         edits_made += usize::from(edit.text != target.text());
 
@@ -72,7 +73,7 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         let total = |pod| -> Option<Bytes> { Pod::total(pod, |index| request(pod, index)) };
         assert!(total(&after) >= total(&before));
         // What the plan foresaw is what the file now says, and a second edit has nothing to do.
-        let again = Placement::new(&records, &edited, None).unwrap();
+        let again = Placement::new(&needs, &edited, None).unwrap();
         assert_eq!(again.judge().unwrap().passes(), edit.unmended.is_empty(), "{}", edit.text);
         assert_eq!(again.edit(&options).unwrap().text, edit.text);
     }

@@ -4,7 +4,7 @@ use super::GateError;
 use super::expect::{Expectation, missing_combinations};
 use super::placement::Placement;
 use crate::record::Record;
-use crate::sizing::{Doubt, Notice};
+use crate::sizing::{Doubt, Severity, Warning};
 use crate::workload::NewDefault;
 
 const MAX_MISSING_SHOWN: usize = 20;
@@ -22,20 +22,24 @@ impl Trust {
         placement: &Placement,
         is_strict: bool,
     ) -> Result<(), GateError> {
-        let is_refused = |doubt: Doubt| is_strict || doubt.voids_the_figure();
-        let notices = placement.entries.iter().flat_map(|entry| &entry.doubts);
-        let refused = notices.filter(|notice| notice.warning.doubt().is_some_and(is_refused));
-        self.require_accepted(refused, "check against it")
+        let is_refused = |warning: &&Warning| match warning.kind.severity() {
+            Severity::NoDoubt => false,
+            Severity::RefusedIfStrict(_) => is_strict,
+            Severity::AlwaysRefused(_) => true,
+        };
+        let doubts = placement.entries.iter().flat_map(|entry| &entry.doubts);
+        self.require_accepted(doubts.filter(is_refused), "check against it")
     }
 
     pub(super) fn require_accepted<'a>(
         &self,
-        notices: impl IntoIterator<Item = &'a Notice>,
+        warnings: impl IntoIterator<Item = &'a Warning>,
         action: &'static str,
     ) -> Result<(), GateError> {
-        for notice in notices {
-            if let Some(doubt) = notice.warning.doubt().filter(|d| !self.accepted.contains(d)) {
-                return Err(GateError::Doubted { notice: Box::new(notice.clone()), doubt, action });
+        for warning in warnings {
+            if let Some(doubt) = warning.doubt().filter(|doubt| !self.accepted.contains(doubt)) {
+                let warning = Box::new(warning.clone());
+                return Err(GateError::Doubted { warning, doubt, action });
             }
         }
         Ok(())

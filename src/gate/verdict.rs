@@ -61,6 +61,9 @@ pub struct Comparison {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub size_limits: Vec<SizeLimit>,
     pub verdict: Verdict,
+    /// Whether a report may say that a smaller request would do.
+    #[serde(skip)]
+    pub may_advise_lowering: bool,
 }
 
 /// Of one emptyDir.

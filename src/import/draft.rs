@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use toml::Value;
 
-use crate::report::plain;
+use crate::safe_text::plain;
 
 /// Longer lists and tables get a line for each item.
 const LONGEST_LINE: usize = 100;

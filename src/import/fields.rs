@@ -16,6 +16,10 @@ pub trait Fields {
     fn maps(&self, key: &str) -> Read<&[Value]>;
     /// A list of strings.
     fn words(&self, key: &str) -> Read<Option<Vec<String>>>;
+    /// Reads a list of strings, or one string alone.
+    fn one_or_more(&self, key: &str) -> Read<Vec<String>>;
+    /// Reads a map, or a list of `NAME=VALUE`. A name may stand alone, with no value.
+    fn assignments(&self, key: &str) -> Read<Vec<(String, Option<String>)>>;
 }
 
 impl Fields for Value {
@@ -50,6 +54,24 @@ impl Fields for Value {
         // Kubernetes takes an empty list for none.
         Ok(Some(words.ok_or_else(|| must_be(key, "a list of strings"))?)
             .filter(|words| !words.is_empty()))
+    }
+
+    fn one_or_more(&self, key: &str) -> Read<Vec<String>> {
+        match scalar(&self[key]) {
+            Some(one) => Ok(vec![one]),
+            None => Ok(self.words(key)?.unwrap_or_default()),
+        }
+    }
+
+    fn assignments(&self, key: &str) -> Read<Vec<(String, Option<String>)>> {
+        if let Some(entries) = self[key].as_object() {
+            return entries.keys().map(|name| Ok((name.clone(), self[key].text(name)?))).collect();
+        }
+        let split = |entry: String| match entry.split_once('=') {
+            Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+            None => (entry, None),
+        };
+        Ok(self.words(key)?.into_iter().flatten().map(split).collect())
     }
 }
 

@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::fields::scalar;
+use super::outline::{MADE_UP_SECRET, Outline, Variable};
 use crate::targets::{Yaml, manifests};
 
 pub struct Surroundings<'a> {
@@ -16,7 +17,7 @@ pub struct Surroundings<'a> {
     /// Of the container that is being read.
     pub title: String,
     /// The variable for each Secret and key.
-    pub secrets: IndexMap<(String, String), String>,
+    secrets: IndexMap<(String, String), String>,
     pub left_out: IndexSet<String>,
 }
 
@@ -39,6 +40,17 @@ impl<'a> Surroundings<'a> {
 
     pub fn leave_out(&mut self, what: impl std::fmt::Display) {
         self.left_out.insert(format!("{}: {what}", self.title));
+    }
+
+    /// Gives `outline` what was left out, and a variable for each secret.
+    pub fn hand_over_to(self, outline: &mut Outline) {
+        outline.left_out.extend(self.left_out);
+        outline.variables.extend(self.secrets.into_values().map(|name| Variable {
+            env: format!("LAYERSIZE_{}", name.to_uppercase()),
+            name,
+            default: Some(MADE_UP_SECRET.to_owned()),
+            is_secret: true,
+        }));
     }
 
     /// One that names no namespace may be in any.

@@ -16,7 +16,7 @@ mod usage;
 pub use cluster::{KubeletFigure, NodeFacts};
 pub use codec::to_json;
 pub use failure::{Failure, FailureKind};
-pub use naming::incomplete_path;
+pub use naming::{incomplete_path, sort_for_reading};
 pub use pod::{Part, PartRecord, PodRecord, Role};
 pub use policy::{Node, Policy, ServicePolicy};
 pub use run::{EngineRecord, FORMAT, Record};

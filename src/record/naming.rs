@@ -21,6 +21,20 @@ impl Record {
     }
 }
 
+/// Puts `records` in an order that depends only on their contents, so that the order of the files
+/// on a command line changes nothing that people read. Returns the position that each had before.
+pub fn sort_for_reading(records: &mut Vec<Record>) -> Vec<usize> {
+    let mut numbered: Vec<_> = records.drain(..).enumerate().collect();
+    numbered.sort_by_cached_key(|(_, record)| {
+        let measured = (record.workload.clone(), record.pin.clone(), record.variables.clone());
+        let services = Vec::from_iter(record.services.iter().map(|service| service.name.clone()));
+        (measured, services, record.measured_at, serde_json::to_string(record).ok())
+    });
+    let positions;
+    (positions, *records) = numbered.into_iter().unzip();
+    positions
+}
+
 /// `NAME.json` becomes `NAME.incomplete.json`.
 pub fn incomplete_path(path: &Path) -> PathBuf {
     if path.extension().is_some_and(|extension| extension == "json") {

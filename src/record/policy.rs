@@ -26,12 +26,20 @@ impl Policy {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub disk: Bytes,
     pub allocatable_disk: Bytes,
     pub allocatable_memory: Bytes,
-    pub images: Bytes,
+    /// What images take of the disk. Without it, the measured images stand for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<Bytes>,
+    /// How many pins' images the node holds, where `images` is not given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pins: Option<u32>,
+    /// The name of the setting that makes the node's disk larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_setting: Option<String>,
     pub eviction_threshold: Percent,
     pub samples: u32,
     #[serde(default = "Node::default_max_pods")]
@@ -66,6 +74,12 @@ pub struct ServicePolicy {
     /// `--key` gave it, so in manifests it comes before the other names.
     #[serde(skip)]
     pub is_key_given: bool,
+    /// The keys of further places that get the same request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
+    /// The keys in `also` that `--also` gave. The file must have these; it may lack the others.
+    #[serde(skip)]
+    pub also_given: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -15,6 +15,9 @@ pub struct Record {
     pub format: u32,
     pub workload: String,
     pub workload_hash: String,
+    /// The text that opens a pull request's description.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub background: Option<String>,
     /// As many digits as are known.
     pub pin: Option<Pin>,
     pub variables: BTreeMap<String, String>,

@@ -2,14 +2,14 @@
 
 use super::Report;
 use super::document::{Block, Table, cell};
-use crate::record::{Policy, Projection, ServiceRecord, TailKind};
-use crate::sizing::{Sizing, Source, Term};
+use crate::record::{Policy, Projection, ServiceRecord, TailKind, TailRecord};
+use crate::sizing::{Measurement, Sizing, Term};
 use crate::units::{Bytes, Overflow, Quantity};
 
 /// A line for each request, and then its terms. Over several results, only for those that set one.
 pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
     let (mut lines, mut details) = (Vec::new(), Vec::new());
-    for Source { record, service } in report.requests.iter().map(|largest| largest.set_by) {
+    for Measurement { record, service } in report.deciding_measurements() {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
         let title = report.title_of(record, &service.name);
         lines.push(format!("{title}: {}", in_a_line(service, record.policy, &sizing)));
@@ -19,7 +19,7 @@ pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
     Ok([Block::List(lines)].into_iter().chain(details).collect())
 }
 
-fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> String {
+pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> String {
     let is_projected = |term: &&Term| term.is_added && term.tail.kind == TailKind::Projected;
     let projected = sizing.terms.iter().filter(is_projected).filter_map(|term| term.bytes);
     let projected = Some(Bytes::saturating_total(projected)).filter(|sum| *sum > Bytes::ZERO);
@@ -80,12 +80,9 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     table.into_block()
 }
 
-fn source(term: &Term) -> String {
-    let tail = term.tail;
-    if tail.absent {
-        return "optional, and not in this image".to_owned();
-    }
-    let mut text = match tail.kind {
+/// Says how the size of `tail` was found.
+pub fn origin_of(tail: &TailRecord) -> String {
+    match tail.kind {
         TailKind::Measured => "measured".to_owned(),
         TailKind::CopyUp => format!("sized from the image: {}", cell(tail.path.as_ref())),
         TailKind::Declared => "declared".to_owned(),
@@ -95,7 +92,15 @@ fn source(term: &Term) -> String {
             };
             format!("projected: {}", cell(tail.projection.as_ref().map(how)))
         }
-    };
+    }
+}
+
+fn source(term: &Term) -> String {
+    let tail = term.tail;
+    if tail.absent {
+        return "optional, and not in this image".to_owned();
+    }
+    let mut text = origin_of(tail);
     if term.overlap > Bytes::ZERO {
         text += &format!(", less {} that another tail counts", term.overlap);
     }

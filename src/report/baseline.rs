@@ -8,15 +8,16 @@ use serde::Serialize;
 use super::Report;
 use super::document::{Block, Table, cell};
 use crate::record::{Figure, ServiceRecord};
-use crate::sizing::{Source, largest_requests};
+use crate::sizing::Measurement;
 use crate::units::{Bytes, Growth, Quantity};
 
 const DIRECTORIES_SHOWN: usize = 5;
 
 #[derive(Debug, Serialize)]
 pub struct Changes {
-    /// Ways in which the two were not measured alike.
-    caveats: Vec<String>,
+    /// The ways in which the two sides were not measured alike.
+    #[serde(rename = "caveats")]
+    differences: Vec<String>,
     changes: Vec<Change>,
 }
 
@@ -42,9 +43,9 @@ enum Item {
 impl Changes {
     /// On both sides, each service is taken from the result that sets its request.
     pub fn of(report: &Report) -> Self {
-        let mut found = Self { caveats: Vec::new(), changes: Vec::new() };
-        let earlier: Vec<_> = largest_requests(report.baseline).iter().map(|l| l.set_by).collect();
-        for Source { record, service } in report.requests.iter().map(|largest| largest.set_by) {
+        let mut found = Self { differences: Vec::new(), changes: Vec::new() };
+        let earlier = &report.baseline_measurements;
+        for Measurement { record, service } in report.deciding_measurements() {
             let then = earlier.iter().find(|then| then.service.name == service.name);
             let old = then.map(|then| then.service);
             let baseline = then.map_or(&report.baseline[0], |then| then.record);
@@ -73,7 +74,7 @@ impl Changes {
             let figure = if mixed { Figure::SizeRw } else { service.basis };
             found.compare(&service.name, old, Some(service), figure);
         }
-        for Source { service: old, .. } in earlier {
+        for Measurement { service: old, .. } in earlier {
             if report.records.iter().all(|record| record.service(&old.name).is_none()) {
                 found.compare(&old.name, Some(old), None, old.basis);
             }
@@ -81,9 +82,9 @@ impl Changes {
         found
     }
 
-    fn note(&mut self, caveat: String) {
-        if !self.caveats.contains(&caveat) {
-            self.caveats.push(caveat);
+    fn note(&mut self, difference: String) {
+        if !self.differences.contains(&difference) {
+            self.differences.push(difference);
         }
     }
 
@@ -140,7 +141,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let Some(latest) = report.baseline.iter().map(|record| record.measured_at).max() else {
         return Vec::new();
     };
-    let Changes { caveats, changes } = Changes::of(report);
+    let Changes { differences, changes } = Changes::of(report);
     let labels = report
         .baseline
         .iter()
@@ -148,7 +149,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let label = Vec::from_iter(IndexSet::<_>::from_iter(labels)).join(", ");
     let mut blocks =
         vec![Block::Heading(format!("Changes since {label} ({})", latest.strftime("%F")))];
-    blocks.extend(caveats.into_iter().map(Block::Paragraph));
+    blocks.extend(differences.into_iter().map(Block::Paragraph));
     let mut table = Table::new(&["Service", "What", ">Before", ">After", ">Change"]);
     changes.iter().for_each(|change| table.push(change.row()));
     blocks.push(table.into_block());

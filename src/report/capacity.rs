@@ -5,22 +5,38 @@ use crate::sizing::{Capacity, PodCapacity};
 use crate::units::{Bytes, Quantity};
 
 pub fn blocks(capacity: &Capacity) -> Vec<Block> {
-    let (node, measured) = (capacity.node, capacity.measured_images_bytes);
-    let mut blocks = vec![
-        Block::Heading("Node capacity".to_owned()),
-        Block::Paragraph(format!(
-            "A {} disk with {} allocatable, {} of memory and {} of images{}. \
-             Disk pressure starts below {} free. Each row is a node that runs only that pod, \
-             and at most {} of them.",
-            Quantity(node.disk),
-            Quantity(node.allocatable_disk),
-            Quantity(node.allocatable_memory),
-            node.images,
-            cell((measured > Bytes::ZERO).then(|| format!(" (the measured ones take {measured})"))),
-            node.eviction_threshold,
-            node.max_pods,
-        )),
-    ];
+    let mut blocks = vec![Block::Heading("Node capacity".to_owned())];
+    blocks.extend(node_and_pods(capacity));
+    blocks.extend(fit(capacity).map(Block::Paragraph));
+    blocks.push(Block::Paragraph(
+        "With a separate image disk, layers and images fill that one, while requests are still \
+         reserved on this one, which then holds only logs and emptyDirs."
+            .into(),
+    ));
+    blocks.extend(quota(capacity).map(Block::Paragraph));
+    blocks
+}
+
+/// Describes the node, and gives a row for each pod.
+pub fn node_and_pods(capacity: &Capacity) -> [Block; 2] {
+    let node = &capacity.node;
+    let measured = capacity.measured_images_bytes;
+    let images = match node.images {
+        None => "images of unknown size".to_owned(),
+        Some(images) if images == measured || measured == Bytes::ZERO => {
+            format!("{images} of images")
+        }
+        Some(images) => format!("{images} of images (the measured ones take {measured})"),
+    };
+    let description = format!(
+        "A {} disk with {} allocatable, {} of memory and {images}. Disk pressure starts below {} \
+         free. Each row is a node that runs only that pod, and at most {} of them.",
+        Quantity(node.disk),
+        Quantity(node.allocatable_disk),
+        Quantity(node.allocatable_memory),
+        node.eviction_threshold,
+        node.max_pods,
+    );
     let mut table = Table::new(&[
         "Pod",
         ">Pods that fit",
@@ -29,47 +45,84 @@ pub fn blocks(capacity: &Capacity) -> Vec<Block> {
         ">Pods that can fill their request",
         ">Disk for all to fill it",
     ]);
-    capacity.services.iter().for_each(|service| table.push(row(capacity, service)));
-    blocks.push(if table.rows.is_empty() {
+    for pod in &capacity.pods {
+        table.push(row(capacity, pod));
+    }
+    let pods = if table.rows.is_empty() {
         Block::Paragraph("No pod has both a request and a memory limit to count pods by.".into())
     } else {
         table.into_block()
-    });
-    blocks.push(Block::Paragraph(
-        "With a separate image disk, layers and images fill that one, while requests are still \
-         reserved on this one, which then holds only logs and emptyDirs."
-            .into(),
-    ));
-    blocks.extend(capacity.quota_bytes.map(|quota| {
-        let samples = match node.samples {
-            1 => "each sample that runs".to_owned(),
-            count => format!("{count} samples"),
-        };
-        let quota = Quantity(quota);
-        Block::Paragraph(format!(
-            "A Kueue queue needs {quota} of ephemeral-storage quota for {samples} at once."
-        ))
-    }));
-    blocks
+    };
+    [Block::Paragraph(description), pods]
 }
 
-fn row(capacity: &Capacity, service: &PodCapacity) -> [String; 6] {
+/// Says what a node full of `pod` reserves.
+pub fn reservation(capacity: &Capacity, pod: &PodCapacity) -> String {
+    if pod.pods_by_memory == 0 {
+        return format!("{}: a node has too little memory for one pod.", pod.name);
+    }
+    let shortfall = if pod.schedules {
+        String::new()
+    } else {
+        format!(", so only {} are scheduled", pod.pods_that_schedule)
+    };
+    format!(
+        "{}: a node holds {} {} at {} each, reserving {} of its {}{shortfall}.",
+        pod.name,
+        pod.pods_by_memory,
+        if pod.pods_by_memory == 1 { "pod" } else { "pods" },
+        Quantity(pod.request_bytes),
+        Quantity(pod.reserved_bytes),
+        Quantity(capacity.node.allocatable_disk),
+    )
+}
+
+/// Says in one sentence whether the most demanding reservation and the images fit on the disk.
+pub fn fit(capacity: &Capacity) -> Option<String> {
+    let pods = capacity.pods.iter().filter(|pod| pod.pods_by_memory > 0);
+    let pod = pods.max_by_key(|pod| (pod.volume_bytes, pod.reserved_bytes))?;
+    let reserved = Quantity(pod.reserved_bytes);
+    let disk = Quantity(capacity.node.disk);
+    let (Some(images), Some(volume)) = (capacity.node.images, pod.volume_bytes) else {
+        return Some(format!(
+            "Whether {reserved} and the images fit on the {disk} disk is unknown, since their size \
+             on disk is: set node.images."
+        ));
+    };
+    let subject = format!("The reservation of {reserved} and {images} of images");
+    if pod.pods_at_full_use == Some(pod.pods_by_memory) {
+        return Some(format!("{subject} fit on the {disk} disk."));
+    }
+    let cause = if pod.is_short_of_inodes { ", for want of inodes" } else { "" };
+    let setting = capacity.node.disk_setting.as_deref().unwrap_or("the disk");
+    Some(format!(
+        "{subject} do not fit on the {disk} disk{cause}: raise {setting} to {}.",
+        Quantity(volume)
+    ))
+}
+
+pub fn quota(capacity: &Capacity) -> Option<String> {
+    let quota = Quantity(capacity.quota_bytes?);
+    let samples = match capacity.node.samples {
+        1 => "each sample that runs".to_owned(),
+        count => format!("{count} samples"),
+    };
+    Some(format!("A Kueue queue needs {quota} of ephemeral-storage quota for {samples} at once."))
+}
+
+fn row(capacity: &Capacity, pod: &PodCapacity) -> [String; 6] {
     let allocatable = Quantity(capacity.node.allocatable_disk);
+    let cause = if pod.is_short_of_inodes { ", for want of inodes" } else { "" };
     [
-        service.service.clone(),
-        service.pods_by_memory.to_string(),
-        format!("{} of {allocatable}", Quantity(service.reserved_bytes)),
-        match service {
+        pod.name.clone(),
+        pod.pods_by_memory.to_string(),
+        format!("{} of {allocatable}", Quantity(pod.reserved_bytes)),
+        match pod {
             PodCapacity { pods_by_memory: 0, .. } => "no: too little memory".to_owned(),
             PodCapacity { schedules: true, .. } => "yes".to_owned(),
-            _ => format!("no: only {}", service.pods_that_schedule),
+            _ => format!("no: only {}", pod.pods_that_schedule),
         },
-        format!(
-            "{} of {}{}",
-            service.pods_at_full_use,
-            service.pods_by_memory,
-            if service.is_short_of_inodes { ", for want of inodes" } else { "" }
-        ),
-        Quantity(service.volume_bytes).to_string(),
+        cell(pod.pods_at_full_use.map(|count| format!("{count} of {}{cause}", pod.pods_by_memory))),
+        cell(pod.volume_bytes.map(Quantity)),
     ]
 }

@@ -2,25 +2,35 @@
 
 use super::Report;
 use super::document::{Block, Table, cell};
+use super::model::measurement_of;
 use super::pods;
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
 use crate::record::{Failure, Usage};
-use crate::sizing::Source;
+use crate::sizing::Measurement;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
-    let mut blocks = vec![containers(report)];
-    if Source::all(report.records).any(|source| !source.service.tails.is_empty()) {
+    let mut blocks = vec![containers(report, Figures::All)];
+    if Measurement::all(report.records).any(|source| !source.service.tails.is_empty()) {
         let note = "That table leaves out the tails: what a bad day adds.";
         blocks.push(Block::Paragraph(note.to_owned()));
     }
     blocks.extend(pods::blocks(report));
-    let sparklines: Vec<_> = Source::all(report.records).filter_map(|s| trend(report, s)).collect();
+    let sparklines: Vec<_> =
+        Measurement::all(report.records).filter_map(|s| trend(report, s)).collect();
     if !sparklines.is_empty() {
         blocks.push(Block::Sparklines(sparklines));
     }
-    for Source { record, service } in Source::all(report.records).filter(|_| report.states_failures)
-    {
+    if report.states_failures {
+        blocks.extend(failures(report));
+    }
+    blocks
+}
+
+/// Says why each service that failed has no request.
+pub fn failures(report: &Report) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for Measurement { record, service } in Measurement::all(report.records) {
         if let Some(failure) = &service.failure {
             blocks.extend(failed(&report.title_of(record, &service.name), failure));
         }
@@ -28,11 +38,22 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     blocks
 }
 
-fn containers(report: &Report) -> Block {
+/// How much the table of containers says of each measurement.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Figures {
+    /// The final and the peak size, both on disk and by SizeRw.
+    All,
+    /// Only the peak that the request rests on.
+    PeakOnly,
+}
+
+/// One table for all the results. Where a service is in several, its largest is marked.
+pub fn containers(report: &Report, figures: Figures) -> Block {
     let mut table = Table::new(&[
-        "Result",
         "Container",
+        "Result",
         "Action",
+        ">Peak",
         ">Ephemeral storage (final / peak)",
         ">SizeRw (final / peak)",
         ">Request",
@@ -41,21 +62,37 @@ fn containers(report: &Report) -> Block {
         Some(usage) => format!("{} / {}", usage.r#final, usage.peak),
         None => "not measured".to_owned(),
     };
-    let several = report.records.len() > 1;
-    for Source { record, service } in Source::all(report.records) {
-        table.push([
-            cell(several.then(|| record.label_among(report.records))),
-            service.name.clone(),
-            service.action.clone(),
-            pair(service.on_disk),
-            pair(service.size_rw),
-            cell(several.then(|| request_cell(service.request_bytes))),
-        ]);
+    let has_several_results = report.records.len() > 1;
+    for largest in &report.requests {
+        let mut action_above = None;
+        for need in largest.all() {
+            let Measurement { record, service } = measurement_of(need, report.records);
+            let is_new_action = action_above.replace(&service.action) != Some(&service.action);
+            let mut request = request_cell(need.request);
+            let is_largest = need.result_index == largest.set_by().result_index;
+            if is_largest && need.request.is_some() && largest.all().len() > 1 {
+                request += " (largest)";
+            }
+            let peak = service.usage(service.basis).map(|usage| usage.peak);
+            let [peak, on_disk, size_rw] = match figures {
+                Figures::All => [String::new(), pair(service.on_disk), pair(service.size_rw)],
+                Figures::PeakOnly => [cell(peak), String::new(), String::new()],
+            };
+            table.push([
+                service.name.clone(),
+                cell(has_several_results.then(|| record.label_among(report.records))),
+                cell(is_new_action.then_some(&service.action)),
+                peak,
+                on_disk,
+                size_rw,
+                cell(has_several_results.then_some(request)),
+            ]);
+        }
     }
     table.into_block()
 }
 
-fn trend(report: &Report, Source { record, service }: Source) -> Option<[String; 3]> {
+fn trend(report: &Report, Measurement { record, service }: Measurement) -> Option<[String; 3]> {
     let series = &service.sampling.get(service.basis)?.series;
     let (end, highest) = (series.last()?.0, series.iter().map(|point| point.1).max()?);
     let caption = format!("up to {highest} in {end}");

@@ -7,12 +7,12 @@ use indexmap::IndexSet;
 use super::Report;
 use super::document::{Block, Table, cell};
 use crate::record::{Breakdown, Figure, ProbeKind, Record, ServiceRecord};
-use crate::sizing::Source;
+use crate::sizing::Measurement;
 use crate::units::Bytes;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for Source { record, service } in Source::all(report.records) {
+    for Measurement { record, service } in Measurement::all(report.records) {
         let title = report.title_of(record, &service.name);
         if let Some(breakdown) = &service.breakdown {
             blocks.push(Block::Detail {
@@ -140,7 +140,7 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
     table.into_block()
 }
 
-fn provenance(report: &Report, record: &Record) -> String {
+pub fn provenance(report: &Report, record: &Record) -> String {
     let images: IndexSet<_> =
         record.services.iter().map(|service| service.image.as_str()).collect();
     let lost = record.services.iter().flat_map(|s| [&s.sampling.on_disk, &s.sampling.size_rw]);

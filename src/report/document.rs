@@ -12,6 +12,8 @@ pub enum Block {
     Title(String),
     Heading(String),
     Paragraph(String),
+    /// The user's own paragraphs, which are never shortened.
+    Prose(String),
     /// Short lines that belong together.
     List(Vec<String>),
     Table(Table),
@@ -22,7 +24,7 @@ pub enum Block {
     /// A name, a sparkline and a caption, a row each. Markdown has the plot instead.
     Sparklines(Vec<[String; 3]>),
     /// On a terminal these go to stderr, and so are no part of the page.
-    Warnings(Vec<Caution>),
+    Warnings(Vec<SharedWarning>),
     /// Open in Markdown. A terminal shows it with `--details`.
     Extra(Vec<Block>),
     /// Folded away in Markdown. A terminal shows it with `--details`.
@@ -34,15 +36,15 @@ pub enum Block {
     Hint(String),
 }
 
-/// One warning, and all that it holds for.
+/// One warning's text, with every subject that it holds for.
 #[derive(Debug)]
-pub struct Caution {
+pub struct SharedWarning {
     pub kind: &'static str,
     pub subjects: Vec<String>,
     pub text: String,
 }
 
-impl fmt::Display for Caution {
+impl fmt::Display for SharedWarning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.subjects[..] {
             [] => f.write_str(&self.text),

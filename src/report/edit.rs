@@ -2,15 +2,15 @@
 
 use indexmap::IndexSet;
 
-use super::text::{plain, plain_lines};
 use crate::gate::{Change, Edit, Setting};
-use crate::sizing::Source;
+use crate::safe_text::{plain, plain_lines};
+use crate::sizing::Need;
 use crate::units::Quantity;
 
 /// `old` is the text of the file called `name`, before the edit.
 pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
     let lines = edit.changes.iter().flat_map(|change| {
-        let images: IndexSet<_> = change.sources.iter().map(image_line).collect();
+        let images: IndexSet<_> = change.needs.iter().map(image_line).collect();
         [change_line(change)].into_iter().chain(images)
     });
     let summary: String = lines.map(|line| plain(&line) + "\n").collect();
@@ -21,7 +21,8 @@ pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
     format!("{summary}\n{}\n", plain_lines(&diff.unified_diff().header(name, name).to_string()))
 }
 
-fn change_line(Change { name, setting, old, wanted, is_written, .. }: &Change) -> String {
+fn change_line(change: &Change) -> String {
+    let Change { name, setting, old, wanted, is_written, .. } = change;
     let setting = match setting {
         Setting::Request => "",
         Setting::Limit => ", limit",
@@ -32,12 +33,13 @@ fn change_line(Change { name, setting, old, wanted, is_written, .. }: &Change) -
         None => format!("none -> {wanted}"),
         Some(old) if *is_written => format!("{} -> {wanted}", old.explained()),
         Some(old) if old.bytes == wanted.0 => format!("already {wanted}"),
+        Some(old) if !change.may_advise_lowering => format!("kept at {old}"),
         Some(old) => format!("kept at {old}; {wanted} would do, and --allow-lower writes it"),
     };
     format!("{name}{setting}: {change}")
 }
 
-fn image_line(Source { service, .. }: &Source) -> String {
-    let request = Quantity(service.request_bytes.unwrap_or_default());
-    format!("  {request} from {} ({:.19})", service.image, service.image_id)
+fn image_line(need: &Need) -> String {
+    let request = Quantity(need.request.unwrap_or_default());
+    format!("  {request} from {} ({:.19})", need.image, need.image_id)
 }

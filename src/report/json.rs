@@ -7,7 +7,7 @@ use super::Report;
 use super::baseline::Changes;
 use crate::gate::{Comparison, Finding};
 use crate::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
-use crate::sizing::Capacity;
+use crate::sizing::{Capacity, Warning};
 use crate::units::Bytes;
 
 #[derive(Serialize)]
@@ -17,7 +17,7 @@ struct Json<'a> {
     requests: Vec<Request<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     capacity: Option<&'a Capacity>,
-    warnings: Vec<Warning<'a>>,
+    warnings: Vec<WarningJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<Changes>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -36,7 +36,7 @@ enum Measured<'a> {
         complete: bool,
         services: Vec<&'a ServiceRecord>,
         pods: Vec<&'a PodRecord>,
-        results: &'a [Record],
+        results: Vec<&'a Record>,
     },
 }
 
@@ -49,42 +49,49 @@ struct Request<'a> {
 }
 
 #[derive(Serialize)]
-struct Warning<'a> {
+pub struct WarningJson<'a> {
     kind: &'static str,
     subject: Option<&'a str>,
     message: String,
 }
 
+impl<'a> From<&'a Warning> for WarningJson<'a> {
+    fn from(Warning { subject, kind }: &'a Warning) -> Self {
+        Self { kind: kind.name(), subject: subject.as_deref(), message: kind.to_string() }
+    }
+}
+
 impl Report<'_> {
+    fn results_as_given(&self) -> Vec<&Record> {
+        let mut results: Vec<_> = self.given_positions.iter().zip(self.records).collect();
+        results.sort_by_key(|(position, _)| **position);
+        results.into_iter().map(|(_, record)| record).collect()
+    }
+
     pub fn to_json(&self) -> String {
         let measured = match self.records {
             [record] => Measured::One(record),
             results => Measured::Several {
                 format: FORMAT,
                 complete: results.iter().all(|record| record.complete),
-                services: self.requests.iter().map(|largest| largest.set_by.service).collect(),
+                services: self.deciding_measurements().map(|found| found.service).collect(),
                 pods: largest_pods(results),
-                results,
+                results: self.results_as_given(),
             },
         };
         let requests = self.requests.iter().map(|largest| Request {
-            service: &largest.set_by.service.name,
-            request_bytes: largest.request,
-            set_by: largest.set_by.record.label_among(self.records),
-        });
-        let warnings = self.notices.iter().map(|notice| Warning {
-            kind: notice.warning.kind(),
-            subject: notice.subject.as_deref(),
-            message: notice.warning.to_string(),
+            service: &largest.set_by().service,
+            request_bytes: largest.request(),
+            set_by: self.records[largest.set_by().result_index].label_among(self.records),
         });
         to_json(&Json {
             measured,
             requests: requests.collect(),
             capacity: self.capacity.as_ref(),
-            warnings: warnings.collect(),
+            warnings: self.warnings.iter().map(WarningJson::from).collect(),
             baseline: (!self.baseline.is_empty()).then(|| Changes::of(self)),
-            against: &self.judgement.comparisons,
-            findings: &self.judgement.findings,
+            against: &self.review.judgement.comparisons,
+            findings: &self.review.judgement.findings,
         })
     }
 }

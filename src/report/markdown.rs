@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::document::{Block, Caution, Column, Document, Table};
-use super::text::{plain, plain_lines, shorten};
+use super::document::{Block, Column, Document, SharedWarning, Table};
+use crate::safe_text::{plain, plain_lines, shorten};
 
 /// GitHub takes 65,536 characters. The rest is room for the author's own words.
 const COMMENT_LIMIT: usize = 60_000;
@@ -46,6 +46,10 @@ fn block(item: &Block) -> String {
         Block::Title(text) => format!("## {}", escape(text)),
         Block::Heading(text) => format!("### {}", escape(text)),
         Block::Paragraph(text) => escape_line(text),
+        Block::Prose(text) => {
+            let paragraphs = text.split("\n\n").map(|text| guard_line_start(escape_whole(text)));
+            join(paragraphs.collect())
+        }
         Block::List(lines) => list(lines),
         Block::Table(rows) => table(rows, MAX_ROWS),
         Block::Verdicts(rows) => table(rows, usize::MAX),
@@ -55,7 +59,7 @@ fn block(item: &Block) -> String {
             format!("{fence}text\n{}\n{fence}", plain_lines(text))
         }
         Block::Sparklines(_) | Block::Hint(_) => String::new(),
-        Block::Warnings(cautions) => warnings(cautions),
+        Block::Warnings(all) => warnings(all),
         Block::Extra(blocks) => join(blocks.iter().map(block).collect()),
         Block::Detail { summary, blocks } => format!(
             "<details><summary>{}</summary>\n\n{}\n\n</details>",
@@ -71,13 +75,13 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// Where they would crowd out the rest, the first of each kind stands for the others.
-fn warnings(cautions: &[Caution]) -> String {
-    let mut items = list(cautions);
+fn warnings(warnings: &[SharedWarning]) -> String {
+    let mut items = list(warnings);
     if items.len() > COMMENT_LIMIT / 2 {
-        let mut kinds = IndexMap::<_, (&Caution, usize)>::new();
-        cautions
+        let mut kinds = IndexMap::<_, (&SharedWarning, usize)>::new();
+        warnings
             .iter()
-            .for_each(|caution| kinds.entry(caution.kind).or_insert((caution, 0)).1 += 1);
+            .for_each(|warning| kinds.entry(warning.kind).or_insert((warning, 0)).1 += 1);
         items = list(kinds.values().map(|(first, count)| format!("{count} like this: {first}")));
     }
     if items.is_empty() { items } else { format!("### Warnings\n\n{items}") }
@@ -98,15 +102,22 @@ fn table(table: &Table, max_rows: usize) -> String {
     lines.join("\n")
 }
 
-/// At the start of a line, `-` and `+` would also begin a list or a rule.
 fn escape_line(text: &str) -> String {
-    let escaped = escape(text);
+    guard_line_start(escape(text))
+}
+
+/// At the start of a line, `-` and `+` would begin a list or a rule.
+fn guard_line_start(escaped: String) -> String {
     if escaped.starts_with(['-', '+']) { format!("\\{escaped}") } else { escaped }
 }
 
-/// Entities, not backslashes: they also hold inside `<summary>`, where Markdown is not read.
 fn escape(text: &str) -> String {
-    let chars: Vec<char> = shorten(plain(text).trim(), MAX_TEXT).chars().collect();
+    escape_whole(&shorten(plain(text).trim(), MAX_TEXT))
+}
+
+/// This writes entities and not backslashes, because entities also work inside `<summary>`.
+fn escape_whole(text: &str) -> String {
+    let chars: Vec<char> = plain(text).trim().chars().collect();
     let is_word = |index: Option<usize>| {
         index.and_then(|i| chars.get(i)).is_some_and(|c| c.is_alphanumeric())
     };
@@ -153,10 +164,13 @@ mod tests {
         let detail = |_| Block::Detail { summary: "detail".into(), blocks: vec![filler()] };
         let mut verdicts = Table::new(&["Service"]);
         (0..900).for_each(|index| verdicts.push([format!("service number {index}")]));
-        let caution =
-            |kind, index| Caution { kind, subjects: vec![], text: format!("{kind} {index:>200}") };
-        let cautions = (0..900).map(|index| caution("common", index)).chain([caution("rare", 0)]);
-        let blocks = [Block::Verdicts(verdicts), Block::Warnings(cautions.collect())].into_iter();
+        let warning = |kind, index| SharedWarning {
+            kind,
+            subjects: vec![],
+            text: format!("{kind} {index:>200}"),
+        };
+        let warnings = (0..900).map(|index| warning("common", index)).chain([warning("rare", 0)]);
+        let blocks = [Block::Verdicts(verdicts), Block::Warnings(warnings.collect())].into_iter();
         let blocks = blocks.chain((0..50).map(detail)).chain((0..50).map(|_| filler()));
         let markdown = Document(blocks.collect()).to_markdown();
         assert!(markdown.len() < 65_536);

@@ -16,13 +16,12 @@ mod pods;
 mod pull_request;
 mod sparkline;
 mod terminal;
-mod text;
 mod verdicts;
 
 pub use document::Document;
 pub use edit::edit_summary;
+pub use json::WarningJson;
 pub use model::Report;
 pub use plot::is_plot;
 pub use terminal::TerminalStyle;
-pub use text::{plain, plain_lines};
 pub use verdicts::check_document;

@@ -2,66 +2,82 @@
 
 use indexmap::IndexMap;
 
-use super::document::{Block, Caution, cell};
-use crate::gate::Judgement;
+use super::document::{Block, SharedWarning, cell};
+use crate::gate::Review;
 use crate::record::Record;
-use crate::sizing::{Capacity, Largest, Notice, largest_requests, warnings};
+use crate::sizing::{Capacity, Largest, Measurement, Need, Warning, needs_of, warnings};
 use crate::units::Overflow;
 
 /// All that is worked out from a set of results, ready for any format.
 pub struct Report<'a> {
     pub(super) records: &'a [Record],
-    pub(super) requests: Vec<Largest<'a>>,
+    pub(super) requests: Vec<Largest>,
     pub(super) capacity: Option<Capacity>,
-    pub notices: Vec<Notice>,
+    pub(super) warnings: Vec<Warning>,
+    /// What `--against` found. It is empty if there is no such file.
+    pub(super) review: Review,
     /// Earlier results to compare with.
-    pub baseline: &'a [Record],
-    /// Of the requests that a file holds now.
-    pub judgement: Judgement,
+    pub(super) baseline: &'a [Record],
+    /// The measurement that set each service's request among those earlier results.
+    pub(super) baseline_measurements: Vec<Measurement<'a>>,
+    /// The position at which each of `records` was given. JSON lists them in that order.
+    pub given_positions: Vec<usize>,
     /// Whether a terminal shows node capacity without `--details`.
     pub leads_with_capacity: bool,
     pub states_failures: bool,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(records: &'a [Record]) -> Result<Self, Overflow> {
+    pub fn new(records: &'a [Record], review: Review) -> Result<Self, Overflow> {
+        let capacity = Capacity::of(records, &review.shipped)?;
+        let mut warnings = warnings(records)?;
+        warnings.extend(capacity.iter().flat_map(|capacity| capacity.warnings(records)));
+        warnings.extend(review.warnings.iter().cloned());
         Ok(Self {
             records,
-            requests: largest_requests(records),
-            capacity: Capacity::of(records)?,
-            notices: warnings(records)?,
+            requests: Largest::by_service(&needs_of(records)?),
+            capacity,
+            warnings,
+            review,
             baseline: &[],
-            judgement: Judgement::default(),
+            baseline_measurements: Vec::new(),
+            given_positions: (0..records.len()).collect(),
             leads_with_capacity: false,
             states_failures: true,
         })
     }
 
-    /// Every warning, and what the verdicts leave unsaid of the file. One that holds for many
-    /// results is given once.
-    pub fn cautions(&self) -> Vec<Caution> {
-        let mut subjects = IndexMap::<_, Vec<String>>::new();
-        for Notice { subject, warning } in &self.notices {
-            subjects
-                .entry((warning.kind(), warning.to_string()))
-                .or_default()
-                .extend(subject.clone());
-        }
-        let of_results =
-            subjects.into_iter().map(|((kind, text), subjects)| Caution { kind, subjects, text });
-        let of_file =
-            self.judgement.findings.iter().filter(|found| !found.is_about_the_request).map(
-                |finding| Caution {
-                    kind: if finding.failure.is_some() { "failure" } else { "finding" },
-                    subjects: Vec::new(),
-                    text: finding.message.clone(),
-                },
-            );
-        of_results.chain(of_file).collect()
+    pub fn compare_with(&mut self, baseline: &'a [Record]) -> Result<(), Overflow> {
+        let earlier = Largest::by_service(&needs_of(baseline)?);
+        self.baseline = baseline;
+        self.baseline_measurements =
+            earlier.iter().map(|largest| measurement_of(largest.set_by(), baseline)).collect();
+        Ok(())
     }
 
-    pub(super) fn warnings(&self) -> Block {
-        Block::Warnings(self.cautions())
+    /// Every warning, and every finding that the table of verdicts does not show.
+    pub fn shared_warnings(&self) -> Vec<SharedWarning> {
+        let mut all = SharedWarning::merge(&self.warnings);
+        all.extend(self.findings_beyond_requests());
+        all
+    }
+
+    pub(super) fn findings_beyond_requests(&self) -> impl Iterator<Item = SharedWarning> {
+        let findings = self.review.judgement.findings.iter();
+        findings.filter(|finding| !finding.is_about_the_request).map(|finding| SharedWarning {
+            kind: if finding.failure.is_some() { "failure" } else { "finding" },
+            subjects: Vec::new(),
+            text: finding.message.clone(),
+        })
+    }
+
+    pub(super) fn warnings_block(&self) -> Block {
+        Block::Warnings(self.shared_warnings())
+    }
+
+    /// The measurement that sets each service's request.
+    pub(super) fn deciding_measurements(&self) -> impl Iterator<Item = Measurement<'a>> {
+        self.requests.iter().map(|largest| measurement_of(largest.set_by(), self.records))
     }
 
     /// What was measured: a workload at a pin, or a number of results.
@@ -81,5 +97,23 @@ impl<'a> Report<'a> {
             [_] => service.to_owned(),
             all => format!("{service} ({})", record.label_among(all)),
         }
+    }
+}
+
+/// Finds the evidence for `need` among the `records` that it was worked out from.
+pub(super) fn measurement_of<'a>(need: &Need, records: &'a [Record]) -> Measurement<'a> {
+    let record = &records[need.result_index];
+    let service = record.service(&need.service).expect("a need comes from a service of its result");
+    Measurement { record, service }
+}
+
+impl SharedWarning {
+    /// A warning that holds for many subjects is given once.
+    pub(super) fn merge<'a>(warnings: impl IntoIterator<Item = &'a Warning>) -> Vec<Self> {
+        let mut subjects = IndexMap::<_, Vec<String>>::new();
+        for Warning { subject, kind } in warnings {
+            subjects.entry((kind.name(), kind.to_string())).or_default().extend(subject.clone());
+        }
+        subjects.into_iter().map(|((kind, text), subjects)| Self { kind, subjects, text }).collect()
     }
 }

@@ -7,7 +7,7 @@ use crate::units::Overflow;
 impl Report<'_> {
     pub fn document(&self) -> Result<Document, Overflow> {
         let mut blocks = vec![Block::Title(format!("Ephemeral storage: {}", self.subject()))];
-        blocks.push(verdicts::block(self)?);
+        blocks.push(verdicts::block(self));
         blocks.extend(containers::blocks(self));
         blocks.extend(arithmetic::blocks(self)?);
         blocks.extend(baseline::blocks(self));
@@ -17,7 +17,7 @@ impl Report<'_> {
         } else {
             vec![Block::Extra(capacity)]
         });
-        blocks.push(self.warnings());
+        blocks.push(self.warnings_block());
         blocks.extend(detail::blocks(self));
         blocks.push(Block::Hint(
             "For each term, directory and step, and node capacity: report --details".into(),

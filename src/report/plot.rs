@@ -5,8 +5,8 @@
 //! pages: an SVG inside `<img>` cannot learn the page's theme.
 
 use super::Report;
-use super::text::{plain, shorten};
 use crate::record::{Figure, PodRecord, Point, Record, ServiceRecord};
+use crate::safe_text::{plain, shorten};
 use crate::units::{Bytes, Quantity, Span};
 
 const WIDTH: f64 = 820.0;

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 
 use super::document::{Block, Document, Table};
-use super::text::{plain, plain_lines};
+use crate::safe_text::{plain, plain_lines};
 
 /// Below this, figures and their headers may wrap too.
 const NARROW: u16 = 72;
@@ -30,7 +30,7 @@ impl TerminalStyle {
     fn block(self, block: &Block) -> Option<String> {
         Some(match block {
             Block::Title(text) | Block::Heading(text) => self.heading(text),
-            Block::Paragraph(text) => self.wrapped(text),
+            Block::Paragraph(text) | Block::Prose(text) => self.wrapped(text),
             Block::List(lines) => {
                 lines.iter().map(|line| self.wrapped(line)).collect::<Vec<_>>().join("\n")
             }

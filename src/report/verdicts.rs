@@ -1,10 +1,13 @@
 //! The table that leads: for each service, what it needs, what it has, and whether that will do.
 
+use indexmap::IndexSet;
+
 use super::Report;
 use super::document::{Block, Document, Table, cell};
-use crate::gate::{Comparison, Verdict};
-use crate::sizing::{Doubt, Largest, doubts_about};
-use crate::units::{Bytes, Overflow, Quantity};
+use super::model::measurement_of;
+use crate::gate::{Comparison, OtherPod, Verdict};
+use crate::sizing::{Doubt, Largest, Warning};
+use crate::units::{Bytes, Quantity};
 
 #[derive(Default)]
 struct Row {
@@ -18,9 +21,24 @@ struct Row {
     set_by: String,
 }
 
-/// What `check` prints: the table, and the command that mends a failure.
-pub fn check_document(comparisons: &[Comparison], mend: Option<&str>) -> Document {
-    let mut blocks = vec![table(comparisons.iter().map(Row::of_comparison))];
+/// What `check` prints: the verdicts, any `other_pods`, and the command that mends a failure.
+pub fn check_document(
+    comparisons: &[Comparison],
+    other_pods: &[OtherPod],
+    mend: Option<&str>,
+) -> Document {
+    let mut blocks = Vec::new();
+    if !comparisons.is_empty() {
+        blocks.push(table(comparisons.iter().map(Row::of_comparison)));
+    }
+    if !other_pods.is_empty() {
+        let mut table = Table::new(&["Pod with no result", ">Request", "Verdict"]);
+        for OtherPod { name, request_bytes, .. } in other_pods {
+            let verdict = if request_bytes.is_some() { "has a request" } else { "MISSING" };
+            table.push([name.clone(), request_cell(*request_bytes), verdict.to_owned()]);
+        }
+        blocks.push(Block::Verdicts(table));
+    }
     if let Some(command) = mend {
         blocks.push(Block::Paragraph("To mend it:".to_owned()));
         blocks.push(Block::Verbatim(command.to_owned()));
@@ -28,23 +46,40 @@ pub fn check_document(comparisons: &[Comparison], mend: Option<&str>) -> Documen
     Document(blocks)
 }
 
-pub fn block(report: &Report) -> Result<Block, Overflow> {
+pub fn block(report: &Report) -> Block {
     let mut rows = Vec::new();
     for largest in &report.requests {
-        let service = &largest.set_by.service.name;
-        let places = report.judgement.comparisons.iter().filter(|c| c.services.contains(service));
-        let mut own: Vec<_> = places.map(Row::of_comparison).collect();
-        if own.is_empty() {
-            own.push(Row::of_request(largest));
+        let need = largest.set_by();
+        let comparisons = report.review.judgement.comparisons.iter();
+        let places = comparisons.filter(|comparison| comparison.services.contains(&need.service));
+        let mut own_rows: Vec<_> = places.map(Row::of_comparison).collect();
+        if own_rows.is_empty() {
+            own_rows.push(Row::of_request(largest, report));
         }
-        let (caveat, several) = (caveat(largest)?, report.records.len() > 1);
-        rows.extend(own.into_iter().map(|mut row| {
-            row.verdict.extend(caveat.clone());
-            let set_by = cell(several.then(|| largest.set_by.record.label_among(report.records)));
-            Row { service: service.clone(), set_by, ..row }
-        }));
+        for mut row in own_rows {
+            row.service = need.service.clone();
+            row.verdict.extend(doubts_in_brief(largest));
+            if report.records.len() > 1 {
+                row.set_by = report.records[need.result_index].label_among(report.records);
+            }
+            rows.push(row);
+        }
     }
-    Ok(table(rows))
+    table(rows)
+}
+
+pub fn verdict_cell(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Missing => "MISSING",
+        Verdict::TooLow => "TOO LOW",
+        Verdict::Enough => "ok",
+        Verdict::FarAbove => "ok, far above need",
+        Verdict::LimitMissing => "LIMIT MISSING",
+        Verdict::LimitTooLow => "LIMIT TOO LOW",
+        Verdict::SizeLimitMissing => "sizeLimit MISSING",
+        Verdict::SizeLimitTooLow => "sizeLimit TOO LOW",
+        Verdict::Rejected => "REJECTED",
+    }
 }
 
 /// A request as a quantity, or that there is none.
@@ -53,28 +88,17 @@ pub fn request_cell(request: Option<Bytes>) -> String {
 }
 
 impl Row {
-    fn of_request(largest: &Largest) -> Self {
+    fn of_request(largest: &Largest, report: &Report) -> Self {
         Self {
             worst_case: largest.worst_case(),
-            recommended: largest.request,
-            limit: largest.set_by.service.limit_bytes,
-            verdict: Vec::from_iter(largest.request.is_none().then(|| "INCOMPLETE".to_owned())),
+            recommended: largest.request(),
+            limit: measurement_of(largest.set_by(), report.records).service.limit_bytes,
+            verdict: Vec::from_iter(largest.request().is_none().then(|| "INCOMPLETE".to_owned())),
             ..Self::default()
         }
     }
 
     fn of_comparison(comparison: &Comparison) -> Self {
-        let verdict = match comparison.verdict {
-            Verdict::Missing => "MISSING",
-            Verdict::TooLow => "TOO LOW",
-            Verdict::Enough => "ok",
-            Verdict::FarAbove => "ok, far above need",
-            Verdict::LimitMissing => "LIMIT MISSING",
-            Verdict::LimitTooLow => "LIMIT TOO LOW",
-            Verdict::SizeLimitMissing => "sizeLimit MISSING",
-            Verdict::SizeLimitTooLow => "sizeLimit TOO LOW",
-            Verdict::Rejected => "REJECTED",
-        };
         Self {
             service: comparison.service.clone(),
             name: comparison.name.clone(),
@@ -82,24 +106,23 @@ impl Row {
             current: comparison.current.as_ref().map_or("none".into(), ToString::to_string),
             recommended: Some(comparison.recommended_bytes),
             limit: comparison.recommended_limit_bytes,
-            verdict: vec![verdict.to_owned()],
+            verdict: vec![verdict_cell(comparison.verdict).to_owned()],
             set_by: String::new(),
         }
     }
 }
 
-/// The doubts about a request, in a few words.
-fn caveat(largest: &Largest) -> Result<Option<String>, Overflow> {
-    let mut doubts = indexmap::IndexSet::new();
-    for source in largest.sources.iter().filter(|_| largest.request.is_some()) {
-        doubts.extend(doubts_about(*source)?.iter().filter_map(|notice| notice.warning.doubt()));
-    }
-    let kinds: Vec<_> = doubts.iter().map(ToString::to_string).collect();
-    Ok(if doubts.contains(&Doubt::SIZED_ON_SIZE_RW) {
+/// Names the doubts about a request in a few words, if there is a request and any doubt.
+fn doubts_in_brief(largest: &Largest) -> Option<String> {
+    let doubts: IndexSet<Doubt> = largest.doubts().filter_map(Warning::doubt).collect();
+    if doubts.is_empty() || largest.request().is_none() {
+        None
+    } else if doubts.contains(&Doubt::SizedOnSizeRw) {
         Some("SizeRw: may be far too low".to_owned())
     } else {
-        (!kinds.is_empty()).then(|| format!("in doubt: {}", kinds.join(", ")))
-    })
+        let names: Vec<_> = doubts.iter().map(ToString::to_string).collect();
+        Some(format!("in doubt: {}", names.join(", ")))
+    }
 }
 
 fn table(rows: impl IntoIterator<Item = Row>) -> Block {

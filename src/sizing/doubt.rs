@@ -1,66 +1,102 @@
-//! A doubt is a warning that means "this figure may be too low".
+//! Decides which warnings are doubts. A doubt says that a figure may be too low.
 
-use std::fmt;
 use std::str::FromStr;
 
-use super::Warning;
+use strum::{Display, IntoEnumIterator};
 
-/// The kind of one, as `--accept` takes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Doubt(&'static str);
+use super::{Warning, WarningKind};
 
-#[derive(Debug, thiserror::Error)]
-#[error("the kinds of doubt are {}", Doubt::KINDS.join(", "))]
-pub struct ParseDoubtError;
+/// The name of a doubt, as `--accept` takes it.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub enum Doubt {
+    SizedOnSizeRw,
+    Gvisor,
+    CompressedFilesystem,
+    KubeletDiffers,
+    LongGap,
+    Metacopy,
+    OomUnwatched,
+    OtherImage,
+    OutlivedStep,
+    StillGrowing,
+    StorageDriver,
+    UnwatchedStart,
+    UnwatchedVolume,
+    WroteToVolume,
+}
 
-impl Doubt {
-    pub const SIZED_ON_SIZE_RW: Self = Self("sized_on_size_rw");
-    const GVISOR: Self = Self("gvisor");
-    pub const KINDS: &[&str] = &[
-        Self::SIZED_ON_SIZE_RW.0,
-        Self::GVISOR.0,
-        "compressed_filesystem",
-        "kubelet_differs",
-        "long_gap",
-        "metacopy",
-        "oom_unwatched",
-        "other_image",
-        "outlived_step",
-        "still_growing",
-        "storage_driver",
-        "unwatched_start",
-        "unwatched_volume",
-        "wrote_to_volume",
-    ];
+/// How far a warning undermines the figure that it is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Severity {
+    /// The figure stands.
+    NoDoubt,
+    /// The figure may have missed something, so `check --strict` refuses it.
+    RefusedIfStrict(Doubt),
+    /// The figure may be wrong by any amount, so `check` always refuses it.
+    AlwaysRefused(Doubt),
+}
 
-    /// The figure may be wrong by any amount, and not only have missed something.
-    pub fn voids_the_figure(self) -> bool {
-        matches!(self, Self::SIZED_ON_SIZE_RW | Self::GVISOR)
+impl WarningKind {
+    /// This match has no catch-all arm, so that a new kind of warning cannot be forgotten.
+    pub fn severity(&self) -> Severity {
+        use Severity::{AlwaysRefused, NoDoubt, RefusedIfStrict};
+        match self {
+            Self::SizedOnSizeRw { .. } => AlwaysRefused(Doubt::SizedOnSizeRw),
+            Self::Gvisor => AlwaysRefused(Doubt::Gvisor),
+
+            Self::CompressedFilesystem { .. } => RefusedIfStrict(Doubt::CompressedFilesystem),
+            Self::KubeletDiffers(_) => RefusedIfStrict(Doubt::KubeletDiffers),
+            Self::LongGap { .. } => RefusedIfStrict(Doubt::LongGap),
+            Self::Metacopy => RefusedIfStrict(Doubt::Metacopy),
+            Self::OomUnwatched => RefusedIfStrict(Doubt::OomUnwatched),
+            Self::OtherImage { .. } => RefusedIfStrict(Doubt::OtherImage),
+            Self::OutlivedStep { .. } => RefusedIfStrict(Doubt::OutlivedStep),
+            Self::StillGrowing { has_tail: false, .. } => RefusedIfStrict(Doubt::StillGrowing),
+            Self::UnwatchedStart => RefusedIfStrict(Doubt::UnwatchedStart),
+            Self::UnwatchedVolume { .. } => RefusedIfStrict(Doubt::UnwatchedVolume),
+            Self::WroteToVolume { .. } => RefusedIfStrict(Doubt::WroteToVolume),
+            // These two drivers may compress, and then count fewer blocks than a node would.
+            Self::UnlikeDriver { driver } if matches!(driver.as_str(), "zfs" | "btrfs") => {
+                RefusedIfStrict(Doubt::StorageDriver)
+            }
+
+            Self::EntrypointEnded
+            | Self::FiguresDiffer { .. }
+            | Self::ImagesOutgrowNode { .. }
+            | Self::Inodes { .. }
+            | Self::LostReadings { .. }
+            | Self::NodesDiffer
+            | Self::NotMeasured
+            | Self::RemovedButOpen { .. }
+            | Self::RequestDiffers { .. }
+            | Self::StillGrowing { has_tail: true, .. }
+            | Self::TmpInMemory
+            | Self::UnlikeDriver { .. }
+            | Self::UnreadConstant
+            | Self::UnsizedPod { .. } => NoDoubt,
+        }
     }
 }
 
 impl Warning {
     pub fn doubt(&self) -> Option<Doubt> {
-        match self {
-            Self::StillGrowing { has_tail: true, .. } => None,
-            // These two compress, and so count fewer blocks than a node would.
-            Self::UnlikeDriver { driver } if !matches!(driver.as_str(), "zfs" | "btrfs") => None,
-            _ => self.kind().parse().ok(),
+        match self.kind.severity() {
+            Severity::NoDoubt => None,
+            Severity::RefusedIfStrict(doubt) | Severity::AlwaysRefused(doubt) => Some(doubt),
         }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the kinds of doubt are {}", Vec::from_iter(Doubt::iter().map(|doubt| doubt.to_string())).join(", "))]
+pub struct ParseDoubtError;
 
 impl FromStr for Doubt {
     type Err = ParseDoubtError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let kind = text.replace('-', "_");
-        Self::KINDS.iter().find(|known| **known == kind).map(|k| Self(k)).ok_or(ParseDoubtError)
-    }
-}
-
-impl fmt::Display for Doubt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
+        let name = text.replace('-', "_");
+        Self::iter().find(|doubt| doubt.to_string() == name).ok_or(ParseDoubtError)
     }
 }

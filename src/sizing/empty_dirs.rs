@@ -2,48 +2,68 @@
 
 use std::path::Path;
 
-use super::Source;
+use super::Measurement;
 use crate::record::{EmptyDirRecord, TailKind};
 use crate::units::{Bytes, Overflow};
 
+/// An emptyDir as one container mounts it.
+#[derive(Clone, Debug)]
+pub struct MountedEmptyDir {
+    pub path: String,
+    /// The name under which the containers of a pod shared it while they were measured.
+    pub shared_name: Option<String>,
+    pub need: EmptyDirNeed,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct EmptyDirNeed {
-    /// Its peak, and what the measured tails added to it. A lower `sizeLimit` evicts the pod.
+    /// The directory's peak, plus what measured tails added. A lower `sizeLimit` evicts the pod.
     pub measured: Bytes,
-    /// That, with the margin.
+    /// The measured size times the policy's margin.
     pub with_margin: Bytes,
     /// The `sizeLimit` that the policy asks for.
     pub size_limit: Option<Bytes>,
 }
 
+/// Returns `None` if the measurement has no figure for each emptyDir.
+pub fn mounted_empty_dirs(
+    measurement: Measurement,
+) -> Result<Option<Vec<MountedEmptyDir>>, Overflow> {
+    let Some(directories) = &measurement.service.empty_dirs else { return Ok(None) };
+    let mounted = directories.iter().map(|directory| {
+        Ok(MountedEmptyDir {
+            path: directory.path.clone(),
+            shared_name: directory.name.clone(),
+            need: EmptyDirNeed::of(measurement, directory)?,
+        })
+    });
+    mounted.collect::<Result<_, _>>().map(Some)
+}
+
 impl EmptyDirNeed {
-    /// `None` if this source has no figure for an emptyDir at `path`.
-    pub fn of(Source { record, service }: Source, path: &str) -> Result<Option<Self>, Overflow> {
-        let peak_in = |dirs: &[EmptyDirRecord]| {
-            dirs.iter().find(|dir| Path::new(&dir.path) == Path::new(path)).map(|dir| dir.peak)
-        };
-        let Some(peak) = service.empty_dirs.as_deref().and_then(peak_in) else { return Ok(None) };
-        let tails = || service.tails.iter().filter(|tail| service.adds(tail));
-        let measured = Bytes::total(tails().filter_map(|t| peak_in(&t.empty_dirs)))?.plus(peak)?;
-        // A declared tail does not say where its bytes go, so each emptyDir has room for it.
-        let declared = tails().filter(|tail| tail.kind == TailKind::Declared);
-        let worst_case = Bytes::total(declared.filter_map(|t| t.bytes.on_disk))?.plus(measured)?;
+    fn of(
+        Measurement { record, service }: Measurement,
+        directory: &EmptyDirRecord,
+    ) -> Result<Self, Overflow> {
+        let mut measured = directory.peak;
+        let mut declared = Bytes::ZERO;
+        for tail in service.tails.iter().filter(|tail| service.adds(tail)) {
+            let is_this_one =
+                |other: &&EmptyDirRecord| Path::new(&other.path) == Path::new(&directory.path);
+            if let Some(added) = tail.empty_dirs.iter().find(is_this_one) {
+                measured = measured.plus(added.peak)?;
+            }
+            // A declared tail does not say where its bytes go, so each emptyDir has room for it.
+            if tail.kind == TailKind::Declared {
+                declared = declared.plus(tail.bytes.on_disk.unwrap_or_default())?;
+            }
+        }
         let policy = record.policy;
-        Ok(Some(Self {
+        Ok(Self {
             measured,
             with_margin: policy.margin.apply(measured)?,
-            size_limit: policy.limit_for(policy.request(worst_case, None)?)?,
-        }))
-    }
-
-    /// The pod and the name under which the emptyDir at `path` was measured as a shared one.
-    pub fn shared_as<'a>(
-        Source { service, .. }: Source<'a>,
-        path: &str,
-    ) -> Option<(&'a str, &'a str)> {
-        let dir =
-            service.empty_dirs.iter().flatten().find(|d| Path::new(&d.path) == Path::new(path))?;
-        Some((service.pod_name(), dir.name.as_deref()?))
+            size_limit: policy.limit_for(policy.request(measured.plus(declared)?, None)?)?,
+        })
     }
 
     /// For two results of one container, or two containers that were measured with one directory.

@@ -1,11 +1,11 @@
 //! Finds growth that would go on past the request.
 
-use super::Warning;
+use super::WarningKind;
 use crate::record::{ServiceRecord, TailKind, Trend};
 use crate::units::{Bytes, Rate, Span};
 
 /// Of the step whose growth would pass the request soonest, unless a tail projects it.
-pub fn still_growing(service: &ServiceRecord) -> Option<Warning> {
+pub fn still_growing(service: &ServiceRecord) -> Option<WarningKind> {
     let counted = || service.tails.iter().filter(|tail| tail.counted);
     let is_projected =
         |trend: &Trend| counted().flat_map(|t| &t.projection).any(|p| trend.is_for(p));
@@ -16,7 +16,7 @@ pub fn still_growing(service: &ServiceRecord) -> Option<Warning> {
     });
     let (passes_in, trend) = passing.min_by_key(|(time, _)| *time)?;
     let files = trend.files_per_hour.unwrap_or_default();
-    Some(Warning::StillGrowing {
+    Some(WarningKind::StillGrowing {
         rate: files.plus(trend.logs_per_hour),
         place: if files == Rate::ZERO { Some("its logs".to_owned()) } else { trend.directory },
         step: trend.step,

@@ -1,15 +1,56 @@
 //! What the measured images take of a node's disk.
 
-use super::Source;
-use crate::record::{Layers, Record, ServiceRecord};
-use crate::units::{Bytes, Overflow};
+use super::Measurement;
+use crate::record::{Layers, Node, Record, ServiceRecord};
+use crate::units::{Bytes, Overflow, Percent};
 
-/// Each distinct image, less the layers that it is known to share with an earlier one.
-pub fn images_on_disk(records: &[Record]) -> Result<Bytes, Overflow> {
+/// What images take of `node`'s disk. Returns `None` where that is not known.
+pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, Overflow> {
+    if let Some(images) = stated_images(node, records) {
+        return Ok(Some(images));
+    }
+    // A cluster does not tell an image's size, but another result may have the same image.
+    let is_sized = |image: &str| {
+        Measurement::all(records)
+            .any(|other| other.service.image == image && other.service.image_bytes > Bytes::ZERO)
+    };
+    if !Measurement::all(records).all(|measurement| is_sized(&measurement.service.image)) {
+        return Ok(None);
+    }
+    let mut largest_pin = Bytes::ZERO;
+    for record in records {
+        let has_same_pin = |other: &&Record| match (&record.pin, &other.pin) {
+            (Some(pin), Some(other_pin)) => pin.matches(other_pin),
+            (pin, other_pin) => pin == other_pin,
+        };
+        largest_pin = largest_pin.max(images_on_disk(records.iter().filter(has_same_pin))?);
+    }
+    largest_pin.times(node.pins.unwrap_or(1).into()).map(Some)
+}
+
+/// The `node.images` that a workload gave.
+///
+/// A stored result from a cluster may instead hold the sum of its node's own list of images. Those
+/// are compressed sizes, and so no measure of disk use. Such a result does not say where its figure
+/// came from, but no one types a size that is neither whole MB nor whole MiB beside these defaults.
+fn stated_images(node: &Node, records: &[Record]) -> Option<Bytes> {
+    let images = node.images?;
+    let is_round = [1_000_000, Bytes::MIB.0].iter().any(|unit| images.0.is_multiple_of(*unit));
+    let is_from_the_nodes_list = !is_round
+        && node.eviction_threshold == Percent::FIFTEEN
+        && Measurement::all(records).any(|measurement| measurement.service.node.is_some());
+    if is_from_the_nodes_list { None } else { Some(images) }
+}
+
+/// Adds up each distinct image, less the layers that it is known to share with another.
+pub fn images_on_disk<'a>(
+    records: impl IntoIterator<Item = &'a Record>,
+) -> Result<Bytes, Overflow> {
     let mut seen: Vec<&ServiceRecord> = Vec::new();
     let mut total = Bytes::ZERO;
-    for Source { service, .. } in Source::all(records) {
-        if seen.iter().any(|other| other.image_id == service.image_id) {
+    for service in records.into_iter().flat_map(|record| &record.services) {
+        let is_counted = seen.iter().any(|other| other.image_id == service.image_id);
+        if is_counted || service.image_bytes == Bytes::ZERO {
             continue;
         }
         let mut shared = Bytes::ZERO;
@@ -38,6 +79,7 @@ mod tests {
 
     fn image(digests: &str, sizes: &[u64]) -> ServiceRecord {
         ServiceRecord {
+            image: digests.into(),
             image_id: digests.into(),
             image_bytes: Bytes(sizes.iter().sum()),
             image_layers: Layers {
@@ -46,6 +88,21 @@ mod tests {
             },
             ..service(digests, "0", vec![])
         }
+    }
+
+    #[test]
+    fn a_node_holds_the_largest_pins_images_for_each_of_its_pins() {
+        let at_pin = |pin: &str, images| Record { pin: pin.parse().ok(), ..record(images) };
+        let mut records = vec![
+            at_pin("aaaaaaa", vec![image("ab", &[100, 10])]),
+            at_pin("aaaaaaa0", vec![image("ac", &[100, 20])]),
+            at_pin("bbbbbbb", vec![image("de", &[100, 25])]),
+        ];
+        let node = Node { images: None, pins: Some(4), ..records[0].node.clone().unwrap() };
+        assert_eq!(images_on_node(&node, &records), Ok(Some(Bytes(4 * 130))));
+
+        records.push(record(vec![image("from a cluster", &[])]));
+        assert_eq!(images_on_node(&node, &records), Ok(None));
     }
 
     #[test]

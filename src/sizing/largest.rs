@@ -1,59 +1,61 @@
-//! Over several results, each service takes its largest request.
+//! Over several results, each container takes its largest need.
 
 use indexmap::IndexMap;
 
-use crate::record::{Record, ServiceRecord};
+use super::{Need, Warning};
 use crate::units::{Bytes, Overflow};
 
-/// One service in one result.
-#[derive(Clone, Copy, Debug)]
-pub struct Source<'a> {
-    pub record: &'a Record,
-    pub service: &'a ServiceRecord,
-}
-
+/// All the needs that are known for one container. There is at least one.
 #[derive(Debug)]
-pub struct Largest<'a> {
-    /// `None` if any source failed: the one that failed may have been the largest.
-    pub request: Option<Bytes>,
-    /// The source of the request, or the one that failed.
-    pub set_by: Source<'a>,
-    pub sources: Vec<Source<'a>>,
+pub struct Largest {
+    needs: Vec<Need>,
+    index_of_largest: usize,
 }
 
-impl<'a> Source<'a> {
-    pub fn all(records: &'a [Record]) -> impl Iterator<Item = Self> {
-        records
-            .iter()
-            .flat_map(|record| record.services.iter().map(move |service| Self { record, service }))
+impl Largest {
+    /// Returns `None` if `needs` is empty.
+    pub fn of(needs: Vec<Need>) -> Option<Self> {
+        // A service that failed ranks highest, because it may have been the largest.
+        let rank = |need: &Need| (need.request.is_none(), need.request, need.worst_case);
+        // The search runs backwards, so that the first of several equal needs wins.
+        let index_of_largest = (0..needs.len()).rev().max_by_key(|index| rank(&needs[*index]))?;
+        Some(Self { needs, index_of_largest })
     }
-}
 
-impl<'a> Largest<'a> {
-    /// `None` if there is no source.
-    pub fn of(sources: Vec<Source<'a>>) -> Option<Self> {
-        let rank = |s: &ServiceRecord| (s.request_bytes.is_none(), s.request_bytes, s.worst_case);
-        // Reversed, so that the first of equals wins.
-        let set_by = *sources.iter().rev().max_by_key(|source| rank(source.service))?;
-        Some(Self { request: set_by.service.request_bytes, set_by, sources })
+    /// Groups `needs` by the service's name, in the order of first appearance.
+    pub fn by_service(needs: &[Need]) -> Vec<Self> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for need in needs {
+            groups.entry(&need.service).or_default().push(need.clone());
+        }
+        groups.into_values().filter_map(Self::of).collect()
+    }
+
+    /// The need that sets the request, or one whose service failed.
+    pub fn set_by(&self) -> &Need {
+        &self.needs[self.index_of_largest]
+    }
+
+    pub fn all(&self) -> &[Need] {
+        &self.needs
+    }
+
+    /// Returns `None` if the service failed in any result.
+    pub fn request(&self) -> Option<Bytes> {
+        self.set_by().request
     }
 
     pub fn worst_case(&self) -> Option<Bytes> {
-        self.request.and(self.sources.iter().filter_map(|source| source.service.worst_case).max())
+        self.request().and(self.needs.iter().filter_map(|need| need.worst_case).max())
     }
 
-    /// The largest limit that any source's policy puts on `request`.
+    pub fn doubts(&self) -> impl Iterator<Item = &Warning> {
+        self.needs.iter().flat_map(|need| &need.doubts)
+    }
+
+    /// The largest limit that any result's policy puts on `request`.
     pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
-        let mut limits = self.sources.iter().map(|source| source.record.policy.limit_for(request));
+        let mut limits = self.needs.iter().map(|need| need.policy.limit_for(request));
         limits.try_fold(None, |largest, limit| Ok(largest.max(limit?)))
     }
-}
-
-/// For each service's name, in the order of first appearance.
-pub fn largest_requests(records: &[Record]) -> Vec<Largest<'_>> {
-    let mut groups = IndexMap::<_, Vec<_>>::new();
-    for source in Source::all(records) {
-        groups.entry(&source.service.name).or_default().push(source);
-    }
-    groups.into_values().filter_map(Largest::of).collect()
 }

@@ -1,4 +1,4 @@
-//! From measurements to requests, capacity and warnings. Pure: no engine, clock or file.
+//! Turns measurements into requests, node capacity and warnings. It uses no engine, clock or file.
 
 mod capacity;
 mod doubt;
@@ -6,6 +6,9 @@ mod empty_dirs;
 mod growth;
 mod images;
 mod largest;
+mod measurement;
+mod need;
+mod pod_demand;
 mod pods;
 mod request;
 mod resize;
@@ -15,10 +18,13 @@ mod warning;
 mod warnings;
 
 pub use capacity::{Capacity, PodCapacity};
-pub use doubt::Doubt;
-pub use empty_dirs::EmptyDirNeed;
-pub use largest::{Largest, Source, largest_requests};
+pub use doubt::{Doubt, Severity};
+pub use empty_dirs::{EmptyDirNeed, MountedEmptyDir};
+pub use largest::Largest;
+pub use measurement::Measurement;
+pub use need::{Need, needs_of};
+pub use pod_demand::{ShippedRequest, ShippedRequests};
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use resize::resize;
-pub use warning::{Notice, Warning};
-pub use warnings::{doubts_about, warnings};
+pub use warning::{Warning, WarningKind};
+pub use warnings::warnings;

@@ -36,9 +36,12 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
     let names = workload.services.iter().map(|service| service.name.clone());
     record.omitted_services = names.filter(|name| record.service(name).is_none()).collect();
     record.policy = workload.policy;
-    // In a cluster, a result may have learned of its node from there.
-    record.node =
-        workload.node.or(record.node.filter(|_| record.services.iter().any(|s| s.node.is_some())));
+    record.background = workload.background.clone();
+    // A result from a cluster keeps the node that it learned of there.
+    let is_from_a_cluster = record.services.iter().any(|service| service.node.is_some());
+    if workload.node.is_some() || !is_from_a_cluster {
+        record.node = workload.node.clone();
+    }
     Ok(reconcile_requests(record)?)
 }
 

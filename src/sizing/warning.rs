@@ -6,7 +6,7 @@ use crate::record::{Figure, KubeletFigure};
 use crate::units::{Bytes, Quantity, Rate, Span};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Warning {
+pub enum WarningKind {
     SizedOnSizeRw {
         reason: String,
     },
@@ -78,18 +78,31 @@ pub enum Warning {
         runs: String,
         measured: String,
     },
+    UnsizedPod {
+        /// The measured service that probably does the same work.
+        twin: Option<String>,
+        /// The key that names the pod's place in the file.
+        key: String,
+    },
+    UnreadConstant,
 }
 
-/// A warning, and the service that it is about, if one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Warning {
+    /// The service, pod or constant that the warning is about. One about the whole run has none.
     pub subject: Option<String>,
-    pub warning: Warning,
+    pub kind: WarningKind,
 }
 
 impl Warning {
-    /// For programs; the message may be reworded.
-    pub fn kind(&self) -> &'static str {
+    pub fn about(subject: impl Into<String>, kind: WarningKind) -> Self {
+        Self { subject: Some(subject.into()), kind }
+    }
+}
+
+impl WarningKind {
+    /// The `kind` in JSON. Programs match on it, since messages may be reworded.
+    pub fn name(&self) -> &'static str {
         match self {
             Self::SizedOnSizeRw { .. } => "sized_on_size_rw",
             Self::FiguresDiffer { .. } => "figures_differ",
@@ -115,11 +128,13 @@ impl Warning {
             Self::RemovedButOpen { .. } => "removed_but_open",
             Self::RequestDiffers { .. } => "request_differs",
             Self::OtherImage { .. } => "other_image",
+            Self::UnsizedPod { .. } => "unsized_pod",
+            Self::UnreadConstant => "unread_constant",
         }
     }
 }
 
-impl fmt::Display for Warning {
+impl fmt::Display for WarningKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SizedOnSizeRw { reason } => write!(
@@ -240,18 +255,35 @@ impl fmt::Display for Warning {
                 "{container} runs {runs}, and {measured} was measured. Measure the image that ships."
             ),
             Self::NodesDiffer => f.write_str(
-                "the results name different nodes, and capacity is for the first. Pass --workload \
-                 to size them all alike.",
+                "the results name different nodes, and capacity is for the one with the least \
+                 disk. Pass --workload to size them all alike.",
+            ),
+            Self::UnsizedPod { twin, key } => write!(
+                f,
+                "has no request and no result, so it is first in line for eviction. Measure it; or, \
+                 if it does the same work as {}, pass {}",
+                twin.as_deref().unwrap_or("a measured service"),
+                also_flag(twin.as_deref().unwrap_or("SERVICE"), key),
+            ),
+            Self::UnreadConstant => f.write_str(
+                "nothing else in its file names this constant, so perhaps no pod gets its value. \
+                 Pass --render to see whether one does.",
             ),
         }
     }
 }
 
-impl fmt::Display for Notice {
+/// Spells the flag so that it can be pasted into a shell.
+fn also_flag(service: &str, key: &str) -> String {
+    let quoted = |word| shlex::try_quote(word).unwrap_or_default();
+    format!("--also {}={}", quoted(service), quoted(key))
+}
+
+impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.subject {
-            Some(subject) => write!(f, "{subject}: {}", self.warning),
-            None => self.warning.fmt(f),
+            Some(subject) => write!(f, "{subject}: {}", self.kind),
+            None => self.kind.fmt(f),
         }
     }
 }

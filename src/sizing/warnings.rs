@@ -1,106 +1,97 @@
 //! Finds the warnings that a set of results calls for.
 
 use super::growth::still_growing;
-use super::{Capacity, Notice, Sizing, Source, Warning};
+use super::{Measurement, Sizing, Warning, WarningKind};
 use crate::record::{Caveats, Figure, Record};
 use crate::units::{Bytes, Overflow, Span};
 
 /// Longer than this between two readings, and a build's scratch files could come and go unseen.
 const LONGEST_SAFE_GAP: Span = Span::seconds(2);
 
-pub fn warnings(records: &[Record]) -> Result<Vec<Notice>, Overflow> {
-    let mut notices = Vec::new();
-    let mut add = |subject: Option<String>, warning| {
-        let notice = Notice { subject, warning };
-        if !notices.contains(&notice) {
-            notices.push(notice);
+/// Gives each warning about `records` once.
+pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
+    let mut warnings = Vec::new();
+    let mut add = |warning| {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
         }
     };
-    for source in Source::all(records) {
+    for measurement @ Measurement { record, service } in Measurement::all(records) {
         let subject = match records {
-            [_] => source.service.name.clone(),
-            _ => format!("{} ({})", source.service.name, source.record.label_among(records)),
+            [_] => service.name.clone(),
+            _ => format!("{} ({})", service.name, record.label_among(records)),
         };
-        of_service(source)?.into_iter().for_each(|warning| add(Some(subject.clone()), warning));
+        for kind in of_service(measurement)? {
+            add(Warning::about(&subject, kind));
+        }
     }
     for record in records {
-        of_engine(record).into_iter().for_each(|warning| add(None, warning));
+        if let Some(kind) = of_engine(record) {
+            add(Warning { subject: None, kind });
+        }
         for name in &record.omitted_services {
             if records.iter().all(|other| other.service(name).is_none()) {
-                add(Some(name.clone()), Warning::NotMeasured);
+                add(Warning::about(name, WarningKind::NotMeasured));
             }
         }
     }
-    if let Some(Capacity { node, measured_images_bytes: measured, services, .. }) =
-        Capacity::of(records)?
-    {
-        for pod in services.into_iter().filter(|pod| pod.is_short_of_inodes) {
-            let (inodes, pods) = (pod.inodes, pod.pods_at_full_use);
-            add(Some(pod.service), Warning::Inodes { inodes, pods, on_node: node.inode_count() });
-        }
-        if measured > node.images {
-            add(None, Warning::ImagesOutgrowNode { measured, assumed: node.images });
-        }
-        if records.iter().filter_map(|record| record.node).any(|other| other != node) {
-            add(None, Warning::NodesDiffer);
-        }
-    }
-    Ok(notices)
+    Ok(warnings)
 }
 
-/// The warnings that say that this source's figure may be too low.
-pub fn doubts_about(source: Source) -> Result<Vec<Notice>, Overflow> {
-    let all = of_service(source)?.into_iter().chain(of_engine(source.record));
-    let notice = |warning| Notice { subject: Some(source.service.name.clone()), warning };
-    Ok(all.filter(|warning| warning.doubt().is_some()).map(notice).collect())
+/// Gives the warnings which say that this measurement's figure may be too low.
+pub fn doubts_about(measurement: Measurement) -> Result<Vec<Warning>, Overflow> {
+    let kinds = of_service(measurement)?.into_iter().chain(of_engine(measurement.record));
+    let warnings = kinds.map(|kind| Warning::about(&measurement.service.name, kind));
+    Ok(warnings.filter(|warning| warning.doubt().is_some()).collect())
 }
 
-fn of_engine(record: &Record) -> Option<Warning> {
+fn of_engine(record: &Record) -> Option<WarningKind> {
     let driver = record.engine.storage_driver.clone();
     if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
         let was_seen = record.services.iter().any(|service| service.caveats.metacopy);
-        (record.engine.metacopy || was_seen).then_some(Warning::Metacopy)
+        (record.engine.metacopy || was_seen).then_some(WarningKind::Metacopy)
     } else {
-        Some(Warning::UnlikeDriver { driver })
+        Some(WarningKind::UnlikeDriver { driver })
     }
 }
 
-fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overflow> {
+fn of_service(Measurement { record, service }: Measurement) -> Result<Vec<WarningKind>, Overflow> {
     let mut found = Vec::new();
     if let Some(reason) = service.basis_reason.clone() {
-        found.push(Warning::SizedOnSizeRw { reason });
+        found.push(WarningKind::SizedOnSizeRw { reason });
     }
     let request =
         |figure| Ok(Sizing::in_figure(service, record.policy, figure)?.map(|s| s.request));
     if let (Some(on_disk), Some(size_rw)) = (request(Figure::OnDisk)?, request(Figure::SizeRw)?)
         && on_disk != size_rw
     {
-        found.push(Warning::FiguresDiffer { on_disk, size_rw });
+        found.push(WarningKind::FiguresDiffer { on_disk, size_rw });
     }
     if let Some((stored, today)) = service.stored_request.zip(request(service.basis)?) {
-        found.push(Warning::RequestDiffers { stored, today: today.plus(service.top_up)? });
+        found.push(WarningKind::RequestDiffers { stored, today: today.plus(service.top_up)? });
     }
     for volume in &service.volumes {
         let path = volume.path.clone();
         match volume.written {
             Some(Bytes::ZERO) => {}
-            Some(written) => found.push(Warning::WroteToVolume { path, written }),
+            Some(written) => found.push(WarningKind::WroteToVolume { path, written }),
             None if service.failure.is_some() => {}
-            None => found.push(Warning::UnwatchedVolume { path }),
+            None => found.push(WarningKind::UnwatchedVolume { path }),
         }
     }
     if service.entrypoint_ended {
-        found.push(Warning::EntrypointEnded);
+        found.push(WarningKind::EntrypointEnded);
     }
     found.extend(still_growing(service));
-    found.extend(service.kubelet.filter(|figure| !figure.agrees()).map(Warning::KubeletDiffers));
+    found
+        .extend(service.kubelet.filter(|figure| !figure.agrees()).map(WarningKind::KubeletDiffers));
     let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
     if is_gvisor && service.node.is_none() {
-        found.push(Warning::Gvisor);
+        found.push(WarningKind::Gvisor);
     }
     found.extend(of_caveats(service.caveats.clone()));
     let gap = service.sampling.get(service.basis).map(|sampling| sampling.longest_gap_ms);
-    found.extend(gap.filter(|gap| *gap > LONGEST_SAFE_GAP).map(|gap| Warning::LongGap { gap }));
+    found.extend(gap.filter(|gap| *gap > LONGEST_SAFE_GAP).map(|gap| WarningKind::LongGap { gap }));
     for figure in [Figure::OnDisk, Figure::SizeRw] {
         // Of the other figure, only its loss altogether is worth a word.
         let matters = figure == service.basis || service.usage(figure).is_none();
@@ -108,20 +99,20 @@ fn of_service(Source { record, service }: Source) -> Result<Vec<Warning>, Overfl
             && let Some(last) = sampling.last_loss.clone()
         {
             let (lost, taken) = (sampling.lost, sampling.readings);
-            found.push(Warning::LostReadings { figure, lost, taken, last });
+            found.push(WarningKind::LostReadings { figure, lost, taken, last });
         }
     }
     Ok(found)
 }
 
-fn of_caveats(caveats: Caveats) -> impl Iterator<Item = Warning> {
+fn of_caveats(caveats: Caveats) -> impl Iterator<Item = WarningKind> {
     let found = [
-        caveats.outlived_step.map(|what| Warning::OutlivedStep { what }),
-        caveats.tmp_in_memory.then_some(Warning::TmpInMemory),
-        caveats.oom_unwatched.then_some(Warning::OomUnwatched),
-        caveats.unwatched_start.then_some(Warning::UnwatchedStart),
-        caveats.compressed_filesystem.map(|name| Warning::CompressedFilesystem { name }),
-        caveats.removed_but_open.map(|bytes| Warning::RemovedButOpen { bytes }),
+        caveats.outlived_step.map(|what| WarningKind::OutlivedStep { what }),
+        caveats.tmp_in_memory.then_some(WarningKind::TmpInMemory),
+        caveats.oom_unwatched.then_some(WarningKind::OomUnwatched),
+        caveats.unwatched_start.then_some(WarningKind::UnwatchedStart),
+        caveats.compressed_filesystem.map(|name| WarningKind::CompressedFilesystem { name }),
+        caveats.removed_but_open.map(|bytes| WarningKind::RemovedButOpen { bytes }),
     ];
     found.into_iter().flatten()
 }
@@ -131,13 +122,17 @@ mod tests {
     use super::super::samples::{record, service, size};
     use super::*;
     use crate::record::Sampling;
+    use crate::sizing::Capacity;
 
     #[test]
     fn each_weakness_has_its_warning_and_a_sound_result_has_none() {
         let kinds = |change: fn(&mut Record)| {
             let mut record = record(vec![service("s", "1Gi", vec![])]);
             change(&mut record);
-            warnings(&[record]).unwrap().iter().map(|n| n.warning.kind()).collect::<Vec<_>>()
+            let records = [record];
+            let capacity = Capacity::of(&records, &Default::default()).unwrap().unwrap();
+            let all = [warnings(&records).unwrap(), capacity.warnings(&records)].concat();
+            all.iter().map(|warning| warning.kind.name()).collect::<Vec<_>>()
         };
         assert!(kinds(|_| {}).is_empty());
         assert_eq!(kinds(|r| r.services[0].runtime = "runsc".into()), ["gvisor"]);

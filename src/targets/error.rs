@@ -1,5 +1,6 @@
 //! Why a file's requests cannot be read, or safely edited.
 
+use super::compose_schema::ComposeError;
 use super::python::PythonError;
 use super::values_key::KeyError;
 use super::yaml::{ValuePath, YamlError};
@@ -12,6 +13,23 @@ pub enum TargetError {
     Yaml(#[from] YamlError),
     #[error(transparent)]
     Key(#[from] KeyError),
+    #[error(transparent)]
+    Compose(#[from] ComposeError),
+    #[error(
+        "it has keys of both Compose and Helm values: pass --as values, or move `resources` under \
+         `x-inspect_k8s_sandbox`"
+    )]
+    UnclearKind,
+    #[error(
+        "there is no Compose service `{name}` (found: {found}): pass --key SERVICE=NAME, or mend \
+         `values_key` in the workload"
+    )]
+    NoComposeService { name: String, found: String },
+    #[error(
+        "`{0}` extends another service, so this file does not show whether a first request would \
+         replace the chart's fallback for memory and CPU: set `mem_limit` here, or pass --render"
+    )]
+    Extends(ValuePath),
     #[error(
         "it holds several YAML documents and no Kubernetes object, and a values file is one \
          document"

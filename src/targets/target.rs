@@ -4,20 +4,15 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Container, Pod, TargetError, ValuePath, Yaml, manifests, python};
+use super::{Container, FileKind, Pod, TargetError, ValuePath, Yaml, compose_schema, python};
 use crate::units::{Bytes, Quantity};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Language {
-    Python,
-    Yaml,
-}
 
 /// A file that holds requests.
 #[derive(Debug)]
 pub enum Target {
     Python(String),
     Values(Yaml),
+    Compose(Yaml),
     Manifests(Yaml),
 }
 
@@ -42,36 +37,34 @@ pub enum Write {
     Yaml { path: ValuePath, scalar: Value },
 }
 
-impl Language {
-    pub fn max_size(self) -> Bytes {
-        Bytes::mib(if self == Self::Python { 4 } else { 16 })
-    }
-
-    pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "py" => Some(Self::Python),
-            "yaml" | "yml" | "json" => Some(Self::Yaml),
-            _ => None,
-        }
-    }
-}
-
 impl Target {
-    pub fn parse(language: Language, text: String) -> Result<Self, TargetError> {
-        if language == Language::Python {
+    /// With no `kind`, the text is YAML, whose keys and `path` tell what it holds.
+    pub fn parse(
+        text: String,
+        kind: Option<FileKind>,
+        path: Option<&Path>,
+    ) -> Result<Self, TargetError> {
+        if kind == Some(FileKind::Python) {
             return Ok(Self::Python(text));
         }
         let yaml = Yaml::parse(text)?;
         if yaml.documents[0][0]["op"].is_string() {
             return Err(TargetError::JsonPatch);
         }
-        Ok(if manifests::are_manifests(&yaml) { Self::Manifests(yaml) } else { Self::Values(yaml) })
+        Ok(match kind.map_or_else(|| FileKind::of_yaml(&yaml, path), Ok)? {
+            FileKind::Compose => {
+                compose_schema::validate(&yaml)?;
+                Self::Compose(yaml)
+            }
+            FileKind::Manifests => Self::Manifests(yaml),
+            FileKind::Values | FileKind::Python => Self::Values(yaml),
+        })
     }
 
     pub fn text(&self) -> &str {
         match self {
             Self::Python(text) => text,
-            Self::Values(yaml) | Self::Manifests(yaml) => &yaml.text,
+            Self::Values(yaml) | Self::Compose(yaml) | Self::Manifests(yaml) => &yaml.text,
         }
     }
 
@@ -81,7 +74,10 @@ impl Target {
         for write in writes {
             text = match (write, self) {
                 (Write::Constant { name, count }, _) => python::write(&text, name, *count)?,
-                (Write::Yaml { path, scalar }, Self::Values(first) | Self::Manifests(first)) => {
+                (
+                    Write::Yaml { path, scalar },
+                    Self::Values(first) | Self::Compose(first) | Self::Manifests(first),
+                ) => {
                     let edited = latest.as_ref().unwrap_or(first).with(path, scalar)?;
                     latest.insert(edited).text.clone()
                 }
@@ -155,9 +151,9 @@ mod tests {
         let filler = ["", "# GIB = 3, ephemeral-storage: 3Gi", "# naïve ∀ 🙂", "   ", "#\tGIB"];
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..300 {
-            let (language, slot, forms) = match random.bool() {
-                true => (Language::Python, &constant, &python[..]),
-                false => (Language::Yaml, &resources, &yaml[..]),
+            let (kind, slot, forms) = match random.bool() {
+                true => (Some(FileKind::Python), &constant, &python[..]),
+                false => (None, &resources, &yaml[..]),
             };
             let mut lines: Vec<&str> = (0..4).map(|_| random.choice(filler).unwrap()).collect();
             lines.insert(random.usize(..=4), random.choice(forms).unwrap());
@@ -167,7 +163,7 @@ mod tests {
             let with = |value: u64| template.replace('@', &value.to_string());
 
             let writes = [slot.request(Bytes(new << 30))];
-            let edit = |text| Target::parse(language, text).unwrap().edited(&writes).unwrap();
+            let edit = |text| Target::parse(text, kind, None).unwrap().edited(&writes).unwrap();
             assert_eq!(edit(with(old)), with(new));
             assert_eq!(edit(with(new)), with(new));
         }

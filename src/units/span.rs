@@ -24,6 +24,7 @@ pub struct Life(pub Span);
 pub struct ParseLifeError(String);
 
 impl Span {
+    pub const WEEK: Self = Self::seconds(7 * 86_400);
     pub const YEAR: Self = Self::seconds(366 * 86_400);
 
     fn parse(text: &str, longest: Self) -> Option<Self> {
@@ -55,7 +56,7 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // The upper bound also catches `10M`, which humantime reads as months.
-        Self::parse(text, Self::seconds(7 * 86_400)).ok_or_else(|| ParseSpanError(text.to_owned()))
+        Self::parse(text, Self::WEEK).ok_or_else(|| ParseSpanError(text.to_owned()))
     }
 }
 

@@ -24,6 +24,7 @@ pub use file::{MAX_FILE_SIZE, WorkloadFile};
 pub use mistake::suggest;
 pub use model::*;
 pub use pod::{Pod, ScheduledTail};
+pub use process::DEFAULT_TIME_TO_GET_READY;
 pub use raw::FORMAT;
 pub use sizing_keys::MIN_MEMORY;
 pub use template::escape;

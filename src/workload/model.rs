@@ -11,6 +11,7 @@ pub struct Workload {
     pub name: String,
     /// Of the file's meaning: comments, layout and encoding do not change it.
     pub hash: String,
+    pub background: Option<String>,
     pub pin: Option<Pin>,
     /// Every variable but the secret ones.
     pub variables: BTreeMap<String, String>,

@@ -8,7 +8,7 @@ use super::{Action, MainProcess, Ready, Step, raw};
 use crate::record::Role;
 use crate::units::Span;
 
-const DEFAULT_TIME_TO_GET_READY: Span = Span::seconds(120);
+pub const DEFAULT_TIME_TO_GET_READY: Span = Span::seconds(120);
 
 impl Validator<'_> {
     pub fn main_process(&mut self, place: &Place, raw: &raw::Service) -> Checked<MainProcess> {

@@ -18,6 +18,8 @@ pub struct Workload {
     pub format: u32,
     /// Names the result files.
     pub name: String,
+    /// Opens the description that `report --format pull-request` writes.
+    pub background: Option<String>,
     /// How many digits of the pin `{{pin}}` stands for. A shorter --pin is completed from local tags.
     pub pin_length: Option<usize>,
     /// What --set may change. `{{NAME}}` stands for a value, and `{{{{` for `{{`.
@@ -76,8 +78,12 @@ pub struct Node {
     pub allocatable_disk: Option<Scalar>,
     /// Allocatable memory.
     pub allocatable_memory: Scalar,
-    /// What images take of the disk.
-    pub images: Scalar,
+    /// What images take of the disk. Default: the images of the largest measured pin, times `pins`.
+    pub images: Option<Scalar>,
+    /// How many pins' images the node holds, where `images` is not set. Default 1.
+    pub pins: Option<u32>,
+    /// The name of the setting that makes the disk larger, for a report to give when it must grow.
+    pub disk_setting: Option<String>,
     /// Disk pressure starts when less than this share is free. Default 10%.
     pub eviction_threshold: Option<String>,
     /// How many samples run at once, for the Kueue quota. Default 1.
@@ -153,9 +159,12 @@ pub struct Service {
     pub constant: Option<String>,
     /// The unit of that constant, such as `Mi`. Default `Gi`.
     pub constant_unit: Option<String>,
-    /// Its name under `services:` in a Helm values file; or, with a leading dot, the path to its
+    /// Its name under `services:` in a Helm values file or a Compose file; or, with a leading dot, the path to its
     /// `resources` or to the map that holds them, where `.` is the top level.
     pub values_key: Option<String>,
+    /// The keys of further places that get this request. Each is one more pod in the Kueue quota.
+    #[serde(default)]
+    pub also: Vec<String>,
     /// In manifests: the object, such as `Deployment/web`, where several have its container.
     pub object: Option<String>,
     /// In manifests: the container's name. Default: the service's.
@@ -231,7 +240,7 @@ pub struct Tail {
     pub growth_of: Option<String>,
     /// How long that growth goes on, such as `7d`: up to a year.
     pub over: Option<String>,
-    /// Why the tail is declared, or not counted.
+    /// Why the tail is there, or is not counted. Reports show it.
     pub reason: Option<String>,
     /// The image may lack the tree, or the command of the first step.
     #[serde(default)]

@@ -49,6 +49,7 @@ pub fn node(place: &Place, raw: &raw::Node) -> Checked<Node> {
     place.at("allocatable_disk").require(allocatable_disk <= disk, "this is more than `disk`")?;
     place.at("samples").require(raw.samples != Some(0), "samples must be at least 1")?;
     place.at("max_pods").require(raw.max_pods != Some(0), "max_pods must be at least 1")?;
+    place.at("pins").require(raw.pins != Some(0), "pins must be at least 1")?;
     place.at("inodes").require(raw.inodes != Some(0), "inodes must be at least 1")?;
     Ok(Node {
         max_pods: raw.max_pods.unwrap_or_else(Node::default_max_pods),
@@ -56,7 +57,9 @@ pub fn node(place: &Place, raw: &raw::Node) -> Checked<Node> {
         disk,
         allocatable_disk,
         allocatable_memory: size("allocatable_memory", &raw.allocatable_memory)?,
-        images: size("images", &raw.images)?,
+        images: scalar(&place.at("images"), &raw.images)?,
+        pins: raw.pins,
+        disk_setting: raw.disk_setting.clone(),
         eviction_threshold,
         samples: raw.samples.unwrap_or(1),
     })
@@ -71,6 +74,12 @@ pub fn service_policy(place: &Place, raw: &raw::Service) -> Checked<ServicePolic
     place
         .at("pods_per_sample")
         .require(raw.pods_per_sample != Some(0), "this must be at least 1")?;
+    for (index, key) in raw.also.iter().enumerate() {
+        let place = place.at("also").at(index);
+        place.require(!key.trim().is_empty(), "a key cannot be empty")?;
+        let is_new = !raw.also[..index].contains(key) && raw.values_key.as_ref() != Some(key);
+        place.require(is_new, format!("the service has the key `{key}` already"))?;
+    }
     let unit = raw.constant_unit.as_deref().unwrap_or("Gi");
     let constant_unit =
         format!("1{unit}").parse().ok().filter(|_| unit.chars().all(char::is_alphabetic));
@@ -85,6 +94,8 @@ pub fn service_policy(place: &Place, raw: &raw::Service) -> Checked<ServicePolic
         constant_unit,
         values_key: raw.values_key.clone(),
         is_key_given: false,
+        also: raw.also.clone(),
+        also_given: Vec::new(),
         object: raw.object.clone(),
         container: raw.container.clone(),
     })

@@ -12,6 +12,8 @@ use super::{FORMAT, Service, Workload, digest, raw};
 use crate::units::{Bytes, Pin};
 
 pub const MAX_SERVICES: usize = 64;
+/// A longer background would crowd the figures out of a pull request's description.
+const MAX_BACKGROUND: usize = 4000;
 
 pub struct Validator<'a> {
     raw: &'a raw::Workload,
@@ -45,6 +47,10 @@ impl<'a> Validator<'a> {
         let (raw, root) = (self.raw, Place::default());
         root.at("format").require(raw.format == FORMAT, format!("the format must be {FORMAT}"))?;
         require_name(&root.at("name"), &raw.name)?;
+        root.at("background").require(
+            raw.background.as_ref().is_none_or(|text| text.chars().count() <= MAX_BACKGROUND),
+            format!("a background takes at most {MAX_BACKGROUND} characters"),
+        )?;
         let pin_fits = raw.pin_length.is_none_or(|length| Pin::LENGTHS.contains(&length));
         root.at("pin_length").require(pin_fits, "pin_length must be from 7 to 40")?;
         raw.vars
@@ -69,6 +75,7 @@ impl<'a> Validator<'a> {
         Ok(Workload {
             name: raw.name.clone(),
             hash: digest::of_workload(raw, &self.local_files),
+            background: raw.background.clone().filter(|text| !text.trim().is_empty()),
             pin: self.bindings.pin.clone(),
             variables: variables.into_iter().collect(),
             given_variables: self

@@ -7,7 +7,8 @@ use crate::support::{Sandbox, source};
 
 pub fn generator(agent: &str, comparator: &str) -> String {
     format!(
-        "AGENT_EPHEMERAL_STORAGE_GIB = {agent}\nCOMPARATOR_EPHEMERAL_STORAGE_GIB = {comparator}\n"
+        "AGENT_EPHEMERAL_STORAGE_GIB = {agent}\nCOMPARATOR_EPHEMERAL_STORAGE_GIB = {comparator}\n\
+         print(AGENT_EPHEMERAL_STORAGE_GIB, COMPARATOR_EPHEMERAL_STORAGE_GIB)\n"
     )
 }
 

@@ -4,8 +4,10 @@
 mod apply;
 mod charts;
 mod cluster;
+mod compose;
 mod doubts;
 mod engines;
+mod every_pod;
 mod faults;
 mod filesystems;
 mod formats;
@@ -23,6 +25,7 @@ mod on_disk;
 mod pauses;
 mod pins;
 mod pods;
+mod pull_request;
 mod render;
 mod report;
 mod runaways;

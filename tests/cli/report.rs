@@ -39,10 +39,7 @@ fn one_result_in_each_format() {
     insta::assert_snapshot!("details", sandbox.run("report old.json --details").exits(0).stdout);
     sandbox.write("g.py", generator("0", "8"));
     let pull_request = sandbox.run("report old.json --against g.py --format pull-request").exits(0);
-    insta::assert_snapshot!(
-        "pull_request",
-        pull_request.stdout.split("<details><summary>agent: where").next().unwrap()
-    );
+    insta::assert_snapshot!("pull_request", pull_request.stdout);
     let svg = sandbox.read("p.svg");
     assert!(svg.contains("request 3Gi, off the scale"), "{svg}");
     assert!(svg.contains("2. build") && svg.matches(">peak ").count() == 2, "{svg}");

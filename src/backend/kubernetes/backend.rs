@@ -47,6 +47,7 @@ impl<'a> Kubernetes<'a> {
             secrets: &workload.secrets,
             eviction_threshold: workload
                 .node
+                .as_ref()
                 .map_or(Percent::FIFTEEN, |node| node.eviction_threshold),
             agent: bundle.pack(HOME).map_err(|error| ClusterError::Agent(error.to_string()))?,
             platform: bundle.platform,
@@ -69,7 +70,7 @@ impl Backend for Kubernetes<'_> {
     }
 
     fn node(&self) -> Option<Node> {
-        self.0.node.get()
+        self.0.node.get().cloned()
     }
 
     fn image_of(&self, service: &Service) -> ImageFacts {

@@ -1,6 +1,6 @@
 //! What all the pods of a run have in common.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 
 use tokio::task::JoinHandle;
@@ -26,7 +26,7 @@ pub struct Host<'a> {
     pub platform: Platform,
     /// By service, once its container has started.
     pub images: RefCell<HashMap<String, ImageFacts>>,
-    pub node: Cell<Option<Node>>,
+    pub node: OnceCell<Node>,
     pub removals: RefCell<Vec<JoinHandle<()>>>,
 }
 

@@ -42,16 +42,14 @@ impl NodeStatus {
     pub fn for_capacity(&self) -> Option<Node> {
         let amount =
             |list: &str, name: &str| Some(self.0[list][name].as_str()?.parse::<Quantity>().ok()?.0);
-        let images = self.0["images"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|image| image["sizeBytes"].as_u64());
         Some(Node {
             disk: amount("capacity", "ephemeral-storage")?,
             allocatable_disk: amount("allocatable", "ephemeral-storage")?,
             allocatable_memory: amount("allocatable", "memory")?,
-            images: Bytes::saturating_total(images.map(Bytes)),
+            // A node lists only its images' compressed sizes, which are no measure of disk use.
+            images: None,
+            pins: None,
+            disk_setting: None,
             eviction_threshold: Percent::FIFTEEN,
             samples: 1,
             max_pods: amount("allocatable", "pods")?.0.try_into().ok()?,

@@ -75,7 +75,9 @@ impl<'a> ClusterPod<'a> {
             (self.host, container.state.borrow().clone());
         let (status, (digest, runtime_name)) =
             (cluster.node(state.node()).await, state.origin_of(&container.name));
-        node.set(node.get().or_else(|| status.as_ref()?.for_capacity()));
+        if let Some(found) = status.as_ref().and_then(|status| status.for_capacity()) {
+            node.get_or_init(|| found);
+        }
         let container_runtime =
             status.as_ref().and_then(|status| status.container_runtime()).unwrap_or(runtime_name);
         let unnamed = if facts.view == View::Gvisor { "gvisor" } else { "default" };

@@ -10,7 +10,8 @@ use tracing_subscriber::Registry;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::report::{TerminalStyle, plain_lines};
+use crate::report::TerminalStyle;
+use crate::safe_text::plain_lines;
 
 /// A reader that has seen enough and left is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {

@@ -47,12 +47,12 @@ fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl Format {
-    pub fn print(self, document: &Document, json: impl FnOnce() -> String) -> anyhow::Result<()> {
-        console::print(&match self {
-            Self::Table => document.to_terminal(console::terminal_style(false)),
-            Self::Markdown => document.to_markdown(),
-            Self::Json => json(),
-        })
+    pub fn print(self, document: &Document, json: &str) -> anyhow::Result<()> {
+        match self {
+            Self::Table => console::print(&document.to_terminal(console::terminal_style(false))),
+            Self::Markdown => console::print(&document.to_markdown()),
+            Self::Json => console::print(json),
+        }
     }
 }
 
@@ -78,6 +78,10 @@ impl OutputArgs {
         matches!(self.format, ReportFormat::Table)
     }
 
+    pub fn is_for_a_pull_request(&self) -> bool {
+        matches!(self.format, ReportFormat::PullRequest)
+    }
+
     pub fn emit(&self, report: &Report) -> anyhow::Result<()> {
         console::print(&match self.format {
             ReportFormat::Table => {
@@ -87,7 +91,7 @@ impl OutputArgs {
             ReportFormat::PullRequest => report.pull_request()?.to_markdown(),
             ReportFormat::Json => report.to_json(),
         })?;
-        console::warn_of(report.cautions());
+        console::warn_of(report.shared_warnings());
         if let Some(path) = &self.plot {
             write_atomically(path, report.to_svg().as_bytes())?;
             console::note(&format!("Drew {}", path.display()));

@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console;
 use crate::backend::Observer;
-use crate::report::plain;
+use crate::safe_text::plain;
 
 /// In a log, a long step says this often that it is alive.
 const HEARTBEAT: Duration = Duration::from_secs(30);

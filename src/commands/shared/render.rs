@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::files::{Encoding, Mirror, Text};
 use crate::gate::Renderer;
-use crate::targets::Language;
+use crate::targets::FileKind;
 
 const FILE: &str = "{}";
 const DIRECTORY: &str = "{dir}";
@@ -74,7 +74,7 @@ fn output_of(line: &str) -> io::Result<String> {
     let output = Text::read_from(
         child.stdout.take().expect("it is piped"),
         "its output",
-        Language::Yaml.max_size(),
+        FileKind::MAX_YAML_SIZE,
     );
     let status = child.wait()?;
     let output = output.map_err(io::Error::other)?;

@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 
 use super::console;
 use crate::gate::{self, Expectation, Trust};
-use crate::record::Record;
-use crate::sizing::{Doubt, Source, reconcile_requests, resize};
+use crate::record::{Record, ServiceRecord, sort_for_reading};
+use crate::sizing::{Doubt, Measurement, reconcile_requests, resize};
 use crate::workload::{Assignment, Bindings, NewDefault, WorkloadFile, suggest};
 
 #[derive(Debug, clap::Args)]
@@ -24,6 +24,9 @@ pub struct ResultArgs {
     /// Where a service's request goes, in place of its values_key; may be repeated
     #[arg(long, value_name = "SERVICE=KEY")]
     key: Vec<Assignment>,
+    /// A further place that gets a service's request; may be repeated
+    #[arg(long, value_name = "SERVICE=KEY")]
+    also: Vec<Assignment>,
 }
 
 /// For the commands that act on results, and so need them to be whole.
@@ -81,21 +84,35 @@ impl ResultArgs {
                 workload.iter().flat_map(|w| w.new_defaults(record)).collect();
             vet(record, &new_defaults).with_context(|| shown.to_string())?;
             new_defaults.iter().for_each(|found| console::warn(&format!("{shown}: {found}")));
-            for service in &mut record.services {
-                if let Some(key) = self.key.iter().rfind(|key| key.name == service.name) {
-                    service.policy.values_key = Some(key.value.clone());
-                    service.policy.is_key_given = true;
-                }
-            }
+            record.services.iter_mut().for_each(|service| self.give_keys_to(service));
         }
         records.retain(|record| !record.services.is_empty());
         Ok(records)
     }
 
+    fn give_keys_to(&self, service: &mut ServiceRecord) {
+        let policy = &mut service.policy;
+        if let Some(key) = self.key.iter().rfind(|key| key.name == service.name) {
+            policy.values_key = Some(key.value.clone());
+            policy.is_key_given = true;
+        }
+        for key in self.also.iter().filter(|key| key.name == service.name) {
+            if !policy.also.contains(&key.value) {
+                policy.also.push(key.value.clone());
+            }
+            policy.also_given.push(key.value.clone());
+        }
+        // A place that is named twice is still one pod.
+        policy.also.retain(|key| Some(key) != policy.values_key.as_ref());
+    }
+
     fn require_known_services(&self, records: &[Record]) -> anyhow::Result<()> {
-        let known: indexmap::IndexSet<_> = Source::all(records).map(|s| &*s.service.name).collect();
-        let named = self.service.iter().map(|name| ("--service", name));
-        for (flag, name) in named.chain(self.key.iter().map(|key| ("--key", &key.name))) {
+        let known: indexmap::IndexSet<_> =
+            Measurement::all(records).map(|s| &*s.service.name).collect();
+        let named = (self.service.iter().map(|name| ("--service", name)))
+            .chain(self.key.iter().map(|key| ("--key", &key.name)))
+            .chain(self.also.iter().map(|key| ("--also", &key.name)));
+        for (flag, name) in named {
             ensure!(
                 known.contains(name.as_str()),
                 "{flag} {name}: no result has such a service; {}",
@@ -125,30 +142,32 @@ impl ResultArgs {
 
 impl GateArgs {
     pub fn load(&self) -> anyhow::Result<Vec<Record>> {
-        let records = self.results.load(|record, new_defaults| {
+        let mut records = self.results.load(|record, new_defaults| {
             gate::require_complete(record).and(gate::require_current(new_defaults))
         })?;
         gate::require_expected(&records, &self.expect)?;
+        sort_for_reading(&mut records);
         Ok(records)
     }
 
     pub fn trust(&self) -> Trust {
-        let size_rw = self.accept_size_rw.then_some(Doubt::SIZED_ON_SIZE_RW);
+        let size_rw = self.accept_size_rw.then_some(Doubt::SizedOnSizeRw);
         Trust { accepted: self.accept.iter().copied().chain(size_rw).collect() }
     }
 
     /// The arguments that give another command the same results, and the same trust in them.
     pub fn words(&self) -> Vec<String> {
-        let ResultArgs { paths, workload, service, key } = &self.results;
+        let ResultArgs { paths, workload, service, key, also } = &self.results;
+        let assigned = |key: &Assignment| format!("{}={}", key.name, key.value);
         let shown = |path: &PathBuf| path.display().to_string();
         let flags = (workload.iter().map(|path| ("--workload", shown(path))))
             .chain(service.iter().map(|name| ("--service", name.clone())))
-            .chain(key.iter().map(|key| ("--key", format!("{}={}", key.name, key.value))))
+            .chain(key.iter().map(|key| ("--key", assigned(key))))
+            .chain(also.iter().map(|key| ("--also", assigned(key))))
             .chain(self.trust().accepted.into_iter().map(|doubt| ("--accept", doubt.to_string())));
-        paths
-            .iter()
-            .map(shown)
-            .chain(flags.flat_map(|(flag, value)| [flag.into(), value]))
-            .collect()
+        let mut words: Vec<String> = paths.iter().map(shown).collect();
+        words.sort();
+        words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
+        words
     }
 }

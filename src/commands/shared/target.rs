@@ -1,29 +1,48 @@
-//! Opens the generator, values file or manifests that hold the requests.
+//! Opens the generator, values file, Compose file or manifests that hold the requests.
 
 use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantNames;
 
 use super::console;
 use super::render::RenderCommand;
 use crate::files::{Encoding, Text, odd_space_hint};
 use crate::gate::{GateError, Placement, Renderer};
 use crate::record::Record;
-use crate::targets::{Language, Target};
+use crate::sizing::needs_of;
+use crate::targets::{FileKind, Target};
 
-#[derive(Debug, clap::Args)]
-pub struct RenderArgs {
+#[derive(Debug, Default, clap::Args)]
+pub struct TargetArgs {
     /// A line for sh -c that prints the manifests; {} is a copy of the file, and {dir} of its
     /// directory
     #[arg(long, value_name = "COMMAND")]
     pub render: Option<RenderCommand>,
+    /// What the file holds, where its name and keys do not settle that
+    #[arg(long = "as", value_name = "KIND", value_parser = file_kinds())]
+    pub kind: Option<FileKind>,
+}
+
+pub fn file_kinds() -> impl TypedValueParser<Value = FileKind> {
+    PossibleValuesParser::new(FileKind::VARIANTS).try_map(|name| name.parse::<FileKind>())
+}
+
+impl TargetArgs {
+    /// The flags that make another command read the file in the same way.
+    pub fn words(&self) -> Vec<String> {
+        let render = self.render.iter().flat_map(|line| ["--render".to_owned(), line.0.clone()]);
+        let kind = self.kind.iter().flat_map(|kind| ["--as".to_owned(), kind.to_string()]);
+        render.chain(kind).collect()
+    }
 }
 
 pub struct TargetFile {
-    /// `None` for standard input.
+    /// Standard input has no path.
     pub path: Option<PathBuf>,
-    /// As messages call it.
+    /// What messages call the file.
     pub name: String,
     pub encoding: Encoding,
     pub target: Target,
@@ -31,29 +50,57 @@ pub struct TargetFile {
 }
 
 impl TargetFile {
-    /// `-` is standard input.
-    pub fn open(path: &Path, RenderArgs { render }: &RenderArgs) -> anyhow::Result<Self> {
-        let is_piped = path == Path::new("-");
+    /// The path `-` stands for standard input.
+    pub fn open(path: &Path, args: &TargetArgs) -> anyhow::Result<Self> {
+        if path == Path::new("-") {
+            ensure!(
+                args.render.is_none(),
+                "--render needs a file: what is piped in is rendered already"
+            );
+            return Self::parse(None, read_piped()?, args.kind);
+        }
         ensure!(
-            !is_piped || render.is_none(),
-            "--render needs a file: what is piped in is rendered already"
+            !path.is_dir(),
+            "{} is a directory: name one file, or pipe manifests into `check --against -`",
+            path.display()
         );
-        let name = if is_piped { "standard input".into() } else { path.display().to_string() };
-        let (language, Text { content, encoding }) =
-            if is_piped { read_piped(&name)? } else { read_file(path)? };
-        let hint = odd_space_hint(&content);
-        let target =
-            Target::parse(language, content).map_err(|error| anyhow!("{name}: {error}{hint}"))?;
-        let renderer = render.as_ref().map(|command| command.on_a_copy_of(path, encoding));
-        let path = (!is_piped).then(|| path.to_owned());
-        Ok(Self { path, name, encoding, target, renderer: renderer.transpose()? })
+        let kind = args.kind.map_or_else(|| kind_by_ending(path), |kind| Ok(Some(kind)))?;
+        let is_python = kind == Some(FileKind::Python);
+        let limit = if is_python { FileKind::MAX_PYTHON_SIZE } else { FileKind::MAX_YAML_SIZE };
+        let mut file = Self::parse(Some(path), Text::read(path, limit)?, kind)?;
+        if let Some(command) = &args.render {
+            file.renderer = Some(command.on_a_copy_of(path, file.encoding)?);
+        }
+        Ok(file)
     }
 
-    pub fn place<'a>(&'a self, records: &'a [Record]) -> anyhow::Result<Placement<'a>> {
-        let placement = Placement::new(records, &self.target, self.renderer.as_deref());
+    /// Opens what `init --from` reads, which is YAML whatever its name.
+    pub fn open_yaml(path: &Path, kind: Option<FileKind>) -> anyhow::Result<Self> {
+        if path == Path::new("-") {
+            return Self::parse(None, read_piped()?, kind);
+        }
+        ensure!(
+            !path.is_dir(),
+            "{} is a directory: name one file, or pipe what it renders into -",
+            path.display()
+        );
+        Self::parse(Some(path), Text::read(path, FileKind::MAX_YAML_SIZE)?, kind)
+    }
+
+    fn parse(path: Option<&Path>, text: Text, kind: Option<FileKind>) -> anyhow::Result<Self> {
+        let name = path.map_or(STANDARD_INPUT.to_owned(), |path| path.display().to_string());
+        let hint = odd_space_hint(&text.content);
+        let target = Target::parse(text.content, kind, path)
+            .map_err(|error| anyhow!("{name}: {error}{hint}"))?;
+        let path = path.map(Path::to_owned);
+        Ok(Self { path, name, encoding: text.encoding, target, renderer: None })
+    }
+
+    pub fn place(&self, records: &[Record]) -> anyhow::Result<Placement<'_>> {
+        let placement = Placement::new(&needs_of(records)?, &self.target, self.renderer.as_deref());
         let hint = || odd_space_hint(self.target.text());
         let placement = placement.map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
-        placement.skipped.iter().for_each(|sentence| console::warn(sentence));
+        console::warn_of(&placement.skipped);
         Ok(placement)
     }
 
@@ -67,37 +114,30 @@ impl TargetFile {
     }
 }
 
-/// The name that messages give `path`, and its text. `-` is standard input.
-pub fn read_manifests(path: &Path) -> anyhow::Result<(String, String)> {
-    if path == Path::new("-") {
-        return Ok(("standard input".to_owned(), read_piped("standard input")?.1.content));
-    }
-    let shown = path.display().to_string();
-    ensure!(
-        !path.is_dir(),
-        "{shown} is a directory: name one file, or pipe what it renders into -"
-    );
-    Ok((shown, Text::read(path, Language::Yaml.max_size())?.content))
-}
+const STANDARD_INPUT: &str = "standard input";
 
-fn read_file(path: &Path) -> anyhow::Result<(Language, Text)> {
-    let shown = path.display();
-    ensure!(
-        !path.is_dir(),
-        "{shown} is a directory: name one file, or pipe manifests into `check --against -`"
-    );
-    // What a shell makes of `<(helm template .)` has no extension.
+/// Returns `None` for YAML, whose kind only its contents tell.
+fn kind_by_ending(path: &Path) -> anyhow::Result<Option<FileKind>> {
+    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    // What a shell makes of `<(helm template .)` has no ending.
     let is_pipe = path.metadata().is_ok_and(|found| !found.is_file());
-    let language = Language::of(path).or(is_pipe.then_some(Language::Yaml)).with_context(|| {
-        format!("cannot tell what {shown} is: its name must end in .py, .yaml, .yml or .json")
-    })?;
-
-    Ok((language, Text::read(path, language.max_size())?))
+    match ending.as_str() {
+        "py" => Ok(Some(FileKind::Python)),
+        "yaml" | "yml" | "json" => Ok(None),
+        _ if is_pipe => Ok(None),
+        _ => bail!(
+            "cannot tell what {} is: its name must end in .py, .yaml, .yml or .json, or else pass --as",
+            path.display()
+        ),
+    }
 }
 
-fn read_piped(name: &str) -> anyhow::Result<(Language, Text)> {
+fn read_piped() -> anyhow::Result<Text> {
     ensure!(!stdin().is_terminal(), "- reads standard input: pipe manifests into it");
-    let text = Text::read_from(stdin().lock(), name, Language::Yaml.max_size())?;
-    ensure!(!text.content.trim().is_empty(), "{name} is empty: did the command before it fail?");
-    Ok((Language::Yaml, text))
+    let text = Text::read_from(stdin().lock(), STANDARD_INPUT, FileKind::MAX_YAML_SIZE)?;
+    ensure!(
+        !text.content.trim().is_empty(),
+        "{STANDARD_INPUT} is empty: did the command before it fail?"
+    );
+    Ok(text)
 }

@@ -38,6 +38,28 @@ pub fn write(text: &str, name: &str, value: u64) -> Result<String, PythonError> 
     Ok([&text[..literal.start], &value.to_string(), &text[literal.end..]].concat())
 }
 
+/// Whether any expression in the file names the constant, which must be assigned there.
+pub fn is_read(text: &str, name: &str) -> Result<bool, PythonError> {
+    let tree = parse(text)?;
+    let mut pending = vec![tree.root_node()];
+    while let Some(node) = pending.pop() {
+        if node.kind() == "identifier" && &text[node.byte_range()] == name {
+            return Ok(true);
+        }
+        // These parts spell a name without reading the module's variable of that name.
+        let label = match node.kind() {
+            "assignment" => {
+                node.child_by_field_name("left").filter(|left| left.kind() == "identifier")
+            }
+            "attribute" => node.child_by_field_name("attribute"),
+            "keyword_argument" | "default_parameter" => node.child_by_field_name("name"),
+            _ => None,
+        };
+        pending.extend(parts(node).into_iter().filter(|part| Some(*part) != label));
+    }
+    Ok(false)
+}
+
 /// The literal of the one assignment to `name`, and its line.
 fn find(text: &str, name: &str) -> Result<(Range<usize>, usize), PythonError> {
     let tree = parse(text)?;
@@ -161,6 +183,18 @@ mod tests {
         let found = read(&source("0x1_4"), "X", Bytes::GIB).unwrap();
         assert_eq!(found, (Bytes(20 << 30), 8));
         assert_eq!(write(&source("0x1_4"), "X", 9).unwrap(), source("9"));
+    }
+
+    #[test]
+    fn only_an_expression_reads_a_constant() {
+        for (rest, expected) in [
+            ("def f():\n    return g(size=X)", true),
+            ("text = f'{X}Gi'", true),
+            ("sizes[X] = X_2", true),
+            ("'X'  # X\nMAX_X = other.X\nf(X=1)\nX: int", false),
+        ] {
+            assert_eq!(is_read(&format!("X = 1\n{rest}"), "X"), Ok(expected), "{rest}");
+        }
     }
 
     #[test]

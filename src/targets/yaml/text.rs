@@ -1,5 +1,7 @@
 //! A YAML text, with both of its readings.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::outline::{Node, Shape};
@@ -47,6 +49,20 @@ impl Yaml {
             if let [first, second, ..] = lines[..] {
                 let path = ValuePath(path.0[..=depth].to_vec());
                 return Err(YamlError::Twice { path, first, second });
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a key that the map at `path` has twice.
+    pub fn require_distinct_keys_in(&self, path: &ValuePath) -> Result<(), YamlError> {
+        let visits = self.outline.follow(path);
+        let Some(visit) = visits.get(path.0.len() - 1) else { return Ok(()) };
+        let mut lines = HashMap::new();
+        for key in visit.value.children.iter().step_by(2) {
+            let Shape::Scalar { text, .. } = &key.shape else { continue };
+            if let Some(first) = lines.insert(text, key.line) {
+                return Err(YamlError::Twice { path: path.key(text), first, second: key.line });
             }
         }
         Ok(())

@@ -66,6 +66,14 @@ impl Sandbox {
         sandbox
     }
 
+    /// With `r.json`, the stand-in's result: the agent and the comparator each need 1Gi.
+    pub fn with_stand_in_result() -> Self {
+        let sandbox = Self::new();
+        let mut results = fs::read_dir(source("results/stand-in")).unwrap();
+        sandbox.write("r.json", fs::read(results.next().unwrap().unwrap().path()).unwrap());
+        sandbox
+    }
+
     pub fn edit_json(&self, name: &str, change: impl FnOnce(&mut Value)) {
         let mut value = self.json(name);
         change(&mut value);

@@ -15,6 +15,7 @@ use super::signals::Interrupt;
 use crate::backend::docker::Docker;
 use crate::backend::kubernetes::Kubernetes;
 use crate::commands::Outcome;
+use crate::gate::Review;
 use crate::measure::measure;
 use crate::record::Record;
 use crate::report::Report;
@@ -124,7 +125,7 @@ impl MeasuringArgs {
     }
 
     fn show(&self, record: &Record) -> anyhow::Result<Outcome> {
-        let mut report = Report::new(std::slice::from_ref(record))?;
+        let mut report = Report::new(std::slice::from_ref(record), Review::default())?;
         // They go to stderr below, and once is enough.
         report.states_failures = !self.output.is_for_a_terminal();
 

@@ -6,6 +6,7 @@ use anyhow::{anyhow, ensure};
 
 use crate::commands::shared::console;
 use crate::files::{check_writable, has_content, write_atomically};
+use crate::gate::Review;
 use crate::record::{Record, incomplete_path};
 use crate::report::Report;
 
@@ -26,7 +27,7 @@ pub fn check_destination(path: &Path) -> anyhow::Result<()> {
 /// if that fails.
 pub fn save(record: &Record, path: &Path, is_last_try: bool) -> anyhow::Result<()> {
     let (json, is_complete) =
-        (Report::new(std::slice::from_ref(record))?.to_json(), record.complete);
+        (Report::new(std::slice::from_ref(record), Review::default())?.to_json(), record.complete);
     let beside = incomplete_path(path);
     let destination = if is_complete { path } else { &beside };
     if let Err(error) = write_atomically(destination, json.as_bytes()) {

@@ -1,0 +1,52 @@
+//! One request in a file, and the needs behind it.
+
+use super::GateError;
+use super::in_file::Place;
+use super::matching::ContainerId;
+use crate::sizing::{Largest, Warning};
+use crate::targets::Slot;
+use crate::units::{Bytes, Overflow};
+
+pub struct Entry {
+    pub name: String,
+    /// Where to write the request, or why that is unknown. A rendered container is judged even so.
+    pub place: Result<Place, GateError>,
+    pub container: ContainerId,
+    /// The other containers that take their resources from the same place.
+    pub sharers: Vec<ContainerId>,
+    pub largest: Largest,
+    /// The largest need, raised to a LimitRange's minimum and to a whole number of the place's unit.
+    pub recommended: Bytes,
+    pub doubts: Vec<Warning>,
+    /// Whether the place is a constant that nothing is known to read.
+    pub is_unread: bool,
+}
+
+impl Entry {
+    pub fn line(&self) -> usize {
+        self.place.as_ref().map_or(1, Place::line)
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.place.as_ref().is_ok_and(|place| matches!(place.slot, Slot::Constant { .. }))
+    }
+
+    /// Every container that gets this request, its own first.
+    pub fn reached(&self) -> impl Iterator<Item = ContainerId> {
+        [self.container].into_iter().chain(self.sharers.iter().copied())
+    }
+
+    /// Whether to tell the user that a smaller request would do.
+    pub fn may_advise_lowering(&self) -> bool {
+        !self.is_unread
+    }
+
+    pub fn policy_asks_for_a_limit(&self) -> bool {
+        self.largest.set_by().policy.limit.is_some()
+    }
+
+    /// The limit that the policy puts on `request`. A constant has no room for one.
+    pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
+        if self.is_constant() { Ok(None) } else { self.largest.limit_for(request) }
+    }
+}

@@ -1,0 +1,160 @@
+//! The pods of a file that no result is for. A gate that ignored them could pass a pod with no request.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::entry::Entry;
+use super::matching::runs_image;
+use super::placement::Placement;
+use super::{Finding, GateError, Verdict};
+use crate::sizing::{Warning, WarningKind};
+use crate::targets::{ComposeService, Container, Pod, Target, ValuePath, ValuesPlace, Yaml};
+use crate::units::Bytes;
+
+#[derive(Debug, Serialize)]
+pub struct OtherPod {
+    pub name: String,
+    pub line: usize,
+    /// The pod's effective request. A request of 0 buys nothing, and so counts as none.
+    pub request_bytes: Option<Bytes>,
+    /// The warning that it gets for having no request.
+    #[serde(skip)]
+    warning: Option<Warning>,
+}
+
+impl OtherPod {
+    /// What `--all-pods` makes of a pod with no request.
+    pub fn as_failure(&self) -> Option<Finding> {
+        Some(Finding {
+            failure: Some(Verdict::Missing),
+            line: self.line,
+            message: self.warning.as_ref()?.to_string(),
+            is_about_the_request: true,
+        })
+    }
+}
+
+/// A pod as the file shows it, or why its request cannot be known.
+type ShownPod = Result<Pod, GateError>;
+
+impl Placement<'_> {
+    /// The warnings that arise only when the results meet this file.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for entry in &self.entries {
+            let is_about_the_file =
+                |doubt: &&Warning| matches!(doubt.kind, WarningKind::OtherImage { .. });
+            warnings.extend(entry.doubts.iter().filter(is_about_the_file).cloned());
+            if entry.is_unread {
+                warnings.push(Warning::about(&entry.name, WarningKind::UnreadConstant));
+            }
+        }
+        warnings.extend(self.other_pods().into_iter().filter_map(|pod| pod.warning));
+        warnings
+    }
+
+    /// Leaves out the pods whose requests cannot be known.
+    pub fn other_pods(&self) -> Vec<OtherPod> {
+        let reached = self.entries.iter().flat_map(Entry::reached);
+        let measured: HashSet<&ValuePath> = reached.map(|id| &self.pods[id.pod].path).collect();
+        let pods = self.shown_pods().into_iter().flatten();
+        pods.filter(|pod| !measured.contains(&pod.path)).map(|pod| self.describe(&pod)).collect()
+    }
+
+    /// For `--all-pods`, which must not pass a file just because it cannot see into it.
+    pub fn require_every_pod_shown(&self) -> Result<(), GateError> {
+        let pods = self.shown_pods();
+        if pods.is_empty() {
+            return Err(GateError::NoPodShown);
+        }
+        if let (Target::Compose(yaml), None) = (self.target, &self.rendering)
+            && yaml.documents[0]["include"][0] != serde_json::Value::Null
+        {
+            return Err(GateError::Includes);
+        }
+        pods.into_iter().try_for_each(|pod| pod.map(drop))
+    }
+
+    fn shown_pods(&self) -> Vec<ShownPod> {
+        if self.rendering.is_some() {
+            return self.pods.iter().cloned().map(Ok).collect();
+        }
+        match self.target {
+            Target::Python(_) => Vec::new(),
+            Target::Manifests(_) => self.finder.pods.iter().map(unless_a_patch).collect(),
+            Target::Compose(yaml) => {
+                ComposeService::all(yaml).iter().map(|service| Ok(service.pod()?)).collect()
+            }
+            Target::Values(yaml) => self.agent_env_pods(yaml),
+        }
+    }
+
+    /// Other charts keep Kubernetes Services under `services`, so it takes some sign of agent-env.
+    fn agent_env_pods(&self, yaml: &Yaml) -> Vec<ShownPod> {
+        let path = ValuePath::document(0).key("services");
+        let Some(services) = yaml.get(&path).as_object() else { return Vec::new() };
+        let is_agent_env = services.contains_key("default")
+            || services.values().any(|service| service["image"].is_string())
+            || self.pods.iter().any(|pod| pod.path.parent() == path);
+        if !is_agent_env {
+            return Vec::new();
+        }
+        let names =
+            services.iter().filter(|(_, service)| service.is_object()).map(|(name, _)| name);
+        names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml)?)).collect()
+    }
+
+    fn describe(&self, pod: &Pod) -> OtherPod {
+        let name = pod.object.as_ref().map_or(pod.path.to_string(), ToString::to_string);
+        let main = pod.containers.iter().find(|container| !container.is_init);
+        let request = pod.total(|index| Some(pod.effective_request(index)?.bytes));
+        let request_bytes = request.filter(|request| *request > Bytes::ZERO);
+        let mut warning = None;
+        if request_bytes.is_none() {
+            let twin = main.and_then(|container| self.twin_of(container));
+            let kind = WarningKind::UnsizedPod { twin, key: self.key_for(pod, main) };
+            warning = Some(Warning::about(&name, kind));
+        }
+        // A rendering's lines are not the file's.
+        let line = if self.rendering.is_some() { None } else { main.map(|main| main.line) };
+        OtherPod { name, line: line.unwrap_or(1), request_bytes, warning }
+    }
+
+    /// The measured service that has the same image as `container`.
+    fn twin_of(&self, container: &Container) -> Option<String> {
+        let has_its_image = |entry: &&Entry| {
+            let need = entry.largest.set_by();
+            let image_in_file = &entry.container.get(&self.pods).image;
+            runs_image(container, &need.image, &need.image_id)
+                || (container.image.is_some() && container.image == *image_in_file)
+        };
+        let twin = self.entries.iter().find(has_its_image)?;
+        Some(twin.largest.set_by().service.clone())
+    }
+
+    /// The key that `--also` takes for the pod's `main` container, or a placeholder for it.
+    fn key_for(&self, pod: &Pod, main: Option<&Container>) -> String {
+        let container = main.map_or("", |main| main.name.as_str());
+        match (self.target, &pod.object) {
+            (Target::Python(_), _) => "CONSTANT".to_owned(),
+            (Target::Manifests(_), Some(object)) => {
+                let namespace = object.namespace.as_ref().map(|name| format!("{name}/"));
+                format!("{}{object}/{container}", namespace.unwrap_or_default())
+            }
+            (_, None) => pod.path.last_key().unwrap_or_default().to_owned(),
+            // The agent-env chart names a rendered container after its key in the file.
+            (Target::Values(yaml) | Target::Compose(yaml), Some(_)) => {
+                let is_a_key = yaml.documents[0]["services"].get(container).is_some();
+                if is_a_key { container } else { "KEY" }.to_owned()
+            }
+        }
+    }
+}
+
+fn unless_a_patch(pod: &Pod) -> ShownPod {
+    match &pod.object {
+        Some(object) if object.is_patch => Err(GateError::Patch(object.to_string())),
+        _ => Ok(pod.clone()),
+    }
+}

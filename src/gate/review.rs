@@ -1,0 +1,50 @@
+//! All that a report says of the file which holds the requests.
+
+use super::{EditOptions, Judgement, OtherPod, Placement};
+use crate::sizing::{ShippedRequests, Warning};
+use crate::units::Overflow;
+
+#[derive(Default)]
+pub struct Review {
+    pub judgement: Judgement,
+    pub warnings: Vec<Warning>,
+    pub shipped: ShippedRequests,
+    pub other_pods: Vec<OtherPod>,
+    /// What `apply` would do. It is worked out only on request, since a proof costs renderings.
+    pub plan: Option<Plan>,
+}
+
+pub enum Plan {
+    NothingChanges {
+        is_rendered: bool,
+    },
+    /// No rendering has checked the edit, and these are the warnings that `apply` would give.
+    Unproved(Vec<String>),
+    Proved,
+    /// `apply` would refuse, for this cause.
+    Refused(String),
+}
+
+impl Placement<'_> {
+    pub fn review(&self) -> Result<Review, Overflow> {
+        Ok(Review {
+            judgement: self.judge()?,
+            warnings: self.warnings(),
+            shipped: self.shipped_requests(),
+            other_pods: self.other_pods(),
+            plan: None,
+        })
+    }
+
+    /// Plans and proves the edit as `apply` does, and throws it away.
+    pub fn plan(&self) -> Plan {
+        match self.edit(&EditOptions { may_create: true, ..EditOptions::default() }) {
+            Err(cause) => Plan::Refused(cause.to_string()),
+            Ok(edit) if edit.is_proved => Plan::Proved,
+            Ok(edit) if edit.text == self.target.text() => {
+                Plan::NothingChanges { is_rendered: self.rendering.is_some() }
+            }
+            Ok(edit) => Plan::Unproved(edit.warnings),
+        }
+    }
+}

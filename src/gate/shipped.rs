@@ -1,0 +1,68 @@
+//! The requests that a file will ship once `apply` has edited it, which never lowers one unasked.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexSet;
+
+use super::matching::ContainerId;
+use super::placement::Placement;
+use crate::sizing::{ShippedRequest, ShippedRequests};
+use crate::units::Bytes;
+
+impl Placement<'_> {
+    pub fn shipped_requests(&self) -> ShippedRequests {
+        let mut planned = HashMap::new();
+        for entry in &self.entries {
+            for id in entry.reached() {
+                planned.insert(id, entry.recommended.max(self.current_request(id)));
+            }
+        }
+        let measured_pods: HashSet<usize> =
+            self.entries.iter().map(|entry| entry.container.pod).collect();
+        let mut counted_pods = HashSet::new();
+        let mut shipped = ShippedRequests::new();
+        for entry in &self.entries {
+            let services: IndexSet<_> =
+                entry.largest.all().iter().map(|need| &need.service).collect();
+            // A sharer in a pod that was not measured is one more copy of this service.
+            let copies = entry.sharers.iter().filter(|id| !measured_pods.contains(&id.pod));
+            for id in [&entry.container].into_iter().chain(copies) {
+                let is_first_of_its_pod = counted_pods.insert(id.pod);
+                if !is_first_of_its_pod && *id != entry.container {
+                    continue;
+                }
+                let mut of_neighbours = Bytes::ZERO;
+                if is_first_of_its_pod {
+                    of_neighbours = self.added_by_neighbours(*id, &planned);
+                }
+                for service in &services {
+                    let request = ShippedRequest { own: planned[id], of_neighbours };
+                    shipped.entry((*service).clone()).or_default().push(request);
+                }
+            }
+        }
+        shipped
+    }
+
+    fn current_request(&self, id: ContainerId) -> Bytes {
+        self.pods[id.pod].effective_request(id.index).map_or(Bytes::ZERO, |amount| amount.bytes)
+    }
+
+    /// How much the unmeasured containers beside `own` raise the request of their pod.
+    fn added_by_neighbours(
+        &self,
+        own: ContainerId,
+        planned: &HashMap<ContainerId, Bytes>,
+    ) -> Bytes {
+        let request_of = |index| {
+            let id = ContainerId { index, ..own };
+            planned.get(&id).copied().unwrap_or_else(|| self.current_request(id))
+        };
+        let is_measured =
+            |index| index == own.index || self.entry_of(ContainerId { index, ..own }).is_some();
+        let pod = &self.pods[own.pod];
+        let of_all = pod.total(|index| Some(request_of(index)));
+        let of_measured = pod.total(|index| is_measured(index).then(|| request_of(index)));
+        of_all.unwrap_or_default().above(of_measured.unwrap_or_default())
+    }
+}

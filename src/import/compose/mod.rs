@@ -1,0 +1,48 @@
+//! Carries over a Compose file. Each service is a pod of its own, as in the agent-env chart.
+
+mod build;
+mod env_file;
+mod interpolation;
+mod locations;
+mod mounts;
+mod service;
+mod variables;
+
+pub use locations::Locations;
+use service::ServiceReader;
+use variables::Variables;
+
+use super::outline::{ImportError, Imported, Outline};
+use crate::targets::{ComposeService, Yaml};
+use crate::workload::MAX_SERVICES;
+
+pub fn workload_from(yaml: &Yaml, locations: &Locations) -> Result<Imported, ImportError> {
+    let services = ComposeService::all(yaml);
+    if services.len() > MAX_SERVICES {
+        return Err(ImportError::TooManyContainers(services.len()));
+    }
+    let mut outline = Outline::default();
+    if !yaml.documents[0]["include"][0].is_null() {
+        outline.left_out.insert("the services of the files under `include`".to_owned());
+    }
+    let mut variables = Variables::beside(locations)
+        .map_err(|cause| ImportError::Malformed { place: "its .env file".to_owned(), cause })?;
+    let project = locations.project_name(yaml.documents[0]["name"].as_str());
+    for service in &services {
+        let mut reader = ServiceReader {
+            service,
+            is_default: ComposeService::default_name(yaml) == Some(service.name),
+            project: &project,
+            locations,
+            variables: &mut variables,
+            outline: &mut outline,
+        };
+        let draft = reader.draft().map_err(|cause| {
+            let place = format!("{} on line {}", service.path, yaml.line(&service.path));
+            ImportError::Malformed { place, cause }
+        })?;
+        outline.add_service(service.name, &draft, service::first_steps(service, &services))?;
+    }
+    variables.hand_over_to(&mut outline);
+    outline.finish(&project, &locations.workload_directory)
+}

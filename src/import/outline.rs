@@ -1,0 +1,167 @@
+//! The workload that is being written, whatever kind of file it comes from.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use indexmap::IndexSet;
+
+use super::draft::{Draft, comment, key, table};
+use super::fields::Malformed;
+use crate::workload::{MAX_FILE_SIZE, MAX_SERVICES, WorkloadFile};
+
+/// Stands in for a secret's value, which is never copied into a workload.
+pub const MADE_UP_SECRET: &str = "made-up-secret";
+
+const POLICY: &str = r#"
+[policy]
+margin = 2
+round_to = "64Mi"
+# limit = 2  # also write limits, and a sizeLimit for each emptyDir
+"#;
+
+const SERVER_STEPS: &str = r#"
+[[SERVICE.steps]]
+name = "watch"
+wait = "10s"
+
+# YOUR LOAD GOES HERE. An idle server writes little, so drive it as its users would,
+# [[SERVICE.steps]]
+# name = "steady load"
+# run = "./load --seconds 60"
+#
+# and carry that step's growth over the pod's life.
+# [[SERVICE.tails]]
+# name = "a week of traffic"
+# growth_of = "steady load"
+# over = "7d"
+"#;
+
+const JOB_STEPS: &str = r#"
+[[SERVICE.steps]]
+name = "run to its end"
+wait = "end"
+timeout = "1h"
+"#;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error(
+        "it holds no pod: neither a built-in object with a pod template, nor the `services` of \
+         Compose or agent-env. For another chart's values, give what the chart renders"
+    )]
+    NoPods,
+    #[error(
+        "it has {0} containers, and a workload takes {MAX_SERVICES}: give only some of its objects"
+    )]
+    TooManyContainers(usize),
+    #[error(
+        "with the files that it names, the workload would pass the limit of 1 MiB: give only some \
+         of its objects"
+    )]
+    TooLarge,
+    #[error("{place}: {cause}")]
+    Malformed { place: String, cause: Malformed },
+    #[error("it does not make a valid workload: {0}")]
+    Invalid(String),
+}
+
+pub struct Imported {
+    pub text: String,
+    /// A sentence for each thing that could not be carried over.
+    pub left_out: Vec<String>,
+    /// A sentence for each thing that the user may have to do before measuring.
+    pub advice: Vec<String>,
+}
+
+/// The steps that a service starts out with.
+#[derive(Clone, Copy)]
+pub enum FirstSteps {
+    None,
+    WatchServer,
+    RunJob,
+}
+
+/// An entry of the workload's `[vars]`.
+pub struct Variable {
+    pub name: String,
+    /// The environment variable that gives it a value.
+    pub env: String,
+    pub default: Option<String>,
+    pub is_secret: bool,
+}
+
+#[derive(Default)]
+pub struct Outline {
+    services: String,
+    pub variables: Vec<Variable>,
+    pub left_out: IndexSet<String>,
+    pub advice: Vec<String>,
+}
+
+impl Outline {
+    pub fn add_service(
+        &mut self,
+        name: &str,
+        draft: &Draft,
+        steps: FirstSteps,
+    ) -> Result<(), ImportError> {
+        let steps = match steps {
+            FirstSteps::None => "",
+            FirstSteps::WatchServer => SERVER_STEPS,
+            FirstSteps::RunJob => JOB_STEPS,
+        };
+        self.services += &draft.to_toml(name);
+        self.services += &steps.replace("SERVICE", &format!("services.{}", key(name)));
+        require_room(&self.services)
+    }
+
+    /// Puts the text together and validates it. `directory` is where the workload will be saved.
+    pub fn finish(mut self, name: &str, directory: &Path) -> Result<Imported, ImportError> {
+        let is_made_up = |variable: &&Variable| variable.default.as_deref() == Some(MADE_UP_SECRET);
+        let made_up: Vec<_> = self.variables.iter().filter(is_made_up).map(|v| &*v.env).collect();
+        if !made_up.is_empty() {
+            let names = made_up.join(", ");
+            self.advice.push(format!("Secrets have made-up values, unless you set {names}"));
+        }
+
+        let mut text =
+            comment("Written by `layersize init --from`. Each pod runs alone, with no network.");
+        text.extend(self.advice.iter().map(|sentence| comment(sentence)));
+        if !self.left_out.is_empty() {
+            text += &comment("Not carried over:");
+            text.extend(self.left_out.iter().map(|what| comment(&format!("- {what}"))));
+        }
+        text += &format!("format = 1\nname = {}\n{POLICY}", toml::Value::from(name));
+        if !self.variables.is_empty() {
+            text += "\n# Each of these takes its value from the environment variable `env`, if that is set.\n[vars]\n";
+        }
+        for Variable { name, env, default, is_secret } in self.variables {
+            let settings = table([
+                ("secret", is_secret.then_some(true.into())),
+                ("env", Some(env.into())),
+                ("default", default.map(Into::into)),
+            ]);
+            text += &format!("{name} = {settings}\n");
+        }
+        text += &self.services;
+        require_room(&text)?;
+        let checked = WorkloadFile::parse("the workload", &text, directory);
+        checked.map_err(|error| ImportError::Invalid(error.to_string()))?;
+        Ok(Imported { text, left_out: self.left_out.into_iter().collect(), advice: self.advice })
+    }
+}
+
+fn require_room(text: &str) -> Result<(), ImportError> {
+    if text.len() as u64 > MAX_FILE_SIZE.0 { Err(ImportError::TooLarge) } else { Ok(()) }
+}
+
+/// Gives `name`, with `separator` and a number after it if it is taken.
+pub fn unique(taken: &mut HashSet<String>, name: &str, separator: char) -> String {
+    let mut candidate = name.to_owned();
+    let mut number = 1;
+    while !taken.insert(candidate.clone()) {
+        number += 1;
+        candidate = format!("{name}{separator}{number}");
+    }
+    candidate
+}

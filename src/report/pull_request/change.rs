@@ -1,0 +1,101 @@
+//! What the pull request changes, or that it changes nothing.
+
+use crate::gate::Comparison;
+use crate::report::Report;
+use crate::report::document::{Block, Table, cell};
+use crate::report::verdicts::{request_cell, verdict_cell};
+use crate::sizing::Largest;
+use crate::targets::Amount;
+use crate::units::{Bytes, Quantity};
+
+/// One setting, before and after.
+struct Row {
+    name: String,
+    service: String,
+    setting: &'static str,
+    old: String,
+    new: String,
+    is_changed: bool,
+    /// The verdict on the old value, if it fails.
+    failure: String,
+}
+
+/// The old values come from the file where there is one, and otherwise from the baseline.
+pub fn blocks(report: &Report) -> Vec<Block> {
+    let comparisons = &report.review.judgement.comparisons;
+    let mut rows: Vec<Row> = comparisons.iter().flat_map(rows_in_file).collect();
+    if rows.is_empty() {
+        rows.extend(report.requests.iter().map(|largest| row_since_baseline(largest, report)));
+    }
+    let mut blocks = Vec::new();
+    if rows.iter().all(|row| !row.is_changed) {
+        blocks.push(Block::Paragraph("Nothing changes: each request is enough already.".into()));
+    }
+    let has_only_requests = rows.iter().all(|row| row.setting == "request");
+    let mut table =
+        Table::new(&["Name", "Service", "Setting", ">Old", ">New", "Verdict on the old"]);
+    for Row { name, service, setting, old, new, failure, .. } in rows {
+        let setting = if has_only_requests { "" } else { setting };
+        table.push([name, service, setting.to_owned(), old, new, failure]);
+    }
+    blocks.push(Block::Verdicts(table.without_empty_columns()));
+    let word_on_limits = if report.records.iter().any(|record| record.policy.limit.is_some()) {
+        "The policy also asks for a limit. A pod that passes it is evicted even on an empty node."
+    } else {
+        "No limit is added, since a limit evicts a pod even on an empty node."
+    };
+    blocks.push(Block::Paragraph(word_on_limits.to_owned()));
+    blocks
+}
+
+/// Shows what `apply` would do, which never lowers a value unless it is told to.
+fn rows_in_file(comparison: &Comparison) -> Vec<Row> {
+    let row = |name: &str, setting, old: Option<Amount>, wanted: Bytes| {
+        let kept = old.as_ref().filter(|old| old.bytes >= wanted);
+        let new = match kept {
+            Some(old) if old.bytes > wanted && comparison.may_advise_lowering => {
+                format!("stays {old}; {} would do", Quantity(wanted))
+            }
+            Some(old) => format!("stays {old}"),
+            None => Quantity(wanted).to_string(),
+        };
+        Row {
+            name: name.to_owned(),
+            service: comparison.service.clone(),
+            setting,
+            is_changed: kept.is_none(),
+            old: old.map_or("none".to_owned(), |old| old.to_string()),
+            new,
+            failure: String::new(),
+        }
+    };
+    let name = &comparison.name;
+    let mut request =
+        row(name, "request", comparison.current.clone(), comparison.recommended_bytes);
+    if !comparison.verdict.passes() {
+        request.failure = verdict_cell(comparison.verdict).to_owned();
+    }
+    let mut rows = vec![request];
+    if let Some(wanted) = comparison.recommended_limit_bytes {
+        rows.push(row(name, "limit", comparison.limit_bytes.map(Amount::from), wanted));
+    }
+    for dir in &comparison.size_limits {
+        rows.push(row(&dir.name, "sizeLimit", dir.current.clone(), dir.recommended_bytes));
+    }
+    rows
+}
+
+fn row_since_baseline(largest: &Largest, report: &Report) -> Row {
+    let need = largest.set_by();
+    let earlier = report.baseline_measurements.iter().find(|old| old.service.name == need.service);
+    let old_request = earlier.map(|old| old.service.request_bytes);
+    Row {
+        name: cell(need.service_policy.constant.as_ref()),
+        service: need.service.clone(),
+        setting: "request",
+        old: cell(old_request.map(request_cell)),
+        new: request_cell(need.request),
+        is_changed: need.request.is_none() || old_request != Some(need.request),
+        failure: String::new(),
+    }
+}

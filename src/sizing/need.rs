@@ -1,0 +1,63 @@
+//! What one container needs. The gate and the capacity rules see only this, and so work alike for
+//! any kind of evidence.
+
+use super::empty_dirs::{MountedEmptyDir, mounted_empty_dirs};
+use super::warnings::doubts_about;
+use super::{Measurement, Warning};
+use crate::record::{Policy, Record, Role, ServicePolicy, ServiceRecord};
+use crate::units::{Bytes, Overflow};
+
+/// What one container needs, according to one result.
+#[derive(Clone, Debug)]
+pub struct Need {
+    /// The position of that result among those given, so that a report can show the evidence.
+    pub result_index: usize,
+    pub workload: String,
+    pub service: String,
+    pub pod: String,
+    pub role: Role,
+    pub image: String,
+    pub image_id: String,
+    pub policy: Policy,
+    pub service_policy: ServicePolicy,
+    /// The worst case and the request are both `None` if the service failed.
+    pub worst_case: Option<Bytes>,
+    pub request: Option<Bytes>,
+    pub inodes: Option<u64>,
+    /// This is `None` if the result has no figure for each emptyDir.
+    pub empty_dirs: Option<Vec<MountedEmptyDir>>,
+    pub doubts: Vec<Warning>,
+}
+
+/// Gives one need for each service of each result.
+pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
+    let mut needs = Vec::new();
+    for (result_index, record) in records.iter().enumerate() {
+        for service in &record.services {
+            let measurement = Measurement { record, service };
+            needs.push(Need {
+                result_index,
+                workload: record.workload.clone(),
+                service: service.name.clone(),
+                pod: service.pod_name().to_owned(),
+                role: service.role,
+                image: service.image.clone(),
+                image_id: service.image_id.clone(),
+                policy: record.policy,
+                service_policy: service.policy.clone(),
+                worst_case: service.worst_case,
+                request: service.request_bytes,
+                inodes: most_inodes(service),
+                empty_dirs: mounted_empty_dirs(measurement)?,
+                doubts: doubts_about(measurement)?,
+            });
+        }
+    }
+    Ok(needs)
+}
+
+fn most_inodes(service: &ServiceRecord) -> Option<u64> {
+    let tails = service.tails.iter().filter(|tail| service.adds(tail));
+    let in_tails = tails.flat_map(|tail| &tail.breakdown).map(|breakdown| breakdown.inodes).max();
+    in_tails.max(service.peak_inodes)
+}

@@ -1,0 +1,96 @@
+//! What one pod takes of a node and of a queue, counted from the requests that will ship.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+
+use super::{Largest, Need};
+use crate::record::Role;
+use crate::units::{Bytes, Overflow};
+
+/// For each service, one entry for each pod of a file that gets its request.
+///
+/// A service that is not listed ships with the request that we recommend.
+pub type ShippedRequests = HashMap<String, Vec<ShippedRequest>>;
+
+/// What a file will request for one container, once `apply` has edited it.
+#[derive(Clone, Copy, Debug)]
+pub struct ShippedRequest {
+    pub own: Bytes,
+    /// What unmeasured containers add to the pod's request. Only one container of a pod carries it.
+    pub of_neighbours: Bytes,
+}
+
+pub struct PodDemand {
+    /// Where the pod ships in several places, this is the largest of their requests.
+    pub request: Bytes,
+    pub requested_per_sample: Bytes,
+    pub memory: Bytes,
+    pub inodes: u64,
+}
+
+impl PodDemand {
+    /// Returns `None` if one of the pod's `containers` has no request.
+    pub fn of(
+        mut containers: Vec<Largest>,
+        shipped: &ShippedRequests,
+    ) -> Result<Option<Self>, Overflow> {
+        if containers.iter().any(|container| container.request().is_none()) {
+            return Ok(None);
+        }
+        containers.sort_by_key(|container| container.set_by().role.is_main());
+        let places_in_file = |container: &Largest| {
+            shipped.get(&container.set_by().service).map_or(0, |places| places.len())
+        };
+        let place_count = containers.iter().map(places_in_file).max().unwrap_or(0).max(1);
+        let requests = (0..place_count).map(|place| request_at(place, &containers, shipped));
+        let requests = requests.collect::<Result<Vec<_>, _>>()?;
+
+        // Pods that have no place of their own in the file are copies of the first.
+        let pods_per_sample = containers.iter().map(pods_per_sample).max().unwrap_or(1);
+        let copies = requests[0].times(pods_per_sample.saturating_sub(place_count as u64))?;
+        Ok(Some(Self {
+            request: requests.iter().copied().max().unwrap_or_default(),
+            requested_per_sample: Bytes::total(requests)?.plus(copies)?,
+            memory: Bytes(at_once(&containers, |need| Some(need.service_policy.memory?.0))),
+            inodes: at_once(&containers, |need| need.inodes),
+        }))
+    }
+}
+
+/// Each `also` key is one more pod, unless `pods_per_sample` counts it already.
+fn pods_per_sample(container: &Largest) -> u64 {
+    let policies = container.all().iter().map(|need| &need.service_policy);
+    let further_places: IndexSet<_> = policies.clone().flat_map(|policy| &policy.also).collect();
+    let stated = policies.map(|policy| policy.pods_per_sample).max().unwrap_or(1);
+    u64::from(stated).max(1 + further_places.len() as u64)
+}
+
+/// The whole pod's request at one of its places in the file.
+fn request_at(
+    place: usize,
+    containers: &[Largest],
+    shipped: &ShippedRequests,
+) -> Result<Bytes, Overflow> {
+    let mut own_requests = Vec::new();
+    let mut of_neighbours = Bytes::ZERO;
+    for container in containers {
+        let need = container.set_by();
+        let places = shipped.get(&need.service).map_or(&[][..], Vec::as_slice);
+        let request = places.get(place).or(places.first());
+        let own = request.map(|request| request.own).max(need.request);
+        own_requests.push((need.role, own.unwrap_or_default().0));
+        if let Some(request) = request {
+            of_neighbours = of_neighbours.plus(request.of_neighbours)?;
+        }
+    }
+    Bytes(Role::at_once(own_requests)).plus(of_neighbours)
+}
+
+/// The most of some resource that the pod holds at once.
+fn at_once(containers: &[Largest], amount_of: impl Fn(&Need) -> Option<u64>) -> u64 {
+    Role::at_once(containers.iter().map(|container| {
+        let most = container.all().iter().filter_map(&amount_of).max();
+        (container.set_by().role, most.unwrap_or(0))
+    }))
+}

@@ -1,0 +1,114 @@
+//! One service of a Compose file, and the pod that inspect-k8s-sandbox makes of it.
+
+use serde_json::Value;
+
+use super::compose_schema::EXTENSION_KEYS;
+use super::pod::{Container, Pod};
+use super::target::Write;
+use super::values_key::contents_of;
+use super::yaml::{ValuePath, Yaml};
+use super::{EPHEMERAL_STORAGE, TargetError};
+
+/// The agent-env chart gives this much memory and CPU to a service with no `resources` at all.
+pub const FALLBACK_MEMORY: &str = "2Gi";
+pub const FALLBACK_CPU: &str = "500m";
+
+pub struct ComposeService<'a> {
+    yaml: &'a Yaml,
+    pub name: &'a str,
+    pub fields: &'a Value,
+    pub path: ValuePath,
+}
+
+impl<'a> ComposeService<'a> {
+    pub fn all(yaml: &'a Yaml) -> Vec<Self> {
+        let services = ValuePath::document(0).key("services");
+        let entries = yaml.get(&services).as_object().into_iter().flatten();
+        entries
+            .map(|(name, fields)| Self { yaml, name, fields, path: services.key(name) })
+            .collect()
+    }
+
+    /// Finds the service that a values key names. The key `default` follows Inspect's renaming.
+    pub fn find(yaml: &'a Yaml, key: &str) -> Result<Self, TargetError> {
+        let name = key.strip_prefix(".services.").unwrap_or(key);
+        let name = if name == "default" { Self::default_name(yaml).unwrap_or(name) } else { name };
+        let services = ValuePath::document(0).key("services");
+        match yaml.get(&services).as_object().and_then(|entries| entries.get_key_value(name)) {
+            Some((name, fields)) => Ok(Self { yaml, name, fields, path: services.key(name) }),
+            None => Err(TargetError::NoComposeService {
+                name: key.to_owned(),
+                found: contents_of(yaml.get(&services)),
+            }),
+        }
+    }
+
+    /// The name, in this file, of the service that Inspect calls `default`.
+    pub fn default_name(yaml: &'a Yaml) -> Option<&'a str> {
+        let services = yaml.documents[0]["services"].as_object()?;
+        if services.contains_key("default") {
+            return Some("default");
+        }
+        let marked = services.iter().find(|(_, fields)| fields["x-default"] == true);
+        let first_of_several = if services.len() > 1 { services.iter().next() } else { None };
+        marked.or(first_of_several).map(|(name, _)| name.as_str())
+    }
+
+    /// The path of the `resources` that Inspect reads, which need not be there yet.
+    pub fn resources(&self) -> ValuePath {
+        let [key, alias] = EXTENSION_KEYS;
+        let extension = if self.fields.get(alias).is_some() { alias } else { key };
+        self.path.key(extension).key("resources")
+    }
+
+    /// What the file holds at [`Self::resources`].
+    pub fn inspect_resources(&self) -> &'a Value {
+        self.yaml.get(&self.resources())
+    }
+
+    pub fn pod(&self) -> Result<Pod, TargetError> {
+        let container = Container {
+            name: self.path.to_string(),
+            image: self.fields["image"].as_str().map(String::from),
+            ..Container::read(self.yaml, &self.resources(), EPHEMERAL_STORAGE)?
+        };
+        Ok(Pod { path: self.path.clone(), containers: vec![container], ..Pod::default() })
+    }
+
+    /// Whether the service sets no resources, and so gets the chart's fallback for memory and CPU.
+    pub fn takes_the_fallback(&self) -> bool {
+        let deployed = &self.fields["deploy"]["resources"];
+        // Inspect ignores the two short keys wherever `deploy.resources` holds anything.
+        let from_compose = if is_set(deployed) {
+            is_set(&deployed["limits"]) || is_set(&deployed["reservations"])
+        } else {
+            is_set(&self.fields["mem_limit"]) || is_set(&self.fields["cpus"])
+        };
+        let extension = self.inspect_resources();
+        !from_compose && extension["requests"].is_null() && extension["limits"].is_null()
+    }
+
+    /// The writes that spell out the chart's fallback, which a first request would switch off.
+    pub fn fallback_writes(&self) -> Vec<Write> {
+        let mut writes = Vec::new();
+        for section in ["requests", "limits"] {
+            for (resource, amount) in [("memory", FALLBACK_MEMORY), ("cpu", FALLBACK_CPU)] {
+                let path = self.resources().key(section).key(resource);
+                writes.push(Write::Yaml { path, scalar: amount.into() });
+            }
+        }
+        writes
+    }
+}
+
+/// Whether Python, in which Inspect's converter is written, takes the value for true.
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(entries) => !entries.is_empty(),
+    }
+}

@@ -1,0 +1,95 @@
+//! Tells what kind of file holds the requests, from its name and its keys.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::compose_schema::{self, EXTENSION_KEYS};
+use super::{TargetError, Yaml, manifests};
+use crate::units::Bytes;
+
+/// Helm charts seldom spell a service's keys this way, so one of them marks a Compose file.
+const ONLY_IN_COMPOSE: [&str; 7] =
+    ["mem_limit", "network_mode", "depends_on", "working_dir", "env_file", "x-default", "x-local"];
+/// The keys that both a Compose service and a service of the agent-env chart can have.
+const IN_BOTH: [&str; 5] = ["image", "command", "volumes", "networks", "ports"];
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::Display, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum FileKind {
+    Compose,
+    Values,
+    Manifests,
+    Python,
+}
+
+impl FileKind {
+    pub const MAX_YAML_SIZE: Bytes = Bytes::mib(16);
+    pub const MAX_PYTHON_SIZE: Bytes = Bytes::mib(4);
+
+    /// Tells a YAML file's kind. Standard input has no `path`.
+    pub fn of_yaml(yaml: &Yaml, path: Option<&Path>) -> Result<Self, TargetError> {
+        if manifests::are_manifests(yaml) {
+            return Ok(Self::Manifests);
+        }
+        let root = &yaml.documents[0];
+        let services: Vec<&Value> =
+            root["services"].as_object().into_iter().flat_map(|map| map.values()).collect();
+        let has = |key: &str| services.iter().any(|service| service.get(key).is_some());
+        let has_compose_key = ONLY_IN_COMPOSE.into_iter().chain(EXTENSION_KEYS).any(has);
+        if path.is_some_and(is_named_compose) && !root["kind"].is_string() {
+            return Ok(Self::Compose);
+        }
+        if has_compose_key {
+            // Compose rejects a bare `resources`, so such a file is broken or is some chart's values.
+            return if has("resources") {
+                Err(TargetError::UnclearKind)
+            } else {
+                Ok(Self::Compose)
+            };
+        }
+        let is_compose = compose_schema::validate(yaml).is_ok()
+            && services
+                .iter()
+                .all(|service| service.get("image").or(service.get("build")).is_some())
+            && services.iter().any(|service| is_unlike_values(service));
+        Ok(if is_compose { Self::Compose } else { Self::Values })
+    }
+}
+
+/// Matches names such as `compose.yaml`, `docker-compose.prod.yml` and `web_compose.yaml`.
+fn is_named_compose(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).collect();
+    words.iter().any(|word| word.ends_with("compose")) && !words.contains(&"values")
+}
+
+/// Whether the agent-env chart would refuse this service, which is valid Compose.
+fn is_unlike_values(service: &Value) -> bool {
+    let mut keys = service.as_object().into_iter().flat_map(|map| map.keys());
+    service["command"].is_string() || keys.any(|key| !IN_BOTH.contains(&key.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_or_a_key_of_composes_own_tells_it_from_values() {
+        for (name, service, expected) in [
+            ("compose.yaml", "{image: a}", Ok(FileKind::Compose)),
+            ("docker-compose.prod.yml", "{resources: {}}", Ok(FileKind::Compose)),
+            ("sandbox.yaml", "{image: a, mem_limit: 2g}", Ok(FileKind::Compose)),
+            ("sandbox.yaml", "{image: a, command: tail -f /dev/null}", Ok(FileKind::Compose)),
+            ("sandbox.yaml", "{build: ., init: true}", Ok(FileKind::Compose)),
+            ("sandbox.yaml", "{image: a, command: [tail]}", Ok(FileKind::Values)),
+            ("composer.yaml", "{image: a}", Ok(FileKind::Values)),
+            ("compose-values.yaml", "{image: a}", Ok(FileKind::Values)),
+            ("values.yaml", "{image: a, environment: {}, resources: {}}", Ok(FileKind::Values)),
+            ("sandbox.yaml", "{mem_limit: 2g, resources: {}}", Err(TargetError::UnclearKind)),
+        ] {
+            let yaml = Yaml::parse(format!("services: {{default: {service}}}")).unwrap();
+            assert_eq!(FileKind::of_yaml(&yaml, Some(name.as_ref())), expected, "{name} {service}");
+        }
+    }
+}

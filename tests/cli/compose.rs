@@ -1,0 +1,177 @@
+//! Compose files: editing and checking them, and `init --from`.
+
+use crate::support::docker::test_image;
+use crate::support::{MIB, Sandbox, assert_about};
+
+const DEFAULT: &str = "--key web=default";
+
+/// Each case is the edited text, with what the edit adds between `«` and `»`.
+#[test]
+fn the_request_goes_where_inspect_reads_it_and_every_other_byte_stays() {
+    let sandbox = Sandbox::with_web_result();
+    for case in [
+        "services:\n  default:\n    image: t:1 # why\n    mem_limit: 2g«\n    x-inspect_k8s_sandbox:\n      resources:\n        requests:\n          ephemeral-storage: 1Gi»\n",
+        "services:\r\n  default:\r\n    cpus: 1\r\n    x-k8s:«\r\n      resources:\r\n        requests:\r\n          ephemeral-storage: 1Gi»\r\n",
+        "x-base: &base {mem_limit: 1g}\nservices:\n  default: {<<: *base«, x-inspect_k8s_sandbox: {resources: {requests: {ephemeral-storage: 1Gi}}}»}\n",
+        "services:\n  default: {x-k8s: {resources: {limits: {memory: 1Gi}«, requests: {ephemeral-storage: 1Gi}»}}}\n",
+        // Inspect renames the marked service to `default`, or else the first of several.
+        "services:\n  a: {image: a}\n  b: {x-default: True, cpus: 1, x-k8s: {«resources: {requests: {ephemeral-storage: 1Gi}}»}}\n",
+        "services:\n  a: {cpus: 1, x-k8s: {«resources: {requests: {ephemeral-storage: 1Gi}}»}}\n  b: {image: b}\n",
+        // A service with no resources keeps the memory and CPU that the chart gave it.
+        "services:\n  default: {deploy: {resources: {}}«, x-inspect_k8s_sandbox: {resources: {requests: {ephemeral-storage: 1Gi, memory: 2Gi, cpu: 500m}, limits: {memory: 2Gi, cpu: 500m}}}»}\n",
+    ] {
+        let (before, rest) = case.split_once('«').unwrap();
+        sandbox.write("compose.yaml", [before, rest.split_once('»').unwrap().1].concat());
+        assert_eq!(sandbox.mends("compose.yaml", DEFAULT), case.replace(['«', '»'], ""));
+    }
+}
+
+#[test]
+fn a_request_under_the_alias_is_read_from_a_file_or_a_pipe() {
+    let sandbox = Sandbox::with_web_result();
+    let text = "services: {default: {x-k8s: {resources: {requests: {ephemeral-storage: 80Gi}}}}}";
+    sandbox.write("sized.compose.yaml", text);
+    sandbox.run(&format!("check r.json {DEFAULT} --against sized.compose.yaml")).exits(0);
+    sandbox.pipe(text, &format!("report r.json {DEFAULT} --against -")).exits(0).prints("80Gi");
+}
+
+#[test]
+fn as_settles_what_a_name_and_keys_do_not() {
+    let sandbox = Sandbox::with_web_result();
+    for (file, kind, written) in [
+        ("sandbox.yaml", "", "resources"),
+        ("sandbox.yaml", "--as compose", "x-inspect_k8s_sandbox"),
+        ("sandbox.txt", "--as compose", "x-inspect_k8s_sandbox"),
+        ("compose.yaml", "--as values", "resources"),
+    ] {
+        sandbox.write(file, "services: {default: {image: a}}");
+        let mended = sandbox.mends(file, &format!("{DEFAULT} {kind}"));
+        assert!(mended.contains(&format!("image: a, {written}:")), "{mended}");
+    }
+}
+
+#[test]
+fn a_file_that_is_not_valid_compose_gets_its_line_and_cause() {
+    let sandbox = Sandbox::with_web_result();
+    for (service, cause) in [
+        ("    resources: {}", "line 4: Compose has no key `services.default.resources`"),
+        (
+            "    mem_limt: 2g",
+            "line 4: Compose has no key `services.default.mem_limt`: did you mean",
+        ),
+        ("    ports: 80", "line 4: `services.default.ports` must be a list"),
+        ("    x-k8s: {}\n    x-inspect_k8s_sandbox: {}", "line 4: `services.default` has both"),
+        ("    image: b", "`services.default.image` is given twice, on lines 3 and 4"),
+        ("  other: nginx", "line 4: `services.other` must be a map"),
+        ("servces: {}", "line 4: Compose has no key `servces`"),
+        ("    command: [", "not valid YAML"),
+    ] {
+        sandbox.write("compose.yaml", format!("services:\n  default:\n    image: a\n{service}\n"));
+        sandbox.refuses("compose.yaml", DEFAULT, cause);
+        sandbox.run("init --from compose.yaml").exits(2).says(cause);
+    }
+}
+
+#[test]
+fn an_edit_that_could_harm_a_pod_or_reach_none_is_refused() {
+    let sandbox = Sandbox::with_web_result();
+    for (services, cause) in [
+        ("default: &a {cpus: 1}\n  b: *a", "would also change `services.b"),
+        ("default: {extends: {file: a.yaml, service: a}}", "extends another service"),
+        // Inspect does not rename a lone service.
+        ("lone: {image: a}", "there is no Compose service `default` (found: lone)"),
+    ] {
+        sandbox.write("compose.yaml", format!("services:\n  {services}\n"));
+        sandbox.refuses("compose.yaml", DEFAULT, cause);
+    }
+}
+
+#[test]
+fn a_compose_file_is_measured_and_mended_with_no_hand_edit() {
+    let compose = r#"
+services:
+  job:
+    image: ${IMAGE}
+    entrypoint: [sh, -ec]
+    command: "'. /checks/run; head -c $${SIZE} /dev/zero >out'"
+    user: "1000:50"
+    working_dir: /tmp
+    env_file: [job.env, {path: absent.env, required: false}]
+    environment: {SIZE: "${SIZE:-7M}", OVERRIDDEN: here, PASSED: }
+    mem_limit: 64m
+    tmpfs: /scratch:size=40m
+    volumes: [data:/data, "./checks:/checks:ro"]
+  web:
+    image: ${IMAGE}
+    x-default: true
+    command: sh -c 'head -c 2M /dev/zero >/tmp/up; exec sleep 999'
+    healthcheck: {test: [CMD, ls, /tmp/up]}
+    depends_on: {job: {condition: service_completed_successfully}}
+"#;
+    let sandbox =
+        Sandbox::new().env("IMAGE", test_image()).env("PASSED", "on").env("API_TOKEN", "t");
+    sandbox.write("eval/compose.yaml", compose);
+    sandbox
+        .write("eval/job.env", "A=a b\r\nB=\"$A c\"\r\nOVERRIDDEN=there\r\nAPI_TOKEN=hunter2\r\n");
+    sandbox.write(
+        "eval/checks/run",
+        "[ \"$(id -u):$(id -g) $PWD $B $OVERRIDDEN $PASSED $API_TOKEN\" = '1000:50 /tmp a b c here on t' ]
+         head -c 20M /dev/zero >/scratch/a; head -c 20M /dev/zero >/data/a",
+    );
+    sandbox.run("init --from eval/compose.yaml --out w.toml").exits(0).says("Set $IMAGE");
+    let workload = sandbox.read("w.toml");
+    assert!(!workload.contains("hunter2"));
+    sandbox.write("w.toml", workload.replace("\"10s\"", "\"10ms\""));
+
+    let (ran, job) = sandbox.measure("--out r.json", 0);
+    assert_about(&job["on_disk"]["peak"], 7 * MIB);
+    assert_about(&ran.json()["services"][1]["on_disk"]["peak"], 2 * MIB);
+    assert_eq!(job["policy"]["memory"], 64 * MIB);
+    assert_eq!(ran.json()["pods"].as_array().unwrap().len(), 2);
+    let mended = sandbox.mends("eval/compose.yaml", "");
+    assert_eq!(mended.matches("ephemeral-storage: 64Mi").count(), 2, "{mended}");
+}
+
+#[test]
+fn init_lists_what_is_left_out_and_says_what_to_build() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "my eval/compose.yaml",
+        "services:
+          default:
+            build: {context: image, dockerfile: a.Dockerfile, args: [A=1]}
+            init: true
+            privileged: true
+            network_mode: none
+            volumes: [/var/run/docker.sock:/sock]",
+    );
+    let ran = sandbox.run("init --from 'my eval/compose.yaml' --out -").exits(0);
+    let build = "docker build -t my-eval-default -f 'my eval/image/a.Dockerfile' --build-arg 'A=1' 'my eval/image'";
+    let ran = ran.says(build).prints("image = \"my-eval-default\"").prints("memory = \"2Gi\"");
+    assert_eq!(ran.stderr.matches("not carried over").count(), 2, "{}", ran.stderr);
+    ran.says("its `privileged`").says("what /var/run/docker.sock holds");
+}
+
+#[test]
+fn agent_env_values_give_a_pod_for_each_service() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "values.yaml",
+        "services:
+          default: {image: a, runtimeClassName: gvisor, env: [{name: A, value: b}], volumes: ['shared:/data']}
+          db:
+            image: b
+            args: [--fast]
+            resources: {limits: {memory: 1Gi}}
+            initContainers: [{name: seed, image: c}]",
+    );
+    sandbox.run("init --from values.yaml --out w.toml").exits(0).never_shows("warning");
+    let workload: toml::Table = sandbox.read("w.toml").parse().unwrap();
+    let services = serde_json::to_value(&workload["services"]).unwrap();
+    let default = &services["default"];
+    assert_eq!(default["command"], serde_json::json!(["tail", "-f", "/dev/null"]));
+    assert_eq!([&default["memory"], &default["runtime_class"]], ["2Gi", "gvisor"]);
+    assert_eq!([&default["env"]["A"], &default["volumes"][0]["path"]], ["b", "/data"]);
+    assert_eq!([&services["db"]["values_key"], &services["db"]["memory"]], ["db", "1Gi"]);
+    assert_eq!(services["db-seed"]["values_key"], ".services.\"db\".initContainers[name=seed]");
+}
