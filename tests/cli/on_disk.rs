@@ -25,7 +25,8 @@ fn a_chown_of_an_image_directory_is_named_as_copy_up() {
 fn new_files_in_a_directory_that_the_image_deleted_are_no_copy_up() {
     let sandbox = Sandbox::new();
     let layers = "RUN mkdir /old /remade && head -c 10000000 /dev/zero >/old/f && cp /old/f /remade
-                  RUN mv /old /pristine && rm -r /remade && mkdir /remade && touch /remade/other";
+                  RUN mv /old /pristine && rm -r /remade
+                  RUN mkdir /remade && touch /remade/other";
     sandbox.write("Dockerfile", format!("FROM {}\n{layers}", test_image()));
     let (image, _removal) = docker::build(&sandbox.path(""));
     let copy = "cp -r /pristine /old && cp /pristine/f /remade";

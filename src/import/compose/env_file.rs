@@ -10,7 +10,7 @@ use crate::workload::MAX_FILE_SIZE;
 /// has no value, and takes it from the environment.
 pub fn read(path: &Path) -> Read<Vec<(String, Option<String>)>> {
     let text = Text::read_unicode(path, MAX_FILE_SIZE).map_err(|e| Malformed(e.to_string()))?;
-    let text = text.replace("\r\n", "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     entries(&text).map_err(|cause| Malformed(format!("{}: {cause}", path.display())))
 }
 

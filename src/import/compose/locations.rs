@@ -22,7 +22,7 @@ impl Locations {
     }
 
     /// Spells `path` as the workload must: from its own directory if it is below that, or in full.
-    pub fn from_workload(&self, path: &Path) -> String {
+    pub fn relative_to_workload(&self, path: &Path) -> String {
         let absolute = |path: &Path| std::path::absolute(Path::new(".").join(path));
         let path = absolute(path).unwrap_or_else(|_| path.to_owned());
         let base = absolute(&self.workload_directory).unwrap_or_default();

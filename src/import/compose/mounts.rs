@@ -76,7 +76,7 @@ impl ServiceReader<'_> {
         if !is_read_only {
             self.leave_out(format!("writes to {target}: it is a read-only copy of {path}"));
         }
-        let from = self.locations.from_workload(&local);
+        let from = self.locations.relative_to_workload(&local);
         draft.push(
             "mounts",
             table([("from", Some(from.into())), ("path", Some(escape(target).into()))]),
