@@ -18,10 +18,3 @@ pub struct KubeletFigure {
     /// Of what we read around that time, the nearest.
     pub ours: Bytes,
 }
-
-impl KubeletFigure {
-    /// Within 1% or 128 KiB.
-    pub fn agrees(self) -> bool {
-        self.layer.0.abs_diff(self.ours.0) <= (self.layer.0 / 100).max(128 << 10)
-    }
-}

@@ -21,5 +21,5 @@ pub use pod::{Part, PartRecord, PodRecord, Role};
 pub use policy::{Node, Policy, ServicePolicy};
 pub use run::{EngineRecord, FORMAT, Record};
 pub use service::*;
-pub use trend::{EmptyDirRate, NoRate, Projection, Trend};
+pub use trend::{EmptyDirRate, Projection, Trend};
 pub use usage::*;

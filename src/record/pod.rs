@@ -70,18 +70,6 @@ impl Role {
     pub fn lasts(self) -> bool {
         self != Self::Init
     }
-
-    /// The most that a pod holds at once, given each container's own figure in the order of their
-    /// starts. Init containers run one at a time, beside only the sidecars before them.
-    pub fn at_once(containers: impl IntoIterator<Item = (Self, u64)>) -> u64 {
-        let (mut lasting, mut highest) = (0_u64, 0);
-        for (role, own) in containers {
-            let sum = lasting.saturating_add(own);
-            highest = highest.max(sum);
-            lasting = if role.lasts() { sum } else { lasting };
-        }
-        highest
-    }
 }
 
 impl PodRecord {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Bytes, Margin, Overflow, Percent};
+use crate::units::{Bytes, Margin, Percent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
@@ -11,19 +11,6 @@ pub struct Policy {
     /// A limit of this many times the request. Without it, no limit is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Margin>,
-}
-
-impl Policy {
-    /// `max(margin x worst_case, minimum)`, rounded up, and at least one rounding step.
-    pub fn request(self, worst_case: Bytes, minimum: Option<Bytes>) -> Result<Bytes, Overflow> {
-        let floor = minimum.unwrap_or_default().max(self.round_to);
-        self.margin.apply(worst_case)?.max(floor).round_up_to(self.round_to)
-    }
-
-    /// The limit that goes with `request`, in whole Mi.
-    pub fn limit_for(self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
-        self.limit.map(|factor| factor.apply(request)?.round_up_to(Bytes::MIB)).transpose()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,16 +37,9 @@ pub struct Node {
 }
 
 impl Node {
-    /// What mke2fs gives.
-    pub const DISK_PER_INODE: Bytes = Bytes(16 << 10);
-
     /// The kubelet's.
     pub fn default_max_pods() -> u32 {
         110
-    }
-
-    pub fn inode_count(&self) -> u64 {
-        self.inodes.unwrap_or(self.disk.0 / Self::DISK_PER_INODE.0)
     }
 }
 

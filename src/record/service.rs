@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Both, Breakdown, EmptyDirRate, Failure, Figure, KubeletFigure, NoRate, NodeFacts, Projection,
-    Role, Sampling, ServicePolicy, Trend, Usage,
+    Both, Breakdown, Failure, Figure, KubeletFigure, NodeFacts, Projection, Role, Sampling,
+    ServicePolicy, Trend, Usage,
 };
 use crate::units::{Bytes, Span};
 
@@ -89,41 +89,11 @@ impl ServiceRecord {
         self.pod.as_ref().unwrap_or(&self.name)
     }
 
-    /// Sizes each projected tail from its step's trend.
-    pub fn project_tails(&mut self) -> Result<(), NoRate> {
-        for tail in &mut self.tails {
-            let Some(projection) = &tail.projection else { continue };
-            let trend = self.trends.iter().find(|trend| trend.is_for(projection));
-            let trend = trend.ok_or_else(|| NoRate::TooShort(projection.step.clone()))?;
-            let bytes = trend.over(projection.over_ms)?;
-            tail.bytes = Both::from_fn(|figure| (figure == self.basis).then_some(bytes));
-            let in_dir = |EmptyDirRate { path, per_hour }: &EmptyDirRate| {
-                let peak = per_hour.over(projection.over_ms)?;
-                Ok(EmptyDirRecord { path: path.clone(), name: None, peak })
-            };
-            tail.empty_dirs = trend.empty_dirs.iter().map(in_dir).collect::<Result<_, NoRate>>()?;
-        }
-        Ok(())
-    }
-
     pub fn usage(&self, figure: Figure) -> Option<Usage> {
         match figure {
             Figure::OnDisk => self.on_disk,
             Figure::SizeRw => self.size_rw,
         }
-    }
-
-    /// Whether `tail` is not counted, but ran before one that is, and so may have done its work.
-    pub fn hides_a_counted_tail(&self, tail: &TailRecord) -> bool {
-        let ran = self.steps.iter().filter_map(|step| step.tail.as_ref());
-        let mut from_it_on = ran.skip_while(|name| **name != tail.name);
-        let is_counted = |name: &String| self.tails.iter().any(|t| t.counted && t.name == *name);
-        !tail.counted && from_it_on.any(is_counted)
-    }
-
-    /// Whether `tail` is part of the worst case.
-    pub fn adds(&self, tail: &TailRecord) -> bool {
-        tail.counted || self.hides_a_counted_tail(tail)
     }
 }
 

@@ -1,8 +1,8 @@
-//! How a container grew over one long step, and what that comes to over a pod's life.
+//! How a container grew over one long step.
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Bytes, Overflow, Rate, Span};
+use crate::units::{Bytes, Rate, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trend {
@@ -34,67 +34,4 @@ pub struct Projection {
     pub service: String,
     pub step: String,
     pub over_ms: Span,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum NoRate {
-    #[error(
-        "step \"{0}\" was too short to give a rate of growth: keep it at work for {least} or more, \
-         and better for 30 s",
-        least = Trend::SHORTEST_STEP
-    )]
-    TooShort(String),
-    #[error(
-        "step \"{0}\" grew too unevenly to give a rate: run it for longer under an even load, move \
-         any warm-up to a step before it, or declare the growth with `allow`"
-    )]
-    TooUneven(String),
-    #[error(transparent)]
-    Overflow(#[from] Overflow),
-}
-
-impl Trend {
-    pub const SHORTEST_STEP: Span = Span::seconds(5);
-
-    pub fn is_for(&self, projection: &Projection) -> bool {
-        self.service == projection.service && self.step == projection.step
-    }
-
-    /// What it adds in `time`.
-    pub fn over(&self, time: Span) -> Result<Bytes, NoRate> {
-        let files = self.files_per_hour.ok_or_else(|| NoRate::TooUneven(self.step.clone()))?;
-        Ok(files.over(time)?.plus(self.logs_per_hour.over(time)?.min(self.log_room))?)
-    }
-
-    /// How long it takes to add `growth`. `None` if it never does, or has no rate.
-    pub fn time_for(&self, growth: Bytes) -> Option<Span> {
-        let files = self.files_per_hour?;
-        let unrotated = files.plus(self.logs_per_hour).time_for(growth)?;
-        match growth.above(self.log_room) {
-            Bytes::ZERO => Some(unrotated),
-            rest => Some(files.time_for(rest)?.max(unrotated)),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn logs_stop_at_their_room_and_files_go_on() {
-        let (hour, a_mebibyte_an_hour) = (3600, Rate::of(Bytes::MIB, Span::seconds(3600)));
-        let mut trend = Trend {
-            files_per_hour: Some(a_mebibyte_an_hour),
-            logs_per_hour: a_mebibyte_an_hour,
-            log_room: Bytes::mib(20),
-            ..Trend::default()
-        };
-        for (hours, mebibytes) in [(5, 10), (20, 40), (100, 120)] {
-            let (time, size) = (Span::seconds(hours * hour), Bytes::mib(mebibytes));
-            assert_eq!((trend.over(time).unwrap(), trend.time_for(size)), (size, Some(time)));
-        }
-        trend.files_per_hour = Some(Rate::ZERO);
-        assert_eq!(trend.time_for(Bytes::mib(21)), None);
-    }
 }

@@ -11,6 +11,8 @@ use crate::units::{Bytes, Overflow};
 
 /// The kubelet evicts when fewer than one inode in this many is free.
 const INODES_PER_SPARE: u64 = 20;
+/// By default, mke2fs makes one inode for this much disk.
+const DISK_PER_INODE: Bytes = Bytes(16 << 10);
 
 #[derive(Debug, Serialize)]
 pub struct Capacity {
@@ -89,7 +91,7 @@ impl Capacity {
             let kind = WarningKind::Inodes {
                 inodes: pod.inodes,
                 pods: pods_by_inodes(&self.node, pod.inodes),
-                on_node: self.node.inode_count(),
+                on_node: inode_count(&self.node),
             };
             warnings.push(Warning::about(&pod.name, kind));
         }
@@ -150,7 +152,11 @@ fn pods_by_inodes(node: &Node, inodes_per_pod: u64) -> u64 {
 }
 
 fn usable_inodes(node: &Node) -> u64 {
-    node.inode_count() - node.inode_count() / INODES_PER_SPARE
+    inode_count(node) - inode_count(node) / INODES_PER_SPARE
+}
+
+fn inode_count(node: &Node) -> u64 {
+    node.inodes.unwrap_or(node.disk.0 / DISK_PER_INODE.0)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Turns measurements into requests, node capacity and warnings. It uses no engine, clock or file.
 
+mod at_once;
 mod capacity;
 mod doubt;
 mod empty_dirs;
@@ -10,10 +11,11 @@ mod measurement;
 mod need;
 mod pod_demand;
 mod pods;
+mod projection;
 mod request;
-mod resize;
 #[cfg(test)]
 pub mod samples;
+mod tails;
 mod warning;
 mod warnings;
 
@@ -24,7 +26,7 @@ pub use largest::Largest;
 pub use measurement::Measurement;
 pub use need::{Need, needs_of};
 pub use pod_demand::{ShippedRequest, ShippedRequests};
+pub use projection::NoRate;
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
-pub use resize::resize;
 pub use warning::{Warning, WarningKind};
-pub use warnings::warnings;
+pub use warnings::{agrees_with_kubelet, warnings};

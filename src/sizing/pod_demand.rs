@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
+use super::at_once::most_at_once;
 use super::{Largest, Need};
-use crate::record::Role;
 use crate::units::{Bytes, Overflow};
 
 /// For each service, one entry for each pod of a file that gets its request.
@@ -84,12 +84,12 @@ fn request_at(
             of_neighbours = of_neighbours.plus(request.of_neighbours)?;
         }
     }
-    Bytes(Role::at_once(own_requests)).plus(of_neighbours)
+    Bytes(most_at_once(own_requests)).plus(of_neighbours)
 }
 
 /// The most of some resource that the pod holds at once.
 fn at_once(containers: &[Largest], amount_of: impl Fn(&Need) -> Option<u64>) -> u64 {
-    Role::at_once(containers.iter().map(|container| {
+    most_at_once(containers.iter().map(|container| {
         let most = container.all().iter().filter_map(&amount_of).max();
         (container.set_by().role, most.unwrap_or(0))
     }))

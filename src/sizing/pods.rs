@@ -8,7 +8,8 @@
 //! An init container may fill a shared emptyDir further than any lasting one sees it, so their
 //! requests can fall short of the margin on that worst case. The first main container gets the rest.
 
-use crate::record::{PodRecord, Record, Role, ServiceRecord};
+use super::at_once::most_at_once;
+use crate::record::{PodRecord, Record, ServiceRecord};
 use crate::units::{Bytes, Overflow};
 
 /// Each service must have its own worst case and request by now.
@@ -48,7 +49,7 @@ pub fn add_up_requests(record: &mut Record) {
 fn request(record: &Record, pod: &PodRecord) -> Option<Bytes> {
     let services = pod.services.iter().map(|name| record.service(name));
     let requests = services.map(|service| Some((service?.role, service?.request_bytes?.0)));
-    Some(Bytes(Role::at_once(requests.collect::<Option<Vec<_>>>()?)))
+    Some(Bytes(most_at_once(requests.collect::<Option<Vec<_>>>()?)))
 }
 
 fn worst_case(record: &Record, pod: &PodRecord) -> Result<Option<Bytes>, Overflow> {
@@ -59,9 +60,9 @@ fn worst_case(record: &Record, pod: &PodRecord) -> Result<Option<Bytes>, Overflo
     }
     // With no figure of the whole pod, its containers are taken to peak together.
     let peaks = sized.clone().map(|(role, _, peak)| (role, peak.0));
-    let peak = pod.on_disk.map_or(Bytes(Role::at_once(peaks)), |usage| usage.peak);
+    let peak = pod.on_disk.map_or(Bytes(most_at_once(peaks)), |usage| usage.peak);
     let tails = sized.map(|(role, worst_case, peak)| (role, worst_case.above(peak).0));
-    peak.plus(Bytes(Role::at_once(tails))).map(Some)
+    peak.plus(Bytes(most_at_once(tails))).map(Some)
 }
 
 #[cfg(test)]
@@ -69,6 +70,7 @@ mod tests {
     use super::super::fill_requests;
     use super::super::samples::{declared, record, service, size};
     use super::*;
+    use crate::record::Role;
 
     #[test]
     fn a_pods_request_covers_its_worst_case_with_the_margin() {

@@ -11,6 +11,19 @@ use super::pods;
 use crate::record::{Figure, Policy, Record, ServiceRecord, TailKind, TailRecord};
 use crate::units::{Bytes, Overflow};
 
+impl Policy {
+    /// Gives `max(margin x worst_case, minimum)`, rounded up, and at least one rounding step.
+    pub fn request(self, worst_case: Bytes, minimum: Option<Bytes>) -> Result<Bytes, Overflow> {
+        let floor = minimum.unwrap_or_default().max(self.round_to);
+        self.margin.apply(worst_case)?.max(floor).round_up_to(self.round_to)
+    }
+
+    /// Gives the limit that goes with `request`, in whole Mi, if this policy writes limits.
+    pub fn limit_for(self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
+        self.limit.map(|factor| factor.apply(request)?.round_up_to(Bytes::MIB)).transpose()
+    }
+}
+
 /// One service's arithmetic, term by term.
 #[derive(Debug)]
 pub struct Sizing<'a> {

@@ -2,7 +2,7 @@
 
 use super::growth::still_growing;
 use super::{Measurement, Sizing, Warning, WarningKind};
-use crate::record::{Caveats, Figure, Record};
+use crate::record::{Caveats, Figure, KubeletFigure, Record};
 use crate::units::{Bytes, Overflow, Span};
 
 /// Longer than this between two readings, and a build's scratch files could come and go unseen.
@@ -83,8 +83,12 @@ fn of_service(Measurement { record, service }: Measurement) -> Result<Vec<Warnin
         found.push(WarningKind::EntrypointEnded);
     }
     found.extend(still_growing(service));
-    found
-        .extend(service.kubelet.filter(|figure| !figure.agrees()).map(WarningKind::KubeletDiffers));
+    found.extend(
+        service
+            .kubelet
+            .filter(|figure| !agrees_with_kubelet(*figure))
+            .map(WarningKind::KubeletDiffers),
+    );
     let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
     if is_gvisor && service.node.is_none() {
         found.push(WarningKind::Gvisor);
@@ -164,4 +168,9 @@ mod tests {
             ["long_gap", "lost_readings"]
         );
     }
+}
+
+/// Says whether our figure is within 1% or 128 KiB of the kubelet's.
+pub fn agrees_with_kubelet(figure: KubeletFigure) -> bool {
+    figure.layer.0.abs_diff(figure.ours.0) <= (figure.layer.0 / 100).max(128 << 10)
 }

@@ -11,6 +11,7 @@ use super::cluster::Cluster;
 use super::exec::Container;
 use crate::agent::{Plan, PodCommand, Reading};
 use crate::record::{KubeletFigure, Node};
+use crate::sizing::agrees_with_kubelet;
 use crate::units::{Bytes, Percent, Quantity};
 
 /// A kubelet reads a layer about every 10 s, and under CRI-O every minute.
@@ -75,7 +76,7 @@ pub async fn kubelet_figure(
     let (since, deadline) =
         (first.began_at?.whole_seconds(), Instant::now() + TIME_FOR_A_FRESH_FIGURE);
     let (mut lowest, mut highest, mut figure) = (first.bytes, first.bytes, None::<KubeletFigure>);
-    while Instant::now() < deadline && !figure.is_some_and(KubeletFigure::agrees) {
+    while Instant::now() < deadline && !figure.is_some_and(agrees_with_kubelet) {
         sleep(Duration::from_secs(2)).await;
         let (Some(summary), Some(Reading { bytes, .. })) =
             (container.cluster.kubelet_summary(&node).await, read().await)

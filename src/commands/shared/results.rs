@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use super::console;
 use crate::gate::{self, Expectation, Trust};
 use crate::record::{Record, ServiceRecord, sort_for_reading};
-use crate::sizing::{Doubt, Measurement, reconcile_requests, resize};
-use crate::workload::{Assignment, Bindings, NewDefault, WorkloadFile, suggest};
+use crate::sizing::{Doubt, Measurement, reconcile_requests};
+use crate::workload::{Assignment, Bindings, NewDefault, WorkloadFile, resize, suggest};
 
 #[derive(Debug, clap::Args)]
 pub struct ResultArgs {

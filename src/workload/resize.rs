@@ -1,9 +1,9 @@
 //! Sizes saved measurements again under a changed workload.
 
-use super::{Sizing, reconcile_requests};
-use crate::record::{NoRate, Record, ServiceRecord, TailKind, TailRecord};
+use super::{Service, Workload};
+use crate::record::{Record, ServiceRecord, TailKind, TailRecord};
+use crate::sizing::{NoRate, Sizing, reconcile_requests};
 use crate::units::Overflow;
-use crate::workload::{Service, Workload};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ResizeError {

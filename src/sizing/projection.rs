@@ -1,0 +1,87 @@
+//! Projects the growth of one long step over a pod's life.
+
+use crate::record::{Both, EmptyDirRate, EmptyDirRecord, Projection, ServiceRecord, Trend};
+use crate::units::{Bytes, Overflow, Span};
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoRate {
+    #[error(
+        "step \"{0}\" was too short to give a rate of growth: keep it at work for {least} or more, \
+         and better for 30 s",
+        least = Trend::SHORTEST_STEP
+    )]
+    TooShort(String),
+    #[error(
+        "step \"{0}\" grew too unevenly to give a rate: run it for longer under an even load, move \
+         any warm-up to a step before it, or declare the growth with `allow`"
+    )]
+    TooUneven(String),
+    #[error(transparent)]
+    Overflow(#[from] Overflow),
+}
+
+impl Trend {
+    pub const SHORTEST_STEP: Span = Span::seconds(5);
+
+    pub fn is_for(&self, projection: &Projection) -> bool {
+        self.service == projection.service && self.step == projection.step
+    }
+
+    /// What it adds in `time`.
+    pub fn over(&self, time: Span) -> Result<Bytes, NoRate> {
+        let files = self.files_per_hour.ok_or_else(|| NoRate::TooUneven(self.step.clone()))?;
+        Ok(files.over(time)?.plus(self.logs_per_hour.over(time)?.min(self.log_room))?)
+    }
+
+    /// How long it takes to add `growth`. `None` if it never does, or has no rate.
+    pub fn time_for(&self, growth: Bytes) -> Option<Span> {
+        let files = self.files_per_hour?;
+        let unrotated = files.plus(self.logs_per_hour).time_for(growth)?;
+        match growth.above(self.log_room) {
+            Bytes::ZERO => Some(unrotated),
+            rest => Some(files.time_for(rest)?.max(unrotated)),
+        }
+    }
+}
+
+impl ServiceRecord {
+    /// Sizes each projected tail from its step's trend.
+    pub fn project_tails(&mut self) -> Result<(), NoRate> {
+        for tail in &mut self.tails {
+            let Some(projection) = &tail.projection else { continue };
+            let trend = self.trends.iter().find(|trend| trend.is_for(projection));
+            let trend = trend.ok_or_else(|| NoRate::TooShort(projection.step.clone()))?;
+            let bytes = trend.over(projection.over_ms)?;
+            tail.bytes = Both::from_fn(|figure| (figure == self.basis).then_some(bytes));
+            let in_dir = |EmptyDirRate { path, per_hour }: &EmptyDirRate| {
+                let peak = per_hour.over(projection.over_ms)?;
+                Ok(EmptyDirRecord { path: path.clone(), name: None, peak })
+            };
+            tail.empty_dirs = trend.empty_dirs.iter().map(in_dir).collect::<Result<_, NoRate>>()?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::Rate;
+
+    #[test]
+    fn logs_stop_at_their_room_and_files_go_on() {
+        let (hour, a_mebibyte_an_hour) = (3600, Rate::of(Bytes::MIB, Span::seconds(3600)));
+        let mut trend = Trend {
+            files_per_hour: Some(a_mebibyte_an_hour),
+            logs_per_hour: a_mebibyte_an_hour,
+            log_room: Bytes::mib(20),
+            ..Trend::default()
+        };
+        for (hours, mebibytes) in [(5, 10), (20, 40), (100, 120)] {
+            let (time, size) = (Span::seconds(hours * hour), Bytes::mib(mebibytes));
+            assert_eq!((trend.over(time).unwrap(), trend.time_for(size)), (size, Some(time)));
+        }
+        trend.files_per_hour = Some(Rate::ZERO);
+        assert_eq!(trend.time_for(Bytes::mib(21)), None);
+    }
+}
