@@ -4,7 +4,8 @@
 //! The interface for programs is the command line, its exit codes and its JSON. This library is
 //! the inside of the `layersize` binary, and exposes only the command line itself.
 
-mod agent;
+#![warn(missing_docs)]
+
 mod backend;
 mod commands;
 mod files;
@@ -17,7 +18,9 @@ mod safe_text;
 mod sampling;
 mod sizing;
 mod targets;
-mod units;
 mod workload;
+
+use layersize_agent as agent;
+use layersize_units as units;
 
 pub use commands::{Cli, Outcome};

@@ -1,5 +1,6 @@
 //! The seam between measuring and whatever runs the containers.
 
+mod bundle;
 mod claim;
 pub mod docker;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod retry;
 mod seam;
 mod staged;
 
+pub use bundle::{Bundle, Packed};
 pub use output::{Chunk, OutputEnd};
 pub use owner::{Leftover, Liveness};
 pub use seam::*;

@@ -36,7 +36,7 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
     format!(
         "{} x {sum} = {}, {how} {}{}{}",
         policy.margin,
-        in_binary(sizing.with_margin),
+        sizing.with_margin.in_binary_units(),
         Quantity(sizing.request),
         cell(
             (today > sizing.request)
@@ -44,11 +44,6 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
         ),
         cell(stored.map(|stored| format!("; the result holds {}", Quantity(stored)))),
     )
-}
-
-/// In the request's own units, or 394 MB would seem to round down to 384Mi.
-fn in_binary(size: Bytes) -> String {
-    humansize::format_size(size.0, humansize::BINARY)
 }
 
 fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
@@ -66,7 +61,7 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
         row(name, term.bytes.map_or("absent".into(), |bytes| bytes.to_string()), source(term));
     }
     row("= worst case".into(), sizing.worst_case.to_string(), String::new());
-    let margin = format!("margin; that is {}", in_binary(sizing.with_margin));
+    let margin = format!("margin; that is {}", sizing.with_margin.in_binary_units());
     row(format!("x {}", policy.margin), sizing.with_margin.to_string(), margin);
     if let Some(minimum) = service.policy.minimum {
         row("at least".into(), Quantity(minimum).to_string(), "minimum".into());

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use crate::agent::{EmptyDirReading, Reading, VolumeReading};
-use crate::record::{Breakdown, EmptyDirRecord};
+use crate::agent::{Composition, DirectorySize, EmptyDirReading, Reading, VolumeReading};
+use crate::record::{Breakdown, Directory, EmptyDirRecord};
 use crate::units::Bytes;
 
 #[derive(Default)]
@@ -51,14 +51,13 @@ impl Contents {
                 .or_insert(Volume { at_first: bytes, written: Bytes::ZERO });
             volume.written = volume.written.max(changed).max(bytes.above(volume.at_first));
         }
-        if let Some(breakdown) = reading.breakdown {
-            // By its own size: it may be older than the reading that it came with.
+        if let Some(composition) = reading.composition {
+            // The composition is ranked by its own size, since it may be older than the reading.
             let charged =
-                Bytes::total([breakdown.layer, breakdown.empty_dirs, logs]).unwrap_or_default();
-            self.peak_inodes = self.peak_inodes.max(Some(breakdown.inodes));
+                Bytes::total([composition.layer, composition.empty_dirs, logs]).unwrap_or_default();
+            self.peak_inodes = self.peak_inodes.max(Some(composition.inodes));
             if self.largest.as_ref().is_none_or(|(size, _)| charged >= *size) {
-                let files = Some(files).filter(|files| *files > Bytes::ZERO);
-                self.largest = Some((charged, Breakdown { logs, files, ..breakdown }));
+                self.largest = Some((charged, breakdown_of(composition, logs, files)));
             }
         }
     }
@@ -97,4 +96,14 @@ impl Contents {
     pub fn written_to_volumes(&self) -> Bytes {
         Bytes(self.volumes.values().map(|volume| volume.written.0).fold(0, u64::saturating_add))
     }
+}
+
+fn breakdown_of(composition: Composition, logs: Bytes, files: Bytes) -> Breakdown {
+    let Composition { layer, empty_dirs, copied_up, inodes, directories } = composition;
+    let directories = directories
+        .into_iter()
+        .map(|DirectorySize { path, bytes, copied_up }| Directory { path, bytes, copied_up })
+        .collect();
+    let files = (files > Bytes::ZERO).then_some(files);
+    Breakdown { layer, empty_dirs, logs, files, copied_up, inodes, directories }
 }

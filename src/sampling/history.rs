@@ -34,7 +34,7 @@ pub struct History {
 impl Snapshot {
     pub fn of(at: Instant, reading: &Reading, logs: Logs) -> Self {
         let charged = reading.empty_dirs.iter().filter(|dir| dir.is_charged).map(|dir| dir.bytes);
-        let trees = reading.breakdown.iter().flat_map(|breakdown| &breakdown.directories);
+        let trees = reading.composition.iter().flat_map(|composition| &composition.directories);
         Self {
             at,
             layer: reading.bytes.above(Bytes::saturating_total(charged)),
@@ -45,7 +45,7 @@ impl Snapshot {
                 .iter()
                 .map(|dir| (dir.path.clone(), dir.bytes))
                 .collect(),
-            inodes: reading.breakdown.as_ref().map(|breakdown| breakdown.inodes),
+            inodes: reading.composition.as_ref().map(|composition| composition.inodes),
             trees: trees.map(|tree| (tree.path.clone(), tree.bytes)).collect(),
             busy: reading.busy.clone(),
         }

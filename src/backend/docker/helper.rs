@@ -12,7 +12,8 @@ use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 use super::api::{
     Attachment, Container, ContainerSpec, Engine, EngineError, Image, Mounted, Network, Role,
 };
-use crate::agent::{AgentCommand, Bundle, Packed};
+use crate::agent::AgentCommand;
+use crate::backend::{Bundle, Packed};
 use crate::record::{Failure, FailureKind};
 
 /// Holds all that we mount in a helper.

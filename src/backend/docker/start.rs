@@ -11,7 +11,8 @@ use super::host::Host;
 use super::paths::{has_command, search_path};
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
 use super::staging::touch;
-use crate::agent::{AgentCommand, Packed};
+use crate::agent::AgentCommand;
+use crate::backend::Packed;
 use crate::record::Failure;
 use crate::workload::{MainProcess, Service};
 

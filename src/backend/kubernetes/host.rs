@@ -10,7 +10,7 @@ use super::cluster::Cluster;
 use super::exec::Container;
 use super::options::KubernetesOptions;
 use super::state::ContainerState;
-use crate::agent::Packed;
+use crate::backend::Packed;
 use crate::backend::{ImageFacts, Observer};
 use crate::record::{Failure, FailureKind, Node};
 use crate::units::{Percent, Platform};

@@ -6,7 +6,7 @@ use std::path::Path;
 
 pub use chores::Chore;
 
-use crate::agent::Bundle;
+use crate::backend::Bundle;
 use crate::backend::docker::Engine;
 use crate::commands::Outcome;
 use crate::commands::shared::connection::Connection;

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::du_listing::{Listing, kibibytes, sized_path};
 use super::line::Line;
 use super::readers::Protocol;
+use crate::agent::Composition;
 use crate::agent::{EmptyDirReading, Filesystem, Message, Plan, Reading, VolumeReading};
 use crate::backend::docker::helper::{Helper, HelperError, Program};
-use crate::record::Breakdown;
 use crate::units::Bytes;
 
 const SHORTEST_REST: Duration = Duration::from_millis(50);
@@ -21,14 +21,14 @@ pub struct Du {
     plan: Plan,
     /// The helper is made from the measured image, and so can tell a copy-up.
     sees_image: bool,
-    /// The one under way, and the breakdown of one that has ended.
+    /// The one under way, and the composition of one that has ended.
     listing: Option<Listing>,
-    breakdown: Option<Breakdown>,
+    composition: Option<Composition>,
 }
 
 impl Du {
     pub fn new(plan: Plan, sees_image: bool) -> Self {
-        Self { plan, sees_image, listing: None, breakdown: None }
+        Self { plan, sees_image, listing: None, composition: None }
     }
 
     pub fn program(&self) -> Program {
@@ -105,7 +105,7 @@ impl Du {
         match (&mut self.listing, line.strip_prefix('L')) {
             (Some(listing), Some(entry)) => drop(listing.add(&self.plan, entry)),
             _ if line == "listed" => {
-                self.breakdown = self.listing.take().map(|done| done.finish(self.sees_image));
+                self.composition = self.listing.take().map(|done| done.finish(self.sees_image));
             }
             _ => return Some(line),
         }
@@ -120,7 +120,7 @@ impl Du {
         time: Duration,
     ) -> Result<(), HelperError> {
         let deadline = tokio::time::Instant::now() + time;
-        while self.breakdown.is_none() {
+        while self.composition.is_none() {
             tokio::select! {
                 () = tokio::time::sleep_until(deadline) => break,
                 _ = line.requests.changed() => break,
@@ -148,9 +148,9 @@ impl Protocol for Du {
             let (mut outcome, cost) =
                 (filesystem.clone().and(self.parse_total(&lines)), started.elapsed());
             if let Ok(reading) = &mut outcome {
-                (reading.filesystem, reading.breakdown) =
-                    (filesystem.clone().ok(), self.breakdown.take());
-                if reading.breakdown.is_some() {
+                (reading.filesystem, reading.composition) =
+                    (filesystem.clone().ok(), self.composition.take());
+                if reading.composition.is_some() {
                     next_listing = Instant::now() + listing_began.elapsed() * REST_PER_LISTING;
                 }
                 let has_grown =
@@ -167,7 +167,7 @@ impl Protocol for Du {
             }
             // A step is not closed until its listing has come.
             answered = if self.listing.is_none() { ticket } else { answered };
-            self.breakdown = None;
+            self.composition = None;
             line.send(Message { ticket: answered, outcome });
             self.rest(helper, line, SHORTEST_REST.max(cost * 3)).await?;
         }

@@ -1,11 +1,11 @@
-//! Makes a breakdown of what `du -a` lists. It prints a directory after its contents, with their
+//! Makes a composition of what `du -a` lists. It prints a directory after its contents, with their
 //! sizes included.
 
 use std::collections::HashMap;
 use std::path::Path;
 
+use crate::agent::Composition;
 use crate::agent::{Plan, Ranking, Subtotal};
-use crate::record::Breakdown;
 use crate::units::Bytes;
 
 #[derive(Default)]
@@ -50,8 +50,8 @@ impl Listing {
     }
 
     /// `sees_image`: the helper was made from the measured image, and so could tell a copy-up.
-    pub fn finish(self, sees_image: bool) -> Breakdown {
-        self.ranking.into_breakdown(self.layer, self.all, sees_image)
+    pub fn finish(self, sees_image: bool) -> Composition {
+        self.ranking.into_composition(self.layer, self.all, sees_image)
     }
 }
 

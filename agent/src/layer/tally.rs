@@ -12,7 +12,7 @@ use super::ranking::{Ranking, Subtotal};
 use super::scope::{InImage, REMEMBERED_FROM, Scope};
 use super::view::identity;
 use super::walk::{Visitor, walk};
-use crate::units::Bytes;
+use layersize_units::Bytes;
 
 struct Open {
     subtotal: Subtotal,

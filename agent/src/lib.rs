@@ -3,7 +3,6 @@
 //! The readers also run on a thread of ours, so nothing here knows of an engine.
 
 mod accounts;
-mod bundle;
 mod command;
 mod layer;
 mod pod;
@@ -11,7 +10,6 @@ mod port;
 mod step_mark;
 
 pub use accounts::Accounts;
-pub use bundle::{Bundle, Packed};
 pub use command::AgentCommand;
 pub use layer::*;
 pub use pod::*;

@@ -1,5 +1,6 @@
 //! Reads a writable layer from the filesystem, as the kubelet counts it.
 
+mod composition;
 mod filesystem;
 mod follow;
 mod moment;
@@ -13,6 +14,7 @@ mod view;
 mod walk;
 mod watch;
 
+pub use composition::{Composition, DirectorySize};
 pub use filesystem::{Filesystem, mounts};
 pub use moment::Moment;
 pub use plan::{EmptyDirReading, Plan, Reading, Root, VolumeReading};

@@ -9,8 +9,8 @@ use fastrand::Rng;
 use super::Reader;
 use super::events::Lost;
 use super::tracker::Tracker;
-use crate::agent::layer::scope::Scope;
-use crate::agent::layer::{Moment, Plan, Reading};
+use crate::layer::scope::Scope;
+use crate::layer::{Moment, Plan, Reading};
 
 /// Large enough to be followed.
 fn large_tree() -> (tempfile::TempDir, Plan) {
@@ -56,7 +56,7 @@ fn overflow_the_queue(root: &Path) {
 }
 
 fn figures(reading: &Reading) -> (u64, u64) {
-    (reading.bytes.0, reading.breakdown.as_ref().unwrap().inodes)
+    (reading.bytes.0, reading.composition.as_ref().unwrap().inodes)
 }
 
 #[test]

@@ -6,10 +6,10 @@ use std::{fs, io};
 use super::events::Lost;
 use super::judge::Judge;
 use super::tracker::Tracker;
-use crate::agent::layer::ranking::{Ranking, Subtotal};
-use crate::agent::layer::scope::Scope;
-use crate::agent::layer::tally::tally;
-use crate::agent::layer::{Moment, Plan, Reading, View};
+use crate::layer::ranking::{Ranking, Subtotal};
+use crate::layer::scope::Scope;
+use crate::layer::tally::tally;
+use crate::layer::{Moment, Plan, Reading, View};
 
 /// Below this, a walk takes a few milliseconds, and misses nothing.
 const FOLLOWED_FROM_INODES: u64 = 2000;

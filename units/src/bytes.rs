@@ -58,6 +58,13 @@ impl Bytes {
     }
 }
 
+impl Bytes {
+    /// Writes the size in a request's own units, since 394 MB would seem to round down to 384Mi.
+    pub fn in_binary_units(self) -> String {
+        humansize::format_size(self.0, humansize::BINARY)
+    }
+}
+
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&humansize::format_size(self.0, humansize::DECIMAL))

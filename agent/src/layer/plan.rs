@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Filesystem;
 use super::moment::{Moment, Recent};
 use super::ranking::{Ranking, Subtotal};
 use super::scope::Scope;
 use super::tally::tally;
 use super::view::{ON_THE_NODE, View};
-use crate::record::Breakdown;
-use crate::units::{Bytes, Percent};
+use super::{Composition, Filesystem};
+use layersize_units::{Bytes, Percent};
 
 /// What to read, by the reader's own paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,7 +46,7 @@ pub struct Reading {
     pub born: Bytes,
     /// Absent from a reader that cannot tell when files were made.
     pub began_at: Option<Moment>,
-    pub breakdown: Option<Breakdown>,
+    pub composition: Option<Composition>,
     /// The directories whose files changed last, each with the size of its own files.
     pub busy: Vec<(String, Bytes)>,
     pub empty_dirs: Vec<EmptyDirReading>,
@@ -150,7 +149,7 @@ impl Plan {
             born: Bytes(all.recent),
             began_at: Some(began_at),
             busy: ranking.busy(),
-            breakdown: Some(ranking.into_breakdown(layer, all, sees_image)),
+            composition: Some(ranking.into_composition(layer, all, sees_image)),
             empty_dirs,
             volumes: volumes.collect::<io::Result<_>>()?,
             free: self

@@ -8,7 +8,7 @@ use procfs_core::process::Stat;
 use rustix::process::{Pid, getpid, kill_process};
 
 use super::signals::{HOME, Signal};
-use crate::agent::step_mark::has_step_mark;
+use crate::step_mark::has_step_mark;
 
 /// A step's children stay in its session, unless they make themselves daemons.
 pub fn lead_a_session(container: &str) -> io::Result<()> {

@@ -9,11 +9,11 @@ use rustix::io::Errno;
 
 use super::books::{File, Files, Total};
 use super::events::{Changes, Events, Lost, Watch};
-use crate::agent::layer::moment::{Moment, Recent};
-use crate::agent::layer::ranking::{Ranking, Subtotal};
-use crate::agent::layer::scope::{InImage, Scope};
-use crate::agent::layer::walk::{allocated, kind, open_directory};
-use crate::units::Bytes;
+use crate::layer::moment::{Moment, Recent};
+use crate::layer::ranking::{Ranking, Subtotal};
+use crate::layer::scope::{InImage, Scope};
+use crate::layer::walk::{allocated, kind, open_directory};
+use layersize_units::Bytes;
 
 /// Names are forgotten after this many have been learned.
 const NAMES_KEPT: usize = 30_000;

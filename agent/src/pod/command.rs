@@ -13,9 +13,9 @@ use super::job::Job;
 use super::main_process::{self, Launch};
 use super::signals::Signal;
 use super::{network, processes};
-use crate::agent::accounts::Accounts;
-use crate::agent::layer::{Moment, Plan, View};
-use crate::agent::port;
+use crate::accounts::Accounts;
+use crate::layer::{Moment, Plan, View};
+use crate::port;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::follow::Reader;
 use super::pace::{Movement, Pace, Unexplained, free_space_poll};
 use super::{Filesystem, Moment, Plan, Reading};
-use crate::units::Bytes;
+use layersize_units::Bytes;
 
 const FALL_WORTH_A_SECOND_WALK: u64 = 1 << 20;
 /// A reading that says nothing new is sent this often, since each costs the engine some work.

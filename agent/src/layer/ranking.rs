@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::Moment;
-use crate::record::{Breakdown, Directory};
-use crate::units::Bytes;
+use super::{Composition, DirectorySize, Moment};
+use layersize_units::Bytes;
 
 const LISTED: usize = 12;
 const BUSY_LISTED: usize = 8;
@@ -56,7 +55,7 @@ impl Subtotal {
 #[derive(Clone, Default)]
 pub struct Ranking {
     /// Largest first.
-    largest: Vec<Directory>,
+    largest: Vec<DirectorySize>,
     /// By the last change to any of their own files, latest first.
     busy: Vec<(Moment, String, Bytes)>,
 }
@@ -81,7 +80,7 @@ impl Ranking {
             return;
         }
         let (path, bytes, copied_up) = (shown(path), Bytes(bytes), Some(Bytes(copied_up)));
-        self.largest.insert(place, Directory { path, bytes, copied_up });
+        self.largest.insert(place, DirectorySize { path, bytes, copied_up });
         self.largest.truncate(LISTED);
     }
 
@@ -109,14 +108,17 @@ impl Ranking {
 
     /// `all` is the layer and the emptyDirs. Directories under 2% of it are left out. Only a reader
     /// that `sees_image` can tell a copy-up.
-    pub fn into_breakdown(mut self, layer: Subtotal, all: Subtotal, sees_image: bool) -> Breakdown {
+    pub fn into_composition(
+        mut self,
+        layer: Subtotal,
+        all: Subtotal,
+        sees_image: bool,
+    ) -> Composition {
         self.largest.iter_mut().filter(|_| !sees_image).for_each(|found| found.copied_up = None);
         self.largest.retain(|directory| directory.bytes.0 >= all.bytes / 50);
-        Breakdown {
+        Composition {
             layer: Bytes(layer.bytes),
             empty_dirs: Bytes(all.bytes - layer.bytes),
-            logs: Bytes::ZERO,
-            files: None,
             copied_up: sees_image.then_some(Bytes(layer.copied_up)),
             inodes: all.inodes,
             directories: self.largest,

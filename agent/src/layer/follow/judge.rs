@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::events::Lost;
 use super::tracker::Tracker;
-use crate::agent::layer::ranking::{Ranking, Subtotal};
-use crate::agent::layer::tally::tally_while;
+use crate::layer::ranking::{Ranking, Subtotal};
+use crate::layer::tally::tally_while;
 
 /// No event tells of the blocks that a filesystem adds as it writes a large file out.
 const TOLERANCE: u64 = 128 << 10;

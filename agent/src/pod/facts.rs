@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::layer::{TreeSize, View, mounts};
+use crate::layer::{TreeSize, View, mounts};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ContainerFacts {

@@ -11,7 +11,7 @@ use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::accounts::{Accounts, Identity};
+use crate::accounts::{Accounts, Identity};
 
 /// After the exit. A process that is left in the background can hold the output open for ever.
 const TIME_TO_DRAIN: Duration = Duration::from_millis(500);

@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 
-use crate::agent::layer::ranking::Subtotal;
-use crate::agent::layer::scope::REMEMBERED_FROM;
+use crate::layer::ranking::Subtotal;
+use crate::layer::scope::REMEMBERED_FROM;
 
 #[derive(Clone, Copy, Default)]
 pub struct Sum {
