@@ -14,7 +14,7 @@ use crate::gate::{EditOptions, Finding, OtherPod, Placement, require_measured};
 use crate::record::to_json;
 use crate::report::{WarningJson, check_document};
 use crate::safe_text::plain;
-use crate::sizing::{WarningKind, warnings};
+use crate::sizing::warnings;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -82,9 +82,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let document = check_document(&judgement.comparisons, &other_pods, command.as_deref());
     args.format.print(&document, &json)?;
     // A pod that fails is told of below, with its line.
-    warnings.retain(|warning| {
-        !(args.all_pods && matches!(warning.kind, WarningKind::UnsizedPod { .. }))
-    });
+    if args.all_pods {
+        warnings.retain(|warning| !warning.kind.is_about_an_unsized_pod());
+    }
     console::warn_of(&warnings);
     for finding in &judgement.findings {
         tell(finding, file.path.as_deref(), args.format)?;

@@ -31,6 +31,8 @@ pub struct Edit<'a> {
     pub creates: bool,
     /// Whether a rendering has shown that the edit does what was planned, and nothing else.
     pub is_proved: bool,
+    /// Whether the edit also writes out resources that the chart would otherwise stop giving.
+    pub keeps_defaults: bool,
 }
 
 /// One setting, whether or not it is written.
@@ -78,7 +80,9 @@ impl Placement<'_> {
         if let Some(rendering) = &self.rendering
             && !writes.is_empty()
         {
+            let planned_count = writes.len();
             writes = proof::prove(rendering, &self.entries, &pods, writes)?;
+            edit.keeps_defaults = writes.len() > planned_count;
             edit.is_proved = true;
         }
         edit.text = self.target.edited(&writes)?;

@@ -33,6 +33,16 @@ pub enum GateError {
          {remedy}"
     )]
     NoNames { key: &'static str, remedy: &'static str },
+    #[error(
+        "Inspect renames `{renamed}` to `default`, but the file also has a service `{service}`: \
+         pass --key {service}={service} or --key {service}={renamed} to say which is meant"
+    )]
+    DefaultIsAnother { service: String, renamed: String },
+    #[error(
+        "`{key}` is no Python name, and no constant is known to reach that pod: pass --also \
+         {service}=NAME, with the name of the constant that it gets"
+    )]
+    NotAConstant { service: String, key: String },
     #[error("the results give {0} different units")]
     UnitsDiffer(String),
     #[error(

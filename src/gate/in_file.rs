@@ -3,6 +3,7 @@
 use super::GateError;
 use super::destination::Destination;
 use super::matching::{ContainerId, only_named};
+use crate::sizing::Need;
 use crate::targets::{
     ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Pod, Slot, Target,
     TargetError, ValuesPlace, Write, Yaml, manifests, pod_of_constant, resolve_key,
@@ -74,7 +75,9 @@ impl<'a> Finder<'a> {
             }
             (Target::Values(yaml), _, Some(key)) => self.in_values(yaml, key).map(Some),
             (Target::Compose(yaml), _, Some(key)) => {
-                in_compose(&ComposeService::find(yaml, key)?).map(Some)
+                let found = ComposeService::find(yaml, key)?;
+                require_no_rival(yaml, &found, destination)?;
+                in_compose(&found).map(Some)
             }
             (Target::Compose(yaml), _, None) => {
                 let namesake = ComposeService::find(yaml, &destination.need.service).ok();
@@ -139,6 +142,23 @@ impl Place {
     pub fn line(&self) -> usize {
         self.pod.containers[self.index].line
     }
+}
+
+/// Refuses where Inspect renames one service to `default`, and another has the measured one's name.
+fn require_no_rival(
+    yaml: &Yaml,
+    found: &ComposeService,
+    destination: Destination,
+) -> Result<(), GateError> {
+    let Need { service, service_policy, .. } = destination.need;
+    let is_the_users_choice = service_policy.is_key_given || destination.also_key.is_some();
+    let is_renamed = destination.values_key() == Some("default") && found.name != "default";
+    let has_rival = found.name != service && yaml.documents[0]["services"].get(service).is_some();
+    if is_renamed && has_rival && !is_the_users_choice {
+        let renamed = found.name.to_owned();
+        return Err(GateError::DefaultIsAnother { service: service.clone(), renamed });
+    }
+    Ok(())
 }
 
 fn in_compose(service: &ComposeService) -> Result<Place, GateError> {

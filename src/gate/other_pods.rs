@@ -59,7 +59,26 @@ impl Placement<'_> {
         let reached = self.entries.iter().flat_map(Entry::reached);
         let measured: HashSet<&ValuePath> = reached.map(|id| &self.pods[id.pod].path).collect();
         let pods = self.shown_pods().into_iter().flatten();
-        pods.filter(|pod| !measured.contains(&pod.path)).map(|pod| self.describe(&pod)).collect()
+        let unmeasured = pods.filter(|pod| !measured.contains(&pod.path));
+        unmeasured.map(|pod| self.describe(&pod)).chain(self.charts_own_default()).collect()
+    }
+
+    /// Returns the pod that the agent-env chart adds where a file has no `default` service.
+    fn charts_own_default(&self) -> Option<OtherPod> {
+        let (yaml, has_default) = match (self.target, &self.rendering) {
+            (Target::Compose(yaml), None) => (yaml, ComposeService::default_name(yaml).is_some()),
+            (Target::Values(yaml), None) if !self.agent_env_pods(yaml).is_empty() => {
+                (yaml, yaml.documents[0]["services"].get("default").is_some())
+            }
+            _ => return None,
+        };
+        let path = ValuePath::document(0).key("services").key("default");
+        (!has_default).then(|| OtherPod {
+            name: path.to_string(),
+            line: yaml.line(&path),
+            request_bytes: None,
+            warning: Some(Warning::about(path.to_string(), WarningKind::ChartsOwnDefault)),
+        })
     }
 
     /// For `--all-pods`, which must not pass a file just because it cannot see into it.

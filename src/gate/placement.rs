@@ -1,5 +1,7 @@
 //! The pods that ship, and which of their containers each service is.
 
+use std::collections::{HashMap, HashSet};
+
 use indexmap::{IndexMap, IndexSet};
 
 use super::GateError;
@@ -20,6 +22,10 @@ pub struct Placement<'a> {
     pub(super) pods: Vec<Pod>,
     /// A service that failed has no entry.
     pub(super) entries: Vec<Entry>,
+    /// Each service with each container that counts as one of its pods towards the quota.
+    pub(super) counted_places: HashSet<(String, ContainerId)>,
+    /// Each service with each of its `also` keys that names a place which is counted already.
+    pub(super) repeated_keys: HashSet<(String, String)>,
     /// A sentence for each service or container that is left out.
     pub skipped: IndexSet<String>,
 }
@@ -44,6 +50,8 @@ impl<'a> Placement<'a> {
             pods: rendering.as_ref().map(|found| found.pods.clone()).unwrap_or_default(),
             rendering,
             entries: Vec::new(),
+            counted_places: HashSet::new(),
+            repeated_keys: HashSet::new(),
             skipped: IndexSet::new(),
         };
         let by_container = placement.locate_all(needs)?;
@@ -69,18 +77,33 @@ impl<'a> Placement<'a> {
             alike.entry((&need.service, &need.service_policy)).or_default().push(need);
         }
         let mut by_container = IndexMap::<_, (Located, Vec<Need>)>::new();
-        for needs in alike.into_values() {
-            for destination in Destination::all_of(needs[0]) {
-                let Some(located) = self.locate_or_skip(destination)? else { continue };
-                if let Some((earlier, _)) = by_container.get(&located.container)
-                    && let (Ok(earlier), Ok(place)) = (&earlier.place, &located.place)
-                    && earlier.slot.unit() != place.slot.unit()
-                {
-                    return Err(GateError::UnitsDiffer(earlier.name.clone()));
-                }
-                let (_, known) = by_container.entry(located.container).or_insert((located, vec![]));
-                known.extend(needs.iter().copied().cloned());
+        let mut destinations = Vec::new();
+        for needs in alike.values() {
+            destinations.extend(Destination::all_of(needs[0]).map(|one| (one, needs)));
+        }
+        // Every service's own place is found first, so that an `also` key which repeats one shows.
+        destinations.sort_by_key(|(destination, _)| destination.also_key.is_some());
+        let mut first_key_to_reach = HashMap::new();
+        for (destination, needs) in destinations {
+            let Some(located) = self.locate_or_skip(destination)? else { continue };
+            if let Some((earlier, _)) = by_container.get(&located.container)
+                && let (Ok(earlier), Ok(place)) = (&earlier.place, &located.place)
+                && earlier.slot.unit() != place.slot.unit()
+            {
+                return Err(GateError::UnitsDiffer(earlier.name.clone()));
             }
+            let service = &destination.need.service;
+            let this = (service, destination.also_key);
+            let first = *first_key_to_reach.entry(located.container).or_insert(this);
+            if let Some(key) = destination.also_key
+                && first != this
+            {
+                self.repeated_keys.insert((service.clone(), key.to_owned()));
+            } else {
+                self.counted_places.insert((service.clone(), located.container));
+            }
+            let (_, known) = by_container.entry(located.container).or_insert((located, vec![]));
+            known.extend(needs.iter().copied().cloned());
         }
         Ok(by_container)
     }
@@ -121,7 +144,13 @@ impl<'a> Placement<'a> {
                 rendering.trace(&mut place, destination).map(|reached| (place, reached))
             }
             (Ok(None), None) => return Ok(None),
-            (Ok(None), Some(_)) => Err(self.finder.no_names()),
+            (Ok(None), Some(_)) => Err(match destination.also_key {
+                Some(key) => GateError::NotAConstant {
+                    service: destination.need.service.clone(),
+                    key: key.to_owned(),
+                },
+                None => self.finder.no_names(),
+            }),
             (Err(GateError::NoContainer { .. }), Some(container)) => {
                 Err(GateError::NotInPatch(container.name.clone()))
             }

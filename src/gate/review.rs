@@ -20,7 +20,9 @@ pub enum Plan {
     },
     /// No rendering has checked the edit, and these are the warnings that `apply` would give.
     Unproved(Vec<String>),
-    Proved,
+    Proved {
+        keeps_defaults: bool,
+    },
     /// `apply` would refuse, for this cause.
     Refused(String),
 }
@@ -40,7 +42,7 @@ impl Placement<'_> {
     pub fn plan(&self) -> Plan {
         match self.edit(&EditOptions { may_create: true, ..EditOptions::default() }) {
             Err(cause) => Plan::Refused(cause.to_string()),
-            Ok(edit) if edit.is_proved => Plan::Proved,
+            Ok(edit) if edit.is_proved => Plan::Proved { keeps_defaults: edit.keeps_defaults },
             Ok(edit) if edit.text == self.target.text() => {
                 Plan::NothingChanges { is_rendered: self.rendering.is_some() }
             }

@@ -20,10 +20,17 @@ impl Placement<'_> {
         let measured_pods: HashSet<usize> =
             self.entries.iter().map(|entry| entry.container.pod).collect();
         let mut counted_pods = HashSet::new();
-        let mut shipped = ShippedRequests::new();
+        let mut shipped = ShippedRequests {
+            by_service: HashMap::new(),
+            repeated_keys: self.repeated_keys.clone(),
+            of_other_pods: Bytes::saturating_total(
+                self.other_pods().iter().filter_map(|pod| pod.request_bytes),
+            ),
+        };
         for entry in &self.entries {
-            let services: IndexSet<_> =
-                entry.largest.all().iter().map(|need| &need.service).collect();
+            let mut services: IndexSet<_> =
+                entry.largest.all().iter().map(|need| need.service.clone()).collect();
+            services.retain(|name| self.counted_places.contains(&(name.clone(), entry.container)));
             // A sharer in a pod that was not measured is one more copy of this service.
             let copies = entry.sharers.iter().filter(|id| !measured_pods.contains(&id.pod));
             for id in [&entry.container].into_iter().chain(copies) {
@@ -36,8 +43,9 @@ impl Placement<'_> {
                     of_neighbours = self.added_by_neighbours(*id, &planned);
                 }
                 for service in &services {
-                    let request = ShippedRequest { own: planned[id], of_neighbours };
-                    shipped.entry((*service).clone()).or_default().push(request);
+                    let memory = id.get(&self.pods).memory;
+                    let request = ShippedRequest { own: planned[id], of_neighbours, memory };
+                    shipped.by_service.entry(service.clone()).or_default().push(request);
                 }
             }
         }

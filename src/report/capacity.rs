@@ -61,20 +61,22 @@ pub fn reservation(capacity: &Capacity, pod: &PodCapacity) -> String {
     if pod.pods_by_memory == 0 {
         return format!("{}: a node has too little memory for one pod.", pod.name);
     }
-    let shortfall = if pod.schedules {
-        String::new()
-    } else {
-        format!(", so only {} are scheduled", pod.pods_that_schedule)
-    };
-    format!(
-        "{}: a node holds {} {} at {} each, reserving {} of its {}{shortfall}.",
-        pod.name,
-        pod.pods_by_memory,
-        if pod.pods_by_memory == 1 { "pod" } else { "pods" },
-        Quantity(pod.request_bytes),
+    let PodCapacity { name, pods_by_memory: count, pods_that_schedule, .. } = pod;
+    let pods = if *count == 1 { "pod" } else { "pods" };
+    let request = Quantity(pod.request_bytes);
+    let share = format!(
+        "{} of its {}",
         Quantity(pod.reserved_bytes),
-        Quantity(capacity.node.allocatable_disk),
-    )
+        Quantity(capacity.node.allocatable_disk)
+    );
+    if pod.schedules {
+        format!("{name}: a node holds {count} {pods} at {request} each, reserving {share}.")
+    } else {
+        format!(
+            "{name}: a node has the memory for {count} {pods}, but at {request} each they would \
+             reserve {share}, so it takes only {pods_that_schedule}."
+        )
+    }
 }
 
 /// Says in one sentence whether the most demanding reservation and the images fit on the disk.

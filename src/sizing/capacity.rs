@@ -64,7 +64,7 @@ impl Capacity {
         let mut is_every_request_known =
             !records.iter().flat_map(|record| &record.omitted_services).any(has_no_result);
         let mut pods = Vec::new();
-        let mut per_sample = Bytes::ZERO;
+        let mut per_sample = shipped.of_other_pods;
         for (name, containers) in containers_by_pod {
             let Some(demand) = PodDemand::of(containers, shipped)? else {
                 is_every_request_known = false;

@@ -61,7 +61,8 @@ impl WarningKind {
                 RefusedIfStrict(Doubt::StorageDriver)
             }
 
-            Self::EntrypointEnded
+            Self::ChartsOwnDefault
+            | Self::EntrypointEnded
             | Self::FiguresDiffer { .. }
             | Self::ImagesOutgrowNode { .. }
             | Self::Inodes { .. }

@@ -1,17 +1,30 @@
 //! What one pod takes of a node and of a queue, counted from the requests that will ship.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 
+use super::Largest;
 use super::at_once::most_at_once;
-use super::{Largest, Need};
 use crate::units::{Bytes, Overflow};
 
-/// For each service, one entry for each pod of a file that gets its request.
-///
-/// A service that is not listed ships with the request that we recommend.
-pub type ShippedRequests = HashMap<String, Vec<ShippedRequest>>;
+/// What a file says of the pods that ship. With no file, all of it is empty.
+#[derive(Default)]
+pub struct ShippedRequests {
+    /// Each service has one entry for each pod that gets its request. A service that is not listed
+    /// ships with the request that we recommend.
+    pub by_service: HashMap<String, Vec<ShippedRequest>>,
+    /// Each service with each of its `also` keys that names a place which is counted already.
+    pub repeated_keys: HashSet<(String, String)>,
+    /// The sum of the requests of the file's pods that have no result.
+    pub of_other_pods: Bytes,
+}
+
+impl ShippedRequests {
+    fn of(&self, container: &Largest) -> &[ShippedRequest] {
+        self.by_service.get(&container.set_by().service).map_or(&[], Vec::as_slice)
+    }
+}
 
 /// What a file will request for one container, once `apply` has edited it.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +32,8 @@ pub struct ShippedRequest {
     pub own: Bytes,
     /// What unmeasured containers add to the pod's request. Only one container of a pod carries it.
     pub of_neighbours: Bytes,
+    /// The container's memory, if the file shows it.
+    pub memory: Option<Bytes>,
 }
 
 pub struct PodDemand {
@@ -39,29 +54,34 @@ impl PodDemand {
             return Ok(None);
         }
         containers.sort_by_key(|container| container.set_by().role.is_main());
-        let places_in_file = |container: &Largest| {
-            shipped.get(&container.set_by().service).map_or(0, |places| places.len())
-        };
-        let place_count = containers.iter().map(places_in_file).max().unwrap_or(0).max(1);
+        let places_in_file = containers.iter().map(|container| shipped.of(container).len());
+        let place_count = places_in_file.max().unwrap_or(0).max(1);
         let requests = (0..place_count).map(|place| request_at(place, &containers, shipped));
         let requests = requests.collect::<Result<Vec<_>, _>>()?;
 
         // Pods that have no place of their own in the file are copies of the first.
-        let pods_per_sample = containers.iter().map(pods_per_sample).max().unwrap_or(1);
+        let pods_per_sample =
+            containers.iter().map(|one| pods_per_sample(one, shipped)).max().unwrap_or(1);
         let copies = requests[0].times(pods_per_sample.saturating_sub(place_count as u64))?;
         Ok(Some(Self {
             request: requests.iter().copied().max().unwrap_or_default(),
             requested_per_sample: Bytes::total(requests)?.plus(copies)?,
-            memory: Bytes(at_once(&containers, |need| Some(need.service_policy.memory?.0))),
-            inodes: at_once(&containers, |need| need.inodes),
+            memory: Bytes(at_once(&containers, |container| Some(memory(container, shipped)?.0))),
+            inodes: at_once(&containers, |container| {
+                container.all().iter().filter_map(|need| need.inodes).max()
+            }),
         }))
     }
 }
 
 /// Each `also` key is one more pod, unless `pods_per_sample` counts it already.
-fn pods_per_sample(container: &Largest) -> u64 {
+fn pods_per_sample(container: &Largest, shipped: &ShippedRequests) -> u64 {
     let policies = container.all().iter().map(|need| &need.service_policy);
-    let further_places: IndexSet<_> = policies.clone().flat_map(|policy| &policy.also).collect();
+    let mut further_places: IndexSet<_> =
+        policies.clone().flat_map(|policy| &policy.also).collect();
+    let service = &container.set_by().service;
+    further_places
+        .retain(|key| !shipped.repeated_keys.contains(&(service.clone(), (*key).clone())));
     let stated = policies.map(|policy| policy.pods_per_sample).max().unwrap_or(1);
     u64::from(stated).max(1 + further_places.len() as u64)
 }
@@ -76,7 +96,7 @@ fn request_at(
     let mut of_neighbours = Bytes::ZERO;
     for container in containers {
         let need = container.set_by();
-        let places = shipped.get(&need.service).map_or(&[][..], Vec::as_slice);
+        let places = shipped.of(container);
         let request = places.get(place).or(places.first());
         let own = request.map(|request| request.own).max(need.request);
         own_requests.push((need.role, own.unwrap_or_default().0));
@@ -87,10 +107,16 @@ fn request_at(
     Bytes(most_at_once(own_requests)).plus(of_neighbours)
 }
 
+/// Returns the container's memory as the file ships it, or else as the workload states it.
+///
+/// Of several places, the one with the least memory counts, since a node holds the most of those.
+fn memory(container: &Largest, shipped: &ShippedRequests) -> Option<Bytes> {
+    let in_file = shipped.of(container).iter().filter_map(|request| request.memory).min();
+    in_file.or(container.all().iter().filter_map(|need| need.service_policy.memory).max())
+}
+
 /// The most of some resource that the pod holds at once.
-fn at_once(containers: &[Largest], amount_of: impl Fn(&Need) -> Option<u64>) -> u64 {
-    most_at_once(containers.iter().map(|container| {
-        let most = container.all().iter().filter_map(&amount_of).max();
-        (container.set_by().role, most.unwrap_or(0))
-    }))
+fn at_once(containers: &[Largest], amount_of: impl Fn(&Largest) -> Option<u64>) -> u64 {
+    let amounts = containers.iter().map(|one| (one.set_by().role, amount_of(one).unwrap_or(0)));
+    most_at_once(amounts)
 }

@@ -84,6 +84,8 @@ pub enum WarningKind {
         /// The key that names the pod's place in the file.
         key: String,
     },
+    /// The agent-env chart adds a pod of its own, because the file has no `default` service.
+    ChartsOwnDefault,
     UnreadConstant,
 }
 
@@ -101,6 +103,10 @@ impl Warning {
 }
 
 impl WarningKind {
+    pub fn is_about_an_unsized_pod(&self) -> bool {
+        matches!(self, Self::UnsizedPod { .. } | Self::ChartsOwnDefault)
+    }
+
     /// The `kind` in JSON. Programs match on it, since messages may be reworded.
     pub fn name(&self) -> &'static str {
         match self {
@@ -128,7 +134,7 @@ impl WarningKind {
             Self::RemovedButOpen { .. } => "removed_but_open",
             Self::RequestDiffers { .. } => "request_differs",
             Self::OtherImage { .. } => "other_image",
-            Self::UnsizedPod { .. } => "unsized_pod",
+            Self::UnsizedPod { .. } | Self::ChartsOwnDefault => "unsized_pod",
             Self::UnreadConstant => "unread_constant",
         }
     }
@@ -264,6 +270,10 @@ impl fmt::Display for WarningKind {
                  if it does the same work as {}, pass {}",
                 twin.as_deref().unwrap_or("a measured service"),
                 also_flag(twin.as_deref().unwrap_or("SERVICE"), key),
+            ),
+            Self::ChartsOwnDefault => f.write_str(
+                "the file has no such service, so the agent-env chart adds its own, with no \
+                 request. Name a service `default`, or in Compose mark one with `x-default: true`.",
             ),
             Self::UnreadConstant => f.write_str(
                 "nothing else in its file names this constant, so perhaps no pod gets its value. \

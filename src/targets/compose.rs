@@ -8,6 +8,7 @@ use super::target::Write;
 use super::values_key::contents_of;
 use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
+use crate::units::Bytes;
 
 /// The agent-env chart gives this much memory and CPU to a service with no `resources` at all.
 pub const FALLBACK_MEMORY: &str = "2Gi";
@@ -49,7 +50,8 @@ impl<'a> ComposeService<'a> {
         if services.contains_key("default") {
             return Some("default");
         }
-        let marked = services.iter().find(|(_, fields)| fields["x-default"] == true);
+        let marker_of = |name| ValuePath::document(0).key("services").key(name).key("x-default");
+        let marked = services.iter().find(|(name, _)| yaml.is_true_in_yaml_1_1(&marker_of(name)));
         let first_of_several = if services.len() > 1 { services.iter().next() } else { None };
         marked.or(first_of_several).map(|(name, _)| name.as_str())
     }
@@ -67,12 +69,31 @@ impl<'a> ComposeService<'a> {
     }
 
     pub fn pod(&self) -> Result<Pod, TargetError> {
+        let from_extension = Container::read(self.yaml, &self.resources(), EPHEMERAL_STORAGE)?;
         let container = Container {
             name: self.path.to_string(),
             image: self.fields["image"].as_str().map(String::from),
-            ..Container::read(self.yaml, &self.resources(), EPHEMERAL_STORAGE)?
+            memory: self.memory_by_compose_keys().or(from_extension.memory),
+            ..from_extension
         };
         Ok(Pod { path: self.path.clone(), containers: vec![container], ..Pod::default() })
+    }
+
+    /// Returns the memory request that Inspect makes of Compose's own keys, or the chart's fallback.
+    fn memory_by_compose_keys(&self) -> Option<Bytes> {
+        if self.takes_the_fallback() {
+            return FALLBACK_MEMORY.parse().ok();
+        }
+        let deployed = &self.fields["deploy"]["resources"];
+        let candidates = [
+            &deployed["reservations"]["memory"],
+            &deployed["limits"]["memory"],
+            &self.fields["mem_limit"],
+        ];
+        match candidates.into_iter().find(|value| is_set(value))? {
+            Value::String(text) => docker_size(text),
+            number => number.as_u64().map(Bytes),
+        }
     }
 
     /// Whether the service sets no resources, and so gets the chart's fallback for memory and CPU.
@@ -99,6 +120,14 @@ impl<'a> ComposeService<'a> {
         }
         writes
     }
+}
+
+/// Reads a size as Docker does: `2g` and `2GB` are both 2Gi, and a bare number counts bytes.
+pub fn docker_size(text: &str) -> Option<Bytes> {
+    let text = text.to_ascii_uppercase();
+    let number = text.trim_end_matches('B').trim_end_matches('I');
+    let has_prefix = number.ends_with(['K', 'M', 'G', 'T']);
+    format!("{number}{}", if has_prefix { "i" } else { "B" }).parse().ok()
 }
 
 /// Whether Python, in which Inspect's converter is written, takes the value for true.

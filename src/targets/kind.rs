@@ -37,7 +37,11 @@ impl FileKind {
             root["services"].as_object().into_iter().flat_map(|map| map.values()).collect();
         let has = |key: &str| services.iter().any(|service| service.get(key).is_some());
         let has_compose_key = ONLY_IN_COMPOSE.into_iter().chain(EXTENSION_KEYS).any(has);
-        if path.is_some_and(is_named_compose) && !root["kind"].is_string() {
+        let looks_like_values = has("resources") && !has_compose_key && !has("build");
+        let is_named_so = path.is_some_and(|path| {
+            has_a_name_that_docker_reads(path) || (mentions_compose(path) && !looks_like_values)
+        });
+        if is_named_so && !root["kind"].is_string() {
             return Ok(Self::Compose);
         }
         if has_compose_key {
@@ -57,8 +61,14 @@ impl FileKind {
     }
 }
 
-/// Matches names such as `compose.yaml`, `docker-compose.prod.yml` and `web_compose.yaml`.
-fn is_named_compose(path: &Path) -> bool {
+/// Matches names such as `compose.yaml` and `docker-compose.prod.yml`.
+fn has_a_name_that_docker_reads(path: &Path) -> bool {
+    path.file_prefix().is_some_and(|prefix| prefix == "compose" || prefix == "docker-compose")
+        && mentions_compose(path)
+}
+
+/// Matches names such as `web_compose.yaml`, but not `compose-values.yaml`.
+fn mentions_compose(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).collect();
     words.iter().any(|word| word.ends_with("compose")) && !words.contains(&"values")
@@ -83,6 +93,8 @@ mod tests {
             ("sandbox.yaml", "{image: a, command: tail -f /dev/null}", Ok(FileKind::Compose)),
             ("sandbox.yaml", "{build: ., init: true}", Ok(FileKind::Compose)),
             ("sandbox.yaml", "{image: a, command: [tail]}", Ok(FileKind::Values)),
+            ("compose-agent.yaml", "{image: a}", Ok(FileKind::Compose)),
+            ("compose-agent.yaml", "{image: a, resources: {}}", Ok(FileKind::Values)),
             ("composer.yaml", "{image: a}", Ok(FileKind::Values)),
             ("compose-values.yaml", "{image: a}", Ok(FileKind::Values)),
             ("values.yaml", "{image: a, environment: {}, resources: {}}", Ok(FileKind::Values)),

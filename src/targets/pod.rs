@@ -42,6 +42,8 @@ pub struct Container {
     pub resources: ValuePath,
     pub request: Option<Amount>,
     pub limit: Option<Amount>,
+    /// The memory that the scheduler counts for the container, if the file shows it.
+    pub memory: Option<Bytes>,
     /// Of the request, or of the nearest enclosing key that is there.
     pub line: usize,
     pub mounts: Vec<Mount>,
@@ -163,6 +165,10 @@ impl Container {
             line: yaml.line(&request),
             request: Amount::read(yaml, &request)?,
             limit: Amount::read(yaml, &limit)?,
+            memory: ["requests", "limits"].into_iter().find_map(|section| {
+                // A bad amount of memory is the API server's to refuse, and no reason to stop here.
+                Some(Amount::read(yaml, &resources.key(section).key("memory")).ok()??.bytes)
+            }),
             mounts: mounts.collect(),
             ..Self::default()
         })

@@ -1,5 +1,6 @@
 //! A file that holds requests, and the writes that edit it.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use serde_json::Value;
@@ -70,22 +71,42 @@ impl Target {
 
     /// The text with all of `writes` made, and every other byte as it was.
     pub fn edited(&self, writes: &[Write]) -> Result<String, TargetError> {
-        let (mut text, mut latest) = (self.text().to_owned(), None::<Yaml>);
-        for write in writes {
-            text = match (write, self) {
-                (Write::Constant { name, count }, _) => python::write(&text, name, *count)?,
-                (
-                    Write::Yaml { path, scalar },
-                    Self::Values(first) | Self::Compose(first) | Self::Manifests(first),
-                ) => {
-                    let edited = latest.as_ref().unwrap_or(first).with(path, scalar)?;
-                    latest.insert(edited).text.clone()
-                }
-                (Write::Yaml { .. }, Self::Python(_)) => unreachable!("its slots are constants"),
-            };
+        match self {
+            Self::Python(text) => edited_python(text, writes),
+            Self::Values(yaml) | Self::Compose(yaml) | Self::Manifests(yaml) => {
+                edited_yaml(yaml, writes)
+            }
         }
-        Ok(text)
     }
+}
+
+fn edited_python(original: &str, writes: &[Write]) -> Result<String, TargetError> {
+    let mut text = original.to_owned();
+    for write in writes {
+        let Write::Constant { name, count } = write else {
+            unreachable!("the slots of a Python file are constants")
+        };
+        text = python::write(&text, name, *count)?;
+    }
+    Ok(text)
+}
+
+fn edited_yaml(original: &Yaml, writes: &[Write]) -> Result<String, TargetError> {
+    let mut values = Vec::new();
+    for write in writes {
+        let Write::Yaml { path, scalar } = write else {
+            unreachable!("the slots of a YAML file are maps")
+        };
+        values.push((path, scalar));
+    }
+    // An anchor comes before the maps that merge it. Working from the end of the file gives those
+    // maps their own values first, so that an edit of the anchor no longer reaches them.
+    values.sort_by_cached_key(|(path, _)| Reverse(original.offset(path)));
+    let mut latest = None;
+    for (path, scalar) in values {
+        latest = Some(latest.as_ref().unwrap_or(original).with(path, scalar)?);
+    }
+    Ok(latest.as_ref().unwrap_or(original).text.clone())
 }
 
 /// A constant is all that a generator shows of its pod.

@@ -63,7 +63,7 @@ fn one_refusal_changes_nothing_at_all() {
         ),
         ("v.yaml", "services: {default: {}}".into(), "no `services.comparator`"),
         ("v.yaml", limited.into(), "above its ephemeral-storage limit of 1G"),
-        ("v.yaml", shared.into(), "through an anchor"),
+        ("v.yaml", shared.into(), "shares that anchor"),
         ("v.txt", String::new(), "must end in .py, .yaml, .yml or .json"),
     ] {
         let sandbox = Sandbox::with_result();

@@ -16,6 +16,8 @@ fn the_request_goes_where_inspect_reads_it_and_every_other_byte_stays() {
         "services:\n  default: {x-k8s: {resources: {limits: {memory: 1Gi}«, requests: {ephemeral-storage: 1Gi}»}}}\n",
         // Inspect renames the marked service to `default`, or else the first of several.
         "services:\n  a: {image: a}\n  b: {x-default: True, cpus: 1, x-k8s: {«resources: {requests: {ephemeral-storage: 1Gi}}»}}\n",
+        "services:\n  a: {x-default: 'yes'}\n  b: {x-default: yes, cpus: 1, x-k8s: {«resources: {requests: {ephemeral-storage: 1Gi}}»}}\n",
+        "x-base: &base {x-k8s: {resources: {limits: {cpu: 1}}}}\nservices:\n  default: {<<: *base«, x-k8s: {resources: {limits: {cpu: 1}, requests: {ephemeral-storage: 1Gi}}}»}\n",
         "services:\n  a: {cpus: 1, x-k8s: {«resources: {requests: {ephemeral-storage: 1Gi}}»}}\n  b: {image: b}\n",
         // A service with no resources keeps the memory and CPU that the chart gave it.
         "services:\n  default: {deploy: {resources: {}}«, x-inspect_k8s_sandbox: {resources: {requests: {ephemeral-storage: 1Gi, memory: 2Gi, cpu: 500m}, limits: {memory: 2Gi, cpu: 500m}}}»}\n",
@@ -84,6 +86,21 @@ fn an_edit_that_could_harm_a_pod_or_reach_none_is_refused() {
         sandbox.write("compose.yaml", format!("services:\n  {services}\n"));
         sandbox.refuses("compose.yaml", DEFAULT, cause);
     }
+}
+
+#[test]
+fn an_anchor_is_edited_if_all_that_merge_it_get_a_request_too() {
+    let sandbox = Sandbox::with_stand_in_result();
+    sandbox.write("compose.yaml", "services:\n  default: &d {cpus: 1}\n  comparator: {<<: *d}\n");
+    assert_eq!(sandbox.mends("compose.yaml", "").matches("ephemeral-storage: 1Gi").count(), 2);
+}
+
+#[test]
+fn a_service_with_the_measured_name_is_not_passed_over_for_the_renamed_one() {
+    let sandbox = Sandbox::with_stand_in_result();
+    sandbox.write("compose.yaml", "services:\n  comparator: {cpus: 1}\n  agent: {cpus: 1}\n");
+    sandbox.refuses("compose.yaml", "", "pass --key agent=agent or");
+    assert_eq!(sandbox.mends("compose.yaml", "--key agent=agent").matches("1Gi").count(), 2);
 }
 
 #[test]

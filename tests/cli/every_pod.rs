@@ -47,6 +47,9 @@ fn further_places_count_towards_the_quota_at_what_each_ships() {
     assert_eq!(quota(""), 20);
     assert_eq!(quota(BOTH), 40);
     assert_eq!(quota(&format!("{BOTH} --against v.yaml")), 80);
+    // A key that names a place a second time adds no pod, and a pod with no result counts too.
+    assert_eq!(quota("--also agent=.services.default --against v.yaml"), 70);
+    assert_eq!(quota("--also agent=comparator --against v.yaml"), 70);
     // The pods that `pods_per_sample` counts already are not counted twice.
     sandbox.edit_json("r.json", |r| r["services"][0]["policy"]["pods_per_sample"] = 3.into());
     assert_eq!(quota(BOTH), 40);
@@ -116,6 +119,22 @@ fn all_pods_never_passes_a_file_that_it_cannot_see_into() {
     ] {
         sandbox.write(file, text);
         sandbox.run(&format!("check --all-pods --against {file}")).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn the_charts_own_default_pod_is_not_missed() {
+    let sandbox = Sandbox::new();
+    let resources = "resources: {requests: {ephemeral-storage: 1Gi}}";
+    for (file, services, code) in [
+        ("compose.yaml", format!("only: {{x-k8s: {{{resources}}}}}"), 2),
+        ("compose.yaml", format!("only: {{x-default: true, x-k8s: {{{resources}}}}}"), 0),
+        ("v.yaml", format!("only: {{image: a, {resources}}}"), 2),
+        ("v.yaml", format!("only: {{image: a, {resources}}}, default: null"), 0),
+    ] {
+        sandbox.write(file, format!("services: {{{services}}}"));
+        let ran = sandbox.run(&format!("check --all-pods --against {file}")).exits(code);
+        assert_eq!(ran.stderr.contains("the agent-env chart adds its own"), code == 2);
     }
 }
 

@@ -82,6 +82,17 @@ fn a_larger_request_that_stays_is_the_one_that_is_counted() {
 }
 
 #[test]
+fn pods_are_counted_by_the_memory_that_the_file_ships() {
+    let sandbox = with_shipped_workload("", "");
+    for (file, service) in
+        [("v.yaml", "{resources: {limits: {memory: 16Gi}}}"), ("compose.yaml", "{mem_limit: 16g}")]
+    {
+        sandbox.write(file, format!("services: {{default: {service}, comparator: {service}}}"));
+        sandbox.run(&format!("{DESCRIBE} --against {file}")).prints("agent: a node holds 14 pods");
+    }
+}
+
+#[test]
 fn an_unmeasured_container_counts_with_its_pod() {
     let sandbox = Sandbox::with_stand_in_result();
     let sized = |name, size| {

@@ -42,7 +42,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let word_on_limits = if report.records.iter().any(|record| record.policy.limit.is_some()) {
         "The policy also asks for a limit. A pod that passes it is evicted even on an empty node."
     } else {
-        "No limit is added, since a limit evicts a pod even on an empty node."
+        "No storage limit is added, since a limit evicts a pod even on an empty node."
     };
     blocks.push(Block::Paragraph(word_on_limits.to_owned()));
     blocks

@@ -10,6 +10,7 @@ use super::document::{Block, Document, SharedWarning};
 use super::{Report, capacity, containers, pods};
 use crate::gate::Plan;
 use crate::sizing::{Warning, WarningKind};
+use crate::targets::listed;
 use crate::units::Overflow;
 
 const WHY: &str = "When a node runs short of disk, the kubelet first evicts the pods that use more \
@@ -70,10 +71,10 @@ impl Report<'_> {
         let reservations = capacity.pods.iter().map(|pod| capacity::reservation(capacity, pod));
         let mut lines: Vec<_> = reservations.chain(capacity::fit(capacity)).collect();
         if let Some(mut quota) = capacity::quota(capacity) {
-            let others: Vec<_> = self.review.other_pods.iter().map(|pod| &*pod.name).collect();
-            if !others.is_empty() {
-                quota +=
-                    &format!(" That leaves out the pods with no result: {}.", others.join(", "));
+            let others = self.review.other_pods.iter().filter(|pod| pod.request_bytes.is_some());
+            let names: Vec<_> = others.map(|pod| pod.name.clone()).collect();
+            if !names.is_empty() {
+                quota += &format!(" That counts what {} request already.", listed(names));
             }
             lines.push(quota);
         }
@@ -83,7 +84,12 @@ impl Report<'_> {
     fn verification(&self) -> String {
         let sentence = match &self.review.plan {
             None => "No file was checked for this description.",
-            Some(Plan::Proved) => {
+            Some(Plan::Proved { keeps_defaults: true }) => {
+                "The edit was verified by rendering: the pods get these values, and nothing else in \
+                 them changes. For that, it also writes out the resources that the chart gave them \
+                 by default."
+            }
+            Some(Plan::Proved { keeps_defaults: false }) => {
                 "The edit was verified by rendering: the pods get these values, and nothing else in \
                  them changes."
             }
@@ -105,8 +111,6 @@ impl Report<'_> {
 /// Whether a reviewer could merge a pod with too small a request by missing this warning.
 fn must_be_seen(warning: &Warning) -> bool {
     warning.doubt().is_some()
-        || matches!(
-            warning.kind,
-            WarningKind::UnsizedPod { .. } | WarningKind::UnreadConstant | WarningKind::NotMeasured
-        )
+        || warning.kind.is_about_an_unsized_pod()
+        || matches!(warning.kind, WarningKind::UnreadConstant | WarningKind::NotMeasured)
 }

@@ -1,6 +1,6 @@
 //! What went into each request, and what did not.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::record::TailKind;
 use crate::report::Report;
@@ -76,11 +76,14 @@ pub fn left_out(report: &Report) -> Result<Vec<String>, Overflow> {
 }
 
 fn images(report: &Report) -> String {
-    let sized = report.deciding_measurements().map(|measurement| measurement.service);
-    let sizes: Vec<_> = sized
-        .filter(|service| service.image_bytes > Bytes::ZERO)
-        .map(|service| format!("{} for {}", service.image_bytes, service.name))
-        .collect();
+    let mut largest_images = IndexMap::<_, Bytes>::new();
+    for Measurement { service, .. } in Measurement::all(report.records) {
+        let largest = largest_images.entry(&service.name).or_default();
+        *largest = service.image_bytes.max(*largest);
+    }
+    largest_images.retain(|_, size| *size > Bytes::ZERO);
+    let sizes: Vec<_> =
+        largest_images.iter().map(|(service, size)| format!("{size} for {service}")).collect();
     let sizes = if sizes.is_empty() { "their sizes are unknown".into() } else { sizes.join(", ") };
     format!("The images, which the kubelet does not charge to a pod: {sizes}.")
 }

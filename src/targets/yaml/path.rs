@@ -69,6 +69,16 @@ impl ValuePath {
         Some(())
     }
 
+    /// Lists the paths, at or below this one, of every value that is not a map with entries.
+    pub fn leaves(&self, documents: &Value) -> Vec<Self> {
+        match self.get(documents).as_object() {
+            Some(map) if !map.is_empty() => {
+                map.keys().flat_map(|key| self.key(key).leaves(documents)).collect()
+            }
+            _ => vec![self.clone()],
+        }
+    }
+
     /// Every place at which the two differ, as deep as both still have it.
     pub fn differences(a: &Value, b: &Value) -> Vec<Self> {
         let mut found = Vec::new();

@@ -27,6 +27,7 @@ fn makes_the_missing_maps_in_the_files_own_style() {
         r#"{"services": {"a": {"resources": {"requests": {"cpu": 1«, "ephemeral-storage": "3Gi"»}}}}}"#,
         "base: &b {image: x}\nservices:\n  a: &unused\n    <<: *b«\n    resources:\n      requests:\n        ephemeral-storage: 3Gi»\n  b: *b\n",
         "services:\n  a:\n    resources: {«requests: {ephemeral-storage: 3Gi}»\n      # why\n      }\n",
+        "x: &x {resources: {limits: {memory: 1Gi, cpu: 2}}}\nservices:\n  a:\n    <<: *x«\n    resources:\n      limits:\n        memory: 1Gi\n        cpu: 2\n      requests:\n        ephemeral-storage: 3Gi»\n",
         "# nothing yet\n«services:\n  a:\n    resources:\n      requests:\n        ephemeral-storage: 3Gi\n»",
     ] {
         let (start, end) = (case.find('«').unwrap(), case.find('»').unwrap());
@@ -67,10 +68,6 @@ fn refuses_an_edit_that_would_reach_further() {
         ),
         ("services:\n  b:\n    resources: &r {}\n  a:\n    resources: *r\n", "alias *r on line 5"),
         ("services:\n  a: &a\n    image: x\n  b:\n    <<: *a\n", "`services.b.resources`"),
-        (
-            "x: &x {resources: {limits: {memory: 1Gi}}}\nservices:\n  a:\n    <<: *x\n",
-            "`services.a.resources.limits`",
-        ),
         ("services:\n  a: {}\n  a: {}\n", "`services.a` is given twice, on lines 2 and 3"),
         ("services:\n\ta: {}\n", "not valid YAML"),
     ] {

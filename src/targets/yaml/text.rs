@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::outline::{Node, Shape};
+use super::outline::{Node, Shape, Style};
 use super::splice::Splice;
 use super::{Segment, ValuePath, YamlError, meaning};
 
@@ -38,6 +38,26 @@ impl Yaml {
     /// The line of the last part of `path` that is there.
     pub fn line(&self, path: &ValuePath) -> usize {
         self.outline.follow(path).last().map_or(1, |visit| visit.line())
+    }
+
+    /// Says whether PyYAML reads the value as true. Unlike our parser, it also takes `yes` and `on`.
+    pub fn is_true_in_yaml_1_1(&self, path: &ValuePath) -> bool {
+        let visits = self.outline.follow(path);
+        let is_quoted = visits.get(path.0.len() - 1).is_some_and(|visit| {
+            matches!(visit.value.shape, Shape::Scalar { style: Style::Quoted, .. })
+        });
+        match self.get(path) {
+            Value::Bool(flag) => *flag,
+            Value::String(text) if !is_quoted => {
+                matches!(text.as_str(), "yes" | "Yes" | "YES" | "on" | "On" | "ON")
+            }
+            _ => false,
+        }
+    }
+
+    /// Returns the byte offset of the last part of `path` that is there.
+    pub fn offset(&self, path: &ValuePath) -> usize {
+        self.outline.follow(path).last().map_or(0, |visit| visit.value.bytes.start)
     }
 
     /// Charts often print a label twice, and Helm takes the last. That is harmless, unless the key
@@ -79,8 +99,37 @@ impl Yaml {
             let alias = self.text[visit.value.bytes.clone()].to_owned();
             return Err(YamlError::ThroughAlias { path: path.clone(), alias, line });
         }
-        let mut refusal = YamlError::Uneditable { path: path.clone(), line };
-        let mut wanted = self.documents.clone();
+        let Some(inherited) = self.inherited_map_above(path) else {
+            return self.spliced(path, scalar, self.documents.clone());
+        };
+        // A key of the map's own hides all that the merge key gave under that name, so the
+        // inherited values are written out first.
+        let mut without_inherited = self.documents.clone();
+        inherited.set(&mut without_inherited, Value::Null);
+        let leaves = inherited.leaves(&self.documents);
+        let mut edited = self.spliced(&leaves[0], self.get(&leaves[0]), without_inherited)?;
+        for leaf in &leaves[1..] {
+            edited = edited.with(leaf, self.get(leaf))?;
+        }
+        edited.with(path, scalar)
+    }
+
+    /// Finds a map on the way to `path` that holds something, and is there only by a merge key.
+    fn inherited_map_above(&self, path: &ValuePath) -> Option<ValuePath> {
+        let spelled_out = self.outline.follow(path).len();
+        let next = ValuePath(path.parent().0.get(..=spelled_out)?.to_vec());
+        let holds_something = self.get(&next).as_object().is_some_and(|map| !map.is_empty());
+        holds_something.then_some(next)
+    }
+
+    /// Writes `scalar` at `path`, provided that all the rest of the text then reads as `wanted`.
+    fn spliced(
+        &self,
+        path: &ValuePath,
+        scalar: &Value,
+        mut wanted: Value,
+    ) -> Result<Self, YamlError> {
+        let mut refusal = YamlError::Uneditable { path: path.clone(), line: self.line(path) };
         path.set(&mut wanted, scalar.clone()).ok_or_else(|| refusal.clone())?;
         for text in Splice::new(&self.text, &self.outline, path, scalar).candidates() {
             let Ok(edited) = Self::parse(text) else { continue };
