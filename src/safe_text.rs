@@ -1,7 +1,7 @@
 //! Makes text safe to print. Names, paths and output come from containers and files, and could
 //! otherwise steer a terminal or a CI runner.
 
-/// One line that cannot move a cursor, reorder text, or command a CI runner.
+/// Returns `text` as one line that cannot move a cursor, reorder text, or command a CI runner.
 pub fn plain(text: &str) -> String {
     let is_invisible = |c: char| {
         c.is_control()
@@ -22,16 +22,19 @@ pub fn plain(text: &str) -> String {
     line.replace("##[", "## [")
 }
 
+/// Makes each line of `text` safe to print, as [`plain`] does, and keeps the line breaks.
 pub fn plain_lines(text: &str) -> String {
     text.lines().map(plain).collect::<Vec<_>>().join("\n")
 }
 
-/// At most `limit` characters, with the middle cut out.
+/// Shortens `text` to at most `limit` characters, by replacing its middle with an ellipsis.
 pub fn shorten(text: &str, limit: usize) -> String {
     let count = text.chars().count();
     if count <= limit {
         return text.to_owned();
     }
     let half = (limit - 1) / 2;
-    text.chars().take(half).chain(['…']).chain(text.chars().skip(count - half)).collect()
+    let start: String = text.chars().take(half).collect();
+    let end: String = text.chars().skip(count - half).collect();
+    format!("{start}…{end}")
 }

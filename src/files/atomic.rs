@@ -1,4 +1,5 @@
-//! Write beside the target, then rename: a reader sees the old file or the new one.
+//! Writes a file beside its target and then renames it, so that a reader sees either the old file
+//! or the new one.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Write};
@@ -39,27 +40,32 @@ pub fn has_content(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.len() > 0)
 }
 
-/// Whether writing to one would replace the other. Their directories must exist.
+/// Returns whether writing to one path would replace the file at the other. The directories of both
+/// must exist.
 pub fn is_same_destination(a: &Path, b: &Path) -> bool {
     let resolved = |path| {
-        let target = std::path::absolute(destination(path).ok()?.0).ok()?;
-        Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?))
+        let (target, _) = destination(path).ok()?;
+        let target = std::path::absolute(target).ok()?;
+        let directory = target.parent()?.canonicalize().ok()?;
+        Some(directory.join(target.file_name()?))
     };
     resolved(a).is_some_and(|a| Some(a) == resolved(b))
 }
 
-/// Follows symlinks, even to a target that does not exist yet.
+/// Returns the path that a write to `path` replaces, and the metadata of the file there, if any.
+/// Symlinks are followed, even to a target that does not exist yet.
 fn destination(path: &Path) -> Result<(PathBuf, Option<Metadata>), FileError> {
+    let names_a_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
     let existing = match fs::metadata(path) {
         Ok(found) if found.is_file() => Some(found),
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             return Err(FileError::io("write", path)(error));
         }
-        Err(_) if !path.as_os_str().as_encoded_bytes().ends_with(b"/") => None,
+        Err(_) if !names_a_directory => None,
         _ => return Err(FileError::NotAFile(path.to_owned())),
     };
     let mut target = path.to_owned();
-    // A loop of links has already failed above.
+    // This loop ends, since `fs::metadata` has already failed if the links form a circle.
     while let Ok(link) = fs::read_link(&target) {
         target.pop();
         target.push(link);

@@ -1,4 +1,4 @@
-//! Why a file cannot be read or written.
+//! The errors that say why a file cannot be read or written.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -16,7 +16,7 @@ use crate::units::Bytes;
 const MAX_FILES: u64 = 20_000;
 const MAX_SIZE: Bytes = Bytes::mib(256);
 
-/// Dropping it removes the copy.
+/// A temporary copy of a file and its surroundings. Dropping the `Mirror` removes the copy.
 pub struct Mirror {
     root: TempDir,
     file: PathBuf,
@@ -25,7 +25,8 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// Copies the `directories` nearest above `path` whole. The caller writes the file itself.
+    /// Makes a mirror for the file at `path`. `directories` is how many levels of directory above
+    /// the file are copied whole. The file's own copy starts empty, for the caller to write.
     pub fn of(path: &Path, directories: usize) -> Result<Self, FileError> {
         let failed = FileError::io("copy", path);
         let absolute = std::path::absolute(path).map_err(&failed)?;
@@ -34,9 +35,8 @@ impl Mirror {
         let root = tempfile::Builder::new().prefix("layersize-").tempdir().map_err(&failed)?;
         let mut mirror = Self { root, file: PathBuf::new(), files_copied: 0, bytes_copied: 0 };
         mirror.file = mirror.path_of(&original);
-        fs::create_dir_all(mirror.directory())
-            .and_then(|()| fs::write(&mirror.file, ""))
-            .map_err(&failed)?;
+        fs::create_dir_all(mirror.directory()).map_err(&failed)?;
+        fs::write(&mirror.file, "").map_err(&failed)?;
         for (height, above) in directory.ancestors().enumerate() {
             match mirror.fill(above, height < directories) {
                 Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => {
@@ -66,13 +66,14 @@ impl Mirror {
 
     /// Gives the mirror each entry of `directory` that it lacks, as a copy or as a symlink.
     fn fill(&mut self, directory: &Path, as_copies: bool) -> io::Result<()> {
-        // What we may not list, the command could not have listed either.
+        // A directory that we may not list is left empty. The command that reads the mirror could
+        // not have listed the original either.
         for entry in fs::read_dir(directory).into_iter().flatten() {
             let original = entry?.path();
             let copy = self.path_of(&original);
-            if copy.symlink_metadata().is_ok()
-                || original.file_name() == self.root.path().file_name()
-            {
+            let is_present = copy.symlink_metadata().is_ok();
+            let is_the_mirror_itself = original.file_name() == self.root.path().file_name();
+            if is_present || is_the_mirror_itself {
                 continue;
             }
             if as_copies && !original.ends_with(".git") {
@@ -91,13 +92,14 @@ impl Mirror {
         if self.files_copied > MAX_FILES || self.bytes_copied > MAX_SIZE.0 {
             Err(io::ErrorKind::QuotaExceeded.into())
         } else if found.is_dir() {
-            fs::create_dir(copy).and_then(|()| self.fill(original, true))
+            fs::create_dir(copy)?;
+            self.fill(original, true)
         } else if found.is_symlink() {
             symlink(fs::read_link(original)?, copy)
         } else if found.is_file() && fs::copy(original, copy).is_ok() {
             Ok(())
         } else {
-            // A socket, or a file that we may not read.
+            // A socket, or a file that we may not read, cannot be copied, so it gets a symlink.
             symlink(original, copy)
         }
     }

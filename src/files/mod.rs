@@ -1,4 +1,4 @@
-//! Reading text as people save it, and writing files whole or not at all.
+//! Reads text in the encodings that people save it in, and writes files whole or not at all.
 
 mod atomic;
 mod error;

@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use tar::{Builder, EntryType, Header, HeaderMode};
 use tempfile::NamedTempFile;
 
-/// What is to go in one. Nothing is read until it is packed.
+/// The list of entries for a tar archive. No local file is read until the archive is packed.
 #[derive(Default)]
-pub struct Archive(Vec<(PathBuf, Entry)>);
+pub struct Archive(Vec<(PathBuf, ArchiveEntry)>);
 
 pub enum FileSource {
     Text(String),
@@ -18,14 +18,21 @@ pub enum FileSource {
     Archive(Archive),
 }
 
-enum Entry {
-    File { source: FileSource, mode: u32, owner: (u64, u64) },
+enum ArchiveEntry {
+    File {
+        source: FileSource,
+        mode: u32,
+        owner: (u64, u64),
+    },
+    /// An empty directory that every user can write to.
     OpenDirectory,
+    /// A local file, or a local directory with all that it holds.
     Tree(PathBuf),
+    /// What a local directory holds, without an entry for the directory itself.
     Contents(PathBuf),
 }
 
-/// For a file of root's, written now.
+/// Returns the tar header of a regular file that root owns and that was modified just now.
 pub fn tar_header(length: u64, mode: u32) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(EntryType::Regular);
@@ -38,43 +45,42 @@ pub fn tar_header(length: u64, mode: u32) -> Header {
 }
 
 impl Archive {
-    /// `owner` is a uid and a gid.
+    /// Adds a regular file. `owner` is its uid and its gid.
     pub fn add_file(&mut self, path: &Path, source: FileSource, mode: u32, owner: (u64, u64)) {
-        self.0.push((path.to_owned(), Entry::File { source, mode, owner }));
+        self.0.push((path.to_owned(), ArchiveEntry::File { source, mode, owner }));
     }
 
-    /// One that every user can write to.
+    /// Adds an empty directory that every user can write to.
     pub fn add_open_directory(&mut self, path: &Path) {
-        self.0.push((path.to_owned(), Entry::OpenDirectory));
+        self.0.push((path.to_owned(), ArchiveEntry::OpenDirectory));
     }
 
-    /// A local directory or file, which every user can read.
+    /// Adds a copy of a local directory or file, which every user can read.
     pub fn add_tree(&mut self, path: &Path, local: &Path) {
-        self.0.push((path.to_owned(), Entry::Tree(local.to_owned())));
+        self.0.push((path.to_owned(), ArchiveEntry::Tree(local.to_owned())));
     }
 
-    /// What a local directory holds, for a directory that is there already and may not be ours.
+    /// Adds what a local directory holds, but no entry for `path` itself. That directory exists in
+    /// the container already, and we may not be allowed to change its owner or mode.
     pub fn add_contents(&mut self, path: &Path, local: &Path) {
-        self.0.push((path.to_owned(), Entry::Contents(local.to_owned())));
+        self.0.push((path.to_owned(), ArchiveEntry::Contents(local.to_owned())));
     }
 
     /// Moves what is at or below `directory` to an archive that is to be unpacked there.
     pub fn take_below(&mut self, directory: &Path) -> Self {
         let taken = self.0.extract_if(.., |(path, _)| path.starts_with(directory));
-        Self(
-            taken
-                .map(|(path, entry)| {
-                    (Path::new(".").join(path.strip_prefix(directory).unwrap_or(&path)), entry)
-                })
-                .collect(),
-        )
+        let made_relative = taken.map(|(path, entry)| {
+            let below = path.strip_prefix(directory).unwrap_or(&path);
+            (Path::new(".").join(below), entry)
+        });
+        Self(made_relative.collect())
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Into a temporary file, since it may be larger than our memory.
+    /// Writes the archive to a temporary file, since it may be too large to hold in memory.
     pub async fn pack(self) -> io::Result<NamedTempFile> {
         let pack = move || self.write(NamedTempFile::with_prefix("layersize-")?);
         tokio::task::spawn_blocking(pack).await.map_err(io::Error::other).flatten()
@@ -84,37 +90,38 @@ impl Archive {
         let mut tar = Builder::new(out);
         tar.follow_symlinks(false);
         tar.sparse(false);
-        // Owned by root, with mode 644 or 755.
+        // This mode gives each local file to root, with permissions 644 or 755.
         tar.mode(HeaderMode::Deterministic);
         for (path, entry) in self.0 {
             let path = path.strip_prefix("/").unwrap_or(&path);
             match entry {
-                Entry::File { source, mode, owner: (uid, gid) } => {
+                ArchiveEntry::File { source, mode, owner: (uid, gid) } => {
                     let (length, content) = source.open()?;
                     let mut header = tar_header(length, mode);
                     header.set_uid(uid);
                     header.set_gid(gid);
                     tar.append_data(&mut header, path, content.take(length))?;
                 }
-                Entry::OpenDirectory => {
+                ArchiveEntry::OpenDirectory => {
                     let mut header = tar_header(0, 0o777);
                     header.set_entry_type(EntryType::Directory);
                     tar.append_data(&mut header, path, io::empty())?;
                 }
-                Entry::Contents(local) => {
+                ArchiveEntry::Contents(local) => {
                     for entry in local.read_dir()? {
                         let entry = entry?;
                         let name = path.join(entry.file_name());
-                        match entry.file_type()?.is_dir() {
-                            true => tar.append_dir_all(name, entry.path())?,
-                            false => tar.append_path_with_name(entry.path(), name)?,
+                        if entry.file_type()?.is_dir() {
+                            tar.append_dir_all(name, entry.path())?;
+                        } else {
+                            tar.append_path_with_name(entry.path(), name)?;
                         }
                     }
                 }
-                Entry::Tree(local) if local.is_dir() => {
+                ArchiveEntry::Tree(local) if local.is_dir() => {
                     tar.append_dir_all(path, local.canonicalize()?)?
                 }
-                Entry::Tree(local) => tar.append_file(path, &mut File::open(local)?)?,
+                ArchiveEntry::Tree(local) => tar.append_file(path, &mut File::open(local)?)?,
             }
         }
         tar.into_inner()
@@ -122,13 +129,15 @@ impl Archive {
 }
 
 impl FileSource {
+    /// Returns the length of the content, and a reader of it.
     fn open(self) -> io::Result<(u64, Box<dyn Read>)> {
         let file = match self {
             Self::Text(text) => return Ok((text.len() as u64, Box::new(io::Cursor::new(text)))),
             Self::Local(path) => File::open(path)?,
             Self::Archive(inner) => {
                 let mut file = inner.write(tempfile::tempfile()?)?;
-                file.rewind().map(|()| file)?
+                file.rewind()?;
+                file
             }
         };
         Ok((file.metadata()?.len(), Box::new(file)))

@@ -16,7 +16,8 @@ pub enum Encoding {
     Utf16 {
         big_endian: bool,
     },
-    /// Some legacy code page. Each byte stands as one character, so that it is written back as is.
+    /// The file is in some legacy code page. Each byte is read as one character, so that it is
+    /// written back unchanged.
     SingleByte,
 }
 
@@ -32,12 +33,13 @@ impl Text {
         read_at_most(path, limit).map(|bytes| Self::decode(&bytes))
     }
 
-    /// Reads a pipe to its end. `name` is for messages.
+    /// Reads a pipe to its end. `name` is what error messages call the pipe.
     pub fn read_from(source: impl Read, name: &str, limit: Bytes) -> Result<Self, FileError> {
         take_at_most(source, Path::new(name), limit).map(|bytes| Self::decode(&bytes))
     }
 
-    /// Reads a file whose every character matters, so a code page is not guessed at.
+    /// Reads a file that must be UTF-8 or UTF-16. Any other is an error, since a wrong guess at its
+    /// code page would change its characters.
     pub fn read_unicode(path: &Path, limit: Bytes) -> Result<String, FileError> {
         let bytes = read_at_most(path, limit)?;
         let text = Self::decode(&bytes);
@@ -49,23 +51,32 @@ impl Text {
     }
 
     fn decode(bytes: &[u8]) -> Self {
-        let utf16 = |rest: &[u8], big_endian| {
-            let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-            let (pairs, []) = rest.as_chunks() else { return None };
-            let content = char::decode_utf16(pairs.iter().copied().map(unit));
-            Some((content.collect::<Result<String, _>>().ok()?, Encoding::Utf16 { big_endian }))
-        };
-        let utf8 = |rest, encoding| Some((str::from_utf8(rest).ok()?.to_owned(), encoding));
         let unicode = match bytes {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, false),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, true),
-            [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest, Encoding::Utf8WithMark),
-            _ => utf8(bytes, Encoding::Utf8),
+            [0xff, 0xfe, rest @ ..] => Self::decode_utf16(rest, false),
+            [0xfe, 0xff, rest @ ..] => Self::decode_utf16(rest, true),
+            [0xef, 0xbb, 0xbf, rest @ ..] => Self::decode_utf8(rest, Encoding::Utf8WithMark),
+            _ => Self::decode_utf8(bytes, Encoding::Utf8),
         };
-        let (content, encoding) = unicode.unwrap_or_else(|| {
-            (bytes.iter().copied().map(char::from).collect(), Encoding::SingleByte)
-        });
-        Self { content, encoding }
+        unicode.unwrap_or_else(|| Self {
+            content: bytes.iter().copied().map(char::from).collect(),
+            encoding: Encoding::SingleByte,
+        })
+    }
+
+    fn decode_utf8(bytes: &[u8], encoding: Encoding) -> Option<Self> {
+        let content = str::from_utf8(bytes).ok()?.to_owned();
+        Some(Self { content, encoding })
+    }
+
+    fn decode_utf16(bytes: &[u8], big_endian: bool) -> Option<Self> {
+        let to_code_unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
+        let (pairs, odd_byte) = bytes.as_chunks();
+        if !odd_byte.is_empty() {
+            return None;
+        }
+        let characters = char::decode_utf16(pairs.iter().copied().map(to_code_unit));
+        let content = characters.collect::<Result<String, _>>().ok()?;
+        Some(Self { content, encoding: Encoding::Utf16 { big_endian } })
     }
 }
 
@@ -85,22 +96,34 @@ impl Encoding {
     }
 }
 
-/// The end of an error message, if `text` holds a character that only looks like a space. Text
-/// that was copied from a web page often does.
+/// Returns a sentence to append to an error message if `text` holds a character that only looks
+/// like a space, and otherwise an empty string. Text copied from a web page often holds one.
 pub fn odd_space_hint(text: &str) -> String {
-    let name_of = |c: char| match c {
+    for (index, line) in text.lines().enumerate() {
+        let before_comment = line.split('#').next().unwrap_or(line);
+        for character in before_comment.chars() {
+            let Some(name) = odd_space_name(character) else { continue };
+            let code = u32::from(character);
+            let subject = if text.contains('\n') {
+                format!("Line {}", index + 1)
+            } else {
+                "The line".to_owned()
+            };
+            return format!(
+                ". {subject} holds {name} (U+{code:04X}): replace it with a plain space"
+            );
+        }
+    }
+    String::new()
+}
+
+fn odd_space_name(character: char) -> Option<&'static str> {
+    match character {
         '\u{a0}' | '\u{202f}' => Some("a no-break space"),
         '\u{200b}' | '\u{2060}' | BYTE_ORDER_MARK => Some("a space of no width"),
-        _ => (c.is_whitespace() && !c.is_ascii()).then_some("an unusual space"),
-    };
-    let mut lines = text.lines().enumerate();
-    let found = lines.find_map(|(index, line)| {
-        let before_comment = line.split('#').next().unwrap_or(line);
-        before_comment.chars().find_map(|c| Some((index + 1, name_of(c)?, u32::from(c))))
-    });
-    let Some((line, name, code)) = found else { return String::new() };
-    let place = if text.contains('\n') { format!("Line {line}") } else { "The line".to_owned() };
-    format!(". {place} holds {name} (U+{code:04X}): replace it with a plain space")
+        _ if character.is_whitespace() && !character.is_ascii() => Some("an unusual space"),
+        _ => None,
+    }
 }
 
 fn read_at_most(path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {

@@ -1,4 +1,4 @@
-//! A result file as JSON, in and out.
+//! Reads and writes a result file as JSON.
 
 use std::path::{Path, PathBuf};
 
@@ -27,12 +27,12 @@ pub enum RecordError {
 impl Record {
     pub fn load(path: &Path) -> Result<Self, RecordError> {
         #[derive(Deserialize)]
-        struct Header {
+        struct ResultHeader {
             format: u32,
         }
         let text = Text::read_unicode(path, MAX_FILE_SIZE)?;
         let malformed = |cause| RecordError::Malformed { path: path.to_owned(), cause };
-        let Header { format: found } = serde_json::from_str(&text).map_err(malformed)?;
+        let ResultHeader { format: found } = serde_json::from_str(&text).map_err(malformed)?;
         if found > FORMAT {
             return Err(RecordError::Newer { path: path.to_owned(), found });
         }
@@ -43,22 +43,25 @@ impl Record {
         }
     }
 
-    /// Whether the file is a result at all, be it damaged or of a newer format.
+    /// Returns whether the file at `path` is a result, even a damaged one or one of a newer format.
     pub fn is_at(path: &Path) -> bool {
         let text = Text::read_unicode(path, MAX_FILE_SIZE).unwrap_or_default();
         let json: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
         json["format"].is_u64() && json["layersize_version"].is_string()
     }
 
-    /// What the types alone cannot rule out.
+    /// Describes the first thing wrong with this result that deserializing it cannot catch.
     fn flaw(&self) -> Option<&'static str> {
-        let policies = self.services.iter().map(|service| &service.policy);
-        let mut divisors = policies.flat_map(|policy| [Some(policy.constant_unit), policy.memory]);
+        let mut policies = self.services.iter().map(|service| &service.policy);
+        let has_zero_divisor = self.policy.round_to == Bytes::ZERO
+            || policies.any(|policy| {
+                policy.constant_unit == Bytes::ZERO || policy.memory == Some(Bytes::ZERO)
+            });
         if self.format == 0 {
             Some("there is no format 0")
         } else if self.services.is_empty() {
             Some("it has no services")
-        } else if self.policy.round_to == Bytes::ZERO || divisors.any(|d| d == Some(Bytes::ZERO)) {
+        } else if has_zero_divisor {
             Some("a rounding step, a unit or a memory limit is 0")
         } else {
             None
@@ -66,10 +69,10 @@ impl Record {
     }
 }
 
-/// Indented JSON, with each point of a series on one line.
+/// Formats `value` as indented JSON, with each `[time, size]` point of a series on one line.
 pub fn to_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string_pretty(value).expect("every map key is a string");
-    // A string holds no line break, so this cannot match inside one.
+    // JSON escapes the line breaks in a string, so this pattern cannot match inside one.
     let point = regex_lite::Regex::new(r"\[\n +(\d+),\n +(\d+)\n +\]").expect("a valid pattern");
     point.replace_all(&json, "[$1, $2]").into_owned() + "\n"
 }

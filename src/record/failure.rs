@@ -1,4 +1,4 @@
-//! Why a service has no recommendation.
+//! The record of why measuring a service failed, which leaves it with no recommended request.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,9 +25,10 @@ pub enum FailureKind {
     Setup,
     Engine,
     Interrupted,
-    /// A step gave no rate for a `growth_of` tail.
+    /// A `growth_of` tail could not be projected, since the step that it names gave no rate of
+    /// growth.
     NoRate,
-    /// Another service of its pod failed.
+    /// Another service in the same pod failed.
     Pod,
 }
 

@@ -1,4 +1,5 @@
-//! The result file. It is self-contained: all that follows measuring is a function of these types.
+//! The types of the result file. A result is self-contained: reports, checks and edits need nothing
+//! else from the run that measured it.
 //!
 //! Stored results must open in every later release, so a new field needs a default.
 

@@ -1,11 +1,12 @@
-//! What a result is called: in a table, and on disk.
+//! Names results, in a table and on disk, and puts them in order.
 
 use std::path::{Path, PathBuf};
 
 use super::Record;
 
 impl Record {
-    /// The pin and the variables that tell this result from the rest of `all`.
+    /// Returns a label made of the workload's name, the pin and the variables, as far as they are
+    /// needed to tell this result from the rest of `all`.
     pub fn label_among(&self, all: &[Self]) -> String {
         let mut parts = Vec::new();
         if all.iter().any(|other| other.workload != self.workload) {
@@ -30,12 +31,12 @@ pub fn sort_for_reading(records: &mut Vec<Record>) -> Vec<usize> {
         let services = Vec::from_iter(record.services.iter().map(|service| service.name.clone()));
         (measured, services, record.measured_at, serde_json::to_string(record).ok())
     });
-    let positions;
-    (positions, *records) = numbered.into_iter().unzip();
+    let (positions, sorted) = numbered.into_iter().unzip();
+    *records = sorted;
     positions
 }
 
-/// `NAME.json` becomes `NAME.incomplete.json`.
+/// Returns where an unfinished run's result is saved: `NAME.json` becomes `NAME.incomplete.json`.
 pub fn incomplete_path(path: &Path) -> PathBuf {
     if path.extension().is_some_and(|extension| extension == "json") {
         path.with_extension("incomplete.json")

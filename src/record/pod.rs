@@ -1,4 +1,4 @@
-//! What a result holds of one pod.
+//! The part of a result that describes one pod.
 
 use std::fmt;
 
@@ -10,21 +10,24 @@ use crate::units::Bytes;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PodRecord {
     pub name: String,
-    /// In the order in which they start.
+    /// The names of the pod's services, in the order in which they start.
     pub services: Vec<String>,
-    /// As the kubelet adds it up, from the first start to the end of the ordinary steps.
+    /// The pod's use of disk as the kubelet adds it up, from the start of its first container to
+    /// the end of the ordinary steps (those outside any tail).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Usage>,
-    /// The peak, and the tails of all its services.
+    /// The pod's peak plus the tails of all its services. A tail is what a bad day adds, such as a
+    /// heap dump.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst_case_bytes: Option<Bytes>,
-    /// What Kubernetes makes of its containers' requests.
+    /// The pod's effective request, which Kubernetes computes from those of its containers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request_bytes: Option<Bytes>,
-    /// What `on_disk` is the sum of. A pod of one service has only that service's own figures.
+    /// The layers, logs, files and emptyDirs that add up to `on_disk`. The list is empty for a pod
+    /// of one service, whose figures are in that service's record.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<PartRecord>,
-    /// Of the whole run, tails included.
+    /// The pod's size over time through the whole run, tails included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series: Vec<Point>,
 }
@@ -42,23 +45,26 @@ pub struct PartRecord {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "name", rename_all = "snake_case")]
 pub enum Part {
-    /// Of that service.
+    /// The writable layer of the named service.
     Layer(String),
+    /// The container logs of the named service.
     Logs(String),
+    /// The `files` of the named service, which stand for its ConfigMaps.
     Files(String),
+    /// The emptyDir of this name.
     EmptyDir(String),
 }
 
-/// When a container runs in its pod.
+/// The kind of a container, which decides when it runs in its pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// Starts after the others.
+    /// An ordinary container, which starts after the init containers and the sidecars.
     #[default]
     Main,
-    /// Runs to its end before the next container starts.
+    /// An init container, which runs to its end before the next container starts.
     Init,
-    /// Starts among the init containers, and stays.
+    /// A sidecar, which starts among the init containers and then keeps running.
     Sidecar,
 }
 
@@ -67,12 +73,14 @@ impl Role {
         *self == Self::Main
     }
 
+    /// Returns whether the container keeps running once the pod has started.
     pub fn lasts(self) -> bool {
         self != Self::Init
     }
 }
 
 impl PodRecord {
+    /// Returns whether several services share the pod.
     pub fn is_shared(&self) -> bool {
         self.services.len() > 1
     }

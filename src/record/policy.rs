@@ -8,7 +8,7 @@ use crate::units::{Bytes, Margin, Percent};
 pub struct Policy {
     pub margin: Margin,
     pub round_to: Bytes,
-    /// A limit of this many times the request. Without it, no limit is written.
+    /// The limit to write, as a multiple of the request. If it is `None`, no limit is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Margin>,
 }
@@ -18,10 +18,12 @@ pub struct Node {
     pub disk: Bytes,
     pub allocatable_disk: Bytes,
     pub allocatable_memory: Bytes,
-    /// What images take of the disk. Without it, the measured images stand for them.
+    /// The space that images take on the disk. If it is `None`, the size of the measured images is
+    /// used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub images: Option<Bytes>,
-    /// How many pins' images the node holds, where `images` is not given.
+    /// The number of versions (pins) of the images that the node holds. It is used only if `images`
+    /// is not given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pins: Option<u32>,
     /// The name of the setting that makes the node's disk larger.
@@ -31,13 +33,13 @@ pub struct Node {
     pub samples: u32,
     #[serde(default = "Node::default_max_pods")]
     pub max_pods: u32,
-    /// Where it is not what the disk's size gives.
+    /// The number of inodes on the disk. If it is `None`, it is estimated from the disk's size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inodes: Option<u64>,
 }
 
 impl Node {
-    /// The kubelet's.
+    /// Returns the kubelet's default for the most pods on one node.
     pub fn default_max_pods() -> u32 {
         110
     }
@@ -51,7 +53,8 @@ pub struct ServicePolicy {
     pub constant: Option<String>,
     pub constant_unit: Bytes,
     pub values_key: Option<String>,
-    /// `--key` gave it, so in manifests it comes before the other names.
+    /// Whether `values_key` came from `--key`. If so, it names the container in manifests too,
+    /// ahead of the names in the workload.
     #[serde(skip)]
     pub is_key_given: bool,
     /// The keys of further places that get the same request.

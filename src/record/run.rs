@@ -1,4 +1,4 @@
-//! What a result holds of the whole run.
+//! The top level of a result, which describes the whole run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,10 +18,11 @@ pub struct Record {
     /// The text that opens a pull request's description.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub background: Option<String>,
-    /// As many digits as are known.
+    /// The commit hash that chose the images, with as many digits as are known.
     pub pin: Option<Pin>,
     pub variables: BTreeMap<String, String>,
-    /// Those that `--set` or the environment gave. Older results lack it.
+    /// The names of the variables whose values came from `--set` or the environment. Older results
+    /// lack this key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_variables: Option<BTreeSet<String>>,
     /// Whether every service ran to its end.
@@ -32,24 +33,26 @@ pub struct Record {
     pub policy: Policy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Node>,
-    /// Services of the workload that `--service` left out.
+    /// The names of the workload's services that `--service` left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted_services: Vec<String>,
     pub services: Vec<ServiceRecord>,
-    /// Older results lack it, and get a pod for each service when they are sized.
+    /// The pods that the services ran in. Older results lack this key, and get a pod for each
+    /// service when they are sized.
     #[serde(default)]
     pub pods: Vec<PodRecord>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EngineRecord {
-    /// Absent for Docker.
+    /// The name of the container engine. It is absent if the engine is Docker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub version: String,
     pub storage_driver: String,
     pub containerd_store: bool,
-    /// Overlay copies up only the metadata on `chown` and `chmod`.
+    /// Whether overlayfs copies only a file's metadata into the writable layer on `chown` and
+    /// `chmod`, and not its contents.
     pub metacopy: bool,
 }
 
@@ -58,7 +61,7 @@ impl EngineRecord {
         self.name.as_deref().unwrap_or("Docker")
     }
 
-    /// `overlay2`, or `overlayfs (containerd store)`.
+    /// Describes the engine's storage, such as `overlay2` or `overlayfs (containerd store)`.
     pub fn store(&self) -> String {
         let suffix = if self.containerd_store { " (containerd store)" } else { "" };
         format!("{}{suffix}", self.storage_driver)
@@ -66,6 +69,7 @@ impl EngineRecord {
 }
 
 impl PodRecord {
+    /// Makes the record of a pod that holds only `service`.
     pub fn of_one(service: &ServiceRecord) -> Self {
         Self {
             name: service.pod_name().to_owned(),
@@ -77,7 +81,7 @@ impl PodRecord {
 }
 
 impl Record {
-    /// Those of its services that are here, in the order in which they start.
+    /// Returns the services of `pod` that this result holds, in the order in which they start.
     pub fn services_of<'a>(
         &'a self,
         pod: &'a PodRecord,

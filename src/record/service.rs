@@ -1,4 +1,5 @@
-//! What a result holds of one service.
+//! The part of a result that describes one service. A service runs its ordinary steps, and then its
+//! tails. A tail is what a bad day adds to the ordinary work, such as a heap dump.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::units::{Bytes, Span};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceRecord {
     pub name: String,
-    /// Absent for a service in a pod of its own.
+    /// The name of the service's pod. It is absent if the service has a pod of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
     #[serde(default, skip_serializing_if = "Role::is_main")]
@@ -29,27 +30,30 @@ pub struct ServiceRecord {
     pub kubelet: Option<KubeletFigure>,
     pub steps_hash: String,
     pub policy: ServicePolicy,
-    /// The figure that the worst case and the request are in.
+    /// The way of counting bytes (on disk, or SizeRw) that the worst case and the request are based
+    /// on.
     pub basis: Figure,
-    /// Why the basis is not `on_disk`.
+    /// The reason why `basis` is not `on_disk`, if it is not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis_reason: Option<String>,
-    /// How `on_disk` was read.
+    /// The method by which `on_disk` was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<ProbeKind>,
-    /// Over the ordinary steps.
+    /// The layer's size as `docker ps -s` shows it, over the ordinary steps (those outside any
+    /// tail).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_rw: Option<Usage>,
+    /// The size that the kubelet would charge, over the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Usage>,
     /// The most inodes seen at once in the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_inodes: Option<u64>,
-    /// Each emptyDir's own peak in the ordinary steps. Older results, and those sized on SizeRw,
-    /// lack it.
+    /// Each emptyDir's own peak in the ordinary steps. Older results lack this key, as do those
+    /// whose `basis` is SizeRw.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub empty_dirs: Option<Vec<EmptyDirRecord>>,
-    /// The peak and the tails together.
+    /// The peak of the ordinary steps plus what the tails add.
     #[serde(rename = "tail_bytes", skip_serializing_if = "Option::is_none")]
     pub worst_case: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,26 +63,26 @@ pub struct ServiceRecord {
     /// The part of the request that is there only so that its pod's request covers the pod.
     #[serde(skip)]
     pub top_up: Bytes,
-    /// The request that the file held, where today's rule gives another.
+    /// The request that the result file held, if this release's sizing rule gives a different one.
     #[serde(skip)]
     pub stored_request: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// The image's own entrypoint ended, with exit code 0, before the last step did.
+    /// Whether the image's own entrypoint ended, with exit code 0, before the last step did.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub entrypoint_ended: bool,
     #[serde(default, skip_serializing_if = "Caveats::is_empty")]
     pub caveats: Caveats,
-    /// In the order in which they ran.
+    /// The service's steps, in the order in which they ran.
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
-    /// For each long ordinary step of its pod.
+    /// How fast the service grew during each long ordinary step that ran in its pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trends: Vec<Trend>,
-    /// At or near the peak of the ordinary steps.
+    /// Where the bytes were, at or near the peak of the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
-    /// The image's `VOLUME` paths, which neither figure counts.
+    /// The image's `VOLUME` paths. What is written there counts in neither `on_disk` nor `size_rw`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeRecord>,
     pub sampling: Both<Sampling>,
@@ -97,22 +101,24 @@ impl ServiceRecord {
     }
 }
 
-/// What was seen, or could not be, beside the figures. Each becomes a warning.
+/// Facts about a run that may make its figures less reliable. Each becomes a warning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Caveats {
-    /// What steps had left running at the last reading that counts, or why that is not known.
+    /// A description of the processes that steps had left running at the last reading that counts,
+    /// or of why they could not be listed.
     pub outlived_step: Option<String>,
-    /// A kill for want of memory would have gone unnoticed.
+    /// Whether an out-of-memory kill would have gone unnoticed.
     pub oom_unwatched: bool,
-    /// The main process ran for a time before its layer could be read.
+    /// Whether the main process ran for a time before its layer could be read.
     pub unwatched_start: bool,
+    /// Whether overlayfs copied only metadata on `chown` and `chmod`, which a node may not do.
     pub metacopy: bool,
-    /// gVisor keeps `/tmp` in memory, since the image has nothing there.
+    /// Whether gVisor kept `/tmp` in memory, as it does when the image has nothing there.
     pub tmp_in_memory: bool,
     /// The name of the filesystem under the layer, if it may compress.
     pub compressed_filesystem: Option<String>,
-    /// The most that was seen in files that were removed but still open.
+    /// The largest total size seen of files that were removed but still open.
     pub removed_but_open: Option<Bytes>,
 }
 
@@ -124,9 +130,10 @@ impl Caveats {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layers {
-    /// Oldest first.
+    /// The digests of the image's layers, oldest first.
     pub digests: Vec<String>,
-    /// Of the layers that hold any bytes, oldest first. The engine does not say which those are.
+    /// The sizes of the layers that are not empty, oldest first. The engine does not say which
+    /// digests they belong to.
     pub sizes: Vec<Bytes>,
 }
 
@@ -136,12 +143,12 @@ pub enum ProbeKind {
     Direct,
     Helper,
     Du,
-    /// From the container itself, in a cluster.
+    /// Our agent read the layer from inside the measured container, as it does in a cluster.
     Inside,
 }
 
 impl ProbeKind {
-    /// As `--probe` takes it.
+    /// Returns the name of this kind as `--probe` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Direct => "direct",
@@ -158,7 +165,8 @@ pub struct StepRecord {
     /// The measured tail that the step belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
-    /// It only watched for a set time, so the work did not end with it.
+    /// Whether the step only watched the container for a set time, so that its end does not mean
+    /// that the work ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waited: bool,
     pub started_at_ms: Span,
@@ -167,7 +175,8 @@ pub struct StepRecord {
 }
 
 impl StepRecord {
-    /// Unique within its service.
+    /// Returns the step's name, after that of its tail if it has one. The title is unique within a
+    /// service.
     pub fn title(&self) -> String {
         match &self.tail {
             Some(tail) => format!("{tail}: {}", self.name),
@@ -183,19 +192,20 @@ pub struct TailRecord {
     pub counted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The image lacks this optional tail, which then has no size.
+    /// Whether the image lacks the tree or command of this optional tail, which then has no size.
     pub absent: bool,
-    /// For `copy_up`: the tree, with its symlinks resolved.
+    /// The tree that a `copy_up` tail sizes, with its symlinks resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// For `copy_up`, before any overlap with another tail is taken off.
+    /// The size of the tail. For a `copy_up` tail, any overlap with another tail's tree has not
+    /// been taken off.
     pub bytes: Both<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projection: Option<Projection>,
-    /// For a measured or projected tail: the most that it adds to each emptyDir.
+    /// The most that a measured or projected tail adds to each emptyDir.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty_dirs: Vec<EmptyDirRecord>,
-    /// For a measured tail: at or near its peak.
+    /// Where the bytes were, at or near the peak of a measured tail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
 }
@@ -212,14 +222,14 @@ pub enum TailKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VolumeRecord {
     pub path: String,
-    /// Absent where the volume could not be watched.
+    /// The bytes written to the volume. It is absent if the volume could not be watched.
     pub written: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EmptyDirRecord {
     pub path: String,
-    /// The same in each service of the pod that mounts it.
+    /// The emptyDir's name, which is the same in each service of the pod that mounts it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub peak: Bytes,

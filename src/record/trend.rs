@@ -1,4 +1,4 @@
-//! How a container grew over one long step.
+//! The record of how fast a container grew during one long step.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,19 +6,22 @@ use crate::units::{Bytes, Rate, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trend {
-    /// The step may be another service's, in the same pod.
+    /// The service that ran the step. It may be another service in the same pod as the one that
+    /// grew.
     pub service: String,
     pub step: String,
-    /// Of the layer and the emptyDirs. `None` if they grew too unevenly to have a rate.
+    /// The rate at which the layer and the emptyDirs grew. It is `None` if they grew too unevenly
+    /// to have a rate.
     pub files_per_hour: Option<Rate>,
     pub logs_per_hour: Rate,
-    /// How much more the logs can take at that rate, before rotation holds them.
+    /// How much more the logs can grow at `logs_per_hour` before rotation stops their growth.
     pub log_room: Bytes,
-    /// The one that grew most.
+    /// The directory that grew most.
     pub directory: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty_dirs: Vec<EmptyDirRate>,
-    /// Nothing says that the growth ended with the step, as a build's or a Job's does.
+    /// Whether the growth may continue after the step. It is false where the work is known to end,
+    /// as a build's or a Job's does.
     pub may_go_on: bool,
 }
 
@@ -28,7 +31,7 @@ pub struct EmptyDirRate {
     pub per_hour: Rate,
 }
 
-/// What a `growth_of` tail asks for.
+/// The settings of a `growth_of` tail: the step whose rate of growth is extended, and for how long.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Projection {
     pub service: String,

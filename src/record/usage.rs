@@ -1,4 +1,5 @@
-//! Measured figures: over a stretch of steps, over time, and by directory.
+//! The types that hold measured sizes: summed up over steps, as a series over time, and by
+//! directory.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +9,10 @@ use crate::units::{Bytes, Growth, Span};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Figure {
-    /// What the kubelet charges: allocated blocks, logs and emptyDirs.
+    /// The size that the kubelet charges: allocated blocks, logs and emptyDirs.
     #[default]
     OnDisk,
-    /// What `docker ps -s` shows.
+    /// The size that `docker ps -s` shows.
     SizeRw,
 }
 
@@ -24,7 +25,7 @@ impl Figure {
     }
 }
 
-/// One value for each figure, where that figure was measured.
+/// One value for each way of counting a layer. A value is `None` if it was not measured that way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Both<T> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,17 +53,18 @@ impl<T> Default for Both<T> {
     }
 }
 
-/// One figure over one step, or over all the ordinary steps.
+/// A summary of a size over one step, or over all the ordinary steps (those outside any tail).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub peak: Bytes,
     pub peak_at_ms: Span,
     pub r#final: Bytes,
-    /// The final figure less the one at the start.
+    /// The final size minus the size at the start.
     pub growth: Growth,
 }
 
-/// How one figure was sampled through the whole run, tails included.
+/// The record of how one size (on disk, or SizeRw) was sampled through the whole run, tails
+/// included.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sampling {
     pub readings: u64,
@@ -70,31 +72,35 @@ pub struct Sampling {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_loss: Option<String>,
     pub longest_gap_ms: Span,
-    /// Why a large layer was walked for a time, and its changes were not followed.
+    /// The reason why a large layer had to be walked whole for a time, instead of being kept up to
+    /// date from its change events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fell_back_to_walking: Option<String>,
-    /// Thinned, keeping the highest and lowest reading of each stretch.
+    /// The readings over time. They are thinned out, keeping the highest and the lowest of each
+    /// interval.
     pub series: Vec<Point>,
 }
 
-/// Milliseconds since the first reading, and the size then.
+/// One reading in a series: the time since the first reading, and the size at that time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Point(pub Span, pub Bytes);
 
-/// Where the bytes of one reading were.
+/// A breakdown of one reading by where its bytes were.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breakdown {
-    /// The writable layer alone.
+    /// The size of the writable layer, without emptyDirs or logs.
     pub layer: Bytes,
     pub empty_dirs: Bytes,
     pub logs: Bytes,
-    /// The service's `files`, which stand for ConfigMaps.
+    /// The size of the service's `files`, which stand for ConfigMaps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Bytes>,
-    /// The part of the layer that is image files; absent where the image could not be seen.
+    /// The part of the layer that is copies of image files, which overlayfs makes when one is
+    /// changed. It is absent if the image could not be read.
     pub copied_up: Option<Bytes>,
     pub inodes: u64,
-    /// Largest first. A directory's size includes those listed below it.
+    /// The largest directories, largest first. A directory's size includes any of its
+    /// subdirectories that are listed too.
     pub directories: Vec<Directory>,
 }
 

@@ -35,7 +35,7 @@ impl Bytes {
         self.0.checked_mul(count).map(Self).ok_or(Overflow)
     }
 
-    /// How far this is above `other`, or zero.
+    /// Returns how much larger this size is than `other`, or zero if it is not larger.
     pub fn above(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
@@ -48,7 +48,8 @@ impl Bytes {
         sizes.into_iter().try_fold(Self::ZERO, Self::plus)
     }
 
-    /// For readings, where a figure that is too large is stopped by the cap.
+    /// Adds up sizes, stopping at the largest `u64`. That suits readings of a running container,
+    /// since the cap on its size ends the run long before then.
     pub fn saturating_total(sizes: impl IntoIterator<Item = Self>) -> Self {
         Self::total(sizes).unwrap_or(Self(u64::MAX))
     }
@@ -59,7 +60,8 @@ impl Bytes {
 }
 
 impl Bytes {
-    /// Writes the size in a request's own units, since 394 MB would seem to round down to 384Mi.
+    /// Formats the size in binary units, as requests are written. In decimal units, a size of 394
+    /// MB would seem to have been rounded down to a request of 384Mi.
     pub fn in_binary_units(self) -> String {
         humansize::format_size(self.0, humansize::BINARY)
     }
@@ -108,7 +110,8 @@ impl FromStr for Bytes {
             return Err(likely_without_commas(text).map_or_else(malformed, ambiguous));
         }
         let (number, rest) = Decimal::split(text).ok_or_else(malformed)?;
-        let (digits, unit) = (&text[..text.len() - rest.len()], rest.trim_start());
+        let digits = &text[..text.len() - rest.len()];
+        let unit = rest.trim_start();
         // Docker reads `400m` as MiB and `2g` as GiB; to Kubernetes the first is 0.4 bytes.
         if matches!(unit, "m" | "g" | "t") {
             let prefix = unit.to_uppercase();
@@ -117,7 +120,9 @@ impl FromStr for Bytes {
         let unit_bytes = unit_bytes(unit).ok_or_else(malformed)?;
         let bytes =
             number.times(unit_bytes).ok_or_else(|| ParseBytesError::TooLarge(input.to_owned()))?;
-        if unit.is_empty() && ((1..1000).contains(&bytes) || !number.is_whole()) {
+        // A small or fractional number with no unit was probably not meant as bytes.
+        let is_unlikely_as_bytes = (1..1000).contains(&bytes) || !number.is_whole();
+        if unit.is_empty() && is_unlikely_as_bytes {
             return Err(ambiguous(format!("{digits}Gi, {digits}Mi or {digits}B")));
         }
         Ok(Self(bytes))
@@ -134,16 +139,19 @@ fn unit_bytes(unit: &str) -> Option<u64> {
     }
 }
 
-/// A comma is a decimal point in some places and a thousands separator in others.
+/// Suggests what a size with commas may mean. A comma is a decimal point in some countries and a
+/// thousands separator in others, so there may be two suggestions.
 fn likely_without_commas(text: &str) -> Option<String> {
     let groups_thousands = text
         .split(',')
         .skip(1)
         .all(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3);
-    let mut readings = vec![text.replace(',', ".")];
-    readings.extend(groups_thousands.then(|| text.replace(',', "")));
-    readings.retain(|reading| reading.parse::<Bytes>().is_ok());
-    (!readings.is_empty()).then(|| readings.join(" or "))
+    let mut meanings = vec![text.replace(',', ".")];
+    if groups_thousands {
+        meanings.push(text.replace(',', ""));
+    }
+    meanings.retain(|meaning| meaning.parse::<Bytes>().is_ok());
+    if meanings.is_empty() { None } else { Some(meanings.join(" or ")) }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! Decimal text to integers, with no float in between.
+//! Converts decimal text to integers exactly, without going through a float.
 
-/// A non-negative decimal: `digits x 10^exponent`.
+/// A non-negative decimal number, whose value is `digits x 10^exponent`.
 #[derive(Clone, Copy, Debug)]
 pub struct Decimal {
     digits: u128,
@@ -22,19 +22,23 @@ impl Decimal {
         }
     }
 
-    /// This number times `10^power`.
+    /// Returns this number times `10^power`.
     pub fn shifted(self, power: i32) -> Self {
         Self { exponent: self.exponent.saturating_add(power), ..self }
     }
 
-    /// This number times `unit`, rounded up; `None` if that does not fit.
+    /// Returns this number times `unit`, rounded up, or `None` if that does not fit in a `u64`.
     pub fn times(self, unit: u64) -> Option<u64> {
         let product = self.digits.checked_mul(unit.into())?;
         let scale = 10u128.checked_pow(self.exponent.unsigned_abs());
         let value = if self.exponent >= 0 {
             product.checked_mul(scale?)?
         } else {
-            scale.map_or(product.min(1), |scale| product.div_ceil(scale))
+            match scale {
+                Some(scale) => product.div_ceil(scale),
+                // The divisor is larger than any product, so all but zero round up to 1.
+                None => product.min(1),
+            }
         };
         value.try_into().ok()
     }
@@ -47,7 +51,7 @@ impl Decimal {
     }
 }
 
-/// The value of an SI or IEC prefix: `scale('G', 1024)` is one Gi.
+/// Returns the value of an SI or IEC prefix. For example, `scale('G', 1024)` is one Gi.
 pub fn scale(prefix: char, base: u64) -> Option<u64> {
     let (power, _) = (1..).zip("KMGTPE".chars()).find(|(_, known)| *known == prefix)?;
     Some(base.pow(power))

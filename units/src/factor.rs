@@ -10,13 +10,18 @@ use super::{Bytes, Overflow};
 
 const MILLION: u32 = 1_000_000;
 
-/// `text x 10^power`, if that is a whole number.
-fn whole(text: &str, power: i32) -> Option<u32> {
+/// Parses `text` as a decimal and multiplies it by `10^power`. Returns `None` unless the product is
+/// a whole number that fits in a `u32`.
+fn parse_scaled(text: &str, power: i32) -> Option<u32> {
     let (number, rest) = Decimal::split(text.trim())?;
     let shifted = number.shifted(power);
-    (rest.is_empty() && shifted.is_whole()).then_some(shifted.times(1)?.try_into().ok()?)
+    if !rest.is_empty() || !shifted.is_whole() {
+        return None;
+    }
+    shifted.times(1)?.try_into().ok()
 }
 
+/// Multiplies `size` by a fraction, and rounds the result up.
 fn scale_up(size: Bytes, numerator: u32, denominator: u32) -> Result<Bytes, Overflow> {
     let scaled = (u128::from(size.0) * u128::from(numerator)).div_ceil(denominator.into());
     scaled.try_into().map(Bytes).map_err(|_| Overflow)
@@ -43,7 +48,7 @@ impl FromStr for Margin {
     type Err = ParseMarginError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        whole(text, 6)
+        parse_scaled(text, 6)
             .filter(|millionths| (MILLION..=1000 * MILLION).contains(millionths))
             .map(Self)
             .ok_or_else(|| ParseMarginError(text.to_owned()))
@@ -53,7 +58,8 @@ impl FromStr for Margin {
 impl TryFrom<f64> for Margin {
     type Error = ParseMarginError;
 
-    /// A float prints as the shortest decimal that reads back the same: the one that was typed.
+    /// Converts by way of text. A float prints as the shortest decimal that reads back the same,
+    /// which is the one that the user typed.
     fn try_from(number: f64) -> Result<Self, Self::Error> {
         number.to_string().parse()
     }
@@ -84,12 +90,12 @@ impl Percent {
     pub const TEN: Self = Self(MILLION / 10);
     pub const FIFTEEN: Self = Self(MILLION * 15 / 100);
 
-    /// What is left of `size` without this share.
+    /// Returns what is left of `size` once this share is taken away.
     pub fn rest_of(self, size: Bytes) -> Result<Bytes, Overflow> {
         Ok(size.above(scale_up(size, self.0, MILLION)?))
     }
 
-    /// The size that leaves `rest` without this share.
+    /// Returns the size of which `rest` is left once this share is taken away.
     pub fn whole_that_leaves(self, rest: Bytes) -> Result<Bytes, Overflow> {
         scale_up(rest, MILLION, MILLION - self.0)
     }
@@ -99,7 +105,7 @@ impl TryFrom<String> for Percent {
     type Error = ParsePercentError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let millionths = text.trim().strip_suffix('%').and_then(|number| whole(number, 4));
+        let millionths = text.trim().strip_suffix('%').and_then(|number| parse_scaled(number, 4));
         millionths.filter(|share| *share < MILLION).map(Self).ok_or(ParsePercentError(text))
     }
 }

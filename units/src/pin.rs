@@ -1,11 +1,11 @@
-//! A commit hash, or the start of one.
+//! A pin is the commit hash, or the start of one, that chooses the version of a workload's images.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// 7 to 40 lower-case hex digits.
+/// A commit hash or the start of one, held as 7 to 40 lower-case hex digits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pin(String);
@@ -21,17 +21,17 @@ impl Pin {
         &self.0
     }
 
-    /// The first `length` digits, or all that there are.
+    /// Returns the first `length` digits, or the whole pin if it is shorter.
     pub fn cut(&self, length: usize) -> &str {
         &self.0[..length.min(self.0.len())]
     }
 
-    /// As many digits as a table or a file name needs.
+    /// Returns the abbreviation of the pin that tables and file names use.
     pub fn short(&self) -> &str {
         self.cut(12)
     }
 
-    /// Whether the two agree as far as the shorter one goes.
+    /// Returns whether the two pins may name the same commit: one is a prefix of the other.
     pub fn matches(&self, other: &Self) -> bool {
         self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
     }

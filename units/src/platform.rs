@@ -14,7 +14,8 @@ pub struct Platform {
 pub struct ParsePlatformError;
 
 impl Platform {
-    /// Takes the kernel's and Rust's names for an architecture too.
+    /// Makes a platform, translating the kernel's or Rust's name for an architecture (`x86_64`)
+    /// into the one that images use (`amd64`).
     pub fn new(os: &str, architecture: &str) -> Self {
         let architecture = match architecture {
             "x86_64" => "amd64",

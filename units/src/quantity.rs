@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::Bytes;
 use super::decimal::{Decimal, scale};
 
-/// Fractions of a byte round up, as they do in Kubernetes.
+/// A size that is read and written as Kubernetes does. A fraction of a byte rounds up, as there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(pub Bytes);
 
@@ -40,7 +40,7 @@ impl FromStr for Quantity {
 }
 
 impl fmt::Display for Quantity {
-    /// Exact, in the shortest of the units that people write requests in.
+    /// Writes the exact size, in the largest of the usual units of a request that divides it.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const UNITS: [(u64, &str); 6] = [
             (1 << 30, "Gi"),

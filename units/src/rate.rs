@@ -1,4 +1,4 @@
-//! How fast something grows.
+//! The rate at which a container's use of storage grows.
 
 use std::fmt;
 
@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bytes, Overflow, Span};
 
+/// The number of milliseconds in an hour.
 const HOUR: u128 = 3_600_000;
 
-/// Bytes an hour.
+/// A rate of growth, in bytes per hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Rate(u64);
@@ -25,15 +26,16 @@ impl Rate {
         Self(self.0.saturating_add(other.0))
     }
 
-    /// What it comes to in `time`.
+    /// Returns how many bytes are added in `time` at this rate.
     pub fn over(self, time: Span) -> Result<Bytes, Overflow> {
         let bytes = (u128::from(self.0) * u128::from(time.0)).div_ceil(HOUR);
         bytes.try_into().map(Bytes).map_err(|_| Overflow)
     }
 
-    /// How long it takes to add `growth`. `None` if it never does.
+    /// Returns how long it takes to add `growth` at this rate, or `None` if that never happens.
     pub fn time_for(self, growth: Bytes) -> Option<Span> {
-        (u128::from(growth.0) * HOUR).checked_div(self.0.into())?.try_into().map(Span).ok()
+        let milliseconds = (u128::from(growth.0) * HOUR).checked_div(self.0.into())?;
+        milliseconds.try_into().map(Span).ok()
     }
 }
 

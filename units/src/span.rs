@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Whole milliseconds.
+/// A length of time, in whole milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Span(pub u64);
@@ -15,7 +15,8 @@ pub struct Span(pub u64);
 #[error("`{0}` is not a time from 1ms to 7 days: write it as 90s, 10m or 1h 30m")]
 pub struct ParseSpanError(String);
 
-/// How long a pod lives. Nothing waits for it, so it may be longer than other times.
+/// The time for which a pod lives, over which its growth is projected. layersize never waits that
+/// long, so it may be up to a year where other times end at a week.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Life(pub Span);
 
@@ -70,16 +71,34 @@ impl FromStr for Life {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = self.0 / 1000;
-        match self.0 {
-            ..1000 => write!(f, "{} ms", self.0),
-            1000..60_000 if self.0 % 1000 < 100 => write!(f, "{seconds} s"),
-            1000..60_000 => write!(f, "{seconds}.{} s", self.0 % 1000 / 100),
-            172_800_000.. => write!(f, "{} days", seconds / 86_400),
-            7_200_000.. if seconds % 3600 < 60 => write!(f, "{} h", seconds / 3600),
-            7_200_000.. => write!(f, "{} h {} min", seconds / 3600, seconds % 3600 / 60),
-            _ if seconds.is_multiple_of(60) => write!(f, "{} min", seconds / 60),
-            _ => write!(f, "{} min {} s", seconds / 60, seconds % 60),
+        const SECOND: u64 = 1000;
+        const MINUTE: u64 = 60 * SECOND;
+        const HOUR: u64 = 60 * MINUTE;
+        const DAY: u64 = 24 * HOUR;
+
+        let Self(milliseconds) = *self;
+        if milliseconds < SECOND {
+            write!(f, "{milliseconds} ms")
+        } else if milliseconds < MINUTE {
+            let seconds = milliseconds / SECOND;
+            match milliseconds % SECOND / 100 {
+                0 => write!(f, "{seconds} s"),
+                tenths => write!(f, "{seconds}.{tenths} s"),
+            }
+        } else if milliseconds < 2 * HOUR {
+            let minutes = milliseconds / MINUTE;
+            match milliseconds % MINUTE / SECOND {
+                0 => write!(f, "{minutes} min"),
+                seconds => write!(f, "{minutes} min {seconds} s"),
+            }
+        } else if milliseconds < 2 * DAY {
+            let hours = milliseconds / HOUR;
+            match milliseconds % HOUR / MINUTE {
+                0 => write!(f, "{hours} h"),
+                minutes => write!(f, "{hours} h {minutes} min"),
+            }
+        } else {
+            write!(f, "{} days", milliseconds / DAY)
         }
     }
 }
