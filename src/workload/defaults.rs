@@ -4,18 +4,20 @@ use std::fmt;
 
 use serde_json::json;
 
-use super::template::{Piece, pieces};
+use super::template::uses_variable;
 use super::validate::Validator;
 use super::{Bindings, WorkloadFile, digest};
 use crate::record::Record;
 
+/// A variable in a service's image whose default has changed since the service was measured.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewDefault {
     pub variable: String,
     pub measured: String,
     pub default: String,
     pub service: String,
-    /// An older result does not say whether its value was the default then, or came from `--set`.
+    /// Whether the default is known to have changed. An older result does not say whether its value
+    /// was the default at the time, or came from `--set`.
     pub is_certain: bool,
 }
 
@@ -24,50 +26,58 @@ impl WorkloadFile {
         let mut found = Vec::new();
         for (variable, var) in &self.raw.vars {
             let was_given = record.given_variables.iter().any(|given| given.contains(variable));
-            let (Some(default), Some(measured), Some(service)) = (
-                var.table().default,
-                record.variables.get(variable),
-                self.user_of(variable, record),
-            ) else {
-                continue;
-            };
+            let Some(default) = var.table().default else { continue };
+            let Some(measured) = record.variables.get(variable) else { continue };
+            let Some(service) = self.service_that_uses(variable, record) else { continue };
             if default != *measured && !was_given {
-                let (variable, measured) = (variable.clone(), measured.clone());
-                found.push(NewDefault { variable, measured, default, service, is_certain: true });
+                found.push(NewDefault {
+                    variable: variable.clone(),
+                    measured: measured.clone(),
+                    default,
+                    service,
+                    is_certain: true,
+                });
             }
         }
         if record.given_variables.is_some() || found.is_empty() {
             return found;
         }
+        // An older result does not list what `--set` gave, so the workload's hash must tell. If the
+        // file is unchanged, every value that differs from its default came from `--set`.
         if self.had_hash(record, &[]) {
             return Vec::new();
         }
         let all_changed = self.had_hash(record, &found);
-        for one in &mut found {
-            one.is_certain = all_changed || self.had_hash(record, std::slice::from_ref(one));
+        for change in &mut found {
+            change.is_certain = all_changed || self.had_hash(record, std::slice::from_ref(change));
         }
         found
     }
 
-    /// The first measured service whose image depends on `variable`.
-    fn user_of(&self, variable: &str, record: &Record) -> Option<String> {
-        let uses = |image| pieces(image).is_ok_and(|all| all.contains(&Piece::Variable(variable)));
-        let mut services = self.raw.services.iter();
-        let found = services.find(|(name, raw)| record.service(name).is_some() && uses(&raw.image));
+    /// Returns the name of the first measured service whose image depends on `variable`.
+    fn service_that_uses(&self, variable: &str, record: &Record) -> Option<String> {
+        let found = self.raw.services.iter().find(|(name, service)| {
+            record.service(name).is_some() && uses_variable(&service.image, variable)
+        });
         found.map(|(name, _)| name.clone())
     }
 
-    /// Whether this file, with those defaults put back, is the one that `record` came from.
+    /// Returns whether this file has the hash in `record`, once the defaults in `changed` are put
+    /// back to their measured values.
     fn had_hash(&self, record: &Record, changed: &[NewDefault]) -> bool {
-        let mut then = json!(self.raw);
+        let mut old_workload = json!(self.raw);
         for NewDefault { variable, measured, .. } in changed {
-            let var = &mut then["vars"][variable];
-            *(if var.is_object() { &mut var["default"] } else { var }) = json!(measured);
+            let var = &mut old_workload["vars"][variable];
+            if var.is_object() {
+                var["default"] = json!(measured);
+            } else {
+                *var = json!(measured);
+            }
         }
         let bindings = Bindings::of(record);
         let mut validator = Validator::new(&self.raw, &bindings, &self.directory);
         validator.workload().is_ok()
-            && digest::of_workload(&then, &validator.local_files) == record.workload_hash
+            && digest::of_workload(&old_workload, &validator.local_files) == record.workload_hash
     }
 }
 

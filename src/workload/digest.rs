@@ -1,5 +1,5 @@
-//! Hashes of what a workload means. Results store them, so they must never change for a given
-//! file: unset keys are dropped first, and a later release can add one.
+//! Computes hashes of what a workload means. Results store them, so they must never change for a
+//! given file. Unset keys are dropped before hashing, so that a later release can add a key.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,12 +11,13 @@ use sha2::{Digest, Sha256};
 
 use super::raw;
 
-/// `local_files` holds the hashes of the files that steps copy in.
+/// Hashes a whole workload. `local_files` holds the hashes of the local files that it copies in.
 pub fn of_workload(raw: &impl serde::Serialize, local_files: &[String]) -> String {
     of_value(json!([raw, local_files]))
 }
 
-/// Leaves out all that saved measurements can be sized again under.
+/// Hashes the keys that decide what is measured for a service. Keys that only affect sizing are
+/// left out, since a saved measurement can be sized again after they change.
 pub fn of_steps(
     service: &raw::Service,
     runtime_class: Option<&str>,
@@ -45,7 +46,9 @@ pub fn of_file(path: &Path) -> io::Result<String> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    let mut file = File::open(path)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(hex::encode(hasher.finalize())),
@@ -54,7 +57,7 @@ pub fn of_file(path: &Path) -> io::Result<String> {
     }
 }
 
-/// Of the names and contents in a tree. A link counts as its target's name.
+/// Hashes the names and contents in a tree. The content of a symlink is the path that it points to.
 pub fn of_tree(root: &Path) -> io::Result<String> {
     if !root.metadata()?.is_dir() {
         return of_file(root);

@@ -35,7 +35,8 @@ pub enum WorkloadError {
 
 pub struct WorkloadFile {
     pub(super) raw: raw::Workload,
-    /// The file's name and text, for showing mistakes. A workload built from flags has none.
+    /// The file's name and text, which are needed to show a mistake. A workload built from flags
+    /// has neither.
     source: Option<(String, String)>,
     pub(super) directory: PathBuf,
     used_variables: BTreeSet<String>,
@@ -43,16 +44,16 @@ pub struct WorkloadFile {
 
 impl WorkloadFile {
     pub fn load(path: &Path) -> Result<Self, WorkloadError> {
-        let (origin, text) = (path.display().to_string(), Text::read_unicode(path, MAX_FILE_SIZE));
+        let origin = path.display().to_string();
+        let text = Text::read_unicode(path, MAX_FILE_SIZE);
         let is_named_yaml =
             path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        let has_objects = text.as_ref().is_ok_and(|text| {
-            toml::from_str::<toml::Table>(text).is_err()
-                && text
-                    .lines()
-                    .any(|line| line.trim_start_matches([' ', '{', '"']).starts_with("apiVersion"))
-        });
-        if has_objects || (is_named_yaml && text.is_err() && path.is_file()) {
+        let holds_manifests = match &text {
+            Ok(text) => looks_like_manifests(text),
+            // Manifests may be too large to read as a workload, and then only the name can tell.
+            Err(_) => is_named_yaml && path.is_file(),
+        };
+        if holds_manifests {
             return Err(WorkloadError::Manifests(origin));
         }
         Self::parse(&origin, &text?, path.parent().unwrap_or(path))
@@ -60,14 +61,14 @@ impl WorkloadFile {
 
     pub fn parse(origin: &str, text: &str, directory: &Path) -> Result<Self, WorkloadError> {
         #[derive(Deserialize)]
-        struct Header {
+        struct WorkloadHeader {
             format: u32,
         }
         // Scripts and staged text must not depend on how the file was checked out.
         let text = text.replace("\r\n", "\n");
         let mistake = |error| WorkloadError::Mistake(render_toml_error(origin, &text, &error));
-        // A newer format may have keys that we would call unknown, so it is told first.
-        if let Ok(Header { format: found }) = toml::from_str(&text)
+        // The format is checked first, since a newer one may have keys that we would call unknown.
+        if let Ok(WorkloadHeader { format: found }) = toml::from_str(&text)
             && found > FORMAT
         {
             return Err(WorkloadError::Newer { origin: origin.to_owned(), found });
@@ -89,12 +90,12 @@ impl WorkloadFile {
             Self { raw, source, directory: directory.to_owned(), used_variables: BTreeSet::new() };
         let no_values = Bindings::default();
         let mut validator = Validator::new(&file.raw, &no_values, directory);
-        validator.workload().map_err(|mistake| file.shown(&mistake))?;
+        validator.workload().map_err(|mistake| file.error_for(&mistake))?;
         file.used_variables = validator.used_variables;
         Ok(file)
     }
 
-    fn shown(&self, mistake: &Mistake) -> WorkloadError {
+    fn error_for(&self, mistake: &Mistake) -> WorkloadError {
         WorkloadError::Mistake(match &self.source {
             Some((origin, text)) => mistake.render(origin, text),
             None => mistake.cause.clone(),
@@ -105,16 +106,18 @@ impl WorkloadFile {
         self.raw.services.keys().map(String::as_str)
     }
 
-    /// The services that `names` picks, with the rest of their pods, in the file's order; all of them if it is empty.
+    /// Returns the named services and the other services of their pods, in the file's order. If
+    /// `names` is empty, it returns every service.
     pub fn select(&self, names: &[String]) -> Result<Vec<&str>, WorkloadError> {
         if let Some(name) = names.iter().find(|name| !self.raw.services.contains_key(*name)) {
             let hint = suggest(name, self.service_names());
             return Err(WorkloadError::UnknownService { name: name.clone(), hint });
         }
         let pod_of = |name: &str| self.raw.services[name].pod.clone().unwrap_or(name.to_owned());
-        let picked =
-            |name: &&str| names.is_empty() || names.iter().any(|n| pod_of(n) == pod_of(name));
-        Ok(self.service_names().filter(picked).collect())
+        let is_selected = |service: &&str| {
+            names.is_empty() || names.iter().any(|named| pod_of(named) == pod_of(service))
+        };
+        Ok(self.service_names().filter(is_selected).collect())
     }
 
     pub fn bind(&self, pin: Option<Pin>, set: &[Assignment]) -> Result<Bindings, VariableError> {
@@ -124,7 +127,7 @@ impl WorkloadFile {
         Bindings::gather(&self.raw, pin, set)
     }
 
-    /// Fails on a variable that has no value and that no tag could give one.
+    /// Fails if a variable has no value and cannot get one from the tag of a local image.
     pub fn require_values(&self, bindings: &Bindings) -> Result<(), VariableError> {
         for name in &self.used_variables {
             match self.raw.vars.get(name).map(raw::Var::table) {
@@ -138,7 +141,8 @@ impl WorkloadFile {
         Ok(())
     }
 
-    /// The flag for each variable that is left for [`Self::resolve`] to find.
+    /// Returns, for each variable that [`Self::resolve`] still has to find, the flag that would set
+    /// it.
     pub fn open_variables(&self, bindings: &Bindings) -> Vec<String> {
         let open =
             self.used_variables.iter().filter(|name| bindings.value(&self.raw, name).is_none());
@@ -149,29 +153,40 @@ impl WorkloadFile {
         open.map(flag).collect()
     }
 
+    /// Finds the values that `bindings` lacks, by matching the images of `services` against the
+    /// `tags` of local images.
     pub fn resolve(
         &self,
         bindings: &Bindings,
         services: &[&str],
         tags: &[String],
     ) -> Result<Bindings, TagError> {
-        let images: Vec<&str> = services.iter().map(|s| &*self.raw.services[*s].image).collect();
+        let images: Vec<&str> =
+            services.iter().map(|name| self.raw.services[*name].image.as_str()).collect();
         tags::resolve(&self.raw, bindings, &images, tags)
     }
 
-    /// Every service, with a variable that has no value left as its placeholder.
+    /// Builds the workload with every service. A variable that has no value stays as its
+    /// placeholder.
     pub fn preview(&self, bindings: &Bindings) -> Result<Workload, WorkloadError> {
         let mut validator = Validator::new(&self.raw, bindings, &self.directory);
-        validator.workload().map_err(|mistake| self.shown(&mistake))
+        validator.workload().map_err(|mistake| self.error_for(&mistake))
     }
 
-    /// The workload that `services` run, whose every variable must have a value.
+    /// Builds the workload with only `services`. Every variable that they use must have a value.
     pub fn build(&self, bindings: &Bindings, services: &[&str]) -> Result<Workload, WorkloadError> {
         let mut validator = Validator::new(&self.raw, bindings, &self.directory);
         validator.to_be_run = services;
-        let mut workload = validator.workload().map_err(|mistake| self.shown(&mistake))?;
-        let omitted = workload.services.extract_if(.., |s| !services.contains(&s.name.as_str()));
+        let mut workload = validator.workload().map_err(|mistake| self.error_for(&mistake))?;
+        let omitted =
+            workload.services.extract_if(.., |service| !services.contains(&service.name.as_str()));
         workload.omitted_services = omitted.map(|service| service.name).collect();
         Ok(workload)
     }
+}
+
+fn looks_like_manifests(text: &str) -> bool {
+    let has_api_version =
+        |line: &str| line.trim_start_matches([' ', '{', '"']).starts_with("apiVersion");
+    toml::from_str::<toml::Table>(text).is_err() && text.lines().any(has_api_version)
 }

@@ -9,47 +9,51 @@ use toml::de::{DeTable, DeValue};
 
 use crate::files::odd_space_hint;
 
-/// The keys and array indices that lead to a value.
+/// The keys and array indices that lead to a value in a workload file.
 #[derive(Clone, Debug, Default)]
-pub struct Place(Vec<String>);
+pub struct KeyPath(Vec<String>);
 
 #[derive(Debug)]
 pub struct Mistake {
-    place: Place,
+    key_path: KeyPath,
     pub cause: String,
 }
 
 pub type Checked<T> = Result<T, Mistake>;
 
-pub fn parsed<T: FromStr<Err: Display>>(place: &Place, text: &str) -> Checked<T> {
-    text.parse().map_err(|error| place.mistake(error))
+pub fn parsed<T: FromStr<Err: Display>>(key_path: &KeyPath, text: &str) -> Checked<T> {
+    text.parse().map_err(|error| key_path.mistake(error))
 }
 
-impl Place {
+impl KeyPath {
     pub fn at(&self, key: impl Display) -> Self {
         Self([self.0.as_slice(), &[key.to_string()]].concat())
     }
 
     pub fn mistake(&self, cause: impl Display) -> Mistake {
-        Mistake { place: self.clone(), cause: cause.to_string() }
+        Mistake { key_path: self.clone(), cause: cause.to_string() }
     }
 
+    /// Fails with a mistake at this value, for the given `cause`, unless the condition `holds`.
     pub fn require(&self, holds: bool, cause: impl Display) -> Result<(), Mistake> {
         if holds { Ok(()) } else { Err(self.mistake(cause)) }
     }
 
-    /// The span of the value, or of the nearest enclosing one that the file spells out.
+    /// Returns the byte range of the value in `source`. If the file omits the value, it returns the
+    /// range of the nearest table or array that would hold it.
     fn span_in(&self, source: &str) -> Range<usize> {
         let Ok(root) = DeTable::parse(source) else { return 0..0 };
         let root = DeValue::Table(root.into_inner());
-        let (mut value, mut span) = (&root, 0..0);
+        let mut value = &root;
+        let mut span = 0..0;
         for key in &self.0 {
             let child = match value {
-                DeValue::Array(items) => key.parse().ok().and_then(|i: usize| items.get(i)),
+                DeValue::Array(items) => key.parse().ok().and_then(|index: usize| items.get(index)),
                 _ => value.get(key.as_str()),
             };
             let Some(child) = child else { break };
-            (value, span) = (child.get_ref(), child.span());
+            value = child.get_ref();
+            span = child.span();
         }
         span
     }
@@ -57,7 +61,7 @@ impl Place {
 
 impl Mistake {
     pub fn render(&self, origin: &str, source: &str) -> String {
-        render(origin, source, self.place.span_in(source), &self.cause)
+        render(origin, source, self.key_path.span_in(source), &self.cause)
     }
 }
 
@@ -68,6 +72,7 @@ pub fn render_toml_error(origin: &str, source: &str, error: &toml::de::Error) ->
     let line = source.lines().nth(line_number).unwrap_or_default();
     let cause = match message.strip_prefix("unknown field ") {
         Some(rest) => {
+            // Serde's message quotes the unknown key in backticks, and then each known key.
             let mut quoted = rest.split('`').skip(1).step_by(2);
             let key = quoted.next().unwrap_or_default();
             format!("unknown key `{key}`: {}", suggest(key, quoted))
@@ -77,7 +82,8 @@ pub fn render_toml_error(origin: &str, source: &str, error: &toml::de::Error) ->
     render(origin, source, span, &cause)
 }
 
-/// "did you mean ...?" for a near miss, else the list of what there is.
+/// Returns a hint for a name that is not among `known`: "did you mean ...?" if one is close to it,
+/// and otherwise the list of known names.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let typed = typed.to_lowercase();
@@ -98,7 +104,7 @@ fn render(origin: &str, source: &str, span: Range<usize>, cause: &str) -> String
     let mut masked = source.to_owned();
     mask_private(&DeValue::Table(tree.into_inner()), false, &mut masked);
     let source = masked.as_str();
-    // Of a value that spans lines, the first is enough.
+    // Only the first line of a value that spans several is shown.
     let end = source[span.clone()].find('\n').map_or(span.end, |length| span.start + length);
     let snippet = Snippet::source(source)
         .path(origin)
@@ -106,7 +112,8 @@ fn render(origin: &str, source: &str, span: Range<usize>, cause: &str) -> String
     Renderer::plain().render(&[Level::ERROR.no_name().primary_title(cause).element(snippet)])
 }
 
-/// Stars out environment values and a secret's default, since the line shown goes into CI logs.
+/// Replaces environment values and the defaults of secrets with stars, since the line that shows a
+/// mistake goes into CI logs.
 fn mask_private(value: &DeValue, is_private: bool, source: &mut String) {
     match value {
         DeValue::Array(items) => {

@@ -9,19 +9,19 @@ use crate::units::{Bytes, Pin, Span};
 #[derive(Debug)]
 pub struct Workload {
     pub name: String,
-    /// Of the file's meaning: comments, layout and encoding do not change it.
+    /// A hash of what the file means. Comments, layout and encoding do not change it.
     pub hash: String,
     pub background: Option<String>,
     pub pin: Option<Pin>,
-    /// Every variable but the secret ones.
+    /// The value of every variable that is not secret.
     pub variables: BTreeMap<String, String>,
-    /// Those of them that `--set` or the environment gave.
+    /// The names in `variables` whose values came from `--set` or the environment.
     pub given_variables: BTreeSet<String>,
     pub secrets: Vec<(String, String)>,
     pub policy: Policy,
     pub node: Option<Node>,
     pub services: Vec<Service>,
-    /// The names of those that `--service` left out.
+    /// The names of the services that `--service` left out.
     pub omitted_services: Vec<String>,
 }
 
@@ -32,7 +32,8 @@ pub struct Service {
     pub role: Role,
     pub image: String,
     pub action: String,
-    /// Of everything that decides what is measured, and of nothing that only decides the sizing.
+    /// A hash of the keys that decide what is measured. It leaves out those that only decide how a
+    /// measurement is sized.
     pub steps_hash: String,
     pub main: MainProcess,
     pub workdir: Option<String>,
@@ -44,15 +45,17 @@ pub struct Service {
     pub is_read_only: bool,
     pub mounts: Vec<Mount>,
     pub files: Vec<StagedFile>,
-    /// The emptyDirs that are read with its layer.
+    /// The emptyDirs whose sizes are read together with this service's layer.
     pub watched: Vec<WatchedDir>,
-    /// What the kubelet charges for `files`.
+    /// The ephemeral storage that the kubelet charges for `files`.
     pub files_charge: Bytes,
     pub policy: ServicePolicy,
-    /// What must happen before its pod goes on: it gets ready, or as an init container it ends.
+    /// The step that must finish before the pod starts its next container. It waits for this one to
+    /// get ready or, for an init container, to end.
     pub start_up: Option<Step>,
     pub steps: Vec<Step>,
-    /// Its own, and then those of the rest of its pod, which may make it grow too.
+    /// The service's own tails, followed by those of the other services in its pod, which may make
+    /// it grow too.
     pub tails: Vec<Tail>,
 }
 
@@ -65,7 +68,8 @@ pub struct Mount {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Volume {
-    /// Unique in its pod. That of a private one has a space in it, as no given name does.
+    /// The volume's name, which is unique in its pod. A volume that only one service sees gets a
+    /// made-up name with a space in it, which no name from the workload can have.
     pub name: String,
     pub kind: VolumeKind,
 }
@@ -75,27 +79,28 @@ pub enum VolumeKind {
     EmptyDir,
     Memory,
     Persistent,
-    /// A read-only copy of this local tree.
+    /// The volume is a read-only copy of this local directory or file.
     Tree(PathBuf),
 }
 
+/// An emptyDir whose size is read together with a service's layer.
 #[derive(Clone, Debug)]
 pub struct WatchedDir {
     pub volume: Volume,
-    /// What its contents are listed under.
+    /// The path under which reports list the emptyDir's contents.
     pub path: String,
-    /// Of the services that share it, only one has it in its figure.
+    /// Whether the emptyDir counts in this service's size. It counts for only one of the services
+    /// that share it.
     pub is_charged: bool,
 }
 
 #[derive(Debug)]
 pub enum MainProcess {
+    /// The container runs this command, which only keeps it alive for the steps.
     Idle(Vec<String>),
-    /// `None` keeps the image's own.
-    Entrypoint {
-        command: Option<Vec<String>>,
-        args: Option<Vec<String>>,
-    },
+    /// The container runs a real program. Where `command` or `args` is `None`, the image's own is
+    /// kept.
+    Entrypoint { command: Option<Vec<String>>, args: Option<Vec<String>> },
 }
 
 impl MainProcess {
@@ -103,12 +108,14 @@ impl MainProcess {
         matches!(self, Self::Entrypoint { command: None, .. })
     }
 
-    /// `None` where it starts with the image's own entrypoint.
+    /// Returns the full command line, or `None` if it starts with the image's own entrypoint.
     pub fn argv(&self) -> Option<Vec<String>> {
         match self {
             Self::Idle(argv) => Some(argv.clone()),
             Self::Entrypoint { command, args } => {
-                Some([command.as_deref()?, args.as_deref().unwrap_or_default()].concat())
+                let command = command.as_deref()?;
+                let args = args.as_deref().unwrap_or_default();
+                Some([command, args].concat())
             }
         }
     }
@@ -133,13 +140,15 @@ pub enum Action {
     Wait(Span),
     WaitForEnd,
     WaitUntil(Ready),
+    /// The step only puts its files in the container.
     OnlyStage,
 }
 
 #[derive(Debug)]
 pub enum Ready {
     Command(Command),
-    /// It takes connections, and answers a GET of `http_path` if there is one.
+    /// The service is ready once this port accepts connections, and answers a GET of `http_path` if
+    /// that is set.
     Port {
         port: u16,
         http_path: Option<String>,
@@ -168,6 +177,7 @@ pub enum Content {
     Tar(Vec<StagedFile>),
 }
 
+/// Something that a bad day adds to a service's ordinary work, such as a heap dump.
 #[derive(Debug)]
 pub struct Tail {
     pub name: String,
@@ -180,7 +190,8 @@ pub struct Tail {
 #[derive(Debug)]
 pub enum TailSource {
     Measured(Vec<Step>),
-    /// Measured while another service of the pod runs it.
+    /// The tail belongs to another service of the pod. This service is measured while that one runs
+    /// it.
     Neighbours,
     Projected(Projection),
     CopyUp(String),
@@ -205,7 +216,7 @@ impl Service {
         self.mounts.iter().find(|mount| Path::new(&mount.path) == Path::new(path))
     }
 
-    /// Whether the workload waits for its main process to end.
+    /// Returns whether the workload waits for this service's main process to end.
     pub fn runs_to_end(&self) -> bool {
         self.all_steps().any(|step| matches!(step.action, Action::WaitForEnd))
     }
@@ -220,13 +231,16 @@ impl Service {
 }
 
 impl Volume {
+    /// Returns the name that the workload gave to the volume, or `None` if it is private to one
+    /// service.
     pub fn shared_name(&self) -> Option<&String> {
-        Some(&self.name).filter(|name| !name.contains(' '))
+        let is_private = self.name.contains(' ');
+        if is_private { None } else { Some(&self.name) }
     }
 }
 
 impl Step {
-    /// One that the workload implies, and does not spell out.
+    /// Makes a step that the workload implies without listing it, such as the wait for `ready`.
     pub fn implied(name: &str, action: Action, timeout: Span) -> Self {
         Self {
             name: name.to_owned(),
@@ -247,20 +261,26 @@ impl Tail {
         if let TailSource::Measured(steps) = &self.source { steps } else { &[] }
     }
 
-    /// What the other services of its pod call it.
+    /// Returns the name that this tail of the service `owner` has in the other services of its pod.
     pub fn name_beside(&self, owner: &str) -> String {
         format!("{owner}: {}", self.name)
     }
 
-    /// The tail's entry in a result, before anything is measured.
+    /// Returns the tail's entry for a result, as it is before anything is measured.
     pub fn blank_record(&self) -> TailRecord {
-        let (kind, declared, projection) = match &self.source {
-            TailSource::Measured(_) | TailSource::Neighbours => (TailKind::Measured, None, None),
-            TailSource::Projected(projection) => {
-                (TailKind::Projected, None, Some(projection.clone()))
-            }
-            TailSource::CopyUp(_) => (TailKind::CopyUp, None, None),
-            TailSource::Declared(bytes) => (TailKind::Declared, Some(*bytes), None),
+        let kind = match self.source {
+            TailSource::Measured(_) | TailSource::Neighbours => TailKind::Measured,
+            TailSource::Projected(_) => TailKind::Projected,
+            TailSource::CopyUp(_) => TailKind::CopyUp,
+            TailSource::Declared(_) => TailKind::Declared,
+        };
+        let declared = match self.source {
+            TailSource::Declared(bytes) => Some(bytes),
+            _ => None,
+        };
+        let projection = match &self.source {
+            TailSource::Projected(projection) => Some(projection.clone()),
+            _ => None,
         };
         TailRecord {
             name: self.name.clone(),

@@ -1,4 +1,4 @@
-//! The services that run together.
+//! Groups a workload's services into pods, whose services run together.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -7,7 +7,7 @@ use super::{Service, Tail, Volume, Workload};
 #[derive(Debug)]
 pub struct Pod<'a> {
     pub name: &'a str,
-    /// In the order in which they start.
+    /// The pod's services, in the order in which they start.
     pub services: Vec<&'a Service>,
 }
 
@@ -27,11 +27,13 @@ impl Workload {
 impl<'a> Pod<'a> {
     pub(super) fn all(services: &'a [Service]) -> Vec<Self> {
         let mut pods = IndexMap::<_, Vec<_>>::new();
-        services
-            .iter()
-            .for_each(|service| pods.entry(service.pod_name()).or_default().push(service));
-        pods.values_mut()
-            .for_each(|services| services.sort_by_key(|service| service.role.is_main()));
+        for service in services {
+            pods.entry(service.pod_name()).or_default().push(service);
+        }
+        for members in pods.values_mut() {
+            // Init containers and sidecars start before the main containers.
+            members.sort_by_key(|service| service.role.is_main());
+        }
         pods.into_iter().map(|(name, services)| Self { name, services }).collect()
     }
 
@@ -39,11 +41,13 @@ impl<'a> Pod<'a> {
         self.services.len() > 1
     }
 
+    /// Returns the services that keep running once the pod has started: all but its init
+    /// containers.
     pub fn lasting(&self) -> impl Iterator<Item = &'a Service> + Clone {
         self.services.iter().copied().filter(|service| service.role.lasts())
     }
 
-    /// Its name, if the workload gives it one.
+    /// Returns the pod's name for use as its host name, if the workload names the pod.
     pub fn host_name(&self) -> Option<&'a str> {
         self.services[0].pod.as_deref()
     }
@@ -64,7 +68,8 @@ impl<'a> Pod<'a> {
             .collect()
     }
 
-    /// In the order in which they run. One tail can do another's work, so those that count go first.
+    /// Returns the tails that have steps, in the order in which they run. A tail can do part of a
+    /// later one's work and so hide its size, which is why the counted tails go first.
     pub fn measured_tails(&self) -> Vec<ScheduledTail<'a>> {
         let of_service =
             |owner: &'a Service| owner.tails.iter().map(move |tail| ScheduledTail { owner, tail });

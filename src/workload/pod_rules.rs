@@ -1,133 +1,179 @@
-//! What follows from services being in one pod: what must agree, and who is charged for what.
+//! The rules for services that share a pod: which of their keys must agree, and which service is
+//! charged for the storage that they share.
 
 use std::collections::{HashMap, HashSet};
 
-use super::mistake::{Checked, Place};
-use super::{Content, Pod, Service, StagedFile, Tail, TailSource, Volume, VolumeKind, WatchedDir};
+use super::mistake::{Checked, KeyPath};
+use super::{
+    Content, Mount, Pod, Service, StagedFile, Tail, TailSource, Volume, VolumeKind, WatchedDir,
+};
 use crate::units::Bytes;
 
+/// The size of a filesystem block. A file takes a whole number of them.
 const BLOCK: u64 = 4096;
 
-/// What one service gets from its pod.
-struct Share {
+/// The parts of a service that depend on the other services in its pod.
+struct PodDependent {
     watched: Vec<WatchedDir>,
     files_charge: Bytes,
     neighbours_tails: Vec<Tail>,
 }
 
-pub fn join_pods(place: &Place, services: &mut [Service]) -> Checked<()> {
-    let mut shares = HashMap::new();
+/// Checks each pod, and fills in the parts of each service that depend on the rest of its pod.
+pub fn join_pods(key_path: &KeyPath, services: &mut [Service]) -> Checked<()> {
+    let mut by_service = HashMap::new();
     for pod in Pod::all(services) {
-        check(place, &pod)?;
+        check_pod(key_path, &pod)?;
         let mut charged_files = HashSet::new();
-        // Lasting ones first, so that a file which an init container has too is charged to them.
-        for service in pod.lasting().chain(pod.services.iter().copied().filter(|s| !s.role.lasts()))
-        {
-            let share = Share {
+        // Init containers come last, so that a file which one shares with a container that keeps
+        // running is charged to the latter.
+        let init_containers = pod.services.iter().copied().filter(|service| !service.role.lasts());
+        for service in pod.lasting().chain(init_containers) {
+            let parts = PodDependent {
                 watched: watched(&pod, service),
                 files_charge: files_charge(&service.files, &mut charged_files),
                 neighbours_tails: neighbours_tails(&pod, service),
             };
-            shares.insert(service.name.clone(), share);
+            by_service.insert(service.name.clone(), parts);
         }
     }
     for service in services {
-        let Some(share) = shares.remove(&service.name) else { continue };
-        (service.watched, service.files_charge) = (share.watched, share.files_charge);
-        service.tails.extend(share.neighbours_tails);
+        let Some(parts) = by_service.remove(&service.name) else { continue };
+        service.watched = parts.watched;
+        service.files_charge = parts.files_charge;
+        service.tails.extend(parts.neighbours_tails);
     }
     Ok(())
 }
 
-fn check(services: &Place, pod: &Pod) -> Checked<()> {
-    let (name, mut kinds) = (pod.name, HashMap::new());
+fn check_pod(services: &KeyPath, pod: &Pod) -> Checked<()> {
+    let name = pod.name;
+    let mut kinds = HashMap::new();
     for service in &pod.services {
-        let place = services.at(&service.name);
-        place.require(
+        let key_path = services.at(&service.name);
+        key_path.require(
             service.pod.is_some() || !pod.is_shared(),
             format!(
                 "other services are in the pod `{name}`: add pod = \"{name}\" here, or rename one"
             ),
         )?;
-        place.at("network").require(
+        key_path.at("network").require(
             service.network.is_none() || service.network.as_deref() == pod.network(),
             format!("the services of the pod `{name}` share one network: name the same one"),
         )?;
-        place.at("runtime_class").require(
+        key_path.at("runtime_class").require(
             service.runtime_class.is_none()
                 || service.runtime_class.as_deref() == pod.runtime_class(),
             format!("the services of the pod `{name}` share one runtime class: name the same one"),
         )?;
         for Volume { name: volume, kind } in service.mounts.iter().map(|mount| &mount.volume) {
-            place.require(
-                *kinds.entry(volume).or_insert(kind) == kind,
+            let first_kind = *kinds.entry(volume).or_insert(kind);
+            key_path.require(
+                kind == first_kind,
                 format!("`{volume}` names two kinds of directory in the pod `{name}`: rename one"),
             )?;
         }
     }
-    let place = services.at(&pod.services[0].name);
-    place.at("init").require(
+    let key_path = services.at(&pod.services[0].name);
+    key_path.at("init").require(
         pod.services.iter().any(|service| service.role.is_main()),
         "an init container or a sidecar needs a main one: give both the same `pod`",
     )?;
-    let has_work =
-        |s: &&Service| s.start_up.is_some() || !s.steps.is_empty() || !s.tails.is_empty();
-    place.require(
+    let has_work = |service: &&Service| {
+        service.start_up.is_some() || !service.steps.is_empty() || !service.tails.is_empty()
+    };
+    key_path.require(
         pod.services.iter().any(has_work),
         "there is nothing to measure: give this service `steps` or `tails`",
     )
 }
 
-/// An emptyDir goes to the first lasting service that mounts it, or else to the pod's first.
+/// Returns the emptyDirs whose sizes are read with `service`: those that it mounts, and those that
+/// it is charged for.
 fn watched(pod: &Pod, service: &Service) -> Vec<WatchedDir> {
     let mut watched = Vec::new();
     for volume in pod.volumes().into_iter().filter(|volume| volume.kind == VolumeKind::EmptyDir) {
-        let mounts_it = |service: &&Service| service.mounts.iter().any(|m| m.volume == *volume);
-        let is_private = volume.shared_name().is_none();
-        let owner = pod.lasting().find(mounts_it).or(pod.lasting().next().filter(|_| !is_private));
-        let is_charged = owner.map_or(mounts_it(&service), |owner| owner.name == service.name);
-        if is_charged || mounts_it(&service) {
-            let whole = service.mounts.iter().find(|m| m.volume == *volume && m.sub_path.is_none());
-            let path = whole.map_or(format!("(emptyDir {})", volume.name), |m| m.path.clone());
+        let is_mounted = mounts_volume(service, volume);
+        let is_charged = match charged_service(pod, volume) {
+            Some(charged) => charged.name == service.name,
+            None => is_mounted,
+        };
+        if is_charged || is_mounted {
+            let mounts_all_of_it =
+                |mount: &&Mount| mount.volume == *volume && mount.sub_path.is_none();
+            let path = match service.mounts.iter().find(mounts_all_of_it) {
+                Some(mount) => mount.path.clone(),
+                None => format!("(emptyDir {})", volume.name),
+            };
             watched.push(WatchedDir { volume: volume.clone(), path, is_charged });
         }
     }
     watched
 }
 
-/// Containers that have the same file are taken to mount one ConfigMap.
-fn files_charge<'a>(files: &'a [StagedFile], charged: &mut HashSet<(&'a str, String)>) -> Bytes {
-    let mut own = HashSet::new();
-    let sizes = files.iter().filter(|file| !file.is_secret).map(|file| {
-        let (identity, length) = match &file.content {
-            Content::Text(text) => (text.clone(), text.len() as u64),
-            Content::Local(path) => {
-                (path.display().to_string(), path.metadata().map_or(0, |m| m.len()))
-            }
-            Content::Tar(_) => unreachable!("a service's files hold no tar"),
-        };
-        let key = (file.path.rsplit('/').next().unwrap_or_default(), identity);
-        let is_new = !charged.contains(&key);
-        own.insert(key);
-        Bytes(if is_new { length.next_multiple_of(BLOCK) } else { 0 })
-    });
-    let total = Bytes::saturating_total(sizes);
-    charged.extend(own);
-    total
+/// Returns the service that is charged for an emptyDir. Leaving init containers aside, it is the
+/// first that mounts the emptyDir, or else the pod's first. Returns `None` for an emptyDir that is
+/// private to an init container, which is then charged for it.
+fn charged_service<'a>(pod: &Pod<'a>, volume: &Volume) -> Option<&'a Service> {
+    let first_to_mount = pod.lasting().find(|service| mounts_volume(service, volume));
+    let is_private = volume.shared_name().is_none();
+    if is_private { first_to_mount } else { first_to_mount.or(pod.lasting().next()) }
 }
 
-/// Load in one container fills another's layer and logs, so each is measured under every tail.
+fn mounts_volume(service: &Service, volume: &Volume) -> bool {
+    service.mounts.iter().any(|mount| mount.volume == *volume)
+}
+
+/// Returns what the kubelet charges for one service's `files`, and adds them to `charged`.
+///
+/// A file that is in `charged` already, by name and content, costs nothing. Containers that have
+/// the same file are taken to mount one ConfigMap, which is on the disk only once.
+fn files_charge<'a>(files: &'a [StagedFile], charged: &mut HashSet<(&'a str, String)>) -> Bytes {
+    let mut own_files = HashSet::new();
+    let mut sizes = Vec::new();
+    for file in files.iter().filter(|file| !file.is_secret) {
+        let (identity, length) = identity_and_length(&file.content);
+        let file_name = file.path.rsplit('/').next().unwrap_or_default();
+        let key = (file_name, identity);
+        if !charged.contains(&key) {
+            sizes.push(Bytes(length.next_multiple_of(BLOCK)));
+        }
+        own_files.insert(key);
+    }
+    charged.extend(own_files);
+    Bytes::saturating_total(sizes)
+}
+
+/// Returns a string that is equal for files of the same content, and the length of that content.
+fn identity_and_length(content: &Content) -> (String, u64) {
+    match content {
+        Content::Text(text) => (text.clone(), text.len() as u64),
+        Content::Local(path) => {
+            let length = path.metadata().map_or(0, |metadata| metadata.len());
+            (path.display().to_string(), length)
+        }
+        Content::Tar(_) => unreachable!("a service's files hold no tar"),
+    }
+}
+
+/// Returns a copy, for `service`, of each measured or projected tail of the other services in its
+/// pod. Load in one container can fill another's layer and logs, so every container that is still
+/// running is measured under every tail.
 fn neighbours_tails(pod: &Pod, service: &Service) -> Vec<Tail> {
-    let others = pod.lasting().filter(|other| service.role.lasts() && other.name != service.name);
-    let tails = others.flat_map(|other| other.tails.iter().map(move |tail| (other, tail)));
-    let mirrored = tails.filter_map(|(other, tail)| {
-        let source = match &tail.source {
-            TailSource::Measured(_) => TailSource::Neighbours,
-            TailSource::Projected(projection) => TailSource::Projected(projection.clone()),
-            _ => return None,
-        };
-        let name = tail.name_beside(&other.name);
-        Some(Tail { name, source, reason: tail.reason.clone(), ..*tail })
-    });
-    mirrored.collect()
+    if !service.role.lasts() {
+        return Vec::new();
+    }
+    let mut tails = Vec::new();
+    for other in pod.lasting().filter(|other| other.name != service.name) {
+        for tail in &other.tails {
+            let source = match &tail.source {
+                TailSource::Measured(_) => TailSource::Neighbours,
+                TailSource::Projected(projection) => TailSource::Projected(projection.clone()),
+                _ => continue,
+            };
+            let name = tail.name_beside(&other.name);
+            tails.push(Tail { name, source, reason: tail.reason.clone(), ..*tail });
+        }
+    }
+    tails
 }

@@ -1,4 +1,4 @@
-//! The values that describe a pod, as they are written.
+//! The values of a workload file that describe a pod, as they are written.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -17,7 +17,8 @@ pub enum Sidecar {
     Sidecar,
 }
 
-/// A path, for a directory that only this service sees; or a table, for one that its pod shares.
+/// A mounted directory. Write a path for one that only this service sees, or a table for one that
+/// the services of a pod share.
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Directory {
@@ -28,27 +29,29 @@ pub enum Directory {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SharedDirectory {
-    /// There is one directory for each name in a pod.
+    /// The directory's name. The services of a pod that give the same name share one directory.
     pub name: String,
-    /// Where this service sees it.
+    /// The path at which this service sees the directory.
     pub path: String,
-    /// Shows only this directory inside it, as `subPath` does.
+    /// A subdirectory to mount in place of the whole directory, as with Kubernetes' `subPath`.
     pub sub_path: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocalTree {
-    /// A directory or a file, relative to the workload file.
+    /// The local directory or file to copy, relative to the workload file.
     pub from: String,
-    /// Where the container sees it.
+    /// The path at which the container sees the copy.
     pub path: String,
 }
 
-/// A string for `sh -c`, an argv, or a port.
+/// A readiness check: a string for `sh -c`, a list of a program and its arguments, or a table that
+/// names a port.
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Ready {
+#[schemars(rename = "Ready")]
+pub enum RawReady {
     Shell(String),
     Argv(Vec<String>),
     Port(ReadyPort),
@@ -57,15 +60,15 @@ pub enum Ready {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadyPort {
-    /// A port that must take connections.
+    /// A port that must accept TCP connections.
     pub tcp: Option<u16>,
-    /// A path whose GET must get a status from 200 to 399.
+    /// A path for which an HTTP GET must return a status from 200 to 399.
     pub http: Option<String>,
-    /// For `http`. Default 80.
+    /// The port that the `http` request goes to. Default 80.
     pub port: Option<u16>,
 }
 
-// By hand, since an untagged derive would swallow the name of a misspelt key.
+// These two are not derived, since the error of an untagged derive would not name a misspelt key.
 
 impl<'de> Deserialize<'de> for Directory {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -77,7 +80,7 @@ impl<'de> Deserialize<'de> for Directory {
     }
 }
 
-impl<'de> Deserialize<'de> for Ready {
+impl<'de> Deserialize<'de> for RawReady {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         UntaggedEnumVisitor::new()
             .expecting("a command, or a table with `tcp` or `http`")

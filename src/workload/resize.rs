@@ -28,16 +28,18 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
     for measured in &mut record.services {
         let before = Sizing::of(measured, record.policy)?.map(|sizing| sizing.request);
         let service = workload.services.iter().find(|service| service.name == measured.name);
-        adopt(measured, service.ok_or_else(|| ResizeError::ServiceGone(measured.name.clone()))?)?;
-        // A stored request that differs from today's rule says nothing of other settings.
+        let service = service.ok_or_else(|| ResizeError::ServiceGone(measured.name.clone()))?;
+        adopt_settings(measured, service)?;
         let after = Sizing::of(measured, workload.policy)?.map(|sizing| sizing.request);
-        measured.request_bytes = measured.stored_request.filter(|_| after == before);
+        // The request in the file was computed under the old settings. It can be compared with
+        // this release's rule only if the new settings give the same request as the old.
+        measured.request_bytes = if after == before { measured.stored_request } else { None };
     }
     let names = workload.services.iter().map(|service| service.name.clone());
     record.omitted_services = names.filter(|name| record.service(name).is_none()).collect();
     record.policy = workload.policy;
     record.background = workload.background.clone();
-    // A result from a cluster keeps the node that it learned of there.
+    // A result from a cluster keeps the node that it was measured on, unless the workload has one.
     let is_from_a_cluster = record.services.iter().any(|service| service.node.is_some());
     if workload.node.is_some() || !is_from_a_cluster {
         record.node = workload.node.clone();
@@ -45,7 +47,8 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
     Ok(reconcile_requests(record)?)
 }
 
-fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
+/// Gives a saved measurement the tails, policy and action that `service` has now.
+fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
     if measured.steps_hash != service.steps_hash {
         return Err(ResizeError::StepsChanged(service.name.clone()));
     }
@@ -53,9 +56,9 @@ fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeEr
     for tail in &service.tails {
         let mut fresh = tail.blank_record();
         let old = measured.tails.iter().find(|old| old.name == tail.name);
-        if let Some(old) =
-            old.filter(|_| !matches!(fresh.kind, TailKind::Declared | TailKind::Projected))
-        {
+        // Declared and projected tails are computed again. The others keep what was measured.
+        let needs_measuring = !matches!(fresh.kind, TailKind::Declared | TailKind::Projected);
+        if needs_measuring && let Some(old) = old {
             if old.absent && !tail.optional {
                 return Err(ResizeError::NoLongerOptional(tail.name.clone()));
             }
@@ -63,13 +66,10 @@ fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeEr
         }
         tails.push(fresh);
     }
-    let hiding = |service: &ServiceRecord| -> Vec<String> {
-        let tails = service.tails.iter().filter(|tail| service.hides_a_counted_tail(tail));
-        tails.map(|tail| tail.name.clone()).collect()
-    };
-    let hid_before = hiding(measured);
+    let hid_before = tails_that_hide_others(measured);
     measured.tails = tails;
-    if let Some(name) = hiding(measured).into_iter().find(|name| !hid_before.contains(name)) {
+    let hide_now = tails_that_hide_others(measured);
+    if let Some(name) = hide_now.into_iter().find(|name| !hid_before.contains(name)) {
         return Err(ResizeError::HidesAnother(name));
     }
     if measured.failure.is_none() {
@@ -78,4 +78,11 @@ fn adopt(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeEr
     measured.policy = service.policy.clone();
     measured.action = service.action.clone();
     Ok(())
+}
+
+/// Returns the names of the uncounted tails that ran before a counted one, and so may have done
+/// part of its work.
+fn tails_that_hide_others(service: &ServiceRecord) -> Vec<String> {
+    let tails = service.tails.iter().filter(|tail| service.hides_a_counted_tail(tail));
+    tails.map(|tail| tail.name.clone()).collect()
 }

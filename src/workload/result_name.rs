@@ -1,4 +1,4 @@
-//! What a workload's result file is called by default.
+//! Chooses the default name of a workload's result file.
 
 use sha2::{Digest, Sha256};
 
@@ -7,13 +7,15 @@ use super::Workload;
 const MAX_READABLE_NAME: usize = 120;
 
 impl Workload {
-    /// Different for each pin, set of variables and subset of services.
+    /// Returns the default name of the result file. It differs for each pin, set of variables,
+    /// subset of services and platform, so that one result does not overwrite another.
     pub fn result_name(&self, platform: Option<&str>) -> String {
-        let subset = self.services.iter().filter(|_| !self.omitted_services.is_empty());
         let mut parts = vec![self.name.as_str()];
         parts.extend(self.pin.as_ref().map(|pin| pin.short()));
         parts.extend(self.variables.values().map(String::as_str).filter(|value| !value.is_empty()));
-        parts.extend(subset.map(|service| service.name.as_str()));
+        if !self.omitted_services.is_empty() {
+            parts.extend(self.services.iter().map(|service| service.name.as_str()));
+        }
         parts.extend(platform);
 
         let is_safe = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
@@ -21,7 +23,7 @@ impl Workload {
         let safe =
             joined.chars().map(|c| if is_safe(&c) { c } else { '_' }).take(MAX_READABLE_NAME);
         let mut name = safe.collect::<String>().trim_start_matches(['.', '-']).to_owned();
-        // The readable part can lose a difference, so a hash of the parts keeps it.
+        // Replacing and cutting characters can make two names equal, so a hash keeps them apart.
         if name != self.name {
             name += &format!("-{}", hex::encode(&Sha256::digest(parts.join("\0"))[..4]));
         }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use regex_lite::Regex;
 
 use super::raw;
-use super::template::{Piece, pieces};
+use super::template::{Piece, pieces, uses_variable};
 use super::vars::{Bindings, PIN};
 
 const TAGS_LISTED: usize = 20;
@@ -25,42 +25,45 @@ pub enum TagError {
     BadPattern(String),
 }
 
-/// One service's image, with the variables that are still open.
-struct Pattern {
+/// A pattern that matches the tags that one service's image may have, given that some of its
+/// variables are still open (have no value yet).
+struct ImagePattern {
     regex: Regex,
-    /// The variable behind each named group, in order.
+    /// The name of the variable that each named group of `regex` captures, in order.
     open: Vec<String>,
-    /// With `*` for what is open.
+    /// The image as messages show it, with `*` in place of each part that is not known.
     shown: String,
 }
 
-impl Pattern {
+impl ImagePattern {
     fn new(raw: &raw::Workload, known: &Bindings, image: &str) -> Result<Self, TagError> {
-        let (mut regex, mut shown, mut open) = (String::new(), String::new(), Vec::new());
+        let mut regex = String::new();
+        let mut shown = String::new();
+        let mut open = Vec::new();
         for piece in pieces(image).unwrap_or_default() {
             let literal = match piece {
-                Piece::Text(text) => Ok(text),
-                Piece::Variable(name) => known.value(raw, name).ok_or(name),
+                Piece::Text(text) => text,
+                Piece::Variable(name) => match known.value(raw, name) {
+                    Some(value) => value,
+                    None => {
+                        let (start, rest) = open_part(raw, known, name);
+                        let _ = write!(regex, "(?<open{}>{start}(?:{rest}))", open.len());
+                        let _ = write!(shown, "{start}*");
+                        open.push(name.to_owned());
+                        continue;
+                    }
+                },
             };
-            match literal {
-                Ok(text) => {
-                    regex += &regex_lite::escape(text);
-                    shown += text;
-                }
-                Err(name) => {
-                    let (start, rest) = open_part(raw, known, name);
-                    let _ = write!(regex, "(?<open{}>{start}(?:{rest}))", open.len());
-                    let _ = write!(shown, "{start}*");
-                    open.push(name.to_owned());
-                }
-            }
+            regex += &regex_lite::escape(literal);
+            shown += literal;
         }
         let regex = Regex::new(&format!("^{regex}$"))
             .map_err(|_| TagError::BadPattern(image.to_owned()))?;
         Ok(Self { regex, open, shown })
     }
 
-    /// `known` with the values that `tag` gives, if it matches and contradicts none.
+    /// Returns `known` together with the values that `tag` gives to the open variables. Returns
+    /// `None` if the tag does not match, or contradicts a value that is known.
     fn extend(&self, raw: &raw::Workload, known: &Bindings, tag: &str) -> Option<Bindings> {
         // The engine lists Docker Hub's images without their registry.
         let spellings = ["", "docker.io/", "docker.io/library/"].map(|hub| format!("{hub}{tag}"));
@@ -72,14 +75,17 @@ impl Pattern {
                 Some(value) if value != found => return None,
                 Some(_) => {}
                 None if name == PIN => extended.pin = Some(found.parse().ok()?),
-                None => drop(extended.values.insert(name.clone(), found.to_owned())),
+                None => {
+                    extended.values.insert(name.clone(), found.to_owned());
+                }
             }
         }
         Some(extended)
     }
 }
 
-/// The known start of an open variable, and a regular expression for the rest.
+/// Returns the known start of a variable that has no full value yet, and a regular expression for
+/// the rest. Only a short pin has a known start.
 fn open_part(raw: &raw::Workload, known: &Bindings, name: &str) -> (String, String) {
     match raw.vars.get(name) {
         Some(var) => (String::new(), var.table().wildcard.unwrap_or_default()),
@@ -91,14 +97,15 @@ fn open_part(raw: &raw::Workload, known: &Bindings, name: &str) -> (String, Stri
     }
 }
 
-/// The one way to fill the open variables so that every one of `images` is among `tags`.
+/// Finds values for the variables that have none, such that every one of `images` is among `tags`.
+/// Fails unless there is exactly one such set of values.
 pub fn resolve(
     raw: &raw::Workload,
     known: &Bindings,
     images: &[&str],
     tags: &[String],
 ) -> Result<Bindings, TagError> {
-    let patterns = images.iter().map(|image| Pattern::new(raw, known, image));
+    let patterns = images.iter().map(|image| ImagePattern::new(raw, known, image));
     let mut patterns = patterns.collect::<Result<Vec<_>, _>>()?;
     patterns.retain(|pattern| !pattern.open.is_empty());
 
@@ -109,7 +116,8 @@ pub fn resolve(
             .flat_map(|so_far| tags.iter().filter_map(|tag| pattern.extend(raw, so_far, tag)))
             .collect();
     }
-    let open: BTreeSet<&str> = patterns.iter().flat_map(|p| &p.open).map(String::as_str).collect();
+    let open: BTreeSet<&str> =
+        patterns.iter().flat_map(|pattern| &pattern.open).map(String::as_str).collect();
     let flags = |bindings: &Bindings| {
         let flags = open.iter().map(|name| match (*name, bindings.value(raw, name)) {
             (PIN, Some(pin)) => format!("--pin {pin}"),
@@ -122,10 +130,9 @@ pub fn resolve(
         return Err(TagError::Several(candidates.iter().map(flags).collect()));
     }
     candidates.pop_first().ok_or_else(|| {
-        let patterns: Vec<String> = patterns.iter().map(|p| p.shown.clone()).collect();
-        let others = known.values.keys().filter(|name| {
-            images.iter().any(|i| pieces(i).is_ok_and(|p| p.contains(&Piece::Variable(name))))
-        });
+        let patterns: Vec<String> = patterns.iter().map(|pattern| pattern.shown.clone()).collect();
+        let is_in_an_image = |name: &&String| images.iter().any(|image| uses_variable(image, name));
+        let others = known.values.keys().filter(is_in_an_image);
         TagError::NoMatch {
             present: nearest(&patterns, tags),
             patterns,
@@ -135,12 +142,15 @@ pub fn resolve(
     })
 }
 
+/// Lists, for an error message, the local tags that are most like any of `patterns`.
 fn nearest(patterns: &[String], tags: &[String]) -> String {
     if tags.is_empty() {
         return "the engine has no tagged images".to_owned();
     }
     let mut tags = tags.to_vec();
-    tags.sort_by_cached_key(|tag| patterns.iter().map(|p| strsim::levenshtein(p, tag)).min());
+    tags.sort_by_cached_key(|tag| {
+        patterns.iter().map(|pattern| strsim::levenshtein(pattern, tag)).min()
+    });
     tags.truncate(TAGS_LISTED);
     format!("the nearest local tags are:{}", indented(&tags))
 }

@@ -1,4 +1,4 @@
-//! `{{name}}` placeholders. `{{{{` stands for a literal `{{`.
+//! Parses templates, which are text with `{{name}}` placeholders. `{{{{` stands for a literal `{{`.
 
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
@@ -30,9 +30,14 @@ pub fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, NotAPlaceholder> {
     Ok(pieces)
 }
 
-/// The template that expands to exactly `text`.
+/// Returns the template that expands to exactly `text`.
 pub fn escape(text: &str) -> String {
     text.replace("{{", "{{{{")
+}
+
+/// Returns whether `template` is valid and has a placeholder for the variable `name`.
+pub fn uses_variable(template: &str, name: &str) -> bool {
+    pieces(template).is_ok_and(|pieces| pieces.contains(&Piece::Variable(name)))
 }
 
 pub fn is_identifier(name: &str) -> bool {

@@ -1,9 +1,9 @@
-//! Turns the raw form into the validated one, from the top down to each service.
+//! Turns a workload as it is written into a validated one, from the top level down to each service.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::mistake::{Checked, Place, suggest};
+use super::mistake::{Checked, KeyPath, suggest};
 use super::pod_rules::join_pods;
 use super::sizing_keys::{least_request, node, policy, service_policy};
 use super::template::{Piece, is_identifier, pieces};
@@ -12,18 +12,21 @@ use super::{FORMAT, Service, Workload, digest, raw};
 use crate::units::{Bytes, Pin};
 
 pub const MAX_SERVICES: usize = 64;
-/// A longer background would crowd the figures out of a pull request's description.
+/// The most characters in `background`. More would crowd the figures out of a pull request's
+/// description.
 const MAX_BACKGROUND: usize = 4000;
 
 pub struct Validator<'a> {
     raw: &'a raw::Workload,
     bindings: &'a Bindings,
     pub directory: &'a Path,
-    /// The services in which a variable with no value is a mistake.
+    /// The services that will be run. A variable with no value is a mistake only in these.
     pub to_be_run: &'a [&'a str],
+    /// Whether the service that is being validated is among `to_be_run`.
     values_required: bool,
     pub used_variables: BTreeSet<String>,
-    /// The defaults of the variables in this service's work.
+    /// The defaults of the variables that the current service has used so far. They go into its
+    /// `steps_hash`.
     defaults_used: BTreeMap<String, String>,
     /// The hashes of the local files met so far.
     pub local_files: Vec<String>,
@@ -44,31 +47,18 @@ impl<'a> Validator<'a> {
     }
 
     pub fn workload(&mut self) -> Checked<Workload> {
-        let (raw, root) = (self.raw, Place::default());
-        root.at("format").require(raw.format == FORMAT, format!("the format must be {FORMAT}"))?;
-        require_name(&root.at("name"), &raw.name)?;
-        root.at("background").require(
-            raw.background.as_ref().is_none_or(|text| text.chars().count() <= MAX_BACKGROUND),
-            format!("a background takes at most {MAX_BACKGROUND} characters"),
-        )?;
-        let pin_fits = raw.pin_length.is_none_or(|length| Pin::LENGTHS.contains(&length));
-        root.at("pin_length").require(pin_fits, "pin_length must be from 7 to 40")?;
-        raw.vars
-            .iter()
-            .try_for_each(|(name, var)| check_var(&root.at("vars").at(name), name, var))?;
-        root.at("services").require(
-            (1..=MAX_SERVICES).contains(&raw.services.len()),
-            format!("a workload takes from 1 to {MAX_SERVICES} services"),
-        )?;
-        let services = raw.services.iter();
-        let services =
-            services.map(|(name, s)| self.service(&root.at("services").at(name), name, s));
-        let mut services: Vec<Service> = services.collect::<Checked<_>>()?;
+        let raw = self.raw;
+        let root = KeyPath::default();
+        check_top_level(&root, raw)?;
+        let mut services = Vec::new();
+        for (name, service) in &raw.services {
+            services.push(self.service(&root.at("services").at(name), name, service)?);
+        }
         join_pods(&root.at("services"), &mut services)?;
         let policy = policy(&root.at("policy"), &raw.policy)?;
         for service in &services {
             least_request(service, policy)
-                .map_err(|e| root.at("services").at(&service.name).mistake(e))?;
+                .map_err(|error| root.at("services").at(&service.name).mistake(error))?;
         }
         let (secrets, variables): (Vec<_>, Vec<_>) =
             self.bindings.values.clone().into_iter().partition(|(name, _)| self.is_secret(name));
@@ -93,49 +83,55 @@ impl<'a> Validator<'a> {
         })
     }
 
-    fn service(&mut self, place: &Place, name: &str, raw: &raw::Service) -> Checked<Service> {
-        require_name(place, name)?;
+    fn service(&mut self, key_path: &KeyPath, name: &str, raw: &raw::Service) -> Checked<Service> {
+        require_name(key_path, name)?;
         self.values_required = self.to_be_run.contains(&name);
         let first_file = self.local_files.len();
 
-        let image = self.text(&place.at("image"), &raw.image)?;
+        let image = self.recorded_text(&key_path.at("image"), &raw.image)?;
         // The reference becomes part of a URL.
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]{}".contains(c);
-        place.at("image").require(
+        key_path.at("image").require(
             !image.is_empty() && image.chars().all(fits) && !image.contains(".."),
             format!("`{image}` is not an image reference such as example/agent:1.0"),
         )?;
-        let action = self.optional(&place.at("action"), &raw.action)?;
-        let runtime_class = self.runtime_class(&place.at("runtime_class"), &raw.runtime_class)?;
+        let action = self.optional_text(&key_path.at("action"), &raw.action)?;
+        let runtime_class =
+            self.runtime_class(&key_path.at("runtime_class"), &raw.runtime_class)?;
         self.defaults_used.clear();
-        let (steps, tails) = self.work(place, name, raw)?;
-        let start_up = self.start_up(place, raw)?;
+        let (steps, tails) = self.steps_and_tails(key_path, name, raw)?;
+        let start_up = self.start_up(key_path, raw)?;
         let names: Vec<_> = start_up.iter().chain(&steps).map(|step| step.name.as_str()).collect();
-        raw.pod.iter().try_for_each(|pod| require_label(&place.at("pod"), pod))?;
+        if let Some(pod) = &raw.pod {
+            require_label(&key_path.at("pod"), pod)?;
+        }
         Ok(Service {
             name: name.to_owned(),
             pod: raw.pod.clone(),
             role: raw.role(),
             image,
             action: action.unwrap_or_else(|| names.join(", ")),
-            main: self.main_process(place, raw)?,
-            workdir: self.workdir(place, &raw.workdir)?,
-            user: self.optional(&place.at("user"), &raw.user)?,
-            env: self.env(&place.at("env"), &raw.env)?,
+            main: self.main_process(key_path, raw)?,
+            workdir: self.workdir(key_path, &raw.workdir)?,
+            user: self.optional_text(&key_path.at("user"), &raw.user)?,
+            env: self.env(&key_path.at("env"), &raw.env)?,
             network: match &raw.network {
                 None | Some(raw::Network::Enabled(false)) => None,
                 Some(raw::Network::Enabled(true)) => Some("default".to_owned()),
-                Some(raw::Network::Named(name)) => Some(self.text(&place.at("network"), name)?),
+                Some(raw::Network::Named(name)) => {
+                    Some(self.recorded_text(&key_path.at("network"), name)?)
+                }
             },
-            runtime: self.optional(&place.at("runtime"), &raw.runtime)?,
+            runtime: self.optional_text(&key_path.at("runtime"), &raw.runtime)?,
             is_read_only: raw.read_only,
-            mounts: self.mounts(place, name, raw)?,
-            files: self.mounted_files(&place.at("files"), &raw.files)?,
-            // These two depend on the rest of the pod.
+            mounts: self.mounts(key_path, name, raw)?,
+            files: self.mounted_files(&key_path.at("files"), &raw.files)?,
+            // `join_pods` fills in these two fields, which depend on the rest of the pod.
             watched: Vec::new(),
             files_charge: Bytes::ZERO,
-            policy: service_policy(place, raw)?,
-            // Last, when every variable has been met.
+            policy: service_policy(key_path, raw)?,
+            // The hash comes after the fields above, since they add to the files and defaults in
+            // it.
             steps_hash: digest::of_steps(
                 raw,
                 runtime_class.as_deref(),
@@ -149,15 +145,21 @@ impl<'a> Validator<'a> {
         })
     }
 
-    /// `None` where it comes to nothing. A result from before its variable has the default.
-    fn runtime_class(&mut self, place: &Place, raw: &Option<String>) -> Checked<Option<String>> {
-        let mut class = self.optional(place, raw)?.unwrap_or_default();
+    /// Returns the service's RuntimeClass, or `None` if it is unset or empty. A variable that has
+    /// no value takes its default, so that a result saved before the variable was added still
+    /// matches.
+    fn runtime_class(
+        &mut self,
+        key_path: &KeyPath,
+        raw: &Option<String>,
+    ) -> Checked<Option<String>> {
+        let mut class = self.optional_text(key_path, raw)?.unwrap_or_default();
         for (name, var) in &self.raw.vars {
             if let Some(default) = var.table().default {
                 class = class.replace(&format!("{{{{{name}}}}}"), &default);
             }
         }
-        Ok(Some(class).filter(|class| !class.is_empty()))
+        Ok(if class.is_empty() { None } else { Some(class) })
     }
 
     fn is_secret(&self, name: &str) -> bool {
@@ -165,81 +167,107 @@ impl<'a> Validator<'a> {
     }
 
     /// Fills in a template that is never recorded, and so may use secrets.
-    pub fn private_text(&mut self, place: &Place, template: &str) -> Checked<String> {
+    pub fn private_text(&mut self, key_path: &KeyPath, template: &str) -> Checked<String> {
         let mut text = String::new();
-        for piece in pieces(template).map_err(|error| place.mistake(error))? {
+        for piece in pieces(template).map_err(|error| key_path.mistake(error))? {
             match piece {
                 Piece::Text(literal) => text += literal,
-                Piece::Variable(name) => text += &self.value(place, name)?,
+                Piece::Variable(name) => text += &self.value(key_path, name)?,
             }
         }
         Ok(text)
     }
 
-    /// Fills in a template that may end up in a result.
-    pub fn text(&mut self, place: &Place, template: &str) -> Checked<String> {
-        let is_secret = |piece: &Piece| matches!(piece, Piece::Variable(n) if self.is_secret(n));
-        place.require(
+    /// Fills in a template that may end up in a result, and so must not use secrets.
+    pub fn recorded_text(&mut self, key_path: &KeyPath, template: &str) -> Checked<String> {
+        let is_secret =
+            |piece: &Piece| matches!(piece, Piece::Variable(name) if self.is_secret(name));
+        key_path.require(
             !pieces(template).unwrap_or_default().iter().any(is_secret),
             "this value is recorded, so it cannot use a secret: only `run`, `env` and `text` can",
         )?;
-        self.private_text(place, template)
+        self.private_text(key_path, template)
     }
 
-    pub fn optional(
+    pub fn optional_text(
         &mut self,
-        place: &Place,
+        key_path: &KeyPath,
         template: &Option<String>,
     ) -> Checked<Option<String>> {
-        template.as_ref().map(|template| self.text(place, template)).transpose()
+        template.as_ref().map(|template| self.recorded_text(key_path, template)).transpose()
     }
 
-    fn value(&mut self, place: &Place, name: &str) -> Checked<String> {
+    fn value(&mut self, key_path: &KeyPath, name: &str) -> Checked<String> {
         if name != PIN && !self.raw.vars.contains_key(name) {
             let hint = suggest(name, self.raw.vars.keys().map(String::as_str).chain([PIN]));
-            return Err(place.mistake(format!(
+            return Err(key_path.mistake(format!(
                 "`{name}` is not in [vars]: {hint} (for a literal `{{{{`, write `{{{{{{{{`)"
             )));
         }
         self.used_variables.insert(name.to_owned());
-        let var = self.raw.vars.get(name).map(raw::Var::table).filter(|var| !var.secret);
-        self.defaults_used.extend(var.and_then(|var| Some((name.to_owned(), var.default?))));
+        if let Some(var) = self.raw.vars.get(name).map(raw::Var::table)
+            && !var.secret
+            && let Some(default) = var.default
+        {
+            self.defaults_used.insert(name.to_owned(), default);
+        }
         match self.bindings.value(self.raw, name) {
             Some(value) => Ok(value.to_owned()),
             None if !self.values_required => Ok(format!("{{{{{name}}}}}")),
             None if name == PIN => {
-                Err(place.mistake("--pin is shorter than pin_length: give more"))
+                Err(key_path.mistake("--pin is shorter than pin_length: give more"))
             }
-            None => Err(place.mistake(format!("no tag gives `{name}`: pass --set {name}=VALUE"))),
+            None => {
+                Err(key_path.mistake(format!("no tag gives `{name}`: pass --set {name}=VALUE")))
+            }
         }
     }
 }
 
-pub fn require_name(place: &Place, name: &str) -> Checked<()> {
-    place.require(!name.trim().is_empty(), "a name cannot be empty")
+pub fn require_name(key_path: &KeyPath, name: &str) -> Checked<()> {
+    key_path.require(!name.trim().is_empty(), "a name cannot be empty")
 }
 
-/// As Kubernetes names pods and volumes.
-pub fn require_label(place: &Place, name: &str) -> Checked<()> {
+/// Checks that `name` has the length and the characters that suit a pod or a volume in Kubernetes.
+pub fn require_label(key_path: &KeyPath, name: &str) -> Checked<()> {
     let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    place.require(
+    key_path.require(
         (1..=63).contains(&name.len()) && name.bytes().all(fits) && !name.starts_with(['-', '.']),
         "this name takes up to 63 letters, digits, `-`, `_` and `.`",
     )
 }
 
-fn check_var(place: &Place, name: &str, var: &raw::Var) -> Checked<()> {
+/// Checks the workload's own keys, its variables and the number of its services.
+fn check_top_level(root: &KeyPath, raw: &raw::Workload) -> Checked<()> {
+    root.at("format").require(raw.format == FORMAT, format!("the format must be {FORMAT}"))?;
+    require_name(&root.at("name"), &raw.name)?;
+    root.at("background").require(
+        raw.background.as_ref().is_none_or(|text| text.chars().count() <= MAX_BACKGROUND),
+        format!("a background takes at most {MAX_BACKGROUND} characters"),
+    )?;
+    let pin_fits = raw.pin_length.is_none_or(|length| Pin::LENGTHS.contains(&length));
+    root.at("pin_length").require(pin_fits, "pin_length must be from 7 to 40")?;
+    for (name, var) in &raw.vars {
+        check_var(&root.at("vars").at(name), name, var)?;
+    }
+    root.at("services").require(
+        (1..=MAX_SERVICES).contains(&raw.services.len()),
+        format!("a workload takes from 1 to {MAX_SERVICES} services"),
+    )
+}
+
+fn check_var(key_path: &KeyPath, name: &str, var: &raw::Var) -> Checked<()> {
     let var = var.table();
-    place.require(name != PIN, "`pin` is built in: set it with --pin")?;
-    place.require(is_identifier(name), "a variable's name takes letters, digits and `_`")?;
+    key_path.require(name != PIN, "`pin` is built in: set it with --pin")?;
+    key_path.require(is_identifier(name), "a variable's name takes letters, digits and `_`")?;
     if let (Some(default), Some(choices)) = (&var.default, &var.choices) {
-        place.require(choices.contains(default), "the default is not one of the choices")?;
+        key_path.require(choices.contains(default), "the default is not one of the choices")?;
     }
     if let Some(wildcard) = &var.wildcard {
         let alone = var.default.is_none() && var.choices.is_none() && !var.secret;
-        place.require(alone, "a wildcard takes no `default`, `choices` or `secret`")?;
+        key_path.require(alone, "a wildcard takes no `default`, `choices` or `secret`")?;
         regex_lite::Regex::new(wildcard).map_err(|error| {
-            place.at("wildcard").mistake(format!("not a regular expression: {error}"))
+            key_path.at("wildcard").mistake(format!("not a regular expression: {error}"))
         })?;
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::units::Pin;
 /// The one variable that a workload need not declare.
 pub const PIN: &str = "pin";
 
-/// `NAME=VALUE` on the command line.
+/// A `NAME=VALUE` argument on the command line.
 #[derive(Clone, Debug)]
 pub struct Assignment {
     pub name: String,
@@ -33,7 +33,8 @@ impl FromStr for Assignment {
     }
 }
 
-/// What is known of the variables so far. A wildcard has no value until a tag gives it one.
+/// The values of a workload's variables that are known so far. A wildcard variable may have none
+/// until it is found in the tag of a local image.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bindings {
     pub pin: Option<Pin>,
@@ -62,7 +63,7 @@ pub enum VariableError {
 }
 
 impl Bindings {
-    /// As they were when `record` was measured.
+    /// Returns the values that the variables had when `record` was measured.
     pub fn of(record: &Record) -> Self {
         Self {
             pin: record.pin.clone(),
@@ -71,13 +72,14 @@ impl Bindings {
         }
     }
 
-    /// `--set` comes first, then the environment, then the default.
+    /// Collects each variable's value from `--set`, or else the environment, or else its default.
     pub(super) fn gather(
         raw: &raw::Workload,
         pin: Option<Pin>,
         assignments: &[Assignment],
     ) -> Result<Self, VariableError> {
-        let (mut values, mut given) = (BTreeMap::new(), BTreeSet::new());
+        let mut values = BTreeMap::new();
+        let mut given = BTreeSet::new();
         for Assignment { name, value } in assignments {
             if name == PIN {
                 return Err(VariableError::PinBySet);
@@ -94,9 +96,11 @@ impl Bindings {
             let var = var.table();
             // CI systems pass an unset secret as an empty string.
             let from_env =
-                var.env.and_then(|env| std::env::var(env).ok()).filter(|v| !v.is_empty());
+                var.env.and_then(|env| std::env::var(env).ok()).filter(|value| !value.is_empty());
             let chosen = values.remove(name).or(from_env);
-            given.extend(chosen.is_some().then(|| name.clone()));
+            if chosen.is_some() {
+                given.insert(name.clone());
+            }
             let Some(value) = chosen.or(var.default) else { continue };
             if let Some(choices) = var.choices.filter(|choices| !choices.contains(&value)) {
                 return Err(VariableError::NotAChoice { name: name.clone(), choices });
@@ -106,7 +110,8 @@ impl Bindings {
         Ok(Self { pin, values, given })
     }
 
-    /// The text of `{{name}}`, unless it is still to be found.
+    /// Returns the text that `{{name}}` stands for, or `None` if the variable has no value yet or
+    /// is a pin that is shorter than `pin_length`.
     pub(super) fn value(&self, raw: &raw::Workload, name: &str) -> Option<&str> {
         if name != PIN {
             return self.values.get(name).map(String::as_str);
