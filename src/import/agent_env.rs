@@ -1,4 +1,5 @@
-//! Carries over the values of the agent-env chart, by way of the pod that it makes of each service.
+//! Converts values for the agent-env Helm chart into a workload, by way of the pod that the chart
+//! makes of each service.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -6,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::draft::Draft;
-use super::fields::{Fields, Malformed, Read};
+use super::fields::{FieldResult, Fields, Malformed};
 use super::outline::{ImportError, Imported, Outline, unique};
 use super::pod::{FoundPod, containers_of, pod_label};
 use super::surroundings::Surroundings;
@@ -14,8 +15,9 @@ use crate::record::Role;
 use crate::targets::{FALLBACK_MEMORY, Yaml};
 use crate::workload::{MAX_SERVICES, escape};
 
-/// The chart's own values for the service `default`, where the file does not override them.
+/// The image that the chart gives to the service `default`, unless the file overrides it.
 const DEFAULT_IMAGE: &str = "python:3.12-bookworm";
+/// The command that the chart gives to the service `default`, unless the file overrides it.
 const DEFAULT_COMMAND: [&str; 3] = ["tail", "-f", "/dev/null"];
 
 /// The keys that the chart hands to a service's container as they are.
@@ -42,7 +44,7 @@ pub fn workload_from(yaml: &Yaml) -> Result<Imported, ImportError> {
     if services.len() > MAX_SERVICES {
         return Err(ImportError::TooManyContainers(services.len()));
     }
-    let mut around = Surroundings::new(yaml);
+    let mut surroundings = Surroundings::new(yaml);
     let mut outline = Outline::default();
     let mut pod_names = HashSet::new();
     let mut service_names = HashSet::new();
@@ -64,20 +66,24 @@ pub fn workload_from(yaml: &Yaml) -> Result<Imported, ImportError> {
                 return unique(&mut service_names, &format!("{name}-{container}"), '-');
             }
             draft.set("values_key", name.as_str());
-            let class = service["runtimeClassName"].as_str().filter(|c| *c != "CLUSTER_DEFAULT");
-            draft.set_if("runtime_class", class.map(escape));
+            if let Some(class) = service["runtimeClassName"].as_str()
+                && class != "CLUSTER_DEFAULT"
+            {
+                draft.set("runtime_class", escape(class));
+            }
             unique(&mut service_names, name, '-')
         };
-        pod.carry_over(name_service, &mut around, &mut outline)?;
+        pod.carry_over(name_service, &mut surroundings, &mut outline)?;
     }
     if root["extraContainers"][0].is_object() {
         outline.left_out.insert("extraContainers, which the chart adds to every pod".to_owned());
     }
-    around.hand_over_to(&mut outline);
+    surroundings.hand_over_to(&mut outline);
     outline.finish("agent-env", Path::new(""))
 }
 
-fn pod_spec(name: &str, service: &Value) -> Read<Value> {
+/// Builds the pod spec that the chart would render for a service.
+fn pod_spec(name: &str, service: &Value) -> FieldResult<Value> {
     let mut container = match name {
         "default" => json!({"name": name, "image": DEFAULT_IMAGE, "command": DEFAULT_COMMAND}),
         _ => json!({"name": name}),

@@ -1,11 +1,12 @@
-//! One service of the workload that is being written, and its TOML.
+//! Collects the keys of one service of the workload that is being written, and formats them as
+//! TOML.
 
 use indexmap::IndexMap;
 use toml::Value;
 
 use crate::safe_text::plain;
 
-/// Longer lists and tables get a line for each item.
+/// The longest line for a list or a table. A longer one is written with a line for each item.
 const LONGEST_LINE: usize = 100;
 
 #[derive(Default)]
@@ -19,7 +20,9 @@ impl Draft {
     }
 
     pub fn set_if(&mut self, key: &'static str, value: Option<impl Into<Value>>) {
-        self.keys.extend(value.map(|value| (key, value.into())));
+        if let Some(value) = value {
+            self.set(key, value);
+        }
     }
 
     pub fn push(&mut self, key: &'static str, item: impl Into<Value>) {
@@ -29,7 +32,8 @@ impl Draft {
     }
 
     pub fn to_toml(&self, name: &str) -> String {
-        let (header, mut tables) = (format!("services.{}", key(name)), String::new());
+        let header = format!("services.{}", key(name));
+        let mut tables = String::new();
         let mut text = format!("\n[{header}]\n");
         for (name, value) in &self.keys {
             let line = format!("{name} = {value}\n");
@@ -51,14 +55,14 @@ impl Draft {
     }
 }
 
-/// An inline table of the entries that have values.
+/// Makes an inline table of those entries that have a value.
 pub fn table<const N: usize>(entries: [(&str, Option<Value>); N]) -> Value {
     Value::Table(
         entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect(),
     )
 }
 
-/// Quoted if it must be.
+/// Formats `name` as a TOML key, with quotes only if it needs them.
 pub fn key(name: &str) -> String {
     let is_bare =
         !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));

@@ -1,32 +1,38 @@
-//! A container's environment, and Kubernetes' `$(NAME)` references to it.
+//! Reads a container's environment, and expands Kubernetes' `$(NAME)` references to it.
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::fields::{Fields, Malformed, Read};
+use super::fields::{FieldResult, Fields, Malformed};
 use super::surroundings::Surroundings;
 use crate::workload::escape;
 
-/// References can double a value again and again. No workload may be larger than this anyway.
+/// The most bytes in an environment or an expanded value. References can double a value again and
+/// again, and no workload may be larger than this anyway.
 const LONGEST_VALUE: usize = 1 << 20;
 
-/// Its values are templates of the workload.
+/// A container's environment variables by name. Each value is a workload template: it may hold
+/// `{{placeholders}}`, and its literal braces are escaped.
 #[derive(Default)]
 pub struct Environment(pub IndexMap<String, String>);
 
 impl Environment {
-    pub fn read(container: &Value, pod_name: &str, around: &mut Surroundings) -> Read<Self> {
+    pub fn read(
+        container: &Value,
+        pod_name: &str,
+        surroundings: &mut Surroundings,
+    ) -> FieldResult<Self> {
         let mut env = Self::default();
         for source in container.maps("envFrom")? {
             let prefix = source.text("prefix")?.unwrap_or_default();
             if let Some(name) = source["configMapRef"].text("name")? {
-                let entries = around.config_map(&name).into_iter();
-                env.0
-                    .extend(entries.map(|(key, value)| (format!("{prefix}{key}"), escape(&value))));
+                for (key, value) in surroundings.config_map(&name) {
+                    env.0.insert(format!("{prefix}{key}"), escape(&value));
+                }
             }
             if let Some(name) = source["secretRef"].text("name")? {
-                for key in around.secret_keys(&name) {
-                    env.0.insert(format!("{prefix}{key}"), around.secret(&name, &key));
+                for key in surroundings.secret_keys(&name) {
+                    env.0.insert(format!("{prefix}{key}"), surroundings.secret(&name, &key));
                 }
             }
         }
@@ -34,11 +40,13 @@ impl Environment {
             let name = variable.required("name")?;
             let value = match &variable["valueFrom"] {
                 Value::Null => Some(env.expand(&variable.text("value")?.unwrap_or_default())?),
-                source => referenced(source, pod_name, around)?,
+                source => referenced(source, pod_name, surroundings)?,
             };
             match value {
-                Some(value) => drop(env.0.insert(name, value)),
-                None => around.leave_out(format!("the value of ${name}")),
+                Some(value) => {
+                    env.0.insert(name, value);
+                }
+                None => surroundings.leave_out(format!("the value of ${name}")),
             }
             if env.0.values().map(String::len).sum::<usize>() > LONGEST_VALUE {
                 return Err(too_long());
@@ -47,26 +55,28 @@ impl Environment {
         Ok(env)
     }
 
-    /// `$$` is one `$`, and a reference to no variable stays as it is.
-    pub fn expand(&self, mut text: &str) -> Read<String> {
-        let (mut expanded, mut literal) = (String::new(), String::new());
+    /// Turns `text` into a workload template, with each `$(NAME)` replaced by its value. As in
+    /// Kubernetes, `$$` is one `$`, and a reference to an unknown variable stays as it is.
+    pub fn expand(&self, mut text: &str) -> FieldResult<String> {
+        let mut expanded = String::new();
+        // Literal text is escaped a whole run at a time, so that no pair of braces is missed.
+        let mut literal = String::new();
         while let Some((before, after)) = text.split_once('$') {
             literal += before;
             let reference = after.strip_prefix('(').and_then(|inside| inside.split_once(')'));
-            text = match reference.map(|(name, rest)| (name, self.0.get(name), rest)) {
-                Some((_, Some(value), rest)) => {
-                    expanded += &(escape(&std::mem::take(&mut literal)) + value);
-                    rest
-                }
-                Some((name, None, rest)) => {
+            if let Some((name, rest)) = reference {
+                if let Some(value) = self.0.get(name) {
+                    expanded += &escape(&literal);
+                    expanded += value;
+                    literal.clear();
+                } else {
                     literal += &format!("$({name})");
-                    rest
                 }
-                None => {
-                    literal.push('$');
-                    after.strip_prefix('$').unwrap_or(after)
-                }
-            };
+                text = rest;
+            } else {
+                literal.push('$');
+                text = after.strip_prefix('$').unwrap_or(after);
+            }
             if expanded.len() > LONGEST_VALUE {
                 return Err(too_long());
             }
@@ -74,7 +84,7 @@ impl Environment {
         Ok(expanded + &escape(&(literal + text)))
     }
 
-    pub fn expand_all(&self, words: Option<Vec<String>>) -> Read<Option<Vec<String>>> {
+    pub fn expand_all(&self, words: Option<Vec<String>>) -> FieldResult<Option<Vec<String>>> {
         words.map(|words| words.iter().map(|word| self.expand(word)).collect()).transpose()
     }
 }
@@ -83,18 +93,23 @@ fn too_long() -> Malformed {
     Malformed("its environment or command comes to more than 1 MiB, which is the limit".to_owned())
 }
 
-fn referenced(source: &Value, pod_name: &str, around: &mut Surroundings) -> Read<Option<String>> {
+/// Returns the template for a variable's `valueFrom`, or `None` if its value cannot be known.
+fn referenced(
+    source: &Value,
+    pod_name: &str,
+    surroundings: &mut Surroundings,
+) -> FieldResult<Option<String>> {
     if let secret @ Value::Object(_) = &source["secretKeyRef"] {
-        return Ok(Some(around.secret(&secret.required("name")?, &secret.required("key")?)));
+        return Ok(Some(surroundings.secret(&secret.required("name")?, &secret.required("key")?)));
     }
     if let map @ Value::Object(_) = &source["configMapKeyRef"] {
-        let entries = around.config_map(&map.required("name")?);
+        let entries = surroundings.config_map(&map.required("name")?);
         return Ok(entries.get(&map.required("key")?).map(|value| escape(value)));
     }
     Ok(match source["fieldRef"]["fieldPath"].as_str() {
         Some("metadata.name") => Some(pod_name.to_owned()),
         Some("metadata.namespace") => {
-            Some(escape(around.namespace.as_deref().unwrap_or("default")))
+            Some(escape(surroundings.namespace.as_deref().unwrap_or("default")))
         }
         Some("status.podIP" | "status.podIPs") => Some("127.0.0.1".to_owned()),
         _ => None,

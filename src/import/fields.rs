@@ -1,4 +1,5 @@
-//! Reads a manifest's fields, where one that is missing is empty and one of another type is an error.
+//! Reads the fields of a manifest or a Compose file. A missing field counts as empty, and one of
+//! the wrong type is an error.
 
 use serde_json::Value;
 
@@ -6,37 +7,38 @@ use serde_json::Value;
 #[error("{0}")]
 pub struct Malformed(pub String);
 
-pub type Read<T> = Result<T, Malformed>;
+pub type FieldResult<T> = Result<T, Malformed>;
 
 pub trait Fields {
-    /// Of a string, a number or a boolean.
-    fn text(&self, key: &str) -> Read<Option<String>>;
-    fn required(&self, key: &str) -> Read<String>;
-    /// A list of maps.
-    fn maps(&self, key: &str) -> Read<&[Value]>;
-    /// A list of strings.
-    fn words(&self, key: &str) -> Read<Option<Vec<String>>>;
+    /// Reads a string, a number or a boolean as text.
+    fn text(&self, key: &str) -> FieldResult<Option<String>>;
+    /// Reads text that must be present and not empty.
+    fn required(&self, key: &str) -> FieldResult<String>;
+    /// Reads a list of maps.
+    fn maps(&self, key: &str) -> FieldResult<&[Value]>;
+    /// Reads a list of strings. Returns `None` if the list is missing or empty.
+    fn words(&self, key: &str) -> FieldResult<Option<Vec<String>>>;
     /// Reads a list of strings, or one string alone.
-    fn one_or_more(&self, key: &str) -> Read<Vec<String>>;
+    fn one_or_more(&self, key: &str) -> FieldResult<Vec<String>>;
     /// Reads a map, or a list of `NAME=VALUE`. A name may stand alone, with no value.
-    fn assignments(&self, key: &str) -> Read<Vec<(String, Option<String>)>>;
+    fn assignments(&self, key: &str) -> FieldResult<Vec<(String, Option<String>)>>;
 }
 
 impl Fields for Value {
-    fn text(&self, key: &str) -> Read<Option<String>> {
+    fn text(&self, key: &str) -> FieldResult<Option<String>> {
         match &self[key] {
             Value::Null => Ok(None),
             value => scalar(value).map(Some).ok_or_else(|| must_be(key, "a string")),
         }
     }
 
-    fn required(&self, key: &str) -> Read<String> {
+    fn required(&self, key: &str) -> FieldResult<String> {
         self.text(key)?
             .filter(|text| !text.is_empty())
             .ok_or(Malformed(format!("`{key}` is missing")))
     }
 
-    fn maps(&self, key: &str) -> Read<&[Value]> {
+    fn maps(&self, key: &str) -> FieldResult<&[Value]> {
         match &self[key] {
             Value::Null => Ok(&[]),
             Value::Array(items) if items.iter().all(Value::is_object) => Ok(items),
@@ -44,26 +46,26 @@ impl Fields for Value {
         }
     }
 
-    fn words(&self, key: &str) -> Read<Option<Vec<String>>> {
+    fn words(&self, key: &str) -> FieldResult<Option<Vec<String>>> {
         if self[key].is_null() {
             return Ok(None);
         }
         let words = self[key]
             .as_array()
             .and_then(|items| items.iter().map(scalar).collect::<Option<Vec<_>>>());
-        // Kubernetes takes an empty list for none.
-        Ok(Some(words.ok_or_else(|| must_be(key, "a list of strings"))?)
-            .filter(|words| !words.is_empty()))
+        let words = words.ok_or_else(|| must_be(key, "a list of strings"))?;
+        // Kubernetes treats an empty list as a missing one.
+        Ok(if words.is_empty() { None } else { Some(words) })
     }
 
-    fn one_or_more(&self, key: &str) -> Read<Vec<String>> {
+    fn one_or_more(&self, key: &str) -> FieldResult<Vec<String>> {
         match scalar(&self[key]) {
             Some(one) => Ok(vec![one]),
             None => Ok(self.words(key)?.unwrap_or_default()),
         }
     }
 
-    fn assignments(&self, key: &str) -> Read<Vec<(String, Option<String>)>> {
+    fn assignments(&self, key: &str) -> FieldResult<Vec<(String, Option<String>)>> {
         if let Some(entries) = self[key].as_object() {
             return entries.keys().map(|name| Ok((name.clone(), self[key].text(name)?))).collect();
         }

@@ -9,7 +9,7 @@ use super::draft::{Draft, comment, key, table};
 use super::fields::Malformed;
 use crate::workload::{MAX_FILE_SIZE, MAX_SERVICES, WorkloadFile};
 
-/// Stands in for a secret's value, which is never copied into a workload.
+/// The value that stands in for a secret's own, which is never copied into a workload.
 pub const MADE_UP_SECRET: &str = "made-up-secret";
 
 const POLICY: &str = r#"
@@ -90,6 +90,7 @@ pub struct Variable {
     pub is_secret: bool,
 }
 
+/// The parts of the workload that have been collected so far.
 #[derive(Default)]
 pub struct Outline {
     services: String,
@@ -118,7 +119,12 @@ impl Outline {
     /// Puts the text together and validates it. `directory` is where the workload will be saved.
     pub fn finish(mut self, name: &str, directory: &Path) -> Result<Imported, ImportError> {
         let is_made_up = |variable: &&Variable| variable.default.as_deref() == Some(MADE_UP_SECRET);
-        let made_up: Vec<_> = self.variables.iter().filter(is_made_up).map(|v| &*v.env).collect();
+        let made_up: Vec<_> = self
+            .variables
+            .iter()
+            .filter(is_made_up)
+            .map(|variable| variable.env.as_str())
+            .collect();
         if !made_up.is_empty() {
             let names = made_up.join(", ");
             self.advice.push(format!("Secrets have made-up values, unless you set {names}"));
@@ -155,7 +161,8 @@ fn require_room(text: &str) -> Result<(), ImportError> {
     if text.len() as u64 > MAX_FILE_SIZE.0 { Err(ImportError::TooLarge) } else { Ok(()) }
 }
 
-/// Gives `name`, with `separator` and a number after it if it is taken.
+/// Returns a name that is not in `taken`, and adds it there. It is `name` if that is free, and
+/// otherwise `name` followed by `separator` and a number.
 pub fn unique(taken: &mut HashSet<String>, name: &str, separator: char) -> String {
     let mut candidate = name.to_owned();
     let mut number = 1;

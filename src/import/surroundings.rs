@@ -1,4 +1,4 @@
-//! What a pod refers to in the rest of the input, and what is noted on the way.
+//! Looks up the ConfigMaps and Secrets that pods refer to, and collects what cannot be converted.
 
 use std::collections::HashMap;
 
@@ -10,13 +10,14 @@ use super::outline::{MADE_UP_SECRET, Outline, Variable};
 use crate::targets::{Yaml, manifests};
 
 pub struct Surroundings<'a> {
-    /// ConfigMaps and Secrets, by kind and name.
+    /// The objects of the input by kind and name, among which ConfigMaps and Secrets are looked up.
     objects: HashMap<(&'a str, &'a str), Vec<&'a Value>>,
-    /// Of the pod that is being read.
+    /// The namespace of the pod that is being read.
     pub namespace: Option<String>,
-    /// Of the container that is being read.
+    /// The name that messages give to the pod or container that is being read.
     pub title: String,
-    /// The variable for each Secret and key.
+    /// The name of the workload variable that stands for each secret value, by the name of its
+    /// Secret and its key.
     secrets: IndexMap<(String, String), String>,
     pub left_out: IndexSet<String>,
 }
@@ -38,6 +39,7 @@ impl<'a> Surroundings<'a> {
         }
     }
 
+    /// Notes, for the user, that `what` of the current pod or container is not in the workload.
     pub fn leave_out(&mut self, what: impl std::fmt::Display) {
         self.left_out.insert(format!("{}: {what}", self.title));
     }
@@ -53,15 +55,21 @@ impl<'a> Surroundings<'a> {
         }));
     }
 
-    /// One that names no namespace may be in any.
+    /// Finds the object that the current pod means by `kind` and `name`. One in the pod's namespace
+    /// is preferred. A pod or an object that names no namespace may be in any.
     fn find(&self, kind: &str, name: &str) -> Option<&'a Value> {
         let namespace_of = |object: &'a Value| object["metadata"]["namespace"].as_str();
-        let (all, own) = (self.objects.get(&(kind, name))?, self.namespace.as_deref());
-        let exact = all.iter().find(|object| namespace_of(object) == own);
-        exact.or(all.iter().find(|object| own.is_none() || namespace_of(object).is_none())).copied()
+        let candidates = self.objects.get(&(kind, name))?;
+        let pod_namespace = self.namespace.as_deref();
+        let exact = candidates.iter().find(|object| namespace_of(object) == pod_namespace);
+        let possible = candidates
+            .iter()
+            .find(|object| pod_namespace.is_none() || namespace_of(object).is_none());
+        exact.or(possible).copied()
     }
 
-    /// Its entries. One that is not in the input is noted, and has none.
+    /// Returns the entries of a ConfigMap. One that is not in the input has none, and is listed as
+    /// left out.
     pub fn config_map(&mut self, name: &str) -> IndexMap<String, String> {
         let Some(object) = self.find("ConfigMap", name) else {
             self.leave_out(format!("ConfigMap/{name}, which is not in the input"));
@@ -74,20 +82,19 @@ impl<'a> Surroundings<'a> {
         entries.map(|(key, value)| (key.clone(), scalar(value).unwrap_or_default())).collect()
     }
 
-    /// Only the keys: a Secret's values are never read.
+    /// Returns the keys of a Secret. Its values are never read.
     pub fn secret_keys(&mut self, name: &str) -> Vec<String> {
         let Some(object) = self.find("Secret", name) else {
             self.leave_out(format!("the keys of Secret/{name}, which is not in the input"));
             return Vec::new();
         };
         let maps = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object());
-        maps.flat_map(|entries| entries.keys().cloned())
-            .collect::<IndexSet<_>>()
-            .into_iter()
-            .collect()
+        let keys: IndexSet<_> = maps.flat_map(|entries| entries.keys().cloned()).collect();
+        keys.into_iter().collect()
     }
 
-    /// The placeholder of the secret variable that stands for one value.
+    /// Returns the `{{placeholder}}` of the secret variable that stands for the value of `key` in
+    /// the Secret `name`. The variable is declared on first use.
     pub fn secret(&mut self, name: &str, key: &str) -> String {
         let id = (name.to_owned(), key.to_owned());
         if !self.secrets.contains_key(&id) {

@@ -1,16 +1,16 @@
-//! Carries over what a container mounts.
+//! Converts a container's volume mounts into the keys of a workload's service.
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::draft::{Draft, table};
-use super::fields::{Fields, Malformed, Read};
+use super::fields::{FieldResult, Fields, Malformed};
 use super::surroundings::Surroundings;
 use crate::workload::escape;
 
 /// A file of a ConfigMap or a Secret.
-struct Projected {
-    /// A template of the workload.
+struct VolumeFile {
+    /// The file's content, as a workload template that may hold `{{placeholders}}`.
     text: String,
     mode: Option<u64>,
     is_secret: bool,
@@ -23,20 +23,23 @@ pub struct PodVolumes<'a> {
 }
 
 impl PodVolumes<'_> {
-    /// `user` is who the container runs as.
+    /// Adds one entry of a container's `volumeMounts` to `draft`. `user` is who the container runs
+    /// as.
     pub fn mount(
         &self,
         mount: &Value,
         user: Option<&str>,
         draft: &mut Draft,
-        around: &mut Surroundings,
-    ) -> Read<()> {
-        let (name, path) = (mount.required("name")?, escape(&mount.required("mountPath")?));
+        surroundings: &mut Surroundings,
+    ) -> FieldResult<()> {
+        let name = mount.required("name")?;
+        let path = escape(&mount.required("mountPath")?);
         let path = format!("/{}", path.trim_matches('/'));
         let sub_path = mount.text("subPath")?.map(|path| escape(path.trim_matches('/')));
         let sub_path = sub_path.filter(|path| !matches!(path.as_str(), "" | "."));
         if !mount["subPathExpr"].is_null() {
-            around.leave_out(format!("the subPathExpr at {path}: the whole volume is mounted"));
+            surroundings
+                .leave_out(format!("the subPathExpr at {path}: the whole volume is mounted"));
         }
         let directory = table([
             ("name", Some(name.as_str().into())),
@@ -61,14 +64,16 @@ impl PodVolumes<'_> {
             }
             "emptyDir" => draft.push("memory_dirs", directory),
             "configMap" | "secret" | "projected" | "downwardAPI" => {
-                let files = files_of(kind, settings, around)?;
-                // fsGroup is how a file that only its owner can read becomes the user's to read.
-                let owner = user.filter(|_| !self.spec["securityContext"]["fsGroup"].is_null());
+                let files = files_of(kind, settings, surroundings)?;
+                // With fsGroup, the container's user can read even a file of a strict mode.
+                // Making that user the file's owner has the same effect.
+                let has_fs_group = !self.spec["securityContext"]["fsGroup"].is_null();
+                let owner = if has_fs_group { user } else { None };
                 add_files(files, &path, sub_path.as_deref(), owner, draft);
             }
             _ => {
                 if !matches!(kind, "persistentVolumeClaim" | "ephemeral") {
-                    around.leave_out(format!(
+                    surroundings.leave_out(format!(
                         "the {kind} volume at {path}: an empty directory stands in"
                     ));
                 }
@@ -80,30 +85,26 @@ impl PodVolumes<'_> {
 }
 
 fn add_files(
-    files: IndexMap<String, Projected>,
+    files: IndexMap<String, VolumeFile>,
     path: &str,
     sub_path: Option<&str>,
     owner: Option<&str>,
     draft: &mut Draft,
 ) {
-    if sub_path.is_none_or(|part| !files.contains_key(part)) {
-        // The mount hides whatever the image has there.
+    let mounts_one_file = sub_path.is_some_and(|part| files.contains_key(part));
+    if !mounts_one_file {
+        // A mounted directory hides whatever the image has there, so an empty one goes on top.
         draft.push("memory_dirs", path);
     }
-    for (name, Projected { text, mode, is_secret }) in files {
-        let below = match sub_path {
-            None => Some(format!("/{name}")),
-            Some(part) => name
-                .strip_prefix(part)
-                .filter(|rest| rest.is_empty() || rest.starts_with('/'))
-                .map(String::from),
-        };
-        let Some(below) = below else { continue };
+    for (name, VolumeFile { text, mode, is_secret }) in files {
+        let Some(below) = path_below_mount(&name, sub_path) else { continue };
         let mode = mode.filter(|mode| *mode != 0o644);
+        // Anyone can read a file of the default mode, so it needs no owner.
+        let owner = if mode.is_some() { owner } else { None };
         let file = table([
             ("path", Some(format!("{path}{below}").into())),
             ("mode", mode.map(|mode| format!("{mode:04o}").into())),
-            ("owner", owner.filter(|_| mode.is_some()).map(Into::into)),
+            ("owner", owner.map(Into::into)),
             ("secret", is_secret.then_some(true.into())),
             ("text", Some(text.into())),
         ]);
@@ -111,49 +112,56 @@ fn add_files(
     }
 }
 
-/// By their paths in the volume.
+/// Returns what follows the mount's path in the path of the volume's file `name`, or `None` if the
+/// file is outside the mounted `sub_path`.
+fn path_below_mount(name: &str, sub_path: Option<&str>) -> Option<String> {
+    let Some(sub_path) = sub_path else { return Some(format!("/{name}")) };
+    let rest = name.strip_prefix(sub_path)?;
+    if rest.is_empty() || rest.starts_with('/') { Some(rest.to_owned()) } else { None }
+}
+
+/// Returns the files of a ConfigMap, Secret or projected volume, by their paths in the volume.
 fn files_of(
     kind: &str,
     settings: &Value,
-    around: &mut Surroundings,
-) -> Read<IndexMap<String, Projected>> {
-    let (items, mut files) = (settings.maps("items")?, IndexMap::new());
+    surroundings: &mut Surroundings,
+) -> FieldResult<IndexMap<String, VolumeFile>> {
+    let items = settings.maps("items")?;
+    let mut files = IndexMap::new();
     let texts: IndexMap<_, _> = match kind {
         "configMap" => {
-            let entries = around.config_map(&settings.required("name")?).into_iter();
+            let entries = surroundings.config_map(&settings.required("name")?).into_iter();
             entries.map(|(key, text)| (key, escape(&text))).collect()
         }
         "secret" => {
-            let name = settings.required(if settings["name"].is_null() {
-                "secretName"
-            } else {
-                "name"
-            })?;
+            // A `secret` volume says `secretName`, where a projected volume's source says `name`.
+            let name_key = if settings["name"].is_null() { "secretName" } else { "name" };
+            let name = settings.required(name_key)?;
             let keys = match items {
-                [] => around.secret_keys(&name),
-                _ => items.iter().map(|item| item.required("key")).collect::<Read<_>>()?,
+                [] => surroundings.secret_keys(&name),
+                _ => items.iter().map(|item| item.required("key")).collect::<FieldResult<_>>()?,
             };
-            keys.into_iter().map(|key| (key.clone(), around.secret(&name, &key))).collect()
+            keys.into_iter().map(|key| (key.clone(), surroundings.secret(&name, &key))).collect()
         }
         "projected" => {
             for (kind, source) in
                 settings.maps("sources")?.iter().filter_map(Value::as_object).flatten()
             {
-                files.extend(files_of(kind, source, around)?);
+                files.extend(files_of(kind, source, surroundings)?);
             }
-            // The kubelet keeps a projected volume in memory.
+            // The kubelet keeps a projected volume in memory, so like a Secret it is not charged.
             for file in files.values_mut() {
-                (file.is_secret, file.mode) =
-                    (true, file.mode.or(settings["defaultMode"].as_u64()));
+                file.is_secret = true;
+                file.mode = file.mode.or(settings["defaultMode"].as_u64());
             }
             return Ok(files);
         }
         _ => {
-            around.leave_out(format!("the files of a {kind} volume"));
+            surroundings.leave_out(format!("the files of a {kind} volume"));
             return Ok(files);
         }
     };
-    let file = |text: &String, mode: &Value| Projected {
+    let file = |text: &String, mode: &Value| VolumeFile {
         text: text.clone(),
         mode: mode.as_u64().or(settings["defaultMode"].as_u64()),
         is_secret: kind == "secret",
@@ -162,8 +170,11 @@ fn files_of(
         files.extend(texts.iter().map(|(key, text)| (escape(key), file(text, &Value::Null))));
     }
     for item in items {
-        let (text, path) = (texts.get(&item.required("key")?), escape(&item.required("path")?));
-        files.extend(text.map(|text| (path, file(text, &item["mode"]))));
+        let key = item.required("key")?;
+        let path = escape(&item.required("path")?);
+        if let Some(text) = texts.get(&key) {
+            files.insert(path, file(text, &item["mode"]));
+        }
     }
     Ok(files)
 }

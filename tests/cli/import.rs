@@ -1,4 +1,4 @@
-//! `init --from`: a workload from manifests.
+//! Tests of `init --from`, which writes a workload from manifests.
 
 use std::fs;
 
@@ -11,10 +11,9 @@ fn pod(spec: &str) -> String {
 
 #[test]
 fn a_manifest_is_measured_checked_and_mended_with_no_hand_edit() {
-    let (sandbox, manifest) =
-        (Sandbox::new(), fs::read_to_string(source("tests/fixtures/web-pod.yaml")));
-    sandbox
-        .write("app.yaml", manifest.unwrap().replace("layersize-test:conformance", test_image()));
+    let sandbox = Sandbox::new();
+    let manifest = fs::read_to_string(source("tests/fixtures/web-pod.yaml")).unwrap();
+    sandbox.write("app.yaml", manifest.replace("layersize-test:conformance", test_image()));
     sandbox.run("measure app.yaml").exits(2).says("layersize init --from app.yaml");
     sandbox.run("init --from app.yaml --out w.toml").exits(0).never_shows("warning");
     let (ran, _) = sandbox.measure("--out r.json", 0);

@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::locations::Locations;
-use crate::import::fields::{Fields, Read, scalar};
+use crate::import::fields::{FieldResult, Fields, scalar};
 
-/// The `docker build` command that makes `image` from a service's `build`.
-pub fn command_for(build: &Value, image: &str, locations: &Locations) -> Read<String> {
+/// Returns the `docker build` command that makes `image` from a service's `build`.
+pub fn command_for(build: &Value, image: &str, locations: &Locations) -> FieldResult<String> {
     let context = match build {
         Value::Object(_) => build.text("context")?,
         other => scalar(other),
@@ -26,8 +26,11 @@ pub fn command_for(build: &Value, image: &str, locations: &Locations) -> Read<St
     }
     for (name, value) in build.assignments("args")? {
         // Without a value, Docker takes the argument from the environment, as Compose would.
-        let value = value.filter(|value| !value.contains('$')).map(|value| format!("={value}"));
-        words.extend(["--build-arg".to_owned(), name + &value.unwrap_or_default()]);
+        let argument = match value {
+            Some(value) if !value.contains('$') => format!("{name}={value}"),
+            _ => name,
+        };
+        words.extend(["--build-arg".to_owned(), argument]);
     }
     words.push(if is_remote { context.clone() } else { in_context(".").display().to_string() });
     Ok(shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" ")))

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use crate::files::Text;
-use crate::import::fields::{Malformed, Read};
+use crate::import::fields::{FieldResult, Malformed};
 use crate::workload::MAX_FILE_SIZE;
 
-/// Each value is in Compose's own notation, and may refer to variables. A name that stands alone
-/// has no value, and takes it from the environment.
-pub fn read(path: &Path) -> Read<Vec<(String, Option<String>)>> {
-    let text = Text::read_unicode(path, MAX_FILE_SIZE).map_err(|e| Malformed(e.to_string()))?;
+/// Returns the file's names and values. Each value is in Compose's own notation, and may refer to
+/// variables. A name that stands alone has no value here, and takes one from the environment.
+pub fn read(path: &Path) -> FieldResult<Vec<(String, Option<String>)>> {
+    let text =
+        Text::read_unicode(path, MAX_FILE_SIZE).map_err(|error| Malformed(error.to_string()))?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     entries(&text).map_err(|cause| Malformed(format!("{}: {cause}", path.display())))
 }
@@ -54,7 +55,7 @@ fn take_value(rest: &mut &str) -> Option<String> {
     loop {
         match (chars.next()?, quote) {
             (found, _) if found == quote => break,
-            // Nothing is a reference between single quotes.
+            // Between single quotes a `$` starts no reference, so it is escaped as `$$`.
             ('$', '\'') => value += "$$",
             ('\\', '\'') if chars.as_str().starts_with('\'') => value.extend(chars.next()),
             ('\\', '"') => match chars.next()? {

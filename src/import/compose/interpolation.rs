@@ -1,12 +1,12 @@
 //! Splits a Compose value into its text and its references to variables.
 
-use crate::import::fields::{Malformed, Read};
+use crate::import::fields::{FieldResult, Malformed};
 
-/// A default may hold a reference in turn. No real file nests them this deep.
+/// The deepest that references may nest, as in `${A:-${B}}`. No real file comes near it.
 const MAX_NESTING: usize = 16;
 
 #[derive(Debug, PartialEq)]
-pub enum Piece<'a> {
+pub enum ComposePiece<'a> {
     Text(&'a str),
     Reference { name: &'a str, fallback: Fallback<'a> },
 }
@@ -15,32 +15,34 @@ pub enum Piece<'a> {
 pub enum Fallback<'a> {
     /// `$NAME` and `${NAME}` are empty where the variable is unset.
     Empty,
-    /// `${NAME:-default}`
-    Default(Vec<Piece<'a>>),
-    /// `${NAME:?message}`
+    /// `${NAME:-default}` is the default where the variable is unset.
+    Default(Vec<ComposePiece<'a>>),
+    /// `${NAME:?message}` is an error where the variable is unset.
     Error,
     /// `${NAME:+replacement}` is the replacement where the variable is set, and otherwise empty.
-    UnlessSet(Vec<Piece<'a>>),
+    Replacement(Vec<ComposePiece<'a>>),
 }
 
-pub fn pieces(mut text: &str) -> Read<Vec<Piece<'_>>> {
+pub fn pieces(mut text: &str) -> FieldResult<Vec<ComposePiece<'_>>> {
     pieces_at(&mut text, 0)
 }
 
-/// Inside a reference, where `depth` is above 0, it stops after the closing brace.
-fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> Read<Vec<Piece<'a>>> {
+/// Takes pieces from the front of `rest`. Inside a reference, where `depth` is above 0, it stops
+/// after the closing brace. Otherwise it reads to the end.
+fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<Vec<ComposePiece<'a>>> {
     let mut pieces = Vec::new();
     // A default may hold braces of its own, as JSON does.
     let mut open_braces = 0_usize;
     loop {
-        let Some(at) = rest.find(|c| c == '$' || (depth > 0 && matches!(c, '{' | '}'))) else {
+        let is_special = |c: char| c == '$' || (depth > 0 && matches!(c, '{' | '}'));
+        let Some(at) = rest.find(is_special) else {
             if depth > 0 {
                 return Err(Malformed("a `${` is never closed: write `$$` for a plain `$`".into()));
             }
-            pieces.push(Piece::Text(rest));
+            pieces.push(ComposePiece::Text(rest));
             return Ok(pieces);
         };
-        pieces.push(Piece::Text(&rest[..at]));
+        pieces.push(ComposePiece::Text(&rest[..at]));
         let mark = &rest[at..=at];
         *rest = &rest[at + 1..];
         match mark {
@@ -48,26 +50,28 @@ fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> Read<Vec<Piece<'a>>> {
             "}" if open_braces == 0 => return Ok(pieces),
             _ => {
                 open_braces = if mark == "{" { open_braces + 1 } else { open_braces - 1 };
-                pieces.push(Piece::Text(mark));
+                pieces.push(ComposePiece::Text(mark));
             }
         }
     }
 }
 
-fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> Read<Piece<'a>> {
+/// Takes what follows a `$` from the front of `rest`. It is a reference, or else the `$` is
+/// literal.
+fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<ComposePiece<'a>> {
     if take(rest, "$") {
-        return Ok(Piece::Text("$"));
+        return Ok(ComposePiece::Text("$"));
     }
     let is_braced = take(rest, "{");
     let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
     let (name, after_name) = rest.split_at(length);
     let is_a_name = name.starts_with(|c: char| !c.is_ascii_digit());
     if !is_braced && !is_a_name {
-        return Ok(Piece::Text("$"));
+        return Ok(ComposePiece::Text("$"));
     }
     *rest = after_name;
     if !is_braced || (is_a_name && take(rest, "}")) {
-        return Ok(Piece::Reference { name, fallback: Fallback::Empty });
+        return Ok(ComposePiece::Reference { name, fallback: Fallback::Empty });
     }
     // The colon makes an empty variable count as unset, which a workload's variables always do.
     take(rest, ":");
@@ -80,10 +84,10 @@ fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> Read<Piece<'a>> {
     let argument = pieces_at(rest, depth + 1)?;
     let fallback = match operator {
         Some("-") => Fallback::Default(argument),
-        Some("+") => Fallback::UnlessSet(argument),
+        Some("+") => Fallback::Replacement(argument),
         _ => Fallback::Error,
     };
-    Ok(Piece::Reference { name, fallback })
+    Ok(ComposePiece::Reference { name, fallback })
 }
 
 /// Removes `prefix` from the front of `rest`, and tells whether it was there.

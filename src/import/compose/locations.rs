@@ -1,4 +1,5 @@
-//! Where a Compose file and its workload are, since each names other files from its own directory.
+//! Converts paths between a Compose file and its workload. Each of the two names other files
+//! relative to its own directory.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,7 +9,8 @@ pub struct Locations {
 }
 
 impl Locations {
-    /// Either path may be `-`, which then stands in the current directory.
+    /// Takes the paths of the Compose file and of the workload. Either may be `-`, for stdin or
+    /// stdout, which counts as a file in the current directory.
     pub fn new(source: &Path, workload: &Path) -> Self {
         let directory_of = |path: &Path| path.parent().unwrap_or(path).to_owned();
         Self { source_directory: directory_of(source), workload_directory: directory_of(workload) }
@@ -21,7 +23,8 @@ impl Locations {
         if tidied.as_os_str().is_empty() { ".".into() } else { tidied }
     }
 
-    /// Spells `path` as the workload must: from its own directory if it is below that, or in full.
+    /// Returns `path` as the workload must write it: relative to the workload's directory if it is
+    /// inside that, and otherwise absolute.
     pub fn relative_to_workload(&self, path: &Path) -> String {
         let absolute = |path: &Path| std::path::absolute(Path::new(".").join(path));
         let path = absolute(path).unwrap_or_else(|_| path.to_owned());
@@ -33,7 +36,7 @@ impl Locations {
         }
     }
 
-    /// As in Compose, a project with no `name` is called after its directory.
+    /// Returns the project's name. As in Compose, one with no `name` is called after its directory.
     pub fn project_name(&self, stated: Option<&str>) -> String {
         let directory = self.resolve(".").canonicalize().unwrap_or_default();
         let of_directory = directory.file_name().unwrap_or_default().to_string_lossy();
@@ -43,7 +46,8 @@ impl Locations {
     }
 }
 
-/// Keeps of `text` what is valid in an image's name.
+/// Turns `text` into a valid image name: its letters and digits in lower case, with `-` between the
+/// words.
 pub fn image_name(text: &str) -> String {
     let lower_case = text.to_ascii_lowercase();
     let words = lower_case.split(|c: char| !c.is_ascii_alphanumeric());

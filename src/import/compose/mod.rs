@@ -1,4 +1,5 @@
-//! Carries over a Compose file. Each service is a pod of its own, as in the agent-env chart.
+//! Converts a Compose file into a workload. Each service gets a pod of its own, as it does in the
+//! agent-env Helm chart.
 
 mod build;
 mod env_file;

@@ -1,4 +1,4 @@
-//! Carries over a Compose service's `tmpfs` and `volumes`.
+//! Converts a Compose service's `tmpfs` and `volumes` into the keys of a workload's service.
 
 use std::path::{Component, Path};
 
@@ -6,62 +6,66 @@ use serde_json::Value;
 
 use super::service::ServiceReader;
 use crate::import::draft::{Draft, table};
-use crate::import::fields::{Fields, Malformed, Read};
+use crate::import::fields::{FieldResult, Fields, Malformed};
 use crate::workload::escape;
 
-struct Mount {
-    source: Source,
+struct ComposeMount {
+    source: MountOrigin,
     target: String,
     is_read_only: bool,
 }
 
-enum Source {
+enum MountOrigin {
     Volume,
     Memory,
-    /// A path on the host, from the Compose file's directory unless it is absolute.
+    /// The mount is of this path on the host. A relative path starts at the Compose file's
+    /// directory.
     Bind(String),
 }
 
 impl ServiceReader<'_> {
-    pub(super) fn carry_mounts(&mut self, draft: &mut Draft) -> Read<()> {
+    pub(super) fn carry_mounts(&mut self, draft: &mut Draft) -> FieldResult<()> {
         let fields = self.service.fields;
         let mut mounts = Vec::new();
         for entry in fields.one_or_more("tmpfs")? {
-            let entry = self.variables.plain(&entry)?;
+            let entry = self.variables.default_value(&entry)?;
             let target = entry.split(':').next().unwrap_or_default().to_owned();
-            mounts.push(Mount { source: Source::Memory, target, is_read_only: false });
+            mounts.push(ComposeMount { source: MountOrigin::Memory, target, is_read_only: false });
         }
         for entry in fields["volumes"].as_array().into_iter().flatten() {
             mounts.push(self.read_mount(entry)?);
         }
-        for Mount { source, target, is_read_only } in mounts {
+        for ComposeMount { source, target, is_read_only } in mounts {
             match source {
-                Source::Memory => draft.push("memory_dirs", escape(&target)),
+                MountOrigin::Memory => draft.push("memory_dirs", escape(&target)),
                 // The chart makes a claim of a named volume, which the kubelet does not charge.
-                Source::Volume => draft.push("volumes", escape(&target)),
-                Source::Bind(path) => self.carry_bind(&path, &target, is_read_only, draft),
+                MountOrigin::Volume => draft.push("volumes", escape(&target)),
+                MountOrigin::Bind(path) => self.carry_bind(&path, &target, is_read_only, draft),
             }
         }
         Ok(())
     }
 
-    fn read_mount(&self, entry: &Value) -> Read<Mount> {
+    fn read_mount(&self, entry: &Value) -> FieldResult<ComposeMount> {
         if let Some(short) = entry.as_str() {
-            return Ok(read_short_form(&self.variables.plain(short)?));
+            return Ok(read_short_form(&self.variables.default_value(short)?));
         }
         if !entry.is_object() {
             return Err(Malformed("each of its `volumes` must be a string or a map".to_owned()));
         }
         let source = match entry.text("type")?.as_deref() {
-            Some("tmpfs") => Source::Memory,
-            Some("bind") => Source::Bind(self.variables.plain(&entry.required("source")?)?),
-            _ => Source::Volume,
+            Some("tmpfs") => MountOrigin::Memory,
+            Some("bind") => {
+                MountOrigin::Bind(self.variables.default_value(&entry.required("source")?)?)
+            }
+            _ => MountOrigin::Volume,
         };
-        let target = self.variables.plain(&entry.required("target")?)?;
-        Ok(Mount { source, target, is_read_only: entry["read_only"] == true })
+        let target = self.variables.default_value(&entry.required("target")?)?;
+        Ok(ComposeMount { source, target, is_read_only: entry["read_only"] == true })
     }
 
-    /// Only what lies in the Compose file's own directory is copied. The rest is the host's.
+    /// Converts a bind mount. Only a path inside the Compose file's own directory is copied. Any
+    /// other belongs to the host and not to the project, so an empty directory stands in for it.
     fn carry_bind(&mut self, path: &str, target: &str, is_read_only: bool, draft: &mut Draft) {
         let is_plain = |part| matches!(part, Component::CurDir | Component::Normal(_));
         let is_beside = !path.starts_with('~') && Path::new(path).components().all(is_plain);
@@ -85,12 +89,16 @@ impl ServiceReader<'_> {
 }
 
 /// Reads `TARGET`, `SOURCE:TARGET` or `SOURCE:TARGET:OPTIONS`.
-fn read_short_form(entry: &str) -> Mount {
+fn read_short_form(entry: &str) -> ComposeMount {
     let parts: Vec<&str> = entry.split(':').collect();
-    let is_a_path = parts.len() > 1 && parts[0].starts_with(['.', '/', '~']);
-    Mount {
-        source: if is_a_path { Source::Bind(parts[0].to_owned()) } else { Source::Volume },
-        target: parts.get(1).unwrap_or(&parts[0]).to_string(),
-        is_read_only: parts.get(2).is_some_and(|options| options.split(',').any(|o| o == "ro")),
-    }
+    let (source, target) = match parts[..] {
+        [path, target, ..] if path.starts_with(['.', '/', '~']) => {
+            (MountOrigin::Bind(path.to_owned()), target)
+        }
+        [_, target, ..] => (MountOrigin::Volume, target),
+        _ => (MountOrigin::Volume, entry),
+    };
+    let options = parts.get(2).copied().unwrap_or_default();
+    let is_read_only = options.split(',').any(|option| option == "ro");
+    ComposeMount { source, target: target.to_owned(), is_read_only }
 }

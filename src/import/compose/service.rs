@@ -1,4 +1,4 @@
-//! Carries over one Compose service.
+//! Converts one Compose service into a service of the workload.
 
 use std::fmt::Display;
 
@@ -6,25 +6,25 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::locations::{Locations, image_name};
-use super::variables::{Usage, Variables};
+use super::variables::{ValueUse, Variables};
 use super::{build, env_file};
 use crate::import::draft::Draft;
-use crate::import::fields::{Fields, Malformed, Read, scalar};
+use crate::import::fields::{FieldResult, Fields, Malformed, scalar};
 use crate::import::outline::{FirstSteps, Outline};
 use crate::targets::{ComposeService, FALLBACK_MEMORY};
 use crate::units::{Bytes, Quantity, Span};
 use crate::workload::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY};
 
-/// The keys that are carried over, here or among the mounts.
-const CARRIED: &str = "build command deploy entrypoint env_file environment healthcheck image \
+/// The Compose keys that are converted into the workload, in this file or in `mounts.rs`.
+const CONVERTED_KEYS: &str = "build command deploy entrypoint env_file environment healthcheck image \
     mem_limit read_only runtime tmpfs user volumes working_dir";
 /// The keys that cannot change what a container writes. Any other is listed as left out.
-const CANNOT_MATTER: &str = "annotations attach cap_drop container_name cpu_count cpu_percent \
+const IRRELEVANT_KEYS: &str = "annotations attach cap_drop container_name cpu_count cpu_percent \
     cpu_period cpu_quota cpu_shares cpus cpuset develop expose init label_file labels logging \
     mem_reservation mem_swappiness memswap_limit oom_score_adj ports pre_stop pull_policy \
     pull_refresh_after restart stop_grace_period stop_signal";
-/// The keys that only say whom a service can reach.
-const OF_THE_NETWORK: &str =
+/// The Compose keys that only say which hosts a service can reach.
+const NETWORK_KEYS: &str =
     "depends_on dns dns_opt dns_search external_links links network_mode networks";
 
 pub struct ServiceReader<'a> {
@@ -37,7 +37,8 @@ pub struct ServiceReader<'a> {
     pub outline: &'a mut Outline,
 }
 
-/// A service whose completion another waits for is a job.
+/// Chooses the steps that a service starts out with. It runs as a job if another service waits for
+/// its completion, and is otherwise watched as a server.
 pub fn first_steps(service: &ComposeService, all: &[ComposeService]) -> FirstSteps {
     let awaits_its_end = |other: &ComposeService| {
         other.fields["depends_on"][service.name]["condition"] == "service_completed_successfully"
@@ -46,7 +47,7 @@ pub fn first_steps(service: &ComposeService, all: &[ComposeService]) -> FirstSte
 }
 
 impl ServiceReader<'_> {
-    pub fn draft(&mut self) -> Read<Draft> {
+    pub fn draft(&mut self) -> FieldResult<Draft> {
         let fields = self.service.fields;
         let mut draft = Draft::default();
         draft.set("image", self.image()?);
@@ -56,16 +57,19 @@ impl ServiceReader<'_> {
             [("working_dir", "workdir"), ("user", "user"), ("runtime", "runtime_class")]
         {
             if let Some(value) = fields.text(key)?.filter(|value| !value.is_empty()) {
-                draft.set(workload_key, self.variables.template(&value, Usage::Recorded)?);
+                draft.set(workload_key, self.variables.template(&value, ValueUse::Recorded)?);
             }
         }
         draft.set_if("memory", self.memory()?);
-        draft.set_if("read_only", (fields["read_only"] == true).then_some(true));
+        if fields["read_only"] == true {
+            draft.set("read_only", true);
+        }
         self.carry_health_check(&mut draft)?;
         self.carry_mounts(&mut draft)?;
         let env = self.environment()?;
         if !env.is_empty() {
-            draft.set("env", toml::Table::from_iter(env.into_iter().map(|(k, v)| (k, v.into()))));
+            let variables = env.into_iter().map(|(name, value)| (name, value.into()));
+            draft.set("env", variables.collect::<toml::Table>());
         }
         self.list_what_is_left_out();
         Ok(draft)
@@ -75,10 +79,10 @@ impl ServiceReader<'_> {
         self.outline.left_out.insert(format!("{}: {what}", self.service.path));
     }
 
-    fn image(&mut self) -> Read<String> {
+    fn image(&mut self) -> FieldResult<String> {
         let fields = self.service.fields;
         if let Some(image) = fields.text("image")? {
-            return self.variables.template(&image, Usage::Recorded);
+            return self.variables.template(&image, ValueUse::Recorded);
         }
         if fields["build"].is_null() {
             return Err(Malformed(
@@ -94,11 +98,12 @@ impl ServiceReader<'_> {
         Ok(image)
     }
 
-    fn carry_main_process(&mut self, draft: &mut Draft) -> Read<()> {
+    fn carry_main_process(&mut self, draft: &mut Draft) -> FieldResult<()> {
         let entrypoint = self.words("entrypoint")?;
         let arguments = self.words("command")?.filter(|words| !words.is_empty());
         match (entrypoint, arguments) {
-            // The chart keeps such a `default` alive with the command that a workload idles on.
+            // The agent-env chart keeps a `default` service with no command alive with `tail -f`. A
+            // workload does the same when no key is set.
             (None, None) if self.is_default => {}
             // An empty entrypoint clears the image's, so the command is the whole main process.
             (Some(entrypoint), Some(arguments)) if entrypoint.is_empty() => {
@@ -116,10 +121,10 @@ impl ServiceReader<'_> {
     }
 
     /// Reads a list of words, or one string that is split as a shell would.
-    fn words(&mut self, key: &str) -> Read<Option<Vec<String>>> {
+    fn words(&mut self, key: &str) -> FieldResult<Option<Vec<String>>> {
         let fields = self.service.fields;
         if let Some(line) = scalar(&fields[key]) {
-            let words = shlex::split(&self.variables.template(&line, Usage::CommandLine)?);
+            let words = shlex::split(&self.variables.template(&line, ValueUse::CommandLine)?);
             return words.map(Some).ok_or(Malformed(format!("`{key}` has an unclosed quote")));
         }
         if fields[key].is_null() {
@@ -128,11 +133,11 @@ impl ServiceReader<'_> {
         self.templates(&fields.one_or_more(key)?).map(Some)
     }
 
-    fn templates(&mut self, words: &[String]) -> Read<Vec<String>> {
-        words.iter().map(|word| self.variables.template(word, Usage::Private)).collect()
+    fn templates(&mut self, words: &[String]) -> FieldResult<Vec<String>> {
+        words.iter().map(|word| self.variables.template(word, ValueUse::Private)).collect()
     }
 
-    fn memory(&mut self) -> Read<Option<String>> {
+    fn memory(&mut self) -> FieldResult<Option<String>> {
         if self.service.takes_the_fallback() {
             return Ok(Some(FALLBACK_MEMORY.to_owned()));
         }
@@ -141,17 +146,21 @@ impl ServiceReader<'_> {
         let Some(text) = deployed.or(fields.text("mem_limit")?) else {
             return self.service.inspect_resources()["limits"].text("memory");
         };
-        let plain = self.variables.plain(&text)?;
-        if plain.is_empty() {
+        let size = self.variables.default_value(&text)?;
+        if size.is_empty() {
             self.leave_out(format!("its memory limit, since {text} has no default"));
             return Ok(None);
         }
-        let limit = docker_size(&plain)
-            .ok_or(Malformed(format!("its memory limit `{plain}` is not a size such as 2g")))?;
-        Ok((limit > Bytes::ZERO).then(|| Quantity(limit.max(MIN_MEMORY)).to_string()))
+        let limit = docker_size(&size)
+            .ok_or(Malformed(format!("its memory limit `{size}` is not a size such as 2g")))?;
+        if limit == Bytes::ZERO {
+            // To Docker, a limit of 0 means that there is none.
+            return Ok(None);
+        }
+        Ok(Some(Quantity(limit.max(MIN_MEMORY)).to_string()))
     }
 
-    fn carry_health_check(&mut self, draft: &mut Draft) -> Read<()> {
+    fn carry_health_check(&mut self, draft: &mut Draft) -> FieldResult<()> {
         let check = &self.service.fields["healthcheck"];
         if check["disable"] == true || check["test"].is_null() {
             return Ok(());
@@ -164,22 +173,25 @@ impl ServiceReader<'_> {
             None | Some(("NONE", _)) => return Ok(()),
             _ => return Err(Malformed("its health check must start with CMD or CMD-SHELL".into())),
         }
-        let time = |key, default: Span| -> Read<Span> {
-            let text = self.variables.plain(&check.text(key)?.unwrap_or_default())?;
+        let time = |key, default: Span| -> FieldResult<Span> {
+            let text = self.variables.default_value(&check.text(key)?.unwrap_or_default())?;
             Ok(text.parse().unwrap_or(default))
         };
-        // These are Docker's defaults.
-        let tries = check["retries"].as_u64().unwrap_or(3);
-        let all_tries = time("interval", Span::seconds(30))?.0.saturating_mul(tries);
-        let patience = Span(time("start_period", Span(0))?.0.saturating_add(all_tries));
-        if patience > DEFAULT_TIME_TO_GET_READY {
-            draft.set("start_timeout", format!("{}s", patience.0.min(Span::WEEK.0) / 1000));
+        // The defaults of 3 retries, 30 seconds apart and with no start period, are Docker's.
+        let retries = check["retries"].as_u64().unwrap_or(3);
+        let interval = time("interval", Span::seconds(30))?;
+        let start_period = time("start_period", Span(0))?;
+        let time_allowed = Span(start_period.0.saturating_add(interval.0.saturating_mul(retries)));
+        if time_allowed > DEFAULT_TIME_TO_GET_READY {
+            let seconds = time_allowed.min(Span::WEEK).duration().as_secs();
+            draft.set("start_timeout", format!("{seconds}s"));
         }
         Ok(())
     }
 
-    /// The entries of `environment` override those of the files, and a later file an earlier one.
-    fn environment(&mut self) -> Read<IndexMap<String, String>> {
+    /// Returns the service's environment, as workload templates by name. An entry of `environment`
+    /// overrides one from an `env_file`, and a later file overrides an earlier one.
+    fn environment(&mut self) -> FieldResult<IndexMap<String, String>> {
         let fields = self.service.fields;
         let files = match &fields["env_file"] {
             Value::Null => &[],
@@ -188,8 +200,11 @@ impl ServiceReader<'_> {
         };
         let mut env = IndexMap::new();
         for file in files {
-            let name = scalar(file).map_or_else(|| file.required("path"), Ok)?;
-            let path = self.locations.resolve(&self.variables.plain(&name)?);
+            let name = match scalar(file) {
+                Some(name) => name,
+                None => file.required("path")?,
+            };
+            let path = self.locations.resolve(&self.variables.default_value(&name)?);
             if !path.exists() {
                 if file["required"] != false {
                     self.leave_out(format!("its env_file {}, which is missing", path.display()));
@@ -204,7 +219,7 @@ impl ServiceReader<'_> {
         }
         for (name, value) in fields.assignments("environment")? {
             let value = value.unwrap_or_else(|| format!("${{{name}}}"));
-            env.insert(name, self.variables.template(&value, Usage::Private)?);
+            env.insert(name, self.variables.template(&value, ValueUse::Private)?);
         }
         Ok(env)
     }
@@ -214,11 +229,14 @@ impl ServiceReader<'_> {
         let is_in = |list: &str, key: &str| list.split(' ').any(|listed| listed == key);
         for (key, value) in fields.as_object().into_iter().flatten() {
             let is_unset = value.is_null() || *value == false;
-            if is_unset || key.starts_with("x-") || is_in(CARRIED, key) || is_in(CANNOT_MATTER, key)
+            if is_unset
+                || key.starts_with("x-")
+                || is_in(CONVERTED_KEYS, key)
+                || is_in(IRRELEVANT_KEYS, key)
             {
                 continue;
             }
-            if !is_in(OF_THE_NETWORK, key) {
+            if !is_in(NETWORK_KEYS, key) {
                 self.leave_out(format!("its `{key}`"));
             } else if *value != "none" {
                 self.leave_out("its network, and the services that it reaches there");
@@ -230,7 +248,7 @@ impl ServiceReader<'_> {
     }
 }
 
-/// To Docker, `2g` and `2GB` are both 2Gi, and a bare number counts bytes.
+/// Parses a size as Docker does: `2g` and `2GB` are both 2Gi, and a bare number counts bytes.
 fn docker_size(text: &str) -> Option<Bytes> {
     let text = text.to_ascii_uppercase();
     let number = text.trim_end_matches('B').trim_end_matches('I');
