@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::fields::{FieldResult, Fields, Malformed};
+use super::secrets::has_url_with_password;
 use super::surroundings::Surroundings;
 use crate::workload::escape;
 
@@ -23,11 +24,13 @@ impl Environment {
         surroundings: &mut Surroundings,
     ) -> FieldResult<Self> {
         let mut env = Self::default();
+        // No real Secret has a `/` in its name, so this one cannot be confused with any.
+        let own_secret = format!("{pod_name}/{}", container.required("name")?);
         for source in container.maps("envFrom")? {
             let prefix = source.text("prefix")?.unwrap_or_default();
             if let Some(name) = source["configMapRef"].text("name")? {
                 for (key, value) in surroundings.config_map(&name) {
-                    env.0.insert(format!("{prefix}{key}"), escape(&value));
+                    env.insert(format!("{prefix}{key}"), escape(&value), &own_secret, surroundings);
                 }
             }
             if let Some(name) = source["secretRef"].text("name")? {
@@ -43,9 +46,7 @@ impl Environment {
                 source => referenced(source, pod_name, surroundings)?,
             };
             match value {
-                Some(value) => {
-                    env.0.insert(name, value);
-                }
+                Some(value) => env.insert(name, value, &own_secret, surroundings),
                 None => surroundings.leave_out(format!("the value of ${name}")),
             }
             if env.0.values().map(String::len).sum::<usize>() > LONGEST_VALUE {
@@ -53,6 +54,23 @@ impl Environment {
             }
         }
         Ok(env)
+    }
+
+    /// Sets the variable `name`. A value that holds a URL with a password is not copied. It gets a
+    /// secret variable, as if it were the key `name` of a Secret that is called `own_secret`.
+    fn insert(
+        &mut self,
+        name: String,
+        template: String,
+        own_secret: &str,
+        surroundings: &mut Surroundings,
+    ) {
+        let template = if has_url_with_password(&template) {
+            surroundings.secret(own_secret, &name)
+        } else {
+            template
+        };
+        self.0.insert(name, template);
     }
 
     /// Turns `text` into a workload template, with each `$(NAME)` replaced by its value. As in

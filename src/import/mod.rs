@@ -9,6 +9,7 @@ mod fields;
 mod manifests;
 mod outline;
 mod pod;
+mod secrets;
 mod surroundings;
 mod volumes;
 

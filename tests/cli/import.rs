@@ -96,6 +96,34 @@ fn probes_become_ready_and_a_server_has_a_place_for_its_load() {
 }
 
 #[test]
+fn a_url_with_a_password_in_a_manifest_is_not_copied() {
+    let manifest = pod("{containers: [{name: web, image: w, env: [\
+        {name: DB, value: 'postgres://user:hunter2@db/app'}, \
+        {name: PW, valueFrom: {secretKeyRef: {name: cache, key: pw}}}, \
+        {name: CACHE, value: 'redis://:$(PW)@cache'}]}]}");
+    let ran = Sandbox::new().pipe(&manifest, "init --from - --out -");
+    let ran = ran.exits(0).never_shows("hunter2").says("LAYERSIZE_SECRET_P_WEB_DB");
+    ran.prints("redis://:{{secret_cache_pw}}@cache");
+}
+
+#[test]
+fn a_url_with_a_password_in_a_compose_project_is_not_copied() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".env", "A=postgres://user:hunter2@db/a\nAUTHOR=ada\n");
+    sandbox.write("web.env", "B=postgres://user:hunter2@db/b\nMAX_TOKENS=4096\n");
+    sandbox.write(
+        "compose.yaml",
+        "services:
+          web:
+            image: w
+            env_file: web.env
+            environment: [A, AUTHOR, 'C=postgres://user:hunter2@db/c']",
+    );
+    let ran = sandbox.run("init --from compose.yaml --out -").exits(0).never_shows("hunter2");
+    ran.says("unless you set B, A, C").prints("\"4096\"").prints("\"ada\"");
+}
+
+#[test]
 fn malformed_or_huge_manifests_get_a_clear_error_and_no_file() {
     let one = pod("{containers: [{name: a, image: i}]}");
     let doubling: String =

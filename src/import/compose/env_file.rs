@@ -78,6 +78,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn lines_may_end_in_a_lone_carriage_return() {
+        let read_text = |text: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(file.path(), text).unwrap();
+            read(file.path()).unwrap()
+        };
+        let clean = "# a comment\nA=1\n\nB=\"two\nlines\" # why\nC\n";
+        assert_eq!(read_text(clean).len(), 3);
+        assert_eq!(read_text(&clean.replace('\n', "\r")), read_text(clean));
+    }
+
+    #[test]
     fn reads_each_form_that_compose_takes() {
         let text = "# a comment\n\nexport A = two words # why\nB='$C #'\nC=\"1\\n2\n3\" # why\nD\nE=\nF: a#b";
         let expected =

@@ -219,7 +219,8 @@ impl ServiceReader<'_> {
         }
         for (name, value) in fields.assignments("environment")? {
             let value = value.unwrap_or_else(|| format!("${{{name}}}"));
-            env.insert(name, self.variables.template(&value, ValueUse::Private)?);
+            let template = self.variables.template_of_variable(&name, &value)?;
+            env.insert(name, template);
         }
         Ok(env)
     }

@@ -12,10 +12,8 @@ use super::interpolation::{ComposePiece, Fallback, pieces};
 use super::locations::Locations;
 use crate::import::fields::{FieldResult, Malformed};
 use crate::import::outline::{MADE_UP_SECRET, Outline, Variable, unique};
+use crate::import::secrets::{has_url_with_password, is_secret_name};
 use crate::workload::{MAX_FILE_SIZE, escape};
-
-/// A value from a file of variables is not copied if its name holds one of these.
-const SIGNS_OF_A_SECRET: [&str; 6] = ["TOKEN", "SECRET", "PASSW", "KEY", "CREDENTIAL", "AUTH"];
 
 /// How the workload uses a value, which decides whether the variables in it are secret.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,16 +56,29 @@ impl Variables {
             let mut room = MAX_FILE_SIZE.0;
             for (name, value) in env_file::read(&path)? {
                 let Some(value) = value else { continue };
-                let value = if looks_secret(&name) {
-                    MADE_UP_SECRET.to_owned()
-                } else {
-                    variables.default_value(&value)?
-                };
+                let value = variables.value_for_dot_env(&name, &value)?;
                 room = room.checked_sub(value.len() as u64).ok_or_else(too_long)?;
                 variables.dot_env.insert(name, value);
             }
         }
         Ok(variables)
+    }
+
+    /// Returns what an entry of `.env` comes to, or a made-up value if it looks like a secret.
+    fn value_for_dot_env(&self, name: &str, value: &str) -> FieldResult<String> {
+        if is_secret_name(name) {
+            return Ok(MADE_UP_SECRET.to_owned());
+        }
+        let value = self.default_value(value)?;
+        Ok(if has_url_with_password(&value) { MADE_UP_SECRET.to_owned() } else { value })
+    }
+
+    /// Returns the template for one entry of a service's `environment`.
+    pub fn template_of_variable(&mut self, name: &str, value: &str) -> FieldResult<String> {
+        if spells_out_a_password(value)? {
+            return Ok(self.made_up_secret(name));
+        }
+        self.template(value, ValueUse::Private)
     }
 
     /// Returns the workload's template for a Compose value, with a `{{placeholder}}` for each
@@ -83,8 +94,8 @@ impl Variables {
         value: &str,
         earlier: &IndexMap<String, String>,
     ) -> FieldResult<String> {
-        if looks_secret(name) && !value.is_empty() {
-            return Ok(self.placeholder(name, Some(MADE_UP_SECRET.to_owned()), true));
+        if (is_secret_name(name) && !value.is_empty()) || spells_out_a_password(value)? {
+            return Ok(self.made_up_secret(name));
         }
         self.template_among(value, ValueUse::Private, earlier)
     }
@@ -144,6 +155,9 @@ impl Variables {
         default: &str,
         value_use: ValueUse,
     ) -> String {
+        if has_url_with_password(default) {
+            return self.made_up_secret(env);
+        }
         let is_secret = value_use != ValueUse::Recorded;
         let may_be_empty = match fallback {
             // A value that results record, such as an image's name, is of no use empty.
@@ -186,6 +200,11 @@ impl Variables {
         }
     }
 
+    /// Returns the placeholder of a secret variable that has a made-up value unless `$env` is set.
+    fn made_up_secret(&mut self, env: &str) -> String {
+        self.placeholder(env, Some(MADE_UP_SECRET.to_owned()), true)
+    }
+
     /// Returns the `{{placeholder}}` of the variable with these settings, declaring it if it is new.
     fn placeholder(&mut self, env: &str, default: Option<String>, is_secret: bool) -> String {
         let declaration = Declaration { env: env.to_owned(), default, is_secret };
@@ -210,9 +229,16 @@ impl Variables {
     }
 }
 
-fn looks_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    SIGNS_OF_A_SECRET.iter().any(|sign| name.contains(sign))
+/// Returns whether a Compose value holds a URL whose password is written out. A password that is a
+/// reference, as in `postgres://user:${PASSWORD}@host`, becomes a variable of its own instead.
+fn spells_out_a_password(value: &str) -> FieldResult<bool> {
+    let mut without_references = String::new();
+    for piece in pieces(value)? {
+        if let ComposePiece::Text(text) = piece {
+            without_references += text;
+        }
+    }
+    Ok(has_url_with_password(&without_references))
 }
 
 fn too_long() -> Malformed {
@@ -232,6 +258,20 @@ mod tests {
         for malformed in ["${A", "${}", "${A:-x", "${A/x/y}", &"${A:-".repeat(100)] {
             assert!(variables.default_value(malformed).is_err(), "{malformed}");
         }
+    }
+
+    #[test]
+    fn a_url_is_made_up_only_if_its_password_is_written_out() {
+        let mut variables = Variables::default();
+        let mut entry =
+            |name, value| variables.template_of_entry(name, value, &IndexMap::new()).unwrap();
+        assert_eq!(entry("MAX_TOKENS", "100"), "100");
+        assert_eq!(entry("A", "postgres://user:pw@${HOST}/db"), "{{a}}");
+        assert_eq!(entry("B", "${URL:-postgres://user:pw@host/db}"), "{{url}}");
+        assert_eq!(entry("C", "postgres://user:${PW}@host/db"), "postgres://user:{{pw}}@host/db");
+        let defaults: Vec<_> =
+            variables.declared.keys().map(|key| key.default.as_deref()).collect();
+        assert_eq!(defaults, [Some(MADE_UP_SECRET), Some(MADE_UP_SECRET), Some("")]);
     }
 
     #[test]
