@@ -112,7 +112,9 @@ fn pod_spec(name: &str, service: &Value) -> FieldResult<Value> {
         mounts.push(json!({"name": name, "mountPath": path}));
     }
     container["volumeMounts"] = mounts.into();
-    Ok(
-        json!({"initContainers": service["initContainers"], "containers": [container], "volumes": volumes}),
-    )
+    Ok(json!({
+        "initContainers": service["initContainers"],
+        "containers": [container],
+        "volumes": volumes,
+    }))
 }

@@ -229,7 +229,7 @@ impl Validator<'_> {
 
     pub fn absolute_path(&mut self, key_path: &KeyPath, template: &str) -> Checked<String> {
         let path = self.recorded_text(key_path, template)?;
-        // A variable that has no value yet stays as its placeholder, and may turn out to be absolute.
+        // A variable with no value yet stays as its placeholder, and may turn out to be absolute.
         let may_be_absolute = path.starts_with('/') || path.starts_with("{{");
         let is_direct = !path.split('/').any(|part| part == "..");
         key_path.require(

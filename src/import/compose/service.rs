@@ -16,8 +16,8 @@ use crate::units::{Bytes, Quantity, Span};
 use crate::workload::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY};
 
 /// The Compose keys that are converted into the workload, in this file or in `mounts.rs`.
-const CONVERTED_KEYS: &str = "build command deploy entrypoint env_file environment healthcheck image \
-    mem_limit read_only runtime tmpfs user volumes working_dir";
+const CONVERTED_KEYS: &str = "build command deploy entrypoint env_file environment healthcheck \
+    image mem_limit read_only runtime tmpfs user volumes working_dir";
 /// The keys that cannot change what a container writes. Any other is listed as left out.
 const IRRELEVANT_KEYS: &str = "annotations attach cap_drop container_name cpu_count cpu_percent \
     cpu_period cpu_quota cpu_shares cpus cpuset develop expose init label_file labels logging \

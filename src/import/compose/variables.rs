@@ -42,8 +42,8 @@ pub struct Variables {
     /// The name in the workload of each variable that has been declared so far.
     declared: IndexMap<Declaration, String>,
     names_taken: HashSet<String>,
-    /// The variables used as `${NAME:+replacement}`. A workload cannot express that form, so setting
-    /// one when measuring has no effect on it.
+    /// The variables used as `${NAME:+replacement}`. A workload cannot express that form, so
+    /// setting one when measuring has no effect on it.
     used_in_replacements: IndexSet<String>,
 }
 
@@ -205,7 +205,7 @@ impl Variables {
         self.placeholder(env, Some(MADE_UP_SECRET.to_owned()), true)
     }
 
-    /// Returns the `{{placeholder}}` of the variable with these settings, declaring it if it is new.
+    /// Returns the `{{placeholder}}` of the variable with these settings, and declares it if new.
     fn placeholder(&mut self, env: &str, default: Option<String>, is_secret: bool) -> String {
         let declaration = Declaration { env: env.to_owned(), default, is_secret };
         let name = self.declared.entry(declaration).or_insert_with(|| {
