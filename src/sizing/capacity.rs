@@ -16,13 +16,15 @@ const DISK_PER_INODE: Bytes = Bytes(16 << 10);
 
 #[derive(Debug, Serialize)]
 pub struct Capacity {
-    /// Its `images` are those that the figures below assume, be they stated or measured.
+    /// The node that the figures are for. Its `images` is the size that they assume, whether the
+    /// workload stated it or it was measured.
     pub node: Node,
     pub measured_images_bytes: Bytes,
     /// There is one entry for each pod that has a request and a memory limit.
     #[serde(rename = "services")]
     pub pods: Vec<PodCapacity>,
-    /// What `node.samples` samples request together. It is unknown if a service has no request.
+    /// The storage that the pods of `node.samples` samples request together, where a sample is one
+    /// run of all the workload's pods. It is unknown if a service has no request.
     pub quota_bytes: Option<Bytes>,
 }
 
@@ -50,7 +52,8 @@ pub struct PodCapacity {
 }
 
 impl Capacity {
-    /// Returns `None` if no result names a node. Of several nodes, the one with the least disk counts.
+    /// Works out how many pods fit on the node, or returns `None` if no result names a node. Of
+    /// several nodes, the one with the least disk counts.
     pub fn of(records: &[Record], shipped: &ShippedRequests) -> Result<Option<Self>, Overflow> {
         let nodes = records.iter().filter_map(|record| record.node.as_ref());
         let Some(node) = nodes.min_by_key(|node| node.allocatable_disk) else { return Ok(None) };
@@ -60,9 +63,10 @@ impl Capacity {
         for largest in Largest::by_service(&needs_of(records)?) {
             containers_by_pod.entry(largest.set_by().pod.clone()).or_default().push(largest);
         }
-        let has_no_result = |name: &String| records.iter().all(|r| r.service(name).is_none());
-        let mut is_every_request_known =
-            !records.iter().flat_map(|record| &record.omitted_services).any(has_no_result);
+        let has_no_result =
+            |name: &String| records.iter().all(|record| record.service(name).is_none());
+        let mut omitted = records.iter().flat_map(|record| &record.omitted_services);
+        let mut is_every_request_known = !omitted.any(has_no_result);
         let mut pods = Vec::new();
         let mut per_sample = shipped.of_other_pods;
         for (name, containers) in containers_by_pod {
@@ -84,7 +88,8 @@ impl Capacity {
         }))
     }
 
-    /// The warnings about the node. `records` are those that this capacity was worked out from.
+    /// Returns the warnings about the node. `records` are the results that this capacity was worked
+    /// out from.
     pub fn warnings(&self, records: &[Record]) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for pod in self.pods.iter().filter(|pod| pod.is_short_of_inodes) {
@@ -146,7 +151,7 @@ impl PodCapacity {
     }
 }
 
-/// How many pods fit on `node` if each takes that many inodes.
+/// Returns how many pods fit on `node` if each takes `inodes_per_pod` inodes.
 fn pods_by_inodes(node: &Node, inodes_per_pod: u64) -> u64 {
     usable_inodes(node).checked_div(inodes_per_pod).unwrap_or(u64::MAX)
 }
@@ -198,8 +203,10 @@ mod tests {
     fn whole_pods_are_counted_up_to_max_pods_and_the_inodes() {
         let container = |name, role, memory| {
             let mut service = service(name, "1Mi", vec![]);
-            (service.pod, service.role) = (Some("web".into()), role);
-            (service.policy.memory, service.peak_inodes) = (Some(size(memory)), Some(100_000));
+            service.pod = Some("web".into());
+            service.role = role;
+            service.policy.memory = Some(size(memory));
+            service.peak_inodes = Some(100_000);
             service
         };
         let capacity = |memory| {

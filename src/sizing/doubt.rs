@@ -29,7 +29,7 @@ pub enum Doubt {
 /// How far a warning undermines the figure that it is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
-    /// The figure stands.
+    /// The warning gives no reason to think that the measured size is too low.
     NoDoubt,
     /// The figure may have missed something, so `check --strict` refuses it.
     RefusedIfStrict(Doubt),
@@ -38,7 +38,8 @@ pub enum Severity {
 }
 
 impl WarningKind {
-    /// This match has no catch-all arm, so that a new kind of warning cannot be forgotten.
+    /// Says whether this warning is a doubt, and when `check` refuses it. The match has no
+    /// catch-all arm, so that a new kind of warning cannot be forgotten.
     pub fn severity(&self) -> Severity {
         use Severity::{AlwaysRefused, NoDoubt, RefusedIfStrict};
         match self {
@@ -90,8 +91,13 @@ impl Warning {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the kinds of doubt are {}", Vec::from_iter(Doubt::iter().map(|doubt| doubt.to_string())).join(", "))]
+#[error("the kinds of doubt are {}", doubt_names())]
 pub struct ParseDoubtError;
+
+fn doubt_names() -> String {
+    let names: Vec<_> = Doubt::iter().map(|doubt| doubt.to_string()).collect();
+    names.join(", ")
+}
 
 impl FromStr for Doubt {
     type Err = ParseDoubtError;

@@ -25,7 +25,8 @@ pub struct EmptyDirNeed {
     pub size_limit: Option<Bytes>,
 }
 
-/// Returns `None` if the measurement has no figure for each emptyDir.
+/// Returns what each of the service's emptyDirs needs, or `None` if the result does not record a
+/// separate peak for each.
 pub fn mounted_empty_dirs(
     measurement: Measurement,
 ) -> Result<Option<Vec<MountedEmptyDir>>, Overflow> {
@@ -53,20 +54,23 @@ impl EmptyDirNeed {
             if let Some(added) = tail.empty_dirs.iter().find(is_this_one) {
                 measured = measured.plus(added.peak)?;
             }
-            // A declared tail does not say where its bytes go, so each emptyDir has room for it.
+            // A declared tail is a size that the user states. It does not say where its bytes go,
+            // so each emptyDir gets room for it.
             if tail.kind == TailKind::Declared {
                 declared = declared.plus(tail.bytes.on_disk.unwrap_or_default())?;
             }
         }
         let policy = record.policy;
+        let request = policy.request(measured.plus(declared)?, None)?;
         Ok(Self {
             measured,
             with_margin: policy.margin.apply(measured)?,
-            size_limit: policy.limit_for(policy.request(measured.plus(declared)?, None)?)?,
+            size_limit: policy.limit_for(request)?,
         })
     }
 
-    /// For two results of one container, or two containers that were measured with one directory.
+    /// Takes the larger of two needs that describe the same bytes: those of two results for one
+    /// container, or of two containers that shared the directory while they were measured.
     pub fn max(self, other: Self) -> Self {
         Self {
             measured: self.measured.max(other.measured),
@@ -75,7 +79,8 @@ impl EmptyDirNeed {
         }
     }
 
-    /// For two containers that were measured apart, and write to one directory.
+    /// Adds the needs of two containers that were measured apart, but write to one directory in the
+    /// pod that ships.
     pub fn plus(self, other: Self) -> Result<Self, Overflow> {
         let limits = [self.size_limit, other.size_limit];
         let size_limit = Bytes::total(limits.into_iter().flatten())?;

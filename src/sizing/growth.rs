@@ -1,20 +1,26 @@
 //! Finds growth that would go on past the request.
 
 use super::WarningKind;
-use crate::record::{ServiceRecord, TailKind, Trend};
+use crate::record::{Point, ServiceRecord, TailKind, Trend};
 use crate::units::{Bytes, Rate, Span};
 
-/// Of the step whose growth would pass the request soonest, unless a tail projects it.
+/// Returns a warning about the step whose growth, if it went on, would pass the request soonest.
+/// Growth that a projected tail already allows for is left out.
 pub fn still_growing(service: &ServiceRecord) -> Option<WarningKind> {
     let counted = || service.tails.iter().filter(|tail| tail.counted);
-    let is_projected =
-        |trend: &Trend| counted().flat_map(|t| &t.projection).any(|p| trend.is_for(p));
-    let room = service.request_bytes?.above(service.usage(service.basis)?.r#final);
+    let is_projected = |trend: &Trend| {
+        let mut projections = counted().flat_map(|tail| &tail.projection);
+        projections.any(|projection| trend.is_for(projection))
+    };
+    let request = service.request_bytes?;
+    let room = request.above(service.usage(service.basis)?.r#final);
     let unprojected = service.trends.iter().filter(|trend| trend.may_go_on && !is_projected(trend));
-    let passing = unprojected.cloned().chain(of_closing_wait(service)).filter_map(|trend| {
-        Some((trend.time_for(room).filter(|time| *time <= Span::YEAR)?, trend))
+    let trends = unprojected.cloned().chain(trend_of_closing_wait(service));
+    let passing_within_a_year = trends.filter_map(|trend| {
+        let time = trend.time_for(room)?;
+        if time <= Span::YEAR { Some((time, trend)) } else { None }
     });
-    let (passes_in, trend) = passing.min_by_key(|(time, _)| *time)?;
+    let (passes_in, trend) = passing_within_a_year.min_by_key(|(time, _)| *time)?;
     let files = trend.files_per_hour.unwrap_or_default();
     Some(WarningKind::StillGrowing {
         rate: files.plus(trend.logs_per_hour),
@@ -26,24 +32,33 @@ pub fn still_growing(service: &ServiceRecord) -> Option<WarningKind> {
     })
 }
 
-/// A watch that was too short or too uneven for a rate can still end with the size on its way up.
-fn of_closing_wait(service: &ServiceRecord) -> Option<Trend> {
+/// Estimates a rate of growth from the last quarter of the service's final step, if that step only
+/// waited. A wait that was too short or too uneven to have a recorded rate can still end with the
+/// size on its way up.
+fn trend_of_closing_wait(service: &ServiceRecord) -> Option<Trend> {
     let step = service.steps.iter().rfind(|step| step.tail.is_none()).filter(|step| step.waited)?;
-    let known = service.trends.iter().find(|t| t.service == service.name && t.step == step.name);
+    let is_of_step = |trend: &&Trend| trend.service == service.name && trend.step == step.name;
+    let known = service.trends.iter().find(is_of_step);
     if service.entrypoint_ended || known.is_some_and(|trend| trend.files_per_hour.is_some()) {
         return None;
     }
-    let (usage, eighth) = (step.usage.get(service.basis)?, step.duration_ms.0 / 8);
+    let usage = step.usage.get(service.basis)?;
+    let eighth = step.duration_ms.0 / 8;
     let series = &service.sampling.get(service.basis)?.series;
     let growth_in_last = |eighths: u64| {
         let from = Span(step.started_at_ms.0.saturating_add(eighth * (8 - eighths)));
-        Some(usage.r#final.above(series.iter().rfind(|point| point.0 <= from)?.1))
+        let Point(_, size_then) = series.iter().rfind(|Point(at, _)| *at <= from)?;
+        Some(usage.r#final.above(*size_then))
     };
-    let late = growth_in_last(2)?;
+    let late_growth = growth_in_last(2)?;
     let has_levelled_off = known.is_some() && growth_in_last(1)? == Bytes::ZERO;
-    (i128::from(late.0) * 8 >= usage.growth.0 && !has_levelled_off).then(|| Trend {
+    let is_late_growth_slight = i128::from(late_growth.0) * 8 < usage.growth.0;
+    if is_late_growth_slight || has_levelled_off {
+        return None;
+    }
+    Some(Trend {
         step: step.name.clone(),
-        files_per_hour: Some(Rate::of(late, Span(eighth * 2))),
+        files_per_hour: Some(Rate::of(late_growth, Span(eighth * 2))),
         directory: known.and_then(|trend| trend.directory.clone()),
         ..Trend::default()
     })

@@ -4,7 +4,7 @@ use super::Measurement;
 use crate::record::{Layers, Node, Record, ServiceRecord};
 use crate::units::{Bytes, Overflow, Percent};
 
-/// What images take of `node`'s disk. Returns `None` where that is not known.
+/// Returns how much of `node`'s disk the images take, or `None` if that is not known.
 pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, Overflow> {
     if let Some(images) = stated_images(node, records) {
         return Ok(Some(images));
@@ -28,7 +28,7 @@ pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, 
     largest_pin.times(node.pins.unwrap_or(1).into()).map(Some)
 }
 
-/// The `node.images` that a workload gave.
+/// Returns the `node.images` that a workload stated, if it stated one.
 ///
 /// A stored result from a cluster may instead hold the sum of its node's own list of images. Those
 /// are compressed sizes, and so no measure of disk use. Such a result does not say where its figure
@@ -63,10 +63,12 @@ pub fn images_on_disk<'a>(
     Ok(total)
 }
 
+/// Returns the size of the layers that two images are certain to share on disk.
 fn known_shared(a: &Layers, b: &Layers) -> Result<Bytes, Overflow> {
     // A layer is stored once only where all below it are the same too.
     let common = a.digests.iter().zip(&b.digests).take_while(|(a, b)| a == b).count();
-    // Any of an image's empty layers might be among the common ones.
+    // Empty layers have a digest but no entry in `sizes`, and any of them might be among the common
+    // ones.
     let empty = |layers: &Layers| layers.digests.len().saturating_sub(layers.sizes.len());
     let surely_sized = common.saturating_sub(empty(a).min(empty(b)));
     Bytes::total(a.sizes.iter().take(surely_sized).copied())

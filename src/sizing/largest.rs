@@ -13,7 +13,7 @@ pub struct Largest {
 }
 
 impl Largest {
-    /// Returns `None` if `needs` is empty.
+    /// Picks the largest of one container's `needs`, or returns `None` if there are none.
     pub fn of(needs: Vec<Need>) -> Option<Self> {
         // A service that failed ranks highest, because it may have been the largest.
         let rank = |need: &Need| (need.request.is_none(), need.request, need.worst_case);
@@ -31,7 +31,8 @@ impl Largest {
         groups.into_values().filter_map(Self::of).collect()
     }
 
-    /// The need that sets the request, or one whose service failed.
+    /// Returns the need that sets the request. If the service failed in some result, it is that
+    /// result's need.
     pub fn set_by(&self) -> &Need {
         &self.needs[self.index_of_largest]
     }
@@ -40,22 +41,29 @@ impl Largest {
         &self.needs
     }
 
-    /// Returns `None` if the service failed in any result.
+    /// Returns the largest request, or `None` if the service failed in any result.
     pub fn request(&self) -> Option<Bytes> {
         self.set_by().request
     }
 
     pub fn worst_case(&self) -> Option<Bytes> {
-        self.request().and(self.needs.iter().filter_map(|need| need.worst_case).max())
+        if self.request().is_some() {
+            self.needs.iter().filter_map(|need| need.worst_case).max()
+        } else {
+            None
+        }
     }
 
     pub fn doubts(&self) -> impl Iterator<Item = &Warning> {
         self.needs.iter().flat_map(|need| &need.doubts)
     }
 
-    /// The largest limit that any result's policy puts on `request`.
+    /// Returns the largest limit that any result's policy puts on `request`.
     pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
-        let mut limits = self.needs.iter().map(|need| need.policy.limit_for(request));
-        limits.try_fold(None, |largest, limit| Ok(largest.max(limit?)))
+        let mut largest = None;
+        for need in &self.needs {
+            largest = largest.max(need.policy.limit_for(request)?);
+        }
+        Ok(largest)
     }
 }

@@ -10,7 +10,8 @@ use crate::units::{Bytes, Overflow};
 /// What one container needs, according to one result.
 #[derive(Clone, Debug)]
 pub struct Need {
-    /// The position of that result among those given, so that a report can show the evidence.
+    /// The position, among the results given, of the one that this need comes from. A report uses
+    /// it to show the evidence.
     pub result_index: usize,
     pub workload: String,
     pub service: String,
@@ -24,7 +25,8 @@ pub struct Need {
     pub worst_case: Option<Bytes>,
     pub request: Option<Bytes>,
     pub inodes: Option<u64>,
-    /// This is `None` if the result has no figure for each emptyDir.
+    /// What each of the container's emptyDirs needs. It is `None` if the result does not record a
+    /// separate peak for each.
     pub empty_dirs: Option<Vec<MountedEmptyDir>>,
     pub doubts: Vec<Warning>,
 }

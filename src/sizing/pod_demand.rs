@@ -14,7 +14,8 @@ pub struct ShippedRequests {
     /// Each service has one entry for each pod that gets its request. A service that is not listed
     /// ships with the request that we recommend.
     pub by_service: HashMap<String, Vec<ShippedRequest>>,
-    /// Each service with each of its `also` keys that names a place which is counted already.
+    /// The pairs of a service and one of its `also` keys, where the key names a container that is
+    /// counted already. Such a key adds no pod to the quota.
     pub repeated_keys: HashSet<(String, String)>,
     /// The sum of the requests of the file's pods that have no result.
     pub of_other_pods: Bytes,
@@ -37,7 +38,8 @@ pub struct ShippedRequest {
 }
 
 pub struct PodDemand {
-    /// Where the pod ships in several places, this is the largest of their requests.
+    /// The pod's request. If the file has the pod in several places, this is the largest of their
+    /// requests.
     pub request: Bytes,
     pub requested_per_sample: Bytes,
     pub memory: Bytes,
@@ -45,7 +47,7 @@ pub struct PodDemand {
 }
 
 impl PodDemand {
-    /// Returns `None` if one of the pod's `containers` has no request.
+    /// Adds up what a pod's `containers` take, or returns `None` if one of them has no request.
     pub fn of(
         mut containers: Vec<Largest>,
         shipped: &ShippedRequests,
@@ -74,7 +76,8 @@ impl PodDemand {
     }
 }
 
-/// Each `also` key is one more pod, unless `pods_per_sample` counts it already.
+/// Returns how many pods run this container in one sample, which is one run of the workload. Each
+/// `also` key is one more pod, unless the workload's `pods_per_sample` counts it already.
 fn pods_per_sample(container: &Largest, shipped: &ShippedRequests) -> u64 {
     let policies = container.all().iter().map(|need| &need.service_policy);
     let mut further_places: IndexSet<_> =
@@ -86,7 +89,7 @@ fn pods_per_sample(container: &Largest, shipped: &ShippedRequests) -> u64 {
     u64::from(stated).max(1 + further_places.len() as u64)
 }
 
-/// The whole pod's request at one of its places in the file.
+/// Returns the whole pod's request at one of its places in the file.
 fn request_at(
     place: usize,
     containers: &[Largest],
@@ -115,7 +118,7 @@ fn memory(container: &Largest, shipped: &ShippedRequests) -> Option<Bytes> {
     in_file.or(container.all().iter().filter_map(|need| need.service_policy.memory).max())
 }
 
-/// The most of some resource that the pod holds at once.
+/// Returns the most of some resource that the pod holds at once, given each container's amount.
 fn at_once(containers: &[Largest], amount_of: impl Fn(&Largest) -> Option<u64>) -> u64 {
     let amounts = containers.iter().map(|one| (one.set_by().role, amount_of(one).unwrap_or(0)));
     most_at_once(amounts)

@@ -12,7 +12,9 @@ use super::at_once::most_at_once;
 use crate::record::{PodRecord, Record, ServiceRecord};
 use crate::units::{Bytes, Overflow};
 
-/// Each service must have its own worst case and request by now.
+/// Works out each pod's worst case, and raises its first main container's request if the pod's
+/// request would not cover that with the margin. Each service must have its own worst case and
+/// request by now.
 pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
     let mut pods = std::mem::take(&mut record.pods);
     for service in &mut record.services {
@@ -23,14 +25,17 @@ pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
     }
     for pod in &mut pods {
         pod.worst_case_bytes = worst_case(record, pod)?;
-        let (Some(worst_case), Some(request)) = (pod.worst_case_bytes, request(record, pod)) else {
-            continue;
-        };
+        let Some(worst_case) = pod.worst_case_bytes else { continue };
+        let Some(request) = request(record, pod) else { continue };
         let needed = record.policy.request(worst_case, None)?;
         let lasting = record.services_of(pod).filter(|service| service.role.lasts());
-        let shortfall = needed.above(Bytes::total(lasting.filter_map(|s| s.request_bytes))?);
-        let is_first = |s: &&mut ServiceRecord| s.role.is_main() && pod.services.contains(&s.name);
-        if let Some(first) = record.services.iter_mut().find(is_first).filter(|_| request < needed)
+        let requested = Bytes::total(lasting.filter_map(|service| service.request_bytes))?;
+        let shortfall = needed.above(requested);
+        let is_main_of_pod = |service: &&mut ServiceRecord| {
+            service.role.is_main() && pod.services.contains(&service.name)
+        };
+        if request < needed
+            && let Some(first) = record.services.iter_mut().find(is_main_of_pod)
         {
             first.top_up = shortfall;
             first.request_bytes = first.request_bytes.map(|own| own.plus(shortfall)).transpose()?;
@@ -42,19 +47,30 @@ pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
 
 pub fn add_up_requests(record: &mut Record) {
     let requests: Vec<_> = record.pods.iter().map(|pod| request(record, pod)).collect();
-    record.pods.iter_mut().zip(requests).for_each(|(pod, request)| pod.request_bytes = request);
+    for (pod, request) in record.pods.iter_mut().zip(requests) {
+        pod.request_bytes = request;
+    }
 }
 
-/// `None` unless every service is here, and has a request.
+/// Returns the pod's effective request, or `None` if one of its services is missing from `record`
+/// or has no request.
 fn request(record: &Record, pod: &PodRecord) -> Option<Bytes> {
-    let services = pod.services.iter().map(|name| record.service(name));
-    let requests = services.map(|service| Some((service?.role, service?.request_bytes?.0)));
-    Some(Bytes(most_at_once(requests.collect::<Option<Vec<_>>>()?)))
+    let mut requests = Vec::new();
+    for name in &pod.services {
+        let service = record.service(name)?;
+        requests.push((service.role, service.request_bytes?.0));
+    }
+    Some(Bytes(most_at_once(requests)))
 }
 
 fn worst_case(record: &Record, pod: &PodRecord) -> Result<Option<Bytes>, Overflow> {
-    let services = record.services_of(pod).filter(|_| request(record, pod).is_some());
-    let sized = services.filter_map(|s| Some((s.role, s.worst_case?, s.usage(s.basis)?.peak)));
+    if request(record, pod).is_none() {
+        return Ok(None);
+    }
+    let sized = record.services_of(pod).filter_map(|service| {
+        let peak = service.usage(service.basis)?.peak;
+        Some((service.role, service.worst_case?, peak))
+    });
     if sized.clone().next().is_none() {
         return Ok(None);
     }

@@ -27,13 +27,17 @@ impl Trend {
         self.service == projection.service && self.step == projection.step
     }
 
-    /// What it adds in `time`.
+    /// Returns how much the files and the logs grow in `time` at this trend's rates. Logs stop
+    /// growing once they fill the room that rotation leaves them.
     pub fn over(&self, time: Span) -> Result<Bytes, NoRate> {
         let files = self.files_per_hour.ok_or_else(|| NoRate::TooUneven(self.step.clone()))?;
-        Ok(files.over(time)?.plus(self.logs_per_hour.over(time)?.min(self.log_room))?)
+        let in_files = files.over(time)?;
+        let in_logs = self.logs_per_hour.over(time)?.min(self.log_room);
+        Ok(in_files.plus(in_logs)?)
     }
 
-    /// How long it takes to add `growth`. `None` if it never does, or has no rate.
+    /// Returns how long this trend takes to add `growth`, or `None` if it never does or has no
+    /// rate.
     pub fn time_for(&self, growth: Bytes) -> Option<Span> {
         let files = self.files_per_hour?;
         let unrotated = files.plus(self.logs_per_hour).time_for(growth)?;
@@ -70,7 +74,8 @@ mod tests {
 
     #[test]
     fn logs_stop_at_their_room_and_files_go_on() {
-        let (hour, a_mebibyte_an_hour) = (3600, Rate::of(Bytes::MIB, Span::seconds(3600)));
+        let hour = 3600;
+        let a_mebibyte_an_hour = Rate::of(Bytes::MIB, Span::seconds(hour));
         let mut trend = Trend {
             files_per_hour: Some(a_mebibyte_an_hour),
             logs_per_hour: a_mebibyte_an_hour,
@@ -78,7 +83,8 @@ mod tests {
             ..Trend::default()
         };
         for (hours, mebibytes) in [(5, 10), (20, 40), (100, 120)] {
-            let (time, size) = (Span::seconds(hours * hour), Bytes::mib(mebibytes));
+            let time = Span::seconds(hours * hour);
+            let size = Bytes::mib(mebibytes);
             assert_eq!((trend.over(time).unwrap(), trend.time_for(size)), (size, Some(time)));
         }
         trend.files_per_hour = Some(Rate::ZERO);

@@ -34,40 +34,45 @@ pub struct Sizing<'a> {
     pub request: Bytes,
 }
 
+/// What one tail contributes to a request. A tail is an occasional cost on top of the ordinary
+/// steps, such as a crash dump.
 #[derive(Debug)]
 pub struct Term<'a> {
     pub tail: &'a TailRecord,
-    /// It is counted, or it ran before a tail that is.
+    /// Whether the tail is part of the worst case: the workload counts it, or it ran before a tail
+    /// that is counted.
     pub is_added: bool,
-    /// What it adds, or would add if it were counted. `None` if the image lacks it.
+    /// The size that the tail adds, or would add if it were counted. It is `None` for an optional
+    /// tail whose files the image lacks.
     pub bytes: Option<Bytes>,
-    /// The part of its tree that another tail already counts.
+    /// The part of this tail's directory tree that another tail already counts.
     pub overlap: Bytes,
     pub request_if_counted: Option<Bytes>,
 }
 
 impl<'a> Sizing<'a> {
-    /// In the service's own basis. `None` if the service failed.
+    /// Sizes the service on the figure that its request rests on, which is on-disk size or Docker's
+    /// SizeRw. Returns `None` if the service failed.
     pub fn of(service: &'a ServiceRecord, policy: Policy) -> Result<Option<Self>, Overflow> {
         Self::in_figure(service, policy, service.basis)
     }
 
-    /// Also `None` if any term was not measured in `figure`.
+    /// Sizes the service on `figure`. Returns `None` if the service failed, or if its peak or any
+    /// tail was not measured in that figure.
     pub fn in_figure(
         service: &'a ServiceRecord,
         policy: Policy,
         figure: Figure,
     ) -> Result<Option<Self>, Overflow> {
         let is_sized = |tail: &TailRecord| tail.absent || tail.bytes.get(figure).is_some();
-        let (Some(usage), None) = (service.usage(figure), &service.failure) else {
-            return Ok(None);
-        };
-        if !service.tails.iter().all(is_sized) {
+        let Some(usage) = service.usage(figure) else { return Ok(None) };
+        if service.failure.is_some() || !service.tails.iter().all(is_sized) {
             return Ok(None);
         }
         let mut terms = Vec::new();
         for (index, tail) in service.tails.iter().enumerate() {
-            // A counted tail yields to those before it; one that is only shown, to all.
+            // Where trees overlap, a counted tail leaves the shared bytes to the tails before it.
+            // An uncounted one leaves them to every counted tail.
             let rivals = if tail.counted { &service.tails[..index] } else { &service.tails };
             let overlap = overlap(tail, rivals, figure)?;
             let bytes = tail.bytes.get(figure).map(|bytes| bytes.above(overlap));
@@ -83,28 +88,36 @@ impl<'a> Sizing<'a> {
         let worst_case = Bytes::total(counted)?.plus(usage.peak)?;
         let request = |worst_case| policy.request(worst_case, service.policy.minimum);
         for term in terms.iter_mut().filter(|term| !term.is_added) {
-            term.request_if_counted =
-                term.bytes.map(|b| request(worst_case.plus(b)?)).transpose()?;
+            if let Some(bytes) = term.bytes {
+                term.request_if_counted = Some(request(worst_case.plus(bytes)?)?);
+            }
         }
-        let (with_margin, request) = (policy.margin.apply(worst_case)?, request(worst_case)?);
+        let with_margin = policy.margin.apply(worst_case)?;
+        let request = request(worst_case)?;
         Ok(Some(Self { peak: usage.peak, terms, worst_case, with_margin, request }))
     }
 }
 
-/// How much of `tail`'s tree lies in the trees of the counted `rivals`.
+/// Returns how much of `tail`'s directory tree lies in the trees of the counted `rivals`.
 fn overlap(tail: &TailRecord, rivals: &[TailRecord], figure: Figure) -> Result<Bytes, Overflow> {
     fn tree(tail: &TailRecord, figure: Figure) -> Option<(&Path, Bytes)> {
-        let path = tail.path.as_deref().filter(|_| tail.kind == TailKind::CopyUp)?;
+        if tail.kind != TailKind::CopyUp {
+            return None;
+        }
+        let path = tail.path.as_deref()?;
         Some((Path::new(path), *tail.bytes.get(figure)?))
     }
     let Some((path, bytes)) = tree(tail, figure) else { return Ok(Bytes::ZERO) };
-    let mut trees: Vec<_> =
-        rivals.iter().filter(|rival| rival.counted).filter_map(|r| tree(r, figure)).collect();
+    let mut trees: Vec<_> = rivals
+        .iter()
+        .filter(|rival| rival.counted)
+        .filter_map(|rival| tree(rival, figure))
+        .collect();
     if trees.iter().any(|(other, _)| path.starts_with(other)) {
         return Ok(bytes);
     }
     trees.retain(|(other, _)| other.starts_with(path));
-    // Sorted, a tree comes right before those inside it.
+    // Sorting puts each tree right before the trees inside it, which are then dropped.
     trees.sort();
     trees.dedup_by(|inner, outer| inner.0.starts_with(outer.0));
     Bytes::total(trees.iter().map(|(_, bytes)| *bytes))
@@ -112,26 +125,32 @@ fn overlap(tail: &TailRecord, rivals: &[TailRecord], figure: Figure) -> Result<B
 
 /// Works out every service's worst case, request and limit.
 pub fn fill_requests(record: &mut Record) -> Result<(), Overflow> {
-    record.services.iter_mut().for_each(|service| service.request_bytes = None);
+    for service in &mut record.services {
+        service.request_bytes = None;
+    }
     reconcile_requests(record)
 }
 
-/// As [`fill_requests`], but a request that is there already stays if it is the larger. A stored
-/// result may come from a release with another rule, and either rule may be the one at fault.
+/// Works out the requests as [`fill_requests`] does, but keeps a stored request if it is the
+/// larger. A stored result may come from a release with another rule, and either rule may be the
+/// one at fault.
 pub fn reconcile_requests(record: &mut Record) -> Result<(), Overflow> {
     let stored: Vec<_> = record.services.iter().map(|service| service.request_bytes).collect();
     for service in &mut record.services {
         let sizing = Sizing::of(service, record.policy)?;
-        (service.worst_case, service.request_bytes) =
-            sizing.map(|found| (found.worst_case, found.request)).unzip();
+        let worst_case = sizing.as_ref().map(|sizing| sizing.worst_case);
+        service.request_bytes = sizing.map(|sizing| sizing.request);
+        service.worst_case = worst_case;
     }
     pods::cover_worst_cases(record)?;
     for (service, stored) in record.services.iter_mut().zip(stored) {
         let request = service.request_bytes;
-        service.stored_request = request.and(stored).filter(|stored| Some(*stored) != request);
+        service.stored_request = if request.is_some() && stored != request { stored } else { None };
         service.request_bytes = request.max(service.stored_request);
-        let limit = service.request_bytes.map(|request| record.policy.limit_for(request));
-        service.limit_bytes = limit.transpose()?.flatten();
+        service.limit_bytes = match service.request_bytes {
+            Some(request) => record.policy.limit_for(request)?,
+            None => None,
+        };
     }
     pods::add_up_requests(record);
     record.complete = record.services.iter().all(|service| service.request_bytes.is_some());

@@ -3,15 +3,17 @@
 use crate::record::{ServiceRecord, TailRecord};
 
 impl ServiceRecord {
-    /// Whether `tail` is not counted, but ran before one that is, and so may have done its work.
+    /// Says whether `tail` is uncounted but ran before a counted tail. It may then have written
+    /// files that the counted one would have, and so made that one look smaller.
     pub fn hides_a_counted_tail(&self, tail: &TailRecord) -> bool {
         let ran = self.steps.iter().filter_map(|step| step.tail.as_ref());
         let mut from_it_on = ran.skip_while(|name| **name != tail.name);
-        let is_counted = |name: &String| self.tails.iter().any(|t| t.counted && t.name == *name);
+        let is_counted =
+            |name: &String| self.tails.iter().any(|other| other.counted && other.name == *name);
         !tail.counted && from_it_on.any(is_counted)
     }
 
-    /// Whether `tail` is part of the worst case.
+    /// Says whether `tail` is part of the worst case.
     pub fn adds(&self, tail: &TailRecord) -> bool {
         tail.counted || self.hides_a_counted_tail(tail)
     }

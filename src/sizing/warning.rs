@@ -25,10 +25,11 @@ pub enum WarningKind {
     StillGrowing {
         step: String,
         rate: Rate,
-        /// A directory, or the logs.
+        /// Where the growth was: the path of a directory, or the words "its logs".
         place: Option<String>,
         passes_in: Span,
-        /// The workload has a tail, which may be meant for that growth.
+        /// Whether the service has a declared or projected tail, which may be meant to allow for
+        /// this growth.
         has_tail: bool,
     },
     Inodes {
@@ -107,7 +108,8 @@ impl WarningKind {
         matches!(self, Self::UnsizedPod { .. } | Self::ChartsOwnDefault)
     }
 
-    /// The `kind` in JSON. Programs match on it, since messages may be reworded.
+    /// Returns the warning's `kind` in JSON output. Programs match on it, since messages may be
+    /// reworded.
     pub fn name(&self) -> &'static str {
         match self {
             Self::SizedOnSizeRw { .. } => "sized_on_size_rw",
@@ -283,7 +285,7 @@ impl fmt::Display for WarningKind {
     }
 }
 
-/// Spells the flag so that it can be pasted into a shell.
+/// Spells an `--also` flag so that it can be pasted into a shell.
 fn also_flag(service: &str, key: &str) -> String {
     let quoted = |word| shlex::try_quote(word).unwrap_or_default();
     format!("--also {}={}", quoted(service), quoted(key))

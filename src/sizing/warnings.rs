@@ -5,7 +5,8 @@ use super::{Measurement, Sizing, Warning, WarningKind};
 use crate::record::{Caveats, Figure, KubeletFigure, Record};
 use crate::units::{Bytes, Overflow, Span};
 
-/// Longer than this between two readings, and a build's scratch files could come and go unseen.
+/// The longest gap between two readings that raises no doubt. In a longer one, a build's scratch
+/// files could come and go unseen.
 const LONGEST_SAFE_GAP: Span = Span::seconds(2);
 
 /// Gives each warning about `records` once.
@@ -16,17 +17,18 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
             warnings.push(warning);
         }
     };
-    for measurement @ Measurement { record, service } in Measurement::all(records) {
+    for measurement in Measurement::all(records) {
+        let Measurement { record, service } = measurement;
         let subject = match records {
             [_] => service.name.clone(),
             _ => format!("{} ({})", service.name, record.label_among(records)),
         };
-        for kind in of_service(measurement)? {
+        for kind in service_warnings(measurement)? {
             add(Warning::about(&subject, kind));
         }
     }
     for record in records {
-        if let Some(kind) = of_engine(record) {
+        if let Some(kind) = engine_warning(record) {
             add(Warning { subject: None, kind });
         }
         for name in &record.omitted_services {
@@ -40,12 +42,13 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
 
 /// Gives the warnings which say that this measurement's figure may be too low.
 pub fn doubts_about(measurement: Measurement) -> Result<Vec<Warning>, Overflow> {
-    let kinds = of_service(measurement)?.into_iter().chain(of_engine(measurement.record));
+    let kinds =
+        service_warnings(measurement)?.into_iter().chain(engine_warning(measurement.record));
     let warnings = kinds.map(|kind| Warning::about(&measurement.service.name, kind));
     Ok(warnings.filter(|warning| warning.doubt().is_some()).collect())
 }
 
-fn of_engine(record: &Record) -> Option<WarningKind> {
+fn engine_warning(record: &Record) -> Option<WarningKind> {
     let driver = record.engine.storage_driver.clone();
     if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
         let was_seen = record.services.iter().any(|service| service.caveats.metacopy);
@@ -55,14 +58,21 @@ fn of_engine(record: &Record) -> Option<WarningKind> {
     }
 }
 
-fn of_service(Measurement { record, service }: Measurement) -> Result<Vec<WarningKind>, Overflow> {
+fn service_warnings(
+    Measurement { record, service }: Measurement,
+) -> Result<Vec<WarningKind>, Overflow> {
     let mut found = Vec::new();
     if let Some(reason) = service.basis_reason.clone() {
         found.push(WarningKind::SizedOnSizeRw { reason });
     }
-    let request =
-        |figure| Ok(Sizing::in_figure(service, record.policy, figure)?.map(|s| s.request));
-    if let (Some(on_disk), Some(size_rw)) = (request(Figure::OnDisk)?, request(Figure::SizeRw)?)
+    let request = |figure| {
+        let sizing = Sizing::in_figure(service, record.policy, figure)?;
+        Ok(sizing.map(|sizing| sizing.request))
+    };
+    let on_disk = request(Figure::OnDisk)?;
+    let size_rw = request(Figure::SizeRw)?;
+    if let Some(on_disk) = on_disk
+        && let Some(size_rw) = size_rw
         && on_disk != size_rw
     {
         found.push(WarningKind::FiguresDiffer { on_disk, size_rw });
@@ -83,33 +93,39 @@ fn of_service(Measurement { record, service }: Measurement) -> Result<Vec<Warnin
         found.push(WarningKind::EntrypointEnded);
     }
     found.extend(still_growing(service));
-    found.extend(
-        service
-            .kubelet
-            .filter(|figure| !agrees_with_kubelet(*figure))
-            .map(WarningKind::KubeletDiffers),
-    );
+    if let Some(figure) = service.kubelet
+        && !agrees_with_kubelet(figure)
+    {
+        found.push(WarningKind::KubeletDiffers(figure));
+    }
     let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
     if is_gvisor && service.node.is_none() {
         found.push(WarningKind::Gvisor);
     }
-    found.extend(of_caveats(service.caveats.clone()));
+    found.extend(caveat_warnings(service.caveats.clone()));
     let gap = service.sampling.get(service.basis).map(|sampling| sampling.longest_gap_ms);
-    found.extend(gap.filter(|gap| *gap > LONGEST_SAFE_GAP).map(|gap| WarningKind::LongGap { gap }));
+    if let Some(gap) = gap
+        && gap > LONGEST_SAFE_GAP
+    {
+        found.push(WarningKind::LongGap { gap });
+    }
     for figure in [Figure::OnDisk, Figure::SizeRw] {
-        // Of the other figure, only its loss altogether is worth a word.
+        // Lost readings of the figure that the request does not rest on matter only if all of them
+        // were lost.
         let matters = figure == service.basis || service.usage(figure).is_none();
-        if let Some(sampling) = service.sampling.get(figure).filter(|_| matters)
+        if matters
+            && let Some(sampling) = service.sampling.get(figure)
             && let Some(last) = sampling.last_loss.clone()
         {
-            let (lost, taken) = (sampling.lost, sampling.readings);
+            let lost = sampling.lost;
+            let taken = sampling.readings;
             found.push(WarningKind::LostReadings { figure, lost, taken, last });
         }
     }
     Ok(found)
 }
 
-fn of_caveats(caveats: Caveats) -> impl Iterator<Item = WarningKind> {
+fn caveat_warnings(caveats: Caveats) -> impl Iterator<Item = WarningKind> {
     let found = [
         caveats.outlived_step.map(|what| WarningKind::OutlivedStep { what }),
         caveats.tmp_in_memory.then_some(WarningKind::TmpInMemory),
@@ -119,6 +135,12 @@ fn of_caveats(caveats: Caveats) -> impl Iterator<Item = WarningKind> {
         caveats.removed_but_open.map(|bytes| WarningKind::RemovedButOpen { bytes }),
     ];
     found.into_iter().flatten()
+}
+
+/// Says whether our figure is within 1% or 128 KiB of the kubelet's.
+pub fn agrees_with_kubelet(figure: KubeletFigure) -> bool {
+    let tolerance = (figure.layer.0 / 100).max(128 << 10);
+    figure.layer.0.abs_diff(figure.ours.0) <= tolerance
 }
 
 #[cfg(test)]
@@ -143,7 +165,8 @@ mod tests {
         assert_eq!(kinds(|r| r.engine.storage_driver = "vfs".into()), ["storage_driver"]);
         assert_eq!(
             kinds(|r| {
-                let (layer, ours) = (size("1GB"), size("980MB"));
+                let layer = size("1GB");
+                let ours = size("980MB");
                 r.services[0].kubelet = Some(crate::record::KubeletFigure { layer, ours });
             }),
             ["kubelet_differs"]
@@ -168,9 +191,4 @@ mod tests {
             ["long_gap", "lost_readings"]
         );
     }
-}
-
-/// Says whether our figure is within 1% or 128 KiB of the kubelet's.
-pub fn agrees_with_kubelet(figure: KubeletFigure) -> bool {
-    figure.layer.0.abs_diff(figure.ours.0) <= (figure.layer.0 / 100).max(128 << 10)
 }
