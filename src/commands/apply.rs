@@ -59,7 +59,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     };
     let edit = placement.edit(&options).map_err(|error| file.blame(error))?;
 
-    let (name, old) = (&file.name, file.target.text());
+    let name = &file.name;
+    let old = file.target.text();
     let is_changed = edit.text != old;
     if is_changed && !args.dry_run {
         write_atomically(&args.to, &file.encoding.encode(&edit.text))?;
@@ -74,10 +75,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             edit.unproved.join(" or ")
         ));
     }
-    console::note(&match (is_changed, args.dry_run) {
-        (false, _) => format!("{name} is unchanged"),
-        (true, true) => format!("Dry run: {name} was not written"),
-        (true, false) => format!("Wrote {name}"),
-    });
+    if !is_changed {
+        console::note(&format!("{name} is unchanged"));
+    } else if args.dry_run {
+        console::note(&format!("Dry run: {name} was not written"));
+    } else {
+        console::note(&format!("Wrote {name}"));
+    }
     Ok(Outcome::Fine)
 }

@@ -61,16 +61,22 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     }
     let unsized_count = other_pods.iter().filter(|pod| pod.request_bytes.is_none()).count();
     let passes = judgement.passes() && unsized_count == 0;
-    let mend = match unsized_count {
-        _ if passes => Ok(None),
-        0 => mending_command(args, &file, &placement).map(Some),
-        count => {
-            Err(anyhow!("apply cannot size a pod with no result, and {} has {count}", file.name))
-        }
+    let mend = if passes {
+        Ok(None)
+    } else if unsized_count == 0 {
+        mending_command(args, &file, &placement).map(Some)
+    } else {
+        Err(anyhow!(
+            "apply cannot size a pod with no result, and {} has {unsized_count}",
+            file.name
+        ))
     };
 
     // What was piped in cannot be edited.
-    let command = if file.path.is_some() { mend.as_ref().ok().cloned().flatten() } else { None };
+    let command = match &mend {
+        Ok(command) if file.path.is_some() => command.clone(),
+        _ => None,
+    };
     let json = to_json(&json!({
         "passes": passes,
         "against": judgement.comparisons,
@@ -81,13 +87,14 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     }));
     let document = check_document(&judgement.comparisons, &other_pods, command.as_deref());
     args.format.print(&document, &json)?;
-    // A pod that fails is told of below, with its line.
+    // With `--all-pods`, a pod with no request is reported below as a failure, so its warning would
+    // be a repeat.
     if args.all_pods {
         warnings.retain(|warning| !warning.kind.is_about_an_unsized_pod());
     }
     console::warn_of(&warnings);
     for finding in &judgement.findings {
-        tell(finding, file.path.as_deref(), args.format)?;
+        print_finding(finding, file.path.as_deref(), args.format)?;
     }
     mend?;
     if !passes && file.path.is_none() {
@@ -98,7 +105,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(if passes { Outcome::Fine } else { Outcome::CheckFailed })
 }
 
-/// Exit code 1 promises that `apply` can mend it, so the edit is planned here, and thrown away.
+/// Returns the `apply` command that mends the failed check. Exit code 1 promises that there is one,
+/// so the edit is planned here to see that it works, and then thrown away.
 fn mending_command(
     args: &Args,
     file: &TargetFile,
@@ -113,29 +121,36 @@ fn mending_command(
     words.extend(args.gate.words());
     words.extend(["--to".to_owned(), file.name.clone()]);
     words.extend(args.target.words());
-    words.extend(edit.creates.then(|| "--create".to_owned()));
+    if edit.creates {
+        words.push("--create".to_owned());
+    }
     Ok(shlex::try_join(words.iter().map(String::as_str))?)
 }
 
-fn tell(
-    Finding { failure, line, message, .. }: &Finding,
-    path: Option<&Path>,
-    format: Format,
-) -> anyhow::Result<()> {
+/// Prints a failure or a warning on stderr, and in GitHub Actions also as an annotation.
+fn print_finding(finding: &Finding, path: Option<&Path>, format: Format) -> anyhow::Result<()> {
+    let Finding { failure, line, message, .. } = finding;
     let path = path.map(|path| path.strip_prefix(".").unwrap_or(path).display().to_string());
-    let say = if failure.is_some() { console::error } else { console::warn };
-    say(&path.as_ref().map_or(message.clone(), |path| format!("{path}:{line}: {message}")));
+    let text = match &path {
+        Some(path) => format!("{path}:{line}: {message}"),
+        None => message.clone(),
+    };
+    if failure.is_some() {
+        console::error(&text);
+    } else {
+        console::warn(&text);
+    }
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return Ok(());
     }
-    let data = |text: &str| plain(text).replace('%', "%25");
+    let escaped = |text: &str| plain(text).replace('%', "%25");
     let place = path.map(|path| {
-        format!("file={},line={line},", data(&path).replace(':', "%3A").replace(',', "%2C"))
+        format!("file={},line={line},", escaped(&path).replace(':', "%3A").replace(',', "%2C"))
     });
     let level = if failure.is_some() { "error" } else { "warning" };
     let annotation =
-        format!("::{level} {}title=layersize::{}\n", place.unwrap_or_default(), data(message));
-    // The runner reads both streams, and JSON or Markdown on stdout must stay clean.
+        format!("::{level} {}title=layersize::{}\n", place.unwrap_or_default(), escaped(message));
+    // The GitHub Actions runner reads both streams, and JSON or Markdown on stdout must stay clean.
     if format == Format::Table {
         return console::print(&annotation);
     }

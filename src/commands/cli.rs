@@ -93,7 +93,8 @@ impl Cli {
 }
 
 fn finished(work: std::io::Result<()>) -> anyhow::Result<Outcome> {
-    Ok(work.map(|()| Outcome::Fine)?)
+    work?;
+    Ok(Outcome::Fine)
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {

@@ -77,7 +77,9 @@ fn imported_from(source: &Path, kind: Option<FileKind>, out: &Path) -> anyhow::R
     let imported = workload_from(&file.target, &Locations::new(source, out))
         .map_err(|error| anyhow!("{}: {error}", file.name))?;
     console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
-    imported.advice.iter().for_each(|sentence| console::note(sentence));
+    for sentence in &imported.advice {
+        console::note(sentence);
+    }
     Ok(imported.text)
 }
 

@@ -27,16 +27,18 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let services = file.select(&args.service)?;
     file.require_values(&bindings)?;
     args.measuring.execute(async |connection| {
-        match (connection, file.open_variables(&bindings)) {
-            (_, open) if open.is_empty() => {}
-            (Connection::Docker(engine), _) => {
-                bindings = file.resolve(&bindings, &services, &engine.tags().await?)?
-            }
-            (Connection::Kubernetes(_), open) => {
-                anyhow::bail!(
-                    "a cluster has no local tags to complete an image's name from: pass {}",
-                    open.join(" and ")
-                )
+        let open = file.open_variables(&bindings);
+        if !open.is_empty() {
+            match connection {
+                Connection::Docker(engine) => {
+                    bindings = file.resolve(&bindings, &services, &engine.tags().await?)?
+                }
+                Connection::Kubernetes(_) => {
+                    anyhow::bail!(
+                        "a cluster has no local tags to complete an image's name from: pass {}",
+                        open.join(" and ")
+                    )
+                }
             }
         }
         Ok(file.build(&bindings, &services)?)

@@ -9,7 +9,7 @@ use super::shared::console;
 use super::shared::output::OutputArgs;
 use super::shared::results::{ResultArgs, load_one};
 use super::shared::target::{TargetArgs, TargetFile};
-use crate::gate::{Plan, Review, require_complete};
+use crate::gate::{EditForecast, Review, require_complete};
 use crate::record::{Record, sort_for_reading};
 use crate::report::Report;
 
@@ -48,10 +48,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     if let Some(samples) = args.samples {
         let has_node = records.iter().any(|record| record.node.is_some());
         ensure!(has_node, "--samples needs a [node]: add one to the workload, and pass --workload");
-        records
-            .iter_mut()
-            .flat_map(|record| &mut record.node)
-            .for_each(|node| node.samples = samples);
+        for node in records.iter_mut().flat_map(|record| &mut record.node) {
+            node.samples = samples;
+        }
     }
     let given_positions = sort_for_reading(&mut records);
     let mut baseline = args.load_baseline()?;
@@ -74,7 +73,7 @@ impl Args {
         if self.output.is_for_a_pull_request() {
             review.plan = Some(match records.iter().try_for_each(require_complete) {
                 Ok(()) => placement.plan(),
-                Err(_) => Plan::Refused("a result is incomplete".to_owned()),
+                Err(_) => EditForecast::Refused("a result is incomplete".to_owned()),
             });
         }
         Ok(review)
@@ -99,11 +98,14 @@ impl Args {
         paths.iter().map(|path| load_one(path)).collect()
     }
 
-    /// In `new/*.json --baseline old/*.json`, the flag takes one file, and the rest count as new.
+    /// Warns if a shell glob seems to have followed `--baseline`. In `new/*.json --baseline
+    /// old/*.json`, the flag takes one file, and the rest count as new results.
     fn warn_of_a_glob(&self, baseline: &std::path::Path) {
         let (beside, elsewhere): (Vec<_>, Vec<_>) =
             self.results.paths.iter().partition(|path| path.parent() == baseline.parent());
-        if let (Some(result), false) = (beside.first(), elsewhere.is_empty()) {
+        if let Some(result) = beside.first()
+            && !elsewhere.is_empty()
+        {
             console::warn(&format!(
                 "{} is taken as a new result: for several baselines, repeat --baseline or give it \
                  their directory",

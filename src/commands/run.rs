@@ -98,7 +98,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         services: IndexMap::from([(args.name.clone(), args.service()?)]),
         ..Default::default()
     })?;
-    let mut workload = file.build(&file.bind(None, &[])?, &file.select(&[])?)?;
+    let bindings = file.bind(None, &[])?;
+    let services = file.select(&[])?;
+    let mut workload = file.build(&bindings, &services)?;
     // Another command in the same image must not replace this one's result.
     let invocation = workload.hash.trim_start_matches("sha256:")[..8].to_owned();
     workload.variables.insert("invocation".to_owned(), invocation);
@@ -117,7 +119,8 @@ impl Args {
         let idle = self.idle.as_deref().map(|idle| {
             shlex::split(idle).ok_or_else(|| anyhow::anyhow!("--idle has an unclosed quote"))
         });
-        // Unquoted, so that a value from --env can still be found in it and hidden.
+        // The words are joined without quotes, so that a value from --env can still be found in the
+        // text and hidden.
         let command = escape(&self.command.join(" "));
         let mut service = raw::Service {
             image: "{{image}}".to_owned(),
@@ -140,12 +143,15 @@ impl Args {
             service.action =
                 Some(format!("{} for {duration}", format!("entrypoint {command}").trim_end()));
             service.entrypoint = true;
-            service.args = (!self.command.is_empty()).then(|| literal(&self.command));
-            (step.name, step.wait) = ("entrypoint".to_owned(), Some(duration.clone()));
+            if !self.command.is_empty() {
+                service.args = Some(literal(&self.command));
+            }
+            step.name = "entrypoint".to_owned();
+            step.wait = Some(duration.clone());
         } else {
             service.action = Some(command);
-            (step.name, step.run) =
-                ("command".to_owned(), Some(raw::Command::Argv(literal(&self.command))));
+            step.name = "command".to_owned();
+            step.run = Some(raw::Command::Argv(literal(&self.command)));
         }
         Ok(raw::Service { steps: vec![step], ..service })
     }

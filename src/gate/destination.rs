@@ -2,7 +2,8 @@
 
 use crate::sizing::Need;
 
-/// A service has one destination of its own, and one more for each of its `also` keys.
+/// One place where a service's request should go. A service has one destination of its own, and one
+/// more for each of its `also` keys.
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub need: &'a Need,
@@ -15,12 +16,13 @@ impl<'a> Destination<'a> {
         [None].into_iter().chain(further).map(move |also_key| Self { need, also_key })
     }
 
-    /// Its key in a values file or a Compose file.
+    /// Returns the destination's key in a values file or a Compose file.
     pub fn values_key(self) -> Option<&'a str> {
         self.also_key.or(self.need.service_policy.values_key.as_deref())
     }
 
-    /// Its name in a Python file. A key such as `agent-1` can only be meant for YAML.
+    /// Returns the name of the destination's constant in a Python file. An `also` key such as
+    /// `agent-1` is no Python name, and can only be meant for YAML.
     pub fn constant(self) -> Option<&'a str> {
         match self.also_key {
             Some(key) if key.chars().all(|c| c.is_alphanumeric() || c == '_') => Some(key),
@@ -29,23 +31,27 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// The key that names its container in manifests, ahead of the names in the workload.
+    /// Returns the `--key` or `also` key that names the destination's container in manifests. It
+    /// takes precedence over the names in the workload.
     pub fn container_key(self) -> Option<&'a str> {
         let is_given = self.also_key.is_some() || self.need.service_policy.is_key_given;
-        self.values_key().filter(|key| is_given && !key.starts_with('.'))
+        if is_given { self.values_key().filter(|key| !key.starts_with('.')) } else { None }
     }
 
-    /// The `container` that the workload gives. It says nothing of a further place.
+    /// Returns the workload's `container` setting, which applies to the service's own destination
+    /// and not to an `also` key.
     pub fn container(self) -> Option<&'a str> {
         if self.also_key.is_some() { None } else { self.need.service_policy.container.as_deref() }
     }
 
-    /// The `object` that the workload gives. It says nothing of a further place.
+    /// Returns the workload's `object` setting, which applies to the service's own destination and
+    /// not to an `also` key.
     pub fn object(self) -> Option<&'a str> {
         if self.also_key.is_some() { None } else { self.need.service_policy.object.as_deref() }
     }
 
-    /// Whether the file may lack this place. A workload's `also` serves several variants of a file.
+    /// Says whether the file may lack this place. It may if only the workload's `also` names it,
+    /// and not `--also`, since a workload serves several variants of a file.
     pub fn is_optional(self) -> bool {
         let given = &self.need.service_policy.also_given;
         self.also_key.is_some_and(|key| !given.iter().any(|other| other == key))

@@ -1,13 +1,13 @@
 //! Plans the edit that gives every container what it needs, and leaves no pod worse off.
 
-use super::entry::Entry;
-use super::in_file::Place;
+use super::entry::RequestEntry;
+use super::in_file::RequestPlace;
 use super::matching::ContainerId;
 use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
 use super::{Finding, GateError, Trust, proof};
 use crate::sizing::Need;
-use crate::targets::{Amount, Pod, Write};
+use crate::targets::{Amount, TargetPod, Write};
 use crate::units::Bytes;
 
 #[derive(Debug, Default)]
@@ -19,15 +19,16 @@ pub struct EditOptions {
 
 #[derive(Debug, Default)]
 pub struct Edit<'a> {
-    /// The whole file.
+    /// The whole text of the file after the edit.
     pub text: String,
-    pub changes: Vec<Change<'a>>,
+    pub changes: Vec<SettingChange<'a>>,
     pub warnings: Vec<String>,
-    /// The places that get their first request, where only a rendering could show what it replaces.
+    /// The names of the places that get their first request, which may replace a chart's default
+    /// that only a rendering could show.
     pub unproved: Vec<String>,
-    /// The failures that are left after it.
+    /// The failures that `check` would still report after the edit.
     pub unmended: Vec<Finding>,
-    /// It makes maps that only `may_create` allows.
+    /// Whether the edit adds YAML maps that only `--create` allows.
     pub creates: bool,
     /// Whether a rendering has shown that the edit does what was planned, and nothing else.
     pub is_proved: bool,
@@ -35,9 +36,10 @@ pub struct Edit<'a> {
     pub keeps_defaults: bool,
 }
 
-/// One setting, whether or not it is written.
+/// The old and the wanted value of one request, limit or `sizeLimit`, whether or not the edit
+/// writes it.
 #[derive(Debug)]
-pub struct Change<'a> {
+pub struct SettingChange<'a> {
     pub name: String,
     pub setting: Setting,
     pub old: Option<Amount>,
@@ -45,7 +47,7 @@ pub struct Change<'a> {
     pub is_written: bool,
     /// Whether the user may be told that a value which is kept could be lower.
     pub may_advise_lowering: bool,
-    /// The needs behind a request. A limit has none.
+    /// The measured needs that a request was worked out from. For a limit this is empty.
     pub needs: &'a [Need],
 }
 
@@ -59,18 +61,27 @@ pub enum Setting {
 struct Planner<'a> {
     placement: &'a Placement<'a>,
     options: &'a EditOptions,
-    /// As they will be.
-    pods: Vec<Pod>,
+    /// The pods, with the sizes that they will have after the writes planned so far.
+    pods: Vec<TargetPod>,
     writes: Vec<Write>,
     edit: Edit<'a>,
 }
 
 impl Placement<'_> {
     pub fn edit<'a>(&'a self, options: &'a EditOptions) -> Result<Edit<'a>, GateError> {
-        let (pods, writes, edit) = (self.pods.clone(), Vec::new(), Edit::default());
-        let mut planner = Planner { placement: self, options, pods, writes, edit };
-        self.entries.iter().try_for_each(|entry| planner.container(entry))?;
-        self.empty_dirs()?.iter().try_for_each(|dir| planner.empty_dir(dir))?;
+        let mut planner = Planner {
+            placement: self,
+            options,
+            pods: self.pods.clone(),
+            writes: Vec::new(),
+            edit: Edit::default(),
+        };
+        for entry in &self.entries {
+            planner.plan_container(entry)?;
+        }
+        for dir in &self.empty_dirs()? {
+            planner.plan_empty_dir(dir)?;
+        }
         let Planner { pods, mut writes, mut edit, .. } = planner;
         for entry in &self.entries {
             if let Some(cause) = entry.reached().find_map(|id| pods[id.pod].rejection(id.index)) {
@@ -93,7 +104,7 @@ impl Placement<'_> {
 }
 
 impl<'a> Planner<'a> {
-    fn container(&mut self, entry: &'a Entry) -> Result<(), GateError> {
+    fn plan_container(&mut self, entry: &'a RequestEntry) -> Result<(), GateError> {
         let ContainerId { pod, index } = entry.container;
         let before = &self.placement.pods[pod];
         let old = before.effective_request(index);
@@ -103,12 +114,13 @@ impl<'a> Planner<'a> {
         if request.lowers() {
             self.options.trust.require_accepted(&entry.doubts, "lower a request")?;
         }
-        let limit = self.limit(entry, request.outcome())?;
+        let limit = self.plan_limit(entry, request.outcome())?;
         let new_limit = limit.as_ref().filter(|limit| limit.is_written).map(|limit| limit.wanted);
-        // A request that is only implied would follow the new limit.
+        // A container with no request of its own takes its limit as its request. The request is
+        // written out so that it does not rise to the new limit.
         let pins_request = new_limit.is_some() && before.containers[index].request.is_none();
         if request.is_written || new_limit.is_some() {
-            let Place { slot, unproved, .. } = self.editable(entry)?;
+            let RequestPlace { slot, unproved, .. } = self.editable(entry)?;
             if request.is_written || pins_request {
                 self.writes.push(slot.request(request.outcome()));
             }
@@ -119,18 +131,21 @@ impl<'a> Planner<'a> {
                     self.edit.unproved.push(entry.name.clone());
                 }
             }
-            self.set(entry, request.outcome(), new_limit)?;
+            self.set_sizes(entry, request.outcome(), new_limit)?;
         }
-        self.edit.changes.extend([request].into_iter().chain(limit));
+        self.edit.changes.push(request);
+        self.edit.changes.extend(limit);
         Ok(())
     }
 
-    fn limit(&self, entry: &Entry, request: Bytes) -> Result<Option<Change<'a>>, GateError> {
-        let (Some(wanted), Some(enough)) =
-            (entry.limit_for(request)?, entry.limit_for(entry.recommended)?)
-        else {
-            return Ok(None);
-        };
+    fn plan_limit(
+        &self,
+        entry: &RequestEntry,
+        request: Bytes,
+    ) -> Result<Option<SettingChange<'a>>, GateError> {
+        let wanted = entry.limit_for(request)?;
+        let enough = entry.limit_for(entry.recommended)?;
+        let Some((wanted, enough)) = wanted.zip(enough) else { return Ok(None) };
         let pod = &self.placement.pods[entry.container.pod];
         let old = pod.effective_limit(entry.container.index);
         // A limit that `check` would pass is not raised just because the request is generous.
@@ -144,15 +159,17 @@ impl<'a> Planner<'a> {
                 pod.effective_limit(*index).is_none() && self.placement.entry_of(id).is_none()
             };
             if let Some(other) = (0..pod.containers.len()).find(is_unbounded) {
-                let (name, other) = (entry.name.clone(), pod.title_of(other));
+                let name = entry.name.clone();
+                let other = pod.title_of(other);
                 return Err(GateError::UnmeasuredNeighbour { name, other });
             }
         }
         Ok(Some(limit))
     }
 
-    fn empty_dir(&mut self, dir: &UsedEmptyDir) -> Result<(), GateError> {
-        let (Some(wanted), Some(path)) = (dir.wanted(), &dir.path) else { return Ok(()) };
+    fn plan_empty_dir(&mut self, dir: &UsedEmptyDir) -> Result<(), GateError> {
+        let Some(wanted) = dir.wanted() else { return Ok(()) };
+        let Some(path) = &dir.path else { return Ok(()) };
         let old = self.pods[dir.pod].empty_dirs[dir.index].size_limit.clone();
         let change = self.change(&dir.name, Setting::SizeLimit, old, wanted);
         if change.tightens() {
@@ -174,11 +191,11 @@ impl<'a> Planner<'a> {
         setting: Setting,
         old: Option<Amount>,
         wanted: Bytes,
-    ) -> Change<'a> {
+    ) -> SettingChange<'a> {
         let is_written = old
             .as_ref()
             .is_none_or(|old| old.bytes < wanted || (old.bytes > wanted && self.options.may_lower));
-        Change {
+        SettingChange {
             name: name.to_owned(),
             setting,
             old,
@@ -189,7 +206,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn editable<'e>(&mut self, entry: &'e Entry) -> Result<&'e Place, GateError> {
+    /// Returns the entry's place if it may be edited, and records the warnings that editing it
+    /// calls for.
+    fn editable<'e>(&mut self, entry: &'e RequestEntry) -> Result<&'e RequestPlace, GateError> {
         let place = entry.place.as_ref().map_err(Clone::clone)?;
         if let Some(absence) = &place.absence {
             if !self.options.may_create {
@@ -206,10 +225,11 @@ impl<'a> Planner<'a> {
         Ok(place)
     }
 
-    /// Gives the new sizes to every container that the entry's place reaches.
-    fn set(
+    /// Gives the new sizes to every planned container that takes its resources from the entry's
+    /// place. Refuses if that would harm one that shares the place.
+    fn set_sizes(
         &mut self,
-        entry: &Entry,
+        entry: &RequestEntry,
         request: Bytes,
         limit: Option<Bytes>,
     ) -> Result<(), GateError> {
@@ -218,38 +238,44 @@ impl<'a> Planner<'a> {
             let old_limit = pod.effective_limit(id.index).map(|old| old.bytes);
             let is_measured = self.placement.entry_of(*id).is_some();
             let is_lowered = pod.effective_request(id.index).is_some_and(|old| old.bytes > request);
+            let is_tightened = limit.is_some_and(|limit| old_limit.is_none_or(|old| old > limit));
             let harm = if is_lowered && !(is_measured && self.options.may_lower) {
                 "lower request"
-            } else if !is_measured
-                && limit.is_some_and(|limit| old_limit.is_none_or(|old| old > limit))
-            {
+            } else if is_tightened && !is_measured {
                 "tighter limit"
             } else {
                 continue;
             };
-            let (name, other) = (entry.name.clone(), pod.title_of(id.index));
+            let name = entry.name.clone();
+            let other = pod.title_of(id.index);
             return Err(GateError::HarmsAnother { name, other, harm });
         }
         for id in entry.reached() {
             let container = &mut self.pods[id.pod].containers[id.index];
             container.request = Some(request.into());
-            container.limit = limit.map(Amount::from).or(container.limit.take());
+            if let Some(limit) = limit {
+                container.limit = Some(limit.into());
+            }
         }
         Ok(())
     }
 }
 
-impl Change<'_> {
-    /// What the setting is after the edit.
+impl SettingChange<'_> {
+    /// Returns the setting's value after the edit.
     fn outcome(&self) -> Bytes {
-        self.old.as_ref().filter(|_| !self.is_written).map_or(self.wanted, |old| old.bytes)
+        match &self.old {
+            Some(old) if !self.is_written => old.bytes,
+            _ => self.wanted,
+        }
     }
 
     fn lowers(&self) -> bool {
         self.is_written && self.old.as_ref().is_some_and(|old| old.bytes > self.wanted)
     }
 
-    /// Of a limit: the pod could be evicted at a size that it survives today.
+    /// Says whether this change adds or lowers a limit, so that the pod could be evicted at a size
+    /// that it survives today.
     fn tightens(&self) -> bool {
         self.lowers() || self.old.is_none()
     }

@@ -1,16 +1,17 @@
 //! One request in a file, and the needs behind it.
 
 use super::GateError;
-use super::in_file::Place;
+use super::in_file::RequestPlace;
 use super::matching::ContainerId;
 use crate::sizing::{Largest, Warning};
 use crate::targets::Slot;
 use crate::units::{Bytes, Overflow};
 
-pub struct Entry {
+pub struct RequestEntry {
     pub name: String,
-    /// Where to write the request, or why that is unknown. A rendered container is judged even so.
-    pub place: Result<Place, GateError>,
+    /// Where to write the request, or why that is unknown. A container that `--render` prints is
+    /// judged even if its place in the file is unknown.
+    pub place: Result<RequestPlace, GateError>,
     pub container: ContainerId,
     /// The other containers that take their resources from the same place.
     pub sharers: Vec<ContainerId>,
@@ -22,21 +23,21 @@ pub struct Entry {
     pub is_unread: bool,
 }
 
-impl Entry {
+impl RequestEntry {
     pub fn line(&self) -> usize {
-        self.place.as_ref().map_or(1, Place::line)
+        self.place.as_ref().map_or(1, RequestPlace::line)
     }
 
     pub fn is_constant(&self) -> bool {
         self.place.as_ref().is_ok_and(|place| matches!(place.slot, Slot::Constant { .. }))
     }
 
-    /// Every container that gets this request, its own first.
+    /// Returns every container that gets this request, starting with the measured one.
     pub fn reached(&self) -> impl Iterator<Item = ContainerId> {
         [self.container].into_iter().chain(self.sharers.iter().copied())
     }
 
-    /// Whether to tell the user that a smaller request would do.
+    /// Says whether the user may be told that a smaller request would do.
     pub fn may_advise_lowering(&self) -> bool {
         !self.is_unread
     }
@@ -45,7 +46,8 @@ impl Entry {
         self.largest.set_by().policy.limit.is_some()
     }
 
-    /// The limit that the policy puts on `request`. A constant has no room for one.
+    /// Returns the limit that the policy puts on `request`. A Python constant holds only a request,
+    /// and so gets none.
     pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
         if self.is_constant() { Ok(None) } else { self.largest.limit_for(request) }
     }

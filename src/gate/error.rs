@@ -112,7 +112,8 @@ pub enum GateError {
 }
 
 impl GateError {
-    /// Whether the error says only that the file has no such place.
+    /// Says whether the error means only that the file lacks the container, key or constant that
+    /// was looked for.
     pub fn is_a_missing_place(&self) -> bool {
         matches!(
             self,

@@ -1,4 +1,5 @@
-//! `--expect`: every leg of a matrix must have a result.
+//! Checks `--expect`, which demands a result for every combination of some values, as a CI matrix
+//! should produce.
 
 use std::str::FromStr;
 
@@ -9,7 +10,8 @@ use crate::units::Pin;
 
 const PIN: &str = "pin";
 
-/// `NAME=A,B`: the pin or a variable, and the values that it must have been measured at.
+/// One `--expect NAME=A,B` flag. It names the pin or a variable, and the values that it must have
+/// been measured at.
 #[derive(Clone, Debug)]
 pub struct Expectation {
     name: String,
@@ -26,8 +28,9 @@ impl FromStr for Expectation {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, list) = text.split_once('=').ok_or(ParseExpectationError)?;
         let values: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
-        let is_valid =
-            |v: &String| if name == PIN { v.parse::<Pin>().is_ok() } else { !v.is_empty() };
+        let is_valid = |value: &String| {
+            if name == PIN { value.parse::<Pin>().is_ok() } else { !value.is_empty() }
+        };
         if name.is_empty() || !values.iter().all(is_valid) {
             return Err(ParseExpectationError);
         }
@@ -35,45 +38,53 @@ impl FromStr for Expectation {
     }
 }
 
-fn has(record: &Record, name: &str, value: &str) -> bool {
+fn was_measured_at(record: &Record, name: &str, value: &str) -> bool {
     if name == PIN {
-        record.pin.as_ref().zip(value.parse().ok()).is_some_and(|(pin, want)| pin.matches(&want))
+        let Ok(wanted) = value.parse::<Pin>() else { return false };
+        record.pin.as_ref().is_some_and(|pin| pin.matches(&wanted))
     } else {
         record.variables.get(name).is_some_and(|found| found == value)
     }
 }
 
-/// Each combination of the expected values that lacks a result for any service, as `pin=A kind=B`.
-/// There can be billions, so they are made one at a time.
+/// Describes, as `pin=A kind=B`, each combination of the expected values that lacks a result for
+/// any service. There can be billions, so they are made one at a time.
 pub fn missing_combinations<'a>(
     records: &'a [Record],
     expected: &'a [Expectation],
 ) -> impl Iterator<Item = String> + 'a {
-    let mut axes = IndexMap::<&str, IndexSet<&str>>::new();
+    let mut values_by_name = IndexMap::<&str, IndexSet<&str>>::new();
     for Expectation { name, values } in expected {
-        axes.entry(name).or_default().extend(values.iter().map(String::as_str));
+        values_by_name.entry(name).or_default().extend(values.iter().map(String::as_str));
     }
-    let leg_numbered = move |mut number: usize| {
-        let mut leg = Vec::new();
-        for (name, values) in axes.iter().rev() {
-            leg.insert(0, (*name, values[number % values.len()]));
+    // A combination's number is read as digits, of which each picks one value of one name.
+    let nth_combination = move |mut number: usize| {
+        let mut combination = Vec::new();
+        for (name, values) in values_by_name.iter().rev() {
+            combination.insert(0, (*name, values[number % values.len()]));
             number /= values.len();
         }
-        (number == 0 && !leg.is_empty()).then_some(leg)
+        let is_past_the_last = number > 0 || combination.is_empty();
+        if is_past_the_last { None } else { Some(combination) }
     };
-    (0..).map_while(leg_numbered).filter_map(|leg| shortfall(records, &leg))
+    (0..)
+        .map_while(nth_combination)
+        .filter_map(|combination| describe_if_missing(records, &combination))
 }
 
-fn shortfall(records: &[Record], leg: &[(&str, &str)]) -> Option<String> {
-    let of_leg: Vec<_> =
-        records.iter().filter(|r| leg.iter().all(|(name, value)| has(r, name, value))).collect();
-    let name =
-        leg.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
-    if of_leg.is_empty() {
+fn describe_if_missing(records: &[Record], combination: &[(&str, &str)]) -> Option<String> {
+    let is_match = |record: &&Record| {
+        combination.iter().all(|(name, value)| was_measured_at(record, name, value))
+    };
+    let matching: Vec<_> = records.iter().filter(is_match).collect();
+    let assignments: Vec<_> =
+        combination.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let name = assignments.join(" ");
+    if matching.is_empty() {
         return Some(name);
     }
-    let mut omitted = of_leg.iter().flat_map(|record| &record.omitted_services);
+    let mut omitted = matching.iter().flat_map(|record| &record.omitted_services);
     let service =
-        omitted.find(|service| of_leg.iter().all(|record| record.service(service).is_none()))?;
+        omitted.find(|service| matching.iter().all(|record| record.service(service).is_none()))?;
     Some(format!("{name} (the service {service})"))
 }

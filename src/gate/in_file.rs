@@ -5,29 +5,31 @@ use super::destination::Destination;
 use super::matching::{ContainerId, only_named};
 use crate::sizing::Need;
 use crate::targets::{
-    ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Pod, Slot, Target,
-    TargetError, ValuesPlace, Write, Yaml, manifests, pod_of_constant, resolve_key,
+    ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Slot, Target,
+    TargetContainer, TargetError, TargetPod, ValuesPlace, Write, Yaml, manifests, pod_of_constant,
+    resolve_key,
 };
 
 /// Where one request goes, and the pod that the file shows around it.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct RequestPlace {
     pub name: String,
     pub slot: Slot,
-    pub pod: Pod,
+    pub pod: TargetPod,
     /// The position of the place's container in `pod`.
     pub index: usize,
-    /// What an edit here involves where no rendering can prove it.
+    /// The precautions that an edit of this place takes when there is no `--render` to prove it.
     pub unproved: UnprovedEdit,
-    /// Why an edit takes `--create`: the maps above the place are missing.
+    /// The error to give without `--create`, if the maps above this place are missing from the
+    /// file.
     pub absence: Option<GateError>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct UnprovedEdit {
-    /// Why the edit is too risky to make.
+    /// The reason, if any, why the edit is too risky to make without a rendering.
     pub refusal: Option<GateError>,
-    /// What the user is told about it.
+    /// The warning that the user gets if the edit is made.
     pub warning: Option<String>,
     /// What must be written beside the request, so that the pod loses nothing.
     pub further_writes: Vec<Write>,
@@ -38,7 +40,7 @@ pub struct UnprovedEdit {
 pub struct Finder<'a> {
     target: &'a Target,
     /// The pods in the file, if it holds manifests.
-    pub pods: Vec<Pod>,
+    pub pods: Vec<TargetPod>,
     /// Whether a rendering will show what the file cannot.
     is_rendered: bool,
 }
@@ -52,7 +54,7 @@ impl<'a> Finder<'a> {
         Ok(Self { target, pods, is_rendered })
     }
 
-    /// The workload's key that names a place in this kind of file.
+    /// Returns the workload's key that names a place in this kind of file.
     pub fn key(&self) -> &'static str {
         if matches!(self.target, Target::Python(_)) { "constant" } else { "values_key" }
     }
@@ -64,14 +66,15 @@ impl<'a> Finder<'a> {
         GateError::NoNames { key: self.key(), remedy }
     }
 
-    /// Returns `None` if the destination has no name for this kind of file.
-    pub fn find(&self, destination: Destination) -> Result<Option<Place>, GateError> {
+    /// Finds the destination's place in the file. Returns `None` if the destination has no name for
+    /// this kind of file, such as no `constant` for Python.
+    pub fn find(&self, destination: Destination) -> Result<Option<RequestPlace>, GateError> {
         match (self.target, destination.constant(), destination.values_key()) {
             (Target::Python(text), Some(name), _) => {
                 let unit = destination.need.service_policy.constant_unit;
                 let pod = pod_of_constant(text, name, unit)?;
                 let slot = Slot::Constant { name: name.to_owned(), unit };
-                Ok(Some(Place::new(name.to_owned(), slot, pod, 0)))
+                Ok(Some(RequestPlace::new(name.to_owned(), slot, pod, 0)))
             }
             (Target::Values(yaml), _, Some(key)) => self.in_values(yaml, key).map(Some),
             (Target::Compose(yaml), _, Some(key)) => {
@@ -88,13 +91,14 @@ impl<'a> Finder<'a> {
         }
     }
 
-    fn in_values(&self, yaml: &Yaml, key: &str) -> Result<Place, GateError> {
+    fn in_values(&self, yaml: &Yaml, key: &str) -> Result<RequestPlace, GateError> {
         let found = ValuesPlace::find(yaml, key, self.is_rendered)?;
         if !self.is_rendered {
-            found.require_a_containers(yaml)?;
+            found.require_read_by_a_container(yaml)?;
         }
         let pod = found.pod(yaml)?;
-        let index = pod.containers.iter().position(|c| c.resources == found.resources).unwrap_or(0);
+        let is_own = |container: &TargetContainer| container.resources == found.resources;
+        let index = pod.containers.iter().position(is_own).unwrap_or(0);
         let slot = Slot::Resources { path: found.resources.clone(), spelling: found.spelling };
         let unproved = UnprovedEdit {
             refusal: found.require_no_preset(yaml).err().map(GateError::from),
@@ -103,10 +107,14 @@ impl<'a> Finder<'a> {
             may_override: true,
         };
         let absence = ValuesPlace::find(yaml, key, false).err().map(GateError::from);
-        Ok(Place { unproved, absence, ..Place::new(found.name, slot, pod, index) })
+        Ok(RequestPlace { unproved, absence, ..RequestPlace::new(found.name, slot, pod, index) })
     }
 
-    fn in_manifests(&self, yaml: &Yaml, destination: Destination) -> Result<Place, GateError> {
+    fn in_manifests(
+        &self,
+        yaml: &Yaml,
+        destination: Destination,
+    ) -> Result<RequestPlace, GateError> {
         let id = match self.at_values_key(yaml, destination) {
             Some(id) => id,
             None => only_named(&self.pods, destination)?,
@@ -114,14 +122,15 @@ impl<'a> Finder<'a> {
         let pod = &self.pods[id.pod];
         let path = id.get(&self.pods).resources.clone();
         let slot = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
-        let mut place = Place::new(id.title(&self.pods), slot, pod.clone(), id.index);
+        let mut place = RequestPlace::new(id.title(&self.pods), slot, pod.clone(), id.index);
         if let Some(patch) = pod.object.as_ref().filter(|object| object.is_patch) {
             place.unproved.refusal = Some(GateError::Patch(patch.to_string()));
         }
         Ok(place)
     }
 
-    /// In a file of one object, a key such as `.spec.containers[0]` can name the container.
+    /// Finds the container that a values key such as `.spec.containers[0]` points at. This works
+    /// only in a file of one object.
     fn at_values_key(&self, yaml: &Yaml, destination: Destination) -> Option<ContainerId> {
         if yaml.document_count() != 1 {
             return None;
@@ -134,8 +143,8 @@ impl<'a> Finder<'a> {
     }
 }
 
-impl Place {
-    fn new(name: String, slot: Slot, pod: Pod, index: usize) -> Self {
+impl RequestPlace {
+    fn new(name: String, slot: Slot, pod: TargetPod, index: usize) -> Self {
         Self { name, slot, pod, index, unproved: UnprovedEdit::default(), absence: None }
     }
 
@@ -144,7 +153,8 @@ impl Place {
     }
 }
 
-/// Refuses where Inspect renames one service to `default`, and another has the measured one's name.
+/// Refuses an ambiguous `default` key: the Inspect framework renames one Compose service to
+/// `default`, while another service has the measured one's name.
 fn require_no_rival(
     yaml: &Yaml,
     found: &ComposeService,
@@ -161,10 +171,10 @@ fn require_no_rival(
     Ok(())
 }
 
-fn in_compose(service: &ComposeService) -> Result<Place, GateError> {
+fn in_compose(service: &ComposeService) -> Result<RequestPlace, GateError> {
     let name = service.path.to_string();
     let slot = Slot::Resources { path: service.resources(), spelling: EPHEMERAL_STORAGE };
-    let mut place = Place::new(name.clone(), slot, service.pod()?, 0);
+    let mut place = RequestPlace::new(name.clone(), slot, service.pod()?, 0);
     if service.takes_the_fallback() {
         if !service.fields["extends"].is_null() {
             place.unproved.refusal = Some(TargetError::Extends(service.path.clone()).into());

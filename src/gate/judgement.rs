@@ -1,11 +1,11 @@
 //! Holds each container's request, limit and emptyDirs to what was measured.
 
-use super::entry::Entry;
+use super::entry::RequestEntry;
 use super::matching::ContainerId;
 use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
 use super::verdict::{Comparison, SizeLimit, Verdict};
-use crate::targets::Pod;
+use crate::targets::TargetPod;
 use crate::units::{Bytes, Overflow, Quantity};
 
 #[derive(Debug, Default)]
@@ -14,13 +14,15 @@ pub struct Judgement {
     pub findings: Vec<Finding>,
 }
 
+/// A failure or a warning about one line of the file that is checked.
 #[derive(Debug, serde::Serialize)]
 pub struct Finding {
-    /// `None` for a warning.
+    /// The verdict that fails the check, or `None` if this is only a warning.
     pub failure: Option<Verdict>,
     pub line: usize,
     pub message: String,
-    /// It says only what the comparison of the requests shows.
+    /// Whether the message only repeats what the table of verdicts shows about the request, so that
+    /// a report can leave it out.
     #[serde(skip)]
     pub is_about_the_request: bool,
 }
@@ -36,33 +38,42 @@ impl Placement<'_> {
         self.judge_as(&self.pods)
     }
 
-    /// `pods` are ours, with whatever sizes an edit would give them.
-    pub(super) fn judge_as(&self, pods: &[Pod]) -> Result<Judgement, Overflow> {
-        let (mut judgement, empty_dirs) = (Judgement::default(), self.empty_dirs()?);
+    /// Judges `pods`, which are this placement's pods with whatever sizes an edit would give them.
+    pub(super) fn judge_as(&self, pods: &[TargetPod]) -> Result<Judgement, Overflow> {
+        let mut judgement = Judgement::default();
+        let empty_dirs = self.empty_dirs()?;
         for entry in &self.entries {
-            let (pod, index) = (&pods[entry.container.pod], entry.container.index);
+            let pod = &pods[entry.container.pod];
+            let index = entry.container.index;
             let mut comparison = compare(entry, pod)?;
-            let of_container = [
-                of_limit(entry, pod, comparison.recommended_limit_bytes),
-                self.of_pod_limit(entry, pod),
-                self.of_what_is_hidden(entry, pod),
+            let container_problems = [
+                limit_problem(entry, pod, comparison.recommended_limit_bytes),
+                self.pod_limit_problem(entry, pod),
+                self.hidden_setting_problem(entry, pod),
                 pod.rejection(index).map(|cause| {
-                    (Some(Verdict::Rejected), format!("would be rejected by Kubernetes: {cause}"))
+                    Problem::failure(
+                        Verdict::Rejected,
+                        format!("would be rejected by Kubernetes: {cause}"),
+                    )
                 }),
             ];
-            let about = |said| finding(&entry.name, entry.line(), said);
-            let of_request = of_request(entry, &comparison)
-                .map(|said| Finding { is_about_the_request: true, ..about(said) });
-            let mut findings = Vec::from_iter(of_request);
-            findings.extend(of_container.into_iter().flatten().map(about));
+            let mut findings = Vec::new();
+            if let Some(problem) = request_problem(entry, &comparison) {
+                let finding = problem.about(&entry.name, entry.line());
+                findings.push(Finding { is_about_the_request: true, ..finding });
+            }
+            for problem in container_problems.into_iter().flatten() {
+                findings.push(problem.about(&entry.name, entry.line()));
+            }
             for dir in empty_dirs.iter().filter(|dir| dir.writers[0].container == entry.container) {
                 comparison.size_limits.extend(dir.wanted().map(|recommended_bytes| SizeLimit {
                     name: dir.name.clone(),
                     current: pod.empty_dirs[dir.index].size_limit.clone(),
                     recommended_bytes,
                 }));
-                findings
-                    .extend(of_empty_dir(dir, pod).map(|said| finding(&dir.name, dir.line, said)));
+                if let Some(problem) = size_limit_problem(dir, pod) {
+                    findings.push(problem.about(&dir.name, dir.line));
+                }
             }
             let first_failure = findings.iter().find_map(|finding| finding.failure);
             comparison.verdict = first_failure.unwrap_or(comparison.verdict);
@@ -72,22 +83,27 @@ impl Placement<'_> {
         Ok(judgement)
     }
 
-    fn of_what_is_hidden(&self, entry: &Entry, pod: &Pod) -> Option<Said> {
+    /// Warns where the request may depend on something that the file does not show: a patch's base,
+    /// or the namespace whose LimitRange applies.
+    fn hidden_setting_problem(&self, entry: &RequestEntry, pod: &TargetPod) -> Option<Problem> {
         let is_patch = pod.object.as_ref().is_some_and(|object| object.is_patch);
         let takes_default = pod.containers[entry.container.index].request.is_none()
             && pod.rules.default_request.is_some();
         let text = if is_patch && self.rendering.is_none() {
             "is in a patch, whose base may hold a limit or another request: pass --render"
                 .to_owned()
-        } else {
-            let namespace = pod.rules.assumed_namespace.as_ref().filter(|_| takes_default)?;
+        } else if takes_default {
+            let namespace = pod.rules.assumed_namespace.as_ref()?;
             format!("names no namespace, and is taken to get the LimitRange of {namespace}")
+        } else {
+            return None;
         };
-        Some((None, text))
+        Some(Problem::warning(text))
     }
 
-    /// A container with no limit is still held to the sum of its neighbours' limits.
-    fn of_pod_limit(&self, entry: &Entry, pod: &Pod) -> Option<Said> {
+    /// Checks the cap on a container that has no limit of its own. The kubelet still holds its pod
+    /// to the sum of the other containers' limits.
+    fn pod_limit_problem(&self, entry: &RequestEntry, pod: &TargetPod) -> Option<Problem> {
         let cap = pod.total(|index| Some(pod.effective_limit(index)?.bytes))?;
         if pod.effective_limit(entry.container.index).is_some() {
             return None;
@@ -100,18 +116,40 @@ impl Placement<'_> {
              worst case is {worst_case}: remove those limits, or set `limit` under [policy]",
             Quantity(cap)
         );
-        (cap < requested).then_some(((cap < worst_case).then_some(Verdict::LimitTooLow), text))
+        if cap >= requested {
+            None
+        } else if cap < worst_case {
+            Some(Problem::failure(Verdict::LimitTooLow, text))
+        } else {
+            Some(Problem::warning(text))
+        }
     }
 }
 
-/// A failure, or `None` for a warning; and the rest of a sentence that begins with a name.
-type Said = (Option<Verdict>, String);
-
-fn finding(name: &str, line: usize, (failure, text): Said) -> Finding {
-    Finding { failure, line, message: format!("{name} {text}"), is_about_the_request: false }
+/// A failure or a warning that does not yet name the container or emptyDir that it is about.
+struct Problem {
+    /// The verdict that fails the check, or `None` if this is only a warning.
+    failure: Option<Verdict>,
+    /// The message without its subject, such as "has no limit".
+    text: String,
 }
 
-fn compare(entry: &Entry, pod: &Pod) -> Result<Comparison, Overflow> {
+impl Problem {
+    fn failure(verdict: Verdict, text: String) -> Self {
+        Self { failure: Some(verdict), text }
+    }
+
+    fn warning(text: String) -> Self {
+        Self { failure: None, text }
+    }
+
+    fn about(self, name: &str, line: usize) -> Finding {
+        let message = format!("{name} {}", self.text);
+        Finding { failure: self.failure, line, message, is_about_the_request: false }
+    }
+}
+
+fn compare(entry: &RequestEntry, pod: &TargetPod) -> Result<Comparison, Overflow> {
     let largest = &entry.largest;
     let index = entry.container.index;
     let current = pod.effective_request(index);
@@ -135,7 +173,8 @@ fn compare(entry: &Entry, pod: &Pod) -> Result<Comparison, Overflow> {
     })
 }
 
-fn of_request(entry: &Entry, Comparison { current, verdict, .. }: &Comparison) -> Option<Said> {
+fn request_problem(entry: &RequestEntry, comparison: &Comparison) -> Option<Problem> {
+    let Comparison { current, verdict, .. } = comparison;
     let needed = Quantity(entry.recommended);
     let text = match (current, verdict) {
         (None, _) => format!("has no request, and needs {needed}"),
@@ -149,47 +188,50 @@ fn of_request(entry: &Entry, Comparison { current, verdict, .. }: &Comparison) -
         }
         _ => return None,
     };
-    Some((Some(*verdict).filter(|verdict| !verdict.passes()), text))
+    if verdict.passes() {
+        Some(Problem::warning(text))
+    } else {
+        Some(Problem::failure(*verdict, text))
+    }
 }
 
-fn of_limit(entry: &Entry, pod: &Pod, wanted: Option<Bytes>) -> Option<Said> {
+fn limit_problem(entry: &RequestEntry, pod: &TargetPod, wanted: Option<Bytes>) -> Option<Problem> {
     let index = entry.container.index;
     match (pod.effective_limit(index), wanted.map(Quantity)) {
-        (None, Some(wanted)) => Some((
-            Some(Verdict::LimitMissing),
+        (None, Some(wanted)) => Some(Problem::failure(
+            Verdict::LimitMissing,
             format!("has no limit, and the policy asks for {wanted}"),
         )),
-        (Some(limit), Some(wanted)) if limit.bytes < wanted.0 => Some((
-            Some(Verdict::LimitTooLow),
+        (Some(limit), Some(wanted)) if limit.bytes < wanted.0 => Some(Problem::failure(
+            Verdict::LimitTooLow,
             format!("has a limit of {}, and the policy asks for {wanted}", limit.explained()),
         )),
-        (Some(limit), None) if limit.bytes < entry.recommended => Some((
-            Some(Verdict::LimitTooLow),
+        (Some(limit), None) if limit.bytes < entry.recommended => Some(Problem::failure(
+            Verdict::LimitTooLow,
             format!("has a limit of {}, below the request that it needs", limit.explained()),
         )),
-        (Some(limit), None) if pod.containers[index].limit.is_some() => Some((
-            None,
-            format!(
+        (Some(limit), None) if pod.containers[index].limit.is_some() => {
+            Some(Problem::warning(format!(
                 "has an ephemeral-storage limit of {limit}, which evicts the pod even on an empty \
                  node: remove it, or set `limit` under [policy] if it is meant"
-            ),
-        )),
-        _ if entry.is_constant() && entry.policy_asks_for_a_limit() => Some((
-            None,
+            )))
+        }
+        _ if entry.is_constant() && entry.policy_asks_for_a_limit() => Some(Problem::warning(
             "holds only a request, so the policy's limit is neither written nor checked".to_owned(),
         )),
         _ => None,
     }
 }
 
-fn of_empty_dir(dir: &UsedEmptyDir, pod: &Pod) -> Option<Said> {
+fn size_limit_problem(dir: &UsedEmptyDir, pod: &TargetPod) -> Option<Problem> {
     let limit = pod.empty_dirs[dir.index].size_limit.as_ref();
-    let (measured, wanted) = (dir.need.measured, dir.wanted().map(Quantity));
+    let measured = dir.need.measured;
+    let wanted = dir.wanted().map(Quantity);
     let has_limit_policy = dir.writers[0].policy_asks_for_a_limit();
-    let too_low = Some(Verdict::SizeLimitTooLow);
-    match (limit, wanted, &dir.gap) {
+
+    match (limit, wanted, &dir.why_incomplete) {
         (Some(limit), ..) if limit.bytes < measured => {
-            let remedy = match (wanted, &dir.path, &dir.gap) {
+            let remedy = match (wanted, &dir.path, &dir.why_incomplete) {
                 (Some(wanted), ..) => format!("the policy asks for {wanted}"),
                 (_, Some(_), None) => {
                     "raise it, or set `limit` under [policy] for apply to".to_owned()
@@ -197,31 +239,28 @@ fn of_empty_dir(dir: &UsedEmptyDir, pod: &Pod) -> Option<Said> {
                 _ => "raise it by hand".to_owned(),
             };
             let limit = limit.explained();
-            Some((
-                too_low,
+            Some(Problem::failure(
+                Verdict::SizeLimitTooLow,
                 format!(
                     "has a sizeLimit of {limit}, below the {measured} measured, so the pod would be \
                  evicted: {remedy}"
                 ),
             ))
         }
-        (Some(limit), Some(wanted), _) if limit.bytes < wanted.0 => {
-            Some((too_low, format!("has a sizeLimit of {limit}, and the policy asks for {wanted}")))
-        }
-        (None, Some(wanted), _) => Some((
-            Some(Verdict::SizeLimitMissing),
+        (Some(limit), Some(wanted), _) if limit.bytes < wanted.0 => Some(Problem::failure(
+            Verdict::SizeLimitTooLow,
+            format!("has a sizeLimit of {limit}, and the policy asks for {wanted}"),
+        )),
+        (None, Some(wanted), _) => Some(Problem::failure(
+            Verdict::SizeLimitMissing,
             format!("has no sizeLimit, and the policy asks for {wanted}"),
         )),
-        (_, _, Some(gap)) if limit.is_some() || has_limit_policy => Some((
-            None,
-            format!("has its sizeLimit neither checked in full nor edited, since {gap}"),
+        (_, _, Some(reason)) if limit.is_some() || has_limit_policy => Some(Problem::warning(
+            format!("has its sizeLimit neither checked in full nor edited, since {reason}"),
         )),
-        (Some(limit), ..) if limit.bytes < dir.need.with_margin => Some((
-            None,
-            format!(
-                "has a sizeLimit of {limit}, which leaves less than the margin above the {measured} measured"
-            ),
-        )),
+        (Some(limit), ..) if limit.bytes < dir.need.with_margin => Some(Problem::warning(format!(
+            "has a sizeLimit of {limit}, which leaves less than the margin above the {measured} measured"
+        ))),
         _ => None,
     }
 }

@@ -4,9 +4,9 @@ use oci_spec::distribution::Reference;
 
 use super::GateError;
 use super::destination::Destination;
-use crate::targets::{Container, Pod, listed};
+use crate::targets::{TargetContainer, TargetPod, listed};
 
-/// One container among a list of pods.
+/// The position of one container in a list of pods: which pod, and which of its containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ContainerId {
     pub pod: usize,
@@ -14,27 +14,27 @@ pub struct ContainerId {
 }
 
 impl ContainerId {
-    pub fn all(pods: &[Pod]) -> impl Iterator<Item = Self> {
+    pub fn all(pods: &[TargetPod]) -> impl Iterator<Item = Self> {
         let of_pod =
             |pod: usize| (0..pods[pod].containers.len()).map(move |index| Self { pod, index });
         (0..pods.len()).flat_map(of_pod)
     }
 
-    pub fn get(self, pods: &[Pod]) -> &Container {
+    pub fn get(self, pods: &[TargetPod]) -> &TargetContainer {
         &pods[self.pod].containers[self.index]
     }
 
-    pub fn title(self, pods: &[Pod]) -> String {
+    pub fn title(self, pods: &[TargetPod]) -> String {
         pods[self.pod].title_of(self.index)
     }
 
-    pub fn titles(ids: impl IntoIterator<Item = Self>, pods: &[Pod]) -> String {
+    pub fn titles(ids: impl IntoIterator<Item = Self>, pods: &[TargetPod]) -> String {
         listed(ids.into_iter().map(|id| id.title(pods)).collect())
     }
 }
 
-/// The containers that `destination` may mean.
-pub fn named(pods: &[Pod], destination: Destination) -> Vec<ContainerId> {
+/// Returns the containers that `destination` may mean.
+pub fn named(pods: &[TargetPod], destination: Destination) -> Vec<ContainerId> {
     let service = destination.need.service.as_str();
     let object = destination.object();
     if let Some(key) = destination.container_key() {
@@ -54,8 +54,9 @@ pub fn named(pods: &[Pod], destination: Destination) -> Vec<ContainerId> {
     containers_in(pods, object, |found| Some(found.name.as_str()) == destination.values_key())
 }
 
-/// A key is `CONTAINER`, `Kind/name/CONTAINER`, or `Kind/name` for the object's main container.
-fn named_by_key(pods: &[Pod], key: &str, destination: Destination) -> Vec<ContainerId> {
+/// Returns the containers that `key` names. A key is `CONTAINER`, `Kind/name/CONTAINER`, or
+/// `Kind/name` for the object's main container.
+fn named_by_key(pods: &[TargetPod], key: &str, destination: Destination) -> Vec<ContainerId> {
     let Some((object, container)) = key.rsplit_once('/') else {
         return containers_in(pods, destination.object(), |found| found.name == key);
     };
@@ -67,9 +68,9 @@ fn named_by_key(pods: &[Pod], key: &str, destination: Destination) -> Vec<Contai
 }
 
 fn containers_in(
-    pods: &[Pod],
+    pods: &[TargetPod],
     object: Option<&str>,
-    is_wanted: impl Fn(&Container) -> bool,
+    is_wanted: impl Fn(&TargetContainer) -> bool,
 ) -> Vec<ContainerId> {
     let is_in_object = |id: &ContainerId| {
         let owner = pods[id.pod].object.as_ref();
@@ -78,8 +79,8 @@ fn containers_in(
     ContainerId::all(pods).filter(is_in_object).filter(|id| is_wanted(id.get(pods))).collect()
 }
 
-/// The one container that `destination` means.
-pub fn only_named(pods: &[Pod], destination: Destination) -> Result<ContainerId, GateError> {
+/// Returns the one container that `destination` means, or an error if there are none or several.
+pub fn only_named(pods: &[TargetPod], destination: Destination) -> Result<ContainerId, GateError> {
     let given = destination.container_key().or(destination.also_key).or(destination.container());
     let name = given.unwrap_or(&destination.need.service).to_owned();
     match named(pods, destination)[..] {
@@ -94,8 +95,11 @@ pub fn only_named(pods: &[Pod], destination: Destination) -> Result<ContainerId,
         }
         ref several => {
             let title = |id: &ContainerId| {
-                let namespace = pods[id.pod].object.as_ref().and_then(|o| o.namespace.as_ref());
-                namespace.map(|name| format!("{name}/")).unwrap_or_default() + &id.title(pods)
+                let object = pods[id.pod].object.as_ref();
+                match object.and_then(|object| object.namespace.as_ref()) {
+                    Some(namespace) => format!("{namespace}/{}", id.title(pods)),
+                    None => id.title(pods),
+                }
             };
             Err(GateError::SeveralContainers {
                 name,
@@ -105,23 +109,22 @@ pub fn only_named(pods: &[Pod], destination: Destination) -> Result<ContainerId,
     }
 }
 
-/// Whether `container` runs the image that was measured as `measured_image`, and had that id.
-/// One image has several spellings, such as `nginx` and `docker.io/library/nginx:latest`.
-pub fn runs_image(container: &Container, measured_image: &str, measured_id: &str) -> bool {
+/// Says whether `container` runs the image that was measured, whose name was `measured_image` and
+/// whose id was `measured_id`. One image has several spellings, such as `nginx` and
+/// `docker.io/library/nginx:latest`.
+pub fn runs_image(container: &TargetContainer, measured_image: &str, measured_id: &str) -> bool {
     let Some(image) = &container.image else { return false };
-    let (Ok(runs), Ok(measured)) =
-        (image.parse::<Reference>(), measured_image.parse::<Reference>())
-    else {
-        return image == measured_image;
-    };
+    let Ok(runs) = image.parse::<Reference>() else { return image == measured_image };
+    let Ok(measured) = measured_image.parse::<Reference>() else { return image == measured_image };
     if let Some(digest) = runs.digest() {
         // On the containerd store, an image's id is its digest.
         if digest == measured_id || measured.digest().is_some() {
             return digest == measured_id || measured.digest() == Some(digest);
         }
     }
-    (runs.registry(), runs.repository(), runs.tag())
-        == (measured.registry(), measured.repository(), measured.tag())
+    runs.registry() == measured.registry()
+        && runs.repository() == measured.repository()
+        && runs.tag() == measured.tag()
 }
 
 #[cfg(test)]
@@ -140,7 +143,7 @@ mod tests {
             (format!("nginx@{a}"), "nginx:1".into(), true),
             (format!("nginx@{b}"), "nginx:1".to_owned(), false),
         ] {
-            let container = Container { image: Some(runs), ..Default::default() };
+            let container = TargetContainer { image: Some(runs), ..Default::default() };
             assert_eq!(runs_image(&container, &measured, &a), is_same, "{:?}", container.image);
         }
     }

@@ -1,6 +1,6 @@
 //! Which results to trust, whether a file gives its pods enough, and the edit that would.
 //!
-//! Pure: a chart is rendered through a function that the caller gives.
+//! This module does no I/O: a chart is rendered through a function that the caller gives.
 //!
 //! ```text
 //! results + file -> Placement -> Judgement   (check, report)
@@ -27,13 +27,13 @@ mod tests;
 mod trust;
 mod verdict;
 
-pub use edit::{Change, Edit, EditOptions, Setting};
+pub use edit::{Edit, EditOptions, Setting, SettingChange};
 pub use error::GateError;
 pub use expect::Expectation;
 pub use judgement::{Finding, Judgement};
 pub use other_pods::OtherPod;
 pub use placement::Placement;
 pub use rendering::Renderer;
-pub use review::{Plan, Review};
+pub use review::{EditForecast, Review};
 pub use trust::{Trust, require_complete, require_current, require_expected, require_measured};
 pub use verdict::{Comparison, Verdict};

@@ -4,12 +4,14 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::entry::Entry;
+use super::entry::RequestEntry;
 use super::matching::runs_image;
 use super::placement::Placement;
 use super::{Finding, GateError, Verdict};
 use crate::sizing::{Warning, WarningKind};
-use crate::targets::{ComposeService, Container, Pod, Target, ValuePath, ValuesPlace, Yaml};
+use crate::targets::{
+    ComposeService, Target, TargetContainer, TargetPod, ValuePath, ValuesPlace, Yaml,
+};
 use crate::units::Bytes;
 
 #[derive(Debug, Serialize)]
@@ -18,13 +20,13 @@ pub struct OtherPod {
     pub line: usize,
     /// The pod's effective request. A request of 0 buys nothing, and so counts as none.
     pub request_bytes: Option<Bytes>,
-    /// The warning that it gets for having no request.
+    /// The warning that the pod gets if it has no request.
     #[serde(skip)]
     warning: Option<Warning>,
 }
 
 impl OtherPod {
-    /// What `--all-pods` makes of a pod with no request.
+    /// Returns the failure that `--all-pods` reports if this pod has no request.
     pub fn as_failure(&self) -> Option<Finding> {
         Some(Finding {
             failure: Some(Verdict::Missing),
@@ -36,10 +38,11 @@ impl OtherPod {
 }
 
 /// A pod as the file shows it, or why its request cannot be known.
-type ShownPod = Result<Pod, GateError>;
+type ShownPod = Result<TargetPod, GateError>;
 
 impl Placement<'_> {
-    /// The warnings that arise only when the results meet this file.
+    /// Returns the warnings that come from comparing the results with this file, and not from the
+    /// results alone.
     pub fn warnings(&self) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for entry in &self.entries {
@@ -54,9 +57,10 @@ impl Placement<'_> {
         warnings
     }
 
-    /// Leaves out the pods whose requests cannot be known.
+    /// Returns the file's pods that no result is for. Pods whose requests cannot be known are left
+    /// out.
     pub fn other_pods(&self) -> Vec<OtherPod> {
-        let reached = self.entries.iter().flat_map(Entry::reached);
+        let reached = self.entries.iter().flat_map(RequestEntry::reached);
         let measured: HashSet<&ValuePath> = reached.map(|id| &self.pods[id.pod].path).collect();
         let pods = self.shown_pods().into_iter().flatten();
         let unmeasured = pods.filter(|pod| !measured.contains(&pod.path));
@@ -72,8 +76,11 @@ impl Placement<'_> {
             }
             _ => return None,
         };
+        if has_default {
+            return None;
+        }
         let path = ValuePath::document(0).key("services").key("default");
-        (!has_default).then(|| OtherPod {
+        Some(OtherPod {
             name: path.to_string(),
             line: yaml.line(&path),
             request_bytes: None,
@@ -81,18 +88,23 @@ impl Placement<'_> {
         })
     }
 
-    /// For `--all-pods`, which must not pass a file just because it cannot see into it.
+    /// Refuses a file whose pods cannot all be read from it. `--all-pods` must not pass a file just
+    /// because it cannot see into it.
     pub fn require_every_pod_shown(&self) -> Result<(), GateError> {
         let pods = self.shown_pods();
         if pods.is_empty() {
             return Err(GateError::NoPodShown);
         }
-        if let (Target::Compose(yaml), None) = (self.target, &self.rendering)
+        if let Target::Compose(yaml) = self.target
+            && self.rendering.is_none()
             && yaml.documents[0]["include"][0] != serde_json::Value::Null
         {
             return Err(GateError::Includes);
         }
-        pods.into_iter().try_for_each(|pod| pod.map(drop))
+        for pod in pods {
+            pod?;
+        }
+        Ok(())
     }
 
     fn shown_pods(&self) -> Vec<ShownPod> {
@@ -109,7 +121,9 @@ impl Placement<'_> {
         }
     }
 
-    /// Other charts keep Kubernetes Services under `services`, so it takes some sign of agent-env.
+    /// Returns the pods under `services`, if these look like values for the agent-env chart. That
+    /// takes some sign of the chart, since other charts keep Kubernetes Services under the same
+    /// key.
     fn agent_env_pods(&self, yaml: &Yaml) -> Vec<ShownPod> {
         let path = ValuePath::document(0).key("services");
         let Some(services) = yaml.get(&path).as_object() else { return Vec::new() };
@@ -124,7 +138,7 @@ impl Placement<'_> {
         names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml)?)).collect()
     }
 
-    fn describe(&self, pod: &Pod) -> OtherPod {
+    fn describe(&self, pod: &TargetPod) -> OtherPod {
         let name = pod.object.as_ref().map_or(pod.path.to_string(), ToString::to_string);
         let main = pod.containers.iter().find(|container| !container.is_init);
         let request = pod.total(|index| Some(pod.effective_request(index)?.bytes));
@@ -135,14 +149,14 @@ impl Placement<'_> {
             let kind = WarningKind::UnsizedPod { twin, key: self.key_for(pod, main) };
             warning = Some(Warning::about(&name, kind));
         }
-        // A rendering's lines are not the file's.
+        // A line number in rendered manifests would not point into the user's file.
         let line = if self.rendering.is_some() { None } else { main.map(|main| main.line) };
         OtherPod { name, line: line.unwrap_or(1), request_bytes, warning }
     }
 
-    /// The measured service that has the same image as `container`.
-    fn twin_of(&self, container: &Container) -> Option<String> {
-        let has_its_image = |entry: &&Entry| {
+    /// Returns the name of a measured service that has the same image as `container`.
+    fn twin_of(&self, container: &TargetContainer) -> Option<String> {
+        let has_its_image = |entry: &&RequestEntry| {
             let need = entry.largest.set_by();
             let image_in_file = &entry.container.get(&self.pods).image;
             runs_image(container, &need.image, &need.image_id)
@@ -152,8 +166,8 @@ impl Placement<'_> {
         Some(twin.largest.set_by().service.clone())
     }
 
-    /// The key that `--also` takes for the pod's `main` container, or a placeholder for it.
-    fn key_for(&self, pod: &Pod, main: Option<&Container>) -> String {
+    /// Returns the key that `--also` takes for the pod's `main` container, or a placeholder for it.
+    fn key_for(&self, pod: &TargetPod, main: Option<&TargetContainer>) -> String {
         let container = main.map_or("", |main| main.name.as_str());
         match (self.target, &pod.object) {
             (Target::Python(_), _) => "CONSTANT".to_owned(),
@@ -165,13 +179,13 @@ impl Placement<'_> {
             // The agent-env chart names a rendered container after its key in the file.
             (Target::Values(yaml) | Target::Compose(yaml), Some(_)) => {
                 let is_a_key = yaml.documents[0]["services"].get(container).is_some();
-                if is_a_key { container } else { "KEY" }.to_owned()
+                if is_a_key { container.to_owned() } else { "KEY".to_owned() }
             }
         }
     }
 }
 
-fn unless_a_patch(pod: &Pod) -> ShownPod {
+fn unless_a_patch(pod: &TargetPod) -> ShownPod {
     match &pod.object {
         Some(object) if object.is_patch => Err(GateError::Patch(object.to_string())),
         _ => Ok(pod.clone()),

@@ -6,25 +6,30 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::GateError;
 use super::destination::Destination;
-use super::entry::Entry;
-use super::in_file::{Finder, Place};
+use super::entry::RequestEntry;
+use super::in_file::{Finder, RequestPlace};
 use super::matching::{ContainerId, named, only_named, runs_image};
 use super::rendering::{Renderer, Rendering};
 use crate::sizing::{Largest, Need, Warning, WarningKind};
-use crate::targets::{Pod, Slot, Target, is_constant_read};
+use crate::targets::{Slot, Target, TargetError, TargetPod, is_constant_read};
 use crate::units::Bytes;
 
+/// The measured services, each matched with its container and with the place of its request in one
+/// file.
 pub struct Placement<'a> {
     pub(super) target: &'a Target,
     pub(super) finder: Finder<'a>,
     pub(super) rendering: Option<Rendering<'a>>,
     /// The rendered pods. Without a rendering, these are the measured pods as the file shows them.
-    pub(super) pods: Vec<Pod>,
-    /// A service that failed has no entry.
-    pub(super) entries: Vec<Entry>,
-    /// Each service with each container that counts as one of its pods towards the quota.
+    pub(super) pods: Vec<TargetPod>,
+    /// One entry for each container that gets a request. A service whose measurement failed has
+    /// none.
+    pub(super) entries: Vec<RequestEntry>,
+    /// The pairs of a service and a container, where the container counts as one of that service's
+    /// pods towards the quota.
     pub(super) counted_places: HashSet<(String, ContainerId)>,
-    /// Each service with each of its `also` keys that names a place which is counted already.
+    /// The pairs of a service and one of its `also` keys, where the key names a container that is
+    /// counted already. Such a key adds no pod to the quota.
     pub(super) repeated_keys: HashSet<(String, String)>,
     /// A sentence for each service or container that is left out.
     pub skipped: IndexSet<String>,
@@ -32,7 +37,7 @@ pub struct Placement<'a> {
 
 /// The container that a destination leads to.
 struct Located {
-    place: Result<Place, GateError>,
+    place: Result<RequestPlace, GateError>,
     container: ContainerId,
     sharers: Vec<ContainerId>,
 }
@@ -66,7 +71,8 @@ impl<'a> Placement<'a> {
         Ok(placement)
     }
 
-    /// Services that mean one container share it, and it takes the largest of their needs.
+    /// Finds the container of every destination, and groups the needs by container. Services that
+    /// mean one container share it, and it takes the largest of their needs.
     fn locate_all(
         &mut self,
         needs: &[Need],
@@ -87,7 +93,8 @@ impl<'a> Placement<'a> {
         for (destination, needs) in destinations {
             let Some(located) = self.locate_or_skip(destination)? else { continue };
             if let Some((earlier, _)) = by_container.get(&located.container)
-                && let (Ok(earlier), Ok(place)) = (&earlier.place, &located.place)
+                && let Ok(earlier) = &earlier.place
+                && let Ok(place) = &located.place
                 && earlier.slot.unit() != place.slot.unit()
             {
                 return Err(GateError::UnitsDiffer(earlier.name.clone()));
@@ -130,7 +137,8 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Returns `None` if the destination has no name for this kind of file.
+    /// Finds the destination's container, and its place in the file. Returns `None` if the
+    /// destination has no name for this kind of file.
     fn locate(&mut self, destination: Destination) -> Result<Option<Located>, GateError> {
         let found = self.finder.find(destination);
         let Some(rendering) = &self.rendering else {
@@ -167,7 +175,9 @@ impl<'a> Placement<'a> {
         }))
     }
 
-    fn adopt_pod(&mut self, place: &Place) -> ContainerId {
+    /// Adds the pod around `place` to `self.pods` unless it is there already, and returns the
+    /// place's container.
+    fn adopt_pod(&mut self, place: &RequestPlace) -> ContainerId {
         let known = self.pods.iter().position(|pod| pod.path == place.pod.path);
         let pod = known.unwrap_or_else(|| {
             self.pods.push(place.pod.clone());
@@ -188,7 +198,7 @@ impl<'a> Placement<'a> {
         let least = self.pods[container.pod].rules.least_request();
         let mut doubts = Vec::from_iter(self.other_image(container, &largest));
         doubts.extend(largest.doubts().cloned());
-        self.entries.push(Entry {
+        self.entries.push(RequestEntry {
             name: match &place {
                 Ok(place) => place.name.clone(),
                 Err(_) => container.title(&self.pods),
@@ -204,21 +214,28 @@ impl<'a> Placement<'a> {
         Ok(())
     }
 
-    /// With a rendering, a place is known only if its value has been seen to reach a container.
-    fn is_unread(&self, place: Option<&Place>) -> Result<bool, GateError> {
+    /// Says whether `place` is a Python constant that nothing else in its file reads. With a
+    /// rendering it never is, since a place is then known only if its value has been seen to reach
+    /// a container.
+    fn is_unread(&self, place: Option<&RequestPlace>) -> Result<bool, GateError> {
         match (self.target, place.map(|place| &place.slot), &self.rendering) {
             (Target::Python(text), Some(Slot::Constant { name, .. }), None) => {
-                Ok(!is_constant_read(text, name)
-                    .map_err(|cause| GateError::Target(cause.into()))?)
+                let is_read = is_constant_read(text, name).map_err(TargetError::from)?;
+                Ok(!is_read)
             }
             _ => Ok(false),
         }
     }
 
-    /// A chart may put together an image from several values, so only manifests are believed.
+    /// Returns a doubt if the container runs another image than the measured ones. Only an image in
+    /// manifests is believed, since a chart may put one together from several values.
     fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Warning> {
         let container = id.get(&self.pods);
-        let runs = self.pods[id.pod].object.as_ref().and(container.image.clone())?;
+        let is_in_manifests = self.pods[id.pod].object.is_some();
+        if !is_in_manifests {
+            return None;
+        }
+        let runs = container.image.clone()?;
         if largest.all().iter().any(|need| runs_image(container, &need.image, &need.image_id)) {
             return None;
         }
@@ -228,9 +245,11 @@ impl<'a> Placement<'a> {
         Some(Warning::about(&need.service, kind))
     }
 
-    /// Containers that take their resources from one place all need the largest of their requests.
+    /// Gives containers that take their resources from one place the largest of their recommended
+    /// requests, since that place holds only one value.
     fn level_shared_places(&mut self) {
-        let slot_of = |entry: &Entry| entry.place.as_ref().ok().map(|place| place.slot.clone());
+        let slot_of =
+            |entry: &RequestEntry| entry.place.as_ref().ok().map(|place| place.slot.clone());
         let mut largest = IndexMap::<_, Bytes>::new();
         for entry in &self.entries {
             let request = largest.entry(slot_of(entry)).or_default();
@@ -246,7 +265,7 @@ impl<'a> Placement<'a> {
         if self.rendering.is_none() {
             return;
         }
-        let reached: IndexSet<_> = self.entries.iter().flat_map(Entry::reached).collect();
+        let reached: IndexSet<_> = self.entries.iter().flat_map(RequestEntry::reached).collect();
         for need in needs.iter().filter(|need| need.request.is_some()) {
             for id in named(&self.pods, Destination { need, also_key: None }) {
                 if !reached.contains(&id) {
@@ -260,7 +279,7 @@ impl<'a> Placement<'a> {
         }
     }
 
-    pub(super) fn entry_of(&self, container: ContainerId) -> Option<&Entry> {
+    pub(super) fn entry_of(&self, container: ContainerId) -> Option<&RequestEntry> {
         self.entries.iter().find(|entry| entry.container == container)
     }
 }

@@ -3,29 +3,29 @@
 use serde_json::Value;
 
 use super::GateError;
-use super::entry::Entry;
+use super::entry::RequestEntry;
 use super::rendering::Rendering;
 use crate::targets::{
-    Amount, EPHEMERAL_STORAGE, Pod, Segment, Slot, ValuePath, Write, Yaml, listed, manifests,
+    Amount, EPHEMERAL_STORAGE, Segment, Slot, TargetPod, ValuePath, Write, Yaml, listed, manifests,
 };
 use crate::units::Quantity;
 
-/// `planned` are the rendering's pods as they should become. Gives the writes that make them so.
+/// Renders the file with `writes` made, and refuses unless its pods become `planned` and nothing
+/// else changes. Returns the writes, with any that are needed to keep the chart's default
+/// resources.
 pub fn prove(
     rendering: &Rendering,
-    entries: &[Entry],
-    planned: &[Pod],
+    entries: &[RequestEntry],
+    planned: &[TargetPod],
     mut writes: Vec<Write>,
 ) -> Result<Vec<Write>, GateError> {
     let before = &rendering.manifests;
     // A chart may make up passwords, certificates and timestamps on every run.
-    let unsteady = || {
-        Ok::<_, GateError>(ValuePath::differences(
-            &before.documents,
-            &rendering.with(&[])?.documents,
-        ))
+    let find_random_paths = || -> Result<_, GateError> {
+        let again = rendering.with(&[])?;
+        Ok(ValuePath::differences(&before.documents, &again.documents))
     };
-    let mut random = unsteady()?;
+    let mut random_paths = find_random_paths()?;
     let expected = with_sizes(before, planned);
     let mut after = rendering.with(&writes)?;
     let carried: Vec<_> = entries
@@ -40,26 +40,26 @@ pub fn prove(
     effects.retain(|path| {
         !is_checksum(path) && !is_same_size(path.get(&expected), after.get(path), path)
     });
-    let is_among =
-        |path: &ValuePath, random: &[ValuePath]| random.iter().any(|r| path.starts_with(r));
-    if !effects.iter().all(|path| is_among(path, &random)) {
+    let is_among = |path: &ValuePath, random_paths: &[ValuePath]| {
+        random_paths.iter().any(|random| path.starts_with(random))
+    };
+    if !effects.iter().all(|path| is_among(path, &random_paths)) {
         // A clock in the chart may have ticked only now.
-        random.extend(unsteady()?);
+        random_paths.extend(find_random_paths()?);
     }
-    effects.retain(|path| !is_among(path, &random));
+    effects.retain(|path| !is_among(path, &random_paths));
     if effects.is_empty() {
         return Ok(writes);
     }
-    // Paths only: the values may be a Secret's.
+    // The error gives only the paths, since the values may be a Secret's.
     Err(GateError::SideEffects(listed(effects.iter().map(|path| describe(path, before)).collect())))
 }
 
-fn with_sizes(manifests: &Yaml, pods: &[Pod]) -> Value {
+fn with_sizes(manifests: &Yaml, pods: &[TargetPod]) -> Value {
     let mut documents = manifests.documents.clone();
     let mut set = |path: ValuePath, size: &Option<Amount>| {
-        if let Some(size) =
-            size.as_ref().filter(|_| Amount::read(manifests, &path).as_ref() != Ok(size))
-        {
+        let is_changed = Amount::read(manifests, &path).as_ref() != Ok(size);
+        if is_changed && let Some(size) = size {
             path.set(&mut documents, Quantity(size.bytes).to_string().into());
         }
     };
@@ -68,14 +68,21 @@ fn with_sizes(manifests: &Yaml, pods: &[Pod]) -> Value {
             set(container.resources.key("requests").key(EPHEMERAL_STORAGE), &container.request);
             set(container.resources.key("limits").key(EPHEMERAL_STORAGE), &container.limit);
         }
-        pod.empty_dirs.iter().for_each(|dir| set(dir.path.clone(), &dir.size_limit));
+        for dir in &pod.empty_dirs {
+            set(dir.path.clone(), &dir.size_limit);
+        }
     }
     documents
 }
 
-/// Filling `resources` switches off a chart's preset or fallback. These writes put back what it
-/// gave the container.
-fn lost_resources(entry: &Entry, pods: &[Pod], expected: &Value, after: &Value) -> Vec<Write> {
+/// Returns the writes that put back the resources which the container lost in the edit. Filling
+/// `resources` switches off a chart's preset or fallback.
+fn lost_resources(
+    entry: &RequestEntry,
+    pods: &[TargetPod],
+    expected: &Value,
+    after: &Value,
+) -> Vec<Write> {
     let Ok(Slot::Resources { path, spelling }) = entry.place.as_ref().map(|place| &place.slot)
     else {
         return Vec::new();
@@ -94,13 +101,15 @@ fn lost_resources(entry: &Entry, pods: &[Pod], expected: &Value, after: &Value) 
     writes
 }
 
-/// An annotation that restarts a pod when its settings change. They have, as planned.
+/// Says whether `path` is a checksum annotation, which restarts a pod when its settings change. The
+/// edit changes those settings, so such an annotation may change too.
 fn is_checksum(path: &ValuePath) -> bool {
     path.parent().last_key() == Some("annotations")
         && path.last_key().is_some_and(|key| key.to_lowercase().contains("checksum"))
 }
 
-/// `cpu: 1` and `cpu: "1"` are the same, and so are 1Gi and 1024Mi.
+/// Says whether two values at `path` are one amount in two spellings, as `cpu: 1` and `cpu: "1"`
+/// are, or 1Gi and 1024Mi.
 fn is_same_size(a: &Value, b: &Value, path: &ValuePath) -> bool {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let bytes = |value| text(value).parse::<Quantity>().ok();
@@ -111,11 +120,12 @@ fn is_same_size(a: &Value, b: &Value, path: &ValuePath) -> bool {
 }
 
 fn describe(path: &ValuePath, before: &Yaml) -> String {
-    let Some(object) = manifests::objects(before).into_iter().find(|o| path.starts_with(o)) else {
+    let objects = manifests::objects(before);
+    let Some(object) = objects.into_iter().find(|object| path.starts_with(object)) else {
         return "which objects there are".to_owned();
     };
     let fields = before.get(&object);
-    let [kind, name] =
-        [&fields["kind"], &fields["metadata"]["name"]].map(|v| v.as_str().unwrap_or("?"));
+    let kind = fields["kind"].as_str().unwrap_or("?");
+    let name = fields["metadata"]["name"].as_str().unwrap_or("?");
     format!("{kind}/{name} {path}").trim_end().to_owned()
 }

@@ -2,24 +2,26 @@
 
 use super::GateError;
 use super::destination::Destination;
-use super::in_file::Place;
+use super::in_file::RequestPlace;
 use super::matching::{ContainerId, named, runs_image};
 use crate::targets::{
-    CAMEL_CASE, EPHEMERAL_STORAGE, Pod, Slot, Target, TargetError, Write, Yaml, manifests,
+    CAMEL_CASE, EPHEMERAL_STORAGE, Slot, Target, TargetError, TargetPod, Write, Yaml, manifests,
 };
 
-/// In the place's own unit: a request that stands out in a rendering.
+/// An unlikely request, counted in the unit of the place that it is written to. It is looked for in
+/// the rendered pods, to see which containers that place reaches.
 const MARKER: u64 = 7919;
 
-/// Gives the manifests for one text of the file, or why it could not.
+/// A function that takes a text of the file, and returns the manifests rendered from it or the
+/// reason why it could not.
 pub type Renderer<'a> = dyn Fn(&str) -> Result<String, String> + 'a;
 
 pub struct Rendering<'a> {
     renderer: &'a Renderer<'a>,
     pub target: &'a Target,
-    /// Of the file as it is.
+    /// The manifests that the unedited file renders to.
     pub manifests: Yaml,
-    pub pods: Vec<Pod>,
+    pub pods: Vec<TargetPod>,
 }
 
 impl<'a> Rendering<'a> {
@@ -36,15 +38,20 @@ impl<'a> Rendering<'a> {
         render(self.renderer, self.target, writes)
     }
 
-    /// The service's own container among those that `place` reaches, and then the others.
+    /// Finds the rendered containers that `place` reaches, and returns the service's own and then
+    /// the others. If it reaches none, `place` is switched to the other spelling of ephemeral
+    /// storage and tried again.
     pub fn trace(
         &self,
-        place: &mut Place,
+        place: &mut RequestPlace,
         destination: Destination,
     ) -> Result<(ContainerId, Vec<ContainerId>), GateError> {
-        let (pods, name) = (&self.pods, place.name.clone());
+        let pods = &self.pods;
+        let name = place.name.clone();
         let mut reached = self.reached_by(&place.slot)?;
-        if let (true, Slot::Resources { spelling, .. }) = (reached.is_empty(), &mut place.slot) {
+        if reached.is_empty()
+            && let Slot::Resources { spelling, .. } = &mut place.slot
+        {
             *spelling = if *spelling == CAMEL_CASE { EPHEMERAL_STORAGE } else { CAMEL_CASE };
             reached = self.reached_by(&place.slot).unwrap_or_default();
         }
@@ -78,7 +85,7 @@ impl<'a> Rendering<'a> {
         }
     }
 
-    /// Writes a marker there, and looks for where it comes out.
+    /// Renders the file with a marker request in `slot`, and returns the containers that get it.
     fn reached_by(&self, slot: &Slot) -> Result<Vec<ContainerId>, GateError> {
         let request =
             |id: &ContainerId, pods| Some(ContainerId::get(*id, pods).request.as_ref()?.bytes);
@@ -88,8 +95,8 @@ impl<'a> Rendering<'a> {
         }
         let marked = pods_of(&self.with(&[slot.request(marker)])?)?;
         let was_there = |id: &ContainerId| {
-            let then = self.pods.get(id.pod).and_then(|pod| pod.containers.get(id.index));
-            then.is_some_and(|container| container.name == id.get(&marked).name)
+            let before = self.pods.get(id.pod).and_then(|pod| pod.containers.get(id.index));
+            before.is_some_and(|container| container.name == id.get(&marked).name)
         };
         let reached = ContainerId::all(&marked).filter(|id| request(id, &marked) == Some(marker));
         Ok(reached.filter(was_there).collect())
@@ -103,6 +110,6 @@ fn render(renderer: &Renderer, target: &Target, writes: &[Write]) -> Result<Yaml
     Yaml::parse(text).map_err(|cause| GateError::BadRendering(Box::new(TargetError::from(cause))))
 }
 
-fn pods_of(manifests: &Yaml) -> Result<Vec<Pod>, GateError> {
+fn pods_of(manifests: &Yaml) -> Result<Vec<TargetPod>, GateError> {
     manifests::pods(manifests).map_err(|cause| GateError::BadRendering(Box::new(cause)))
 }

@@ -11,14 +11,15 @@ pub struct Review {
     pub shipped: ShippedRequests,
     pub other_pods: Vec<OtherPod>,
     /// What `apply` would do. It is worked out only on request, since a proof costs renderings.
-    pub plan: Option<Plan>,
+    pub plan: Option<EditForecast>,
 }
 
-pub enum Plan {
+pub enum EditForecast {
     NothingChanges {
         is_rendered: bool,
     },
-    /// No rendering has checked the edit, and these are the warnings that `apply` would give.
+    /// The edit can be made, but no rendering has checked it. The strings are the warnings that
+    /// `apply` would give.
     Unproved(Vec<String>),
     Proved {
         keeps_defaults: bool,
@@ -39,14 +40,16 @@ impl Placement<'_> {
     }
 
     /// Plans and proves the edit as `apply` does, and throws it away.
-    pub fn plan(&self) -> Plan {
+    pub fn plan(&self) -> EditForecast {
         match self.edit(&EditOptions { may_create: true, ..EditOptions::default() }) {
-            Err(cause) => Plan::Refused(cause.to_string()),
-            Ok(edit) if edit.is_proved => Plan::Proved { keeps_defaults: edit.keeps_defaults },
-            Ok(edit) if edit.text == self.target.text() => {
-                Plan::NothingChanges { is_rendered: self.rendering.is_some() }
+            Err(cause) => EditForecast::Refused(cause.to_string()),
+            Ok(edit) if edit.is_proved => {
+                EditForecast::Proved { keeps_defaults: edit.keeps_defaults }
             }
-            Ok(edit) => Plan::Unproved(edit.warnings),
+            Ok(edit) if edit.text == self.target.text() => {
+                EditForecast::NothingChanges { is_rendered: self.rendering.is_some() }
+            }
+            Ok(edit) => EditForecast::Unproved(edit.warnings),
         }
     }
 }

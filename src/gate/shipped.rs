@@ -31,7 +31,8 @@ impl Placement<'_> {
             let mut services: IndexSet<_> =
                 entry.largest.all().iter().map(|need| need.service.clone()).collect();
             services.retain(|name| self.counted_places.contains(&(name.clone(), entry.container)));
-            // A sharer in a pod that was not measured is one more copy of this service.
+            // A container that takes its resources from the same place, in a pod that was not
+            // measured, is one more copy of this service.
             let copies = entry.sharers.iter().filter(|id| !measured_pods.contains(&id.pod));
             for id in [&entry.container].into_iter().chain(copies) {
                 let is_first_of_its_pod = counted_pods.insert(id.pod);
@@ -56,7 +57,7 @@ impl Placement<'_> {
         self.pods[id.pod].effective_request(id.index).map_or(Bytes::ZERO, |amount| amount.bytes)
     }
 
-    /// How much the unmeasured containers beside `own` raise the request of their pod.
+    /// Returns how much the unmeasured containers beside `own` raise the request of their pod.
     fn added_by_neighbours(
         &self,
         own: ContainerId,

@@ -3,35 +3,41 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::entry::Entry;
-use super::in_file::Place;
+use super::entry::RequestEntry;
+use super::in_file::RequestPlace;
 use super::matching::ContainerId;
 use super::placement::Placement;
 use crate::sizing::{EmptyDirNeed, MountedEmptyDir, Need};
 use crate::targets::{Target, ValuePath, manifests};
 use crate::units::{Bytes, Overflow};
 
-/// An emptyDir on disk. One in memory is charged to memory, and is none of our business.
+/// An emptyDir on disk that a measured container may write to. One in memory is charged to memory,
+/// and so is left out.
 pub struct UsedEmptyDir<'a> {
     pub pod: usize,
-    /// Among the pod's emptyDirs.
+    /// The position of this emptyDir among its pod's emptyDirs.
     pub index: usize,
     pub name: String,
     pub line: usize,
     /// The measured containers that may write to it.
-    pub writers: Vec<&'a Entry>,
-    /// Of those that have a figure for it.
+    pub writers: Vec<&'a RequestEntry>,
+    /// What the emptyDir needs, counting only the writers whose results have a figure for it.
     pub need: EmptyDirNeed,
-    /// Why `need` may not be all of it.
-    pub gap: Option<String>,
-    /// Of its `sizeLimit` in the file. Only manifests are edited: a chart may rework its volumes.
+    /// The reason, if any, why `need` may be too low, such as a writer that was not measured.
+    pub why_incomplete: Option<String>,
+    /// The path of the emptyDir's `sizeLimit` in the file, if it may be edited. Only manifests are
+    /// edited, since a chart may rework its volumes.
     pub path: Option<ValuePath>,
 }
 
 impl UsedEmptyDir<'_> {
-    /// The `sizeLimit` that the policy asks for, where `apply` may write one.
+    /// Returns the `sizeLimit` that the policy asks for, if `apply` may write one.
     pub fn wanted(&self) -> Option<Bytes> {
-        self.need.size_limit.filter(|_| self.gap.is_none() && self.path.is_some())
+        if self.why_incomplete.is_none() && self.path.is_some() {
+            self.need.size_limit
+        } else {
+            None
+        }
     }
 }
 
@@ -39,34 +45,37 @@ impl Placement<'_> {
     pub(super) fn empty_dirs(&self) -> Result<Vec<UsedEmptyDir<'_>>, Overflow> {
         let mut found = Vec::new();
         for (pod, contents) in self.pods.iter().enumerate() {
-            for index in
-                (0..contents.empty_dirs.len()).filter(|i| !contents.empty_dirs[*i].is_in_memory)
-            {
-                found.extend(self.empty_dir(pod, index)?);
+            for (index, dir) in contents.empty_dirs.iter().enumerate() {
+                if !dir.is_in_memory {
+                    found.extend(self.empty_dir(pod, index)?);
+                }
             }
         }
         Ok(found)
     }
 
-    fn is_editable_whole(&self) -> bool {
+    fn may_edit_volumes(&self) -> bool {
         matches!(self.target, Target::Manifests(yaml) if !manifests::are_from_a_chart(yaml))
     }
 
     fn empty_dir(&self, pod: usize, index: usize) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
         let volume = &self.pods[pod].empty_dirs[index].name;
-        let (mut writers, mut need, mut gap) = (Vec::new(), EmptyDirNeed::default(), None);
+        let mut writers = Vec::new();
+        let mut need = EmptyDirNeed::default();
+        let mut why_incomplete = None;
         // Containers that were measured together each saw the whole directory.
         let mut shared = HashMap::<_, EmptyDirNeed>::new();
         for (position, container) in self.pods[pod].containers.iter().enumerate() {
             let id = ContainerId { pod, index: position };
-            for mount in container.mounts.iter().filter(|m| m.volume == *volume && !m.is_read_only)
-            {
+            let writable = container.mounts.iter().filter(|mount| !mount.is_read_only);
+            for mount in writable.filter(|mount| mount.volume == *volume) {
                 let Some(entry) = self.entry_of(id) else {
-                    gap = Some(format!("{} mounts it, and was not measured", id.title(&self.pods)));
+                    why_incomplete =
+                        Some(format!("{} mounts it, and was not measured", id.title(&self.pods)));
                     continue;
                 };
                 writers.push(entry);
-                let own = need_at(entry, &mount.path, &mut gap);
+                let own = need_at(entry, &mount.path, &mut why_incomplete);
                 match shared_as(entry, &mount.path) {
                     Some(name) => {
                         let largest = shared.entry(name).or_insert(own);
@@ -78,19 +87,20 @@ impl Placement<'_> {
         }
         let need = shared.into_values().try_fold(need, EmptyDirNeed::plus)?;
         let Some(first) = writers.first() else { return Ok(None) };
-        let in_file =
-            |place: &Place| place.pod.empty_dirs.iter().find(|d| d.name == *volume).cloned();
+        let in_file = |place: &RequestPlace| {
+            place.pod.empty_dirs.iter().find(|dir| dir.name == *volume).cloned()
+        };
         let in_file = first.place.as_ref().ok().and_then(in_file);
         let owner = self.pods[pod].object.as_ref().map_or(first.name.clone(), ToString::to_string);
         Ok(Some(UsedEmptyDir {
             name: format!("{owner} emptyDir {volume}"),
             line: in_file.as_ref().map_or(first.line(), |dir| dir.line),
-            path: in_file.map(|dir| dir.path).filter(|_| self.is_editable_whole()),
+            path: if self.may_edit_volumes() { in_file.map(|dir| dir.path) } else { None },
             pod,
             index,
             writers,
             need,
-            gap,
+            why_incomplete,
         }))
     }
 }
@@ -99,27 +109,30 @@ fn mounted_at<'a>(need: &'a Need, path: &str) -> Option<&'a MountedEmptyDir> {
     need.empty_dirs.iter().flatten().find(|dir| Path::new(&dir.path) == Path::new(path))
 }
 
-/// The pod and the name under which every result of `entry` shared the emptyDir at `path`.
-fn shared_as<'a>(entry: &'a Entry, path: &str) -> Option<(&'a str, &'a str)> {
+/// Returns the pod and the volume name under which the emptyDir at `path` was shared while it was
+/// measured, if all the results of `entry` agree on them.
+fn shared_as<'a>(entry: &'a RequestEntry, path: &str) -> Option<(&'a str, &'a str)> {
     let mut names = entry.largest.all().iter().map(|need| {
         let name = mounted_at(need, path)?.shared_name.as_deref()?;
         Some((need.pod.as_str(), name))
     });
-    let first = names.next()??;
+    let first = names.next().flatten()?;
     names.all(|name| name == Some(first)).then_some(first)
 }
 
-/// The largest need of the emptyDir at `path`. A result with no figure for it leaves a `gap`.
-fn need_at(entry: &Entry, path: &str, gap: &mut Option<String>) -> EmptyDirNeed {
+/// Returns the largest need of the emptyDir at `path` over the results of `entry`. If a result has
+/// no figure for it, `why_incomplete` is set to say so.
+fn need_at(entry: &RequestEntry, path: &str, why_incomplete: &mut Option<String>) -> EmptyDirNeed {
     let mut largest = EmptyDirNeed::default();
     for need in entry.largest.all() {
         let name = &need.service;
         if let Some(mounted) = mounted_at(need, path) {
             largest = largest.max(mounted.need);
         } else if need.empty_dirs.is_some() {
-            *gap = Some(format!("it was not measured: add {path} to the `empty_dirs` of {name}"));
+            *why_incomplete =
+                Some(format!("it was not measured: add {path} to the `empty_dirs` of {name}"));
         } else {
-            *gap =
+            *why_incomplete =
                 Some(format!("the result of {name} has no peak for each emptyDir: measure again"));
         }
     }

@@ -7,7 +7,7 @@ use super::*;
 use crate::record::Record;
 use crate::sizing::samples::{record, service};
 use crate::sizing::{fill_requests, needs_of};
-use crate::targets::{Pod, Target, manifests};
+use crate::targets::{Target, TargetPod, manifests};
 use crate::units::{Bytes, Margin};
 
 const NAMES: [&str; 4] = ["init", "sidecar", "web", "worker"];
@@ -42,7 +42,7 @@ fn some_result(random: &mut Rng) -> Record {
     result
 }
 
-fn open(text: String) -> (Target, Pod) {
+fn open(text: String) -> (Target, TargetPod) {
     let target = Target::parse(text, None, None).unwrap();
     let Target::Manifests(yaml) = &target else { panic!("these are manifests") };
     let pod = manifests::pods(yaml).unwrap().remove(0);
@@ -51,18 +51,21 @@ fn open(text: String) -> (Target, Pod) {
 
 #[test]
 fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
-    let (mut random, options, mut edits_made) = (Rng::with_seed(9), EditOptions::default(), 0);
+    let mut random = Rng::with_seed(9);
+    let options = EditOptions::default();
+    let mut edits_made = 0;
     for _ in 0..600 {
-        let (records, (target, before)) =
-            ([some_result(&mut random)], open(some_manifests(&mut random)));
+        let records = [some_result(&mut random)];
+        let (target, before) = open(some_manifests(&mut random));
         let needs = needs_of(&records).unwrap();
         let placement = Placement::new(&needs, &target, None).unwrap();
         let Ok(edit) = placement.edit(&options) else { continue };
         edits_made += usize::from(edit.text != target.text());
 
         let (edited, after) = open(edit.text.clone());
-        let request = |pod: &Pod, index| pod.effective_request(index).map(|found| found.bytes);
-        let limit = |pod: &Pod, index| pod.effective_limit(index).map(|found| found.bytes);
+        let request =
+            |pod: &TargetPod, index| pod.effective_request(index).map(|found| found.bytes);
+        let limit = |pod: &TargetPod, index| pod.effective_limit(index).map(|found| found.bytes);
         for index in 0..NAMES.len() {
             assert!(request(&after, index) >= request(&before, index), "{}", edit.text);
             assert!(limit(&after, index) >= limit(&before, index), "{}", edit.text);
@@ -70,7 +73,7 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
                 records[0].policy.limit.is_some() || limit(&after, index) == limit(&before, index)
             );
         }
-        let total = |pod| -> Option<Bytes> { Pod::total(pod, |index| request(pod, index)) };
+        let total = |pod| -> Option<Bytes> { TargetPod::total(pod, |index| request(pod, index)) };
         assert!(total(&after) >= total(&before));
         // What the plan foresaw is what the file now says, and a second edit has nothing to do.
         let again = Placement::new(&needs, &edited, None).unwrap();

@@ -16,7 +16,8 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// A check that passes on a void figure would say nothing. A strict one takes no doubt at all.
+    /// Refuses results with a doubt so grave that passing a check would mean nothing, unless the
+    /// user accepted it. A strict check refuses every doubt that was not accepted.
     pub fn require_fit_to_check(
         &self,
         placement: &Placement,
@@ -64,7 +65,7 @@ pub fn require_expected(records: &[Record], expected: &[Expectation]) -> Result<
     if missing.is_empty() { Ok(()) } else { Err(GateError::Unexpected(missing.join("\n  "))) }
 }
 
-/// Every service of the results' workload must be in one of them.
+/// Refuses if some service of the workload is in none of the results.
 pub fn require_measured(records: &[Record]) -> Result<(), GateError> {
     let mut omitted = records.iter().flat_map(|record| &record.omitted_services);
     match omitted.find(|name| records.iter().all(|record| record.service(name).is_none())) {
@@ -73,7 +74,8 @@ pub fn require_measured(records: &[Record]) -> Result<(), GateError> {
     }
 }
 
-/// A result of an image that the workload no longer names says nothing of the one that it does.
+/// Refuses if a variable's default has changed so that the workload now names another image. A
+/// result for the old image says nothing of the new one.
 pub fn require_current(new_defaults: &[NewDefault]) -> Result<(), GateError> {
     match new_defaults.iter().find(|found| found.is_certain) {
         Some(found) => Err(GateError::NewDefault(Box::new(found.clone()))),

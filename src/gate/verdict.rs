@@ -11,7 +11,7 @@ pub enum Verdict {
     Missing,
     TooLow,
     Enough,
-    /// More than twice the need, and more than 1Gi above it.
+    /// The request is more than twice the need, and more than 1Gi above it.
     FarAbove,
     LimitMissing,
     LimitTooLow,
@@ -38,12 +38,12 @@ impl Verdict {
     }
 }
 
-/// One place in a file, beside what belongs there.
+/// What one place in a file requests, beside what it should request.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
-    /// The one that sets the request.
+    /// The service whose need sets the recommended request.
     pub service: String,
-    /// All whose request goes here.
+    /// All the services whose request goes to this place.
     #[serde(skip)]
     pub services: Vec<String>,
     /// The constant, the key in a values file, or the container in manifests.
@@ -57,7 +57,7 @@ pub struct Comparison {
     pub limit_bytes: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recommended_limit_bytes: Option<Bytes>,
-    /// Those that the policy asks for.
+    /// The emptyDirs of this container for which the policy asks for a `sizeLimit`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub size_limits: Vec<SizeLimit>,
     pub verdict: Verdict,
@@ -66,7 +66,7 @@ pub struct Comparison {
     pub may_advise_lowering: bool,
 }
 
-/// Of one emptyDir.
+/// The current and the recommended `sizeLimit` of one emptyDir.
 #[derive(Clone, Debug, Serialize)]
 pub struct SizeLimit {
     pub name: String,

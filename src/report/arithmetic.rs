@@ -6,9 +6,11 @@ use crate::record::{Policy, Projection, ServiceRecord, TailKind, TailRecord};
 use crate::sizing::{Measurement, Sizing, Term};
 use crate::units::{Bytes, Overflow, Quantity};
 
-/// A line for each request, and then its terms. Over several results, only for those that set one.
+/// Returns a line that sums up each request, and then a table of its terms. Of several results,
+/// only the one that sets a service's request is shown.
 pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
-    let (mut lines, mut details) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut details = Vec::new();
     for Measurement { record, service } in report.deciding_measurements() {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
         let title = report.title_of(record, &service.name);
@@ -22,8 +24,10 @@ pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
 pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> String {
     let is_projected = |term: &&Term| term.is_added && term.tail.kind == TailKind::Projected;
     let projected = sizing.terms.iter().filter(is_projected).filter_map(|term| term.bytes);
-    let projected = Some(Bytes::saturating_total(projected)).filter(|sum| *sum > Bytes::ZERO);
-    let projected = cell(projected.map(|sum| format!(", {sum} of it projected")));
+    let projected = match Bytes::saturating_total(projected) {
+        Bytes::ZERO => String::new(),
+        sum => format!(", {sum} of it projected"),
+    };
     let sum = match sizing.worst_case.above(sizing.peak) {
         Bytes::ZERO => format!("{} peak", sizing.peak),
         tails => format!("({} peak + {tails} of tails{projected})", sizing.peak),
@@ -32,18 +36,21 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
         service.policy.minimum.is_some_and(|least| least > sizing.with_margin.max(policy.round_to));
     let how = if is_at_minimum { "raised to the minimum," } else { "rounded up to" };
     let today = Bytes::saturating_total([sizing.request, service.top_up]);
-    let stored = service.request_bytes.filter(|stored| *stored > today);
-    format!(
-        "{} x {sum} = {}, {how} {}{}{}",
+    let mut line = format!(
+        "{} x {sum} = {}, {how} {}",
         policy.margin,
         sizing.with_margin.in_binary_units(),
-        Quantity(sizing.request),
-        cell(
-            (today > sizing.request)
-                .then(|| format!("; raised to {} to cover its pod", Quantity(today)))
-        ),
-        cell(stored.map(|stored| format!("; the result holds {}", Quantity(stored)))),
-    )
+        Quantity(sizing.request)
+    );
+    if today > sizing.request {
+        line += &format!("; raised to {} to cover its pod", Quantity(today));
+    }
+    if let Some(stored) = service.request_bytes
+        && stored > today
+    {
+        line += &format!("; the result holds {}", Quantity(stored));
+    }
+    line
 }
 
 fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {

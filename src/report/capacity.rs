@@ -85,7 +85,7 @@ pub fn fit(capacity: &Capacity) -> Option<String> {
     let pod = pods.max_by_key(|pod| (pod.volume_bytes, pod.reserved_bytes))?;
     let reserved = Quantity(pod.reserved_bytes);
     let disk = Quantity(capacity.node.disk);
-    let (Some(images), Some(volume)) = (capacity.node.images, pod.volume_bytes) else {
+    let Some((images, volume)) = capacity.node.images.zip(pod.volume_bytes) else {
         return Some(format!(
             "Whether {reserved} and the images fit on the {disk} disk is unknown, since their size \
              on disk is: set node.images."

@@ -16,8 +16,9 @@ pub fn blocks(report: &Report) -> Vec<Block> {
         blocks.push(Block::Paragraph(note.to_owned()));
     }
     blocks.extend(pods::blocks(report));
-    let sparklines: Vec<_> =
-        Measurement::all(report.records).filter_map(|s| trend(report, s)).collect();
+    let sparklines: Vec<_> = Measurement::all(report.records)
+        .filter_map(|measurement| sparkline_row(report, measurement))
+        .collect();
     if !sparklines.is_empty() {
         blocks.push(Block::Sparklines(sparklines));
     }
@@ -41,13 +42,14 @@ pub fn failures(report: &Report) -> Vec<Block> {
 /// How much the table of containers says of each measurement.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Figures {
-    /// The final and the peak size, both on disk and by SizeRw.
+    /// The table shows the final and the peak size, both on disk and by Docker's SizeRw.
     All,
-    /// Only the peak that the request rests on.
+    /// The table shows only the peak that the request rests on.
     PeakOnly,
 }
 
-/// One table for all the results. Where a service is in several, its largest is marked.
+/// Returns one table of the containers of all the results. Where a service is in several results,
+/// its largest request is marked.
 pub fn containers(report: &Report, figures: Figures) -> Block {
     let mut table = Table::new(&[
         "Container",
@@ -67,24 +69,22 @@ pub fn containers(report: &Report, figures: Figures) -> Block {
         let mut action_above = None;
         for need in largest.all() {
             let Measurement { record, service } = measurement_of(need, report.records);
-            let is_new_action = action_above.replace(&service.action) != Some(&service.action);
+            let is_new_action = action_above != Some(&service.action);
+            action_above = Some(&service.action);
             let mut request = request_cell(need.request);
             let is_largest = need.result_index == largest.set_by().result_index;
             if is_largest && need.request.is_some() && largest.all().len() > 1 {
                 request += " (largest)";
             }
             let peak = service.usage(service.basis).map(|usage| usage.peak);
-            let [peak, on_disk, size_rw] = match figures {
-                Figures::All => [String::new(), pair(service.on_disk), pair(service.size_rw)],
-                Figures::PeakOnly => [cell(peak), String::new(), String::new()],
-            };
+            let shows_all = figures == Figures::All;
             table.push([
                 service.name.clone(),
                 cell(has_several_results.then(|| record.label_among(report.records))),
                 cell(is_new_action.then_some(&service.action)),
-                peak,
-                on_disk,
-                size_rw,
+                if shows_all { String::new() } else { cell(peak) },
+                if shows_all { pair(service.on_disk) } else { String::new() },
+                if shows_all { pair(service.size_rw) } else { String::new() },
                 cell(has_several_results.then_some(request)),
             ]);
         }
@@ -92,15 +92,21 @@ pub fn containers(report: &Report, figures: Figures) -> Block {
     table.into_block()
 }
 
-fn trend(report: &Report, Measurement { record, service }: Measurement) -> Option<[String; 3]> {
+fn sparkline_row(
+    report: &Report,
+    Measurement { record, service }: Measurement,
+) -> Option<[String; 3]> {
     let series = &service.sampling.get(service.basis)?.series;
-    let (end, highest) = (series.last()?.0, series.iter().map(|point| point.1).max()?);
+    let end = series.last()?.0;
+    let highest = series.iter().map(|point| point.1).max()?;
     let caption = format!("up to {highest} in {end}");
     Some([report.title_of(record, &service.name), sparkline(series), caption])
 }
 
 fn failed(title: &str, failure: &Failure) -> Vec<Block> {
     let mut blocks = vec![Block::Paragraph(format!("No recommendation for {title}: {failure}"))];
-    blocks.extend((!failure.output.is_empty()).then(|| Block::Verbatim(failure.output.clone())));
+    if !failure.output.is_empty() {
+        blocks.push(Block::Verbatim(failure.output.clone()));
+    }
     blocks
 }

@@ -21,7 +21,9 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             });
         }
         let mut inner = vec![facts(record, service)];
-        inner.extend((!service.steps.is_empty()).then(|| steps(service)));
+        if !service.steps.is_empty() {
+            inner.push(steps(service));
+        }
         for tail in &service.tails {
             let lead = format!("At or near the peak of \"{}\"", tail.name);
             inner.extend(tail.breakdown.iter().flat_map(|found| where_bytes_went(&lead, found)));
@@ -47,7 +49,9 @@ fn where_bytes_went(lead: &str, breakdown: &Breakdown) -> Vec<Block> {
     for (bytes, what) in
         [(breakdown.empty_dirs, "in emptyDirs"), (breakdown.logs, "of logs"), files]
     {
-        parts.extend((bytes > Bytes::ZERO).then(|| format!("{bytes} {what}")));
+        if bytes > Bytes::ZERO {
+            parts.push(format!("{bytes} {what}"));
+        }
     }
     let summary = format!("{lead}: {}; {} inodes.", parts.join(", "), breakdown.inodes);
 
@@ -57,16 +61,21 @@ fn where_bytes_went(lead: &str, breakdown: &Breakdown) -> Vec<Block> {
     for directory in directories {
         let holds = directory.copied_up.map(|copied| {
             let new = directory.bytes.above(copied);
-            match (copied, new) {
-                _ if copied.0 <= new.0 / 100 => "new files".to_owned(),
-                _ if new.0 <= copied.0 / 100 => "copy-up".to_owned(),
-                _ => format!("{copied} copy-up, {new} new"),
+            if copied.0 <= new.0 / 100 {
+                "new files".to_owned()
+            } else if new.0 <= copied.0 / 100 {
+                "copy-up".to_owned()
+            } else {
+                format!("{copied} copy-up, {new} new")
             }
         });
         table.push([directory.path.clone(), directory.bytes.to_string(), cell(holds)]);
     }
-    let table = (!table.rows.is_empty()).then(|| table.into_block());
-    [Block::Paragraph(summary)].into_iter().chain(table).collect()
+    let mut blocks = vec![Block::Paragraph(summary)];
+    if !table.rows.is_empty() {
+        blocks.push(table.into_block());
+    }
+    blocks
 }
 
 fn steps(service: &ServiceRecord) -> Block {
@@ -108,11 +117,12 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
     if let Some(figure) = service.kubelet {
         row("Layer at the end", format!("{} by the kubelet, {} by us", figure.layer, figure.ours));
     }
-    record.pin.iter().for_each(|pin| row("Pin", pin.to_string()));
-    record
-        .variables
-        .iter()
-        .for_each(|(name, value)| row(&format!("Variable {name}"), value.clone()));
+    if let Some(pin) = &record.pin {
+        row("Pin", pin.to_string());
+    }
+    for (name, value) in &record.variables {
+        row(&format!("Variable {name}"), value.clone());
+    }
     row("Workload hash", record.workload_hash.clone());
     for dir in service.empty_dirs.iter().flatten() {
         row(&format!("Peak of {}", dir.path), dir.peak.to_string());
@@ -128,13 +138,14 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
     }
     for figure in [Figure::OnDisk, Figure::SizeRw] {
         if let Some(sampling) = service.sampling.get(figure) {
-            let (taken, lost, gap) = (sampling.readings, sampling.lost, sampling.longest_gap_ms);
+            let taken = sampling.readings;
+            let lost = sampling.lost;
+            let gap = sampling.longest_gap_ms;
             let fact = format!("Readings, {}", figure.label());
             row(&fact, format!("{taken} taken, {lost} lost, at most {gap} apart"));
-            sampling
-                .fell_back_to_walking
-                .iter()
-                .for_each(|why| row("Fell back to walking", why.clone()));
+            if let Some(why) = &sampling.fell_back_to_walking {
+                row("Fell back to walking", why.clone());
+            }
         }
     }
     table.into_block()
@@ -143,17 +154,22 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
 pub fn provenance(report: &Report, record: &Record) -> String {
     let images: IndexSet<_> =
         record.services.iter().map(|service| service.image.as_str()).collect();
-    let lost = record.services.iter().flat_map(|s| [&s.sampling.on_disk, &s.sampling.size_rw]);
-    let lost = lost.flatten().map(|sampling| sampling.lost).fold(0, u64::saturating_add);
+    let samplings = record.services.iter().map(|service| &service.sampling);
+    let samplings = samplings.flat_map(|both| [&both.on_disk, &both.size_rw]).flatten();
+    let lost = samplings.map(|sampling| sampling.lost).fold(0, u64::saturating_add);
+    let label = if report.records.len() > 1 {
+        record.label_among(report.records) + ": "
+    } else {
+        String::new()
+    };
+    let losses = if lost > 0 { format!(" Readings lost: {lost}.") } else { String::new() };
     format!(
-        "{}Measured {} on {}, with {} {} on {} and layersize {}.{}",
-        cell((report.records.len() > 1).then(|| record.label_among(report.records) + ": ")),
+        "{label}Measured {} on {}, with {} {} on {} and layersize {}.{losses}",
         images.into_iter().collect::<Vec<_>>().join(" and "),
         record.measured_at.strftime("%F %R UTC"),
         record.engine.name(),
         record.engine.version,
         record.engine.store(),
         record.layersize_version,
-        cell((lost > 0).then(|| format!(" Readings lost: {lost}."))),
     )
 }

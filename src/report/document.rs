@@ -14,25 +14,27 @@ pub enum Block {
     Paragraph(String),
     /// The user's own paragraphs, which are never shortened.
     Prose(String),
-    /// Short lines that belong together.
+    /// A list of short lines, which Markdown shows with bullets.
     List(Vec<String>),
     Table(Table),
     /// A table that is never cut to save room.
     Verdicts(Table),
     /// A command or its output, shown as it is.
     Verbatim(String),
-    /// A name, a sparkline and a caption, a row each. Markdown has the plot instead.
+    /// Rows that each hold a name, a sparkline and a caption. Only a terminal shows them, since
+    /// Markdown has the plot instead.
     Sparklines(Vec<[String; 3]>),
-    /// On a terminal these go to stderr, and so are no part of the page.
+    /// The warnings, which only Markdown shows in the page. On a terminal they go to stderr
+    /// instead.
     Warnings(Vec<SharedWarning>),
-    /// Open in Markdown. A terminal shows it with `--details`.
+    /// Blocks that Markdown always shows, and a terminal shows only with `--details`.
     Extra(Vec<Block>),
-    /// Folded away in Markdown. A terminal shows it with `--details`.
+    /// Blocks that Markdown folds away under `summary`, and a terminal shows only with `--details`.
     Detail {
         summary: String,
         blocks: Vec<Block>,
     },
-    /// For a terminal without `--details`.
+    /// A line of advice that only a terminal shows, and only without `--details`.
     Hint(String),
 }
 
@@ -66,13 +68,14 @@ pub struct Table {
 pub struct Column {
     pub title: String,
     pub is_figure: bool,
-    /// A terminal leaves it out where the table would not fit.
+    /// Whether a terminal leaves this column out when the table would not fit.
     pub is_optional: bool,
 }
 
 impl Table {
-    /// A title that starts with `>` makes a column of figures, aligned right. One that starts
-    /// with `?` makes an optional column.
+    /// Makes an empty table with these columns. A title that starts with `>` makes a column of
+    /// figures, aligned right. One that starts with `?` makes a column that a narrow terminal may
+    /// leave out.
     pub fn new(titles: &[&str]) -> Self {
         let column = |title: &&str| Column {
             title: title.trim_start_matches(['>', '?']).to_owned(),
@@ -102,14 +105,16 @@ impl Table {
         for index in (0..self.columns.len()).rev() {
             if is_dropped(&self, index) {
                 self.columns.remove(index);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+                for row in &mut self.rows {
+                    row.remove(index);
+                }
             }
         }
         self
     }
 }
 
-/// A value's text, or an empty cell.
+/// Returns the text of `value`, or an empty string if there is none.
 pub fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

@@ -2,12 +2,13 @@
 
 use indexmap::IndexSet;
 
-use crate::gate::{Change, Edit, Setting};
+use crate::gate::{Edit, Setting, SettingChange};
 use crate::safe_text::{plain, plain_lines};
 use crate::sizing::Need;
 use crate::units::Quantity;
 
-/// `old` is the text of the file called `name`, before the edit.
+/// Returns a line for each setting, and then the diff if there is one. `old` is the text of the
+/// file called `name` before the edit.
 pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
     let lines = edit.changes.iter().flat_map(|change| {
         let images: IndexSet<_> = change.needs.iter().map(image_line).collect();
@@ -21,8 +22,8 @@ pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
     format!("{summary}\n{}\n", plain_lines(&diff.unified_diff().header(name, name).to_string()))
 }
 
-fn change_line(change: &Change) -> String {
-    let Change { name, setting, old, wanted, is_written, .. } = change;
+fn change_line(change: &SettingChange) -> String {
+    let SettingChange { name, setting, old, wanted, is_written, .. } = change;
     let setting = match setting {
         Setting::Request => "",
         Setting::Limit => ", limit",

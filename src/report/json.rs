@@ -4,32 +4,33 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::Report;
-use super::baseline::Changes;
+use super::baseline::BaselineChanges;
 use crate::gate::{Comparison, Finding};
 use crate::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
 use crate::sizing::{Capacity, Warning};
 use crate::units::Bytes;
 
 #[derive(Serialize)]
-struct Json<'a> {
+struct ReportJson<'a> {
     #[serde(flatten)]
-    measured: Measured<'a>,
-    requests: Vec<Request<'a>>,
+    measured: ResultsJson<'a>,
+    requests: Vec<RequestJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     capacity: Option<&'a Capacity>,
     warnings: Vec<WarningJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    baseline: Option<Changes>,
+    baseline: Option<BaselineChanges>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     against: &'a [Comparison],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     findings: &'a [Finding],
 }
 
-/// Both shapes have `format`, `complete` and `services`, so a script need not count its inputs.
+/// The results in the JSON report: one result as it is stored, or a summary of several. Both shapes
+/// have `format`, `complete` and `services`, so a script need not count its inputs.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Measured<'a> {
+enum ResultsJson<'a> {
     One(&'a Record),
     Several {
         format: u32,
@@ -41,7 +42,7 @@ enum Measured<'a> {
 }
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct RequestJson<'a> {
     service: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     request_bytes: Option<Bytes>,
@@ -70,8 +71,8 @@ impl Report<'_> {
 
     pub fn to_json(&self) -> String {
         let measured = match self.records {
-            [record] => Measured::One(record),
-            results => Measured::Several {
+            [record] => ResultsJson::One(record),
+            results => ResultsJson::Several {
                 format: FORMAT,
                 complete: results.iter().all(|record| record.complete),
                 services: self.deciding_measurements().map(|found| found.service).collect(),
@@ -79,24 +80,25 @@ impl Report<'_> {
                 results: self.results_as_given(),
             },
         };
-        let requests = self.requests.iter().map(|largest| Request {
+        let requests = self.requests.iter().map(|largest| RequestJson {
             service: &largest.set_by().service,
             request_bytes: largest.request(),
             set_by: self.records[largest.set_by().result_index].label_among(self.records),
         });
-        to_json(&Json {
+        to_json(&ReportJson {
             measured,
             requests: requests.collect(),
             capacity: self.capacity.as_ref(),
             warnings: self.warnings.iter().map(WarningJson::from).collect(),
-            baseline: (!self.baseline.is_empty()).then(|| Changes::of(self)),
+            baseline: if self.baseline.is_empty() { None } else { Some(BaselineChanges::of(self)) },
             against: &self.review.judgement.comparisons,
             findings: &self.review.judgement.findings,
         })
     }
 }
 
-/// For each name, the one with the largest request, or one that has none.
+/// Returns one pod for each pod name in `records`: the one with the largest request. A pod with no
+/// request wins, since it may have been the largest.
 fn largest_pods(records: &[Record]) -> Vec<&PodRecord> {
     let rank = |pod: &&PodRecord| (pod.request_bytes.is_none(), pod.request_bytes);
     let mut largest = IndexMap::new();

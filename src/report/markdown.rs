@@ -5,7 +5,8 @@ use indexmap::IndexMap;
 use super::document::{Block, Column, Document, SharedWarning, Table};
 use crate::safe_text::{plain, plain_lines, shorten};
 
-/// GitHub takes 65,536 characters. The rest is room for the author's own words.
+/// The length that a report is cut down to. A GitHub comment takes 65,536 characters, and the rest
+/// is room for the author's own words.
 const COMMENT_LIMIT: usize = 60_000;
 const MAX_TEXT: usize = 600;
 const MAX_ROWS: usize = 200;
@@ -23,7 +24,7 @@ impl Document {
                 );
                 !is_vital && !parts[*index].is_empty()
             };
-            // Folded detail goes first, and of that the longest.
+            // Folded blocks are dropped before any others, and longer blocks before shorter ones.
             let expendable = (0..parts.len()).filter(is_expendable).max_by_key(|index| {
                 (matches!(self.0[*index], Block::Detail { .. }), parts[*index].len())
             });
@@ -31,7 +32,9 @@ impl Document {
             parts[index].clear();
             was_cut = true;
         }
-        parts.extend(was_cut.then(|| CUT_NOTE.to_owned()));
+        if was_cut {
+            parts.push(CUT_NOTE.to_owned());
+        }
         join(parts) + "\n"
     }
 }
@@ -74,14 +77,16 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.collect::<Vec<_>>().join("\n")
 }
 
-/// Where they would crowd out the rest, the first of each kind stands for the others.
+/// Renders the section of warnings. If they would crowd out the rest of the comment, only the first
+/// of each kind is shown, with a count.
 fn warnings(warnings: &[SharedWarning]) -> String {
     let mut items = list(warnings);
     if items.len() > COMMENT_LIMIT / 2 {
         let mut kinds = IndexMap::<_, (&SharedWarning, usize)>::new();
-        warnings
-            .iter()
-            .for_each(|warning| kinds.entry(warning.kind).or_insert((warning, 0)).1 += 1);
+        for warning in warnings {
+            let (_, count) = kinds.entry(warning.kind).or_insert((warning, 0));
+            *count += 1;
+        }
         items = list(kinds.values().map(|(first, count)| format!("{count} like this: {first}")));
     }
     if items.is_empty() { items } else { format!("### Warnings\n\n{items}") }
@@ -106,7 +111,7 @@ fn escape_line(text: &str) -> String {
     guard_line_start(escape(text))
 }
 
-/// At the start of a line, `-` and `+` would begin a list or a rule.
+/// Escapes a leading `-` or `+`, which at the start of a line would begin a list or a rule.
 fn guard_line_start(escaped: String) -> String {
     if escaped.starts_with(['-', '+']) { format!("\\{escaped}") } else { escaped }
 }
@@ -115,7 +120,8 @@ fn escape(text: &str) -> String {
     escape_whole(&shorten(plain(text).trim(), MAX_TEXT))
 }
 
-/// This writes entities and not backslashes, because entities also work inside `<summary>`.
+/// Escapes all Markdown in `text`, without shortening it. It writes HTML entities and not
+/// backslashes, because entities also work inside `<summary>`.
 fn escape_whole(text: &str) -> String {
     let chars: Vec<char> = plain(text).trim().chars().collect();
     let is_word = |index: Option<usize>| {
@@ -160,8 +166,8 @@ mod tests {
 
     #[test]
     fn all_else_gives_way_to_the_verdicts_and_the_warnings() {
-        let filler = || Block::Verbatim("x".repeat(5000));
-        let detail = |_| Block::Detail { summary: "detail".into(), blocks: vec![filler()] };
+        let long_block = || Block::Verbatim("x".repeat(5000));
+        let detail = |_| Block::Detail { summary: "detail".into(), blocks: vec![long_block()] };
         let mut verdicts = Table::new(&["Service"]);
         (0..900).for_each(|index| verdicts.push([format!("service number {index}")]));
         let warning = |kind, index| SharedWarning {
@@ -171,7 +177,7 @@ mod tests {
         };
         let warnings = (0..900).map(|index| warning("common", index)).chain([warning("rare", 0)]);
         let blocks = [Block::Verdicts(verdicts), Block::Warnings(warnings.collect())].into_iter();
-        let blocks = blocks.chain((0..50).map(detail)).chain((0..50).map(|_| filler()));
+        let blocks = blocks.chain((0..50).map(detail)).chain((0..50).map(|_| long_block()));
         let markdown = Document(blocks.collect()).to_markdown();
         assert!(markdown.len() < 65_536);
         for kept in

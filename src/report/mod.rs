@@ -1,4 +1,4 @@
-//! Turns results into a document, and a document into text. Pure: no engine, clock or file.
+//! Turns results into a document, and a document into text. It uses no engine, clock or file.
 
 mod arithmetic;
 mod baseline;

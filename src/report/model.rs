@@ -55,7 +55,8 @@ impl<'a> Report<'a> {
         Ok(())
     }
 
-    /// Every warning, and every finding that the table of verdicts does not show.
+    /// Returns every warning about the results, and every failure or warning about the checked file
+    /// that the table of verdicts does not show.
     pub fn shared_warnings(&self) -> Vec<SharedWarning> {
         let mut all = SharedWarning::merge(&self.warnings);
         all.extend(self.findings_beyond_requests());
@@ -75,12 +76,13 @@ impl<'a> Report<'a> {
         Block::Warnings(self.shared_warnings())
     }
 
-    /// The measurement that sets each service's request.
+    /// Returns, for each service, the measurement that sets its request.
     pub(super) fn deciding_measurements(&self) -> impl Iterator<Item = Measurement<'a>> {
         self.requests.iter().map(|largest| measurement_of(largest.set_by(), self.records))
     }
 
-    /// What was measured: a workload at a pin, or a number of results.
+    /// Names what was measured, for a title: a workload and its pinned commit, or the number of
+    /// results.
     pub(super) fn subject(&self) -> String {
         match self.records {
             [record] => {
@@ -91,7 +93,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// A service's name, with its result where there are several.
+    /// Returns a service's name, followed by the label of its result if the report has several.
     pub(super) fn title_of(&self, record: &Record, service: &str) -> String {
         match self.records {
             [_] => service.to_owned(),
@@ -108,7 +110,7 @@ pub(super) fn measurement_of<'a>(need: &Need, records: &'a [Record]) -> Measurem
 }
 
 impl SharedWarning {
-    /// A warning that holds for many subjects is given once.
+    /// Groups `warnings` by their text, so that one which holds for many subjects is given once.
     pub(super) fn merge<'a>(warnings: impl IntoIterator<Item = &'a Warning>) -> Vec<Self> {
         let mut subjects = IndexMap::<_, Vec<String>>::new();
         for Warning { subject, kind } in warnings {

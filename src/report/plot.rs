@@ -16,9 +16,10 @@ const TOP: f64 = 62.0;
 const BOTTOM: f64 = 212.0;
 const KEY_LINE: f64 = 17.0;
 const KEY_COLUMNS: usize = 2;
-/// Beyond this many, steps are shaded but not named.
+/// The most steps that a panel names. Later steps are shaded but not named.
 const MAX_NAMED_STEPS: usize = 40;
-/// A request more than this many times the peak would flatten the curve, so it is off the scale.
+/// The largest request, in multiples of the peak, that is drawn to scale. A larger one would
+/// flatten the curve, so it is marked as off the scale.
 const MAX_HEADROOM: u64 = 5;
 
 const INK: &str = "#787f8a";
@@ -36,7 +37,8 @@ pub fn is_plot(text: &str) -> bool {
 
 impl Report<'_> {
     pub fn to_svg(&self) -> String {
-        let (mut panels, mut height) = (String::new(), 0.0);
+        let mut panels = String::new();
+        let mut height = 0.0;
         let of_record = |record: &Record| {
             let Record { pods, services, .. } = record;
             let pods = pods.iter().filter(|pod| !pod.series.is_empty());
@@ -68,7 +70,7 @@ struct Panel {
 }
 
 impl Panel {
-    /// With axes for `points`, and the request.
+    /// Starts a panel with its title, axes that fit `points`, and a line for the request.
     fn new<'a>(
         title: &str,
         points: impl Iterator<Item = &'a Point> + Clone,
@@ -85,7 +87,9 @@ impl Panel {
         };
         panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 40));
         panel.axes(tick(highest));
-        request.into_iter().for_each(|request| panel.request(request));
+        if let Some(request) = request {
+            panel.request(request);
+        }
         panel
     }
 
@@ -93,7 +97,8 @@ impl Panel {
         let mut panel = Self::new(title, pod.series.iter(), pod.request_bytes);
         let rows = pod.parts.len().div_ceil(KEY_COLUMNS);
         for (index, (part, colour)) in pod.parts.iter().zip(PARTS.iter().cycle()).enumerate() {
-            // A part that is no longer read stays as it was.
+            // A container or volume whose readings end early is drawn at its last size until the
+            // end.
             let rest = part.series.last().map(|last| Point(panel.end, last.1));
             let series: Vec<_> = part.series.iter().copied().chain(rest).collect();
             panel.curve(&series, &format!("stroke=\"{colour}\""));
@@ -107,9 +112,9 @@ impl Panel {
             &format!("text-anchor=\"end\" fill=\"{BASIS}\""),
             "— whole pod",
         );
-        pod.on_disk
-            .into_iter()
-            .for_each(|usage| panel.mark(Point(usage.peak_at_ms, usage.peak), "peak"));
+        if let Some(usage) = pod.on_disk {
+            panel.mark(Point(usage.peak_at_ms, usage.peak), "peak");
+        }
         panel
     }
 
@@ -155,7 +160,8 @@ impl Panel {
         self.svg += &format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {style}>{text}</text>\n");
     }
 
-    /// Numbered bands, and a key below: most steps are too short for their names.
+    /// Draws each step as a numbered band, and names the steps in a key below, since most bands are
+    /// too narrow for a name.
     fn steps(&mut self, service: &ServiceRecord) {
         let rows = service.steps.len().min(MAX_NAMED_STEPS).div_ceil(KEY_COLUMNS);
         let mut free_from = 0.0_f64;
@@ -173,7 +179,8 @@ impl Panel {
             if index >= MAX_NAMED_STEPS {
                 continue;
             }
-            let (number, middle) = ((index + 1).to_string(), start.midpoint(end));
+            let number = (index + 1).to_string();
+            let middle = start.midpoint(end);
             let half_width = 4.0 * number.len() as f64;
             if middle - half_width >= free_from {
                 self.text((middle, TOP - 18.0), "text-anchor=\"middle\" font-size=\"11\"", &number);
@@ -204,7 +211,8 @@ impl Panel {
     }
 
     fn curve(&mut self, series: &[Point], style: &str) {
-        let points = series.iter().map(|p| format!("{:.1},{:.1}", self.x(p.0), self.y(p.1)));
+        let points =
+            series.iter().map(|&Point(at, size)| format!("{:.1},{:.1}", self.x(at), self.y(size)));
         let points = points.collect::<Vec<_>>().join(" ");
         self.svg += &format!(
             "<polyline points=\"{points}\" fill=\"none\" stroke-linejoin=\"round\" {style}/>\n"
@@ -229,7 +237,8 @@ impl Panel {
     }
 
     fn mark(&mut self, Point(at, size): Point, name: &str) {
-        let (x, y) = (self.x(at), self.y(size));
+        let x = self.x(at);
+        let y = self.y(size);
         self.svg += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\" fill=\"{PEAK}\"/>\n");
         // The curve is lower before its peak, so there is room on the left.
         let (anchor, nudge) = if x > LEFT + 100.0 { ("end", -7.0) } else { ("start", 7.0) };
@@ -243,13 +252,15 @@ fn key_place(index: usize, rows: usize) -> (f64, f64) {
     (LEFT + column, BOTTOM + 40.0 + (index % rows) as f64 * KEY_LINE)
 }
 
-/// 1, 2 or 5 times a power of ten, which splits `range` into at most five parts.
+/// Returns the distance between an axis's ticks: 1, 2 or 5 times a power of ten, which splits
+/// `range` into at most five parts.
 fn tick(range: u64) -> u64 {
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
     steps.into_iter().find(|step| range.div_ceil(*step) <= 5).unwrap_or(range)
 }
 
-/// In milliseconds: a step that a clock would show, with room for at most seven labels.
+/// Returns the milliseconds between the time axis's ticks: a round interval, such as 15 s or 5 min,
+/// that gives at most seven labels.
 fn time_tick(end: Span) -> u64 {
     let on_a_clock = [1, 2, 5, 10, 15, 30].map(|count| count * 1000);
     let mut steps =

@@ -17,10 +17,11 @@ pub fn blocks(report: &Report) -> Vec<Block> {
                 request_cell(pod.request_bytes),
             ]);
             for part in &pod.parts {
-                let [last, peak] = [part.r#final, part.peak].map(|size| size.to_string());
+                let last = part.r#final.to_string();
+                let peak = part.peak.to_string();
                 table.push([format!("· {}", part.part), last, peak, String::new(), String::new()]);
             }
         }
     }
-    Vec::from_iter((!table.rows.is_empty()).then(|| table.into_block()))
+    if table.rows.is_empty() { Vec::new() } else { vec![table.into_block()] }
 }

@@ -5,7 +5,8 @@ use crate::record::Point;
 const COLUMNS: u128 = 32;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-/// Each column shows the highest size of its stretch of time, so that no spike is lost.
+/// Draws `series` as one line of bars. Each column shows the highest size of its stretch of time,
+/// so that no spike is lost.
 pub fn sparkline(series: &[Point]) -> String {
     let end = series.last().map_or(0, |Point(at, _)| u128::from(at.0)) + 1;
     let top = series.iter().map(|Point(_, size)| u128::from(size.0)).max().unwrap_or(0).max(1);

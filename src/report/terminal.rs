@@ -5,12 +5,12 @@ use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 use super::document::{Block, Document, Table};
 use crate::safe_text::{plain, plain_lines};
 
-/// Below this, figures and their headers may wrap too.
+/// The terminal width below which columns of figures, and their headers, may wrap like other text.
 const NARROW: u16 = 72;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TerminalStyle {
-    /// `None` when the output is not a terminal.
+    /// The width to wrap at, in columns. It is `None` when the output is not a terminal.
     pub width: Option<u16>,
     pub bold: bool,
     pub details: bool,
@@ -28,7 +28,7 @@ impl TerminalStyle {
     }
 
     fn block(self, block: &Block) -> Option<String> {
-        Some(match block {
+        let text = match block {
             Block::Title(text) | Block::Heading(text) => self.heading(text),
             Block::Paragraph(text) | Block::Prose(text) => self.wrapped(text),
             Block::List(lines) => {
@@ -43,8 +43,8 @@ impl TerminalStyle {
                 format!("{}\n\n{}", self.heading(summary), self.blocks(blocks))
             }
             _ => return None,
-        })
-        .filter(|text| !text.is_empty())
+        };
+        if text.is_empty() { None } else { Some(text) }
     }
 
     fn heading(self, text: &str) -> String {

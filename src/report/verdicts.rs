@@ -10,7 +10,7 @@ use crate::sizing::{Doubt, Largest, Warning};
 use crate::units::{Bytes, Quantity};
 
 #[derive(Default)]
-struct Row {
+struct VerdictRow {
     service: String,
     name: String,
     worst_case: Option<Bytes>,
@@ -21,7 +21,8 @@ struct Row {
     set_by: String,
 }
 
-/// What `check` prints: the verdicts, any `other_pods`, and the command that mends a failure.
+/// Returns what `check` prints: the verdicts, any pods that have no result, and the command that
+/// mends a failure.
 pub fn check_document(
     comparisons: &[Comparison],
     other_pods: &[OtherPod],
@@ -29,7 +30,7 @@ pub fn check_document(
 ) -> Document {
     let mut blocks = Vec::new();
     if !comparisons.is_empty() {
-        blocks.push(table(comparisons.iter().map(Row::of_comparison)));
+        blocks.push(table(comparisons.iter().map(VerdictRow::of_comparison)));
     }
     if !other_pods.is_empty() {
         let mut table = Table::new(&["Pod with no result", ">Request", "Verdict"]);
@@ -52,9 +53,9 @@ pub fn block(report: &Report) -> Block {
         let need = largest.set_by();
         let comparisons = report.review.judgement.comparisons.iter();
         let places = comparisons.filter(|comparison| comparison.services.contains(&need.service));
-        let mut own_rows: Vec<_> = places.map(Row::of_comparison).collect();
+        let mut own_rows: Vec<_> = places.map(VerdictRow::of_comparison).collect();
         if own_rows.is_empty() {
-            own_rows.push(Row::of_request(largest, report));
+            own_rows.push(VerdictRow::of_request(largest, report));
         }
         for mut row in own_rows {
             row.service = need.service.clone();
@@ -82,18 +83,22 @@ pub fn verdict_cell(verdict: Verdict) -> &'static str {
     }
 }
 
-/// A request as a quantity, or that there is none.
+/// Spells a request as a Kubernetes quantity, or as "none".
 pub fn request_cell(request: Option<Bytes>) -> String {
     request.map_or_else(|| "none".to_owned(), |bytes| Quantity(bytes).to_string())
 }
 
-impl Row {
+impl VerdictRow {
     fn of_request(largest: &Largest, report: &Report) -> Self {
+        let mut verdict = Vec::new();
+        if largest.request().is_none() {
+            verdict.push("INCOMPLETE".to_owned());
+        }
         Self {
             worst_case: largest.worst_case(),
             recommended: largest.request(),
             limit: measurement_of(largest.set_by(), report.records).service.limit_bytes,
-            verdict: Vec::from_iter(largest.request().is_none().then(|| "INCOMPLETE".to_owned())),
+            verdict,
             ..Self::default()
         }
     }
@@ -125,7 +130,7 @@ fn doubts_in_brief(largest: &Largest) -> Option<String> {
     }
 }
 
-fn table(rows: impl IntoIterator<Item = Row>) -> Block {
+fn table(rows: impl IntoIterator<Item = VerdictRow>) -> Block {
     let mut table = Table::new(&[
         "Service",
         ">Worst case",

@@ -15,7 +15,8 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 #[serde(transparent)]
 pub struct Amount {
     pub bytes: Bytes,
-    /// Its text, if that ends in `m`: thousandths of a byte, where `Mi` was surely meant.
+    /// The amount as the file spells it, kept only if it ends in `m`. That suffix means thousandths
+    /// of a byte, where `Mi` was surely meant.
     #[serde(skip)]
     in_thousandths: Option<String>,
 }
@@ -51,7 +52,7 @@ impl Amount {
         Ok(Some(Self { bytes, in_thousandths: text.ends_with('m').then_some(text) }))
     }
 
-    /// As a sentence should give it, with what was probably meant.
+    /// Returns the amount for use in a message, with a hint if `m` was written for `Mi`.
     pub fn explained(&self) -> String {
         match self.in_thousandths.as_ref().and_then(|text| text.strip_suffix('m')) {
             Some(number) => {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::compose_schema::EXTENSION_KEYS;
-use super::pod::{Container, Pod};
+use super::pod::{TargetContainer, TargetPod};
 use super::target::Write;
 use super::values_key::contents_of;
 use super::yaml::{ValuePath, Yaml};
@@ -30,7 +30,8 @@ impl<'a> ComposeService<'a> {
             .collect()
     }
 
-    /// Finds the service that a values key names. The key `default` follows Inspect's renaming.
+    /// Finds the service that a values key names. The key `default` finds the service that the
+    /// Inspect framework would rename to `default`.
     pub fn find(yaml: &'a Yaml, key: &str) -> Result<Self, TargetError> {
         let name = key.strip_prefix(".services.").unwrap_or(key);
         let name = if name == "default" { Self::default_name(yaml).unwrap_or(name) } else { name };
@@ -44,7 +45,7 @@ impl<'a> ComposeService<'a> {
         }
     }
 
-    /// The name, in this file, of the service that Inspect calls `default`.
+    /// Returns the name, in this file, of the service that Inspect calls `default`.
     pub fn default_name(yaml: &'a Yaml) -> Option<&'a str> {
         let services = yaml.documents[0]["services"].as_object()?;
         if services.contains_key("default") {
@@ -56,27 +57,32 @@ impl<'a> ComposeService<'a> {
         marked.or(first_of_several).map(|(name, _)| name.as_str())
     }
 
-    /// The path of the `resources` that Inspect reads, which need not be there yet.
+    /// Returns the path of the `resources` that Inspect reads, which need not be there yet.
     pub fn resources(&self) -> ValuePath {
         let [key, alias] = EXTENSION_KEYS;
         let extension = if self.fields.get(alias).is_some() { alias } else { key };
         self.path.key(extension).key("resources")
     }
 
-    /// What the file holds at [`Self::resources`].
+    /// Returns what the file holds at [`Self::resources`].
     pub fn inspect_resources(&self) -> &'a Value {
         self.yaml.get(&self.resources())
     }
 
-    pub fn pod(&self) -> Result<Pod, TargetError> {
-        let from_extension = Container::read(self.yaml, &self.resources(), EPHEMERAL_STORAGE)?;
-        let container = Container {
+    pub fn pod(&self) -> Result<TargetPod, TargetError> {
+        let from_extension =
+            TargetContainer::read(self.yaml, &self.resources(), EPHEMERAL_STORAGE)?;
+        let container = TargetContainer {
             name: self.path.to_string(),
             image: self.fields["image"].as_str().map(String::from),
             memory: self.memory_by_compose_keys().or(from_extension.memory),
             ..from_extension
         };
-        Ok(Pod { path: self.path.clone(), containers: vec![container], ..Pod::default() })
+        Ok(TargetPod {
+            path: self.path.clone(),
+            containers: vec![container],
+            ..TargetPod::default()
+        })
     }
 
     /// Returns the memory request that Inspect makes of Compose's own keys, or the chart's fallback.
@@ -96,10 +102,11 @@ impl<'a> ComposeService<'a> {
         }
     }
 
-    /// Whether the service sets no resources, and so gets the chart's fallback for memory and CPU.
+    /// Says whether the service sets no resources, and so gets the agent-env chart's fallback for
+    /// memory and CPU.
     pub fn takes_the_fallback(&self) -> bool {
         let deployed = &self.fields["deploy"]["resources"];
-        // Inspect ignores the two short keys wherever `deploy.resources` holds anything.
+        // Inspect ignores `mem_limit` and `cpus` wherever `deploy.resources` holds anything.
         let from_compose = if is_set(deployed) {
             is_set(&deployed["limits"]) || is_set(&deployed["reservations"])
         } else {
@@ -109,7 +116,8 @@ impl<'a> ComposeService<'a> {
         !from_compose && extension["requests"].is_null() && extension["limits"].is_null()
     }
 
-    /// The writes that spell out the chart's fallback, which a first request would switch off.
+    /// Returns the writes that spell out the chart's fallback memory and CPU, which a first request
+    /// would switch off.
     pub fn fallback_writes(&self) -> Vec<Write> {
         let mut writes = Vec::new();
         for section in ["requests", "limits"] {
@@ -130,7 +138,7 @@ pub fn docker_size(text: &str) -> Option<Bytes> {
     format!("{number}{}", if has_prefix { "i" } else { "B" }).parse().ok()
 }
 
-/// Whether Python, in which Inspect's converter is written, takes the value for true.
+/// Says whether Python, in which Inspect's converter is written, takes the value for true.
 fn is_set(value: &Value) -> bool {
     match value {
         Value::Null => false,

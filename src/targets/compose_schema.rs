@@ -16,7 +16,7 @@ pub enum ComposeError {
 }
 
 #[derive(Clone, Copy)]
-enum Shape {
+enum ValueShape {
     Scalar,
     List,
     Map,
@@ -25,18 +25,19 @@ enum Shape {
     ListOrMap,
 }
 
-/// The keys of the Compose specification, by the shape of their values.
-type Keys = [(Shape, &'static str)];
+/// A table of the Compose specification's keys. Each row has a shape of value, and the keys that
+/// take it, separated by spaces.
+type KeysByShape = [(ValueShape, &'static str)];
 
-const TOP_LEVEL_KEYS: &Keys = &[
-    (Shape::Scalar, "name version"),
-    (Shape::List, "include"),
-    (Shape::Map, "configs models networks secrets services volumes"),
+const TOP_LEVEL_KEYS: &KeysByShape = &[
+    (ValueShape::Scalar, "name version"),
+    (ValueShape::List, "include"),
+    (ValueShape::Map, "configs models networks secrets services volumes"),
 ];
 
-const SERVICE_KEYS: &Keys = &[
+const SERVICE_KEYS: &KeysByShape = &[
     (
-        Shape::Scalar,
+        ValueShape::Scalar,
         "attach cgroup cgroup_parent container_name cpu_count cpu_percent cpu_period cpu_quota \
          cpu_rt_period cpu_rt_runtime cpu_shares cpus cpuset domainname hostname image init ipc \
          isolation mac_address mem_limit mem_reservation mem_swappiness memswap_limit network_mode \
@@ -45,24 +46,24 @@ const SERVICE_KEYS: &Keys = &[
          stop_signal tty use_api_socket user userns_mode uts working_dir",
     ),
     (
-        Shape::List,
+        ValueShape::List,
         "cap_add cap_drop configs device_cgroup_rules devices dns_opt expose external_links \
          group_add links ports post_start pre_stop profiles secrets security_opt volumes \
          volumes_from",
     ),
     (
-        Shape::Map,
+        ValueShape::Map,
         "blkio_config credential_spec deploy develop healthcheck logging provider storage_opt ulimits",
     ),
-    (Shape::ScalarOrList, "command dns dns_search entrypoint env_file gpus label_file tmpfs"),
-    (Shape::ScalarOrMap, "build extends"),
+    (ValueShape::ScalarOrList, "command dns dns_search entrypoint env_file gpus label_file tmpfs"),
+    (ValueShape::ScalarOrMap, "build extends"),
     (
-        Shape::ListOrMap,
+        ValueShape::ListOrMap,
         "annotations depends_on environment extra_hosts labels models networks sysctls",
     ),
 ];
 
-impl Shape {
+impl ValueShape {
     fn admits(self, value: &Value) -> bool {
         match value {
             Value::Null => true,
@@ -112,9 +113,13 @@ pub fn validate(yaml: &Yaml) -> Result<(), ComposeError> {
     Ok(())
 }
 
-fn require_known_keys(yaml: &Yaml, map: &ValuePath, known: &Keys) -> Result<(), ComposeError> {
+fn require_known_keys(
+    yaml: &Yaml,
+    map: &ValuePath,
+    known: &KeysByShape,
+) -> Result<(), ComposeError> {
     let names =
-        || known.iter().flat_map(|(shape, names)| names.split(' ').map(move |n| (n, shape)));
+        || known.iter().flat_map(|(shape, names)| names.split(' ').map(move |name| (name, shape)));
     for (key, value) in yaml.get(map).as_object().into_iter().flatten() {
         let path = map.key(key);
         let cause = match names().find(|(name, _)| name == key) {
@@ -127,9 +132,11 @@ fn require_known_keys(yaml: &Yaml, map: &ValuePath, known: &Keys) -> Result<(), 
                 EXTENSION_KEYS[0]
             ),
             None => {
-                let nearest = names()
-                    .map(|(name, _)| name)
-                    .find(|name| strsim::damerau_levenshtein(name, key) <= 2.min(name.len() / 3));
+                let is_a_likely_typo = |name: &&str| {
+                    let most_edits = (name.len() / 3).min(2);
+                    strsim::damerau_levenshtein(name, key) <= most_edits
+                };
+                let nearest = names().map(|(name, _)| name).find(is_a_likely_typo);
                 let hint = nearest.map(|name| format!(": did you mean `{name}`?"));
                 format!("Compose has no key `{path}`{}", hint.unwrap_or_default())
             }

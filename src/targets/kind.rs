@@ -27,7 +27,8 @@ impl FileKind {
     pub const MAX_YAML_SIZE: Bytes = Bytes::mib(16);
     pub const MAX_PYTHON_SIZE: Bytes = Bytes::mib(4);
 
-    /// Tells a YAML file's kind. Standard input has no `path`.
+    /// Tells whether a YAML file holds manifests, Compose services or Helm values. `path` is `None`
+    /// for standard input.
     pub fn of_yaml(yaml: &Yaml, path: Option<&Path>) -> Result<Self, TargetError> {
         if manifests::are_manifests(yaml) {
             return Ok(Self::Manifests);
@@ -74,7 +75,7 @@ fn mentions_compose(path: &Path) -> bool {
     words.iter().any(|word| word.ends_with("compose")) && !words.contains(&"values")
 }
 
-/// Whether the agent-env chart would refuse this service, which is valid Compose.
+/// Says whether the agent-env chart would refuse this service, which is valid Compose.
 fn is_unlike_values(service: &Value) -> bool {
     let mut keys = service.as_object().into_iter().flat_map(|map| map.keys());
     service["command"].is_string() || keys.any(|key| !IN_BOTH.contains(&key.as_str()))

@@ -4,14 +4,18 @@ use super::yaml::{ValuePath, Yaml};
 use super::{Amount, EPHEMERAL_STORAGE, TargetError};
 use crate::units::{Bytes, Quantity};
 
-/// A request and a limit.
-type Sizes = (Option<Bytes>, Option<Bytes>);
+/// The request and the limit of one container or of a whole pod.
+#[derive(Clone, Copy)]
+pub struct RequestAndLimit {
+    pub request: Option<Bytes>,
+    pub limit: Option<Bytes>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct LimitRules {
     pub default_request: Option<Bytes>,
     pub default_limit: Option<Bytes>,
-    /// The pod names no namespace, and is taken to go to this one.
+    /// The namespace whose LimitRanges are assumed to apply, if the pod names no namespace itself.
     pub assumed_namespace: Option<String>,
     for_containers: Vec<Bounds>,
     for_pods: Vec<Bounds>,
@@ -19,7 +23,7 @@ pub struct LimitRules {
 
 #[derive(Clone, Debug)]
 struct Bounds {
-    /// Of the LimitRange.
+    /// The name of the LimitRange that sets these bounds.
     name: String,
     min: Option<Bytes>,
     max: Option<Bytes>,
@@ -28,7 +32,7 @@ struct Bounds {
 }
 
 impl LimitRules {
-    /// Takes in the LimitRange at `path`.
+    /// Adds the defaults and bounds of the LimitRange at `path` to these rules.
     pub fn add(&mut self, yaml: &Yaml, path: &ValuePath) -> Result<(), TargetError> {
         let name = yaml.get(path)["metadata"]["name"].as_str().unwrap_or_default();
         for item in yaml.items(&path.key("spec").key("limits")) {
@@ -56,8 +60,8 @@ impl LimitRules {
         Ok(())
     }
 
-    /// The rule that a container breaks, given its request and limit and then its pod's.
-    pub fn breach(&self, container: Sizes, pod: Sizes) -> Option<String> {
+    /// Describes the first LimitRange bound that the container's sizes, or its whole pod's, break.
+    pub fn breach(&self, container: RequestAndLimit, pod: RequestAndLimit) -> Option<String> {
         let of_pod = self.for_pods.iter().find_map(|bounds| bounds.breach(pod));
         let of_container = self.for_containers.iter().find_map(|bounds| bounds.breach(container));
         of_container.or(of_pod.map(|breach| format!("for the whole pod, {breach}")))
@@ -68,6 +72,7 @@ impl LimitRules {
     }
 }
 
+/// Takes `new` as the default, and refuses if an earlier LimitRange gave a different one.
 fn adopt(default: &mut Option<Bytes>, new: Option<Bytes>, name: &str) -> Result<(), TargetError> {
     if default.zip(new).is_some_and(|(old, new)| old != new) {
         return Err(TargetError::RivalDefaults(name.to_owned()));
@@ -77,8 +82,12 @@ fn adopt(default: &mut Option<Bytes>, new: Option<Bytes>, name: &str) -> Result<
 }
 
 impl Bounds {
-    fn breach(&self, (request, limit): Sizes) -> Option<String> {
-        let shown = |size: Option<Bytes>| size.map_or("none".into(), |s| Quantity(s).to_string());
+    fn breach(&self, sizes: RequestAndLimit) -> Option<String> {
+        let RequestAndLimit { request, limit } = sizes;
+        let shown = |size: Option<Bytes>| match size {
+            Some(size) => Quantity(size).to_string(),
+            None => "none".to_owned(),
+        };
         let ratio = request.zip(limit).map(|(request, limit)| limit.0 as f64 / request.0 as f64);
         let rule = if self.min.is_some() && request < self.min {
             format!("a request of at least {}", shown(self.min))
@@ -88,7 +97,9 @@ impl Bounds {
             let most = self.max_ratio.filter(|most| ratio.is_none_or(|ratio| ratio > *most))?;
             format!("a limit of at most {most} times the request")
         };
-        let (name, request, limit) = (&self.name, shown(request), shown(limit));
+        let name = &self.name;
+        let request = shown(request);
+        let limit = shown(limit);
         Some(format!("LimitRange/{name} demands {rule} (request: {request}, limit: {limit})"))
     }
 }

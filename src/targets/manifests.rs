@@ -3,17 +3,20 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::pod::{Object, Pod};
+use super::pod::{Object, TargetPod};
 use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
 
-/// Every object, with each `List` opened.
+/// Returns the path of every Kubernetes object in the file. A `List` is replaced by its items.
 pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
     let mut pending: Vec<_> = (0..yaml.document_count()).rev().map(ValuePath::document).collect();
     let mut found = Vec::new();
     while let Some(path) = pending.pop() {
         let object = yaml.get(&path);
-        match object["kind"].as_str().filter(|_| object["apiVersion"].is_string()) {
+        if !object["apiVersion"].is_string() {
+            continue;
+        }
+        match object["kind"].as_str() {
             Some(kind) if kind.ends_with("List") && object["items"].is_array() => {
                 pending.extend(yaml.items(&path.key("items")).into_iter().rev());
             }
@@ -24,12 +27,15 @@ pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
     found
 }
 
-/// Where a built-in kind has its pod's spec.
+/// Returns the path of the pod's spec in `object`, if that is a built-in kind which has one.
 pub fn pod_spec(yaml: &Yaml, object: &ValuePath) -> Option<ValuePath> {
     let fields = yaml.get(object);
     // A custom resource may share a built-in kind's name. Its group always has a dot.
     let is_built_in = !fields["apiVersion"].as_str()?.contains('.');
-    let keys: &[&str] = match fields["kind"].as_str().filter(|_| is_built_in)? {
+    if !is_built_in {
+        return None;
+    }
+    let keys: &[&str] = match fields["kind"].as_str()? {
         "Pod" => &["spec"],
         "PodTemplate" => &["template", "spec"],
         "Deployment"
@@ -44,13 +50,14 @@ pub fn pod_spec(yaml: &Yaml, object: &ValuePath) -> Option<ValuePath> {
     Some(keys.iter().fold(object.clone(), |path, key| path.key(key)))
 }
 
-/// One custom resource with no pod in it is left to a values key, which can reach any map.
+/// Says whether the file should be read as manifests. A lone custom resource is read as a values
+/// file instead, since a values key can reach any map in it.
 pub fn are_manifests(yaml: &Yaml) -> bool {
     let objects = objects(yaml);
     objects.len() > 1 || objects.iter().any(|object| pod_spec(yaml, object).is_some())
 }
 
-pub fn pods(yaml: &Yaml) -> Result<Vec<Pod>, TargetError> {
+pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
     let objects = objects(yaml);
     let namespace_of = |path| yaml.get(path)["metadata"]["namespace"].as_str();
     let mut limit_ranges = IndexMap::<_, Vec<_>>::new();
@@ -61,14 +68,20 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<Pod>, TargetError> {
     let mut pods = Vec::new();
     for path in &objects {
         let Some(spec) = pod_spec(yaml, path) else { continue };
-        let mut pod = Pod::read(yaml, &spec, EPHEMERAL_STORAGE)?;
+        let mut pod = TargetPod::read(yaml, &spec, EPHEMERAL_STORAGE)?;
         let fields = yaml.get(path);
         // An object that names no namespace goes wherever it is installed. If the LimitRanges name
         // only one, that is probably it.
-        let assumed =
-            named.first().copied().filter(|_| named.len() == 1 && namespace_of(path).is_none());
-        let namespaces = [None].into_iter().chain(namespace_of(path).or(assumed).map(Some));
-        for limit_range in namespaces.filter_map(|name| limit_ranges.get(&name)).flatten() {
+        let assumed = match named[..] {
+            [only] if namespace_of(path).is_none() => Some(only),
+            _ => None,
+        };
+        // A LimitRange that names no namespace applies to every pod.
+        let mut namespaces = vec![None];
+        if let Some(namespace) = namespace_of(path).or(assumed) {
+            namespaces.push(Some(namespace));
+        }
+        for limit_range in namespaces.iter().filter_map(|name| limit_ranges.get(name)).flatten() {
             pod.rules.add(yaml, limit_range)?;
         }
         pod.rules.assumed_namespace = assumed.map(String::from);
@@ -85,12 +98,15 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<Pod>, TargetError> {
     Ok(pods)
 }
 
-/// Helm marks each template's output.
+/// Says whether Helm printed these manifests, by the comment that it puts above each template's
+/// output.
 pub fn are_from_a_chart(yaml: &Yaml) -> bool {
     yaml.text.lines().any(|line| line.starts_with("# Source: ") && line.contains("/templates/"))
 }
 
-fn is_patch(object: &Value, spec: &Value, pod: &Pod) -> bool {
+/// Says whether the object lacks a field that the API server requires, and so must be a kustomize
+/// patch.
+fn is_patch(object: &Value, spec: &Value, pod: &TargetPod) -> bool {
     let lacks_its_own = match object["kind"].as_str() {
         Some("Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
             // kustomize can add the selector to a base, which then has labels of its own.
@@ -107,7 +123,8 @@ fn is_patch(object: &Value, spec: &Value, pod: &Pod) -> bool {
 }
 
 impl Object {
-    /// `wanted` is `Kind/name`, a name alone, or `namespace/Kind/name`.
+    /// Says whether `wanted` names this object, as `Kind/name`, `namespace/Kind/name` or a name
+    /// alone.
     pub fn is_named(&self, wanted: &str) -> bool {
         let mut parts = wanted.rsplit('/');
         parts.next() == Some(&self.name)

@@ -20,7 +20,7 @@ pub use compose::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY};
 pub use error::TargetError;
 pub use kind::FileKind;
 pub use names::listed;
-pub use pod::{Container, Pod};
+pub use pod::{TargetContainer, TargetPod};
 pub use python::{PythonError, is_read as is_constant_read};
 pub use target::{Slot, Target, Write, pod_of_constant};
 pub use values::{CAMEL_CASE, ValuesPlace};

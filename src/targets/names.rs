@@ -2,7 +2,7 @@
 
 const MAX_LISTED: usize = 30;
 
-/// `a, b and 3 more`.
+/// Joins `names` with commas for a message. A long list is cut short, as in `a, b and 3 more`.
 pub fn listed(names: Vec<String>) -> String {
     match names.len() {
         0 => "nothing".to_owned(),

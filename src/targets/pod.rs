@@ -4,21 +4,24 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::limit_range::LimitRules;
+use super::limit_range::{LimitRules, RequestAndLimit};
 use super::yaml::{ValuePath, Yaml};
 use super::{Amount, TargetError};
 use crate::units::{Bytes, Quantity};
 
-/// In a values file or a generator, this is as much of a pod as the file shows.
+/// A pod as a file describes it. A values file or a Python generator shows only a part of the pod,
+/// and the rest is left empty.
 #[derive(Clone, Debug, Default)]
-pub struct Pod {
-    /// What holds it in manifests.
+pub struct TargetPod {
+    /// The Kubernetes object, such as a Deployment, that holds the pod. Only pods in manifests have
+    /// one.
     pub object: Option<Object>,
-    /// Of its spec.
+    /// The path of the pod's spec in the file, or of whatever stands for the pod in a file that is
+    /// not manifests.
     pub path: ValuePath,
-    /// Init containers first, in order.
-    pub containers: Vec<Container>,
-    pub empty_dirs: Vec<EmptyDir>,
+    /// The pod's containers in the order in which they start, so init containers come first.
+    pub containers: Vec<TargetContainer>,
+    pub empty_dirs: Vec<TargetEmptyDir>,
     pub rules: LimitRules,
 }
 
@@ -27,41 +30,44 @@ pub struct Object {
     pub kind: String,
     pub name: String,
     pub namespace: Option<String>,
-    /// It lacks what the API server requires, so it must be a patch of something else.
+    /// Whether the object lacks fields that the API server requires, and so must be a patch of
+    /// another object.
     pub is_patch: bool,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Container {
+pub struct TargetContainer {
     pub name: String,
     pub image: Option<String>,
-    /// An init container that is no sidecar: it ends before the next container starts.
+    /// Whether this is an init container that is no sidecar, and so ends before the next container
+    /// starts.
     pub runs_to_end: bool,
     pub is_init: bool,
-    /// Of its `resources`, which need not be there.
+    /// The path of the container's `resources` map, which need not be in the file yet.
     pub resources: ValuePath,
     pub request: Option<Amount>,
     pub limit: Option<Amount>,
     /// The memory that the scheduler counts for the container, if the file shows it.
     pub memory: Option<Bytes>,
-    /// Of the request, or of the nearest enclosing key that is there.
+    /// The line of the container's request in the file, or of the nearest enclosing key if it has
+    /// none.
     pub line: usize,
-    pub mounts: Vec<Mount>,
+    pub mounts: Vec<TargetMount>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Mount {
+pub struct TargetMount {
     pub volume: String,
     pub path: String,
     pub is_read_only: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct EmptyDir {
+pub struct TargetEmptyDir {
     pub name: String,
     pub is_in_memory: bool,
     pub size_limit: Option<Amount>,
-    /// Of its `sizeLimit`, which need not be there.
+    /// The path of the emptyDir's `sizeLimit`, which need not be in the file yet.
     pub path: ValuePath,
     pub line: usize,
 }
@@ -70,46 +76,51 @@ fn text_of(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-impl Pod {
-    /// `spelling` is the file's name for ephemeral storage.
+impl TargetPod {
+    /// Reads the pod whose spec is at `spec`. `spelling` is the file's name for ephemeral storage.
     pub fn read(yaml: &Yaml, spec: &ValuePath, spelling: &str) -> Result<Self, TargetError> {
         let mut containers = Vec::new();
         for (list, is_init) in [("initContainers", true), ("containers", false)] {
             for path in yaml.items(&spec.key(list)) {
-                let container = Container::read(yaml, &path.key("resources"), spelling)?;
+                let container = TargetContainer::read(yaml, &path.key("resources"), spelling)?;
                 let runs_to_end = is_init && yaml.get(&path)["restartPolicy"] != "Always";
-                containers.push(Container { is_init, runs_to_end, ..container });
+                containers.push(TargetContainer { is_init, runs_to_end, ..container });
             }
         }
-        let empty_dirs = EmptyDir::read_all(yaml, spec)?;
+        let empty_dirs = TargetEmptyDir::read_all(yaml, spec)?;
         Ok(Self { path: spec.clone(), containers, empty_dirs, ..Self::default() })
     }
 
-    /// What the pod requests, or is limited to, given each container's own figure. Init containers
-    /// run one at a time, beside only the sidecars that started before them.
-    pub fn total(&self, of: impl Fn(usize) -> Option<Bytes>) -> Option<Bytes> {
-        let (mut lasting, mut highest) = (0_u64, None);
+    /// Returns the whole pod's request or limit, given a function from a container's index to its
+    /// own. Init containers run one at a time, beside only the sidecars that started before them.
+    pub fn total(&self, size_of_container: impl Fn(usize) -> Option<Bytes>) -> Option<Bytes> {
+        let mut lasting = 0_u64;
+        let mut highest = None;
         for (index, container) in self.containers.iter().enumerate() {
-            let Some(Bytes(own)) = of(index) else { continue };
+            let Some(Bytes(own)) = size_of_container(index) else { continue };
             let at_once = lasting.saturating_add(own);
             highest = highest.max(Some(Bytes(at_once)));
-            lasting = if container.runs_to_end { lasting } else { at_once };
+            if !container.runs_to_end {
+                lasting = at_once;
+            }
         }
         highest
     }
 
-    /// The limit that a container ends up with: its own, or its namespace's default.
+    /// Returns the limit that a container ends up with: its own, or its namespace's default.
     pub fn effective_limit(&self, index: usize) -> Option<Amount> {
         self.containers[index].limit.clone().or(self.rules.default_limit.map(Amount::from))
     }
 
-    /// The request that a container ends up with: its own, else its own limit, else the default.
+    /// Returns the request that a container ends up with: its own, else its own limit, else its
+    /// namespace's default.
     pub fn effective_request(&self, index: usize) -> Option<Amount> {
-        let Container { request, limit, .. } = &self.containers[index];
+        let TargetContainer { request, limit, .. } = &self.containers[index];
         request.clone().or(limit.clone()).or(self.rules.default_request.map(Amount::from))
     }
 
-    /// Why the API server would refuse the pod, for this container's storage or for the total.
+    /// Returns the reason, if any, why the API server would refuse the pod for this container's
+    /// storage or for the pod's total.
     pub fn rejection(&self, index: usize) -> Option<String> {
         let request = |index| Some(self.effective_request(index)?.bytes);
         let limit = |index| Some(self.effective_limit(index)?.bytes);
@@ -126,12 +137,15 @@ impl Pod {
             ));
         }
 
-        self.rules.breach((request(index), limit(index)), (self.total(request), self.total(limit)))
+        let container = RequestAndLimit { request: request(index), limit: limit(index) };
+        let pod = RequestAndLimit { request: self.total(request), limit: self.total(limit) };
+        self.rules.breach(container, pod)
     }
 
-    /// `Deployment/web container nginx`, or what a values file calls it.
+    /// Returns what messages call a container: `Deployment/web container nginx` in manifests, and
+    /// otherwise its name in the file.
     pub fn title_of(&self, index: usize) -> String {
-        let Container { name, is_init, .. } = &self.containers[index];
+        let TargetContainer { name, is_init, .. } = &self.containers[index];
         let role = if *is_init { "init container" } else { "container" };
         match &self.object {
             Some(object) => format!("{object} {role} {name}"),
@@ -146,14 +160,17 @@ impl fmt::Display for Object {
     }
 }
 
-impl Container {
-    /// Reads `resources`, and the map that holds them.
+impl TargetContainer {
+    /// Reads a container from its `resources` map and from the map around that.
     pub fn read(yaml: &Yaml, resources: &ValuePath, spelling: &str) -> Result<Self, TargetError> {
-        let (owner, fields) = (resources.parent(), yaml.get(&resources.parent()));
-        let [request, limit] = ["requests", "limits"].map(|map| resources.key(map).key(spelling));
-        yaml.require_single_keys(&request).and(yaml.require_single_keys(&limit))?;
+        let owner = resources.parent();
+        let fields = yaml.get(&owner);
+        let request = resources.key("requests").key(spelling);
+        let limit = resources.key("limits").key(spelling);
+        yaml.require_single_keys(&request)?;
+        yaml.require_single_keys(&limit)?;
         let mounts = ["volumeMounts", "extraVolumeMounts"].map(|list| yaml.items(&owner.key(list)));
-        let mounts = mounts.iter().flatten().map(|path| yaml.get(path)).map(|mount| Mount {
+        let mounts = mounts.iter().flatten().map(|path| yaml.get(path)).map(|mount| TargetMount {
             volume: text_of(&mount["name"]),
             path: text_of(&mount["mountPath"]),
             is_read_only: mount["readOnly"] == true,
@@ -167,7 +184,8 @@ impl Container {
             limit: Amount::read(yaml, &limit)?,
             memory: ["requests", "limits"].into_iter().find_map(|section| {
                 // A bad amount of memory is the API server's to refuse, and no reason to stop here.
-                Some(Amount::read(yaml, &resources.key(section).key("memory")).ok()??.bytes)
+                let amount = Amount::read(yaml, &resources.key(section).key("memory")).ok()?;
+                amount.map(|amount| amount.bytes)
             }),
             mounts: mounts.collect(),
             ..Self::default()
@@ -175,8 +193,8 @@ impl Container {
     }
 }
 
-impl EmptyDir {
-    /// The emptyDirs among the volumes of the map at `owner`.
+impl TargetEmptyDir {
+    /// Reads the emptyDirs among the volumes of the map at `owner`.
     pub fn read_all(yaml: &Yaml, owner: &ValuePath) -> Result<Vec<Self>, TargetError> {
         let volumes = ["volumes", "extraVolumes"].map(|list| yaml.items(&owner.key(list)));
         let mut found = Vec::new();

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Container, FileKind, Pod, TargetError, ValuePath, Yaml, compose_schema, python};
+use super::{
+    FileKind, TargetContainer, TargetError, TargetPod, ValuePath, Yaml, compose_schema, python,
+};
 use crate::units::{Bytes, Quantity};
 
 /// A file that holds requests.
@@ -24,7 +26,8 @@ pub enum Slot {
         name: String,
         unit: Bytes,
     },
-    /// A `resources` map, and the file's name for ephemeral storage.
+    /// The request goes in the `resources` map at `path`, where `spelling` is the file's name for
+    /// ephemeral storage.
     Resources {
         path: ValuePath,
         spelling: &'static str,
@@ -39,7 +42,8 @@ pub enum Write {
 }
 
 impl Target {
-    /// With no `kind`, the text is YAML, whose keys and `path` tell what it holds.
+    /// Parses `text` as a file of this `kind`. With no `kind`, the text is taken for YAML, and its
+    /// keys and `path` tell what it holds.
     pub fn parse(
         text: String,
         kind: Option<FileKind>,
@@ -52,7 +56,11 @@ impl Target {
         if yaml.documents[0][0]["op"].is_string() {
             return Err(TargetError::JsonPatch);
         }
-        Ok(match kind.map_or_else(|| FileKind::of_yaml(&yaml, path), Ok)? {
+        let kind = match kind {
+            Some(kind) => kind,
+            None => FileKind::of_yaml(&yaml, path)?,
+        };
+        Ok(match kind {
             FileKind::Compose => {
                 compose_schema::validate(&yaml)?;
                 Self::Compose(yaml)
@@ -69,7 +77,7 @@ impl Target {
         }
     }
 
-    /// The text with all of `writes` made, and every other byte as it was.
+    /// Returns the file's text with all of `writes` made, and every other byte as it was.
     pub fn edited(&self, writes: &[Write]) -> Result<String, TargetError> {
         match self {
             Self::Python(text) => edited_python(text, writes),
@@ -109,16 +117,25 @@ fn edited_yaml(original: &Yaml, writes: &[Write]) -> Result<String, TargetError>
     Ok(latest.as_ref().unwrap_or(original).text.clone())
 }
 
-/// A constant is all that a generator shows of its pod.
-pub fn pod_of_constant(text: &str, name: &str, unit: Bytes) -> Result<Pod, TargetError> {
+/// Returns a pod of one container whose request is the Python constant `name`. That is all that a
+/// Python generator shows of its pod.
+pub fn pod_of_constant(text: &str, name: &str, unit: Bytes) -> Result<TargetPod, TargetError> {
     let (request, line) = python::read(text, name, unit)?;
-    let container =
-        Container { name: name.into(), request: Some(request.into()), line, ..Default::default() };
-    Ok(Pod { path: ValuePath::default().key(name), containers: vec![container], ..Pod::default() })
+    let container = TargetContainer {
+        name: name.into(),
+        request: Some(request.into()),
+        line,
+        ..Default::default()
+    };
+    Ok(TargetPod {
+        path: ValuePath::default().key(name),
+        containers: vec![container],
+        ..TargetPod::default()
+    })
 }
 
 impl Slot {
-    /// What it holds is a multiple of this.
+    /// Returns the unit of this slot. A size that is written there is a whole multiple of it.
     pub fn unit(&self) -> Bytes {
         match self {
             Self::Constant { unit, .. } => *unit,
@@ -137,7 +154,8 @@ impl Slot {
         }
     }
 
-    /// `None` where the slot holds only a request.
+    /// Returns the write that sets the limit to `size`, or `None` for a Python constant, which
+    /// holds only a request.
     pub fn limit(&self, size: Bytes) -> Option<Write> {
         match self {
             Self::Constant { .. } => None,
@@ -169,18 +187,22 @@ mod tests {
             "services: {a: {resources: {requests: {ephemeral-storage: '@Gi', cpu: 1}}}}",
             "services:\n  a:\n    resources:\n      requests:\n        \"ephemeral-storage\": @Gi # 1Gi",
         ];
-        let filler = ["", "# GIB = 3, ephemeral-storage: 3Gi", "# naïve ∀ 🙂", "   ", "#\tGIB"];
+        let unrelated_lines =
+            ["", "# GIB = 3, ephemeral-storage: 3Gi", "# naïve ∀ 🙂", "   ", "#\tGIB"];
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..300 {
-            let (kind, slot, forms) = match random.bool() {
-                true => (Some(FileKind::Python), &constant, &python[..]),
-                false => (None, &resources, &yaml[..]),
+            let (kind, slot, forms) = if random.bool() {
+                (Some(FileKind::Python), &constant, &python[..])
+            } else {
+                (None, &resources, &yaml[..])
             };
-            let mut lines: Vec<&str> = (0..4).map(|_| random.choice(filler).unwrap()).collect();
+            let mut lines: Vec<&str> =
+                (0..4).map(|_| random.choice(unrelated_lines).unwrap()).collect();
             lines.insert(random.usize(..=4), random.choice(forms).unwrap());
             let template =
                 lines.join("\n").replace('\n', random.choice(["\n", "\r\n", "\r"]).unwrap());
-            let (old, new) = (random.u64(1..5000), random.u64(1..5000));
+            let old = random.u64(1..5000);
+            let new = random.u64(1..5000);
             let with = |value: u64| template.replace('@', &value.to_string());
 
             let writes = [slot.request(Bytes(new << 30))];

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::pod::{Container, EmptyDir, Pod};
+use super::pod::{TargetContainer, TargetEmptyDir, TargetPod};
 use super::values_key::{contents_of, require_present, resolve};
 use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
@@ -13,14 +13,15 @@ pub const CAMEL_CASE: &str = "ephemeralStorage";
 /// The map that a `values_key` leads to.
 #[derive(Clone, Debug)]
 pub struct ValuesPlace {
-    /// As messages call it.
+    /// The name by which messages refer to this place, such as `services.web`.
     pub name: String,
     pub resources: ValuePath,
     pub spelling: &'static str,
 }
 
 impl ValuesPlace {
-    /// Unless `may_create`, the place must be in the file: the sign that the chart reads it.
+    /// Finds the `resources` that `key` leads to. Unless `may_create` is set, the place that the
+    /// key names must be in the file, since that is the sign that the chart reads it.
     pub fn find(yaml: &Yaml, key: &str, may_create: bool) -> Result<Self, TargetError> {
         if yaml.document_count() > 1 {
             return Err(TargetError::SeveralDocuments);
@@ -35,15 +36,19 @@ impl ValuesPlace {
         Ok(Self { name: required.to_string(), spelling: spelling(yaml, &resources), resources })
     }
 
-    /// The pod around these resources, as far as the file shows it.
-    pub fn pod(&self, yaml: &Yaml) -> Result<Pod, TargetError> {
+    /// Returns the pod around these resources, as far as the file shows it.
+    pub fn pod(&self, yaml: &Yaml) -> Result<TargetPod, TargetError> {
         let owner = self.resources.parent();
-        let container = Container::read(yaml, &self.resources, self.spelling)?;
-        let container = Container { name: self.name.clone(), ..container };
+        let container = TargetContainer::read(yaml, &self.resources, self.spelling)?;
+        let container = TargetContainer { name: self.name.clone(), ..container };
         // The mounts and lists beside `initResources` are the main container's.
         if self.resources.last_key() != Some("resources") {
-            let containers = vec![Container { mounts: Vec::new(), ..container }];
-            return Ok(Pod { containers, path: self.resources.clone(), ..Pod::default() });
+            let containers = vec![TargetContainer { mounts: Vec::new(), ..container }];
+            return Ok(TargetPod {
+                containers,
+                path: self.resources.clone(),
+                ..TargetPod::default()
+            });
         }
         let list = owner.parent();
         let is_listed =
@@ -57,17 +62,20 @@ impl ValuesPlace {
         // A chart may keep its volumes further up than its mounts.
         let mut empty_dirs = Vec::new();
         for depth in (1..=home.0.len()).rev() {
-            let mut found = EmptyDir::read_all(yaml, &ValuePath(home.0[..depth].to_vec()))?;
-            found.retain(|dir| empty_dirs.iter().all(|nearer: &EmptyDir| nearer.name != dir.name));
+            let mut found = TargetEmptyDir::read_all(yaml, &ValuePath(home.0[..depth].to_vec()))?;
+            found.retain(|dir| {
+                empty_dirs.iter().all(|nearer: &TargetEmptyDir| nearer.name != dir.name)
+            });
             empty_dirs.extend(found);
         }
-        Ok(Pod { containers, empty_dirs, path: home, ..Pod::default() })
+        Ok(TargetPod { containers, empty_dirs, path: home, ..TargetPod::default() })
     }
 
     /// Refuses a place where no container would get the request, so that it can be neither edited
     /// nor passed. Only a rendering could show otherwise.
-    pub fn require_a_containers(&self, yaml: &Yaml) -> Result<(), TargetError> {
-        let (name, fields) = (self.name.clone(), yaml.get(&self.resources));
+    pub fn require_read_by_a_container(&self, yaml: &Yaml) -> Result<(), TargetError> {
+        let name = self.name.clone();
+        let fields = yaml.get(&self.resources);
         let containers = yaml.get(&self.resources.parent().key("containers"));
         if containers[0].is_object() && self.resources.last_key() == Some("resources") {
             let spec = self.resources.parent();
@@ -86,13 +94,16 @@ impl ValuesPlace {
         }
     }
 
+    /// Refuses if filling `resources` would switch off a preset such as `resourcesPreset`.
     /// Bitnami's charts, and those that copy them, use a preset only while `resources` is empty.
     pub fn require_no_preset(&self, yaml: &Yaml) -> Result<(), TargetError> {
         let map = self.resources.last_key().unwrap_or_default();
         for key in [map, map.trim_end_matches('s')].map(|stem| format!("{stem}Preset")) {
             let path = self.resources.parent().key(&key);
             let preset = yaml.get(&path).as_str().filter(|preset| !matches!(*preset, "" | "none"));
-            if let Some(preset) = preset.filter(|_| self.is_empty(yaml)) {
+            if let Some(preset) = preset
+                && self.is_empty(yaml)
+            {
                 return Err(TargetError::Preset { path, preset: preset.to_owned() });
             }
         }
@@ -104,20 +115,22 @@ impl ValuesPlace {
     }
 }
 
-/// Charts have many names for these: `sidecars`, `extraContainers`, `extraInitContainers`.
+/// Says whether `key` names a list of containers. Charts have many names for those, such as
+/// `sidecars`, `extraContainers` and `extraInitContainers`.
 fn is_container_list(key: &str) -> bool {
     let key = key.to_lowercase();
     key.ends_with("containers") || key.ends_with("sidecars")
 }
 
-/// The containers that the map at `home` lists, and the one that it stands for itself.
-fn containers_at(yaml: &Yaml, home: &ValuePath, spelling: &str) -> Vec<Container> {
+/// Returns the containers that the map at `home` lists. Unless it has a `containers` list, the map
+/// also stands for a container itself.
+fn containers_at(yaml: &Yaml, home: &ValuePath, spelling: &str) -> Vec<TargetContainer> {
     // What is wrong with another container's sizes is no reason to stop.
     let read = |owner: &ValuePath| {
         let resources = owner.key("resources");
-        let found = Container::read(yaml, &resources, spelling).unwrap_or_default();
+        let found = TargetContainer::read(yaml, &resources, spelling).unwrap_or_default();
         let name = if owner.0.len() > 1 { owner.to_string() } else { "resources".to_owned() };
-        Container { name, resources, ..found }
+        TargetContainer { name, resources, ..found }
     };
     let mut containers = Vec::new();
     let keys = yaml.get(home).as_object().into_iter().flat_map(|map| map.keys());
@@ -125,15 +138,17 @@ fn containers_at(yaml: &Yaml, home: &ValuePath, spelling: &str) -> Vec<Container
         let is_init = key.to_lowercase().contains("init");
         for item in yaml.items(&home.key(key)) {
             let runs_to_end = is_init && yaml.get(&item)["restartPolicy"] != "Always";
-            containers.push(Container { is_init, runs_to_end, ..read(&item) });
+            containers.push(TargetContainer { is_init, runs_to_end, ..read(&item) });
         }
     }
-    containers.extend(yaml.items(&home.key("containers")).is_empty().then(|| read(home)));
+    if yaml.items(&home.key("containers")).is_empty() {
+        containers.push(read(home));
+    }
     containers.sort_by_key(|container| !container.is_init);
     containers
 }
 
-/// Whether the map at `path` is the resources themselves, and not what holds them.
+/// Says whether the map at `path` is itself a `resources` map, and not the map around one.
 fn is_resources(path: &ValuePath, map: &Value) -> bool {
     let is_so_named =
         path.last_key().is_some_and(|key| key == "resources" || key.ends_with("Resources"));
@@ -142,7 +157,8 @@ fn is_resources(path: &ValuePath, map: &Value) -> bool {
     map.get("resources").is_none() && (is_so_named || (is_below_resources && has_sections))
 }
 
-/// The spelling that this map uses; failing that, the only one that the file's other maps use.
+/// Returns the name for ephemeral storage that the map at `resources` uses. Failing that, it is the
+/// camel-case name only if the rest of the file uses no other.
 fn spelling(yaml: &Yaml, resources: &ValuePath) -> &'static str {
     fn uses(value: &Value, spelling: &str) -> bool {
         let in_section = |section| value[section].get(spelling).is_some();
@@ -153,6 +169,7 @@ fn spelling(yaml: &Yaml, resources: &ValuePath) -> &'static str {
             _ => false,
         }
     }
-    let used_in = |scope| [EPHEMERAL_STORAGE, CAMEL_CASE].into_iter().find(|s| uses(scope, s));
+    let used_in =
+        |scope| [EPHEMERAL_STORAGE, CAMEL_CASE].into_iter().find(|name| uses(scope, name));
     used_in(yaml.get(resources)).or_else(|| used_in(&yaml.documents)).unwrap_or(EPHEMERAL_STORAGE)
 }

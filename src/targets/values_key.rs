@@ -1,4 +1,4 @@
-//! `values_key`: where a service's `resources` are in a values file.
+//! Reads a `values_key`, which says where a service's `resources` are in a values file.
 
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ pub enum KeyError {
 }
 
 #[derive(Debug, PartialEq)]
-enum Part<'a> {
+enum KeyPart<'a> {
     Key(&'a str),
     Index(usize),
     /// The item of a list whose `field` has this `value`.
@@ -31,51 +31,60 @@ enum Part<'a> {
     },
 }
 
-/// A plain key is a service of the agent-env chart. One that starts with a dot is a path from the
-/// top, as in Helm's `.Values`.
-fn parts_of(key: &str) -> Option<Vec<Part<'_>>> {
+/// Splits a values key into its parts, or returns `None` if it is malformed. A plain key is a
+/// service of the agent-env chart. One that starts with a dot is a path from the top, as in Helm's
+/// `.Values`.
+fn parts_of(key: &str) -> Option<Vec<KeyPart<'_>>> {
     if !key.starts_with('.') {
-        return Some(vec![Part::Key("services"), Part::Key(key)]);
+        return Some(vec![KeyPart::Key("services"), KeyPart::Key(key)]);
     }
-    let (mut parts, mut rest) = (Vec::new(), key);
+    let mut parts = Vec::new();
+    let mut rest = key;
     while !matches!(rest, "" | ".") {
-        let part;
-        (part, rest) = if let Some(quoted) = rest.strip_prefix(".\"") {
-            quoted.split_once('"').map(|(key, rest)| (Part::Key(key), rest))?
-        } else if let Some(bracketed) = rest.strip_prefix('[') {
-            let (inside, rest) = bracketed.split_once(']')?;
-            match inside.split_once('=') {
-                Some((field, value)) => {
-                    (Part::Item { field, value: value.trim_matches('"') }, rest)
-                }
-                None => (Part::Index(inside.parse().ok()?), rest),
-            }
-        } else {
-            let plain = rest.strip_prefix('.')?;
-            let (key, rest) = plain.split_at(plain.find(['.', '[']).unwrap_or(plain.len()));
-            (Some(key).filter(|key| !key.is_empty()).map(Part::Key)?, rest)
-        };
+        let (part, after) = split_first_part(rest)?;
         parts.push(part);
+        rest = after;
     }
     Some(parts)
 }
 
-/// The place that `key` names in the first of `documents`. Its maps may be missing; its list items
-/// may not.
+/// Reads one `.key`, `."quoted key"`, `[0]` or `[field=value]`, and returns the text after it too.
+fn split_first_part(text: &str) -> Option<(KeyPart<'_>, &str)> {
+    if let Some(quoted) = text.strip_prefix(".\"") {
+        let (key, rest) = quoted.split_once('"')?;
+        return Some((KeyPart::Key(key), rest));
+    }
+    if let Some(bracketed) = text.strip_prefix('[') {
+        let (inside, rest) = bracketed.split_once(']')?;
+        let part = match inside.split_once('=') {
+            Some((field, value)) => KeyPart::Item { field, value: value.trim_matches('"') },
+            None => KeyPart::Index(inside.parse().ok()?),
+        };
+        return Some((part, rest));
+    }
+    let plain = text.strip_prefix('.')?;
+    let key_length = plain.find(['.', '[']).unwrap_or(plain.len());
+    let (key, rest) = plain.split_at(key_length);
+    if key.is_empty() { None } else { Some((KeyPart::Key(key), rest)) }
+}
+
+/// Returns the path that `key` names in the first of `documents`. Maps on the way may be missing
+/// from the file, but list items may not.
 pub fn resolve(key: &str, documents: &Value) -> Result<ValuePath, KeyError> {
     let mut path = ValuePath::document(0);
     for part in parts_of(key).ok_or_else(|| KeyError::Malformed(key.to_owned()))? {
         let here = path.get(documents);
         let items = here.as_array().map_or(&[][..], Vec::as_slice);
         let (indices, wanted): (Vec<usize>, _) = match part {
-            Part::Key(key) => {
+            KeyPart::Key(key) => {
                 path = path.key(key);
                 continue;
             }
-            Part::Index(index) => {
-                (Vec::from_iter(items.get(index).map(|_| index)), index.to_string())
+            KeyPart::Index(index) => {
+                let matching = if index < items.len() { vec![index] } else { Vec::new() };
+                (matching, index.to_string())
             }
-            Part::Item { field, value } => {
+            KeyPart::Item { field, value } => {
                 let matching = (0..items.len()).filter(|index| items[*index][field] == value);
                 (matching.collect(), format!("{field}={value}"))
             }
@@ -98,7 +107,7 @@ pub fn require_present(path: &ValuePath, documents: &Value) -> Result<(), KeyErr
     Err(KeyError::Missing { name: path.to_string(), found })
 }
 
-/// A map's keys or a list's items, as a key would name them.
+/// Lists a map's keys or a list's items for a message, as a values key would name them.
 pub fn contents_of(value: &Value) -> String {
     let item = |(index, item): (usize, &Value)| match item["name"].as_str() {
         Some(name) => format!("[name={name}]"),

@@ -15,7 +15,7 @@ use crate::files::tar_header;
 use crate::workload::{WorkloadFile, raw};
 
 const WORKLOAD: &str = include_str!("workload.toml");
-/// The same chores for a shell, where our own executable cannot run on the engine.
+/// A shell script that does the demo's work, for when our own executable cannot run on the engine.
 const CHORES_SCRIPT: &str = include_str!("chores.sh");
 const FALLBACK_IMAGE: &str = "busybox:stable";
 const LIBRARY_FILES: usize = 16;
@@ -58,11 +58,14 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             }
         }
         let file = WorkloadFile::from_raw(workload)?;
-        Ok(file.build(&file.bind(None, &[])?, &file.select(&[])?)?)
+        let bindings = file.bind(None, &[])?;
+        let services = file.select(&[])?;
+        Ok(file.build(&bindings, &services)?)
     })
 }
 
-/// Our executable and a library to copy up. Gives the image, and how to start a chore in it.
+/// Makes an image that holds our executable, and some library files for the demo to copy up.
+/// Returns the image's name, and the command that starts a chore in it.
 async fn make_image(
     engine: &Engine,
     bundle: &Bundle,

@@ -1,4 +1,4 @@
-//! stdout and stderr. Neither a closed pipe nor a hung-up terminal may stop a clean-up.
+//! Writes to stdout and stderr. Neither a closed pipe nor a hung-up terminal may stop a clean-up.
 
 use std::env;
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -13,7 +13,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::report::TerminalStyle;
 use crate::safe_text::plain_lines;
 
-/// A reader that has seen enough and left is no failure.
+/// Writes `text` to stdout. A closed pipe is no error: its reader, such as `head`, has seen enough.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -31,7 +31,9 @@ pub fn warn(text: &str) {
 }
 
 pub fn warn_of(all: impl IntoIterator<Item = impl ToString>) {
-    all.into_iter().for_each(|one| warn(&one.to_string()));
+    for warning in all {
+        warn(&warning.to_string());
+    }
 }
 
 pub fn error(text: &str) {
@@ -51,7 +53,8 @@ fn is_coloured(stream: &impl RawStream) -> bool {
     stream.is_terminal() && AutoStream::choice(stream) != ColorChoice::Never
 }
 
-/// Some CI runners give a job a terminal, and then keep every redraw in the log.
+/// Says whether progress may be redrawn in place on stderr. It may not in CI, since some runners
+/// give a job a terminal and then keep every redraw in the log.
 pub fn can_redraw() -> bool {
     io::stderr().is_terminal()
         && env::var_os("TERM").is_none_or(|term| term != "dumb")
@@ -69,11 +72,12 @@ pub fn terminal_style(details: bool) -> TerminalStyle {
     }
 }
 
-/// Only our own events: a library's might hold a request's body, and a secret in it.
+/// Turns on the debug log of `--verbose`. It takes only our own events, since a library's might
+/// hold a request's body, and a secret in it.
 pub fn log_verbosely() {
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::DEBUG);
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    let lines =
-        lines.with_timer(tracing_subscriber::fmt::time::uptime()).log_internal_errors(false);
-    let _ = tracing::subscriber::set_global_default(Registry::default().with(lines).with(ours));
+    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let layer =
+        layer.with_timer(tracing_subscriber::fmt::time::uptime()).log_internal_errors(false);
+    let _ = tracing::subscriber::set_global_default(Registry::default().with(layer).with(ours));
 }

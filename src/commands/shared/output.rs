@@ -40,10 +40,11 @@ pub struct OutputArgs {
     plot: Option<PathBuf>,
 }
 
-/// A slip such as `--plot results/*.json` must not overwrite a result.
+/// Accepts only a path that ends in `.svg`, so that a slip such as `--plot results/*.json` cannot
+/// overwrite a result.
 fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
     let is_svg = text.to_lowercase().ends_with(".svg");
-    is_svg.then(|| text.into()).ok_or("a plot is SVG, so its name must end in .svg")
+    if is_svg { Ok(text.into()) } else { Err("a plot is SVG, so its name must end in .svg") }
 }
 
 impl Format {
@@ -73,7 +74,8 @@ impl OutputArgs {
         self.plot.as_ref().is_some_and(|plot| is_same_destination(plot, path))
     }
 
-    /// Whether stdout is most likely the same screen or log as stderr.
+    /// Says whether the report is for a terminal, where stdout is most likely the same screen or
+    /// log as stderr.
     pub fn is_for_a_terminal(&self) -> bool {
         matches!(self.format, ReportFormat::Table)
     }

@@ -10,7 +10,8 @@ use super::console;
 use crate::backend::Observer;
 use crate::safe_text::plain;
 
-/// In a log, a long step says this often that it is alive.
+/// How often a long step prints a line to show that it is alive, when progress goes to a log and
+/// not a terminal.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
 pub enum Progress {

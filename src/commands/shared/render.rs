@@ -28,12 +28,13 @@ impl FromStr for RenderCommand {
 
     fn from_str(line: &str) -> Result<Self, Self::Err> {
         let has_placeholder = line.contains(FILE) || line.contains(DIRECTORY);
-        has_placeholder.then(|| Self(line.to_owned())).ok_or(NoPlaceholder)
+        if has_placeholder { Ok(Self(line.to_owned())) } else { Err(NoPlaceholder) }
     }
 }
 
 impl RenderCommand {
-    /// The copy lasts as long as the function.
+    /// Returns a function that writes a text to a temporary copy of the file at `path`, and runs
+    /// the command on it. The copy is removed when that function is dropped.
     pub fn on_a_copy_of(
         &self,
         path: &Path,
@@ -43,7 +44,8 @@ impl RenderCommand {
         let quoted = |path: &Path| {
             Ok::<_, anyhow::Error>(shlex::try_quote(&path.to_string_lossy())?.into_owned())
         };
-        let (file, directory) = (quoted(mirror.file())?, quoted(mirror.directory())?);
+        let file = quoted(mirror.file())?;
+        let directory = quoted(mirror.directory())?;
         let parts = self.0.split(FILE).map(|part| part.replace(DIRECTORY, &directory));
         let line = parts.collect::<Vec<_>>().join(&file);
         Ok(Box::new(move |text| {
@@ -52,6 +54,7 @@ impl RenderCommand {
         }))
     }
 
+    /// Returns how many levels of directories around the file the command uses: 0 without `{dir}`,
     /// 1 for `{dir}`, 2 for `{dir}/..`, and so on.
     fn directories_used(&self) -> usize {
         let depth = |rest: &str| {
@@ -81,10 +84,11 @@ fn output_of(line: &str) -> io::Result<String> {
     if status.success() {
         return Ok(output.content);
     }
-    let mut said = Vec::new();
-    errors.rewind().and_then(|()| errors.take(1 << 20).read_to_end(&mut said))?;
-    let said = String::from_utf8_lossy(&said);
-    let lines: Vec<_> = said.lines().map(|line| format!("\n  | {line:.400}")).collect();
+    let mut error_output = Vec::new();
+    errors.rewind()?;
+    errors.take(1 << 20).read_to_end(&mut error_output)?;
+    let error_output = String::from_utf8_lossy(&error_output);
+    let lines: Vec<_> = error_output.lines().map(|line| format!("\n  | {line:.400}")).collect();
     let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].concat();
     Err(io::Error::other(format!("{status}{last}")))
 }

@@ -63,7 +63,9 @@ pub fn load_one(path: &Path) -> anyhow::Result<Record> {
 }
 
 impl ResultArgs {
-    /// `vet` sees each result as it will be used, with the defaults that have changed since.
+    /// Loads the results, and applies `--workload`, `--service`, `--key` and `--also` to them.
+    /// `vet` may refuse a result: it sees each as it will be used, with the workload's variables
+    /// whose defaults have changed since it was measured.
     pub fn load(
         &self,
         vet: impl Fn(&Record, &[NewDefault]) -> Result<(), gate::GateError>,
@@ -81,10 +83,14 @@ impl ResultArgs {
             }
             self.keep_chosen_services(record);
             let new_defaults: Vec<_> =
-                workload.iter().flat_map(|w| w.new_defaults(record)).collect();
+                workload.iter().flat_map(|file| file.new_defaults(record)).collect();
             vet(record, &new_defaults).with_context(|| shown.to_string())?;
-            new_defaults.iter().for_each(|found| console::warn(&format!("{shown}: {found}")));
-            record.services.iter_mut().for_each(|service| self.give_keys_to(service));
+            for new_default in &new_defaults {
+                console::warn(&format!("{shown}: {new_default}"));
+            }
+            for service in &mut record.services {
+                self.give_keys_to(service);
+            }
         }
         records.retain(|record| !record.services.is_empty());
         Ok(records)
@@ -107,8 +113,9 @@ impl ResultArgs {
     }
 
     fn require_known_services(&self, records: &[Record]) -> anyhow::Result<()> {
-        let known: indexmap::IndexSet<_> =
-            Measurement::all(records).map(|s| &*s.service.name).collect();
+        let known: indexmap::IndexSet<_> = Measurement::all(records)
+            .map(|measurement| measurement.service.name.as_str())
+            .collect();
         let named = (self.service.iter().map(|name| ("--service", name)))
             .chain(self.key.iter().map(|key| ("--key", &key.name)))
             .chain(self.also.iter().map(|key| ("--also", &key.name)));
@@ -122,7 +129,8 @@ impl ResultArgs {
         Ok(())
     }
 
-    /// A pod is sized as a whole.
+    /// Drops the pods that have no service named by `--service`. The others keep all their
+    /// services, since a pod is sized as a whole.
     fn keep_chosen_pods(&self, record: &mut Record) {
         let Record { pods, services, .. } = record;
         if !self.service.is_empty() {
@@ -143,7 +151,8 @@ impl ResultArgs {
 impl GateArgs {
     pub fn load(&self) -> anyhow::Result<Vec<Record>> {
         let mut records = self.results.load(|record, new_defaults| {
-            gate::require_complete(record).and(gate::require_current(new_defaults))
+            gate::require_complete(record)?;
+            gate::require_current(new_defaults)
         })?;
         gate::require_expected(&records, &self.expect)?;
         sort_for_reading(&mut records);
@@ -155,7 +164,8 @@ impl GateArgs {
         Trust { accepted: self.accept.iter().copied().chain(size_rw).collect() }
     }
 
-    /// The arguments that give another command the same results, and the same trust in them.
+    /// Returns the arguments that give another command the same results, and accept the same
+    /// doubts.
     pub fn words(&self) -> Vec<String> {
         let ResultArgs { paths, workload, service, key, also } = &self.results;
         let assigned = |key: &Assignment| format!("{}={}", key.name, key.value);

@@ -13,15 +13,18 @@ pub struct Interrupt {
 }
 
 impl Interrupt {
-    /// From here on these signals no longer end the process, so a second cannot cut clean-up short.
+    /// Starts to listen for SIGINT, SIGTERM and SIGHUP. From then on they no longer end the
+    /// process, so a second signal cannot cut clean-up short.
     pub fn listen() -> std::io::Result<Self> {
         let interrupt = Self { token: CancellationToken::new(), first_signal: Arc::default() };
-        let hangup = Some((SignalKind::hangup(), 1)).filter(|_| !is_under_nohup());
-        for (kind, number) in
-            [(SignalKind::interrupt(), 2), (SignalKind::terminate(), 15)].into_iter().chain(hangup)
-        {
+        let mut handled = vec![(SignalKind::interrupt(), 2), (SignalKind::terminate(), 15)];
+        if !is_under_nohup() {
+            handled.push((SignalKind::hangup(), 1));
+        }
+        for (kind, number) in handled {
             let mut signals = signal(kind)?;
-            let (token, first_signal) = (interrupt.token.clone(), interrupt.first_signal.clone());
+            let token = interrupt.token.clone();
+            let first_signal = interrupt.first_signal.clone();
             tokio::spawn(async move {
                 signals.recv().await;
                 first_signal.get_or_init(|| number);
@@ -36,7 +39,8 @@ impl Interrupt {
     }
 }
 
-/// Whoever started us with SIGHUP ignored wants the run to outlive their terminal.
+/// Says whether this process was started with SIGHUP ignored, as `nohup` does. The user then wants
+/// the run to outlive their terminal.
 fn is_under_nohup() -> bool {
     Status::from_file("/proc/self/status").is_ok_and(|status| status.sigign & 1 == 1)
 }

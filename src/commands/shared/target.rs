@@ -31,7 +31,7 @@ pub fn file_kinds() -> impl TypedValueParser<Value = FileKind> {
 }
 
 impl TargetArgs {
-    /// The flags that make another command read the file in the same way.
+    /// Returns the flags that make another command read the file in the same way.
     pub fn words(&self) -> Vec<String> {
         let render = self.render.iter().flat_map(|line| ["--render".to_owned(), line.0.clone()]);
         let kind = self.kind.iter().flat_map(|kind| ["--as".to_owned(), kind.to_string()]);
@@ -40,7 +40,7 @@ impl TargetArgs {
 }
 
 pub struct TargetFile {
-    /// Standard input has no path.
+    /// The file's path, or `None` if it was read from standard input.
     pub path: Option<PathBuf>,
     /// What messages call the file.
     pub name: String,
@@ -50,7 +50,7 @@ pub struct TargetFile {
 }
 
 impl TargetFile {
-    /// The path `-` stands for standard input.
+    /// Reads and parses the file at `path`, where `-` stands for standard input.
     pub fn open(path: &Path, args: &TargetArgs) -> anyhow::Result<Self> {
         if path == Path::new("-") {
             ensure!(
@@ -64,7 +64,7 @@ impl TargetFile {
             "{} is a directory: name one file, or pipe manifests into `check --against -`",
             path.display()
         );
-        let kind = args.kind.map_or_else(|| kind_by_ending(path), |kind| Ok(Some(kind)))?;
+        let kind = if args.kind.is_some() { args.kind } else { kind_by_ending(path)? };
         let is_python = kind == Some(FileKind::Python);
         let limit = if is_python { FileKind::MAX_PYTHON_SIZE } else { FileKind::MAX_YAML_SIZE };
         let mut file = Self::parse(Some(path), Text::read(path, limit)?, kind)?;
@@ -116,7 +116,8 @@ impl TargetFile {
 
 const STANDARD_INPUT: &str = "standard input";
 
-/// Returns `None` for YAML, whose kind only its contents tell.
+/// Tells a file's kind from its extension. Returns `None` for YAML, whose kind only its contents
+/// tell.
 fn kind_by_ending(path: &Path) -> anyhow::Result<Option<FileKind>> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     // What a shell makes of `<(helm template .)` has no ending.

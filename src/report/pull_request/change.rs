@@ -8,8 +8,8 @@ use crate::sizing::Largest;
 use crate::targets::Amount;
 use crate::units::{Bytes, Quantity};
 
-/// One setting, before and after.
-struct Row {
+/// One request, limit or `sizeLimit`, with its value before and after the pull request.
+struct SettingRow {
     name: String,
     service: String,
     setting: &'static str,
@@ -20,10 +20,11 @@ struct Row {
     failure: String,
 }
 
-/// The old values come from the file where there is one, and otherwise from the baseline.
+/// Returns the table of old and new values. The old values come from the `--against` file where
+/// there is one, and otherwise from the baseline results.
 pub fn blocks(report: &Report) -> Vec<Block> {
     let comparisons = &report.review.judgement.comparisons;
-    let mut rows: Vec<Row> = comparisons.iter().flat_map(rows_in_file).collect();
+    let mut rows: Vec<SettingRow> = comparisons.iter().flat_map(rows_in_file).collect();
     if rows.is_empty() {
         rows.extend(report.requests.iter().map(|largest| row_since_baseline(largest, report)));
     }
@@ -34,7 +35,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let has_only_requests = rows.iter().all(|row| row.setting == "request");
     let mut table =
         Table::new(&["Name", "Service", "Setting", ">Old", ">New", "Verdict on the old"]);
-    for Row { name, service, setting, old, new, failure, .. } in rows {
+    for SettingRow { name, service, setting, old, new, failure, .. } in rows {
         let setting = if has_only_requests { "" } else { setting };
         table.push([name, service, setting.to_owned(), old, new, failure]);
     }
@@ -49,7 +50,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
 }
 
 /// Shows what `apply` would do, which never lowers a value unless it is told to.
-fn rows_in_file(comparison: &Comparison) -> Vec<Row> {
+fn rows_in_file(comparison: &Comparison) -> Vec<SettingRow> {
     let row = |name: &str, setting, old: Option<Amount>, wanted: Bytes| {
         let kept = old.as_ref().filter(|old| old.bytes >= wanted);
         let new = match kept {
@@ -59,7 +60,7 @@ fn rows_in_file(comparison: &Comparison) -> Vec<Row> {
             Some(old) => format!("stays {old}"),
             None => Quantity(wanted).to_string(),
         };
-        Row {
+        SettingRow {
             name: name.to_owned(),
             service: comparison.service.clone(),
             setting,
@@ -85,11 +86,11 @@ fn rows_in_file(comparison: &Comparison) -> Vec<Row> {
     rows
 }
 
-fn row_since_baseline(largest: &Largest, report: &Report) -> Row {
+fn row_since_baseline(largest: &Largest, report: &Report) -> SettingRow {
     let need = largest.set_by();
     let earlier = report.baseline_measurements.iter().find(|old| old.service.name == need.service);
     let old_request = earlier.map(|old| old.service.request_bytes);
-    Row {
+    SettingRow {
         name: cell(need.service_policy.constant.as_ref()),
         service: need.service.clone(),
         setting: "request",

@@ -14,7 +14,8 @@ const NOT_CURED: [&str; 3] = [
      again when the image or the work changes.",
 ];
 
-/// `warnings` are those that the open part of the description leaves out.
+/// Returns the folded sections at the end of the description. `warnings` are those that its open
+/// part leaves out.
 pub fn blocks(report: &Report, warnings: Vec<&Warning>) -> Vec<Block> {
     let fold = |summary: &str, blocks| Block::Detail { summary: summary.to_owned(), blocks };
     let mut folds = Vec::new();
@@ -45,5 +46,5 @@ fn largest_directories(report: &Report) -> Option<Block> {
             table.push([service.name.clone(), directory.path.clone(), directory.bytes.to_string()]);
         }
     }
-    (!table.rows.is_empty()).then(|| table.into_block())
+    if table.rows.is_empty() { None } else { Some(table.into_block()) }
 }

@@ -8,7 +8,7 @@ mod sizing;
 
 use super::document::{Block, Document, SharedWarning};
 use super::{Report, capacity, containers, pods};
-use crate::gate::Plan;
+use crate::gate::EditForecast;
 use crate::sizing::{Warning, WarningKind};
 use crate::targets::listed;
 use crate::units::Overflow;
@@ -44,7 +44,8 @@ impl Report<'_> {
         Ok(Document(blocks))
     }
 
-    /// Where the results differ in their backgrounds, the newest one's is used.
+    /// Returns the description's opening paragraph: the `background` of the newest result that has
+    /// one, or else a general explanation.
     fn background(&self) -> &str {
         let with_background = self.records.iter().filter(|record| record.background.is_some());
         let newest = with_background.max_by_key(|record| record.measured_at);
@@ -55,8 +56,8 @@ impl Report<'_> {
         let mut all = SharedWarning::merge(warnings);
         all.extend(self.findings_beyond_requests());
         let of_edit = match &self.review.plan {
-            Some(Plan::Refused(cause)) => vec![format!("apply refuses this edit: {cause}")],
-            Some(Plan::Unproved(warnings)) => warnings.clone(),
+            Some(EditForecast::Refused(cause)) => vec![format!("apply refuses this edit: {cause}")],
+            Some(EditForecast::Unproved(warnings)) => warnings.clone(),
             _ => Vec::new(),
         };
         for text in of_edit {
@@ -65,7 +66,8 @@ impl Report<'_> {
         Block::Warnings(all)
     }
 
-    /// Returns `None` if no result names a node.
+    /// Returns the sentences on what the requests mean for a node and a queue, or `None` if there
+    /// are none, as when no result names a node.
     fn on_a_node(&self) -> Option<Vec<String>> {
         let capacity = self.capacity.as_ref()?;
         let reservations = capacity.pods.iter().map(|pod| capacity::reservation(capacity, pod));
@@ -78,37 +80,40 @@ impl Report<'_> {
             }
             lines.push(quota);
         }
-        Some(lines).filter(|lines| !lines.is_empty())
+        if lines.is_empty() { None } else { Some(lines) }
     }
 
     fn verification(&self) -> String {
         let sentence = match &self.review.plan {
             None => "No file was checked for this description.",
-            Some(Plan::Proved { keeps_defaults: true }) => {
+            Some(EditForecast::Proved { keeps_defaults: true }) => {
                 "The edit was verified by rendering: the pods get these values, and nothing else in \
                  them changes. For that, it also writes out the resources that the chart gave them \
                  by default."
             }
-            Some(Plan::Proved { keeps_defaults: false }) => {
+            Some(EditForecast::Proved { keeps_defaults: false }) => {
                 "The edit was verified by rendering: the pods get these values, and nothing else in \
                  them changes."
             }
-            Some(Plan::Unproved(_)) => {
+            Some(EditForecast::Unproved(_)) => {
                 "The edit was tried on a copy of the file. No rendering has shown what the pods get."
             }
-            Some(Plan::NothingChanges { is_rendered: true }) => {
+            Some(EditForecast::NothingChanges { is_rendered: true }) => {
                 "There is no edit. The requests were read from the rendered pods."
             }
-            Some(Plan::NothingChanges { is_rendered: false }) => {
+            Some(EditForecast::NothingChanges { is_rendered: false }) => {
                 "There is no edit. The requests were read from the file, which was not rendered."
             }
-            Some(Plan::Refused(_)) => "The edit could not be made, for the cause given above.",
+            Some(EditForecast::Refused(_)) => {
+                "The edit could not be made, for the cause given above."
+            }
         };
         sentence.to_owned()
     }
 }
 
-/// Whether a reviewer could merge a pod with too small a request by missing this warning.
+/// Says whether the warning must stay unfolded, because a reviewer who missed it could merge a pod
+/// with too small a request.
 fn must_be_seen(warning: &Warning) -> bool {
     warning.doubt().is_some()
         || warning.kind.is_about_an_unsized_pod()

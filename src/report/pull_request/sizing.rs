@@ -49,9 +49,8 @@ pub fn left_out(report: &Report) -> Result<Vec<String>, Overflow> {
     for Measurement { record, service } in Measurement::all(report.records) {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
         for term in sizing.terms.iter().filter(|term| !term.is_added) {
-            let (Some(bytes), Some(request)) = (term.bytes, term.request_if_counted) else {
-                continue;
-            };
+            let Some(bytes) = term.bytes else { continue };
+            let Some(request) = term.request_if_counted else { continue };
             lines.insert(format!(
                 "{}, {}: {bytes}, which would make the request {}.{}",
                 report.title_of(record, &service.name),

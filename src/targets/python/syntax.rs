@@ -3,7 +3,8 @@
 use regex_lite::{Captures, Regex};
 use tree_sitter::{Node, Parser, Tree};
 
-/// Far above real files, and low enough that nothing which recurses can overflow its stack.
+/// The deepest syntax tree that is accepted. It is far above real files, and low enough that
+/// nothing which recurses can overflow its stack.
 const MAX_NESTING: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -39,8 +40,9 @@ pub fn parse(text: &str) -> Result<Tree, SyntaxError> {
     Ok(tree)
 }
 
-/// At each comment the grammar looks past all the comments that follow, so a long run of them takes
-/// time that grows with its square. Spaces in their place keep every offset, and cost nothing.
+/// Replaces each line that holds only a comment with spaces, which keep every offset. At each
+/// comment the grammar looks past all the comments that follow, so a long run of them would take
+/// time that grows with its square.
 fn blank_comment_lines(text: &str) -> String {
     // Strings and other comments are matched only so that a `#` or a quote in them is passed over.
     let token = Regex::new(concat!(
@@ -59,7 +61,7 @@ pub fn line_of(node: Node) -> usize {
     node.start_position().row + 1
 }
 
-/// The named children, without comments.
+/// Returns the children of `node`, without punctuation, keywords and comments.
 pub fn parts(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
 }

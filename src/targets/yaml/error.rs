@@ -2,9 +2,11 @@
 
 use super::ValuePath;
 
-/// The schemas in custom resource definitions reach about 40.
+/// The deepest nesting of YAML that is accepted. The schemas in custom resource definitions reach
+/// about 40 levels.
 pub const MAX_DEPTH: usize = 100;
-/// Nested aliases can make a small file stand for billions of values.
+/// The most values that a file's aliases may stand for. Without a limit, nested aliases can make a
+/// small file stand for billions.
 pub const MAX_ALIASED_VALUES: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -14,7 +14,8 @@ use super::error::{MAX_ALIASED_VALUES, MAX_DEPTH, YamlError};
 struct AnyValue(Value);
 
 pub fn documents_of(text: &str) -> Result<Value, YamlError> {
-    // The file's size and the limits on aliases bound all that these would.
+    // The parser's limits on counts are lifted, since our limits on the file's size and on aliases
+    // already bound those counts.
     let budget = serde_saphyr::budget! {
         max_depth: MAX_DEPTH,
         max_events: usize::MAX,

@@ -8,18 +8,19 @@ use super::error::{MAX_DEPTH, YamlError};
 use super::{Segment, ValuePath};
 
 #[derive(Debug)]
-pub struct Node {
-    /// Without its anchor or tag, and without the comments that follow a block.
+pub struct OutlineNode {
+    /// The node's byte range in the text. It leaves out the node's anchor or tag, and the comments
+    /// that follow a block.
     pub bytes: Range<usize>,
     pub line: usize,
     pub column: usize,
-    pub shape: Shape,
-    /// A list's items, or a map's keys and values in turn.
-    pub children: Vec<Node>,
+    pub kind: NodeKind,
+    /// A list's items, or a map's keys and values alternately.
+    pub children: Vec<OutlineNode>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Shape {
+pub enum NodeKind {
     Map(StructureStyle),
     List(StructureStyle),
     Scalar { text: String, style: Style },
@@ -30,23 +31,24 @@ pub enum Shape {
 pub enum Style {
     Plain,
     Quoted,
-    /// After `|` or `>`.
+    /// The scalar is written on the lines after `|` or `>`.
     Block,
 }
 
-/// One step of a path that the text spells out.
+/// The nodes that one segment of a path leads through: a map or a list, and the entry or item in
+/// it.
 #[derive(Clone, Copy)]
-pub struct Visit<'a> {
-    pub parent: &'a Node,
-    /// `None` for an item of a list.
-    pub key: Option<&'a Node>,
-    pub value: &'a Node,
+pub struct PathStep<'a> {
+    pub parent: &'a OutlineNode,
+    /// The key of the map's entry, or `None` if the value is an item of a list.
+    pub key: Option<&'a OutlineNode>,
+    pub value: &'a OutlineNode,
 }
 
-impl Node {
-    /// A list of the documents that hold anything.
+impl OutlineNode {
+    /// Parses `text` into a list node, whose items are the documents that hold anything.
     pub fn of_documents(text: &str) -> Result<Self, YamlError> {
-        let mut open = vec![Self::new(Span::default(), Shape::List(StructureStyle::Block))];
+        let mut open = vec![Self::new(Span::default(), NodeKind::List(StructureStyle::Block))];
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
                 // The parser looks ahead, and so meets a limit of its own before we meet ours.
@@ -59,11 +61,11 @@ impl Node {
             })?;
             let finished = match event {
                 Event::MappingStart { style, .. } => {
-                    open.push(Self::new(span, Shape::Map(style)));
+                    open.push(Self::new(span, NodeKind::Map(style)));
                     None
                 }
                 Event::SequenceStart { style, .. } => {
-                    open.push(Self::new(span, Shape::List(style)));
+                    open.push(Self::new(span, NodeKind::List(style)));
                     None
                 }
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
@@ -75,9 +77,9 @@ impl Node {
                         ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => Style::Block,
                         _ => Style::Quoted,
                     };
-                    Some(Self::new(span, Shape::Scalar { text: value.into_owned(), style }))
+                    Some(Self::new(span, NodeKind::Scalar { text: value.into_owned(), style }))
                 }
-                Event::Alias { .. } => Some(Self::new(span, Shape::Alias)),
+                Event::Alias { .. } => Some(Self::new(span, NodeKind::Alias)),
                 _ => None,
             };
             if open.len() > MAX_DEPTH + 1 {
@@ -85,11 +87,11 @@ impl Node {
             }
             if let Some(parent) = open.last_mut() {
                 let is_key =
-                    matches!(parent.shape, Shape::Map(_)) && parent.children.len() % 2 == 0;
+                    matches!(parent.kind, NodeKind::Map(_)) && parent.children.len() % 2 == 0;
                 let is_odd = |key: &&Self| {
-                    key.is_null() || matches!(key.shape, Shape::Map(_) | Shape::List(_))
+                    key.is_null() || matches!(key.kind, NodeKind::Map(_) | NodeKind::List(_))
                 };
-                if let Some(key) = finished.as_ref().filter(|_| is_key).filter(is_odd) {
+                if is_key && let Some(key) = finished.as_ref().filter(is_odd) {
                     return Err(YamlError::OddKey(key.line));
                 }
                 parent.children.extend(finished);
@@ -100,10 +102,12 @@ impl Node {
         Ok(documents)
     }
 
-    fn new(span: Span, shape: Shape) -> Self {
-        let [start, end] = [span.start, span.end].map(|at| at.byte_offset().unwrap_or_default());
-        let (line, column) = (span.start.line(), span.start.col());
-        Self { bytes: start..end, line, column, shape, children: Vec::new() }
+    fn new(span: Span, kind: NodeKind) -> Self {
+        let start = span.start.byte_offset().unwrap_or_default();
+        let end = span.end.byte_offset().unwrap_or_default();
+        let line = span.start.line();
+        let column = span.start.col();
+        Self { bytes: start..end, line, column, kind, children: Vec::new() }
     }
 
     fn closed_at(mut self, closer: Span) -> Self {
@@ -116,49 +120,55 @@ impl Node {
     }
 
     pub fn is_flow(&self) -> bool {
-        matches!(self.shape, Shape::Map(StructureStyle::Flow) | Shape::List(StructureStyle::Flow))
+        matches!(
+            self.kind,
+            NodeKind::Map(StructureStyle::Flow) | NodeKind::List(StructureStyle::Flow)
+        )
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(&self.shape, Shape::Scalar { text, style: Style::Plain }
+        matches!(&self.kind, NodeKind::Scalar { text, style: Style::Plain }
             if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
     }
 
-    /// The entries of a map that have this key. Valid YAML has at most one.
-    pub fn entries_named<'a>(&'a self, name: &str) -> impl Iterator<Item = Visit<'a>> {
-        let entries = self.children.chunks_exact(2).filter(|_| matches!(self.shape, Shape::Map(_)));
-        entries
-            .filter(
-                move |entry| matches!(&entry[0].shape, Shape::Scalar { text, .. } if text == name),
-            )
-            .map(|entry| Visit { parent: self, key: Some(&entry[0]), value: &entry[1] })
+    /// Returns the entries of this map whose key is `name`. Valid YAML has at most one.
+    pub fn entries_named<'a>(&'a self, name: &str) -> impl Iterator<Item = PathStep<'a>> {
+        let is_map = matches!(self.kind, NodeKind::Map(_));
+        let keys_and_values = if is_map { self.children.as_slice() } else { &[] };
+        let has_name = move |entry: &&[Self]| match &entry[0].kind {
+            NodeKind::Scalar { text, .. } => text == name,
+            _ => false,
+        };
+        let entries = keys_and_values.chunks_exact(2).filter(has_name);
+        entries.map(|entry| PathStep { parent: self, key: Some(&entry[0]), value: &entry[1] })
     }
 
-    /// As many steps of `path` as the text spells out.
-    pub fn follow(&self, path: &ValuePath) -> Vec<Visit<'_>> {
-        let mut visits: Vec<Visit> = Vec::new();
+    /// Follows `path` from this node for as long as the text itself has its segments, and returns
+    /// each step. Aliases and merge keys are not followed.
+    pub fn follow(&self, path: &ValuePath) -> Vec<PathStep<'_>> {
+        let mut steps: Vec<PathStep> = Vec::new();
         for segment in &path.0 {
-            let parent = visits.last().map_or(self, |visit| visit.value);
+            let parent = steps.last().map_or(self, |step| step.value);
             let next = match segment {
                 Segment::Key(key) => parent.entries_named(key).last(),
-                Segment::Index(index) => parent
-                    .children
-                    .get(*index)
-                    .filter(|_| matches!(parent.shape, Shape::List(_)))
-                    .map(|value| Visit { parent, key: None, value }),
+                Segment::Index(index) if matches!(parent.kind, NodeKind::List(_)) => {
+                    parent.children.get(*index).map(|value| PathStep { parent, key: None, value })
+                }
+                Segment::Index(_) => None,
             };
             let Some(next) = next else { break };
-            visits.push(next);
+            steps.push(next);
         }
-        visits
+        steps
     }
 
-    /// How far the first nested block map at or below this node is indented.
+    /// Returns how far the first nested block map at or below this node is indented from its
+    /// parent.
     pub fn indent_step(&self) -> Option<usize> {
-        const BLOCK_MAP: Shape = Shape::Map(StructureStyle::Block);
+        const BLOCK_MAP: NodeKind = NodeKind::Map(StructureStyle::Block);
         let column = |map: &Self| map.children.first().map(|key| key.column);
         self.children.iter().find_map(|child| {
-            if self.shape == BLOCK_MAP && child.shape == BLOCK_MAP {
+            if self.kind == BLOCK_MAP && child.kind == BLOCK_MAP {
                 column(child)?.checked_sub(column(self)?).filter(|step| *step > 0)
             } else {
                 child.indent_step()
@@ -167,7 +177,7 @@ impl Node {
     }
 }
 
-impl Visit<'_> {
+impl PathStep<'_> {
     pub fn line(&self) -> usize {
         self.key.unwrap_or(self.value).line
     }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-/// Its first segment is the index of a document.
+/// The keys and indices that lead to one value in a YAML file. The first segment is the index of a
+/// document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ValuePath(pub Vec<Segment>);
 
@@ -46,7 +47,7 @@ impl ValuePath {
         self.0.starts_with(&other.0)
     }
 
-    /// `None` if the path leads nowhere.
+    /// Returns the value at this path, or `None` if there is none.
     pub fn find<'a>(&self, documents: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(documents, |value, segment| match segment {
             Segment::Key(key) => value.get(key),
@@ -54,15 +55,17 @@ impl ValuePath {
         })
     }
 
-    /// Null if the path leads nowhere.
+    /// Returns the value at this path, or null if there is none.
     pub fn get<'a>(&self, documents: &'a Value) -> &'a Value {
         self.find(documents).unwrap_or(&Value::Null)
     }
 
-    /// Makes the maps that are missing. `None` if something else is in the way.
+    /// Puts `new` at this path, and makes the maps above it that are missing. Returns `None` if
+    /// something other than a map is in the way.
     pub fn set(&self, documents: &mut Value, new: Value) -> Option<()> {
         let place = self.0.iter().try_fold(documents, |value, segment| match segment {
-            Segment::Key(key) => (value.is_object() || value.is_null()).then(|| &mut value[key]),
+            Segment::Key(key) if value.is_object() || value.is_null() => Some(&mut value[key]),
+            Segment::Key(_) => None,
             Segment::Index(index) => value.get_mut(index),
         })?;
         *place = new;
@@ -79,7 +82,8 @@ impl ValuePath {
         }
     }
 
-    /// Every place at which the two differ, as deep as both still have it.
+    /// Returns the path of every difference between `a` and `b`. It goes into a map or a list only
+    /// where both sides have one.
     pub fn differences(a: &Value, b: &Value) -> Vec<Self> {
         let mut found = Vec::new();
         Self::default().collect_differences(Some(a), Some(b), &mut found);
@@ -105,7 +109,7 @@ impl ValuePath {
 }
 
 impl fmt::Display for ValuePath {
-    /// Within its document, as `a.b[0]."c.d"`.
+    /// Writes the path as `a.b[0]."c.d"`, without the index of its document.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (depth, segment) in self.0.iter().skip(1).enumerate() {
             let dot = if depth == 0 { "" } else { "." };

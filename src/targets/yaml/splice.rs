@@ -6,42 +6,48 @@ use std::ops::Range;
 use serde_json::Value;
 use serde_saphyr::granit_parser::StructureStyle;
 
-use super::outline::{Node, Shape, Style, Visit};
+use super::outline::{NodeKind, OutlineNode, PathStep, Style};
 use super::{Segment, ValuePath};
 
 const DEFAULT_INDENT: usize = 2;
 
 pub struct Splice<'a> {
     text: &'a str,
-    outline: &'a Node,
-    /// The part of the path that is there already.
-    visits: Vec<Visit<'a>>,
-    /// The keys below that.
+    outline: &'a OutlineNode,
+    /// The steps of the path that the text has already.
+    steps: Vec<PathStep<'a>>,
+    /// The remaining keys of the path, which the edit must add.
     missing: Vec<&'a str>,
     scalar: &'a Value,
 }
 
 impl<'a> Splice<'a> {
-    pub fn new(text: &'a str, outline: &'a Node, path: &'a ValuePath, scalar: &'a Value) -> Self {
-        let visits = outline.follow(path);
-        let missing = path.0[visits.len()..].iter().filter_map(|segment| match segment {
+    pub fn new(
+        text: &'a str,
+        outline: &'a OutlineNode,
+        path: &'a ValuePath,
+        scalar: &'a Value,
+    ) -> Self {
+        let steps = outline.follow(path);
+        let missing = path.0[steps.len()..].iter().filter_map(|segment| match segment {
             Segment::Key(key) => Some(key.as_str()),
             Segment::Index(_) => None,
         });
-        Self { text, outline, missing: missing.collect(), visits, scalar }
+        Self { text, outline, missing: missing.collect(), steps, scalar }
     }
 
-    /// The most natural comes first.
+    /// Returns the edited texts to try, starting with the one that a person would most likely
+    /// write.
     pub fn candidates(&self) -> Vec<String> {
-        let Some(&Visit { parent, key, value }) = self.visits.last() else {
+        let Some(&PathStep { parent, key, value }) = self.steps.last() else {
             return vec![self.in_empty_file()];
         };
         let has_comment = || self.text[value.bytes.clone()].contains('#');
         let is_empty =
             value.is_null() || (value.is_flow() && value.children.is_empty() && !has_comment());
-        let candidates = match (&value.shape, key) {
+        let candidates = match (&value.kind, key) {
             _ if self.missing.is_empty() => vec![self.replacing(key, value)],
-            (Shape::Map(StructureStyle::Block), _) => self.in_block_map(value),
+            (NodeKind::Map(StructureStyle::Block), _) => self.in_block_map(value),
             (_, Some(key)) if is_empty && !parent.is_flow() => {
                 vec![self.as_new_block(key, value), self.in_flow_style(Some(key), value)]
             }
@@ -57,8 +63,8 @@ impl<'a> Splice<'a> {
         [self.text, lines, self.newline()].concat()
     }
 
-    fn replacing(&self, key: Option<&Node>, old: &Node) -> Option<String> {
-        let Shape::Scalar { style, .. } = old.shape else {
+    fn replacing(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<String> {
+        let NodeKind::Scalar { style, .. } = old.kind else {
             return self.spliced(old.bytes.clone(), &self.spelled_scalar());
         };
         match (style, self.scalar) {
@@ -69,8 +75,14 @@ impl<'a> Splice<'a> {
         }
     }
 
-    /// A value that is left out has no bytes of its own, so the new one goes after the colon.
-    fn replacing_value(&self, key: Option<&Node>, old: &Node, new: &str) -> Option<String> {
+    /// Returns the text with `new` in place of `old`. A value that is left out, as in `key:`, has
+    /// no bytes of its own, so the new one goes after the colon.
+    fn replacing_value(
+        &self,
+        key: Option<&OutlineNode>,
+        old: &OutlineNode,
+        new: &str,
+    ) -> Option<String> {
         if self.is_left_out(old) {
             let at = self.after_colon(key?)?;
             self.spliced(at..at, &format!(" {new}"))
@@ -79,25 +91,25 @@ impl<'a> Splice<'a> {
         }
     }
 
-    fn in_block_map(&self, map: &Node) -> Vec<Option<String>> {
+    fn in_block_map(&self, map: &OutlineNode) -> Vec<Option<String>> {
         let Some(first) = map.children.first() else { return Vec::new() };
-        let (lines, end) = (self.block_lines(first.column), self.line_end(map.bytes.end));
+        let lines = self.block_lines(first.column);
+        let end = self.line_end(map.bytes.end);
         let last = std::iter::successors(Some(map), |node| node.children.last()).last();
         let ends_in_block_scalar = last
-            .is_some_and(|last| matches!(last.shape, Shape::Scalar { style: Style::Block, .. }));
+            .is_some_and(|last| matches!(last.kind, NodeKind::Scalar { style: Style::Block, .. }));
         // Parsers differ on whether a block scalar that ends a file has a final newline, so no
         // reading could tell whether a line after it changes it.
         let may_append = !(ends_in_block_scalar && end == self.text.len());
         // Where appending changes a block scalar, the new entry goes first.
         let in_front = [lines.trim_start(), self.newline(), &" ".repeat(first.column)].concat();
-        vec![
-            self.spliced(end..end, &lines).filter(|_| may_append),
-            self.spliced(first.bytes.start..first.bytes.start, &in_front),
-        ]
+        let appended = if may_append { self.spliced(end..end, &lines) } else { None };
+        vec![appended, self.spliced(first.bytes.start..first.bytes.start, &in_front)]
     }
 
-    /// `key: {}` and `key: ~` open a block, so that an example commented out below still fits.
-    fn as_new_block(&self, key: &Node, old: &Node) -> Option<String> {
+    /// Replaces an empty value, as in `key: {}` or `key: ~`, with an indented block. An example
+    /// that is commented out below the key then still fits.
+    fn as_new_block(&self, key: &OutlineNode, old: &OutlineNode) -> Option<String> {
         let removed = if self.is_left_out(old) {
             self.after_colon(key).map(|at| at..at)?
         } else {
@@ -109,7 +121,7 @@ impl<'a> Splice<'a> {
         self.spliced(removed.start..line_end, &format!("{comment}{lines}"))
     }
 
-    fn in_flow_style(&self, key: Option<&Node>, old: &Node) -> Option<String> {
+    fn in_flow_style(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<String> {
         let quote = if self.is_json() { "\"" } else { "" };
         let opened = self.missing.iter().map(|key| match spelled_key(key) {
             quoted if quoted.starts_with('"') => format!("{quoted}: "),
@@ -118,7 +130,7 @@ impl<'a> Splice<'a> {
         let entry = opened.collect::<Vec<_>>().join("{")
             + &self.spelled_scalar()
             + &"}".repeat(self.missing.len() - 1);
-        if !matches!(old.shape, Shape::Map(_)) {
+        if !matches!(old.kind, NodeKind::Map(_)) {
             return self.replacing_value(key, old, &format!("{{{entry}}}"));
         }
         let (at, separator) = match old.children.as_slice() {
@@ -129,9 +141,11 @@ impl<'a> Splice<'a> {
         self.spliced(at..at, &format!("{separator}{entry}"))
     }
 
-    /// Each line has its line break in front, so a file with no final one keeps none.
+    /// Spells the missing keys and the scalar as nested block lines. Each line has its line break
+    /// in front, so a file with no final one keeps none.
     fn block_lines(&self, indent: usize) -> String {
-        let (newline, step) = (self.newline(), self.indent_step());
+        let newline = self.newline();
+        let step = self.indent_step();
         let line = |(depth, key): (usize, &&str)| {
             format!("{newline}{}{}:", " ".repeat(indent + depth * step), spelled_key(key))
         };
@@ -145,22 +159,23 @@ impl<'a> Splice<'a> {
         }
     }
 
-    /// A quoted key in a flow map is taken for JSON, which must stay JSON.
+    /// Says whether the edit is inside JSON, which must stay JSON. A quoted key in a flow map is
+    /// taken as the sign of that.
     fn is_json(&self) -> bool {
-        self.visits.last().is_some_and(|Visit { parent, key, value }| {
+        self.steps.last().is_some_and(|PathStep { parent, key, value }| {
             let key = key.or(value.children.first());
             (parent.is_flow() || value.is_flow())
                 && key.is_some_and(|key| self.text[key.bytes.start..].starts_with('"'))
         })
     }
 
-    fn is_left_out(&self, value: &Node) -> bool {
+    fn is_left_out(&self, value: &OutlineNode) -> bool {
         let source = self.text.get(value.bytes.clone()).unwrap_or_default();
         value.is_null() && !source.starts_with(['~', 'n', 'N'])
     }
 
     fn indent_step(&self) -> usize {
-        let nearest = self.visits.iter().rev().find_map(|visit| visit.value.indent_step());
+        let nearest = self.steps.iter().rev().find_map(|step| step.value.indent_step());
         nearest.or_else(|| self.outline.indent_step()).unwrap_or(DEFAULT_INDENT)
     }
 
@@ -168,11 +183,12 @@ impl<'a> Splice<'a> {
         ["\r\n", "\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n")
     }
 
-    fn after_colon(&self, key: &Node) -> Option<usize> {
+    fn after_colon(&self, key: &OutlineNode) -> Option<usize> {
         Some(key.bytes.end + self.text.get(key.bytes.end..)?.find(':')? + 1)
     }
 
-    /// The end of the line that holds the last character before `offset`.
+    /// Returns the end of the line that holds the last character before `offset`, not counting
+    /// white space.
     fn line_end(&self, offset: usize) -> usize {
         let from = self.text.get(..offset).unwrap_or(self.text).trim_end().len();
         self.text[from..].find(['\r', '\n']).map_or(self.text.len(), |length| from + length)
@@ -187,7 +203,8 @@ fn spelled_key(key: &str) -> String {
     if is_plain(key) { key.to_owned() } else { Value::from(key).to_string() }
 }
 
-/// Whether every YAML parser reads this as a string with no quotes. Helm's takes `on` for true.
+/// Says whether every YAML parser reads `text` as a string when it has no quotes. Helm's takes `on`
+/// for true.
 fn is_plain(text: &str) -> bool {
     const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     text.starts_with(|c: char| c.is_ascii_alphanumeric())

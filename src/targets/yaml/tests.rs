@@ -30,7 +30,8 @@ fn makes_the_missing_maps_in_the_files_own_style() {
         "x: &x {resources: {limits: {memory: 1Gi, cpu: 2}}}\nservices:\n  a:\n    <<: *x«\n    resources:\n      limits:\n        memory: 1Gi\n        cpu: 2\n      requests:\n        ephemeral-storage: 3Gi»\n",
         "# nothing yet\n«services:\n  a:\n    resources:\n      requests:\n        ephemeral-storage: 3Gi\n»",
     ] {
-        let (start, end) = (case.find('«').unwrap(), case.find('»').unwrap());
+        let start = case.find('«').unwrap();
+        let end = case.find('»').unwrap();
         let before = [&case[..start], &case[end + '»'.len_utf8()..]].concat();
         assert_eq!(set(&before), Ok(case.replace(['«', '»'], "")));
     }

@@ -1,10 +1,10 @@
-//! A YAML text, with both of its readings.
+//! A YAML text, with both the values that it means and the positions of its parts.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::outline::{Node, Shape, Style};
+use super::outline::{NodeKind, OutlineNode, Style};
 use super::splice::Splice;
 use super::{Segment, ValuePath, YamlError, meaning};
 
@@ -13,12 +13,12 @@ pub struct Yaml {
     pub text: String,
     /// A list of the documents that hold anything. An empty file has one that is null.
     pub documents: Value,
-    outline: Node,
+    outline: OutlineNode,
 }
 
 impl Yaml {
     pub fn parse(text: String) -> Result<Self, YamlError> {
-        let outline = Node::of_documents(&text)?;
+        let outline = OutlineNode::of_documents(&text)?;
         Ok(Self { documents: meaning::documents_of(&text)?, outline, text })
     }
 
@@ -26,7 +26,7 @@ impl Yaml {
         path.get(&self.documents)
     }
 
-    /// The path of each item of the list at `path`.
+    /// Returns the path of each item of the list at `path`.
     pub fn items(&self, path: &ValuePath) -> Vec<ValuePath> {
         (0..self.get(path).as_array().map_or(0, Vec::len)).map(|index| path.index(index)).collect()
     }
@@ -35,16 +35,16 @@ impl Yaml {
         self.documents.as_array().map_or(0, Vec::len)
     }
 
-    /// The line of the last part of `path` that is there.
+    /// Returns the line of the value at `path`, or of the nearest key above it that the text has.
     pub fn line(&self, path: &ValuePath) -> usize {
-        self.outline.follow(path).last().map_or(1, |visit| visit.line())
+        self.outline.follow(path).last().map_or(1, |step| step.line())
     }
 
     /// Says whether PyYAML reads the value as true. Unlike our parser, it also takes `yes` and `on`.
     pub fn is_true_in_yaml_1_1(&self, path: &ValuePath) -> bool {
-        let visits = self.outline.follow(path);
-        let is_quoted = visits.get(path.0.len() - 1).is_some_and(|visit| {
-            matches!(visit.value.shape, Shape::Scalar { style: Style::Quoted, .. })
+        let steps = self.outline.follow(path);
+        let is_quoted = steps.get(path.0.len() - 1).is_some_and(|step| {
+            matches!(step.value.kind, NodeKind::Scalar { style: Style::Quoted, .. })
         });
         match self.get(path) {
             Value::Bool(flag) => *flag,
@@ -57,15 +57,15 @@ impl Yaml {
 
     /// Returns the byte offset of the last part of `path` that is there.
     pub fn offset(&self, path: &ValuePath) -> usize {
-        self.outline.follow(path).last().map_or(0, |visit| visit.value.bytes.start)
+        self.outline.follow(path).last().map_or(0, |step| step.value.bytes.start)
     }
 
-    /// Charts often print a label twice, and Helm takes the last. That is harmless, unless the key
-    /// is on the way to a value of ours.
+    /// Refuses if any key on the way to `path` is given twice. Duplicates elsewhere are harmless:
+    /// charts often print a label twice, and Helm takes the last.
     pub fn require_single_keys(&self, path: &ValuePath) -> Result<(), YamlError> {
-        for (depth, (visit, segment)) in self.outline.follow(path).iter().zip(&path.0).enumerate() {
+        for (depth, (step, segment)) in self.outline.follow(path).iter().zip(&path.0).enumerate() {
             let Segment::Key(key) = segment else { continue };
-            let lines: Vec<_> = visit.parent.entries_named(key).map(|twin| twin.line()).collect();
+            let lines: Vec<_> = step.parent.entries_named(key).map(|twin| twin.line()).collect();
             if let [first, second, ..] = lines[..] {
                 let path = ValuePath(path.0[..=depth].to_vec());
                 return Err(YamlError::Twice { path, first, second });
@@ -76,11 +76,11 @@ impl Yaml {
 
     /// Refuses a key that the map at `path` has twice.
     pub fn require_distinct_keys_in(&self, path: &ValuePath) -> Result<(), YamlError> {
-        let visits = self.outline.follow(path);
-        let Some(visit) = visits.get(path.0.len() - 1) else { return Ok(()) };
+        let steps = self.outline.follow(path);
+        let Some(step) = steps.get(path.0.len() - 1) else { return Ok(()) };
         let mut lines = HashMap::new();
-        for key in visit.value.children.iter().step_by(2) {
-            let Shape::Scalar { text, .. } = &key.shape else { continue };
+        for key in step.value.children.iter().step_by(2) {
+            let NodeKind::Scalar { text, .. } = &key.kind else { continue };
             if let Some(first) = lines.insert(text, key.line) {
                 return Err(YamlError::Twice { path: path.key(text), first, second: key.line });
             }
@@ -88,15 +88,16 @@ impl Yaml {
         Ok(())
     }
 
-    /// The same text with `scalar` at `path`, and with the maps above it where they are missing.
+    /// Returns the same text with `scalar` at `path`, and with the maps above it added where they
+    /// are missing.
     pub fn with(&self, path: &ValuePath, scalar: &Value) -> Result<Self, YamlError> {
         let line = self.line(path);
         self.require_single_keys(path)?;
         // An alias for the value alone can be replaced; one for a map is shared.
-        if let Some(visit) = self.outline.follow(&path.parent()).last()
-            && visit.value.shape == Shape::Alias
+        if let Some(step) = self.outline.follow(&path.parent()).last()
+            && step.value.kind == NodeKind::Alias
         {
-            let alias = self.text[visit.value.bytes.clone()].to_owned();
+            let alias = self.text[step.value.bytes.clone()].to_owned();
             return Err(YamlError::ThroughAlias { path: path.clone(), alias, line });
         }
         let Some(inherited) = self.inherited_map_above(path) else {
