@@ -1,4 +1,4 @@
-//! Where the bytes of one reading are.
+//! The breakdown of one reading: how its bytes divide among the layer, emptyDirs and directories.
 
 use layersize_units::Bytes;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,8 @@ pub struct Composition {
     /// The size of the writable layer, without the emptyDirs.
     pub layer: Bytes,
     pub empty_dirs: Bytes,
-    /// The part of the layer that is copies of the image's files, if the reader can see the image.
+    /// The bytes of the layer that are copies of the image's files, which overlay makes when one is
+    /// changed. It is `None` if the reader cannot see the image.
     pub copied_up: Option<Bytes>,
     pub inodes: u64,
     /// The largest directories, largest first. A directory's size includes those listed below it.

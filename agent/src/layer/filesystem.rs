@@ -1,4 +1,5 @@
-//! What the filesystem under a layer does to its size.
+//! Finds the features of the filesystem under a layer that change the layer's size: compression,
+//! and overlay's metacopy, which copies only a file's metadata when only that is changed.
 
 use std::fs;
 use std::path::Path;
@@ -10,9 +11,9 @@ const METACOPY_DEFAULT: &str = "/sys/module/overlay/parameters/metacopy";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filesystem {
-    /// Its type, if it may count fewer blocks than were written.
+    /// The filesystem's type, if it may compress files and so count fewer blocks than were written.
     pub compressing: Option<String>,
-    /// For overlay mounts that do not say.
+    /// Whether the kernel turns metacopy on for an overlay mount whose options do not mention it.
     pub has_metacopy_by_default: bool,
 }
 
@@ -23,7 +24,8 @@ impl Filesystem {
         Self::from_texts(&layer, &text("/proc/self/mountinfo"), &text(METACOPY_DEFAULT))
     }
 
-    /// From the reader's mount table, and the kernel's setting for metacopy.
+    /// Describes the filesystem under `layer`, given the text of the reader's mount table and the
+    /// text of the kernel's default setting for metacopy.
     pub fn from_texts(layer: &Path, mountinfo: &str, metacopy: &str) -> Self {
         let above = parse(mountinfo).filter(|mount| layer.starts_with(&mount.mount_point));
         let nearest = above.max_by_key(|mount| mount.mount_point.as_os_str().len());
@@ -37,13 +39,14 @@ impl Filesystem {
         }
     }
 
-    /// These can be told to compress a dataset or a directory, which no mount option shows.
+    /// Returns whether a filesystem of this type can be told to compress a dataset or a directory,
+    /// which no mount option would show.
     pub fn type_may_compress(name: &str) -> bool {
         matches!(name, "zfs" | "btrfs" | "bcachefs")
     }
 }
 
-/// This process's own.
+/// Returns the mounts that this process sees.
 pub fn mounts() -> std::io::Result<Vec<MountInfo>> {
     Ok(parse(&String::from_utf8_lossy(&fs::read("/proc/self/mountinfo")?)).collect())
 }

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-/// Seconds and nanoseconds since 1970.
+/// A point in time, as the seconds and nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Moment(i128, i128);
 
-/// Which files to add up apart from the rest.
+/// The rule for which files count as recently written. A reading adds those up separately.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Recent {
     BornSince(Moment),
@@ -42,7 +42,8 @@ impl Recent {
         let changed = Moment::of_last_change(stat);
         match self {
             Self::ChangedSince(start) => changed > start,
-            // Birth costs a second call, and no file is born after its last change.
+            // The birth time costs a second system call. No file is born after its last change, so
+            // the cheap test comes first.
             Self::BornSince(start) => {
                 changed > start && birth(directory, name, stat).is_some_and(|born| born > start)
             }
@@ -50,6 +51,7 @@ impl Recent {
     }
 }
 
+/// Returns when the file was created, or `None` if the filesystem cannot tell.
 #[cfg(target_os = "linux")]
 pub fn birth(directory: BorrowedFd, name: impl rustix::path::Arg, stat: &Stat) -> Option<Moment> {
     use rustix::fs::{AtFlags, StatxFlags, statx};
@@ -61,7 +63,7 @@ pub fn birth(directory: BorrowedFd, name: impl rustix::path::Arg, stat: &Stat) -
     is_known.then(|| Moment(found.stx_btime.tv_sec.into(), found.stx_btime.tv_nsec.into()))
 }
 
-/// Layers are only ever walked on Linux.
+/// Stands in on other systems so that the crate compiles. Layers are only ever walked on Linux.
 #[cfg(not(target_os = "linux"))]
 pub fn birth(_: BorrowedFd, _: impl rustix::path::Arg, _: &Stat) -> Option<Moment> {
     None

@@ -7,60 +7,69 @@
 
 use std::time::Duration;
 
-/// How often free space is looked at between walks.
+/// The time between two looks at free space, while no walk is running.
 const FREE_SPACE_POLL: Duration = Duration::from_millis(10);
-/// A step may start by removing files and then write at once. The low point in between lasts
-/// about a millisecond, so for a while we look that often.
+/// The shorter time between looks at free space just after a step starts. A step may remove files
+/// and then write at once, and the low point in between lasts about a millisecond.
 const FREE_SPACE_POLL_AT_STEP_START: Duration = Duration::from_millis(1);
+/// How long after a step's start free space is looked at more often.
 const STEP_START: Duration = Duration::from_secs(1);
 const SHORTEST_REST: Duration = Duration::from_millis(20);
-/// Routine walks take a tenth of the time.
+/// The rest after a routine walk, as a multiple of the time that the walk took. Routine walks
+/// therefore take a tenth of the time.
 const REST_PER_WALK: u32 = 9;
-/// Early walks take at most a quarter of the time, once the saved-up credit is spent.
+/// The time that must pass to earn one unit of credit, which is time that may be spent on walks
+/// ahead of schedule. Once the saved credit is spent, those take at most a quarter of the time.
 const TIME_PER_CREDIT: u32 = 4;
 const MAX_CREDIT: Duration = Duration::from_secs(10);
+/// The credit that a fall in used space may not spend, so that a rise can still be read early.
 const CREDIT_KEPT_FOR_RISES: Duration = Duration::from_secs(8);
+/// The smallest change in used space that can bring a walk forward.
 const SMALLEST_SURGE: u64 = 4 << 20;
-/// On a large layer, a surge is a fiftieth of it.
+/// A change in used space brings a walk forward if it is at least the layer's size divided by this.
 const LAYER_PER_SURGE: u64 = 50;
 
-/// The pause between looks at free space. Steps begin right after a requested reading.
+/// Returns the pause between looks at free space. It is shorter just after a reading was requested,
+/// because that is when steps begin.
 pub fn free_space_poll(since_request: Duration) -> Duration {
     if since_request < STEP_START { FREE_SPACE_POLL_AT_STEP_START } else { FREE_SPACE_POLL }
 }
 
-/// How used space has moved since the last walk began.
+/// How the filesystem's used space has moved since the last walk began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Movement {
-    /// Above its lowest.
+    /// The bytes by which used space is now above its lowest point since the walk began.
     pub rise: u64,
-    /// Below where it started.
+    /// The bytes by which used space is now below what it was when the walk began.
     pub fall: u64,
 }
 
-/// Space that has gone from the filesystem, and that the readings do not account for. Where changes
-/// are followed, it may have been written through `mmap`.
+/// Free space that has gone from the filesystem, and that the readings do not account for. When
+/// readings come from inotify's events, it may have been written through `mmap`, which raises none.
 #[derive(Default)]
-pub struct Unexplained {
+pub struct UnexplainedSpace {
     most_free: u64,
-    /// Both since free space was at its most.
+    /// The free space that has gone since it was at `most_free`.
     gone: u64,
+    /// How much the readings have grown since free space was at `most_free`.
     growth: u64,
-    size: u64,
+    last_size: u64,
 }
 
-impl Unexplained {
-    /// `free` is from before the reading that gave `size`.
+impl UnexplainedSpace {
+    /// Records a reading's `size`, and the space that was `free` just before that reading began.
     pub fn note(&mut self, free: u64, size: u64) {
         if free >= self.most_free {
-            (self.most_free, self.growth) = (free, 0);
+            self.most_free = free;
+            self.growth = 0;
         }
         self.gone = self.most_free - free;
-        self.growth += size.saturating_sub(std::mem::replace(&mut self.size, size));
+        self.growth += size.saturating_sub(self.last_size);
+        self.last_size = size;
     }
 
     pub fn is_a_surge(&self) -> bool {
-        self.gone.saturating_sub(self.growth) >= surge_for(self.size)
+        self.gone.saturating_sub(self.growth) >= surge_for(self.last_size)
     }
 
     pub fn forget(&mut self) {
@@ -72,12 +81,17 @@ fn surge_for(layer_bytes: u64) -> u64 {
     (layer_bytes / LAYER_PER_SURGE).max(SMALLEST_SURGE)
 }
 
+/// The schedule of walks, which adapts to what they cost and to how used space moves.
 pub struct Pace {
+    /// The time that the next walk is expected to take.
     cost: Duration,
+    /// The change in used space, in bytes, that brings a walk forward.
     surge: u64,
+    /// The time that may still be spent on walks ahead of schedule.
     credit: Duration,
-    /// The last walk began in a surge, and so may have missed its end. Another follows whatever
-    /// free space says, since someone else's deletion can mask those last bytes.
+    /// Whether the last walk began while used space was rising fast, and so may have missed the end
+    /// of the rise. Another walk then follows whatever free space says, since someone else's
+    /// deletion can mask those last bytes.
     in_surge: bool,
 }
 
@@ -90,7 +104,8 @@ impl Pace {
         (self.cost * REST_PER_WALK).max(SHORTEST_REST)
     }
 
-    /// For a reading that is known to find something, and so need not wait out the shortest rest.
+    /// Returns whether the rest has been long enough for a reading that is known to find a change.
+    /// Such a reading need not wait out `SHORTEST_REST`.
     pub fn can_afford(&self, rested: Duration) -> bool {
         rested >= (self.cost * REST_PER_WALK).max(FREE_SPACE_POLL / 2)
     }
@@ -101,13 +116,14 @@ impl Pace {
 
     pub fn is_due(&self, rested: Duration, moved: Movement) -> bool {
         let credit = self.credit + rested / TIME_PER_CREDIT;
-        // A missed peak is a request that is too low, so most of the credit is kept for rises.
-        rested >= self.rest()
-            || (self.is_rising(moved) && credit >= self.cost)
-            || (moved.fall >= self.surge && credit >= self.cost + CREDIT_KEPT_FOR_RISES)
+        let can_read_a_rise = self.is_rising(moved) && credit >= self.cost;
+        // A missed peak makes the storage request too low, so most of the credit is kept for rises.
+        let can_read_a_fall =
+            moved.fall >= self.surge && credit >= self.cost + CREDIT_KEPT_FOR_RISES;
+        rested >= self.rest() || can_read_a_rise || can_read_a_fall
     }
 
-    /// Only a walk that was brought forward by `moved` spends credit.
+    /// Records a finished walk. It spends credit only if `moved` brought it ahead of schedule.
     pub fn walked(&mut self, rested: Duration, moved: Movement, cost: Duration, layer_bytes: u64) {
         let was_early = rested < self.rest() && (self.is_rising(moved) || moved.fall >= self.surge);
         let spent = if was_early { cost } else { Duration::ZERO };
@@ -130,9 +146,11 @@ mod tests {
         Movement { rise, fall: 0 }
     }
 
-    /// The share of ten minutes that goes on walks, with the same movement before each.
+    /// Returns the share of ten minutes that is spent on walks, if used space has `moved` before
+    /// each.
     fn share_of_time(pace: &mut Pace, moved: Movement) -> f64 {
-        let (mut now, mut busy) = (Duration::ZERO, Duration::ZERO);
+        let mut now = Duration::ZERO;
+        let mut busy = Duration::ZERO;
         while now < Duration::from_secs(600) {
             let rested = (0..).map(Duration::from_millis).find(|r| pace.is_due(*r, moved)).unwrap();
             pace.walked(rested, moved, WALK, LAYER);
@@ -144,7 +162,8 @@ mod tests {
 
     #[test]
     fn only_space_that_no_reading_accounts_for_is_a_surge() {
-        let (mut unexplained, mib) = (Unexplained::default(), 1 << 20);
+        let mut unexplained = UnexplainedSpace::default();
+        let mib = 1 << 20;
         for (free, size, is_a_surge) in [
             (900, 10, false),
             (700, 210, false),

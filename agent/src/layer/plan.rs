@@ -1,7 +1,7 @@
 //! The directories that make up one container's disk use, and one reading of them.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,49 +13,55 @@ use super::view::{ON_THE_NODE, View};
 use super::{Composition, Filesystem};
 use layersize_units::{Bytes, Percent};
 
-/// What to read, by the reader's own paths.
+/// The directories to read for one container. Their paths are as the reading process sees them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub layer: PathBuf,
     pub view: View,
-    /// In a pod: the share of each of the node's disks that does not count as free.
+    /// The share of each of the node's disks that does not count as free, because the kubelet
+    /// starts to evict pods there. It is set only in a cluster.
     pub eviction_threshold: Option<Percent>,
-    /// The name of a file that was put in the container's root, and so proves that this is its layer.
+    /// The name of a file that was put in the container's root. Finding it in `layer` proves that
+    /// the directory is that container's layer.
     pub marker: Option<String>,
-    /// The image's layers, topmost first; or one directory that shows them merged.
+    /// The directories of the image's layers, topmost first; or one directory that shows them
+    /// merged.
     pub image: Vec<PathBuf>,
     pub empty_dirs: Vec<Root>,
     /// The image's `VOLUME`s, which are watched but not counted.
     pub volumes: Vec<Root>,
 }
 
+/// The top directory of an emptyDir or a volume that is to be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Root {
+    /// The directory's path as the reading process sees it.
     pub source: PathBuf,
-    /// Where the container sees it.
+    /// The directory's path as the container sees it.
     pub path: String,
-    /// Whether it is part of this container's figure.
+    /// Whether the directory's size counts towards this container's disk use.
     pub is_charged: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
-    /// The layer, and the emptyDirs that are charged to it.
+    /// The size of the layer, plus that of the emptyDirs that count towards this container.
     pub bytes: Bytes,
-    /// The part of that which is in files made since the moment that was asked about.
+    /// The part of `bytes` that is in files created since the request's `born_since`.
     pub born: Bytes,
-    /// Absent from a reader that cannot tell when files were made.
+    /// When the reading began. It is `None` from a reader that cannot tell when files were created.
     pub began_at: Option<Moment>,
     pub composition: Option<Composition>,
     /// The directories whose files changed last, each with the size of its own files.
     pub busy: Vec<(String, Bytes)>,
     pub empty_dirs: Vec<EmptyDirReading>,
     pub volumes: Vec<VolumeReading>,
-    /// On the layer's filesystem.
+    /// The free space on the layer's filesystem. In a cluster, it is the room left before
+    /// evictions.
     pub free: Option<Bytes>,
-    /// With a reader's first reading.
+    /// The features of the filesystem under the layer, which come with a reader's first reading.
     pub filesystem: Option<Filesystem>,
-    /// Why a large tree is walked, and its changes are not followed.
+    /// The reason that a large tree had to be walked in full, and not followed through inotify.
     pub fell_back_to_walking: Option<String>,
 }
 
@@ -71,12 +77,12 @@ pub struct EmptyDirReading {
 pub struct VolumeReading {
     pub path: String,
     pub bytes: Bytes,
-    /// In files that are new, or were written to.
+    /// The bytes in the volume's files that are new, or were written to.
     pub changed: Bytes,
 }
 
 impl Reading {
-    /// Of the layer and every directory, charged or not.
+    /// Returns the container's own total, and then the size of each emptyDir and volume outside it.
     pub(super) fn sizes(&self) -> Vec<Bytes> {
         let volumes = self.volumes.iter().map(|volume| volume.bytes);
         let others = self.empty_dirs.iter().filter(|dir| !dir.is_charged).map(|dir| dir.bytes);
@@ -87,28 +93,31 @@ impl Reading {
 impl Plan {
     pub const NOT_THE_LAYER: &str = "the directory that was mounted is not the container's layer";
 
-    /// By a full walk. What a volume held at `watched_since` is the image's, if the image has its path.
+    /// Takes one reading by walking every directory. A volume's file counts as unchanged if the
+    /// image has its path and it has not been written since `watched_since`.
     pub fn read(&self, born_since: Option<Moment>, watched_since: Moment) -> io::Result<Reading> {
         self.read_with(born_since, watched_since, tally)
     }
 
-    /// `count` is given each of the plan's trees, always in the same order.
+    /// Takes one reading, and leaves it to `count` to add up each of the plan's directory trees.
+    /// The trees are always passed in the same order.
     pub(super) fn read_with(
         &self,
         born_since: Option<Moment>,
         watched_since: Moment,
         mut count: impl FnMut(&Scope, &mut Ranking) -> io::Result<Subtotal>,
     ) -> io::Result<Reading> {
-        let (began_at, mut ranking) = (Moment::now(), Ranking::default());
+        let began_at = Moment::now();
+        let mut ranking = Ranking::default();
         self.view.require_a_steady_clock(began_at)?;
-        let of_layer = Scope {
+        let layer_scope = Scope {
             source: self.layer.clone(),
             path: "/".to_owned(),
             image: self.image.clone(),
             view: self.view.clone(),
             recent: born_since.map(Recent::BornSince),
         };
-        let of_volume = |Root { source, path, .. }: &Root, image: &[PathBuf], recent| Scope {
+        let volume_scope = |Root { source, path, .. }: &Root, image: &[PathBuf], recent| Scope {
             source: source.clone(),
             path: path.clone(),
             image: image.to_vec(),
@@ -117,12 +126,15 @@ impl Plan {
         };
         let layer = match self.view {
             View::Gvisor => self.used_of_own_filesystem()?,
-            _ => count(&of_layer, &mut ranking)?,
+            _ => count(&layer_scope, &mut ranking)?,
         };
-        let (mut all, mut empty_dirs, sees_image) = (layer, Vec::new(), self.view == View::Upper);
-        for root @ Root { path, is_charged, .. } in &self.empty_dirs {
+        let sees_image = self.view == View::Upper;
+        let mut all = layer;
+        let mut empty_dirs = Vec::new();
+        for root in &self.empty_dirs {
+            let Root { path, is_charged, .. } = root;
             let ranking = if *is_charged { &mut ranking } else { &mut Ranking::default() };
-            let found = count(&of_volume(root, &[], of_layer.recent), ranking)?;
+            let found = count(&volume_scope(root, &[], layer_scope.recent), ranking)?;
             if *is_charged {
                 all.add_child(found);
             }
@@ -133,13 +145,13 @@ impl Plan {
                 is_charged: *is_charged,
             });
         }
-        let volumes = self.volumes.iter().map(|root @ Root { path, .. }| {
+        let volumes = self.volumes.iter().map(|root| {
             let changed = Some(Recent::ChangedSince(watched_since));
-            let found = count(&of_volume(root, &self.image, changed), &mut Ranking::default())?;
-            let new =
-                if found.inodes > 1 && sees_image { found.bytes - found.copied_up } else { 0 };
+            let found = count(&volume_scope(root, &self.image, changed), &mut Ranking::default())?;
+            let has_entries = found.inodes > 1;
+            let new = if has_entries && sees_image { found.bytes - found.copied_up } else { 0 };
             Ok(VolumeReading {
-                path: path.clone(),
+                path: root.path.clone(),
                 bytes: Bytes(found.bytes),
                 changed: Bytes(new.max(found.recent)),
             })
@@ -160,21 +172,26 @@ impl Plan {
     }
 
     fn used_of_own_filesystem(&self) -> io::Result<Subtotal> {
-        let (space, mut used) = (rustix::fs::statvfs(&self.layer)?, Subtotal::default());
+        let space = rustix::fs::statvfs(&self.layer)?;
+        let mut used = Subtotal::default();
         used.add_inode(space.f_blocks.saturating_sub(space.f_bfree) * space.f_frsize, false, false);
         Ok(used)
     }
 
-    /// Layers may be on another disk than logs and emptyDirs, and either can start evictions.
+    /// Returns how much more can be written before the kubelet starts to evict pods. Layers may be
+    /// on another disk than logs and emptyDirs, and either disk can start evictions, so the one
+    /// with less room counts.
     fn room_on_the_node(&self, threshold: Percent) -> Option<Bytes> {
-        let room = |path: &std::path::Path| {
+        let room = |path: &Path| {
             let space = rustix::fs::statvfs(path).ok()?;
-            let [size, free] =
-                [space.f_blocks, space.f_bavail].map(|n| Bytes(space.f_frsize).times(n).ok());
-            Some(free?.above(size?.above(threshold.rest_of(size?).ok()?)))
+            let size = Bytes(space.f_frsize).times(space.f_blocks).ok()?;
+            let free = Bytes(space.f_frsize).times(space.f_bavail).ok()?;
+            let reserved = size.above(threshold.rest_of(size).ok()?);
+            Some(free.above(reserved))
         };
-        let of_layer = Some(&*self.layer).filter(|_| self.view != View::Gvisor);
-        of_layer.into_iter().chain([ON_THE_NODE.as_ref()]).filter_map(room).min()
+        let under_the_layer = if self.view == View::Gvisor { None } else { room(&self.layer) };
+        let under_the_kubelet = room(Path::new(ON_THE_NODE));
+        under_the_layer.into_iter().chain(under_the_kubelet).min()
     }
 
     pub fn free_space(&self) -> Option<Bytes> {

@@ -7,20 +7,22 @@ use layersize_units::Bytes;
 
 const LISTED: usize = 12;
 const BUSY_LISTED: usize = 8;
-/// Deeper directories count towards their ancestor at this depth.
+/// The greatest depth at which a directory is listed. Deeper ones count towards their ancestor
+/// here.
 const MAX_DEPTH: usize = 16;
-/// A few directory blocks explain nothing.
+/// The size below which a directory is not listed, since a few directory blocks explain nothing.
 const SMALLEST: u64 = 32 << 10;
 
-/// What lies in and below one directory.
+/// The sums of all that lies in and below one directory.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Subtotal {
     pub bytes: u64,
     pub copied_up: u64,
     pub inodes: u64,
-    /// In the files that the walk was told to count as recent.
+    /// The bytes in the files that the walk was told to count as recently written.
     pub recent: u64,
     largest_child: u64,
+    /// Whether a file that takes up space lies directly in the directory.
     holds_data: bool,
 }
 
@@ -33,10 +35,11 @@ impl Subtotal {
         self.holds_data |= is_file && bytes > 0;
     }
 
-    /// Adds the files that are right in the directory, all at once.
+    /// Adds the sums of all the files that lie directly in the directory.
     pub fn add_files(&mut self, files: Self) {
         self.add_child(files);
-        (self.largest_child, self.holds_data) = (0, files.bytes > 0);
+        self.largest_child = 0;
+        self.holds_data = files.bytes > 0;
     }
 
     pub fn of(bytes: u64, copied_up: u64, inodes: u64, recent: u64) -> Self {
@@ -52,11 +55,13 @@ impl Subtotal {
     }
 }
 
+/// The largest directories, and the most recently changed ones, of all that were offered.
 #[derive(Clone, Default)]
 pub struct Ranking {
-    /// Largest first.
+    /// The largest directories so far, largest first.
     largest: Vec<DirectorySize>,
-    /// By the last change to any of their own files, latest first.
+    /// The directories whose own files changed last, latest first. Each has the time of that
+    /// change, its path, and the size of its own files.
     busy: Vec<(Moment, String, Bytes)>,
 }
 
@@ -65,30 +70,36 @@ fn shown(path: &[u8]) -> String {
 }
 
 impl Ranking {
-    /// `path` is as the container sees it, and empty for the root.
+    /// Lists a directory if it is among the largest. `path` is as the container sees it, and is
+    /// empty for the root.
     pub fn offer(&mut self, path: &[u8], depth: usize, subtotal: &Subtotal) {
         let Subtotal { bytes, copied_up, largest_child, holds_data, .. } = *subtotal;
         // A directory that only leads to a larger one says nothing that its child does not.
         let only_leads_on =
             !holds_data && (path.is_empty() || largest_child >= bytes - bytes / 100);
-        let place = self.largest.partition_point(|listed| listed.bytes.0 >= bytes);
+        let index = self.largest.partition_point(|listed| listed.bytes.0 >= bytes);
         if bytes < SMALLEST
-            || place >= LISTED
+            || index >= LISTED
             || depth > MAX_DEPTH
             || (only_leads_on && depth < MAX_DEPTH)
         {
             return;
         }
-        let (path, bytes, copied_up) = (shown(path), Bytes(bytes), Some(Bytes(copied_up)));
-        self.largest.insert(place, DirectorySize { path, bytes, copied_up });
+        let directory = DirectorySize {
+            path: shown(path),
+            bytes: Bytes(bytes),
+            copied_up: Some(Bytes(copied_up)),
+        };
+        self.largest.insert(index, directory);
         self.largest.truncate(LISTED);
     }
 
-    /// A small log beside large files is never among the largest, but it may be what grows.
+    /// Lists a directory if it is among those that changed last. A small log beside large files is
+    /// never among the largest, but it may be what grows.
     pub fn offer_as_busy(&mut self, path: &[u8], changed_at: Moment, own_files: Bytes) {
-        let place = self.busy.partition_point(|(listed, ..)| *listed >= changed_at);
-        if place < BUSY_LISTED {
-            self.busy.insert(place, (changed_at, shown(path), own_files));
+        let index = self.busy.partition_point(|(listed, ..)| *listed >= changed_at);
+        if index < BUSY_LISTED {
+            self.busy.insert(index, (changed_at, shown(path), own_files));
             self.busy.truncate(BUSY_LISTED);
         }
     }
@@ -106,15 +117,20 @@ impl Ranking {
         self.busy.iter().map(|(_, path, bytes)| (path.clone(), *bytes)).collect()
     }
 
-    /// `all` is the layer and the emptyDirs. Directories under 2% of it are left out. Only a reader
-    /// that `sees_image` can tell a copy-up.
+    /// Builds the reading's breakdown. `all` is the layer plus the emptyDirs, and directories under
+    /// 2% of it are left out. The copied-up sizes are left out unless the reader `sees_image`,
+    /// since only then can it tell a copy from a new file.
     pub fn into_composition(
         mut self,
         layer: Subtotal,
         all: Subtotal,
         sees_image: bool,
     ) -> Composition {
-        self.largest.iter_mut().filter(|_| !sees_image).for_each(|found| found.copied_up = None);
+        if !sees_image {
+            for directory in &mut self.largest {
+                directory.copied_up = None;
+            }
+        }
         self.largest.retain(|directory| directory.bytes.0 >= all.bytes / 50);
         Composition {
             layer: Bytes(layer.bytes),

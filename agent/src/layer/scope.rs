@@ -1,4 +1,5 @@
-//! One tree to count, and what each of its entries counts as.
+//! Describes one directory tree to count, and tells which of its files are recently written or are
+//! copies of the image's files.
 
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,27 +12,30 @@ use super::View;
 use super::moment::Recent;
 use super::walk::{kind, open_directory};
 
-/// A file that is renamed while we count can be met twice. To remember every inode would cost too
-/// much memory, so only files of this size and up are guarded against that.
+/// The size from which a file's inode is remembered, so that the file counts once even if it is
+/// renamed during a walk and met twice. To remember every inode would cost too much memory.
 pub const REMEMBERED_FROM: u64 = 64 << 10;
 
-/// These attributes mark an opaque directory under overlayfs, and under rootless overlayfs.
+/// The attributes with which overlayfs and rootless overlayfs mark a directory as opaque, which
+/// means that it hides what lower layers have at its path.
 const OPAQUE_ATTRIBUTES: [&str; 2] = ["trusted.overlay.opaque", "user.overlay.opaque"];
-/// This file marks an opaque directory under fuse-overlayfs.
+/// The file with which fuse-overlayfs marks a directory as hiding what lower layers have there.
 const OPAQUE_MARKER_FILE: &str = ".wh..wh..opq";
 
 #[derive(Clone, Default)]
 pub struct Scope {
+    /// The tree's path as the reading process sees it.
     pub source: PathBuf,
-    /// Where the container sees it.
+    /// The tree's path as the container sees it.
     pub path: String,
-    /// The layers that tell a copy-up from a new file, topmost first.
+    /// The image's layers, topmost first. A file whose path is in them is a copy, and not a new
+    /// file.
     pub image: Vec<PathBuf>,
     pub view: View,
     pub recent: Option<Recent>,
 }
 
-/// One directory in each layer of the image that has it, topmost first.
+/// One directory of the image, as an open descriptor in each layer that has it, topmost first.
 #[derive(Default)]
 pub struct InImage(Vec<OwnedFd>);
 
@@ -83,8 +87,8 @@ impl InImage {
         !self.0.is_empty()
     }
 
-    /// Whether the image has a file of this name. Overlay hides its own mark on a copied file from
-    /// readers without `SYS_ADMIN`, so the path is all that tells a copy-up.
+    /// Returns whether the image has a file of this name. Overlay hides its own mark on a copied
+    /// file from readers without `SYS_ADMIN`, so only the path tells a copy from a new file.
     pub fn has_file(&self, name: &CStr) -> bool {
         let topmost = self.0.iter().enumerate().find_map(|(depth, directory)| {
             Some((depth, statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).ok()?))
@@ -96,7 +100,7 @@ impl InImage {
     }
 }
 
-/// Whether a layer removed this directory and made it anew.
+/// Returns whether a layer removed this directory and made it anew, which hides the lower layers.
 fn is_opaque(directory: BorrowedFd) -> bool {
     let is_set = |attribute| {
         let mut value = [0_u8; 1];

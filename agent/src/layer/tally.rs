@@ -14,11 +14,12 @@ use super::view::identity;
 use super::walk::{Visitor, walk};
 use layersize_units::Bytes;
 
-struct Open {
+/// A directory that the walk has entered and not yet left.
+struct UnfinishedDirectory {
     subtotal: Subtotal,
     in_image: InImage,
     parent_path_length: usize,
-    /// Of the files right in it.
+    /// The bytes in the files that lie directly in this directory.
     own_files: u64,
     last_change: Option<Moment>,
 }
@@ -26,8 +27,9 @@ struct Open {
 struct Tally<'a> {
     scope: &'a Scope,
     is_wanted: &'a dyn Fn() -> bool,
-    open: Vec<Open>,
+    unfinished: Vec<UnfinishedDirectory>,
     path: Vec<u8>,
+    /// The device and inode numbers of what has been counted and might be met again.
     seen: HashSet<(u64, u64)>,
     ranking: &'a mut Ranking,
     total: Subtotal,
@@ -37,7 +39,8 @@ pub fn tally(scope: &Scope, ranking: &mut Ranking) -> io::Result<Subtotal> {
     tally_while(scope, ranking, &|| true)
 }
 
-/// Once it is no longer wanted, it ends soon, with a total that means nothing.
+/// Adds up a tree for as long as `is_wanted` returns true. Once it returns false, the walk ends
+/// soon, and its total means nothing.
 pub fn tally_while(
     scope: &Scope,
     ranking: &mut Ranking,
@@ -47,7 +50,7 @@ pub fn tally_while(
     let mut tally = Tally {
         scope,
         is_wanted,
-        open: Vec::new(),
+        unfinished: Vec::new(),
         path,
         seen: HashSet::new(),
         ranking,
@@ -67,7 +70,7 @@ impl Visitor for Tally<'_> {
             return false;
         }
         let parent_path_length = self.path.len();
-        let in_image = match self.open.last() {
+        let in_image = match self.unfinished.last() {
             Some(parent) => {
                 self.path.push(b'/');
                 self.path.extend(name.to_bytes());
@@ -77,7 +80,7 @@ impl Visitor for Tally<'_> {
         };
         let mut subtotal = Subtotal::default();
         subtotal.add_inode(self.scope.view.allocated(stat), false, in_image.exists());
-        self.open.push(Open {
+        self.unfinished.push(UnfinishedDirectory {
             subtotal,
             in_image,
             parent_path_length,
@@ -90,10 +93,13 @@ impl Visitor for Tally<'_> {
     fn file(&mut self, parent: BorrowedFd, name: &CStr, stat: &Stat) {
         let bytes = self.scope.view.allocated(stat);
         let may_recur = stat.st_nlink > 1 || bytes >= REMEMBERED_FROM;
-        if self.scope.view.hides(stat) || (may_recur && !self.seen.insert(identity(stat))) {
+        if self.scope.view.hides(stat) {
             return;
         }
-        let Some(directory) = self.open.last_mut() else { return };
+        if may_recur && !self.seen.insert(identity(stat)) {
+            return;
+        }
+        let Some(directory) = self.unfinished.last_mut() else { return };
         directory.own_files += bytes;
         directory.last_change = directory.last_change.max(Some(Moment::of_last_change(stat)));
         if self.scope.is_recent(parent, name, stat) {
@@ -103,13 +109,13 @@ impl Visitor for Tally<'_> {
     }
 
     fn leave(&mut self) {
-        let Some(done) = self.open.pop() else { return };
-        self.ranking.offer(&self.path, self.open.len(), &done.subtotal);
+        let Some(done) = self.unfinished.pop() else { return };
+        self.ranking.offer(&self.path, self.unfinished.len(), &done.subtotal);
         if let Some(changed_at) = done.last_change {
             self.ranking.offer_as_busy(&self.path, changed_at, Bytes(done.own_files));
         }
         self.path.truncate(done.parent_path_length);
-        match self.open.last_mut() {
+        match self.unfinished.last_mut() {
             Some(parent) => parent.subtotal.add_child(done.subtotal),
             None => self.total = done.subtotal,
         }

@@ -15,22 +15,25 @@ use super::moment::{Moment, birth};
 use super::walk::allocated;
 
 const BLOCK: u64 = 4096;
-/// A file that the kubelet mounts from the node's own disk.
+/// The path of a file that the kubelet mounts from the node's own disk, and so tells of that disk.
 pub const ON_THE_NODE: &str = "/etc/hosts";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum View {
-    /// The layer's own directory, from outside.
+    /// The reader is outside the container, and sees the layer's own directory.
     #[default]
     Upper,
-    /// `mounts` are the devices and inodes of what is mounted in it.
+    /// The reader is inside the container, and sees the layer merged with the image. `born` is when
+    /// the root was made, and `mounts` are the device and inode numbers of what is mounted in it.
     Merged { born: Moment, mounts: Vec<(u64, u64)> },
-    /// gVisor keeps the layer in a filesystem of its own, which tells how much of it is used.
+    /// The reader is inside gVisor, which keeps the layer in a filesystem of its own. That
+    /// filesystem's used space is the layer's size.
     Gvisor,
 }
 
 impl View {
-    /// Of the container whose root is `root`.
+    /// Returns the view from inside the container whose root is `root`, or why its layer cannot be
+    /// read from there.
     pub fn inside(root: &Path) -> io::Result<Self> {
         let kernel = fs::read_to_string("/proc/version").unwrap_or_default();
         // Older releases of gVisor claim to be a kernel that was built at this time.
@@ -41,7 +44,8 @@ impl View {
             return Ok(Self::Gvisor);
         }
         let mounts = mounts()?;
-        let kind = mounts.iter().rfind(|mount| mount.mount_point == root).map(|m| &*m.fs_type);
+        let root_mount = mounts.iter().rfind(|mount| mount.mount_point == root);
+        let kind = root_mount.map(|mount| mount.fs_type.as_str());
         if kind != Some("overlay") {
             let kind = kind.unwrap_or("no mount");
             return Err(io::Error::other(format!("its root is {kind}, and not an overlay")));
@@ -53,17 +57,20 @@ impl View {
         Ok(Self::Merged { born, mounts: others.map(|stat| identity(&stat)).collect() })
     }
 
-    /// The same reader's view of a directory that is all its own, such as an emptyDir.
+    /// Returns how the same reader sees a volume such as an emptyDir, which has no image beneath
+    /// it.
     pub(super) fn of_a_volume(&self) -> &Self {
         if *self == Self::Gvisor { self } else { &Self::Upper }
     }
 
+    /// Returns whether an entry is no part of the layer, because it is the image's or is a mount.
     pub(super) fn hides(&self, stat: &Stat) -> bool {
         let Self::Merged { born, mounts } = self else { return false };
         Moment::of_last_change(stat) < *born || mounts.contains(&identity(stat))
     }
 
-    /// gVisor works a file's blocks out from its length, in sectors.
+    /// Returns the disk space that a file takes. gVisor works that out from the file's length in
+    /// sectors, so there it is rounded up to whole blocks.
     pub(super) fn allocated(&self, stat: &Stat) -> u64 {
         allocated(stat).next_multiple_of(if *self == Self::Gvisor { BLOCK } else { 1 })
     }
@@ -77,13 +84,14 @@ impl View {
         }
     }
 
-    /// Where something else hides a part of the image.
+    /// Returns the paths below the root at which a mount hides a part of the image.
     pub fn mount_points() -> io::Result<Vec<PathBuf>> {
         let points = mounts()?.into_iter().map(|mount| mount.mount_point);
         Ok(points.filter(|point| point.parent().is_some()).collect())
     }
 }
 
+/// Returns the device and inode numbers, which together identify a file.
 pub(super) fn identity(stat: &Stat) -> (u64, u64) {
     // The device's type is signed on some systems.
     (u64::try_from(i128::from(stat.st_dev)).unwrap_or(0), stat.st_ino)
@@ -95,10 +103,10 @@ mod tests {
 
     #[test]
     fn a_clock_that_is_set_back_past_the_roots_birth_fails_the_reading() {
-        let earlier = Moment::now();
-        std::thread::sleep(std::time::Duration::from_millis(2));
-        let view = View::Merged { born: Moment::now(), mounts: Vec::new() };
-        assert!(view.require_a_steady_clock(Moment::now()).is_ok());
+        let born = Moment::now();
+        let earlier = born.less_a_second();
+        let view = View::Merged { born, mounts: Vec::new() };
+        assert!(view.require_a_steady_clock(born).is_ok());
         assert!(view.require_a_steady_clock(earlier).is_err());
     }
 }

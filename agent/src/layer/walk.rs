@@ -12,19 +12,22 @@ use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat,
 use rustix::io::Errno;
 
 pub trait Visitor {
-    /// Whether a directory that cannot be opened is of no interest anyway.
+    /// Returns whether the visitor would skip this directory, so that failing to open it is no
+    /// error.
     fn would_skip(&self, _: &Stat) -> bool {
         false
     }
-    /// Returns whether to go in. If so, [`Self::leave`] follows the directory's contents.
+    /// Returns whether to walk into a directory. If so, [`Self::leave`] is called after its
+    /// contents.
     fn enter(&mut self, name: &CStr, stat: &Stat) -> bool;
     fn file(&mut self, directory: BorrowedFd, name: &CStr, stat: &Stat);
     fn leave(&mut self);
 }
 
-/// A directory whose files are done.
+/// A directory whose files have been visited, and whose subdirectories are still to be walked.
 struct Level {
-    /// Closed once its last subdirectory is open, so a deep chain holds few descriptors.
+    /// The open directory. It is closed once its last subdirectory is open, so that a deep chain
+    /// holds few descriptors.
     dir: Option<Dir>,
     subdirectories: Vec<CString>,
 }
@@ -38,12 +41,12 @@ pub fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
-/// `st_blocks` counts 512 bytes on every filesystem.
+/// Returns the disk space that a file takes. `st_blocks` counts 512 bytes on every filesystem.
 pub fn allocated(stat: &Stat) -> u64 {
     u64::try_from(i128::from(stat.st_blocks) * 512).unwrap_or(0)
 }
 
-/// Stays on `root`'s filesystem. The root is entered with an empty name.
+/// Visits everything under `root` that is on the same filesystem. The root has an empty name.
 pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<()> {
     let root = open_directory(CWD, root)?;
     let root_stat = fstat(&root)?;
@@ -58,7 +61,7 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<()> {
             continue;
         };
         let child = match open_directory(parent.fd()?, &name) {
-            // Gone, or replaced by a file or a symlink.
+            // The directory is gone, or has been replaced by a file or a symlink.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => continue,
             Err(Errno::ACCESS) => match statat(parent.fd()?, &name, AtFlags::SYMLINK_NOFOLLOW) {
                 Ok(stat) if stat.st_dev != root_stat.st_dev || visitor.would_skip(&stat) => {

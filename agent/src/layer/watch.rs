@@ -6,22 +6,24 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::follow::Reader;
-use super::pace::{Movement, Pace, Unexplained, free_space_poll};
+use super::follow::PlanReader;
+use super::pace::{Movement, Pace, UnexplainedSpace, free_space_poll};
 use super::{Filesystem, Moment, Plan, Reading};
 use layersize_units::Bytes;
 
 const FALL_WORTH_A_SECOND_WALK: u64 = 1 << 20;
-/// A reading that says nothing new is sent this often, since each costs the engine some work.
+/// How often a reading is sent when nothing has changed. Each one costs the engine some work.
 const HEARTBEAT: Duration = Duration::from_millis(100);
 
-/// Numbers a request for a fresh reading. A reading that bears it began after the request.
+/// The serial number of a request for a fresh reading. A reading that carries the number began
+/// after that request.
 pub type Ticket = u64;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     pub ticket: Ticket,
-    /// Holds for every reading until the next request.
+    /// Files created after this moment are also added up separately, in every reading until the
+    /// next request.
     pub born_since: Option<Moment>,
 }
 
@@ -31,9 +33,9 @@ pub struct Message {
     pub outcome: Result<Reading, String>,
 }
 
-/// Reads until `requests` closes or `send` returns false.
+/// Takes readings and passes them to `send`, until `requests` closes or `send` returns false.
 pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Message) -> bool) {
-    // A tree that branches at every level holds a descriptor for each.
+    // A walk holds a descriptor for each level at which the tree branches, so it may need many.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
@@ -47,19 +49,25 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
             return;
         }
     }
-    let (mut readings, mut requested_at) = (Readings::new(plan), Instant::now());
-    let (mut pace, mut rested, mut moved) = (Pace::new(), Duration::ZERO, Movement::default());
+    let mut readings = Readings::new(plan);
+    let mut requested_at = Instant::now();
+    let mut pace = Pace::new();
+    let mut rested = Duration::ZERO;
+    let mut moved = Movement::default();
     loop {
         let free_at_start = free_space(plan);
         let (message, cost) = readings.take(request, free_at_start);
         pace.walked(rested, moved, cost, readings.size().0);
-        if !message.is_none_or(&mut send) {
+        if let Some(message) = message
+            && !send(message)
+        {
             return;
         }
 
         let ended = Instant::now();
-        // The first look comes at once: a surge may have begun during the walk.
-        let (mut pause, mut most_free) = (Duration::ZERO, free_at_start);
+        // Free space is first looked at with no pause, since it may have dropped during the walk.
+        let mut pause = Duration::ZERO;
+        let mut most_free = free_at_start;
         loop {
             let received = requests.recv_timeout(pause);
             let has_events = readings.reader.gather_events();
@@ -70,8 +78,8 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
             pause = free_space_poll(requested_at.elapsed());
             match received {
                 Ok(requested) => {
-                    (request, requested_at) =
-                        (requests.try_iter().last().unwrap_or(requested), Instant::now());
+                    request = requests.try_iter().last().unwrap_or(requested);
+                    requested_at = Instant::now();
                     readings.reader.demand_a_full_walk();
                     break;
                 }
@@ -88,12 +96,12 @@ fn free_space(plan: &Plan) -> u64 {
     plan.free_space().map_or(0, |free| free.0)
 }
 
-/// What one reading needs to know of those before it.
+/// Takes one reading after another, and keeps what each needs to know of those before it.
 struct Readings<'a> {
-    reader: Reader<'a>,
-    /// Until it has been sent.
+    reader: PlanReader<'a>,
+    /// The features of the layer's filesystem, kept until they have been sent with a reading.
     filesystem: Option<Filesystem>,
-    unexplained: Unexplained,
+    unexplained: UnexplainedSpace,
     sizes: Vec<Bytes>,
     ticket: Ticket,
     sent_at: Instant,
@@ -103,9 +111,9 @@ struct Readings<'a> {
 impl<'a> Readings<'a> {
     fn new(plan: &'a Plan) -> Self {
         Self {
-            reader: Reader::new(plan),
+            reader: PlanReader::new(plan),
             filesystem: Some(Filesystem::under(&plan.layer)),
-            unexplained: Unexplained::default(),
+            unexplained: UnexplainedSpace::default(),
             sizes: Vec::new(),
             ticket: 0,
             sent_at: Instant::now(),
@@ -117,19 +125,23 @@ impl<'a> Readings<'a> {
         self.sizes.first().copied().unwrap_or_default()
     }
 
-    /// Gives the message, if it is worth sending, and what the next reading is likely to cost.
+    /// Takes a reading. Returns its message, if that is worth sending, and the time that the next
+    /// reading is likely to take.
     fn take(&mut self, request: Request, free: u64) -> (Option<Message>, Duration) {
-        let (started, was_following) = (Instant::now(), self.reader.follows_any());
+        let started = Instant::now();
+        let was_following = self.reader.follows_any();
         let mut outcome = self.reader.read(request.born_since);
         let cost = started.elapsed();
-        // A walk misses a tree that is moved to where it has already been. In a tail, the return
-        // from that false low point would count as growth, so a fall is confirmed.
+        // A walk misses a tree that is moved to where the walk has already been. While a tail is
+        // measured, the return from that false low point would count as growth, so a second reading
+        // confirms a fall.
         let has_fallen =
             |reading: &Reading| reading.bytes.0 + FALL_WORTH_A_SECOND_WALK < self.size().0;
         if outcome.as_ref().is_ok_and(has_fallen) && request.born_since.is_some() {
             outcome = self.reader.read(request.born_since);
         }
-        let ticket = if self.reader.is_judged() { request.ticket } else { self.ticket };
+        let ticket =
+            if self.reader.has_no_demanded_walk_pending() { request.ticket } else { self.ticket };
         let sizes = outcome.as_ref().map_or(self.sizes.clone(), Reading::sizes);
         self.unexplained.note(free, Bytes::saturating_total(sizes.clone()).0);
         if self.unexplained.is_a_surge() && self.reader.suggest_a_full_walk() {
@@ -137,7 +149,8 @@ impl<'a> Readings<'a> {
         }
 
         let is_news = outcome.is_err() || sizes != self.sizes || ticket != self.ticket;
-        (self.sizes, self.ticket) = (sizes, ticket);
+        self.sizes = sizes;
+        self.ticket = ticket;
         let message = (is_news || self.sent_at.elapsed() >= HEARTBEAT).then(|| {
             self.sent_at = Instant::now();
             let outcome =
@@ -147,11 +160,10 @@ impl<'a> Readings<'a> {
                 outcome: outcome.map_err(|error| format!("cannot walk the layer: {error}")),
             }
         });
-        // Starting to follow a tree, or finding a moved one, says nothing of the next reading.
-        let earlier = std::mem::replace(
-            &mut self.last_cost,
-            if was_following { cost } else { Duration::ZERO },
-        );
-        (message, if self.reader.follows_any() { cost.min(earlier) } else { cost })
+        // Starting to follow a tree, or finding a moved one, is slow only once. So while trees are
+        // followed, the quicker of the last two readings predicts the next.
+        let expected_cost = if self.reader.follows_any() { cost.min(self.last_cost) } else { cost };
+        self.last_cost = if was_following { cost } else { Duration::ZERO };
+        (message, expected_cost)
     }
 }

@@ -1,19 +1,20 @@
-//! inotify's events, gathered into a list of what to look at again.
+//! Gathers inotify's events into a list of the files and directories to look at again.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-/// With more than this, a directory is cheaper to list again than to remember the names of.
+/// The most names of changed files that are kept for one directory. With more, it is cheaper to
+/// list the directory again.
 const MAX_NAMES: usize = 20_000;
 
-/// One directory's.
-pub type Watch = i32;
+/// The id that inotify gave to the watch on one directory.
+pub type WatchId = i32;
 
-/// Why changes can no longer be followed.
+/// The reason that a tree's total can no longer be kept up to date from inotify's events.
 #[derive(Debug, thiserror::Error)]
-pub enum Lost {
+pub enum CannotFollow {
     #[error("inotify's queue overflowed")]
     Overflow,
     #[error("hard links came or went")]
@@ -26,40 +27,42 @@ pub enum Lost {
     Io(#[from] io::Error),
 }
 
-impl From<rustix::io::Errno> for Lost {
+impl From<rustix::io::Errno> for CannotFollow {
     fn from(error: rustix::io::Errno) -> Self {
         Self::Io(error.into())
     }
 }
 
-/// What has happened in one directory.
+/// The changes that inotify has reported in one directory.
 #[derive(Default)]
-pub struct Changes {
-    /// Each with whether its first event made it, so that nothing had that name before.
+pub struct DirectoryChanges {
+    /// The names of the files that changed. The value is true if the file's first event was its
+    /// creation, so that nothing had that name before.
     pub files: HashMap<CString, bool>,
-    /// Those that came or went.
+    /// The names of the subdirectories that were created, removed or moved.
     pub subdirectories: Vec<CString>,
+    /// Whether so many files changed that `files` is incomplete, and the directory must be listed.
     pub are_too_many: bool,
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Events {
     inotify: OwnedFd,
-    pub changes: HashMap<Watch, Changes>,
+    pub changes: HashMap<WatchId, DirectoryChanges>,
 }
 
-impl Changes {
-    fn note_file(&mut self, name: CString, is_made: bool) {
+impl DirectoryChanges {
+    fn note_file(&mut self, name: CString, is_created: bool) {
         self.are_too_many |= self.files.len() >= MAX_NAMES;
         if !self.are_too_many {
-            self.files.entry(name).or_insert(is_made);
+            self.files.entry(name).or_insert(is_created);
         }
     }
 }
 
 impl Events {
-    /// As if the file had raised an event.
-    pub fn look_again(&mut self, watch: Watch, name: &CStr) {
+    /// Has a file looked at again in the next refresh, as if it had raised an event.
+    pub fn look_again(&mut self, watch: WatchId, name: &CStr) {
         self.changes.entry(watch).or_default().note_file(name.to_owned(), false);
     }
 }
@@ -74,42 +77,47 @@ impl Events {
         })
     }
 
-    /// A directory that is watched already keeps its number.
-    pub fn watch(&self, directory: BorrowedFd) -> io::Result<Watch> {
+    /// Starts to watch a directory. One that is watched already keeps its id.
+    pub fn watch(&self, directory: BorrowedFd) -> io::Result<WatchId> {
         use std::os::fd::AsRawFd;
 
-        use rustix::fs::inotify::{WatchFlags as On, add_watch};
-        let kinds = On::CREATE | On::DELETE | On::MODIFY | On::ATTRIB | On::MOVE | On::EXCL_UNLINK;
+        use rustix::fs::inotify::{WatchFlags, add_watch};
+        let kinds = WatchFlags::CREATE
+            | WatchFlags::DELETE
+            | WatchFlags::MODIFY
+            | WatchFlags::ATTRIB
+            | WatchFlags::MOVE
+            | WatchFlags::EXCL_UNLINK;
         Ok(add_watch(&self.inotify, format!("/proc/self/fd/{}", directory.as_raw_fd()), kinds)?)
     }
 
-    pub fn unwatch(&self, watch: Watch) {
-        // It fails for a directory that is gone, whose watch went with it.
+    pub fn unwatch(&self, watch: WatchId) {
+        // The call fails for a directory that is gone, whose watch went with it.
         let _ = rustix::fs::inotify::remove_watch(&self.inotify, watch);
     }
 
-    /// Empties the kernel's queue.
-    pub fn gather(&mut self) -> Result<(), Lost> {
-        use rustix::fs::inotify::{ReadFlags as Was, Reader};
+    /// Moves the events in the kernel's queue into `changes`.
+    pub fn gather(&mut self) -> Result<(), CannotFollow> {
+        use rustix::fs::inotify::{ReadFlags, Reader};
         let mut buffer = [std::mem::MaybeUninit::uninit(); 64 << 10];
         let mut queue = Reader::new(&self.inotify, &mut buffer);
-        // A busy writer would keep us here for ever.
+        // The loop is bounded, since a busy writer would otherwise keep it going for ever.
         for _ in 0..100_000 {
             let event = match queue.next() {
                 Err(rustix::io::Errno::AGAIN) => break,
                 other => other?,
             };
             let kind = event.events();
-            if kind.contains(Was::QUEUE_OVERFLOW) {
-                return Err(Lost::Overflow);
+            if kind.contains(ReadFlags::QUEUE_OVERFLOW) {
+                return Err(CannotFollow::Overflow);
             }
             let changes = self.changes.entry(event.wd()).or_default();
             match event.file_name() {
-                Some(name) if !kind.contains(Was::ISDIR) => {
-                    changes.note_file(name.to_owned(), kind.contains(Was::CREATE))
+                Some(name) if !kind.contains(ReadFlags::ISDIR) => {
+                    changes.note_file(name.to_owned(), kind.contains(ReadFlags::CREATE))
                 }
-                // A directory's own watch tells of its attributes.
-                Some(name) if !kind.intersects(Was::ATTRIB | Was::MODIFY) => {
+                // A change to a subdirectory's attributes is left out: its own watch reports that.
+                Some(name) if !kind.intersects(ReadFlags::ATTRIB | ReadFlags::MODIFY) => {
                     changes.subdirectories.push(name.to_owned())
                 }
                 _ => {}
@@ -119,20 +127,20 @@ impl Events {
     }
 }
 
-/// Layers are only ever read on Linux.
+/// Stands in on other systems so that the crate compiles. Layers are only ever read on Linux.
 #[cfg(not(target_os = "linux"))]
 impl Events {
     pub fn new() -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn watch(&self, _: BorrowedFd) -> io::Result<Watch> {
+    pub fn watch(&self, _: BorrowedFd) -> io::Result<WatchId> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn unwatch(&self, _: Watch) {}
+    pub fn unwatch(&self, _: WatchId) {}
 
-    pub fn gather(&mut self) -> Result<(), Lost> {
+    pub fn gather(&mut self) -> Result<(), CannotFollow> {
         Ok(())
     }
 }

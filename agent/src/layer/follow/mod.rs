@@ -2,14 +2,16 @@
 //! much as has changed.
 //!
 //! inotify misses writes through `mmap`, its queue overflows, and its watches run out. So a full
-//! walk stays the judge, and whatever goes wrong here leads back to walking.
+//! walk has the last word, and whatever goes wrong here leads back to walking.
 
-mod books;
+mod checking_walk;
+mod directory;
 mod events;
-mod judge;
+mod open_directory;
 mod reader;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
-mod tracker;
+mod totals;
+mod watched_tree;
 
-pub use reader::Reader;
+pub use reader::PlanReader;

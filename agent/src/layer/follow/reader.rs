@@ -1,64 +1,74 @@
-//! Reads a plan again and again: a small tree by walking it, and a large one by following it.
+//! Reads a plan's directories again and again. A small tree is walked each time, and a large one is
+//! followed: its total is kept up to date from inotify's events.
 
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use super::events::Lost;
-use super::judge::Judge;
-use super::tracker::Tracker;
+use super::checking_walk::CheckingWalk;
+use super::events::CannotFollow;
+use super::watched_tree::WatchedTree;
 use crate::layer::ranking::{Ranking, Subtotal};
 use crate::layer::scope::Scope;
 use crate::layer::tally::tally;
 use crate::layer::{Moment, Plan, Reading, View};
 
-/// Below this, a walk takes a few milliseconds, and misses nothing.
+/// The number of inodes from which a tree is followed through inotify. Below it, a walk takes a few
+/// milliseconds and misses nothing.
 const FOLLOWED_FROM_INODES: u64 = 2000;
-/// Watches are a quota that all of a user's processes on the host share. One tree gets this share.
+/// One tree may use the user's quota of inotify watches divided by this, since all of that user's
+/// processes on the host share the quota.
 const WATCHES_IN_QUOTA: usize = 8;
 const MAX_WATCHES: usize = 100_000;
-/// The largest directories are listed anew for at most this share of the time.
+/// The rest before the largest directories are ranked again, as a multiple of the time that ranking
+/// them took.
 const REST_PER_RANKING: u32 = 20;
-/// Walks that no one asked for take at most a quarter of the time.
-const REST_PER_JUDGE: u32 = 3;
-/// Walks between a passing fault and the next try.
+/// The rest after a checking walk, as a multiple of the time that it took. Walks that no one
+/// demanded therefore take at most a quarter of the time.
+const REST_PER_CHECKING_WALK: u32 = 3;
+/// The number of plain walks before a tree is followed again, after a failure that may not recur.
 const WALKS_BEFORE_RETRY: u32 = 3;
 
-pub struct Reader<'a> {
+pub struct PlanReader<'a> {
     plan: &'a Plan,
     watched_since: Moment,
-    trees: Vec<Tree>,
+    trees: Vec<TreeReader>,
+    /// The latest reason that a tree could not be followed, and was walked instead.
     fell_back: Option<String>,
 }
 
-enum Tree {
-    /// It may be followed after this many more walks; never, if `None`.
+enum TreeReader {
+    /// The tree is walked for each reading. The number is how many more walks must pass before it
+    /// may be followed through inotify, and `None` means that it never may.
     Walked(Option<u32>),
-    Followed(Box<Followed>),
+    Followed(Box<FollowedTree>),
 }
 
-struct Followed {
-    tracker: Tracker,
-    judge: Option<Judge>,
-    /// Someone waits for the judge.
-    is_awaited: bool,
-    next_unasked_judge: Instant,
+struct FollowedTree {
+    tree: WatchedTree,
+    checking_walk: Option<CheckingWalk>,
+    /// Whether a request for a fresh reading is waiting for `checking_walk` to end.
+    is_walk_demanded: bool,
+    next_suggested_walk: Instant,
     ranking: Ranking,
-    /// When the ranking, which is out of date, may be made anew.
+    /// The time from which `ranking` may be rebuilt. It is `None` while the ranking is up to date.
     ranking_due: Option<Instant>,
     ranking_cost: Duration,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> PlanReader<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         Self { plan, watched_since: Moment::now(), trees: Vec::new(), fell_back: None }
     }
 
     pub fn read(&mut self, born_since: Option<Moment>) -> io::Result<Reading> {
-        let (Self { plan, trees, fell_back, watched_since }, mut index) = (self, 0);
+        let Self { plan, trees, fell_back, watched_since } = self;
+        let mut index = 0;
         let reading = plan.read_with(born_since, *watched_since, |scope, ranking| {
             if trees.len() == index {
-                // Inside a container, the merged root has the whole image's directories.
-                trees.push(Tree::Walked((plan.view == View::Upper).then_some(0)));
+                // A tree is never followed from inside a container, where the merged root also
+                // has all of the image's directories.
+                let walks_before_following = if plan.view == View::Upper { Some(0) } else { None };
+                trees.push(TreeReader::Walked(walks_before_following));
             }
             index += 1;
             trees[index - 1].count(scope, ranking, fell_back)
@@ -66,58 +76,67 @@ impl<'a> Reader<'a> {
         Ok(Reading { fell_back_to_walking: fell_back.clone(), ..reading })
     }
 
-    /// To be called often between readings, lest a queue overflow. Returns whether any are waiting.
+    /// Collects inotify's events, and returns whether any changes are waiting to be counted. It
+    /// must be called often between readings, or the kernel's queue overflows.
     pub fn gather_events(&mut self) -> bool {
         for tree in &mut self.trees {
-            if let Tree::Followed(followed) = tree
-                && let Err(lost) = followed.tracker.events.gather()
+            if let TreeReader::Followed(followed) = tree
+                && let Err(reason) = followed.tree.events.gather()
             {
-                tree.fall_back(&lost, &mut self.fell_back);
+                tree.fall_back(&reason, &mut self.fell_back);
             }
         }
-        self.followed().any(|followed| !followed.tracker.events.changes.is_empty())
+        self.followed().any(|followed| !followed.tree.events.changes.is_empty())
     }
 
     pub fn follows_any(&self) -> bool {
         self.followed().next().is_some()
     }
 
-    /// Until [`Self::is_judged`], a reading does not close a step.
+    /// Starts a full walk of each followed tree, to check its running total. A reading cannot serve
+    /// as the last of a step until [`Self::has_no_demanded_walk_pending`].
     pub fn demand_a_full_walk(&mut self) {
         for followed in self.followed_mut() {
-            (followed.judge, followed.is_awaited) = (Some(Judge::begin(&followed.tracker)), true);
+            followed.checking_walk = Some(CheckingWalk::begin(&followed.tree));
+            followed.is_walk_demanded = true;
         }
     }
 
-    /// Returns false if it is too soon after the last one.
+    /// Starts a full walk of each followed tree and returns true, unless such a walk is under way
+    /// or the last one was too recent.
     pub fn suggest_a_full_walk(&mut self) -> bool {
-        let is_free =
-            |one: &Followed| one.judge.is_none() && Instant::now() >= one.next_unasked_judge;
+        let is_free = |followed: &FollowedTree| {
+            followed.checking_walk.is_none() && Instant::now() >= followed.next_suggested_walk
+        };
         let may_begin = self.followed().all(is_free);
-        self.followed_mut()
-            .filter(|_| may_begin)
-            .for_each(|one| one.judge = Some(Judge::begin(&one.tracker)));
+        if may_begin {
+            for followed in self.followed_mut() {
+                followed.checking_walk = Some(CheckingWalk::begin(&followed.tree));
+            }
+        }
         may_begin
     }
 
-    pub fn is_judged(&self) -> bool {
-        self.followed().all(|followed| !followed.is_awaited)
+    pub fn has_no_demanded_walk_pending(&self) -> bool {
+        self.followed().all(|followed| !followed.is_walk_demanded)
     }
 
-    fn followed(&self) -> impl Iterator<Item = &Followed> {
-        self.trees
-            .iter()
-            .filter_map(|tree| if let Tree::Followed(one) = tree { Some(&**one) } else { None })
+    fn followed(&self) -> impl Iterator<Item = &FollowedTree> {
+        self.trees.iter().filter_map(|tree| match tree {
+            TreeReader::Followed(followed) => Some(followed.as_ref()),
+            TreeReader::Walked(_) => None,
+        })
     }
 
-    fn followed_mut(&mut self) -> impl Iterator<Item = &mut Followed> {
-        self.trees
-            .iter_mut()
-            .filter_map(|tree| if let Tree::Followed(one) = tree { Some(&mut **one) } else { None })
+    fn followed_mut(&mut self) -> impl Iterator<Item = &mut FollowedTree> {
+        self.trees.iter_mut().filter_map(|tree| match tree {
+            TreeReader::Followed(followed) => Some(followed.as_mut()),
+            TreeReader::Walked(_) => None,
+        })
     }
 }
 
-impl Tree {
+impl TreeReader {
     fn count(
         &mut self,
         scope: &Scope,
@@ -127,15 +146,15 @@ impl Tree {
         if let Self::Followed(followed) = self {
             match followed.count(scope, ranking) {
                 Ok(total) => return Ok(total),
-                Err(lost) => self.fall_back(&lost, fell_back),
+                Err(reason) => self.fall_back(&reason, fell_back),
             }
         }
         let total = tally(scope, ranking)?;
         match self {
             Self::Walked(Some(0)) if total.inodes >= FOLLOWED_FROM_INODES => {
-                match Followed::start(scope) {
+                match FollowedTree::start(scope) {
                     Ok(followed) => *self = Self::Followed(Box::new(followed)),
-                    Err(lost) => self.fall_back(&lost, fell_back),
+                    Err(reason) => self.fall_back(&reason, fell_back),
                 }
             }
             Self::Walked(Some(walks)) => *walks = walks.saturating_sub(1),
@@ -144,47 +163,48 @@ impl Tree {
         Ok(total)
     }
 
-    fn fall_back(&mut self, lost: &Lost, fell_back: &mut Option<String>) {
-        *self = Self::Walked(
-            matches!(lost, Lost::Overflow | Lost::Links).then_some(WALKS_BEFORE_RETRY),
-        );
-        *fell_back = Some(lost.to_string());
+    fn fall_back(&mut self, reason: &CannotFollow, fell_back: &mut Option<String>) {
+        let may_not_recur = matches!(reason, CannotFollow::Overflow | CannotFollow::Links);
+        *self = Self::Walked(may_not_recur.then_some(WALKS_BEFORE_RETRY));
+        *fell_back = Some(reason.to_string());
     }
 }
 
-impl Followed {
-    fn start(scope: &Scope) -> Result<Self, Lost> {
-        let quota = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?
-            .trim()
-            .parse()
-            .unwrap_or(0);
+impl FollowedTree {
+    fn start(scope: &Scope) -> Result<Self, CannotFollow> {
+        let quota = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
+        let quota: usize = quota.trim().parse().unwrap_or(0);
+        let max_watches = (quota / WATCHES_IN_QUOTA).min(MAX_WATCHES);
         Ok(Self {
-            tracker: Tracker::start(scope.clone(), (quota / WATCHES_IN_QUOTA).min(MAX_WATCHES))?,
-            judge: None,
-            is_awaited: false,
-            next_unasked_judge: Instant::now(),
+            tree: WatchedTree::start(scope.clone(), max_watches)?,
+            checking_walk: None,
+            is_walk_demanded: false,
+            next_suggested_walk: Instant::now(),
             ranking: Ranking::default(),
             ranking_due: Some(Instant::now()),
             ranking_cost: Duration::ZERO,
         })
     }
 
-    fn count(&mut self, scope: &Scope, ranking: &mut Ranking) -> Result<Subtotal, Lost> {
-        let judge = self.judge.take_if(|judge| judge.is_done());
-        self.tracker.count_as_recent(scope.recent);
-        if self.tracker.refresh()? {
+    fn count(&mut self, scope: &Scope, ranking: &mut Ranking) -> Result<Subtotal, CannotFollow> {
+        let finished_walk = self.checking_walk.take_if(|walk| walk.is_done());
+        self.tree.count_as_recent(scope.recent);
+        if self.tree.refresh()? {
             self.ranking_due.get_or_insert(Instant::now() + self.ranking_cost * REST_PER_RANKING);
         }
-        let is_closing = judge.is_some() && std::mem::take(&mut self.is_awaited);
-        if let Some(judge) = judge {
-            self.next_unasked_judge =
-                Instant::now() + judge.verdict(&self.tracker)? * REST_PER_JUDGE;
+        let ends_a_demanded_walk = finished_walk.is_some() && self.is_walk_demanded;
+        if let Some(walk) = finished_walk {
+            self.is_walk_demanded = false;
+            self.next_suggested_walk =
+                Instant::now() + walk.compare_with(&self.tree)? * REST_PER_CHECKING_WALK;
         }
-        if self.ranking_due.take_if(|due| is_closing || Instant::now() >= *due).is_some() {
+        if self.ranking_due.is_some_and(|due| ends_a_demanded_walk || Instant::now() >= due) {
+            self.ranking_due = None;
             let began = Instant::now();
-            (self.ranking, self.ranking_cost) = (self.tracker.ranking(), began.elapsed());
+            self.ranking = self.tree.ranking();
+            self.ranking_cost = began.elapsed();
         }
         ranking.merge(&self.ranking);
-        Ok(self.tracker.total.sum.subtotal())
+        Ok(self.tree.total.sum.subtotal())
     }
 }

@@ -1,4 +1,4 @@
-//! Holds the running total to a fresh walk.
+//! Checks the running total against a fresh walk.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use super::Reader;
-use super::events::Lost;
-use super::tracker::Tracker;
+use super::PlanReader;
+use super::events::CannotFollow;
+use super::watched_tree::WatchedTree;
 use crate::layer::scope::Scope;
 use crate::layer::{Moment, Plan, Reading};
 
-/// Large enough to be followed.
+/// Makes a tree with enough files to be followed through inotify, and a plan that reads it.
 fn large_tree() -> (tempfile::TempDir, Plan) {
     let scratch = tempfile::tempdir().unwrap();
     fs::create_dir(scratch.path().join("many")).unwrap();
@@ -21,14 +21,17 @@ fn large_tree() -> (tempfile::TempDir, Plan) {
     (scratch, plan)
 }
 
-/// Few names, so that changes often meet. Many of them fail, as when a parent is missing.
+/// Makes one random change under `root`, or a hard link if `is_a_link`. There are few names, so
+/// that changes often meet. Many of them fail, as when a parent is missing.
 fn change(root: &Path, random: &mut Rng, is_a_link: bool) {
     let mut path = |names: &[&str]| -> PathBuf {
         let parents = (0..random.usize(..3)).map(|_| *random.choice(&["a", "b", "many"]).unwrap());
         root.join(parents.collect::<PathBuf>()).join(random.choice(names).unwrap())
     };
-    let ([file, other], [directory, elsewhere]) =
-        ([(); 2].map(|()| path(&["1", "2", "3"])), [(); 2].map(|()| path(&["a", "b"])));
+    let file = path(&["1", "2", "3"]);
+    let other = path(&["1", "2", "3"]);
+    let directory = path(&["a", "b"]);
+    let elsewhere = path(&["a", "b"]);
     let data = vec![1; random.usize(..200_000) >> random.u32(..8)];
     let open = || File::options().create(true).append(true).open(&file);
     let _ = match random.u32(..12) {
@@ -50,9 +53,9 @@ fn overflow_the_queue(root: &Path) {
         .trim()
         .parse()
         .unwrap();
-    // The kernel merges an event with the same one before it, so two files take turns.
+    // The kernel merges an event with the same one before it, so the writes alternate between two files.
     let mut files = ["x", "y"].map(|name| File::create(root.join(name)).unwrap());
-    (0..capacity + 10).for_each(|turn| files[turn % 2].write_all(b".").unwrap());
+    (0..capacity + 10).for_each(|index| files[index % 2].write_all(b".").unwrap());
 }
 
 fn figures(reading: &Reading) -> (u64, u64) {
@@ -61,17 +64,23 @@ fn figures(reading: &Reading) -> (u64, u64) {
 
 #[test]
 fn the_running_total_equals_a_fresh_walk_after_any_changes() {
-    let (mut followed, mut overflows) = (0, 0);
+    let mut followed = 0;
+    let mut overflows = 0;
     for seed in 0..6 {
-        let ((scratch, plan), mut random) = (large_tree(), Rng::with_seed(seed));
-        let mut reader = Reader::new(&plan);
+        let (scratch, plan) = large_tree();
+        let mut random = Rng::with_seed(seed);
+        let mut reader = PlanReader::new(&plan);
         for round in 0..150 {
             (0..random.usize(1..12)).for_each(|_| change(scratch.path(), &mut random, false));
-            // Last, since a write through a name that comes and goes between two readings is one
-            // that only the full walk can find.
-            (seed % 2 == 0).then(|| change(scratch.path(), &mut random, true));
+            // The link is made last, since only a full walk can find a write through a name that
+            // comes and goes between two readings.
+            if seed % 2 == 0 {
+                change(scratch.path(), &mut random, true);
+            }
             let overflows_now = round % 50 == 49 && reader.follows_any();
-            overflows_now.then(|| overflow_the_queue(scratch.path()));
+            if overflows_now {
+                overflow_the_queue(scratch.path());
+            }
             followed += u32::from(reader.follows_any());
             let reading = reader.read(None).unwrap();
             assert_eq!(
@@ -89,7 +98,7 @@ fn the_running_total_equals_a_fresh_walk_after_any_changes() {
 }
 
 /// Reads without rest while `write` runs, and once more after it.
-fn race_with_readings(reader: &mut Reader, write: impl FnOnce() + Send) -> Reading {
+fn race_with_readings(reader: &mut PlanReader, write: impl FnOnce() + Send) -> Reading {
     std::thread::scope(|scope| {
         let writer = scope.spawn(write);
         while !writer.is_finished() {
@@ -102,8 +111,9 @@ fn race_with_readings(reader: &mut Reader, write: impl FnOnce() + Send) -> Readi
 #[test]
 fn changes_that_race_with_readings_leave_the_right_total() {
     for seed in 0..10 {
-        let ((scratch, plan), mut random) = (large_tree(), Rng::with_seed(seed));
-        let reading = race_with_readings(&mut Reader::new(&plan), || {
+        let (scratch, plan) = large_tree();
+        let mut random = Rng::with_seed(seed);
+        let reading = race_with_readings(&mut PlanReader::new(&plan), || {
             (0..3000).for_each(|_| change(scratch.path(), &mut random, false));
         });
         assert_eq!(
@@ -117,14 +127,14 @@ fn changes_that_race_with_readings_leave_the_right_total() {
 #[test]
 fn a_file_that_is_read_while_ext4_places_its_blocks_keeps_them() {
     let (scratch, plan) = large_tree();
-    // ext4 places them as it closes a file that was overwritten.
+    // ext4 places a file's blocks when the file is closed after being overwritten.
     let overwrite_all = || {
         for name in 0..100 {
             fs::write(scratch.path().join(name.to_string()), vec![1; 1000 * name]).unwrap();
         }
     };
     overwrite_all();
-    let mut reader = Reader::new(&plan);
+    let mut reader = PlanReader::new(&plan);
     let whole = reader.read(None).unwrap().bytes;
     for round in 0..150 {
         let followed = race_with_readings(&mut reader, overwrite_all).bytes;
@@ -134,11 +144,12 @@ fn a_file_that_is_read_while_ext4_places_its_blocks_keeps_them() {
 
 #[test]
 fn blocks_that_show_just_after_a_files_last_event_are_counted() {
-    let ((scratch, plan), outside) = (large_tree(), tempfile::tempdir().unwrap());
-    let mut reader = Reader::new(&plan);
+    let (scratch, plan) = large_tree();
+    let outside = tempfile::tempdir().unwrap();
+    let mut reader = PlanReader::new(&plan);
     reader.read(None).unwrap();
     fs::create_dir(scratch.path().join("new")).unwrap();
-    // One is met by its own event, and one as its new directory is listed.
+    // One file is found through its own event, and the other when its new directory is listed.
     let files = ["file", "new/file"].map(|name| {
         // Writes to a file that was opened under a name outside the tree raise no event in it.
         let file = tempfile::NamedTempFile::new_in(&outside).unwrap();
@@ -159,15 +170,18 @@ fn a_write_that_raises_no_event_is_found_by_the_full_walk() {
     let outside = tempfile::tempdir().unwrap();
     fs::write(outside.path().join("file"), "").unwrap();
     fs::hard_link(outside.path().join("file"), scratch.path().join("file")).unwrap();
-    let mut reader = Reader::new(&plan);
+    let mut reader = PlanReader::new(&plan);
     let before = reader.read(None).unwrap().bytes.0;
     fs::write(outside.path().join("file"), vec![1; 1 << 20]).unwrap();
     assert_eq!(reader.read(None).unwrap().bytes.0, before);
 
     reader.demand_a_full_walk();
-    let mut readings =
-        std::iter::from_fn(|| Some((reader.read(None).unwrap(), reader.is_judged())));
-    let (closing, _) = readings.find(|(_, is_judged)| *is_judged).unwrap();
+    let closing = loop {
+        let reading = reader.read(None).unwrap();
+        if reader.has_no_demanded_walk_pending() {
+            break reading;
+        }
+    };
     assert_eq!(closing.bytes.0, before + (1 << 20));
     assert!(closing.fell_back_to_walking.unwrap().starts_with("a full walk found"));
     assert!(!reader.follows_any());
@@ -176,6 +190,7 @@ fn a_write_that_raises_no_event_is_found_by_the_full_walk() {
 #[test]
 fn watches_are_capped() {
     let (_scratch, plan) = large_tree();
-    let start = |cap| Tracker::start(Scope { source: plan.layer.clone(), ..Scope::default() }, cap);
-    assert!(matches!(start(1), Err(Lost::TooManyDirectories(1))) && start(2).is_ok());
+    let start =
+        |cap| WatchedTree::start(Scope { source: plan.layer.clone(), ..Scope::default() }, cap);
+    assert!(matches!(start(1), Err(CannotFollow::TooManyDirectories(1))) && start(2).is_ok());
 }

@@ -1,5 +1,5 @@
-//! What is known of a tree's files. Most are only a part of their directory's sum, so that a million
-//! take little memory.
+//! The running totals of a tree's files. Most files are kept only as a part of their directory's
+//! sum, so that a million of them take little memory.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
@@ -15,11 +15,12 @@ pub struct Sum {
     inodes: u64,
 }
 
-/// One name of a file, or a directory's own inode.
+/// What was counted for one name of a file, or for a directory's own inode.
 #[derive(Clone, Copy, Default)]
-pub struct File {
+pub struct CountedFile {
     pub inode: u64,
     pub bytes: u64,
+    /// The number of hard links to the file.
     pub names: u64,
     pub is_copied_up: bool,
     pub is_recent: bool,
@@ -27,33 +28,40 @@ pub struct File {
 
 /// The files of one directory.
 #[derive(Default)]
-pub struct Files {
-    /// Those that changed lately, and so are likely to again.
-    pub named: HashMap<CString, File>,
-    /// Of the rest, those that may be met under another name.
-    remembered: Vec<File>,
+pub struct DirectoryFiles {
+    /// The files that changed lately, and so are likely to change again, by their names.
+    pub named: HashMap<CString, CountedFile>,
+    /// The files outside `named` that are large or hard-linked. They may be met under another name,
+    /// so their inodes are kept.
+    remembered: Vec<CountedFile>,
+    /// The sum of the files that are in neither `named` nor `remembered`.
     others: Sum,
-    /// Of all three, for listing the largest directories. A file is split among its names.
+    /// The sum of all of the directory's files, for listing the largest directories. The size of a
+    /// hard-linked file is split evenly among its names.
     pub share: Sum,
 }
 
-/// The whole tree's, with each inode once.
+/// The running total of the whole tree, in which each inode counts once.
 #[derive(Default)]
-pub struct Total {
+pub struct TreeTotal {
     pub sum: Sum,
-    /// Of every change, up or down.
-    pub turnover: u64,
-    remembered: HashMap<u64, Remembered>,
-    /// Counts the calls of `has_doubtful_links`.
+    /// The sizes of all changes so far, up or down, added together. A full walk may differ from
+    /// `sum` by as much as this grew while the walk ran.
+    pub bytes_changed: u64,
+    remembered: HashMap<u64, RememberedInode>,
+    /// The number of the current round of changes. Each call of `has_doubtful_links` ends a round.
     round: u64,
-    /// Inodes that came with further names in this round. One may be counted among `others`.
+    /// The hard-linked inodes that were first remembered in this round. Such a file may already be
+    /// counted under an older name, in some directory's `others`.
     newly_linked: Vec<u64>,
-    /// Those that lost a name. They may have been changed through it first.
+    /// The inodes that lost one of their names in this round. They may have been changed through
+    /// that name first.
     unlinked: Vec<u64>,
 }
 
-struct Remembered {
-    latest: File,
+/// A large or hard-linked file, which counts once however many of its names are met.
+struct RememberedInode {
+    latest: CountedFile,
     known_names: u64,
     seen_in_round: u64,
 }
@@ -79,7 +87,8 @@ impl Sum {
     }
 }
 
-impl File {
+impl CountedFile {
+    /// Returns whether the file's inode is kept, to keep it from counting twice under two names.
     fn is_remembered(self) -> bool {
         self.names > 1 || self.bytes >= REMEMBERED_FROM
     }
@@ -99,39 +108,44 @@ impl File {
     }
 }
 
-impl Total {
-    /// Where something is replaced, the new is added first, so that its inode stays remembered.
-    pub fn add(&mut self, file: File) {
+impl TreeTotal {
+    /// Counts a file. To replace an entry, add the new one before removing the old, so that its
+    /// inode stays remembered.
+    pub fn add(&mut self, file: CountedFile) {
         if file.is_remembered() {
             let old = self.remembered.remove(&file.inode);
             match &old {
                 Some(old) => self.sum.subtract(old.latest.sum()),
-                None => self.newly_linked.extend((file.names > 1).then_some(file.inode)),
+                None if file.names > 1 => self.newly_linked.push(file.inode),
+                None => {}
             }
             let known_names = old.map_or(1, |old| old.known_names + 1);
             self.remembered.insert(
                 file.inode,
-                Remembered { latest: file, known_names, seen_in_round: self.round },
+                RememberedInode { latest: file, known_names, seen_in_round: self.round },
             );
         }
         self.sum.add(file.sum());
     }
 
-    pub fn remove(&mut self, file: File) {
-        match self.remembered.get_mut(&file.inode).filter(|_| file.is_remembered()) {
-            Some(Remembered { known_names: names @ 2.., .. }) => {
-                *names -= 1;
+    pub fn remove(&mut self, file: CountedFile) {
+        let remembered =
+            if file.is_remembered() { self.remembered.get_mut(&file.inode) } else { None };
+        match remembered {
+            Some(inode) if inode.known_names > 1 => {
+                inode.known_names -= 1;
                 self.unlinked.push(file.inode);
             }
-            Some(Remembered { latest, .. }) => {
-                self.sum.subtract(latest.sum());
+            Some(inode) => {
+                self.sum.subtract(inode.latest.sum());
                 self.remembered.remove(&file.inode);
             }
             None => self.sum.subtract(file.sum()),
         }
     }
 
-    /// Whether hard links that came or went since the last call may have left the sum wrong.
+    /// Returns whether hard links that came or went since the last call may have left the sum
+    /// wrong.
     pub fn has_doubtful_links(&mut self) -> bool {
         let Self { remembered, round, newly_linked, unlinked, .. } = self;
         let may_count_twice = newly_linked
@@ -152,34 +166,38 @@ impl Total {
     }
 }
 
-impl Files {
-    /// With a name, its later changes need no new listing.
-    pub fn add(&mut self, name: Option<&CStr>, file: File, total: &mut Total) {
+impl DirectoryFiles {
+    /// Counts a file in this directory and in `total`. If its `name` is given, a later change to
+    /// the file can be counted without listing the directory again.
+    pub fn add(&mut self, name: Option<&CStr>, file: CountedFile, total: &mut TreeTotal) {
         total.add(file);
         self.share.add(file.share());
         match name {
             Some(name) => {
-                let old = self.named.insert(name.to_owned(), file);
-                old.into_iter().for_each(|old| self.subtract(old, total));
+                if let Some(old) = self.named.insert(name.to_owned(), file) {
+                    self.subtract(old, total);
+                }
             }
             None => self.keep_unnamed(file),
         }
     }
 
-    pub fn remove(&mut self, name: &CStr, total: &mut Total) {
-        self.named.remove(name).into_iter().for_each(|old| self.subtract(old, total));
+    pub fn remove(&mut self, name: &CStr, total: &mut TreeTotal) {
+        if let Some(old) = self.named.remove(name) {
+            self.subtract(old, total);
+        }
     }
 
-    fn subtract(&mut self, file: File, total: &mut Total) {
+    fn subtract(&mut self, file: CountedFile, total: &mut TreeTotal) {
         total.remove(file);
         self.share.subtract(file.share());
     }
 
-    fn keep_unnamed(&mut self, file: File) {
+    fn keep_unnamed(&mut self, file: CountedFile) {
         if file.is_remembered() { self.remembered.push(file) } else { self.others.add(file.sum()) }
     }
 
-    pub fn remove_all(self, total: &mut Total) {
+    pub fn remove_all(self, total: &mut TreeTotal) {
         self.named.into_values().chain(self.remembered).for_each(|file| total.remove(file));
         total.sum.subtract(self.others);
     }
@@ -195,7 +213,8 @@ impl Files {
     }
 
     pub fn forget_what_is_recent(&mut self) {
-        (self.others.recent, self.share.recent) = (0, 0);
+        self.others.recent = 0;
+        self.share.recent = 0;
         self.named.values_mut().chain(&mut self.remembered).for_each(|file| file.is_recent = false);
     }
 }

@@ -1,0 +1,324 @@
+//! Watches every directory of one tree with inotify, and updates the tree's total from the events.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use std::os::fd::AsFd;
+
+use rustix::fs::{Dir, FileType, Stat, fstat};
+
+use super::directory::{self, WatchedDirectory};
+use super::events::{CannotFollow, DirectoryChanges, Events, WatchId};
+use super::open_directory::{OpenDirectory, unless_gone};
+use super::totals::{CountedFile, DirectoryFiles, TreeTotal};
+use crate::layer::moment::{Moment, Recent};
+use crate::layer::ranking::Ranking;
+use crate::layer::scope::Scope;
+use crate::layer::walk::{allocated, kind};
+
+/// The number of file names that may be learned before those not in use are dropped, to save
+/// memory.
+const NAMES_KEPT: usize = 30_000;
+/// The number of entries after which a listing stops to empty inotify's queue, lest it overflow.
+const ENTRIES_BETWEEN_GATHERS: usize = 2000;
+
+pub struct WatchedTree {
+    pub scope: Scope,
+    pub events: Events,
+    pub total: TreeTotal,
+    directories: HashMap<WatchId, WatchedDirectory>,
+    root: WatchId,
+    max_watches: usize,
+    /// A file that has changed since this moment may have events that we have not seen yet, so a
+    /// listing keeps its name. Otherwise the event of its creation would add it a second time.
+    unsettled_since: Moment,
+    names_learned: usize,
+    entries_listed: usize,
+}
+
+/// Returns whether a file's size on disk may yet grow with no event. While ext4 places a file's
+/// blocks on the disk, as it may just after a write, `stat` leaves them out, and no event says when
+/// they are back. A file that really has holes looks the same, so this holds only while the change
+/// is new.
+fn may_gain_blocks_silently(stat: &Stat, unsettled_since: Moment) -> bool {
+    kind(stat) == FileType::RegularFile
+        && i128::from(allocated(stat)) < i128::from(stat.st_size)
+        && Moment::of_last_change(stat) >= unsettled_since
+}
+
+impl WatchedTree {
+    /// Watches and counts every directory of the tree, which costs about as much as one walk.
+    pub fn start(scope: Scope, max_watches: usize) -> Result<Self, CannotFollow> {
+        let mut tree = Self {
+            scope,
+            events: Events::new()?,
+            total: TreeTotal::default(),
+            directories: HashMap::new(),
+            root: 0,
+            max_watches,
+            unsettled_since: Moment::now().less_a_second(),
+            names_learned: 0,
+            entries_listed: 0,
+        };
+        let root = OpenDirectory::root_of(&tree.scope)?;
+        tree.root = tree.events.watch(root.descriptor.as_fd())?;
+        tree.add_tree(None, CString::default(), root)?;
+        // This call only ends the first round of changes. Its answer does not matter, since every
+        // hard link has been met by now, except those outside the tree.
+        tree.total.has_doubtful_links();
+        Ok(tree)
+    }
+
+    /// Counts again every file and directory that an event has named. Returns whether there was
+    /// any.
+    pub fn refresh(&mut self) -> Result<bool, CannotFollow> {
+        // The second of slack is there because files are stamped by a coarser clock than ours.
+        self.unsettled_since = Moment::now().less_a_second();
+        self.events.gather()?;
+        let all_changes = std::mem::take(&mut self.events.changes);
+        if self.names_learned > NAMES_KEPT {
+            self.names_learned = 0;
+            for (watch, directory) in &mut self.directories {
+                let is_needed = |name: &CStr| {
+                    all_changes.get(watch).is_some_and(|changes| changes.files.contains_key(name))
+                };
+                directory.files.forget_names(is_needed);
+            }
+        }
+        // Removals come first, so that a tree that has moved is never counted in both places.
+        for (watch, changes) in &all_changes {
+            for name in &changes.subdirectories {
+                let child =
+                    self.directories.get(watch).and_then(|parent| parent.children.get(name));
+                if let Some(&child) = child {
+                    self.remove_tree(child);
+                }
+            }
+        }
+        let has_changed = !all_changes.is_empty();
+        for (watch, changes) in all_changes {
+            self.update(watch, changes)?;
+        }
+        if self.total.has_doubtful_links() { Err(CannotFollow::Links) } else { Ok(has_changed) }
+    }
+
+    /// Sets which files count as recently written. If that rule has changed, a new period starts,
+    /// and the files that exist now no longer count as recent.
+    pub fn count_as_recent(&mut self, recent: Option<Recent>) {
+        if self.scope.recent != recent {
+            self.scope.recent = recent;
+            self.total.forget_what_is_recent();
+            for directory in self.directories.values_mut() {
+                directory.files.forget_what_is_recent();
+            }
+        }
+    }
+
+    fn update(&mut self, watch: WatchId, changes: DirectoryChanges) -> Result<(), CannotFollow> {
+        // If the directory has moved, its new parent's events will add it again in its new place.
+        let Some(opened) = self.open(watch)? else { return Ok(()) };
+        let before = self.total.sum.bytes;
+        self.count_own_inode(watch, &opened)?;
+        let directory = self.directories.get_mut(&watch).expect("it has just been opened");
+        let is_known =
+            |(name, is_new): (&CString, &bool)| *is_new || directory.files.named.contains_key(name);
+        if changes.are_too_many || !changes.files.iter().all(is_known) {
+            self.list(watch, &opened, &changes)?;
+        } else {
+            self.names_learned += changes.files.len();
+            for name in changes.files.keys() {
+                match opened.stat(name)?.filter(|stat| kind(stat) != FileType::Directory) {
+                    Some(stat) => {
+                        if may_gain_blocks_silently(&stat, self.unsettled_since) {
+                            self.events.look_again(watch, name);
+                        }
+                        directory.last_change =
+                            directory.last_change.max(Some(Moment::of_last_change(&stat)));
+                        directory.files.add(
+                            Some(name),
+                            opened.file(&self.scope, name, &stat),
+                            &mut self.total,
+                        );
+                    }
+                    None => directory.files.remove(name, &mut self.total),
+                }
+            }
+        }
+        self.total.bytes_changed += self.total.sum.bytes.abs_diff(before);
+        for name in changes.subdirectories {
+            let is_missing = self
+                .directories
+                .get(&watch)
+                .is_some_and(|parent| !parent.children.contains_key(&name));
+            if is_missing && let Some(child) = opened.child(&name)? {
+                self.add_tree(Some(watch), name, child)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens a watched directory by its path. Returns `None` if it is no longer at that path.
+    fn open(&self, watch: WatchId) -> Result<Option<OpenDirectory>, CannotFollow> {
+        let Some(directory) = self.directories.get(&watch) else { return Ok(None) };
+        let chain = std::iter::successors(Some(directory), |ancestor| {
+            self.directories.get(&ancestor.parent?)
+        });
+        let below_root: Vec<_> = chain.filter(|ancestor| ancestor.parent.is_some()).collect();
+        let mut opened = OpenDirectory::root_of(&self.scope)?;
+        for ancestor in below_root.into_iter().rev() {
+            let Some(child) = opened.child(&ancestor.name)? else { return Ok(None) };
+            opened = child;
+        }
+        let is_the_same = fstat(&opened.descriptor)?.st_ino == directory.own.inode;
+        Ok(is_the_same.then_some(opened))
+    }
+
+    fn count_own_inode(
+        &mut self,
+        watch: WatchId,
+        opened: &OpenDirectory,
+    ) -> Result<(), CannotFollow> {
+        let stat = fstat(&opened.descriptor)?;
+        let is_copied_up = opened.in_image.exists();
+        let own = CountedFile {
+            inode: stat.st_ino,
+            bytes: allocated(&stat),
+            names: 1,
+            is_copied_up,
+            is_recent: false,
+        };
+        let directory = self.directories.get_mut(&watch).expect("its caller has it");
+        self.total.add(own);
+        let old = std::mem::replace(&mut directory.own, own);
+        // A directory that has just been found has no earlier size.
+        if old.names > 0 {
+            self.total.remove(old);
+        }
+        Ok(())
+    }
+
+    /// Counts a directory's files afresh, and returns the names of its subdirectories.
+    fn list(
+        &mut self,
+        watch: WatchId,
+        opened: &OpenDirectory,
+        changes: &DirectoryChanges,
+    ) -> Result<Vec<CString>, CannotFollow> {
+        let mut files = DirectoryFiles::default();
+        let mut subdirectories = Vec::new();
+        let mut last_change = None;
+        let directory = self.directories.get_mut(&watch).expect("its caller has it");
+        let mut entries = unless_gone(Dir::read_from(&opened.descriptor))?;
+        while let Some(entry) = entries.as_mut().and_then(Dir::read) {
+            let Some(entry) = unless_gone(entry)? else { break };
+            let name = entry.file_name();
+            self.entries_listed += 1;
+            if self.entries_listed.is_multiple_of(ENTRIES_BETWEEN_GATHERS) {
+                self.events.gather()?;
+            }
+            match opened.stat(name)? {
+                Some(_) if name == c"." || name == c".." => {}
+                Some(stat) if kind(&stat) == FileType::Directory => {
+                    subdirectories.push(name.to_owned())
+                }
+                Some(stat) => {
+                    if may_gain_blocks_silently(&stat, self.unsettled_since) {
+                        self.events.look_again(watch, name);
+                    }
+                    let changed_at = Moment::of_last_change(&stat);
+                    last_change = last_change.max(Some(changed_at));
+                    let keeps_name = changed_at >= self.unsettled_since
+                        || changes.files.contains_key(name)
+                        || directory.files.named.contains_key(name);
+                    self.names_learned += usize::from(keeps_name);
+                    files.add(
+                        keeps_name.then_some(name),
+                        opened.file(&self.scope, name, &stat),
+                        &mut self.total,
+                    );
+                }
+                None => {}
+            }
+        }
+        directory.last_change = last_change;
+        let old_files = std::mem::replace(&mut directory.files, files);
+        old_files.remove_all(&mut self.total);
+        Ok(subdirectories)
+    }
+
+    /// Watches and counts a directory and all below it. Each is watched before it is listed, so
+    /// that no change falls between the two.
+    fn add_tree(
+        &mut self,
+        parent: Option<WatchId>,
+        name: CString,
+        opened: OpenDirectory,
+    ) -> Result<(), CannotFollow> {
+        let before = self.total.sum.bytes;
+        let mut levels = Vec::from_iter(self.add_directory(parent, name, opened)?);
+        while let Some((watch, opened, subdirectories)) = levels.last_mut() {
+            let Some(name) = subdirectories.pop() else {
+                levels.pop();
+                continue;
+            };
+            if let Some(child) = opened.child(&name)? {
+                let parent = Some(*watch);
+                levels.extend(self.add_directory(parent, name, child)?);
+            }
+        }
+        self.total.bytes_changed += self.total.sum.bytes.abs_diff(before);
+        Ok(())
+    }
+
+    /// Watches and counts one directory, and returns it with the names of its subdirectories.
+    /// Returns `None` if its parent is no longer part of the tree.
+    fn add_directory(
+        &mut self,
+        parent: Option<WatchId>,
+        name: CString,
+        opened: OpenDirectory,
+    ) -> Result<Option<(WatchId, OpenDirectory, Vec<CString>)>, CannotFollow> {
+        if self.directories.len() >= self.max_watches {
+            return Err(CannotFollow::TooManyDirectories(self.max_watches));
+        }
+        let mut watch = self.events.watch(opened.descriptor.as_fd())?;
+        if self.directories.contains_key(&watch) {
+            // The directory has moved here since the events were gathered, so its old entry goes.
+            self.remove_tree(watch);
+            watch = self.events.watch(opened.descriptor.as_fd())?;
+        }
+        if let Some(parent) = parent {
+            let Some(above) = self.directories.get_mut(&parent) else { return Ok(None) };
+            above.children.insert(name.clone(), watch);
+        }
+        self.directories
+            .insert(watch, WatchedDirectory { parent, name, ..WatchedDirectory::default() });
+        self.count_own_inode(watch, &opened)?;
+        let subdirectories = self.list(watch, &opened, &DirectoryChanges::default())?;
+        Ok(Some((watch, opened, subdirectories)))
+    }
+
+    fn remove_tree(&mut self, top: WatchId) {
+        let mut pending = vec![top];
+        let before = self.total.sum.bytes;
+        while let Some(watch) = pending.pop() {
+            let Some(WatchedDirectory { parent, name, own, files, children, .. }) =
+                self.directories.remove(&watch)
+            else {
+                continue;
+            };
+            if let Some(parent) = parent.and_then(|parent| self.directories.get_mut(&parent)) {
+                parent.children.remove(&name);
+            }
+            self.events.unwatch(watch);
+            self.total.remove(own);
+            files.remove_all(&mut self.total);
+            pending.extend(children.into_values());
+        }
+        self.total.bytes_changed += self.total.sum.bytes.abs_diff(before);
+    }
+
+    /// Ranks the tree's directories. It reads nothing from disk, but goes through every directory.
+    pub fn ranking(&self) -> Ranking {
+        directory::rank(&self.directories, self.root, &self.scope.path)
+    }
+}
