@@ -1,4 +1,7 @@
-//! What on-disk readings tell besides their total: where the bytes are, and what went to volumes.
+//! Keeps what on-disk readings tell besides their total: where the bytes are, and what was written
+//! to volumes.
+//!
+//! A phase is either all the ordinary steps together, or one measured tail.
 
 use std::collections::HashMap;
 
@@ -10,26 +13,28 @@ use crate::units::Bytes;
 
 #[derive(Default)]
 pub struct Contents {
-    /// The largest of this phase, with its size.
+    /// The total size and the breakdown of the largest reading in this phase.
     largest: Option<(Bytes, Breakdown)>,
     peak_inodes: Option<u64>,
-    /// The most that was ever in files made in this phase.
+    /// The most bytes that any one reading found in files created during this phase.
     most_born: Bytes,
-    empty_dirs: IndexMap<String, EmptyDir>,
-    volumes: HashMap<String, Volume>,
+    empty_dirs: IndexMap<String, EmptyDirSizes>,
+    volumes: HashMap<String, VolumeWrites>,
     pub fell_back_to_walking: Option<String>,
 }
 
-/// Over this phase.
+/// The sizes that one emptyDir has had during the current phase.
 #[derive(Default)]
-struct EmptyDir {
+struct EmptyDirSizes {
     latest: Bytes,
     lowest: Bytes,
-    /// The most that it stood above its lowest. It starts empty, so at first this is its peak.
+    /// The most that the emptyDir's size stood above its lowest earlier size. It starts empty, so
+    /// in the first phase this is its peak.
     rise: Bytes,
 }
 
-struct Volume {
+/// The size of one of the image's `VOLUME`s at its first reading, and how much was written since.
+struct VolumeWrites {
     at_first: Bytes,
     written: Bytes,
 }
@@ -37,18 +42,20 @@ struct Volume {
 impl Contents {
     pub fn add(&mut self, reading: Reading, logs: Bytes, files: Bytes) {
         self.most_born = self.most_born.max(reading.born);
-        self.fell_back_to_walking =
-            reading.fell_back_to_walking.or(self.fell_back_to_walking.take());
+        if let Some(reason) = reading.fell_back_to_walking {
+            self.fell_back_to_walking = Some(reason);
+        }
         for EmptyDirReading { path, bytes, born, .. } in reading.empty_dirs {
             let dir = self.empty_dirs.entry(path).or_default();
-            (dir.latest, dir.lowest) = (bytes, dir.lowest.min(bytes));
+            dir.latest = bytes;
+            dir.lowest = dir.lowest.min(bytes);
             dir.rise = dir.rise.max(bytes.above(dir.lowest)).max(born);
         }
         for VolumeReading { path, bytes, changed } in reading.volumes {
             let volume = self
                 .volumes
                 .entry(path)
-                .or_insert(Volume { at_first: bytes, written: Bytes::ZERO });
+                .or_insert(VolumeWrites { at_first: bytes, written: Bytes::ZERO });
             volume.written = volume.written.max(changed).max(bytes.above(volume.at_first));
         }
         if let Some(composition) = reading.composition {
@@ -63,13 +70,15 @@ impl Contents {
     }
 
     pub fn begin_phase(&mut self) {
-        (self.largest, self.most_born) = (None, Bytes::ZERO);
+        self.largest = None;
+        self.most_born = Bytes::ZERO;
         for dir in self.empty_dirs.values_mut() {
-            (dir.lowest, dir.rise) = (dir.latest, Bytes::ZERO);
+            dir.lowest = dir.latest;
+            dir.rise = Bytes::ZERO;
         }
     }
 
-    /// The most that this phase added to each emptyDir.
+    /// Returns the most that this phase added to each emptyDir.
     pub fn empty_dirs(&self) -> Vec<EmptyDirRecord> {
         let dirs = self.empty_dirs.iter();
         dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), name: None, peak: dir.rise })
@@ -88,7 +97,7 @@ impl Contents {
         self.most_born
     }
 
-    /// `None` if that volume was not watched.
+    /// Returns how much was written to the volume at `path`, or `None` if it was not watched.
     pub fn written_to(&self, path: &str) -> Option<Bytes> {
         self.volumes.get(path.trim_end_matches('/')).map(|volume| volume.written)
     }

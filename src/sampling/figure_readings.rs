@@ -1,6 +1,7 @@
-//! The bookkeeping for one figure: over the step, over its phase, and over the whole run.
+//! Sums up the readings of one figure, such as the size on disk: over the current step, over the
+//! current phase, and over the whole run.
 //!
-//! A phase is the ordinary steps, or one measured tail.
+//! A phase is either all the ordinary steps together, or one measured tail.
 
 use std::time::Duration;
 
@@ -10,14 +11,16 @@ use crate::record::{Figure, Point, Sampling, Usage};
 use crate::units::{Bytes, Span};
 
 #[derive(Default)]
-pub struct Track {
+pub struct FigureReadings {
     pub figure: Figure,
-    /// These two are its meter's.
+    /// Whether the measurement fails if this figure's meter stops giving readings.
     pub is_required: bool,
+    /// The longest time that this figure's meter may take over a reading that was asked for.
     pub timeout: Duration,
     pub is_given_up: bool,
-    /// The newest ticket on any sample, and on one that held a reading.
+    /// The number of the newest request that the meter has answered, even if with an error.
     pub last_answered: Ticket,
+    /// The number of the newest request that the meter has answered with a reading.
     pub last_read: Ticket,
     readings: u64,
     lost: u64,
@@ -29,7 +32,7 @@ pub struct Track {
     pub phase: Option<Window>,
 }
 
-/// The readings from some moment on, that moment's included.
+/// A summary of the readings since a step or a phase began, including the one that it began with.
 #[derive(Clone, Copy)]
 pub struct Window {
     start: Bytes,
@@ -48,7 +51,9 @@ impl Window {
 
     fn add(&mut self, point: Point) {
         let size = point.1;
-        self.peak = if size > self.peak.1 { point } else { self.peak };
+        if size > self.peak.1 {
+            self.peak = point;
+        }
         self.lowest = self.lowest.min(size);
         self.rise = self.rise.max(size.above(self.lowest));
         self.last = size;
@@ -60,17 +65,19 @@ impl Window {
     }
 }
 
-impl Track {
+impl FigureReadings {
     pub fn new(figure: Figure, is_required: bool, timeout: Duration) -> Self {
         Self { figure, is_required, timeout, ..Self::default() }
     }
 
     pub fn add(&mut self, ticket: Ticket, point: Point) {
-        (self.last_answered, self.last_read) = (ticket, ticket);
+        self.last_answered = ticket;
+        self.last_read = ticket;
         self.readings += 1;
         // Before the first reading, the gap runs from the start of the clock.
-        self.longest_gap =
-            self.longest_gap.max(point.0.since(self.latest.map_or(Span(0), |last| last.0)));
+        let previous_time = self.latest.map_or(Span(0), |Point(time, _)| time);
+        let Point(time, _) = point;
+        self.longest_gap = self.longest_gap.max(time.since(previous_time));
         self.latest = Some(point);
         self.series.push(point);
         for window in [&mut self.step, &mut self.phase] {
@@ -84,9 +91,13 @@ impl Track {
         self.last_loss = Some(reason);
     }
 
-    /// With no reading at their ends, the open step and phase have no figure.
+    /// Stops reading this figure. The current step and phase will have no reading at their ends, so
+    /// what is known of them is dropped.
     pub fn give_up(&mut self) {
-        (self.is_given_up, self.latest, self.step, self.phase) = (true, None, None, None);
+        self.is_given_up = true;
+        self.latest = None;
+        self.step = None;
+        self.phase = None;
     }
 
     pub fn begin_step(&mut self) {
@@ -97,7 +108,7 @@ impl Track {
         self.phase = self.latest.map(Window::starting_at);
     }
 
-    /// `None` if no reading was even tried.
+    /// Returns the record of how this figure was sampled, or `None` if no reading was even tried.
     pub fn sampling(&self) -> Option<Sampling> {
         (self.readings + self.lost > 0).then(|| Sampling {
             readings: self.readings,
@@ -117,9 +128,9 @@ mod tests {
     #[test]
     fn a_rise_is_from_the_lowest_earlier_reading() {
         let rise = |sizes: &[u64]| {
-            let mut track = Track::default();
-            sizes.iter().for_each(|size| track.add(0, Point(Span(0), Bytes(*size))));
-            track.phase.unwrap().rise.0
+            let mut readings = FigureReadings::default();
+            sizes.iter().for_each(|size| readings.add(0, Point(Span(0), Bytes(*size))));
+            readings.phase.unwrap().rise.0
         };
         assert_eq!(rise(&[100, 130, 110]), 30);
         assert_eq!(rise(&[100, 10, 60]), 50);

@@ -8,14 +8,18 @@ use crate::units::{Bytes, Rate, Span};
 
 const STRETCHES: u64 = 5;
 const LOOKS_PER_STRETCH: u64 = 50;
-/// The shares of the time that may be warm-up, in percent. The shortest that works is taken.
+/// The shares of the time, in percent, that are tried as the warm-up to leave out. The shortest one
+/// that leaves steady growth is taken.
 const WARM_UPS: [u64; 3] = [10, 25, 50];
-/// How far each rise may be from their mean, in percent.
+/// How far, in percent, the rise from one stretch to the next may differ from the mean rise, for
+/// growth to count as steady.
 const TOLERANCE: u64 = 35;
 
-/// Zero for a size that has levelled off. `None` for one that grows unevenly.
+/// Returns the rate at which the size grows after its warm-up. The rate is zero for a size that has
+/// levelled off, and `None` for one that grows unevenly.
 pub fn steady_rate(points: &[Point]) -> Option<Rate> {
-    let (start, end) = (points.first()?.0.0, points.last()?.0.0);
+    let Point(Span(start), _) = *points.first()?;
+    let Point(Span(end), _) = *points.last()?;
     WARM_UPS.into_iter().find_map(|warm_up| {
         let from = start + (end - start) * warm_up / 100;
         let stretch = (end - from) / STRETCHES;
@@ -30,13 +34,14 @@ pub fn steady_rate(points: &[Point]) -> Option<Rate> {
         let is_even =
             rises().all(|rise| rise.abs_diff(usual) <= (usual / 100).saturating_mul(TOLERANCE));
         let is_level = rises().all(|rise| rise == 0);
-        (is_level || (is_even && usual > 0)).then(|| Rate::of(Bytes(usual), Span(stretch)))
+        let is_steady = is_level || (is_even && usual > 0);
+        is_steady.then(|| Rate::of(Bytes(usual), Span(stretch)))
     })
 }
 
-/// On the line between the two nearest readings.
+/// Returns the size at the time `at`, interpolated between the readings before and after it.
 fn size_at(points: &[Point], at: u64) -> u64 {
-    let next = points.partition_point(|point| point.0.0 <= at);
+    let next = points.partition_point(|&Point(Span(time), _)| time <= at);
     let Point(Span(from), Bytes(before)) = points[next.saturating_sub(1)];
     let Some(&Point(Span(to), Bytes(after))) = points.get(next) else { return before };
     let weighed =
@@ -48,7 +53,8 @@ fn size_at(points: &[Point], at: u64) -> u64 {
 mod tests {
     use super::*;
 
-    /// In kB a second, for a size in kB at each millisecond of 30 s.
+    /// Returns the steady rate in kB a second, where `size` gives the kB at each millisecond of 30
+    /// s.
     fn rate(size: impl Fn(u64) -> u64) -> Option<u64> {
         let points = (0..30_000).step_by(70).map(|at| Point(Span(at), Bytes(size(at) * 1000)));
         Some(steady_rate(&points.collect::<Vec<_>>())?.over(Span(1)).unwrap().0)

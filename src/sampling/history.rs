@@ -1,4 +1,4 @@
-//! Readings in enough detail to tell what grew, and how fast. Their number is bounded.
+//! Keeps a bounded number of readings, in enough detail to tell what grew and how fast.
 
 use std::time::Duration;
 
@@ -14,20 +14,21 @@ const MAX_SNAPSHOTS: usize = 2048;
 pub struct Snapshot {
     pub at: Instant,
     pub layer: Bytes,
-    /// The layer, and the emptyDirs that are charged to it.
+    /// The size of the layer, plus that of the emptyDirs that count towards this container.
     pub stored: Bytes,
     pub logs: Logs,
-    /// Charged or not, by their paths.
+    /// The path and size of each emptyDir, whether or not it counts towards this container.
     pub empty_dirs: Vec<(String, Bytes)>,
     pub inodes: Option<u64>,
-    /// The largest directories, with all that is below them.
+    /// The paths of the largest directories, each with the size of all that is below it.
     pub trees: Vec<(String, Bytes)>,
-    /// Those that changed last, with only their own files.
+    /// The paths of the directories that changed last, each with the size of only its own files.
     pub busy: Vec<(String, Bytes)>,
 }
 
 pub struct History {
     snapshots: Vec<Snapshot>,
+    /// The least time between two kept snapshots. It doubles whenever there are too many.
     spacing: Duration,
 }
 
@@ -68,7 +69,8 @@ impl History {
     }
 
     pub fn between(&self, from: Instant, to: Instant) -> &[Snapshot] {
-        let [start, end] = [from, to].map(|at| self.snapshots.partition_point(|s| s.at < at));
+        let start = self.snapshots.partition_point(|snapshot| snapshot.at < from);
+        let end = self.snapshots.partition_point(|snapshot| snapshot.at < to);
         &self.snapshots[start..end]
     }
 }

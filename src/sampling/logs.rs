@@ -1,16 +1,17 @@
-//! A container's logs, as a meter reports them.
+//! The sizes of a container's logs, as a meter reports them.
 
 use crate::units::Bytes;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Logs {
-    /// What rotation has left of them.
+    /// The disk space that the logs take after the kubelet's rotation.
     pub on_disk: Bytes,
-    /// Since the start.
+    /// All the log that the container has written since it started, including what was rotated
+    /// away.
     pub written: Written,
 }
 
-/// An amount of log.
+/// An amount of log, in bytes: as plain text, and once it is gzipped.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Written {
     pub plain: u64,
@@ -25,7 +26,7 @@ impl Written {
         }
     }
 
-    /// What `plain` bytes come to, if they compress as these do.
+    /// Returns the sizes of `plain` bytes of log that compress as well as this log does.
     pub fn scaled_to(self, plain: u64) -> Self {
         let gzipped =
             (u128::from(plain) * u128::from(self.gzipped)).div_ceil(self.plain.max(1).into());

@@ -1,4 +1,5 @@
-//! A meter reads one figure at its own pace, and sends its samples to the sampler.
+//! A meter reads one figure, such as the size on disk or Docker's SizeRw, at its own pace, and
+//! sends its samples to the sampler.
 
 use std::time::Duration;
 
@@ -13,32 +14,35 @@ use crate::units::Bytes;
 
 pub struct Meter {
     pub figure: Figure,
-    /// Whether losing its figure ends the work. Otherwise the figure is left out from then on.
+    /// Whether the measurement fails if this meter stops giving readings. Otherwise its figure is
+    /// left out from then on.
     pub is_required: bool,
-    /// The longest that it may take over a reading that was asked for.
+    /// The longest time that the meter may take over a reading that was asked for.
     pub timeout: Duration,
-    /// Runs until it is dropped. To return is to give up the figure, with the cause.
+    /// Starts the meter. Its future sends samples until it is dropped, and returns only to give up,
+    /// with the cause.
     pub read: Box<dyn FnOnce(Feed) -> BoxFuture<'static, String>>,
 }
 
 pub struct Sample {
-    /// Of the last request that came before the reading began.
+    /// The serial number of the last request that came before this reading began.
     pub ticket: Ticket,
     pub at: Instant,
-    /// An error costs this one sample.
+    /// The reading, or why it failed. A failure loses only this one sample.
     pub reading: Result<Reading, String>,
-    /// The container's logs, where the figure holds them and the reading does not.
+    /// The container's logs, if they count towards this figure. `reading` does not include them.
     pub logs: Logs,
 }
 
-/// The newest reading of the figure that the request rests on.
+/// What the meters are told about the figure from which the storage request is worked out. A slow
+/// meter uses it to take a reading when that figure reaches a new peak.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latest {
     /// How many readings have been the highest of their step so far.
     pub peaks_seen: u64,
 }
 
-/// A meter's line to the sampler.
+/// A meter's channels to the sampler: requests for fresh readings come in, and samples go out.
 #[derive(Clone)]
 pub struct Feed {
     pub requests: watch::Receiver<Request>,
@@ -53,7 +57,7 @@ pub(super) enum Event {
 }
 
 impl Sample {
-    /// Of a meter that tells only a size, just now.
+    /// Makes a sample, timed now, for a meter that reads only a total size.
     pub fn of_size(ticket: Ticket, size: Result<Bytes, String>) -> Self {
         let reading = size.map(|bytes| Reading { bytes, ..Reading::default() });
         Self { ticket, at: Instant::now(), reading, logs: Logs::default() }

@@ -1,18 +1,19 @@
-//! Turns a container's meters into peaks, rises and series. It knows no engine.
+//! Turns the samples from a container's meters into peaks, rises and time series. It does not
+//! depend on any engine.
 
 mod contents;
+mod figure_readings;
 mod fit;
 mod history;
-mod ledger;
 mod logs;
 mod meter;
+mod pod_usage;
 mod sampler;
 mod series;
-mod track;
 
 pub use fit::steady_rate;
 pub use history::Snapshot;
-pub use ledger::Ledger;
 pub use logs::{Logs, Written};
 pub use meter::{Feed, Meter, Sample};
+pub use pod_usage::Ledger;
 pub use sampler::{Phase, Sampler};

@@ -3,34 +3,37 @@
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::track::Track;
+use super::figure_readings::FigureReadings;
 use crate::record::{Part, PartRecord, PodRecord, Point, Usage};
 use crate::units::Bytes;
 
 pub struct Ledger {
     started: Instant,
-    parts: IndexMap<Part, Account>,
-    total: Account,
-    /// Tails add to the series, but not to the peak.
+    parts: IndexMap<Part, SizeOverTime>,
+    total: SizeOverTime,
+    /// Whether the ordinary steps are over and the tails, which measure rare extra work, have
+    /// begun. Readings then add to the series, but not to the peak.
     is_in_tails: bool,
 }
 
+/// The readings of one part of the pod, or of the pod's total.
 #[derive(Default)]
-struct Account {
-    track: Track,
+struct SizeOverTime {
+    readings: FigureReadings,
+    /// The usage over the ordinary steps alone, without the tails.
     ordinary: Option<Usage>,
 }
 
-impl Account {
+impl SizeOverTime {
     fn add(&mut self, point: Point, is_in_tails: bool) {
-        self.track.add(0, point);
+        self.readings.add(0, point);
         if !is_in_tails {
-            self.ordinary = self.track.phase.map(|window| window.usage());
+            self.ordinary = self.readings.phase.map(|window| window.usage());
         }
     }
 
     fn series(&self) -> Vec<Point> {
-        self.track.sampling().map(|sampling| sampling.series).unwrap_or_default()
+        self.readings.sampling().map(|sampling| sampling.series).unwrap_or_default()
     }
 }
 
@@ -39,7 +42,7 @@ impl Ledger {
         Self {
             started: Instant::now(),
             parts: IndexMap::new(),
-            total: Account::default(),
+            total: SizeOverTime::default(),
             is_in_tails: false,
         }
     }
@@ -49,9 +52,9 @@ impl Ledger {
         for (part, size) in sizes {
             self.parts.entry(part).or_default().add(Point(at, size), self.is_in_tails);
         }
-        let latest = self.parts.values().filter_map(|account| account.track.latest);
-        self.total
-            .add(Point(at, Bytes::saturating_total(latest.map(|point| point.1))), self.is_in_tails);
+        let latest = self.parts.values().filter_map(|part| part.readings.latest);
+        let total = Bytes::saturating_total(latest.map(|Point(_, size)| size));
+        self.total.add(Point(at, total), self.is_in_tails);
     }
 
     pub fn begin_tails(&mut self) {
@@ -62,11 +65,13 @@ impl Ledger {
         Some(self.parts.get(part)?.ordinary?.peak)
     }
 
-    /// `pod`, with its figures.
+    /// Returns `pod` with its usage and series filled in. Parts that were always empty are left
+    /// out.
     pub fn fill(&self, pod: PodRecord) -> PodRecord {
-        let parts = self.parts.iter().filter_map(|(part, account)| {
-            let (Usage { peak, r#final, .. }, series) = (account.ordinary?, account.series());
-            let is_used = series.iter().any(|point| point.1 > Bytes::ZERO);
+        let parts = self.parts.iter().filter_map(|(part, sizes)| {
+            let Usage { peak, r#final, .. } = sizes.ordinary?;
+            let series = sizes.series();
+            let is_used = series.iter().any(|&Point(_, size)| size > Bytes::ZERO);
             is_used.then(|| PartRecord { part: part.clone(), peak, r#final, series })
         });
         PodRecord {

@@ -4,10 +4,11 @@ use crate::record::Point;
 
 const MAX_STRETCHES: usize = 160;
 
-/// Time is cut into equal stretches, which double in length whenever there are too many.
+/// A time series that keeps the lowest, highest and last point of each stretch of time. The
+/// stretches are of equal length, which doubles whenever there are too many.
 #[derive(Default)]
 pub struct Series {
-    /// A stretch is `2^scale` milliseconds.
+    /// The length of each stretch, as a power of two: it is `2^scale` milliseconds.
     scale: u32,
     stretches: Vec<Stretch>,
 }
@@ -29,18 +30,22 @@ impl Series {
     }
 
     fn merge(&mut self, next: Stretch) {
-        let index = |stretch: &Stretch| stretch.last.0.0 >> self.scale;
+        let index = |stretch: &Stretch| {
+            let Point(Span(milliseconds), _) = stretch.last;
+            milliseconds >> self.scale
+        };
+        let size = |point: &Point| point.1;
         match self.stretches.last_mut() {
             Some(current) if index(current) == index(&next) => {
-                current.lowest = std::cmp::min_by_key(current.lowest, next.lowest, |p| p.1);
-                current.highest = std::cmp::max_by_key(next.highest, current.highest, |p| p.1);
+                current.lowest = std::cmp::min_by_key(current.lowest, next.lowest, size);
+                current.highest = std::cmp::max_by_key(next.highest, current.highest, size);
                 current.last = next.last;
             }
             _ => self.stretches.push(next),
         }
     }
 
-    /// In order of time, with only the ends of each flat run.
+    /// Returns the points in order of time. Of a run of equal sizes, only the two ends are kept.
     pub fn points(&self) -> Vec<Point> {
         let mut points: Vec<Point> = Vec::new();
         for stretch in &self.stretches {
@@ -65,7 +70,8 @@ mod tests {
 
     #[test]
     fn an_hour_of_readings_stays_small_and_keeps_its_one_spike() {
-        let (mut series, mut random) = (Series::default(), fastrand::Rng::with_seed(5));
+        let mut series = Series::default();
+        let mut random = fastrand::Rng::with_seed(5);
         let spike = Point(Span(1_234_560), Bytes(1 << 40));
         for at in (0..3_600_000).step_by(20).map(Span) {
             series.push(if at == spike.0 {
