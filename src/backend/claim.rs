@@ -1,4 +1,5 @@
-//! One run's claim on all that it creates, so that an interrupt leaves nothing behind.
+//! Labels all that one run creates and waits for each creation to end, so that an interrupt leaves
+//! nothing behind.
 
 use std::collections::HashMap;
 
@@ -7,7 +8,7 @@ use tokio_util::task::TaskTracker;
 use super::owner::Owner;
 
 pub struct Claim {
-    /// Unique to this run.
+    /// The run's random id, which goes into the labels and names of what it creates.
     pub id: String,
     pub owner: Owner,
     creating: TaskTracker,
@@ -23,7 +24,7 @@ impl Claim {
         self.owner.labels(&self.id, keep)
     }
 
-    /// Runs a call that creates something to its end, even if the caller is dropped.
+    /// Runs a call that creates something, and lets it finish even if the caller is dropped.
     pub async fn shielded<T: Send + 'static>(
         &self,
         creation: impl Future<Output = T> + Send + 'static,
@@ -32,7 +33,8 @@ impl Claim {
         outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    /// Once this returns, a sweep by label finds all that the run has made.
+    /// Waits for every creation that is under way. After that, a search by label finds all that the
+    /// run has made.
     pub async fn wait_for_creations(&self) {
         self.creating.close();
         self.creating.wait().await;

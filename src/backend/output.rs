@@ -1,4 +1,4 @@
-//! What a process prints.
+//! Holds what a process prints: one chunk of it, or its last bytes.
 
 use std::collections::VecDeque;
 
@@ -10,13 +10,14 @@ pub struct Chunk {
 /// The last bytes of a process's output, however long it runs. It may hold secrets.
 #[derive(Clone)]
 pub struct OutputEnd {
-    /// Apart, since an engine keeps no order between them and one could push out the other's end.
+    /// The last bytes of stdout and of stderr. They are kept apart because an engine keeps no order
+    /// between them, and one could push out the other's end.
     streams: [VecDeque<u8>; 2],
     capacity: usize,
 }
 
 impl OutputEnd {
-    /// `capacity` is for each stream.
+    /// Makes an empty buffer that keeps the last `capacity` bytes of each stream.
     pub fn new(capacity: usize) -> Self {
         Self { streams: Default::default(), capacity }
     }
@@ -27,12 +28,13 @@ impl OutputEnd {
         kept.drain(..kept.len().saturating_sub(self.capacity));
     }
 
-    /// Of stdout and of stderr.
+    /// Returns the kept bytes of stdout and of stderr, in that order.
     pub fn bytes(&self) -> [Vec<u8>; 2] {
         self.streams.clone().map(Vec::from)
     }
 
-    /// For recognising a message, never for showing.
+    /// Returns stdout and then stderr as one text. Use it to recognise a message, and never show
+    /// it, since it may hold secrets.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes().concat()).into_owned()
     }

@@ -1,4 +1,4 @@
-//! Who made a container or a pod, told in its labels, and whether they are still at work.
+//! Records in labels which process made a container or a pod, and tells whether it still runs.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -21,10 +21,11 @@ const STARTED: &str = "layersize.pid-started";
 pub struct Owner {
     host: String,
     boot: String,
-    /// A pid means nothing outside its namespace, as when we run in a container ourselves.
+    /// The pid namespace that `pid` belongs to. A pid means nothing outside its namespace, which
+    /// matters when layersize itself runs in a container.
     pid_namespace: String,
     pid: String,
-    /// Tells the process from a later one with the same pid.
+    /// The process's start time, which tells it from a later process with the same pid.
     started: String,
 }
 
@@ -32,11 +33,12 @@ pub struct Owner {
 pub enum Liveness {
     Alive,
     Dead,
-    /// On another host, or in another pid namespace.
+    /// The owner cannot be checked from here, as when it is on another host or in another pid
+    /// namespace.
     Unknown,
 }
 
-/// Something that carries our labels.
+/// A container, volume, image or pod that carries our labels, with what those labels say.
 pub struct Leftover<T> {
     pub item: T,
     pub run: String,
@@ -62,7 +64,7 @@ impl Owner {
 
     pub fn this_process() -> Self {
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        // Runners made from one template share a host name.
+        // CI runners made from one template share a host name, so the machine's id is added.
         let machine = fs::read_to_string("/etc/machine-id").unwrap_or_default();
         let pid = std::process::id().to_string();
         Self {
@@ -72,15 +74,20 @@ impl Owner {
                 .unwrap_or_default()
                 .display()
                 .to_string(),
-            started: process_status(&pid).map(|(_, started)| started).unwrap_or_default(),
+            started: process_status(&pid).map(|status| status.started).unwrap_or_default(),
             pid,
         }
     }
 
     fn from_labels(labels: &HashMap<String, String>) -> Self {
-        let [host, boot, pid_namespace, pid, started] = [HOST, BOOT, PID_NAMESPACE, PID, STARTED]
-            .map(|key| labels.get(key).cloned().unwrap_or_default());
-        Self { host, boot, pid_namespace, pid, started }
+        let label = |key: &str| labels.get(key).cloned().unwrap_or_default();
+        Self {
+            host: label(HOST),
+            boot: label(BOOT),
+            pid_namespace: label(PID_NAMESPACE),
+            pid: label(PID),
+            started: label(STARTED),
+        }
     }
 
     /// Whether the owner that `labels` names is alive, as far as this process can see.
@@ -98,7 +105,7 @@ impl Owner {
             Liveness::Unknown
         } else if test_kill_process(pid) == Err(Errno::SRCH)
             || process_status(&other.pid)
-                .is_some_and(|(zombie, started)| zombie || started != other.started)
+                .is_some_and(|status| status.is_zombie || status.started != other.started)
         {
             Liveness::Dead
         } else {
@@ -128,8 +135,13 @@ fn boot_id() -> Option<String> {
     })
 }
 
-/// Whether the process is a zombie, and when it started. `None` where there is no /proc.
-fn process_status(pid: &str) -> Option<(bool, String)> {
+struct ProcessStatus {
+    is_zombie: bool,
+    started: String,
+}
+
+/// Reads a process's status from /proc. Returns `None` if it is not there, or there is no /proc.
+fn process_status(pid: &str) -> Option<ProcessStatus> {
     let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
-    Some((stat.state == 'Z', stat.starttime.to_string()))
+    Some(ProcessStatus { is_zombie: stat.state == 'Z', started: stat.starttime.to_string() })
 }

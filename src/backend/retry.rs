@@ -1,16 +1,16 @@
-//! No call hangs, and a passing fault costs only time.
+//! Puts a time limit on calls to an engine or a cluster, and repeats those that may work next time.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use crate::units::Span;
 
-/// A passing fault is retried for this long, however short the limit of one try.
+/// The least time for which a call may be retried, however short the time limit of one try.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How one call to an engine or a cluster failed.
 pub trait CallFault: Display {
-    /// Between one try and the next.
+    /// The pauses between one try and the next, in milliseconds. There is one for each retry.
     const PAUSES_MS: &[u64];
 
     fn no_answer_in(limit: Span) -> Self;
@@ -19,29 +19,32 @@ pub trait CallFault: Display {
     fn may_pass(&self) -> bool;
 }
 
-/// One try, with a time limit.
-pub async fn once<Fault: CallFault, T>(
+/// Makes a call once, and fails if it takes longer than `limit`.
+pub async fn once<F: CallFault, T>(
     limit: Duration,
-    call: impl Future<Output = Result<T, impl Into<Fault>>>,
-) -> Result<T, Fault> {
+    call: impl Future<Output = Result<T, impl Into<F>>>,
+) -> Result<T, F> {
     match tokio::time::timeout(limit, call).await {
         Ok(answer) => answer.map_err(Into::into),
-        Err(_) => Err(Fault::no_answer_in(limit.into())),
+        Err(_) => Err(F::no_answer_in(limit.into())),
     }
 }
 
-/// Repeats a call that is safe to repeat. A stall is outlasted once, not each time.
-pub async fn with_retries<Fault: CallFault, T, E: Into<Fault>, Call>(
+/// Makes a call that is safe to repeat, and retries it after a fault that may pass. No try starts
+/// once twice `limit` has gone by (or `LEAST_PATIENCE`, if that is longer), so a stall is waited
+/// out once, and not on every try.
+pub async fn with_retries<F: CallFault, T, E: Into<F>, Call>(
     verb: &'static str,
     limit: Duration,
     mut call: impl FnMut() -> Call,
-) -> Result<T, Fault>
+) -> Result<T, F>
 where
     Call: Future<Output = Result<T, E>>,
 {
-    let (started, mut pauses) = (Instant::now(), Fault::PAUSES_MS.iter());
+    let started = Instant::now();
+    let mut pauses = F::PAUSES_MS.iter();
     loop {
-        let fault: Fault = match once(limit, call()).await {
+        let fault: F = match once(limit, call()).await {
             Ok(answer) => {
                 tracing::debug!("{verb}: {} ms", started.elapsed().as_millis());
                 return Ok(answer);
@@ -50,9 +53,11 @@ where
         };
         tracing::debug!("cannot {verb}: {fault}");
         let is_in_time = started.elapsed() < (limit * 2).max(LEAST_PATIENCE);
-        match pauses.next().filter(|_| fault.may_pass() && is_in_time) {
-            Some(pause) => tokio::time::sleep(Duration::from_millis(*pause)).await,
-            None => return Err(fault),
+        match pauses.next() {
+            Some(pause) if fault.may_pass() && is_in_time => {
+                tokio::time::sleep(Duration::from_millis(*pause)).await
+            }
+            _ => return Err(fault),
         }
     }
 }

@@ -16,14 +16,20 @@ struct Counted {
     rotation: Rotation,
     since: Instant,
     main_output: OutputEnd,
-    /// A stream was lost, with output that cannot be counted now.
+    /// Whether an output stream was lost, so that some output can no longer be counted.
     is_broken: bool,
 }
 
 impl LogCounter {
     pub fn new(main_output: OutputEnd) -> Self {
-        let (log, rotation, since) = (CriLog::default(), Rotation::new(), Instant::now());
-        Self(Arc::new(Mutex::new(Counted { log, rotation, since, main_output, is_broken: false })))
+        let counted = Counted {
+            log: CriLog::default(),
+            rotation: Rotation::new(),
+            since: Instant::now(),
+            main_output,
+            is_broken: false,
+        };
+        Self(Arc::new(Mutex::new(counted)))
     }
 
     fn lock(&self) -> MutexGuard<'_, Counted> {
@@ -44,7 +50,8 @@ impl LogCounter {
         log.add(chunk);
     }
 
-    /// `age` is the counter's when that was written, which may be well before it reached us.
+    /// Counts output of the container's main process, and keeps its end. `age` is what
+    /// [`Self::age`] was when the output was written, which may be well before it reached us.
     pub fn add_from_main_process(&self, chunk: &Chunk, age: Duration) {
         self.add_at(chunk, age);
         self.lock().main_output.push(chunk);
@@ -66,13 +73,15 @@ impl LogCounter {
         Ok(Logs { on_disk: rotation.on_disk(log.written()), written: log.written() })
     }
 
-    /// Gives output that is on its way a moment to arrive.
+    /// Waits briefly for output that is still on its way, until the count stops growing.
     pub async fn catch_up(&self) {
         let mut seen = 0;
         for _ in 0..10 {
-            if std::mem::replace(&mut seen, self.lock().log.written().plain) == seen {
+            let written = self.lock().log.written().plain;
+            if written == seen {
                 return;
             }
+            seen = written;
             tokio::time::sleep(Duration::from_millis(30)).await;
         }
     }

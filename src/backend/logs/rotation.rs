@@ -12,8 +12,10 @@ use crate::units::{Bytes, Overflow, Rate};
 
 const CHECK_PERIOD: Duration = Duration::from_secs(10);
 const ROTATE_FROM: u64 = 10 << 20;
+/// The number of evenly spaced times within `CHECK_PERIOD` at which a kubelet is taken to look.
 const PHASES: u32 = 100;
-/// In bytes a millisecond: a node that gzips at once, and one that is busy.
+/// The speeds at which a node is taken to gzip a log, in bytes a millisecond. The first is a node
+/// that gzips at once, and the second is a busy one.
 const GZIP_SPEEDS: [u64; 2] = [u64::MAX, 100_000];
 const BLOCK: u64 = 4096;
 
@@ -22,6 +24,7 @@ pub struct Rotation {
     kubelets: Vec<Kubelet>,
 }
 
+/// One simulated kubelet, and the log files that it would have on disk.
 #[derive(Clone, Default)]
 struct Kubelet {
     gzip_speed: u64,
@@ -43,12 +46,13 @@ impl Rotation {
         };
         Self {
             kubelets: (0..PHASES)
-                .flat_map(|phase| GZIP_SPEEDS.map(|s| kubelet(phase, s)))
+                .flat_map(|phase| GZIP_SPEEDS.map(|speed| kubelet(phase, speed)))
                 .collect(),
         }
     }
 
-    /// `written` is all output so far, and must not have changed since the last call.
+    /// Runs the simulated kubelets up to `now`. `written` is all output so far. Call this before
+    /// counting new output, since all of `written` is taken to date from the last call.
     pub fn advance(&mut self, now: Duration, written: Written) {
         self.kubelets.iter_mut().for_each(|kubelet| kubelet.advance(now, written));
     }
@@ -62,13 +66,15 @@ impl Rotation {
     }
 }
 
-/// The most that logs ever take, if they grow at `rate` and compress as `sample` does.
+/// Returns the most disk space that logs ever take, if they grow at `rate` and compress as `sample`
+/// does.
 pub fn ceiling(rate: Rate, sample: Written) -> Result<Bytes, Overflow> {
     let between_checks = rate.over(CHECK_PERIOD.into())?.max(Bytes(1));
     let at_check = Bytes(ROTATE_FROM).round_up_to(between_checks)?;
     let gzip_time = Duration::from_millis(at_check.0 / GZIP_SPEEDS[1]);
     let file = at_check.plus(rate.over(gzip_time.into())?)?;
-    file.times(2)?.plus(Bytes(sample.scaled_to(file.0).gzipped).times(3)?)
+    let gzipped_file = Bytes(sample.scaled_to(file.0).gzipped);
+    file.times(2)?.plus(gzipped_file.times(3)?)
 }
 
 impl Kubelet {
@@ -78,8 +84,9 @@ impl Kubelet {
             match self.rotates_at {
                 Some(at) if at <= now => {
                     self.gzipped = [self.gzipped[1], self.gzipped[2], self.last_plain.gzipped];
-                    (self.last_plain, self.before_current, self.rotates_at) =
-                        (current, written, None);
+                    self.last_plain = current;
+                    self.before_current = written;
+                    self.rotates_at = None;
                 }
                 None if self.next_check <= now => {
                     let gzip_time = Duration::from_millis(self.last_plain.plain / self.gzip_speed);
@@ -97,10 +104,11 @@ impl Kubelet {
 mod tests {
     use super::*;
 
-    /// In MiB, for output that gzips to a tenth.
+    /// Returns the most MiB that logs take on disk, for steady output that gzips to a tenth.
     fn peak(bytes_a_second: u64, seconds: u64) -> u64 {
-        let (mut rotation, mut written, mut peak) =
-            (Rotation::new(), Written::default(), Bytes::ZERO);
+        let mut rotation = Rotation::new();
+        let mut written = Written::default();
+        let mut peak = Bytes::ZERO;
         for tick in 0..seconds * 10 {
             rotation.advance(Duration::from_millis(tick * 100), written);
             let plain = written.plain + bytes_a_second / 10;

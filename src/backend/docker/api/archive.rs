@@ -1,4 +1,5 @@
-//! A container's files, through the engine's archive calls, which need nothing of the image.
+//! Reads and writes a container's files through the engine's archive calls, which need no program
+//! in the image.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -11,40 +12,45 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::engine::call_within;
-use super::error::{Fault, found};
+use super::error::{EngineFault, found};
 use super::{Container, EngineError, Result};
 use crate::backend::retry;
 
-/// Bits of Go's `os.FileMode`.
+/// The bits of Go's `os.FileMode` with which the engine marks a directory and a symlink.
 const MODE_DIRECTORY: u32 = 1 << 31;
 const MODE_SYMLINK: u32 = 1 << 27;
-/// An upload gets a second more for each of these.
+/// The slowest upload that is allowed for, in bytes a second. It sets an upload's time limit.
 const SLOWEST_UPLOAD: u64 = 1 << 20;
 
 #[derive(Debug, PartialEq)]
 pub enum PathKind {
     Directory,
-    /// With its target, which the engine has resolved in full inside the container.
+    /// A symlink and its target, which the engine has resolved in full inside the container.
     Symlink(String),
     Other,
 }
 
 impl Container {
-    /// `None` if there is no such path.
+    /// Returns what is at `path` in the container, or `None` if there is no such path.
     pub async fn path_kind(&self, path: &str) -> Result<Option<PathKind>> {
         let options = ContainerArchiveInfoOptions { path: path.to_owned() };
         let stat =
             || self.engine.docker.get_container_archive_info(&self.id, Some(options.clone()));
-        Ok(found(self.engine.call("look at a path in the container", stat).await)?.map(
-            |stat| match (stat.file_mode & MODE_SYMLINK, stat.file_mode & MODE_DIRECTORY) {
-                (1.., _) => PathKind::Symlink(stat.link_target),
-                (_, 1..) => PathKind::Directory,
-                _ => PathKind::Other,
-            },
-        ))
+        let Some(stat) = found(self.engine.call("look at a path in the container", stat).await)?
+        else {
+            return Ok(None);
+        };
+        let kind = if stat.file_mode & MODE_SYMLINK != 0 {
+            PathKind::Symlink(stat.link_target)
+        } else if stat.file_mode & MODE_DIRECTORY != 0 {
+            PathKind::Directory
+        } else {
+            PathKind::Other
+        };
+        Ok(Some(kind))
     }
 
-    /// Unpacks the local `tar` in `directory`.
+    /// Unpacks the local file `tar` into the container's `directory`.
     pub async fn upload(&self, directory: &str, tar: &Path) -> Result<()> {
         let options = UploadToContainerOptions {
             path: directory.to_owned(),
@@ -73,7 +79,7 @@ impl Container {
             let chunks =
                 self.engine.docker.download_from_container(&self.id, Some(options)).boxed();
             let chunks = stream::try_unfold(chunks, move |mut chunks| async move {
-                let chunk = retry::once::<Fault, _>(silence, chunks.try_next())
+                let chunk = retry::once::<EngineFault, _>(silence, chunks.try_next())
                     .await
                     .map_err(io::Error::other)?;
                 io::Result::Ok(chunk.map(|chunk| (chunk, chunks)))
@@ -89,7 +95,8 @@ impl Container {
             Err(_) => attempt().await,
             done => done,
         };
-        let fault = |error: io::Error| Fault::Connection { kind: None, message: error.to_string() };
+        let fault =
+            |error: io::Error| EngineFault::Connection { kind: None, message: error.to_string() };
         outcome.map_err(fault).map_err(EngineError::call("read files from the container"))
     }
 }

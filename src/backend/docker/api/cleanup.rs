@@ -10,42 +10,43 @@ use bollard::query_parameters::{
 };
 use futures_util::future::join_all;
 
-use super::error::{Fault, found};
+use super::error::{EngineFault, found};
 use super::{Engine, EngineError, Result};
-use crate::backend::owner::{self, RUN};
+use crate::backend::owner::{Leftover, RUN};
 
-/// Deleting a layer of a million files takes far longer than an ordinary call.
+/// The time allowed for removing a container, as a multiple of an ordinary call's limit. Deleting a
+/// layer of a million files takes far longer than such a call.
 const REMOVAL_FACTOR: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+enum ObjectKind {
     Container,
     Volume,
     Image,
 }
 
-pub struct Made {
-    kind: Kind,
+/// A container, volume or image that a run created on the engine.
+pub struct EngineObject {
+    kind: ObjectKind,
     id: String,
 }
 
-type Leftover = owner::Leftover<Made>;
-
-impl fmt::Display for Made {
+impl fmt::Display for EngineObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.kind {
-            Kind::Container => "container",
-            Kind::Volume => "volume",
-            Kind::Image => "image",
+            ObjectKind::Container => "container",
+            ObjectKind::Volume => "volume",
+            ObjectKind::Image => "image",
         };
         write!(f, "{kind} {:.12}", self.id.trim_start_matches("sha256:"))
     }
 }
 
-/// Of a removal. On Podman it may also be that of a container which shares this one's namespaces.
+/// Returns whether a failed removal may only mean that the container is still being removed. On
+/// Podman, it may also wait for the removal of a container that shares this one's namespaces.
 fn may_be_under_way(error: &EngineError) -> bool {
     match error {
-        EngineError::Call { fault: Fault::Status { status, message }, .. } => {
+        EngineError::Call { fault: EngineFault::Status { status, message }, .. } => {
             *status == 409 || message.contains("has dependent containers")
         }
         other => other.is_timeout(),
@@ -53,47 +54,57 @@ fn may_be_under_way(error: &EngineError) -> bool {
 }
 
 impl Engine {
-    /// Containers first, since they hold on to the rest.
-    pub async fn leftovers(&self) -> Result<Vec<Leftover>> {
+    /// Lists all that any run of layersize has left on the engine. Containers come first, since the
+    /// volumes and images that they use cannot be removed before them.
+    pub async fn leftovers(&self) -> Result<Vec<Leftover<EngineObject>>> {
         self.labelled(RUN.to_owned()).await
     }
 
-    async fn labelled(&self, label: String) -> Result<Vec<Leftover>> {
+    async fn labelled(&self, label: String) -> Result<Vec<Leftover<EngineObject>>> {
         let filters = || Some(HashMap::from([("label".to_owned(), vec![label.clone()])]));
         let docker = &self.docker;
-        let (containers, volumes, images) = tokio::try_join!(
-            self.call("list containers", || docker.list_containers(Some(ListContainersOptions {
+        let list_containers = || {
+            docker.list_containers(Some(ListContainersOptions {
                 all: true,
                 filters: filters(),
                 ..Default::default()
-            }))),
-            self.call("list volumes", || docker
-                .list_volumes(Some(ListVolumesOptions { filters: filters() }))),
-            self.call("list images", || docker
-                .list_images(Some(ListImagesOptions { filters: filters(), ..Default::default() }))),
+            }))
+        };
+        let list_volumes = || docker.list_volumes(Some(ListVolumesOptions { filters: filters() }));
+        let list_images = || {
+            docker.list_images(Some(ListImagesOptions { filters: filters(), ..Default::default() }))
+        };
+        let (containers, volumes, images) = tokio::try_join!(
+            self.call("list containers", list_containers),
+            self.call("list volumes", list_volumes),
+            self.call("list images", list_images),
         )?;
-        let leftover = |kind, id, labels| self.claim.owner.leftover(Made { kind, id }, &labels);
+        let leftover =
+            |kind, id, labels| self.claim.owner.leftover(EngineObject { kind, id }, &labels);
         // Labels are inherited: someone's own container from our image, or their own commit of
         // our container, has them too. Only what also bears the run's id in its name is ours.
-        let is_named =
-            |found: &Leftover, names: &[String]| names.iter().any(|n| n.contains(&found.run));
-        let containers = containers.into_iter().filter_map(|c| {
-            Some(leftover(Kind::Container, c.id?, c.labels?))
-                .filter(|l| is_named(l, &c.names.unwrap_or_default()))
+        let has_run_in_name = |found: &Leftover<EngineObject>, names: &[String]| {
+            names.iter().any(|name| name.contains(&found.run))
+        };
+        let containers = containers.into_iter().filter_map(|container| {
+            let found = leftover(ObjectKind::Container, container.id?, container.labels?);
+            has_run_in_name(&found, &container.names.unwrap_or_default()).then_some(found)
         });
+        let volumes = volumes.volumes.into_iter().flatten();
         let volumes =
-            volumes.volumes.into_iter().flatten().map(|v| leftover(Kind::Volume, v.name, v.labels));
-        let images = images.into_iter().filter_map(|i| {
-            Some(leftover(Kind::Image, i.id, i.labels)).filter(|l| is_named(l, &i.repo_tags))
+            volumes.map(|volume| leftover(ObjectKind::Volume, volume.name, volume.labels));
+        let images = images.into_iter().filter_map(|image| {
+            let found = leftover(ObjectKind::Image, image.id, image.labels);
+            has_run_in_name(&found, &image.repo_tags).then_some(found)
         });
         Ok(containers.chain(volumes).chain(images).collect())
     }
 
-    pub async fn remove(&self, Made { kind, id }: &Made) -> Result<()> {
+    pub async fn remove(&self, EngineObject { kind, id }: &EngineObject) -> Result<()> {
         match kind {
-            Kind::Container => self.remove_container(id).await,
-            Kind::Volume => self.remove_volume(id).await,
-            Kind::Image => {
+            ObjectKind::Container => self.remove_container(id).await,
+            ObjectKind::Volume => self.remove_volume(id).await,
+            ObjectKind::Image => {
                 let remove = || self.docker.remove_image(id, None::<RemoveImageOptions>, None);
                 found(self.call("remove an image", remove).await).map(drop)
             }
@@ -101,11 +112,12 @@ impl Engine {
     }
 
     pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
-        let Some(ours) = self.containers_to_remove().iter().find(|one| one.id == id).cloned()
+        let Some(to_remove) =
+            self.containers_to_remove().iter().find(|container| container.id == id).cloned()
         else {
             return self.ask_until_removed(id).await;
         };
-        ours.removed.get_or_try_init(|| self.ask_until_removed(id)).await?;
+        to_remove.removed.get_or_try_init(|| self.ask_until_removed(id)).await?;
         self.containers_to_remove().retain(|other| other.id != id);
         Ok(())
     }
@@ -127,14 +139,18 @@ impl Engine {
         }
     }
 
-    /// Removes the containers of one service, or of all, that are not to be kept.
+    /// Removes the containers of `service`, or of every service if it is `None`, except those that
+    /// are to be kept.
     pub async fn remove_containers_of(&self, service: Option<&str>) -> Result<()> {
         let mut containers = self.containers_to_remove().clone();
-        containers.retain(|one| service.is_none_or(|service| one.service == service));
-        let (first, rest): (Vec<_>, Vec<_>) = containers.iter().partition(|one| one.goes_first);
+        containers.retain(|container| service.is_none_or(|service| container.service == service));
+        let (first, rest): (Vec<_>, Vec<_>) =
+            containers.iter().partition(|container| container.goes_first);
         let mut outcomes = Vec::new();
         for group in [first, rest] {
-            outcomes.extend(join_all(group.iter().map(|one| self.remove_container(&one.id))).await);
+            outcomes.extend(
+                join_all(group.iter().map(|container| self.remove_container(&container.id))).await,
+            );
         }
         outcomes.into_iter().collect()
     }

@@ -1,4 +1,4 @@
-//! One container that we created: its life, its state and its output.
+//! Starts, inspects and removes a container that we created, and attaches to its output.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
 use tokio::io::AsyncWrite;
 
-use super::error::{Fault, found};
-use super::turns::Turns;
+use super::error::{EngineFault, found};
+use super::pause_lock::PauseLock;
 use super::{Engine, EngineError, Result};
 use crate::backend::Chunk;
 use crate::backend::retry;
@@ -24,7 +24,7 @@ use crate::units::Bytes;
 pub struct Container {
     pub engine: Engine,
     pub id: String,
-    pub(super) turns: Arc<Turns>,
+    pub(super) pause_lock: Arc<PauseLock>,
 }
 
 #[derive(Debug)]
@@ -32,28 +32,31 @@ pub struct State {
     pub running: bool,
     pub paused: bool,
     pub exit_code: Option<i64>,
-    /// Older engines set it only once the container has ended.
+    /// Whether the kernel killed a process for want of memory. Older engines set it only once the
+    /// container has ended.
     pub oom_killed: bool,
-    /// On the engine's host.
+    /// The pid of the container's first process, on the engine's host.
     pub pid: i64,
-    /// Paths on the engine's host. The containerd store tells neither.
+    /// The writable layer's directory on the engine's host. The containerd store does not tell it.
     pub upper_dir: Option<String>,
+    /// The directories of the image's layers on the engine's host, topmost first. The containerd
+    /// store does not tell them.
     pub lower_dirs: Vec<String>,
-    /// By where the container sees them.
+    /// The volumes that are mounted in the container, each with the path at which it is mounted.
     pub volumes: Vec<(String, EngineVolume)>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Mounted {
     pub source: MountSource,
-    /// Where the container sees it.
+    /// The path of the mount inside the container.
     pub path: String,
     pub is_read_only: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum MountSource {
-    /// A new, empty volume, which goes with the container.
+    /// A new, empty volume, which is removed with the container.
     Scratch,
     Volume(String),
     /// A path on the engine's host.
@@ -64,7 +67,7 @@ pub enum MountSource {
 #[derive(Clone, Debug)]
 pub struct EngineVolume {
     pub name: String,
-    /// Its directory on the engine's host.
+    /// The volume's directory on the engine's host.
     pub on_host: String,
 }
 
@@ -80,7 +83,8 @@ impl From<LogOutput> for Chunk {
     }
 }
 
-/// With the ids that it has on the engine's host; on Podman, in its container.
+/// A process in a container. Docker gives its ids as they are on the engine's host, and Podman as
+/// they are inside the container.
 pub struct Process {
     pub pid: i64,
     pub session: i64,
@@ -88,7 +92,8 @@ pub struct Process {
 }
 
 pub struct Attachment {
-    /// Ends when the container does, or when the connection is lost.
+    /// The container's stdout and stderr. The stream ends when the container does, or when the
+    /// connection is lost.
     pub output: BoxStream<'static, Chunk>,
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
 }
@@ -99,7 +104,8 @@ impl Container {
         self.engine.call("start the container", start).await
     }
 
-    /// Attach before the start, so that no output is missed.
+    /// Connects to the container's output and, if asked, its input. Call it before the container
+    /// starts, so that no output is missed.
     pub async fn attach(&self, with_input: bool) -> Result<Attachment> {
         let options = AttachContainerOptions {
             stream: true,
@@ -110,12 +116,13 @@ impl Container {
         };
         let attach = || self.engine.docker.attach_container(&self.id, Some(options.clone()));
         let attached = self.engine.call("attach to the container", attach).await?;
+        // The output ends at the first error.
         let chunks =
             attached.output.scan((), |(), frame| future::ready(frame.ok().map(Chunk::from)));
         Ok(Attachment { output: chunks.boxed(), input: attached.input })
     }
 
-    /// `None` if someone has removed the container.
+    /// Returns the container's state, or `None` if someone has removed the container.
     pub async fn state(&self) -> Result<Option<State>> {
         let inspect =
             || self.engine.docker.inspect_container(&self.id, None::<InspectContainerOptions>);
@@ -141,7 +148,8 @@ impl Container {
         }))
     }
 
-    /// All but those that have ended, and only wait to be reaped.
+    /// Lists the container's processes, except zombies, which have ended and only wait to be
+    /// reaped.
     pub async fn processes(&self) -> Result<Vec<Process>> {
         let process = |row: Vec<String>| {
             let [pid, session, state, name] = <[String; 4]>::try_from(row).ok()?;
@@ -151,11 +159,13 @@ impl Container {
         Ok(self.top("-o pid,sid,stat,comm").await?.into_iter().filter_map(process).collect())
     }
 
-    /// The pids of the processes whose command line and environment, as one text, pass `test`.
+    /// Returns the pids of the processes whose command line and environment, as one text, pass
+    /// `test`.
     pub async fn pids_where(&self, test: impl Fn(&str) -> bool) -> Result<Vec<i64>> {
         let pid = |row: Vec<String>| {
             let (pid, text) = row.split_first()?;
-            pid.parse().ok().filter(|_| test(&text.join(" ")))
+            let pid = pid.parse().ok()?;
+            test(&text.join(" ")).then_some(pid)
         };
         Ok(self.top("axeww -o pid,args").await?.into_iter().filter_map(pid).collect())
     }
@@ -167,21 +177,22 @@ impl Container {
         Ok(listed.processes.unwrap_or_default())
     }
 
-    /// One try at Docker's own figure. A failed walk is -1 on overlay2, and is never a size.
+    /// Asks once for SizeRw, Docker's own figure for the layer's size. overlay2 answers -1 when its
+    /// walk fails, which is returned as an error.
     pub async fn size_rw(&self, limit: Duration) -> Result<Bytes> {
         let inspect = async {
             let options = Some(InspectContainerOptions { size: true });
             let size = self.engine.docker.inspect_container(&self.id, options).await?.size_rw;
-            let size = size.ok_or(Fault::Lacking("no SizeRw"))?;
-            size.try_into().map(Bytes).map_err(|_| Fault::Lacking("a SizeRw of -1"))
+            let size = size.ok_or(EngineFault::Lacking("no SizeRw"))?;
+            size.try_into().map(Bytes).map_err(|_| EngineFault::Lacking("a SizeRw of -1"))
         };
         retry::once(limit, inspect).await.map_err(EngineError::call("read SizeRw"))
     }
 
-    /// Best effort: it may have stopped already.
+    /// Kills the container and ignores any error, since it may have stopped already.
     pub async fn kill(&self) {
         let kill = self.engine.docker.kill_container(&self.id, None::<KillContainerOptions>);
-        let _ = retry::once::<Fault, _>(self.engine.timeout, kill).await;
+        let _ = retry::once::<EngineFault, _>(self.engine.timeout, kill).await;
     }
 
     pub async fn remove(self) -> Result<()> {

@@ -9,7 +9,7 @@ use bollard::models::{
 use bollard::query_parameters::{CreateContainerOptions, InspectContainerOptions};
 
 use super::engine::ToRemove;
-use super::error::Fault;
+use super::error::EngineFault;
 use super::{Container, Engine, Image, MountSource, Mounted, Result};
 use crate::units::Bytes;
 
@@ -17,7 +17,7 @@ pub struct ContainerSpec<'a> {
     /// The service that the container is removed with.
     pub service: &'a str,
     pub image: &'a Image,
-    /// `None` keeps the image's own.
+    /// The entrypoint to run, or `None` to keep the image's own.
     pub entrypoint: Option<Vec<String>>,
     pub args: Option<Vec<String>>,
     pub env: &'a [(String, String)],
@@ -30,9 +30,10 @@ pub struct ContainerSpec<'a> {
 pub enum Network<'a> {
     #[default]
     None,
-    /// Its own place on a Docker network, or on none.
+    /// The container has its own network namespace. It joins the Docker network `name`, if one is
+    /// given.
     Own { name: Option<&'a str>, host_name: Option<&'a str> },
-    /// That container's, loopback included.
+    /// The container shares this other container's network namespace, loopback included.
     Of(&'a Container),
 }
 
@@ -44,14 +45,18 @@ pub enum Role<'a> {
         is_read_only: bool,
         runtime: Option<String>,
         keep: bool,
-        /// An idle command reaps no orphans. An entrypoint is process 1 itself, as in a pod.
+        /// Whether the engine's init runs as process 1. An idle command needs it, since it reaps no
+        /// orphans. An entrypoint is process 1 itself, as in a pod.
         has_init: bool,
     },
-    /// A read-only root, and only the capability to read any file.
+    /// A container that looks at the measured one. It has a read-only root, and only the capability
+    /// to read any file.
     Helper { pids_of: Option<&'a Container> },
-    /// Keeps a pod's namespaces, and its volumes in memory, while its containers come and go.
+    /// A container that keeps a pod's namespaces and in-memory volumes alive while the pod's other
+    /// containers come and go.
     Holder,
-    /// Never started: a way to put files in volumes that others mount read-only.
+    /// A container that is never started. It is a way to put files in volumes that others mount
+    /// read-only.
     Filler,
 }
 
@@ -69,8 +74,9 @@ impl Engine {
             name: Some(self.container_name(&spec)),
             platform: if is_foreign { spec.image.platform.to_string() } else { String::new() },
         };
-        let (engine, service, body) =
-            (self.clone(), spec.service.to_owned(), self.body(spec, keep));
+        let engine = self.clone();
+        let service = spec.service.to_owned();
+        let body = self.body(spec, keep);
         self.claim
             .shielded(async move {
                 let create = || engine.create_or_find(options.clone(), body.clone());
@@ -84,26 +90,27 @@ impl Engine {
                     };
                     engine.containers_to_remove().push(entry.into());
                 }
-                Ok(Container { engine, id, turns: Default::default() })
+                Ok(Container { engine, id, pause_lock: Default::default() })
             })
             .await
     }
 
-    /// The name is unique, so a conflict means that an earlier try worked and its reply was lost.
+    /// Creates a container and returns its id. The name is unique, so a conflict means that an
+    /// earlier try worked and its reply was lost; that container's id is then returned.
     async fn create_or_find(
         &self,
         options: CreateContainerOptions,
         body: ContainerCreateBody,
-    ) -> std::result::Result<String, Fault> {
+    ) -> std::result::Result<String, EngineFault> {
         let name = options.name.clone().unwrap_or_default();
-        match self.docker.create_container(Some(options), body).await.map_err(Fault::from) {
-            // Podman answers it with 500.
-            Err(Fault::Status { status, message })
+        match self.docker.create_container(Some(options), body).await.map_err(EngineFault::from) {
+            // Podman reports a name conflict with status 500, so the message is checked too.
+            Err(EngineFault::Status { status, message })
                 if status == 409 || message.contains("is already in use") =>
             {
                 let existing =
                     self.docker.inspect_container(&name, None::<InspectContainerOptions>).await;
-                existing.ok().and_then(|found| found.id).ok_or(Fault::Lacking("no id yet"))
+                existing.ok().and_then(|found| found.id).ok_or(EngineFault::Lacking("no id yet"))
             }
             other => other.map(|created| created.id),
         }
@@ -124,7 +131,7 @@ impl Engine {
             ..Default::default()
         };
         let mut body = ContainerCreateBody {
-            // By id: the tag could move while we run.
+            // The image is named by its id, since the tag could move while we run.
             image: Some(spec.image.id.clone()),
             entrypoint: spec.entrypoint,
             cmd: spec.args,
@@ -139,24 +146,26 @@ impl Engine {
             }),
             ..Default::default()
         };
-        join(spec.network, &mut body, &mut host);
+        set_network(spec.network, &mut body, &mut host);
         match spec.role {
             Role::Measured { user, workdir, memory, is_read_only, runtime, has_init, .. } => {
-                (body.user, body.working_dir) = (user, workdir);
+                body.user = user;
+                body.working_dir = workdir;
                 host.init = Some(has_init);
                 host.runtime = runtime;
                 host.readonly_rootfs = Some(is_read_only);
                 host.memory = memory.and_then(|limit| limit.0.try_into().ok());
                 // A pod has no swap.
                 host.memory_swap = host.memory;
-                if let Network::Of(holder) = spec.network {
-                    host.ipc_mode = Some(format!("container:{}", holder.id));
+                if let Network::Of(namespace_owner) = spec.network {
+                    host.ipc_mode = Some(format!("container:{}", namespace_owner.id));
                 }
             }
             Role::Helper { pids_of } => {
                 confine(&mut body, &mut host);
-                // Its input closes when we go, even by SIGKILL, and then it ends.
-                (body.open_stdin, body.stdin_once) = (Some(true), Some(true));
+                // The helper's input closes when we exit, even by SIGKILL, and then it ends.
+                body.open_stdin = Some(true);
+                body.stdin_once = Some(true);
                 host.cap_add = Some(vec!["DAC_READ_SEARCH".to_owned()]);
                 host.pid_mode = pids_of.map(|container| format!("container:{}", container.id));
             }
@@ -171,24 +180,31 @@ impl Engine {
 }
 
 fn confine(body: &mut ContainerCreateBody, host: &mut HostConfig) {
-    (body.user, body.working_dir) = (Some("0:0".to_owned()), Some("/".to_owned()));
+    body.user = Some("0:0".to_owned());
+    body.working_dir = Some("/".to_owned());
     host.readonly_rootfs = Some(true);
     host.cap_drop = Some(vec!["ALL".to_owned()]);
     host.security_opt = Some(["no-new-privileges", "label=disable"].map(String::from).into());
 }
 
-fn join(network: Network, body: &mut ContainerCreateBody, host: &mut HostConfig) {
+fn set_network(network: Network, body: &mut ContainerCreateBody, host: &mut HostConfig) {
     let (name, host_name) = match network {
         Network::None => (None, None),
         Network::Own { name, host_name } => (name, host_name),
-        Network::Of(other) => return host.network_mode = Some(format!("container:{}", other.id)),
+        Network::Of(other) => {
+            host.network_mode = Some(format!("container:{}", other.id));
+            return;
+        }
     };
     let name = name.unwrap_or("none");
     host.network_mode = Some(name.to_owned());
-    // These two come with a host name, and only a network that someone made looks names up.
-    let has_host_name = name == "host" || name.starts_with("container:");
-    let Some(host_name) = host_name.filter(|_| !has_host_name) else { return };
+    let Some(host_name) = host_name else { return };
+    // The host's network and another container's come with a host name of their own.
+    if name == "host" || name.starts_with("container:") {
+        return;
+    }
     body.hostname = Some(host_name.to_owned());
+    // Docker's built-in networks do not look names up, so only another network gets an alias.
     if !matches!(name, "none" | "default" | "bridge") {
         let aliases = Some(vec![host_name.to_owned()]);
         let endpoint = (name.to_owned(), EndpointSettings { aliases, ..Default::default() });
@@ -201,7 +217,8 @@ fn mount(mounted: &Mounted, labels: &HashMap<String, String>) -> Mount {
     let volume = Some(MountVolumeOptions {
         // A volume starts empty, and not with what the image has at its path.
         no_copy: Some(true),
-        // A named one needs them too: if an interrupt has just removed it, the engine makes it anew.
+        // A named volume needs the labels too: if an interrupt has just removed it, the engine
+        // makes it anew.
         labels: Some(labels.clone()),
         ..Default::default()
     });
@@ -210,6 +227,7 @@ fn mount(mounted: &Mounted, labels: &HashMap<String, String>) -> Mount {
         MountSource::Volume(name) => (MountType::VOLUME, Some(name.clone()), volume),
         MountSource::Host(path) => (MountType::BIND, Some(path.clone()), None),
     };
-    let (target, read_only) = (Some(mounted.path.clone()), Some(mounted.is_read_only));
+    let target = Some(mounted.path.clone());
+    let read_only = Some(mounted.is_read_only);
     Mount { typ: Some(typ), source, target, read_only, volume_options, ..Default::default() }
 }

@@ -1,10 +1,11 @@
-//! The user's registry credentials, from `DOCKER_AUTH_CONFIG`, or Docker's config.json and its helpers.
+//! Finds the user's registry credentials in `DOCKER_AUTH_CONFIG`, or through Docker's config.json
+//! and the credential helpers that it names.
 
 use std::time::Duration;
 
 use bollard::BollardRequest;
 use bollard::auth::DockerCredentials;
-use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+use docker_credential::{CredentialRetrievalError as LookupError, DockerCredential};
 use oci_spec::distribution::Reference;
 
 use super::{EngineError, Result};
@@ -19,8 +20,8 @@ fn registry_of(image: &str) -> String {
     }
 }
 
-/// The engine decodes this header as URL-safe base64, and pulls anonymously if that fails. bollard
-/// writes the standard alphabet.
+/// Rewrites a request's `X-Registry-Auth` header in URL-safe base64. bollard writes the standard
+/// alphabet, but the engine decodes the URL-safe one, and pulls anonymously if that fails.
 pub fn as_url_safe(mut request: BollardRequest) -> BollardRequest {
     if let Some(value) = request.headers_mut().get_mut("X-Registry-Auth") {
         let mended = value.to_str().unwrap_or_default().replace('+', "-").replace('/', "_");
@@ -29,20 +30,22 @@ pub fn as_url_safe(mut request: BollardRequest) -> BollardRequest {
     request
 }
 
-/// As in the Docker CLI, the environment comes first, for the registries that it names.
-fn look_up(server: &str) -> std::result::Result<DockerCredential, Failure> {
+/// Looks up the credentials for a registry. As in the Docker CLI, `DOCKER_AUTH_CONFIG` comes before
+/// config.json for the registries that it names.
+fn look_up(server: &str) -> std::result::Result<DockerCredential, LookupError> {
     let config = std::env::var("DOCKER_AUTH_CONFIG").ok().filter(|text| !text.trim().is_empty());
-    match config.map(|text| docker_credential::get_credential_from_reader(text.as_bytes(), server))
-    {
-        None | Some(Err(Failure::NoCredentialConfigured)) => {
+    let from_environment =
+        config.map(|text| docker_credential::get_credential_from_reader(text.as_bytes(), server));
+    match from_environment {
+        None | Some(Err(LookupError::NoCredentialConfigured)) => {
             docker_credential::get_credential(server)
         }
-        Some(Err(Failure::ConfigReadError)) => Err(Failure::CredentialDecodingError),
+        Some(Err(LookupError::ConfigReadError)) => Err(LookupError::CredentialDecodingError),
         Some(outcome) => outcome,
     }
 }
 
-/// `None` means an anonymous pull.
+/// Returns the credentials for the image's registry, or `None` if the pull is to be anonymous.
 pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCredentials>> {
     let registry = registry_of(image);
     let fail = |cause: &str| EngineError::Credentials {
@@ -56,23 +59,29 @@ pub async fn for_image(image: &str, limit: Duration) -> Result<Option<DockerCred
     };
     let mut credentials =
         DockerCredentials { serveraddress: Some(registry.clone()), ..Default::default() };
-    // The crate's own messages can quote a helper's output, which may hold the secret.
+    // docker_credential's messages are not passed on: they can quote a credential helper's output,
+    // which may hold the secret.
     match found {
         Ok(DockerCredential::IdentityToken(token)) => credentials.identitytoken = Some(token),
         Ok(DockerCredential::UsernamePassword(name, password)) => {
-            (credentials.username, credentials.password) = (Some(name), Some(password));
+            credentials.username = Some(name);
+            credentials.password = Some(password);
         }
-        // The last is how the crate reports that there is no config.json.
+        // docker_credential reports a missing config.json as `ConfigReadError`.
         Err(
-            Failure::NoCredentialConfigured | Failure::ConfigNotFound | Failure::ConfigReadError,
+            LookupError::NoCredentialConfigured
+            | LookupError::ConfigNotFound
+            | LookupError::ConfigReadError,
         ) => return Ok(None),
-        Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
+        Err(LookupError::HelperFailure { stdout, .. })
+            if stdout.contains("credentials not found") =>
+        {
             return Ok(None);
         }
-        Err(Failure::HelperFailure { helper, .. }) => {
+        Err(LookupError::HelperFailure { helper, .. }) => {
             return Err(fail(&format!("{helper} failed")));
         }
-        Err(Failure::HelperCommunicationError) => {
+        Err(LookupError::HelperCommunicationError) => {
             return Err(fail("the credential helper that config.json names cannot be run"));
         }
         Err(_) => return Err(fail("those in DOCKER_AUTH_CONFIG or config.json are malformed")),

@@ -8,23 +8,25 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::error::{EngineError, Fault};
+use super::error::{EngineError, EngineFault};
 use super::{Result, credentials, ssh};
 
 const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
-/// Every call has a time limit of its own, so bollard's must never come first.
+/// bollard's own time limit, set so long that it never comes before the limit that we give each
+/// call.
 const BOLLARD_TIMEOUT_SECONDS: u64 = 30 * 86_400;
 
 pub struct Endpoint {
     address: String,
-    /// The setting that chose it.
+    /// The setting that chose this address, such as `DOCKER_HOST`, for error messages.
     origin: String,
-    /// Holds ca.pem, cert.pem and key.pem, if TLS is asked for.
+    /// The directory that holds ca.pem, cert.pem and key.pem, if TLS is asked for.
     certificates: Option<PathBuf>,
 }
 
 fn setting(name: &str) -> Option<String> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(|v| v.to_string_lossy().into_owned())
+    let value = env::var_os(name)?;
+    if value.is_empty() { None } else { Some(value.to_string_lossy().into_owned()) }
 }
 
 fn config_directory() -> PathBuf {
@@ -32,7 +34,7 @@ fn config_directory() -> PathBuf {
     setting("DOCKER_CONFIG").map_or_else(in_home, PathBuf::from)
 }
 
-/// `None` if there is no such file.
+/// Reads one of Docker's JSON files. Returns `None` if it is missing or empty.
 fn read_json(path: &Path) -> Result<Option<Value>> {
     let bad = |cause: String| EngineError::BadConfig { path: path.to_owned(), cause };
     match fs::read_to_string(path) {
@@ -60,16 +62,16 @@ impl Endpoint {
         }
     }
 
-    /// Podman's socket is looked for only where Docker has none.
+    /// Returns Docker's default socket, or Podman's if that exists and Docker's does not.
     fn by_default() -> Self {
         let directories = setting("XDG_RUNTIME_DIR").into_iter().chain(["/run".to_owned()]);
         let sockets = directories.map(|directory| format!("{directory}/podman/podman.sock"));
         let mut found = sockets.filter(|socket| Path::new(socket).exists());
-        match found.next().filter(|_| !Path::new(DEFAULT_SOCKET).exists()) {
-            Some(socket) => Self::from_environment(format!("unix://{socket}"), "Podman's socket"),
-            None => {
-                Self::from_environment(format!("unix://{DEFAULT_SOCKET}"), "the default socket")
+        match found.next() {
+            Some(socket) if !Path::new(DEFAULT_SOCKET).exists() => {
+                Self::from_environment(format!("unix://{socket}"), "Podman's socket")
             }
+            _ => Self::from_environment(format!("unix://{DEFAULT_SOCKET}"), "the default socket"),
         }
     }
 
@@ -80,13 +82,13 @@ impl Endpoint {
     }
 
     fn from_context(name: &str) -> Result<Self> {
-        let (contexts, id) =
-            (config_directory().join("contexts"), hex::encode(Sha256::digest(name)));
+        let contexts = config_directory().join("contexts");
+        let id = hex::encode(Sha256::digest(name));
         let meta = read_json(&contexts.join("meta").join(&id).join("meta.json"))?;
         let meta = meta.ok_or_else(|| EngineError::UnknownContext(name.to_owned()))?;
         let docker = &meta["Endpoints"]["docker"];
         let certificates = contexts.join("tls").join(id).join("docker");
-        // We always verify; but a context that would skip that still means TLS.
+        // We always verify certificates, but a context that asks to skip that still asks for TLS.
         let wants_tls = certificates.exists() || docker["SkipTLSVerify"] == true;
         Ok(Self {
             address: docker["Host"].as_str().unwrap_or_default().to_owned(),
@@ -96,7 +98,8 @@ impl Endpoint {
     }
 
     pub fn client(&self) -> Result<Docker> {
-        let (timeout, version) = (BOLLARD_TIMEOUT_SECONDS, API_DEFAULT_VERSION);
+        let timeout = BOLLARD_TIMEOUT_SECONDS;
+        let version = API_DEFAULT_VERSION;
         let with_port = |host: &str, port| match host.trim_end_matches('/') {
             host if host.ends_with(']') || !host.contains(':') => format!("{host}:{port}"),
             host => host.to_owned(),
@@ -127,14 +130,15 @@ impl Endpoint {
         client.map_err(|error| self.explain(EngineError::call("connect")(error.into())))
     }
 
-    /// Adds where we looked, why there, and what to do.
+    /// Adds to a failed call's error the engine's address, the setting that chose it, and a likely
+    /// fix.
     pub fn explain(&self, error: EngineError) -> EngineError {
         let EngineError::Call { fault, .. } = error else { return error };
         let fix = match &fault {
             _ if self.address.starts_with("ssh:") => {
                 "Check that ssh logs in there with no prompt, and that `docker version` works there"
             }
-            Fault::Connection { kind: Some(ErrorKind::PermissionDenied), .. } => {
+            EngineFault::Connection { kind: Some(ErrorKind::PermissionDenied), .. } => {
                 "Join the docker group (`sudo usermod -aG docker $USER`, then log in again), or use sudo"
             }
             _ if self.address.starts_with("tcp:") => {

@@ -1,4 +1,4 @@
-//! A connection to the engine.
+//! Connects to the engine, and learns what kind it is.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,16 +7,18 @@ use bollard::Docker;
 use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
-use super::error::{EngineError, Fault, Result};
+use super::error::{EngineError, EngineFault, Result};
 use crate::backend::claim::Claim;
 use crate::backend::retry;
 use crate::record::EngineRecord;
 use crate::units::Platform;
 
-/// Podman runs several programs before it says what it is.
+/// The least time allowed for the engine's first answer. Podman runs several programs before it
+/// says what it is.
 const TIME_FOR_FIRST_ANSWER: Duration = Duration::from_secs(10);
 
-/// A connection, and one run's claim on all that it creates through it. Cheap to clone.
+/// A connection to the engine, which also knows what this run has created through it. It is cheap
+/// to clone.
 #[derive(Clone)]
 pub struct Engine {
     pub(super) docker: Docker,
@@ -31,9 +33,11 @@ pub struct Engine {
 pub(super) struct ToRemove {
     pub service: String,
     pub id: String,
-    /// An image's `VOLUME` is removed with its container, but only if no helper still mounts it.
+    /// Whether this is a helper container that mounts a volume, and so must be removed before the
+    /// rest. An image's `VOLUME` is removed with its container only if no helper still mounts it.
     pub goes_first: bool,
-    /// Its service, its pod and the run may each ask for that. The engine is asked once.
+    /// The cell that is set once the container has been removed. Its service, its pod and the run
+    /// may each ask for the removal, and this makes sure that the engine is asked only once.
     pub removed: OnceCell<()>,
 }
 
@@ -45,7 +49,8 @@ pub struct Facts {
     pub default_runtime: String,
     /// The type of the filesystem under the layers. The containerd store does not say.
     pub backing_filesystem: Option<String>,
-    /// Newer engines say whether overlay2 uses it. For the rest, the kernel must be asked.
+    /// Whether the engine says if overlay2 uses metacopy, which copies only a file's metadata when
+    /// only that is changed. Newer engines do; for the rest, the kernel must be asked.
     pub tells_of_metacopy: bool,
 }
 
@@ -85,19 +90,20 @@ impl Engine {
         Ok(Self { docker, timeout, facts: facts.into(), claim, containers: Arc::default() })
     }
 
-    /// Unique to this run.
+    /// Returns the id that is unique to this run.
     pub fn run_id(&self) -> &str {
         &self.claim.id
     }
 
-    /// A call that is safe to repeat.
+    /// Makes a call that is safe to repeat, with retries and the ordinary time limit. `verb` says
+    /// what the call does, for error messages.
     pub(super) async fn call<T, F, Call>(
         &self,
         verb: &'static str,
         call: impl FnMut() -> Call,
     ) -> Result<T>
     where
-        F: Into<Fault>,
+        F: Into<EngineFault>,
         Call: Future<Output = std::result::Result<T, F>>,
     {
         call_within(self.timeout, verb, call).await
@@ -108,8 +114,8 @@ impl Engine {
     }
 }
 
-/// A call that is safe to repeat, with a time limit of its own.
-pub(super) async fn call_within<T, F: Into<Fault>, Call>(
+/// Makes a call that is safe to repeat, with retries, and allows each try the time `limit`.
+pub(super) async fn call_within<T, F: Into<EngineFault>, Call>(
     limit: Duration,
     verb: &'static str,
     call: impl FnMut() -> Call,

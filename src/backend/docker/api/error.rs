@@ -1,4 +1,4 @@
-//! What can go wrong between us and the engine.
+//! The errors that can arise between us and the engine.
 
 use std::error::Error;
 use std::io;
@@ -15,9 +15,9 @@ pub type Result<T> = std::result::Result<T, EngineError>;
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
     #[error("cannot {verb}: {fault}")]
-    Call { verb: &'static str, fault: Fault },
+    Call { verb: &'static str, fault: EngineFault },
     #[error("no Docker engine answers at {address} ({origin}): {fault}. {fix}")]
-    Unreachable { address: String, origin: String, fault: Fault, fix: &'static str },
+    Unreachable { address: String, origin: String, fault: EngineFault, fix: &'static str },
     #[error("{origin} is `{address}`, and only unix://, tcp:// and ssh:// addresses are supported")]
     BadAddress { address: String, origin: String },
     #[error("there is no Docker context `{0}`: see `docker context ls`, and set DOCKER_CONTEXT")]
@@ -35,7 +35,7 @@ pub enum EngineError {
         "{image} is not on the engine, and cannot be pulled: {fault}. Build it, mend its name, \
          or `docker login` to its registry"
     )]
-    Pull { image: String, fault: Fault },
+    Pull { image: String, fault: EngineFault },
     #[error(
         "{image} is for {found}, and the engine is {engine}: pass --platform {found} to run it under \
          emulation"
@@ -48,22 +48,24 @@ pub enum EngineError {
     WrongPlatform { image: String, found: Platform, wanted: Platform },
 }
 
-/// How one call failed.
+/// The way in which one call to the engine failed.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum EngineFault {
     #[error("the engine answered {status}: {message}")]
     Status { status: u16, message: String },
+    /// The engine began a streamed answer, and then reported this error in it.
     #[error("{0}")]
     InStream(String),
     #[error("no answer in {0} (--engine-timeout allows more)")]
     Timeout(Span),
     #[error("{message}")]
     Connection { kind: Option<io::ErrorKind>, message: String },
+    /// The engine's answer lacks something. The text says what it has instead, such as "no id".
     #[error("the engine's answer has {0}")]
     Lacking(&'static str),
 }
 
-impl CallFault for Fault {
+impl CallFault for EngineFault {
     const PAUSES_MS: &[u64] = &[20, 60, 150, 300, 600];
 
     fn no_answer_in(limit: Span) -> Self {
@@ -80,7 +82,7 @@ impl CallFault for Fault {
     }
 }
 
-impl From<BollardError> for Fault {
+impl From<BollardError> for EngineFault {
     fn from(error: BollardError) -> Self {
         match error {
             BollardError::DockerResponseServerError { status_code, message } => {
@@ -89,9 +91,11 @@ impl From<BollardError> for Fault {
             BollardError::DockerStreamError { error } => Self::InStream(error),
             other => {
                 // The outer layers say only "client error"; the innermost has the cause.
-                let chain = || std::iter::successors(Some(&other as &dyn Error), |e| (*e).source());
-                let kind = chain().find_map(|e| e.downcast_ref::<io::Error>()).map(io::Error::kind);
-                let message = chain().last().map(ToString::to_string).unwrap_or_default();
+                let causes =
+                    || std::iter::successors(Some(&other as &dyn Error), |error| (*error).source());
+                let io_error = causes().find_map(|cause| cause.downcast_ref::<io::Error>());
+                let kind = io_error.map(io::Error::kind);
+                let message = causes().last().map(ToString::to_string).unwrap_or_default();
                 Self::Connection { kind, message }
             }
         }
@@ -105,21 +109,21 @@ impl From<EngineError> for Failure {
 }
 
 impl EngineError {
-    pub(super) fn call(verb: &'static str) -> impl Fn(Fault) -> Self {
+    pub(super) fn call(verb: &'static str) -> impl Fn(EngineFault) -> Self {
         move |fault| Self::Call { verb, fault }
     }
 
     pub fn no_main_process() -> Self {
-        Self::call("list the container's processes")(Fault::Lacking("not even its first one"))
+        Self::call("list the container's processes")(EngineFault::Lacking("not even its first one"))
     }
 
     pub fn is_timeout(&self) -> bool {
-        matches!(self, Self::Call { fault: Fault::Timeout(_), .. })
+        matches!(self, Self::Call { fault: EngineFault::Timeout(_), .. })
     }
 
     pub(super) fn status(&self) -> Option<u16> {
         match self {
-            Self::Call { fault: Fault::Status { status, .. }, .. } => Some(*status),
+            Self::Call { fault: EngineFault::Status { status, .. }, .. } => Some(*status),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! Runs one command in a container. Only the engine's word on the exit code ends it.
+//! Runs one command in a container. It counts as ended only when the engine reports its exit code.
 
 use std::time::{Duration, Instant};
 
@@ -8,14 +8,14 @@ use futures_util::TryStreamExt;
 use tokio::time::{sleep, timeout};
 
 use super::create::env_strings;
-use super::error::Fault;
-use super::turns::StartTurn;
+use super::error::EngineFault;
+use super::pause_lock::StartGuard;
 use super::{Container, EngineError, Result};
 use crate::backend::Chunk;
 use crate::backend::retry::{self, CallFault};
 
 const POLL: Duration = Duration::from_secs(1);
-/// After the exit, for output that is still on its way.
+/// The time to wait after a command has exited, for output that is still on its way.
 const DRAIN: Duration = Duration::from_millis(500);
 
 pub struct ExecSpec<'a> {
@@ -27,26 +27,35 @@ pub struct ExecSpec<'a> {
 
 pub struct ExecEnd {
     pub code: i64,
-    /// On the engine's host. It is also the id of the session that the command led.
+    /// The command's pid on the engine's host. It is also the id of the session that the command
+    /// led.
     pub pid: Option<i64>,
-    /// The stream was lost while the command still ran.
+    /// Whether the output stream was lost while the command still ran.
     pub is_output_cut: bool,
 }
 
 impl Container {
-    /// What a script of ours prints. `None` if the image cannot run it: it may have no `sh`.
+    /// Runs a shell script in the container and returns its stdout. Returns `None` if the image
+    /// cannot run it, as when it has no `sh`.
     pub async fn ask(&self, script: &str, user: Option<String>) -> Result<Option<String>> {
         let argv = ["sh", "-c", script].map(String::from).into();
-        let (spec, mut printed) = (ExecSpec { argv, user, workdir: None, env: &[] }, Vec::new());
-        let exec = self
-            .exec(spec, |chunk| printed.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr)));
+        let spec = ExecSpec { argv, user, workdir: None, env: &[] };
+        let mut printed = Vec::new();
+        let exec = self.exec(spec, |chunk| {
+            if !chunk.is_stderr {
+                printed.extend_from_slice(&chunk.bytes);
+            }
+        });
         let limit = self.engine.timeout;
-        let too_slow = |_| EngineError::call("run the command")(Fault::Timeout(limit.into()));
+        let too_slow = |_| EngineError::call("run the command")(EngineFault::Timeout(limit.into()));
         let end = timeout(limit, exec).await.map_err(too_slow)??;
-        Ok((end.code < 126).then(|| String::from_utf8_lossy(&printed).into_owned()))
+        // Exit codes from 126 up mean that a command could not be run, or was killed.
+        let has_run = end.code < 126;
+        Ok(has_run.then(|| String::from_utf8_lossy(&printed).into_owned()))
     }
 
-    /// Dropping this does not stop the command; removing the container does.
+    /// Runs a command to its end, and passes what it prints to `output`. Dropping the future does
+    /// not stop the command; removing the container does.
     pub async fn exec(
         &self,
         spec: ExecSpec<'_>,
@@ -62,8 +71,12 @@ impl Container {
             ..Default::default()
         };
         let create = || self.engine.docker.create_exec(&self.id, config.clone());
-        let mut turn = self.turns.for_a_start().await;
-        let id = self.engine.call("run the command", create).await.inspect_err(|_| turn.end())?.id;
+        let mut start_guard = self.pause_lock.for_a_start().await;
+        let created = self.engine.call("run the command", create).await;
+        if created.is_err() {
+            start_guard.release();
+        }
+        let id = created?.id;
 
         let started = self.start_exec(&id).await?;
         let is_attached = started.is_some();
@@ -75,7 +88,7 @@ impl Container {
             };
             // A process left in the background can hold the stream open for ever.
             let watch = async {
-                let code = self.exit_code(&id, POLL, &mut turn).await;
+                let code = self.exit_code(&id, POLL, &mut start_guard).await;
                 sleep(DRAIN).await;
                 code
             };
@@ -86,23 +99,24 @@ impl Container {
         }
         // The end of the stream proves nothing: it may have been cut.
         let stream_ended = Instant::now();
-        let end = self.exit_code(&id, Duration::ZERO, &mut turn).await?;
+        let end = self.exit_code(&id, Duration::ZERO, &mut start_guard).await?;
         Ok(ExecEnd { is_output_cut: !is_attached || stream_ended.elapsed() > 2 * POLL, ..end })
     }
 
-    /// `None` if the command started but the reply was lost. It is never started twice.
+    /// Starts a command, and never starts it twice. Returns `None` if it started but the reply, and
+    /// with it the output stream, was lost.
     async fn start_exec(&self, id: &str) -> Result<Option<StartExecResults>> {
         let options = StartExecOptions { output_capacity: Some(64 << 10), ..Default::default() };
-        let mut pauses = Fault::PAUSES_MS.iter().copied();
+        let mut pauses = EngineFault::PAUSES_MS.iter().copied();
         let mut stalled = false;
         loop {
             let start = self.engine.docker.start_exec(id, Some(options));
-            let fault: Fault = match retry::once(self.engine.timeout, start).await {
+            let fault: EngineFault = match retry::once(self.engine.timeout, start).await {
                 Ok(started) => return Ok(Some(started)),
                 Err(fault) => fault,
             };
-            let pause = pauses.next().filter(|_| fault.may_pass() && !stalled);
-            stalled = matches!(fault, Fault::Timeout(_));
+            let pause = if fault.may_pass() && !stalled { pauses.next() } else { None };
+            stalled = matches!(fault, EngineFault::Timeout(_));
             sleep(Duration::from_millis(pause.unwrap_or(0))).await;
             let state = self.inspect_exec(id).await?;
             if state.running == Some(true) || state.exit_code.is_some() {
@@ -114,11 +128,13 @@ impl Container {
         }
     }
 
+    /// Polls a command until it has ended, with `rest` before the first look. Releases
+    /// `start_guard` as soon as the command is known to have started.
     async fn exit_code(
         &self,
         id: &str,
         mut rest: Duration,
-        turn: &mut StartTurn<'_>,
+        start_guard: &mut StartGuard<'_>,
     ) -> Result<ExecEnd> {
         let mut unstarted = Duration::ZERO;
         loop {
@@ -127,15 +143,17 @@ impl Container {
             }
             match self.inspect_exec(id).await? {
                 // Docker says `running` from the request on. Only a pid shows that it has started.
-                ExecInspectResponse { running: Some(true), pid: Some(1..), .. } => turn.end(),
+                ExecInspectResponse { running: Some(true), pid: Some(1..), .. } => {
+                    start_guard.release()
+                }
                 ExecInspectResponse { running: Some(true), .. } => {}
                 ExecInspectResponse { exit_code: Some(code), pid, .. } => {
-                    turn.end();
+                    start_guard.release();
                     return Ok(ExecEnd { code, pid, is_output_cut: false });
                 }
                 _ if unstarted < self.engine.timeout => unstarted += rest,
                 _ => {
-                    return Err(EngineError::call("run the command")(Fault::Lacking(
+                    return Err(EngineError::call("run the command")(EngineFault::Lacking(
                         "no exit code",
                     )));
                 }
@@ -145,10 +163,13 @@ impl Container {
     }
 
     async fn inspect_exec(&self, id: &str) -> Result<ExecInspectResponse> {
-        let state =
+        let mut state =
             self.engine.call("follow the command", || self.engine.docker.inspect_exec(id)).await?;
-        // Podman gives an exit code of 0 from the start, and tells of the end only here.
+        // Podman gives an exit code of 0 from the start, and tells of the end only in `can_remove`.
         let is_unfinished = self.engine.facts.is_podman && state.can_remove != Some(true);
-        Ok(ExecInspectResponse { exit_code: state.exit_code.filter(|_| !is_unfinished), ..state })
+        if is_unfinished {
+            state.exit_code = None;
+        }
+        Ok(state)
     }
 }

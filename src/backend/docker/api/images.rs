@@ -1,4 +1,4 @@
-//! Finding, pulling and importing images.
+//! Finds, pulls and imports images.
 
 use std::collections::HashMap;
 
@@ -9,13 +9,14 @@ use futures_util::TryStreamExt;
 use oci_spec::distribution::Reference;
 
 use super::engine::call_within;
-use super::error::{Fault, found};
+use super::error::{EngineFault, found};
 use super::{Engine, EngineError, Result, credentials};
 use crate::backend::retry;
 use crate::record::Layers;
 use crate::units::{Bytes, Platform};
 
-/// Unpacking a large layer can be silent for far longer than an ordinary call takes.
+/// The time for which a pull may be silent, as a multiple of an ordinary call's limit. Unpacking a
+/// large layer can be silent for far longer than such a call takes.
 const SILENCE_FACTOR: u32 = 20;
 
 #[derive(Clone, Debug)]
@@ -28,7 +29,7 @@ pub struct Image {
     pub volumes: Vec<String>,
     pub entrypoint: Vec<String>,
     pub cmd: Vec<String>,
-    /// Its `PATH`.
+    /// The value of `PATH` in the image's environment.
     pub search_path: Option<String>,
 }
 
@@ -50,7 +51,8 @@ fn is_an_index(descriptor: &OciDescriptor) -> bool {
         .is_some_and(|kind| kind.contains("index") || kind.contains("list"))
 }
 
-/// For parameters that bollard lacks, or cannot repeat.
+/// Returns a client that adds `pairs` to the query of each request. It is for parameters that
+/// bollard lacks, or cannot repeat.
 fn with_query(docker: &Docker, pairs: impl IntoIterator<Item = (&'static str, String)>) -> Docker {
     let query = serde_urlencoded::to_string(Vec::from_iter(pairs)).expect("they are strings");
     docker.clone().with_request_modifier(move |mut request| {
@@ -69,7 +71,8 @@ impl Engine {
         Ok(tags.filter(|tag| tag != "<none>:<none>").collect())
     }
 
-    /// The local image, pulled first if need be. `progress` hears of the pull.
+    /// Returns the engine's copy of an image, and pulls it first if there is none. `progress` is
+    /// given messages about the pull.
     pub async fn ensure_image(
         &self,
         reference: &str,
@@ -83,9 +86,13 @@ impl Engine {
             local = self.image(reference, platform).await?;
         }
         let Some(local) = local else {
-            return Err(EngineError::Pull { image, fault: Fault::Lacking("no image at its end") });
+            return Err(EngineError::Pull {
+                image,
+                fault: EngineFault::Lacking("no image at its end"),
+            });
         };
-        let (found, engine) = (local.platform.clone(), self.facts.platform.clone());
+        let found = local.platform.clone();
+        let engine = self.facts.platform.clone();
         match platform.cloned() {
             Some(wanted) if wanted != found => {
                 Err(EngineError::WrongPlatform { image, found, wanted })
@@ -95,7 +102,8 @@ impl Engine {
         }
     }
 
-    /// Of several variants, the one for `platform`, or else for the engine.
+    /// Describes an image that is on the engine, or returns `None` if it is not there. Of several
+    /// variants, it takes the one for `platform`, or else the one for the engine's own platform.
     async fn image(&self, reference: &str, platform: Option<&Platform>) -> Result<Option<Image>> {
         let wanted = platform.unwrap_or(&self.facts.platform);
         let inspect = async |docker: &Docker| {
@@ -106,17 +114,19 @@ impl Engine {
         let id = image
             .id
             .take()
-            .ok_or(Fault::Lacking("no id"))
+            .ok_or(EngineFault::Lacking("no id"))
             .map_err(EngineError::call("inspect an image"))?;
         let mut docker = self.docker.clone();
         if self.facts.record.containerd_store && platform_of(&image) != *wanted {
-            // From Engine 28, that store describes its host's variant unless it is asked for another.
+            // From Engine 28, the containerd store describes its host's variant unless it is asked
+            // for another.
             let asked = serde_json::json!({"os": wanted.os, "architecture": wanted.architecture});
             let for_wanted = with_query(&docker, [("platform", asked.to_string())]);
             match inspect(&for_wanted).await? {
                 // The fields are empty for a variant that was never pulled.
                 Some(variant) if !platform_of(&variant).os.is_empty() => {
-                    (image, docker) = (variant, for_wanted)
+                    image = variant;
+                    docker = for_wanted;
                 }
                 _ if platform_of(&image).os.is_empty() => return Ok(None),
                 _ if platform.is_some() && image.descriptor.as_ref().is_some_and(is_an_index) => {
@@ -164,10 +174,11 @@ impl Engine {
         progress("pulling");
         let credentials = credentials::for_image(reference, self.timeout).await?;
         // With no tag, the engine would pull every tag. A parsed reference has `latest`.
-        let parsed = reference.parse::<Reference>().ok().filter(|found| found.digest().is_none());
+        let parsed = reference.parse::<Reference>().ok();
+        let without_digest = parsed.filter(|parsed| parsed.digest().is_none());
         let options = CreateImageOptions {
             from_image: Some(reference.to_owned()),
-            tag: parsed.and_then(|found| found.tag().map(String::from)),
+            tag: without_digest.and_then(|parsed| parsed.tag().map(String::from)),
             platform: platform.map(ToString::to_string).unwrap_or_default(),
             ..Default::default()
         };
@@ -177,8 +188,9 @@ impl Engine {
         let silence = self.timeout * SILENCE_FACTOR;
         while let Some(event) = retry::once(silence, events.try_next()).await.map_err(failed)? {
             let status = event.status.unwrap_or_default();
-            if let (Some(layer), Some(detail), "Downloading") =
-                (event.id, event.progress_detail, &*status)
+            if status == "Downloading"
+                && let Some(layer) = event.id
+                && let Some(detail) = event.progress_detail
             {
                 downloaded.insert(layer, size(detail.current.unwrap_or(0)));
             }
@@ -188,7 +200,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes an image of a root filesystem. It goes with the run, unless it is to be kept.
+    /// Makes an image from a tar of a root filesystem, and returns its name. The image is removed
+    /// at the end of the run, unless `keep` is set.
     pub async fn import(&self, repository: &str, tar: Vec<u8>, keep: bool) -> Result<String> {
         // Podman reads one label from each parameter.
         let labels = self
@@ -202,8 +215,9 @@ impl Engine {
             tag: Some(self.claim.id.clone()),
             ..Default::default()
         };
-        let (docker, limit, tar) =
-            (with_query(&self.docker, labels), self.timeout * 4, bytes::Bytes::from(tar));
+        let docker = with_query(&self.docker, labels);
+        let limit = self.timeout * 4;
+        let tar = bytes::Bytes::from(tar);
         let import = move || {
             let body = bollard::body_full(tar.clone());
             docker.create_image(Some(options.clone()), Some(body), None).try_collect::<Vec<_>>()

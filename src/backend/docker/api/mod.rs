@@ -12,8 +12,8 @@ mod exec;
 mod images;
 mod oom;
 mod pause;
+mod pause_lock;
 mod ssh;
-mod turns;
 mod volumes;
 
 pub use archive::PathKind;

@@ -17,7 +17,8 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum OomNews {
-    /// There is no stream, or it may have missed something.
+    /// It is not known whether a process was killed: the engine's event stream is not connected, or
+    /// may have missed something.
     Unknown,
     NoKill,
     Kill,
@@ -38,14 +39,17 @@ impl Container {
         // container's start has therefore missed nothing since.
         let options =
             EventsOptions { since: Some("1".to_owned()), until: None, filters: Some(filters) };
-        let (docker, (sender, news)) =
-            (self.engine.docker.clone(), watch::channel(OomNews::Unknown));
+        let docker = self.engine.docker.clone();
+        let (sender, news) = watch::channel(OomNews::Unknown);
         let task = tokio::spawn(async move {
             loop {
                 let mut events = docker.events(Some(options.clone())).boxed();
                 while let Some(Ok(event)) = events.next().await {
                     match event.action.as_deref() {
-                        Some("oom") => return sender.send_modify(|news| *news = OomNews::Kill),
+                        Some("oom") => {
+                            sender.send_modify(|news| *news = OomNews::Kill);
+                            return;
+                        }
                         Some("start") => sender.send_modify(|news| *news = OomNews::NoKill),
                         _ => {}
                     }

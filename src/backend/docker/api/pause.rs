@@ -2,19 +2,21 @@
 
 use bollard::query_parameters::InspectContainerOptions;
 
-use super::error::Fault;
+use super::error::EngineFault;
 use super::{Container, Result};
 use crate::backend::retry;
 
-/// A pause that we stop waiting for may still take hold, in the middle of a step.
+/// The time allowed for a pause, as a multiple of an ordinary call's limit. It is long because a
+/// pause that we stop waiting for may still take hold, in the middle of a step.
 const PAUSE_FACTOR: u32 = 4;
 
 impl Container {
     /// Runs `work` with the container paused. Where it cannot be paused, `work` runs all the same.
     pub async fn paused_if_possible<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let Some(_turn) = self.turns.for_a_pause().await else { return Ok(work.await) };
-        let (docker, limit) = (&self.engine.docker, self.engine.timeout * PAUSE_FACTOR);
-        let _ = retry::once::<Fault, _>(limit, docker.pause_container(&self.id)).await;
+        let Some(_guard) = self.pause_lock.for_a_pause().await else { return Ok(work.await) };
+        let docker = &self.engine.docker;
+        let limit = self.engine.timeout * PAUSE_FACTOR;
+        let _ = retry::once::<EngineFault, _>(limit, docker.pause_container(&self.id)).await;
         let output = work.await;
         // A lost reply leaves it unknown whether the pause took, so the state decides.
         let unpause = || async {
@@ -25,11 +27,13 @@ impl Container {
                 _ => Ok(()),
             }
         };
-        self.engine.call("unpause the container", unpause).await.map(|()| output)
+        self.engine.call("unpause the container", unpause).await?;
+        Ok(output)
     }
 
-    /// Whether it is paused, other than for a moment by `paused_if_possible`.
+    /// Returns whether the container is paused, other than for a moment by `paused_if_possible`.
     pub async fn is_left_paused(&self) -> Result<bool> {
-        Ok(self.turns.between_pauses(self.state()).await?.is_some_and(|state| state.paused))
+        let state = self.pause_lock.between_pauses(self.state()).await?;
+        Ok(state.is_some_and(|state| state.paused))
     }
 }

@@ -1,4 +1,4 @@
-//! Makes the starts of a container's commands take turns with its pauses.
+//! Keeps a container from being paused while one of its commands is starting.
 //!
 //! A command that is paused as it starts keeps one of the engine's locks. Docker 20.10 can then
 //! neither unpause nor remove the container. Once it has started, a pause does no harm.
@@ -8,46 +8,50 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 #[derive(Default)]
-pub struct Turns {
-    /// A pause holds it alone. All else shares it.
+pub struct PauseLock {
+    /// The lock that a pause holds alone, and that starts and other calls share.
     lock: RwLock<()>,
-    /// We gave up on a command that the engine may yet start, so no pause is safe any more.
+    /// Whether we gave up on a command that the engine may yet start. No pause is safe after that.
     has_lost_a_start: AtomicBool,
 }
 
 /// Holds pauses off while one command starts.
-pub struct StartTurn<'a> {
-    turns: &'a Turns,
+pub struct StartGuard<'a> {
+    pause_lock: &'a PauseLock,
     held: Option<RwLockReadGuard<'a, ()>>,
 }
 
-impl Turns {
-    pub async fn for_a_start(&self) -> StartTurn<'_> {
-        StartTurn { turns: self, held: Some(self.lock.read().await) }
+impl PauseLock {
+    pub async fn for_a_start(&self) -> StartGuard<'_> {
+        StartGuard { pause_lock: self, held: Some(self.lock.read().await) }
     }
 
-    /// The turn lasts until it is dropped. `None` if no pause is safe.
+    /// Waits until no command is starting, and holds new ones off until the returned guard is
+    /// dropped. Returns `None` if no pause is safe any more.
     pub async fn for_a_pause(&self) -> Option<impl Drop> {
-        let turn = self.lock.write().await;
-        (!self.has_lost_a_start.load(Ordering::SeqCst)).then_some(turn)
+        let guard = self.lock.write().await;
+        (!self.has_lost_a_start.load(Ordering::SeqCst)).then_some(guard)
     }
 
     pub async fn between_pauses<T>(&self, call: impl Future<Output = T>) -> T {
-        let _turn = self.lock.read().await;
+        let _guard = self.lock.read().await;
         call.await
     }
 }
 
-impl StartTurn<'_> {
-    /// For when the command is known to have started, or known never to.
-    pub fn end(&mut self) {
+impl StartGuard<'_> {
+    /// Allows pauses again. Call it once the command is known to have started, or known never to
+    /// start. A guard that is dropped without this call forbids every later pause.
+    pub fn release(&mut self) {
         self.held = None;
     }
 }
 
-impl Drop for StartTurn<'_> {
+impl Drop for StartGuard<'_> {
     fn drop(&mut self) {
-        self.turns.has_lost_a_start.fetch_or(self.held.is_some(), Ordering::SeqCst);
+        if self.held.is_some() {
+            self.pause_lock.has_lost_a_start.store(true, Ordering::SeqCst);
+        }
     }
 }
 
@@ -60,24 +64,24 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn starts_share_a_turn_and_a_pause_has_its_own() {
-        let turns = Turns::default();
-        for mut start in [turns.for_a_start().await, turns.for_a_start().await] {
-            assert!(turns.for_a_pause().now_or_never().is_none());
-            start.end();
+    async fn starts_share_the_lock_and_a_pause_holds_it_alone() {
+        let pause_lock = PauseLock::default();
+        for mut start in [pause_lock.for_a_start().await, pause_lock.for_a_start().await] {
+            assert!(pause_lock.for_a_pause().now_or_never().is_none());
+            start.release();
         }
-        let pause = turns.for_a_pause().await.unwrap();
-        assert!(turns.for_a_start().now_or_never().is_none());
-        assert!(turns.between_pauses(ready(())).now_or_never().is_none());
+        let pause = pause_lock.for_a_pause().await.unwrap();
+        assert!(pause_lock.for_a_start().now_or_never().is_none());
+        assert!(pause_lock.between_pauses(ready(())).now_or_never().is_none());
         drop(pause);
-        assert!(turns.between_pauses(ready(())).now_or_never().is_some());
+        assert!(pause_lock.between_pauses(ready(())).now_or_never().is_some());
     }
 
     #[tokio::test]
     async fn a_start_that_was_given_up_forbids_every_later_pause() {
-        let turns = Turns::default();
-        drop(turns.for_a_start().await);
-        turns.for_a_start().await.end();
-        assert!(turns.for_a_pause().await.is_none());
+        let pause_lock = PauseLock::default();
+        drop(pause_lock.for_a_start().await);
+        pause_lock.for_a_start().await.release();
+        assert!(pause_lock.for_a_pause().await.is_none());
     }
 }

@@ -1,4 +1,4 @@
-//! `ssh://` engines: each connection is an `ssh` child that runs `docker system dial-stdio`.
+//! Connects to `ssh://` engines. Each connection is an `ssh` child that runs `docker system dial-stdio`.
 //!
 //! bollard's own ssh transport accepts unknown host keys, and leaves a master process behind if we
 //! are killed. These children follow the user's ssh settings, and end when their input does.
@@ -17,11 +17,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-/// ssh's arguments for `[user@]host[:port][/socket]`.
+/// Returns ssh's arguments for a target of the form `[user@]host[:port][/socket]`, or `None` if the
+/// target is malformed.
 pub fn arguments(target: &str) -> Option<Vec<String>> {
     let uri: Uri = format!("ssh://{target}").parse().ok()?;
     let authority = uri.authority()?;
-    // In a process group of its own, ssh cannot prompt.
+    // ssh runs in a process group of its own, where it cannot prompt, so it is told not to try.
     let mut words = vec!["-T".to_owned(), "-oBatchMode=yes".to_owned()];
     if let Some((user, _)) = authority.as_str().rsplit_once('@') {
         words.extend(["-l".to_owned(), user.to_owned()]);
@@ -65,7 +66,8 @@ struct Tunnel {
     _child: Child,
     input: ChildStdin,
     output: ChildStdout,
-    /// What ssh says on stderr. It is the error, if the tunnel ends before any reply.
+    /// A future for all that ssh prints on stderr. That text becomes the error if the tunnel ends
+    /// before any reply.
     complaint: Option<Pin<Box<dyn Future<Output = String> + Send>>>,
 }
 
@@ -81,10 +83,9 @@ impl Tunnel {
             .kill_on_drop(true)
             .spawn()
             .map_err(|error| io::Error::other(format!("cannot run ssh: {error}")))?;
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(input), Some(output), Some(mut errors)) = pipes else {
-            unreachable!("all three are piped")
-        };
+        let input = child.stdin.take().expect("stdin is piped");
+        let output = child.stdout.take().expect("stdout is piped");
+        let mut errors = child.stderr.take().expect("stderr is piped");
         let complaint = tokio::spawn(async move {
             let mut text = String::new();
             let _ = errors.read_to_string(&mut text).await;

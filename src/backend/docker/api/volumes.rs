@@ -1,4 +1,5 @@
-//! Volumes that outlive one container, for a pod's to share.
+//! Creates and removes volumes that outlive one container, so that a pod's containers can share
+//! them.
 
 use std::collections::HashMap;
 
@@ -9,7 +10,8 @@ use super::error::found;
 use super::{Engine, EngineVolume, Result};
 
 impl Engine {
-    /// One in memory holds its files only while some container that mounts it runs.
+    /// Creates a volume. One that is in memory holds its files only while a container that mounts
+    /// it is running.
     pub async fn create_volume(&self, is_in_memory: bool, keep: bool) -> Result<EngineVolume> {
         let tmpfs = [("type", "tmpfs"), ("device", "tmpfs"), ("o", "mode=1777")];
         let tmpfs = HashMap::from(tmpfs.map(|(key, value)| (key.to_owned(), value.to_owned())));

@@ -1,7 +1,7 @@
 //! Tries each way to read the layer, until one works.
 
 use super::du::Du;
-use super::line::{Probe, ProbeError};
+use super::handle::{Probe, ProbeError};
 use super::locate::locate;
 use super::mountinfo::Overlay;
 use super::readers::{self, Streamed, keep_alive};
@@ -15,7 +15,7 @@ use crate::workload::Service;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProbeChoice {
-    /// The first that works, and SizeRw if none does.
+    /// Use the first way of reading the layer that works, and only Docker's SizeRw if none does.
     Auto,
     Only(ProbeKind),
     SizeRwOnly,
@@ -36,11 +36,13 @@ pub struct ProbeOpener<'a> {
 }
 
 impl ProbeOpener<'_> {
-    /// A probe that has been seen to work, or why each way failed.
+    /// Starts a probe and waits for its first reading. The inner error says why each kind of probe
+    /// failed, and the outer one means that the container could not be inspected.
     pub async fn open(&self) -> Result<Result<Probe, String>, Failure> {
         let removed =
             Failure::new(FailureKind::ContainerStopped, "the container was removed from outside");
-        Ok(self.try_each(&self.container.state().await?.ok_or(removed)?).await)
+        let state = self.container.state().await?.ok_or(removed)?;
+        Ok(self.try_each(&state).await)
     }
 
     async fn try_each(&self, state: &State) -> Result<Probe, String> {
@@ -49,7 +51,8 @@ impl ProbeOpener<'_> {
             ProbeChoice::Only(kind) => vec![kind],
             ProbeChoice::SizeRwOnly => return Err("--probe size-rw was given".to_owned()),
         };
-        let (service, mut reasons) = (&self.service.name, Vec::new());
+        let service = &self.service.name;
+        let mut reasons = Vec::new();
         for kind in kinds {
             match self.try_kind(kind, state).await {
                 Ok(probe) => {
@@ -84,7 +87,7 @@ impl ProbeOpener<'_> {
     fn direct(&self, Overlay { upper, lower, .. }: Overlay, state: &State) -> Probe {
         let image = lower.into_iter().map(Into::into).collect();
         let plan = Plan { image, ..self.plan(upper, state, |volume| volume.on_host.clone()) };
-        Probe::spawn(ProbeKind::Direct, |line| readers::direct(plan, line))
+        Probe::spawn(ProbeKind::Direct, |channels| readers::direct(plan, channels))
     }
 
     async fn in_a_helper(
@@ -100,8 +103,9 @@ impl ProbeOpener<'_> {
             sources.push((MountSource::Volume(volume.name.clone()), path.clone()));
             path
         });
-        // Some engines resolve a bind's source on another machine, and make it there if it is
-        // missing. A read-only root takes no marker, but nothing can be written to it either.
+        // A marker file proves that the helper sees the real layer: some engines resolve a bind's
+        // source on another machine, and make it there if it is missing. A read-only root takes no
+        // marker, but nothing can be written to it either.
         let marker =
             (!self.service.is_read_only).then(|| format!(".layersize-{:.12}", self.container.id));
         plan.marker = marker.clone();
@@ -111,7 +115,8 @@ impl ProbeOpener<'_> {
                 .await
                 .map_err(|failure| ProbeError::Unreadable(failure.message))
         };
-        // A helper looks for the marker only when it is first asked, so the two need not take turns.
+        // A helper looks for the marker only when it is first asked for a reading, so it can start
+        // while the marker is being made.
         let start = async |program| {
             let mut launch = self.helpers.launch(program);
             let mounts = sources.into_iter().map(|(source, path)| Mounted {
@@ -126,22 +131,23 @@ impl ProbeOpener<'_> {
         if kind == ProbeKind::Du {
             let du = Du::new(plan, self.helpers.shell_sees_image());
             let helper = start(du.program()).await?;
-            return Ok(Probe::spawn(kind, |line| keep_alive(helper, line, du)));
+            return Ok(Probe::spawn(kind, |channels| keep_alive(helper, channels, du)));
         }
         let plan = Plan { image: vec!["/".into()], ..plan };
         let helper = start(Program::Agent(AgentCommand::Watch(plan))).await?;
-        Ok(Probe::spawn(kind, |line| keep_alive(helper, line, Streamed)))
+        Ok(Probe::spawn(kind, |channels| keep_alive(helper, channels, Streamed)))
     }
 
-    /// `reach` gives the reader's path for a volume.
+    /// Lists the directories to read. `path_for_reader` gives the path at which the reading process
+    /// finds a volume.
     fn plan(
         &self,
         layer: String,
         state: &State,
-        mut reach: impl FnMut(&EngineVolume) -> String,
+        mut path_for_reader: impl FnMut(&EngineVolume) -> String,
     ) -> Plan {
         let mut root = |volume: &EngineVolume, path: &String, is_charged| Root {
-            source: reach(volume).into(),
+            source: path_for_reader(volume).into(),
             path: path.clone(),
             is_charged,
         };

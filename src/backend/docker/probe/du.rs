@@ -1,4 +1,4 @@
-//! Readings from `du`, for engines where our own executable cannot run.
+//! Takes readings with `du` in a helper container, for engines where our own executable cannot run.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::du_listing::{Listing, kibibytes, sized_path};
-use super::line::Line;
+use super::handle::ReaderChannels;
 use super::readers::Protocol;
 use crate::agent::Composition;
 use crate::agent::{EmptyDirReading, Filesystem, Message, Plan, Reading, VolumeReading};
@@ -14,15 +14,18 @@ use crate::backend::docker::helper::{Helper, HelperError, Program};
 use crate::units::Bytes;
 
 const SHORTEST_REST: Duration = Duration::from_millis(50);
-/// A listing is slow, so unrequested ones take at most a fifth of the time.
+/// The rest after a listing of every file, as a multiple of the time that it took. Listings are
+/// slow, so those that no one asked for take at most a fifth of the time.
 const REST_PER_LISTING: u32 = 4;
 
 pub struct Du {
     plan: Plan,
-    /// The helper is made from the measured image, and so can tell a copy-up.
+    /// Whether the helper container is made from the measured image, and so can tell a copy of the
+    /// image's file from a new one.
     sees_image: bool,
-    /// The one under way, and the composition of one that has ended.
+    /// The listing of every file that `du -a` is printing now, if there is one.
     listing: Option<Listing>,
+    /// The breakdown from a finished listing, which goes out with the next reading.
     composition: Option<Composition>,
 }
 
@@ -39,9 +42,11 @@ impl Du {
         Program::Shell(include_str!("du.sh"), arguments.collect())
     }
 
-    /// An error from du, other than for an entry that vanished, loses the reading.
+    /// Parses the script's answer to `total`. Any error from du fails the reading, except one about
+    /// an entry that vanished.
     fn parse_total(&self, lines: &[String]) -> Result<Reading, String> {
-        let (mut sizes, mut free) = (HashMap::new(), None);
+        let mut sizes = HashMap::new();
+        let mut free = None;
         for line in lines {
             if let Some(number) = line.strip_prefix("free ") {
                 free = kibibytes(number);
@@ -52,11 +57,13 @@ impl Du {
             }
         }
         let size = |source: &Path| sizes.get(source).copied().ok_or("du gave no total".to_owned());
-        let (mut bytes, mut empty_dirs) = (size(&self.plan.layer)?, Vec::new());
+        let mut bytes = size(&self.plan.layer)?;
+        let mut empty_dirs = Vec::new();
         for root in &self.plan.empty_dirs {
             let own = size(&root.source)?;
-            bytes =
-                Bytes::saturating_total([bytes].into_iter().chain(root.is_charged.then_some(own)));
+            if root.is_charged {
+                bytes = Bytes::saturating_total([bytes, own]);
+            }
             empty_dirs.push(EmptyDirReading {
                 path: root.path.clone(),
                 bytes: own,
@@ -95,12 +102,14 @@ impl Du {
         loop {
             match self.unless_listed(helper.next_line().await?) {
                 Some(line) if line == "end" => return Ok(answer),
-                line => answer.extend(line),
+                Some(line) => answer.push(line),
+                None => {}
             }
         }
     }
 
-    /// Gives the line back, unless it belongs to the listing.
+    /// Consumes a line of output if it belongs to the listing of every file, and otherwise returns
+    /// it.
     fn unless_listed(&mut self, line: String) -> Option<String> {
         match (&mut self.listing, line.strip_prefix('L')) {
             (Some(listing), Some(entry)) => drop(listing.add(&self.plan, entry)),
@@ -112,18 +121,19 @@ impl Du {
         None
     }
 
-    /// Ends early at a request, or at the end of a listing.
+    /// Waits for `time`, while taking in the lines of a listing. Returns early when a reading is
+    /// requested, or when the listing ends.
     async fn rest(
         &mut self,
         helper: &mut Helper,
-        line: &mut Line,
+        channels: &mut ReaderChannels,
         time: Duration,
     ) -> Result<(), HelperError> {
         let deadline = tokio::time::Instant::now() + time;
         while self.composition.is_none() {
             tokio::select! {
                 () = tokio::time::sleep_until(deadline) => break,
-                _ = line.requests.changed() => break,
+                _ = channels.requests.changed() => break,
                 text = helper.next_line() => drop(self.unless_listed(text?)),
             }
         }
@@ -135,21 +145,26 @@ impl Protocol for Du {
     async fn converse(
         &mut self,
         helper: &mut Helper,
-        line: &mut Line,
+        channels: &mut ReaderChannels,
     ) -> Result<Infallible, HelperError> {
         self.listing = None;
         let facts = self.ask(helper, "facts").await?;
         let filesystem = self.parse_facts(&facts);
-        let (mut answered, mut listed_for, mut listed_size) = (0, 0, None);
-        let (mut listing_began, mut next_listing) = (Instant::now(), Instant::now());
+        let mut answered = 0;
+        // These are the request and the layer's size for which the last listing was started.
+        let mut listed_for = 0;
+        let mut listed_size = None;
+        let mut listing_began = Instant::now();
+        let mut next_listing = Instant::now();
         loop {
-            let (ticket, started) = (line.requests.borrow_and_update().ticket, Instant::now());
+            let ticket = channels.requests.borrow_and_update().ticket;
+            let started = Instant::now();
             let lines = self.ask(helper, "total").await?;
-            let (mut outcome, cost) =
-                (filesystem.clone().and(self.parse_total(&lines)), started.elapsed());
+            let mut outcome = filesystem.clone().and(self.parse_total(&lines));
+            let cost = started.elapsed();
             if let Ok(reading) = &mut outcome {
-                (reading.filesystem, reading.composition) =
-                    (filesystem.clone().ok(), self.composition.take());
+                reading.filesystem = filesystem.clone().ok();
+                reading.composition = self.composition.take();
                 if reading.composition.is_some() {
                     next_listing = Instant::now() + listing_began.elapsed() * REST_PER_LISTING;
                 }
@@ -161,15 +176,20 @@ impl Protocol for Du {
                     && (closes_a_step || (has_grown && Instant::now() >= next_listing))
                 {
                     helper.send_line("list").await?;
-                    (self.listing, listing_began) = (Some(Listing::default()), Instant::now());
-                    (listed_for, listed_size) = (ticket, Some(reading.bytes));
+                    self.listing = Some(Listing::default());
+                    listing_began = Instant::now();
+                    listed_for = ticket;
+                    listed_size = Some(reading.bytes);
                 }
             }
-            // A step is not closed until its listing has come.
-            answered = if self.listing.is_none() { ticket } else { answered };
+            // A request counts as answered only once its listing has come, so the step waits for
+            // it.
+            if self.listing.is_none() {
+                answered = ticket;
+            }
             self.composition = None;
-            line.send(Message { ticket: answered, outcome });
-            self.rest(helper, line, SHORTEST_REST.max(cost * 3)).await?;
+            channels.send(Message { ticket: answered, outcome });
+            self.rest(helper, channels, SHORTEST_REST.max(cost * 3)).await?;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The line between a running reader and whoever wants its readings.
+//! Runs a reader of the layer as a task, and connects it to whoever wants its readings.
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -22,39 +22,45 @@ pub enum ProbeError {
     Unreadable(String),
 }
 
-/// An error is the reader's last word.
+/// A message from the reader, with the time when it arrived. An error means that the reader has
+/// given up, and nothing follows it.
 type Delivery = Result<(Instant, Message), String>;
 
-/// Dropping it stops the reader.
+/// A handle on a running reader of a container's layer. Dropping it stops the reader.
 pub struct Probe {
     pub kind: ProbeKind,
     pub filesystem: Filesystem,
-    /// As the container's own mount says, if it does.
+    /// Whether the container's overlay mount has metacopy on, if its options say. With metacopy, a
+    /// change to a file's metadata does not copy its data.
     metacopy: Option<bool>,
     pub requests: watch::Sender<Request>,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
-    /// The reading that showed that it works.
+    /// The first reading, which showed that the probe works. It is kept until [`Self::next`]
+    /// returns it.
     first: Option<(Instant, Message)>,
     _reader: AbortOnDropHandle<()>,
 }
 
-/// The reader's end.
+/// The reader's ends of a probe's channels: requests come in, and readings go out.
 #[derive(Clone)]
-pub struct Line {
+pub struct ReaderChannels {
     pub requests: watch::Receiver<Request>,
     deliveries: mpsc::UnboundedSender<Delivery>,
 }
 
 impl Probe {
-    /// `reader` returns only to give up, with the cause.
-    pub fn spawn<F>(kind: ProbeKind, reader: impl FnOnce(Line) -> F) -> Self
+    /// Runs `reader` as a task. Its future returns only to give up, with the cause.
+    pub fn spawn<F>(kind: ProbeKind, reader: impl FnOnce(ReaderChannels) -> F) -> Self
     where
         F: Future<Output = String> + Send + 'static,
     {
         let (requests, requested) = watch::channel(Request::default());
         let (sender, deliveries) = mpsc::unbounded_channel();
-        let reading = reader(Line { requests: requested, deliveries: sender.clone() });
-        let task = tokio::spawn(async move { drop(sender.send(Err(reading.await))) });
+        let reading = reader(ReaderChannels { requests: requested, deliveries: sender.clone() });
+        let task = tokio::spawn(async move {
+            let cause = reading.await;
+            let _ = sender.send(Err(cause));
+        });
         Self {
             kind,
             filesystem: Filesystem::default(),
@@ -87,8 +93,8 @@ impl Probe {
     }
 }
 
-impl Line {
-    /// Returns whether anyone still listens.
+impl ReaderChannels {
+    /// Sends a message to the probe's owner, and returns whether the owner still listens.
     pub fn send(&self, message: Message) -> bool {
         self.deliveries.send(Ok((Instant::now(), message))).is_ok()
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::line::ProbeError;
+use super::handle::ProbeError;
 use super::mountinfo::Overlay;
 use crate::agent::AgentCommand;
 use crate::backend::docker::api::{Container, State};
@@ -52,8 +52,13 @@ fn through_proc(container: &Container, state: &State) -> Option<Overlay> {
     let process = Path::new("/proc").join(state.pid.to_string());
     let table = fs::read_to_string(process.join("mountinfo")).ok()?;
     let overlay = Overlay::of_container(&table, &container.id)?;
-    // Snapshots are numbered, so in our mount namespace that path could be another engine's.
-    // An overlay's root has its upper directory's times.
-    let changed = |path: &Path| fs::metadata(path).ok().map(|m| (m.ctime(), m.ctime_nsec()));
-    (changed(overlay.upper.as_ref())? == changed(&process.join("root"))?).then_some(overlay)
+    // containerd numbers its snapshots, so in our mount namespace that path could be another
+    // engine's. An overlay's root has its upper directory's times, so those are compared.
+    let changed_at = |path: &Path| {
+        let metadata = fs::metadata(path).ok()?;
+        Some((metadata.ctime(), metadata.ctime_nsec()))
+    };
+    let is_this_containers =
+        changed_at(overlay.upper.as_ref())? == changed_at(&process.join("root"))?;
+    is_this_containers.then_some(overlay)
 }

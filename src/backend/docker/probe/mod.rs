@@ -3,10 +3,10 @@
 mod choice;
 mod du;
 mod du_listing;
-mod line;
+mod handle;
 mod locate;
 mod mountinfo;
 mod readers;
 
 pub use choice::{ProbeChoice, ProbeOpener};
-pub use line::Probe;
+pub use handle::Probe;

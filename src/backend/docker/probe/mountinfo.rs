@@ -5,20 +5,26 @@ use std::path::Path;
 #[derive(Debug, PartialEq)]
 pub struct Overlay {
     pub upper: String,
-    /// Topmost first.
+    /// The directories of the image's layers, topmost first.
     pub lower: Vec<String>,
-    /// Given only where it differs from the kernel's default.
+    /// Whether the mount has overlay's metacopy on. The kernel lists that option only where it
+    /// differs from the default.
     pub metacopy: Option<bool>,
 }
 
 impl Overlay {
-    /// `None` unless this is that container's table and its root is an overlay.
+    /// Finds the overlay at the root of a mount table. Returns `None` if the table is not that
+    /// container's, or if its root is not an overlay.
     pub fn of_container(mountinfo: &str, container_id: &str) -> Option<Self> {
         // Docker mounts /etc/hostname from a directory named by the id. Without this check, a
         // remote engine's pid could lead to some local container's layer.
-        let root = mountinfo.lines().rfind(|line| line.split(' ').nth(4) == Some("/"));
-        let root = root.filter(|_| mountinfo.contains(container_id))?;
-        let options = root.split_once(" - overlay ")?.1.split(' ').nth(1)?;
+        if !mountinfo.contains(container_id) {
+            return None;
+        }
+        let is_mounted_at_root = |line: &&str| line.split(' ').nth(4) == Some("/");
+        let root = mountinfo.lines().rfind(is_mounted_at_root)?;
+        let (_, source_and_options) = root.split_once(" - overlay ")?;
+        let options = source_and_options.split(' ').nth(1)?;
         let values = |key| options.split(',').filter_map(move |option| option.strip_prefix(key));
         let upper = unescape(values("upperdir=").next()?);
         // containerd shortens a long list by making it relative to its snapshots directory.
@@ -30,7 +36,7 @@ impl Overlay {
     }
 }
 
-/// The kernel writes these characters in octal.
+/// Restores the characters that the kernel writes as octal escapes in a mount table.
 fn unescape(text: &str) -> String {
     [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\054", ","), ("\\134", "\\")]
         .iter()
