@@ -1,3 +1,5 @@
+//! Gathers one container's figures while its steps run.
+//!
 //! To end a step, the sampler sends its meters a request with a new serial number, called a ticket,
 //! and waits for samples that carry it. Those readings began after the step's work ended.
 
@@ -51,7 +53,7 @@ pub struct Sampler<'a> {
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub usage: Both<Usage>,
-    /// The most that a reading stood above the lowest one before it.
+    /// The most that a reading stood above the lowest reading before it in the same phase.
     pub rise: Both<Bytes>,
     pub breakdown: Option<Breakdown>,
     pub peak_inodes: Option<u64>,
@@ -118,8 +120,8 @@ impl<'a> Sampler<'a> {
 
     pub fn phase(&self) -> Phase {
         let seen = self.both(|readings| Some(readings.phase?.rise));
-        // A tail that removes files and at once writes others may have no reading at its low
-        // point, but it has risen by at least what its own files hold.
+        // A tail may remove files and at once write others, with no reading at the low point in
+        // between. It has still risen by at least the size of the files that it created.
         let on_disk = seen.on_disk.map(|rise| rise.max(self.contents.most_born()));
         Phase {
             usage: self.both(|readings| Some(readings.phase?.usage())),
@@ -202,8 +204,8 @@ impl<'a> Sampler<'a> {
                     _ => self.give_up(figure)?,
                 }
             }
-            if attempt == CLOSING_TRIES || !self.figures.iter().any(|readings| is_unread(&readings))
-            {
+            let are_all_read = !self.figures.iter().any(|readings| is_unread(&readings));
+            if attempt == CLOSING_TRIES || are_all_read {
                 break;
             }
             self.during(sleep(Duration::from_millis(5 << attempt))).await?;

@@ -1,6 +1,7 @@
 //! A time series of bounded length that loses no peak and no trough.
 
 use crate::record::Point;
+use crate::units::Span;
 
 const MAX_STRETCHES: usize = 160;
 
@@ -66,7 +67,7 @@ impl Series {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::{Bytes, Span};
+    use crate::units::Bytes;
 
     #[test]
     fn an_hour_of_readings_stays_small_and_keeps_its_one_spike() {

@@ -1,4 +1,4 @@
-//! The directories that make up one container's disk use, and one reading of them.
+//! Describes the directories that make up one container's disk use, and takes one reading of them.
 
 use std::io;
 use std::path::{Path, PathBuf};

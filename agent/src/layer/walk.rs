@@ -55,11 +55,12 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<()> {
         levels.push(list(root, visitor)?);
     }
     while let Some(level) = levels.last_mut() {
-        let (Some(name), Some(parent)) = (level.subdirectories.pop(), &level.dir) else {
+        let Some(name) = level.subdirectories.pop() else {
             levels.pop();
             visitor.leave();
             continue;
         };
+        let parent = level.dir.as_ref().expect("it stays open while it has subdirectories left");
         let child = match open_directory(parent.fd()?, &name) {
             // The directory is gone, or has been replaced by a file or a symlink.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => continue,

@@ -53,7 +53,7 @@ fn overflow_the_queue(root: &Path) {
         .trim()
         .parse()
         .unwrap();
-    // The kernel merges an event with the same one before it, so the writes alternate between two files.
+    // The kernel merges an event with an equal one just before it, so two files alternate.
     let mut files = ["x", "y"].map(|name| File::create(root.join(name)).unwrap());
     (0..capacity + 10).for_each(|index| files[index % 2].write_all(b".").unwrap());
 }

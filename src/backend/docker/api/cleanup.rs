@@ -148,9 +148,8 @@ impl Engine {
             containers.iter().partition(|container| container.goes_first);
         let mut outcomes = Vec::new();
         for group in [first, rest] {
-            outcomes.extend(
-                join_all(group.iter().map(|container| self.remove_container(&container.id))).await,
-            );
+            let removals = group.iter().map(|container| self.remove_container(&container.id));
+            outcomes.extend(join_all(removals).await);
         }
         outcomes.into_iter().collect()
     }

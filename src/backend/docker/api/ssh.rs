@@ -1,4 +1,5 @@
-//! Connects to `ssh://` engines. Each connection is an `ssh` child that runs `docker system dial-stdio`.
+//! Connects to `ssh://` engines. Each connection is an `ssh` child that runs `docker system
+//! dial-stdio`.
 //!
 //! bollard's own ssh transport accepts unknown host keys, and leaves a master process behind if we
 //! are killed. These children follow the user's ssh settings, and end when their input does.

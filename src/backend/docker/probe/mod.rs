@@ -1,4 +1,5 @@
-//! The ways to read a layer: directly, by our agent in a helper container, or by `du` in one.
+//! Reads a container's layer in one of three ways, called probes: directly, with our agent in a
+//! helper container, or with `du` in one.
 
 mod choice;
 mod du;
