@@ -7,6 +7,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod cluster;
 mod commands;
 mod files;
 mod gate;
@@ -14,6 +15,7 @@ mod import;
 mod measure;
 mod record;
 mod report;
+mod retry;
 mod safe_text;
 mod sampling;
 mod sizing;

@@ -137,7 +137,7 @@ fn each_dependency_stays_in_its_own_module() {
         ("bollard", &["backend::docker::api"][..]),
         ("container.size_rw(", &["backend::docker"]),
         ("docker::", &["backend", "commands"]),
-        ("kube::", &["backend::kubernetes"]),
+        ("kube::", &["cluster"]),
         ("clap", &["commands"]),
         ("tree_sitter", &["targets::python"]),
     ] {

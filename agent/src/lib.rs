@@ -1,16 +1,24 @@
-//! What runs beside the workload: our own executable, and its readers of the layer.
+//! The agent: the program that layersize runs beside a workload.
 //!
-//! The readers also run on a thread of ours, so nothing here knows of an engine.
+//! On Docker it runs in a helper container, or as a thread of layersize itself. In a cluster it runs
+//! inside each measured container. It knows nothing of engines or of the Kubernetes API.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `command` | The long-running things that the agent can be started as. |
+//! | `question` | The protocol for all that has one answer. |
+//! | `layer` | Reads a writable layer as the kubelet counts it. |
+//! | `inspect` | Looks at a container's processes, ports, files and accounts. |
+//! | `pod` | Does in a pod what an engine does on Docker: runs commands, and unpacks files. |
 
-mod accounts;
 mod command;
+mod inspect;
 mod layer;
 mod pod;
-mod port;
-mod step_mark;
+mod question;
 
-pub use accounts::Accounts;
 pub use command::AgentCommand;
+pub use inspect::*;
 pub use layer::*;
 pub use pod::*;
-pub use step_mark::{has_step_mark, with_step_mark};
+pub use question::{AnyQuestion, Question, Version, json_line};

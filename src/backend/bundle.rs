@@ -1,4 +1,4 @@
-//! Our own executable with its loader and libraries, so that it runs in any image.
+//! Our own executable with its dynamic loader and libraries, so that it runs in any image.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -14,7 +14,7 @@ use crate::units::Platform;
 pub struct Bundle {
     executable: PathBuf,
     pub platform: Platform,
-    /// Named as the loader would ask for them. None, in a static build.
+    /// The shared libraries, under the names that the dynamic loader asks for. A static build has none.
     libraries: BTreeSet<PathBuf>,
 }
 
@@ -25,7 +25,7 @@ pub struct Packed {
 }
 
 impl Bundle {
-    /// Fails, with the reason, where this executable cannot run on `engine`.
+    /// Bundles the running executable. Fails, with the reason, if it cannot run on `engine`.
     pub fn for_engine(engine: &Platform) -> Result<Self, String> {
         let ours = Platform::new(std::env::consts::OS, std::env::consts::ARCH);
         if ours != *engine {
@@ -33,11 +33,11 @@ impl Bundle {
         }
         let libraries =
             libraries().map_err(|error| format!("cannot list our libraries: {error}"))?;
-        // This link works even if the file has since been replaced.
+        // /proc/self/exe leads to this executable even if its file has since been replaced.
         Ok(Self { executable: "/proc/self/exe".into(), platform: ours, libraries })
     }
 
-    /// Another build of ours. It must be static, or find its libraries in the image.
+    /// Bundles another build of the agent, which must be static or find its libraries in the image.
     pub fn of_file(executable: &Path) -> io::Result<Self> {
         let mut header = [0; 20];
         File::open(executable)?.read_exact(&mut header)?;
@@ -50,7 +50,8 @@ impl Bundle {
         Ok(Self { executable: executable.to_owned(), platform, libraries: BTreeSet::new() })
     }
 
-    /// Adds the files under `prefix`. Gives the command that runs them when `prefix` is `directory`.
+    /// Adds the bundle's files to `tar` under `prefix`. Returns the command that runs the agent once
+    /// those files are in `directory`.
     pub fn append_to(
         &self,
         tar: &mut tar::Builder<impl Write>,
@@ -70,7 +71,7 @@ impl Bundle {
         for library in &self.libraries {
             let name = library.file_name().unwrap_or_default().to_string_lossy();
             add(library, &name)?;
-            // Run through our own loader: the image's is of another age, or is not there.
+            // The agent runs through our own loader, since the image's may be older or missing.
             if name.starts_with("ld-") || name.starts_with("ld64.") {
                 argv =
                     vec![format!("{directory}/{name}"), "--library-path".into(), directory.into()];
@@ -80,7 +81,7 @@ impl Bundle {
         Ok(argv)
     }
 
-    /// For unpacking in `directory`.
+    /// Writes the bundle as a tar that is to be unpacked in `directory`.
     pub fn pack(&self, directory: &str) -> io::Result<Packed> {
         let mut tar = tar::Builder::new(NamedTempFile::with_prefix("layersize-")?);
         let argv = self.append_to(&mut tar, "", directory)?;
@@ -97,14 +98,17 @@ fn libraries() -> io::Result<BTreeSet<PathBuf>> {
             .map(PathBuf::from)
             .collect()
     };
-    // glibc's loader lists them on request, as it does for ldd. With musl, what is mapped will do.
+    // glibc's loader lists the libraries on request, as it does for ldd. musl's does not, and there
+    // the files that this process has mapped are taken.
     let traced = Command::new("/proc/self/exe")
         .arg("--version")
         .env("LD_TRACE_LOADED_OBJECTS", "1")
         .env_remove("LD_PRELOAD")
         .output()?;
-    match shared_objects(&String::from_utf8_lossy(&traced.stdout)) {
-        none if none.is_empty() => Ok(shared_objects(&fs::read_to_string("/proc/self/maps")?)),
-        found => Ok(found),
+    let listed = shared_objects(&String::from_utf8_lossy(&traced.stdout));
+    if listed.is_empty() {
+        Ok(shared_objects(&fs::read_to_string("/proc/self/maps")?))
+    } else {
+        Ok(listed)
     }
 }

@@ -4,22 +4,24 @@
 //! A step's command is a script for it, such as `size 500; sleep 2s; oom; exit 3`.
 
 use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::logs::LogCounter;
 use super::*;
-use crate::record::{Caveats, EngineRecord, Failure, Figure, ProbeKind};
-use crate::sampling::{Feed, Meter, Sample};
+use crate::agent::{Accounts, AwaitPort, FindProgram, Job, RemovedButOpen};
+use crate::record::{EngineRecord, Failure, Figure, ProbeKind, RunConditions};
+use crate::sampling::{Meter, MeterChannels, Sample};
 use crate::units::{Bytes, Span};
-use crate::workload::{Command, MainProcess, Pod, Service, Step};
+use crate::workload::{MainProcess, Pod, Service};
 
 pub const METER_TIMEOUT: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy)]
-pub enum Fault {
+pub enum MeterFault {
     Lose,
     Hang,
     GiveUp,
@@ -27,18 +29,18 @@ pub enum Fault {
 
 #[derive(Clone, Copy)]
 pub struct FakeMeter {
-    /// A reading sees the size at its start, and arrives after this long.
+    /// How long a reading takes. It gives the size that the layer had when it began.
     pub cost: Duration,
     pub rest: Duration,
-    /// For each reading, counted from 0.
-    pub fault: fn(usize) -> Option<Fault>,
+    /// Gives the fault, if any, for the reading with that number. The first is number 0.
+    pub fault: fn(usize) -> Option<MeterFault>,
 }
 
 #[derive(Default)]
 pub struct Fake {
     pub on_disk: FakeMeter,
     pub size_rw: FakeMeter,
-    /// Each `open`, script and `close`, in order, after its service's name.
+    /// A log of each `open`, script and `close`, as `SERVICE: CALL`.
     pub calls: RefCell<Vec<String>>,
 }
 
@@ -60,21 +62,24 @@ impl Default for FakeMeter {
 
 impl FakeMeter {
     fn of(self, figure: Figure, size: watch::Receiver<Bytes>) -> Meter {
-        let read = Box::new(move |feed| Box::pin(self.read(size, feed)) as _);
+        let read = Box::new(move |channels| Box::pin(self.read(size, channels)) as _);
         Meter { figure, is_required: figure == Figure::OnDisk, timeout: METER_TIMEOUT, read }
     }
 
-    async fn read(self, size: watch::Receiver<Bytes>, mut feed: Feed) -> String {
+    async fn read(self, size: watch::Receiver<Bytes>, mut channels: MeterChannels) -> String {
         for number in 0.. {
-            let (ticket, seen) = (feed.requests.borrow_and_update().ticket, *size.borrow());
+            let ticket = channels.requests.borrow_and_update().ticket;
+            let seen = *size.borrow();
             sleep(self.cost).await;
             match (self.fault)(number) {
-                None => feed.send(Sample::of_size(ticket, Ok(seen))),
-                Some(Fault::Lose) => feed.send(Sample::of_size(ticket, Err("a bad walk".into()))),
-                Some(Fault::Hang) => std::future::pending().await,
-                Some(Fault::GiveUp) => break,
+                None => channels.send(Sample::of_size(ticket, Ok(seen))),
+                Some(MeterFault::Lose) => {
+                    channels.send(Sample::of_size(ticket, Err("a bad walk".into())))
+                }
+                Some(MeterFault::Hang) => std::future::pending().await,
+                Some(MeterFault::GiveUp) => break,
             }
-            let _ = timeout(self.rest, feed.requests.changed()).await;
+            let _ = timeout(self.rest, channels.requests.changed()).await;
         }
         "the meter broke".to_owned()
     }
@@ -127,22 +132,19 @@ impl FakeSandbox<'_> {
 }
 
 impl Sandbox for FakeSandbox<'_> {
-    async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure> {
-        Ok(vec![None; paths.len()])
+    fn inspector(&self) -> &impl Inspector {
+        self
     }
 
-    async fn start(&self, _: OutputEnd) -> Result<Started, Failure> {
+    async fn start(&self, _: &LogCounter) -> Result<Started, Failure> {
         let meters = [(self.fake.on_disk, Figure::OnDisk), (self.fake.size_rw, Figure::SizeRw)];
         let meters = meters.map(|(meter, figure)| meter.of(figure, self.size.subscribe())).into();
-        Ok(Started { meters, at: Instant::now(), probe: Ok(ProbeKind::Direct) })
+        let probe = Ok(ProbeKind::Direct);
+        Ok(Started { meters, at: Instant::now(), probe, conditions: RunConditions::default() })
     }
 
-    async fn stage(&self, _: &Step) -> Result<(), Failure> {
-        Ok(())
-    }
-
-    async fn exec(&self, _: &Step, command: &Command, _: &mut OutputEnd) -> Result<Exit, Failure> {
-        let script = command.argv().pop().unwrap();
+    async fn exec(&self, mut job: Job, _: &mut JobOutput<'_>) -> Result<Exit, Failure> {
+        let script = job.argv.pop().unwrap();
         self.note(&script);
         let mut exit = Exit { code: 0, never_started: false };
         for action in script.split("; ") {
@@ -162,28 +164,8 @@ impl Sandbox for FakeSandbox<'_> {
         Ok(exit)
     }
 
-    async fn wait_for_port(
-        &self,
-        port: u16,
-        _: Option<&str>,
-        limit: Duration,
-    ) -> Result<Result<(), String>, Failure> {
-        // It opens after as many seconds as its number.
-        let opened = timeout(limit, sleep(Duration::from_secs(port.into()))).await;
-        self.note("port");
-        Ok(opened.map_err(|_| "refused".to_owned()))
-    }
-
     async fn status(&self) -> Result<Status, Failure> {
         Ok(self.status.get())
-    }
-
-    async fn is_paused(&self) -> bool {
-        self.is_paused.get()
-    }
-
-    fn main_output(&self) -> Option<OutputEnd> {
-        None
     }
 
     fn has_heard_of_oom(&self) -> bool {
@@ -194,24 +176,52 @@ impl Sandbox for FakeSandbox<'_> {
         Some(self.is_oom_killed.get())
     }
 
-    async fn has_command(&self, _: &Step, name: &str) -> Result<bool, Failure> {
-        Ok(name == "broken-tool")
-    }
-
-    async fn left_running(&self) -> Result<Vec<String>, Failure> {
-        Ok(Vec::from_iter((self.busy_until.get() > Instant::now()).then(|| "worker".to_owned())))
-    }
-
-    fn caveats(&self) -> Caveats {
-        Caveats::default()
-    }
-
     async fn close(&self, _: bool) {
         self.note("close");
     }
+
+    async fn is_paused(&self) -> bool {
+        self.is_paused.get()
+    }
 }
 
-impl Observer for Fake {
+impl FileAccess for FakeSandbox<'_> {
+    async fn accounts(&self) -> Result<Accounts, Failure> {
+        Ok(Accounts::default())
+    }
+
+    async fn unpack(&self, _: &str, _: &Path) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+impl Inspector for FakeSandbox<'_> {
+    async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure> {
+        Ok(vec![None; paths.len()])
+    }
+
+    /// A port opens after as many seconds as its number.
+    async fn await_port(&self, question: AwaitPort) -> Result<Result<(), String>, Failure> {
+        let opened =
+            timeout(question.limit, sleep(Duration::from_secs(question.port.into()))).await;
+        self.note("port");
+        Ok(opened.map_err(|_| "refused".to_owned()))
+    }
+
+    async fn find_program(&self, question: FindProgram) -> Result<bool, Failure> {
+        Ok(question.name == "broken-tool")
+    }
+
+    async fn left_running(&self, _: bool) -> Result<Vec<String>, Failure> {
+        Ok(Vec::from_iter((self.busy_until.get() > Instant::now()).then(|| "worker".to_owned())))
+    }
+
+    async fn removed_but_open(&self, _: RemovedButOpen) -> Result<Option<Bytes>, Failure> {
+        Ok(None)
+    }
+}
+
+impl ProgressListener for Fake {
     fn event(&self, _: &str, _: &str) {}
 
     fn status(&self, _: &str, _: &str) {}

@@ -1,19 +1,20 @@
-//! The seam between measuring and whatever runs the containers.
+//! The seam between measuring and whatever runs the containers, and the backends behind it.
 
 mod bundle;
 mod claim;
 pub mod docker;
 #[cfg(test)]
 pub mod fake;
+mod inspector;
 pub mod kubernetes;
 pub mod logs;
 mod output;
 mod owner;
-mod retry;
 mod seam;
-mod staged;
+pub mod staging;
 
 pub use bundle::{Bundle, Packed};
+pub use inspector::{AgentLink, FileAccess, Inspector, Tree};
 pub use output::{Chunk, OutputEnd};
 pub use owner::{Leftover, Liveness};
 pub use seam::*;

@@ -37,9 +37,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 args.sweep(engine.leftovers().await?, 1, async |made| engine.remove(made).await)
                     .await
             }
-            Connection::Kubernetes(cluster) => {
-                args.sweep(cluster.leftovers().await?, MAX_SERVICES, async |made| {
-                    cluster.remove(made).await
+            Connection::Kubernetes(objects) => {
+                args.sweep(objects.leftovers().await?, MAX_SERVICES, async |made| {
+                    objects.remove(made).await
                 })
                 .await
             }

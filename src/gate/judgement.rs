@@ -234,7 +234,7 @@ fn size_limit_problem(dir: &UsedEmptyDir, pod: &TargetPod) -> Option<Problem> {
             let remedy = match (wanted, &dir.path, &dir.why_incomplete) {
                 (Some(wanted), ..) => format!("the policy asks for {wanted}"),
                 (_, Some(_), None) => {
-                    "raise it, or set `limit` under [policy] for apply to".to_owned()
+                    "raise it, or set `limit` under [policy] so that apply raises it".to_owned()
                 }
                 _ => "raise it by hand".to_owned(),
             };

@@ -27,7 +27,7 @@ impl ContainerInPod<'_> {
         let container = self.container;
         let env = Environment::read(container, self.pod_name, surroundings)?;
         let command = env.expand_all(container.words("command")?)?;
-        if command.is_none() && self.role.lasts() {
+        if command.is_none() && self.role.is_long_running() {
             draft.set("entrypoint", true);
         }
         draft.set_if("command", command);

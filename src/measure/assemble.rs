@@ -5,18 +5,18 @@ use super::redactor::Redactor;
 use super::trees::Trees;
 use crate::backend::{Backend, ImageFacts};
 use crate::record::{
-    Breakdown, Caveats, EmptyDirRate, EmptyDirRecord, FORMAT, Failure, FailureKind, Figure,
-    KubeletFigure, Part, PodRecord, ProbeKind, Record, ServiceRecord, TailRecord,
+    Breakdown, EmptyDirRate, EmptyDirRecord, FORMAT, Failure, FailureKind, Figure, KubeletFigure,
+    Part, PodRecord, ProbeKind, Record, RunConditions, ServiceRecord, TailRecord,
 };
-use crate::sampling::{Ledger, Phase};
+use crate::sampling::{Phase, PodUsage};
 use crate::workload::{Mount, Pod, Service, Tail, Workload};
 
-/// What each stage returned, up to the one that failed.
+/// What each stage of one service's measurement returned, up to the stage that failed.
 #[derive(Default)]
 pub struct Learned {
     pub trees: Trees,
     pub probe: Option<Result<ProbeKind, String>>,
-    pub caveats: Caveats,
+    pub conditions: RunConditions,
     pub kubelet: Option<KubeletFigure>,
     pub executed: Option<Executed>,
     pub failure: Option<Failure>,
@@ -53,17 +53,20 @@ pub fn record(
     }
 }
 
-/// A pod gets requests only if all its services have run to their ends.
-pub fn pod(pod: &Pod, mut services: Vec<ServiceRecord>, ledger: &Ledger) -> MeasuredPod {
+/// Makes a pod's record. If one service has failed, all of them are marked as failed, since a pod
+/// gets requests only as a whole.
+pub fn pod(pod: &Pod, mut services: Vec<ServiceRecord>, pod_usage: &PodUsage) -> MeasuredPod {
     if let Some(failed) = services.iter().find(|service| service.failure.is_some()) {
         let failure = Failure::of_neighbour(&failed.name);
-        services.iter_mut().for_each(|service| _ = service.failure.get_or_insert(failure.clone()));
+        for service in &mut services {
+            service.failure.get_or_insert(failure.clone());
+        }
     }
     let names = services.iter().map(|service| service.name.clone()).collect();
     let blank = PodRecord { name: pod.name.to_owned(), services: names, ..PodRecord::default() };
     let record = match &services[..] {
         [only] => PodRecord::of_one(only),
-        all if all.iter().all(|service| service.basis == Figure::OnDisk) => ledger.fill(blank),
+        all if all.iter().all(|service| service.basis == Figure::OnDisk) => pod_usage.fill(blank),
         _ => blank,
     };
     (record, services)
@@ -73,14 +76,14 @@ pub fn service(
     service: &Service,
     image: ImageFacts,
     learned: Learned,
-    ledger: &Ledger,
+    pod_usage: &PodUsage,
     redactor: &Redactor,
 ) -> ServiceRecord {
-    let Learned { trees, probe, caveats, kubelet, executed, failure } = learned;
+    let Learned { trees, probe, conditions, kubelet, executed, failure } = learned;
     let mut executed = executed.unwrap_or_default();
 
     let basis = if matches!(probe, Some(Err(_))) { Figure::SizeRw } else { Figure::OnDisk };
-    // What the pod mounts at a VOLUME's path takes its place.
+    // A VOLUME of the image does not matter where the pod mounts something else at its path.
     executed.volumes.retain(|volume| service.mount_at(&volume.path).is_none());
     for trend in &mut executed.trends {
         trend.may_go_on &= !executed.entrypoint_ended && !service.runs_to_end();
@@ -118,15 +121,15 @@ pub fn service(
         empty_dirs: usage
             .on_disk
             .and(ordinary)
-            .map(|phase| empty_dirs(service, phase, Some(ledger))),
+            .map(|phase| empty_dirs(service, phase, Some(pod_usage))),
         breakdown: ordinary.and_then(|phase| phase.breakdown.clone()),
         tails: service.tails.iter().map(|one| tail(service, one, &trees, &executed)).collect(),
         failure: failure.map(|failure| Failure { step: executed.unfinished_step, ..failure }),
         entrypoint_ended: executed.entrypoint_ended,
-        caveats: Caveats {
+        conditions: RunConditions {
             outlived_step: executed.outlived_step,
             oom_unwatched: executed.oom_unwatched,
-            ..caveats
+            ..conditions
         },
         steps: executed.steps,
         trends: executed.trends,
@@ -143,7 +146,7 @@ pub fn service(
     record
 }
 
-/// Where the service mounts the emptyDir that is read under `watched_path`.
+/// Returns each of the service's mounts of the emptyDir that is read under `watched_path`.
 fn mounts_of<'a>(
     service: &'a Service,
     watched_path: &str,
@@ -152,12 +155,17 @@ fn mounts_of<'a>(
     service.mounts.iter().filter(move |mount| Some(&mount.volume) == volume)
 }
 
-/// By each path where one is mounted. The pod's `ledger` has also seen them before this service began.
-fn empty_dirs(service: &Service, phase: &Phase, ledger: Option<&Ledger>) -> Vec<EmptyDirRecord> {
+/// Gives an emptyDir's peak for each path at which the service mounts one. `pod_usage` adds what
+/// the directory held before this service began.
+fn empty_dirs(
+    service: &Service,
+    phase: &Phase,
+    pod_usage: Option<&PodUsage>,
+) -> Vec<EmptyDirRecord> {
     let records = phase.empty_dirs.iter().flat_map(|dir| {
         mounts_of(service, &dir.path).map(move |Mount { volume, path, .. }| {
-            let in_pod =
-                ledger.and_then(|ledger| ledger.peak_of(&Part::EmptyDir(volume.name.clone())));
+            let in_pod = pod_usage
+                .and_then(|pod_usage| pod_usage.peak_of(&Part::EmptyDir(volume.name.clone())));
             let peak = dir.peak.max(in_pod.unwrap_or_default());
             EmptyDirRecord { path: path.clone(), name: volume.shared_name().cloned(), peak }
         })
@@ -178,7 +186,7 @@ fn tail(service: &Service, tail: &Tail, trees: &Trees, executed: &Executed) -> T
     }
 }
 
-/// Every text that came from a container, or from a command line, may repeat a secret.
+/// Hides secrets in every text that came from a container or from a command line.
 fn redact(record: &mut ServiceRecord, redactor: &Redactor) {
     let of_tails = record.tails.iter_mut().flat_map(|tail| &mut tail.breakdown);
     let breakdowns = of_tails.chain(&mut record.breakdown);
@@ -190,7 +198,7 @@ fn redact(record: &mut ServiceRecord, redactor: &Redactor) {
         .chain(record.failure.iter_mut().map(|failure| &mut failure.message))
         .chain(record.trends.iter_mut().flat_map(|trend| &mut trend.directory))
         .chain(&mut record.basis_reason)
-        .chain(&mut record.caveats.outlived_step)
+        .chain(&mut record.conditions.outlived_step)
         .chain([&mut record.action]);
     texts.for_each(|text| *text = redactor.redact(text));
 }

@@ -1,8 +1,11 @@
 //! Runs a workload's services, steps and tails on a backend. It knows no engine.
 
 mod assemble;
+mod container;
+mod coordinator;
 mod diagnosis;
 mod execution;
+mod open_files;
 mod pod;
 mod redactor;
 mod run;
@@ -11,7 +14,6 @@ mod settings;
 mod step;
 #[cfg(test)]
 mod tests;
-mod together;
 mod trees;
 mod trends;
 

@@ -4,9 +4,9 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::assemble::{self, Learned, MeasuredPod};
+use super::coordinator::PodCoordinator;
 use super::service::measure_service;
 use super::settings::Run;
-use super::together::Together;
 use crate::backend::{Backend, PodSandbox};
 use crate::workload::Pod;
 
@@ -16,13 +16,13 @@ pub async fn measure_pod(
     run: Run<'_>,
     interrupt: &CancellationToken,
 ) -> MeasuredPod {
-    let together = Together::new(pod, interrupt);
-    let opened = together.stop.run_until_cancelled(backend.open(pod)).await;
-    let learned = match opened.unwrap_or_else(|| Err(together.why_stopped())) {
+    let coordinator = PodCoordinator::new(pod, interrupt);
+    let opened = coordinator.stop.run_until_cancelled(backend.open(pod)).await;
+    let learned = match opened.unwrap_or_else(|| Err(coordinator.why_stopped())) {
         Ok(sandbox) => {
             let services = pod.services.iter();
-            let services =
-                services.map(|service| measure_service(backend, &sandbox, service, &together, run));
+            let services = services
+                .map(|service| measure_service(backend, &sandbox, service, &coordinator, run));
             let learned = join_all(services).await;
             sandbox.close().await;
             learned
@@ -32,9 +32,9 @@ pub async fn measure_pod(
             pod.services.iter().map(failed).collect()
         }
     };
-    let ledger = together.ledger.borrow();
+    let usage = coordinator.usage.borrow();
     let services = pod.services.iter().zip(learned).map(|(service, learned)| {
-        assemble::service(service, backend.image_of(service), learned, &ledger, run.redactor)
+        assemble::service(service, backend.image_of(service), learned, &usage, run.redactor)
     });
-    assemble::pod(pod, services.collect(), &ledger)
+    assemble::pod(pod, services.collect(), &usage)
 }

@@ -1,14 +1,15 @@
-//! What we keep of a container's words: only the end, and nothing secret.
+//! Keeps only the end of what a container prints, and hides the secrets in it.
 
 use std::cmp::Reverse;
 
 use crate::backend::OutputEnd;
 use crate::workload::Workload;
 
-/// Of each stream.
+/// A failure shows this many of the last lines of stdout, and as many of stderr.
 const LINES_KEPT: usize = 15;
 const BYTES_KEPT: usize = 4096;
-/// A shorter environment value, such as `1`, is in all output and gives nothing away.
+/// An environment value shorter than this, such as `1`, is not hidden: it is in all output, and
+/// gives nothing away.
 const SHORTEST_HIDDEN: usize = 4;
 
 /// Replaces secrets and environment values with their names.
@@ -32,7 +33,7 @@ impl Redactor {
                 lines.filter(|line| *line != value).map(|line| (line.to_owned(), name.clone())),
             );
         }
-        // Longest first, so that a value which holds another is hidden whole.
+        // The longest values come first, so that one which holds another is hidden whole.
         hidden.sort_by_key(|(value, _)| Reverse(value.len()));
         Self(hidden)
     }
@@ -41,9 +42,11 @@ impl Redactor {
         self.redact_from(text, 0)
     }
 
-    /// Leaves out what starts before `start`, but still finds the values that begin there.
+    /// Redacts `text`, and drops all that begins before the byte `start`. A secret that begins there
+    /// is dropped whole, so its second half cannot show.
     fn redact_from(&self, text: &str, start: usize) -> String {
-        let (mut redacted, mut at) = (String::new(), 0);
+        let mut redacted = String::new();
+        let mut at = 0;
         while let Some(next) = text[at..].chars().next() {
             let found = self.0.iter().find(|(value, _)| text[at..].starts_with(value));
             let length = found.map_or(next.len_utf8(), |(value, _)| value.len());
@@ -60,7 +63,7 @@ impl Redactor {
         OutputEnd::new(BYTES_KEPT + longest)
     }
 
-    /// The last lines of stdout and then of stderr, fit to show.
+    /// Returns the last lines of stdout and then of stderr, with their secrets hidden.
     pub fn last_lines(&self, output: &OutputEnd) -> String {
         let redacted = output.bytes().map(|bytes| {
             // The front of a full buffer may be the back half of a secret.

@@ -8,21 +8,23 @@ use super::pod::measure_pod;
 use super::redactor::Redactor;
 use super::settings::Run;
 use super::{Settings, assemble};
-use crate::backend::{Backend, Observer};
+use crate::backend::{Backend, ProgressListener};
 use crate::record::Record;
 use crate::workload::Workload;
 
-/// A service that fails or is interrupted is recorded as such. Nothing is sized yet.
+/// Measures every service. One that fails or is interrupted is recorded as such. The record has no
+/// requests yet.
 pub async fn measure(
     backend: &impl Backend,
     workload: &Workload,
     settings: Settings,
-    observer: &dyn Observer,
+    progress: &dyn ProgressListener,
     interrupt: &CancellationToken,
 ) -> Record {
-    let (measured_at, redactor) = (jiff::Timestamp::now(), Redactor::for_workload(workload));
-    let (run, slots) =
-        (Run { settings, observer, redactor: &redactor }, Semaphore::new(settings.jobs));
+    let measured_at = jiff::Timestamp::now();
+    let redactor = Redactor::for_workload(workload);
+    let run = Run { settings, progress, redactor: &redactor };
+    let slots = Semaphore::new(settings.jobs);
     let pods = workload.pods();
     let pods = pods.iter().map(async |pod| {
         let _slot = interrupt.run_until_cancelled(slots.acquire()).await;

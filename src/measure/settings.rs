@@ -1,14 +1,14 @@
 //! What holds for a whole run.
 
 use super::redactor::Redactor;
-use crate::backend::Observer;
+use crate::backend::ProgressListener;
 use crate::record::{Failure, FailureKind};
 use crate::units::{Bytes, Quantity};
 
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
     pub settings: Settings,
-    pub observer: &'a dyn Observer,
+    pub progress: &'a dyn ProgressListener,
     pub redactor: &'a Redactor,
 }
 
@@ -19,7 +19,7 @@ pub struct Settings {
     pub jobs: usize,
     /// A service that grows past this is stopped.
     pub max_size: Bytes,
-    /// So is one that leaves the engine's disk less than this.
+    /// A service is stopped when the engine's disk has less than this free.
     pub min_free: Bytes,
 }
 

@@ -4,157 +4,164 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::diagnosis::is_alive;
-use crate::backend::{Exit, OutputEnd, Sandbox};
+use super::container::{LONGEST_POLL, MeasuredContainer};
+use crate::agent::AwaitPort;
+use crate::backend::{Exit, Inspector, OutputEnd, Sandbox};
 use crate::record::{Failure, FailureKind};
-use crate::workload::{Action, Command, Ready, Service, Step};
+use crate::workload::{Action, Command, Ready, Step};
 
-/// How often a waiting step looks whether the container has ended.
-const WAIT_POLL: Duration = Duration::from_millis(250);
-/// The exit code after SIGKILL.
+/// A process that SIGKILL has ended has this exit code.
 const KILLED: i64 = 137;
-/// A shell's, for a command that it cannot find.
+/// A shell exits with this code when it cannot find a command.
 const NOT_FOUND: i64 = 127;
 
 #[derive(PartialEq)]
 pub enum StepEnd {
     Done,
-    /// The image lacks the command, and the step's tail is optional.
+    /// The image lacks the step's command, and the step's tail is optional.
     Absent,
 }
 
 pub struct StepRun<'a, S> {
-    pub sandbox: &'a S,
-    pub service: &'a Service,
+    pub container: &'a MeasuredContainer<'a, S>,
     pub step: &'a Step,
+    /// Whether a missing command only means that an optional tail does not apply to this image.
     pub may_be_absent: bool,
 }
 
 impl<S: Sandbox> StepRun<'_, S> {
     pub async fn perform(&self, output: &mut OutputEnd) -> Result<StepEnd, Failure> {
-        self.sandbox.stage(self.step).await?;
+        let container = self.container;
+        container.stage(self.step).await?;
         match &self.step.action {
-            Action::OnlyStage => Ok(StepEnd::Done),
+            Action::OnlyStage => {}
             Action::Wait(time) => {
-                timeout(time.duration(), self.end_of_container()).await.unwrap_or(Ok(()))?;
-                is_alive(self.sandbox, self.service).await.map(|_| StepEnd::Done)
+                timeout(time.duration(), container.end()).await.unwrap_or(Ok(()))?;
+                container.is_alive().await?;
             }
             Action::WaitForEnd => {
-                let ended = timeout(self.step.timeout.duration(), self.end_of_container()).await;
-                ended.map_err(|_| self.timed_out("it was still running"))?.map(|()| StepEnd::Done)
+                let ended = timeout(self.step.timeout.duration(), container.end()).await;
+                ended.map_err(|_| self.timed_out("it was still running"))??;
             }
             Action::WaitUntil(ready) => tokio::select! {
-                outcome = self.get_ready(ready, output) => outcome.map(|()| StepEnd::Done),
-                ended = self.end_of_container() => ended.and(Err(Failure::new(
-                    FailureKind::ContainerStopped,
-                    "the container ended before it was ready",
-                ))),
+                outcome = self.get_ready(ready, output) => outcome?,
+                ended = container.end() => {
+                    ended?;
+                    let message = "the container ended before it was ready";
+                    return Err(Failure::new(FailureKind::ContainerStopped, message));
+                }
             },
-            Action::Run(command) => self.run(command, output).await,
+            Action::Run(command) => return self.run(command, output).await,
         }
-    }
-
-    /// An end with any exit code but 0 is a failure.
-    async fn end_of_container(&self) -> Result<(), Failure> {
-        let mut pause = Duration::from_millis(10);
-        while is_alive(self.sandbox, self.service).await? {
-            sleep(pause).await;
-            pause = (pause * 2).min(WAIT_POLL);
-        }
-        Ok(())
+        Ok(StepEnd::Done)
     }
 
     async fn get_ready(&self, ready: &Ready, output: &mut OutputEnd) -> Result<(), Failure> {
-        let limit = self.step.timeout.duration();
-        let command = match ready {
-            Ready::Command(command) => command,
+        match ready {
+            Ready::Command(command) => self.repeat_until_it_passes(command, output).await,
             Ready::Port { port, http_path } => {
-                let answer = self.sandbox.wait_for_port(*port, http_path.as_deref(), limit).await?;
-                return answer.map_err(|cause| {
+                let limit = self.step.timeout.duration();
+                let question = AwaitPort { port: *port, http_path: http_path.clone(), limit };
+                let answer = self.container.sandbox.inspector().await_port(question).await?;
+                answer.map_err(|cause| {
                     self.timed_out(&format!("port {port} was not ready ({cause})"))
-                });
-            }
-        };
-        let (deadline, blank) = (Instant::now() + limit, output.clone());
-        let mut cause = "`ready` had not answered".to_owned();
-        loop {
-            let mut printed = blank.clone();
-            match timeout_at(deadline, self.sandbox.exec(self.step, command, &mut printed)).await {
-                Err(_) => return Err(self.timed_out(&cause)),
-                Ok(Ok(Exit { code: 0, .. })) => return Ok(()),
-                Ok(exit) => cause = format!("`ready` still gave exit code {}", exit?.code),
-            }
-            *output = printed;
-            sleep(WAIT_POLL).await;
-            if Instant::now() >= deadline {
-                return Err(self.timed_out(&cause));
+                })
             }
         }
     }
 
+    /// Leaves in `output` what the last try that failed has printed.
+    async fn repeat_until_it_passes(
+        &self,
+        command: &Command,
+        output: &mut OutputEnd,
+    ) -> Result<(), Failure> {
+        let deadline = Instant::now() + self.step.timeout.duration();
+        let blank = output.clone();
+        let mut cause = "`ready` had not answered".to_owned();
+        while Instant::now() < deadline {
+            let mut printed = blank.clone();
+            let attempt = self.container.exec(self.step, command, &mut printed);
+            let Ok(exit) = timeout_at(deadline, attempt).await else { break };
+            let code = exit?.code;
+            if code == 0 {
+                return Ok(());
+            }
+            cause = format!("`ready` still gave exit code {code}");
+            *output = printed;
+            sleep(LONGEST_POLL).await;
+        }
+        Err(self.timed_out(&cause))
+    }
+
     fn timed_out(&self, state: &str) -> Failure {
-        let is_start_up =
-            self.service.start_up.as_ref().is_some_and(|s| std::ptr::eq(s, self.step));
+        let start_up = self.container.service.start_up.as_ref();
+        let is_start_up = start_up.is_some_and(|step| std::ptr::eq(step, self.step));
         let key = if is_start_up { "start_timeout" } else { "timeout" };
-        Failure::new(
-            FailureKind::Timeout,
-            format!("{state} after {}: raise `{key}`", self.step.timeout),
-        )
+        let message = format!("{state} after {}: raise `{key}`", self.step.timeout);
+        Failure::new(FailureKind::Timeout, message)
     }
 
     async fn run(&self, command: &Command, output: &mut OutputEnd) -> Result<StepEnd, Failure> {
         let step = self.step;
-        let exec = timeout(step.timeout.duration(), self.sandbox.exec(step, command, output));
-        let Exit { code, never_started: is_missing } =
-            exec.await.map_err(|_| self.timed_out("timed out"))??;
+        let exec = timeout(step.timeout.duration(), self.container.exec(step, command, output));
+        let exit = exec.await.map_err(|_| self.timed_out("timed out"))??;
+        let code = exit.code;
         if code == i64::from(step.exit_code) {
             if code == KILLED {
                 // Every process of a container that is being killed exits with this code, a moment
                 // before the engine reports that the container has ended.
                 sleep(Duration::from_secs(1)).await;
-                is_alive(self.sandbox, self.service).await?;
+                self.container.is_alive().await?;
             }
             return Ok(StepEnd::Done);
         }
-        let not_found = match command {
-            Command::Argv(argv) => Some(argv[0].as_str()).filter(|_| is_missing),
-            Command::Shell(script) => first_word_if_not_found(script, code, &output.text()),
-        };
-        // A script with a missing interpreter, or a program with a missing loader, fails the same way.
-        let is_broken = match not_found {
-            Some(name) => self.sandbox.has_command(step, name).await?,
-            None => false,
-        };
-        if not_found.is_some() && !is_broken && self.may_be_absent {
-            return Ok(StepEnd::Absent);
-        }
-        let message = match command {
-            _ if is_broken => format!(
-                "`{}` is there, but cannot run (exit code {code}): its interpreter, its loader or \
-                 its link's target is missing",
-                not_found.unwrap_or_default()
+        let message = match program_not_found(command, exit, &output.text()) {
+            // A script with a missing interpreter fails in the same way as a missing program.
+            Some(name) if self.container.has_command(step, name).await? => format!(
+                "`{name}` is there, but cannot run (exit code {code}): its interpreter, its loader or \
+                 its link's target is missing"
             ),
-            Command::Argv(argv) if is_missing && argv[0].contains(' ') => format!(
-                "the image has no `{}` (exit code {code}): put a shell's line after `sh -c`",
-                argv[0]
-            ),
-            Command::Argv(argv) if is_missing => {
-                format!("the image has no `{}` (exit code {code})", argv[0])
-            }
-            Command::Shell(_) if is_missing => format!(
-                "the image has no shell to run a string with (exit code {code}): give `run` as a \
-                 list, such as [\"/app\", \"--flag\"]"
-            ),
-            _ if step.exit_code == 0 => format!("failed with exit code {code}"),
-            _ => format!("ended with exit code {code}, not the expected {}", step.exit_code),
+            Some(_) if self.may_be_absent => return Ok(StepEnd::Absent),
+            _ => self.describe_failure(command, exit),
         };
         Err(Failure { exit_code: Some(code), ..Failure::new(FailureKind::ExitCode, message) })
     }
+
+    fn describe_failure(&self, command: &Command, Exit { code, never_started }: Exit) -> String {
+        let expected = self.step.exit_code;
+        match command {
+            Command::Argv(argv) if never_started && argv[0].contains(' ') => format!(
+                "the image has no `{}` (exit code {code}): put a shell's line after `sh -c`",
+                argv[0]
+            ),
+            Command::Argv(argv) if never_started => {
+                format!("the image has no `{}` (exit code {code})", argv[0])
+            }
+            Command::Shell(_) if never_started => format!(
+                "the image has no shell to run a string with (exit code {code}): give `run` as a \
+                 list, such as [\"/app\", \"--flag\"]"
+            ),
+            _ if expected == 0 => format!("failed with exit code {code}"),
+            _ => format!("ended with exit code {code}, not the expected {expected}"),
+        }
+    }
 }
 
-/// A later command that is missing is a mistake in the script, and may follow real work.
-fn first_word_if_not_found<'a>(script: &'a str, code: i64, output: &str) -> Option<&'a str> {
-    let first = script.split_whitespace().next().filter(|_| code == NOT_FOUND)?;
-    let says = |words| output.contains(&format!(" {first}: {words}"));
-    ["not found", "command not found", "No such file"].into_iter().any(says).then_some(first)
+/// Returns the command's first word, if the command failed because no such program was found.
+///
+/// A later command of a script does not count: that is a mistake in the script, and may follow real work.
+fn program_not_found<'a>(command: &'a Command, exit: Exit, output: &str) -> Option<&'a str> {
+    match command {
+        Command::Argv(argv) => exit.never_started.then_some(&argv[0]),
+        Command::Shell(script) if exit.code == NOT_FOUND => {
+            let first = script.split_whitespace().next()?;
+            let says = |words| output.contains(&format!(" {first}: {words}"));
+            ["not found", "command not found", "No such file"]
+                .into_iter()
+                .any(says)
+                .then_some(first)
+        }
+        Command::Shell(_) => None,
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::{Settings, measure};
-use crate::backend::fake::{Fake, FakeMeter, Fault, METER_TIMEOUT};
+use crate::backend::fake::{Fake, FakeMeter, METER_TIMEOUT, MeterFault};
 use crate::record::{FailureKind, Record, ServiceRecord};
 use crate::sizing::fill_requests;
 use crate::units::{Bytes, Span};
@@ -30,7 +30,7 @@ async fn run(fake: &Fake, keys: &str) -> ServiceRecord {
     run_until(fake, keys, &CancellationToken::new()).await.services.remove(0)
 }
 
-fn with_fault(fault: fn(usize) -> Option<Fault>) -> Fake {
+fn with_fault(fault: fn(usize) -> Option<MeterFault>) -> Fake {
     Fake { on_disk: FakeMeter { fault, ..FakeMeter::default() }, ..Fake::default() }
 }
 
@@ -77,7 +77,8 @@ async fn a_tail_counts_its_rise_and_an_absent_one_leaves_no_step() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_reading_is_counted_and_is_never_a_zero() {
-    let service = run(&with_fault(|number| (number % 3 > 0).then_some(Fault::Lose)), WORK).await;
+    let service =
+        run(&with_fault(|number| (number % 3 > 0).then_some(MeterFault::Lose)), WORK).await;
     assert_eq!(peak_and_final(&service), (70, 30));
     let sampling = service.sampling.on_disk.unwrap();
     assert!(sampling.lost > sampling.readings && sampling.series[1..].iter().all(|p| p.1.0 > 0));
@@ -85,11 +86,11 @@ async fn a_lost_reading_is_counted_and_is_never_a_zero() {
 
 #[tokio::test(start_paused = true)]
 async fn losing_the_basis_fails_the_service_with_the_cause() {
-    type Schedule = fn(usize) -> Option<Fault>;
+    type Schedule = fn(usize) -> Option<MeterFault>;
     let faults: [(Schedule, _); 3] = [
-        (|number| (number > 9).then_some(Fault::Lose), "a bad walk"),
-        (|number| (number > 9).then_some(Fault::Hang), "no reading came in time"),
-        (|number| (number > 9).then_some(Fault::GiveUp), "the meter broke"),
+        (|number| (number > 9).then_some(MeterFault::Lose), "a bad walk"),
+        (|number| (number > 9).then_some(MeterFault::Hang), "no reading came in time"),
+        (|number| (number > 9).then_some(MeterFault::GiveUp), "the meter broke"),
     ];
     for (fault, cause) in faults {
         for steps in [WORK, "steps = [{ name = 'a', run = 'sleep 50m' }]"] {
@@ -143,11 +144,11 @@ async fn an_interrupt_keeps_what_was_seen_and_starts_nothing_more() {
 
 #[tokio::test(start_paused = true)]
 async fn losing_the_other_figure_costs_only_that_figure() {
-    type Schedule = fn(usize) -> Option<Fault>;
+    type Schedule = fn(usize) -> Option<MeterFault>;
     let faults: [Schedule; 3] = [
-        |number| (number > 9).then_some(Fault::Lose),
-        |number| (number > 9).then_some(Fault::Hang),
-        |_| Some(Fault::GiveUp),
+        |number| (number > 9).then_some(MeterFault::Lose),
+        |number| (number > 9).then_some(MeterFault::Hang),
+        |_| Some(MeterFault::GiveUp),
     ];
     for fault in faults {
         let fake = Fake { size_rw: FakeMeter { fault, ..FakeMeter::default() }, ..Fake::default() };
@@ -179,7 +180,7 @@ async fn only_work_that_outlives_the_last_counted_reading_is_a_doubt() {
     ] {
         let keys = format!("steps = [{{ name = 'a', run = 'leave {time}' }}]\n{rest}");
         let service = run(&Fake::default(), &keys).await;
-        assert_eq!(service.caveats.outlived_step.is_some(), is_doubted, "{keys}");
+        assert_eq!(service.conditions.outlived_step.is_some(), is_doubted, "{keys}");
     }
 }
 

@@ -3,26 +3,27 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::backend::{Sandbox, Tree};
+use super::container::MeasuredContainer;
+use crate::backend::{Inspector, Sandbox, Tree};
 use crate::record::{Failure, FailureKind};
-use crate::workload::{Service, TailSource};
+use crate::workload::TailSource;
 
-/// By the tail's name. `None` where an optional tree is not in the image.
+/// The tree of each `copy_up` tail, by the tail's name. An optional one that the image lacks is `None`.
 pub type Trees = HashMap<String, Option<Tree>>;
 
-pub async fn size_trees(
-    sandbox: &impl Sandbox,
-    service: &Service,
-    image_workdir: &str,
-) -> Result<Trees, Failure> {
-    let workdir = Path::new("/").join(service.workdir.as_deref().unwrap_or(image_workdir));
-    let tails = service.tails.iter().filter_map(|tail| match &tail.source {
+pub async fn size_trees(container: &MeasuredContainer<'_, impl Sandbox>) -> Result<Trees, Failure> {
+    let workdir = Path::new("/").join(&container.workdir);
+    let tails = container.service.tails.iter().filter_map(|tail| match &tail.source {
         TailSource::CopyUp(path) => Some((tail, path)),
         _ => None,
     });
     let paths: Vec<_> = tails.clone().map(|(_, path)| workdir.join(path)).collect();
     let mut trees = Trees::new();
-    for ((tail, path), found) in tails.zip(sandbox.size_trees(&paths).await?) {
+    if paths.is_empty() {
+        return Ok(trees);
+    }
+    for ((tail, path), found) in tails.zip(container.sandbox.inspector().size_trees(&paths).await?)
+    {
         let state = if found.is_some() { "empty" } else { "missing" };
         let found = found.filter(|tree| tree.has_files);
         if found.is_none() && !tail.optional {

@@ -10,7 +10,8 @@ use crate::units::{Bytes, Rate, Span};
 use crate::workload::Pod;
 
 const FEWEST_READINGS: usize = 6;
-/// A log that rotates makes a new file now and then. A build makes them all the time.
+/// Growth with no more new files than this looks like a log, which would go on growing. A build
+/// makes files all the time, and ends.
 const NEW_FILES_OF_A_LOG: u64 = 2;
 
 /// When one ordinary step ran.
@@ -22,19 +23,20 @@ pub struct StepTime {
     pub to: Instant,
 }
 
-/// `None` if the step was too short to tell.
+/// Fits rates of growth to the readings of one step. Returns `None` if the step was too short.
 pub fn trend(pod: &Pod, time: &StepTime, snapshots: &[Snapshot]) -> Option<Trend> {
     let length = Span::from(time.to - time.from);
     if length < Trend::SHORTEST_STEP || snapshots.len() < FEWEST_READINGS {
         return None;
     }
-    let (first, last) = (snapshots.first()?, snapshots.last()?);
+    let first = snapshots.first()?;
+    let last = snapshots.last()?;
     let late = &snapshots[snapshots.len() / 2..];
     let steady = |size: &dyn Fn(&Snapshot) -> Bytes| {
         let points = snapshots.iter().map(|one| Point((one.at - time.from).into(), size(one)));
         steady_rate(&points.collect::<Vec<_>>())
     };
-    // The total decides whether there is a rate. An uneven part of it takes its mean.
+    // Only the total decides whether there is a rate, so an uneven part of it is given its mean.
     let steady_or_mean = |size: &dyn Fn(&Snapshot) -> Bytes| {
         steady(size).unwrap_or_else(|| Rate::of(size(last).above(size(first)), length))
     };
@@ -46,8 +48,9 @@ pub fn trend(pod: &Pod, time: &StepTime, snapshots: &[Snapshot]) -> Option<Trend
         per_hour: steady_or_mean(&|one| one.empty_dirs.get(index).map_or(Bytes::ZERO, |dir| dir.1)),
     });
 
-    let is_job = pod.lasting().filter(|s| s.role.is_main()).all(|service| service.runs_to_end());
-    let has_server = pod.lasting().any(|service| !service.is_idle());
+    let is_job =
+        pod.long_running().filter(|s| s.role.is_main()).all(|service| service.runs_to_end());
+    let has_server = pod.long_running().any(|service| !service.is_idle());
     let mut inodes = late.iter().filter_map(|one| one.inodes);
     let new_files = inodes.next().zip(inodes.next_back()).map(|(from, to)| to.saturating_sub(from));
     let appends = files_per_hour > Some(Rate::ZERO)
@@ -64,7 +67,7 @@ pub fn trend(pod: &Pod, time: &StepTime, snapshots: &[Snapshot]) -> Option<Trend
     })
 }
 
-/// The deepest that holds most of the growth.
+/// Returns the deepest directory that holds most of the growth.
 fn fastest_directory(snapshots: &[Snapshot]) -> Option<String> {
     let mut sizes = IndexMap::new();
     for snapshot in snapshots {
@@ -76,6 +79,6 @@ fn fastest_directory(snapshots: &[Snapshot]) -> Option<String> {
     }
     let growths = sizes.iter().map(|((_, path), (first, last))| (*path, last.above(*first).0));
     let most = growths.clone().map(|(_, growth)| growth).max().filter(|most| *most > 0)?;
-    let holders = growths.filter(|(_, growth)| *growth >= most - most / 5);
-    holders.map(|(path, _)| path).max_by_key(|path| path.len()).cloned()
+    let fastest = growths.filter(|(_, growth)| *growth >= most - most / 5);
+    fastest.map(|(path, _)| path).max_by_key(|path| path.len()).cloned()
 }

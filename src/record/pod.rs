@@ -74,7 +74,7 @@ impl Role {
     }
 
     /// Returns whether the container keeps running once the pod has started.
-    pub fn lasts(self) -> bool {
+    pub fn is_long_running(self) -> bool {
         self != Self::Init
     }
 }

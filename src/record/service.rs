@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Both, Breakdown, Failure, Figure, KubeletFigure, NodeFacts, Projection, Role, Sampling,
+    Breakdown, Failure, Figure, KubeletFigure, NodeFacts, PerFigure, Projection, Role, Sampling,
     ServicePolicy, Trend, Usage,
 };
 use crate::units::{Bytes, Span};
@@ -71,8 +71,8 @@ pub struct ServiceRecord {
     /// Whether the image's own entrypoint ended, with exit code 0, before the last step did.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub entrypoint_ended: bool,
-    #[serde(default, skip_serializing_if = "Caveats::is_empty")]
-    pub caveats: Caveats,
+    #[serde(rename = "caveats", default, skip_serializing_if = "RunConditions::is_empty")]
+    pub conditions: RunConditions,
     /// The service's steps, in the order in which they ran.
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
@@ -85,7 +85,7 @@ pub struct ServiceRecord {
     /// The image's `VOLUME` paths. What is written there counts in neither `on_disk` nor `size_rw`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeRecord>,
-    pub sampling: Both<Sampling>,
+    pub sampling: PerFigure<Sampling>,
 }
 
 impl ServiceRecord {
@@ -104,7 +104,7 @@ impl ServiceRecord {
 /// Facts about a run that may make its figures less reliable. Each becomes a warning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Caveats {
+pub struct RunConditions {
     /// A description of the processes that steps had left running at the last reading that counts,
     /// or of why they could not be listed.
     pub outlived_step: Option<String>,
@@ -122,7 +122,7 @@ pub struct Caveats {
     pub removed_but_open: Option<Bytes>,
 }
 
-impl Caveats {
+impl RunConditions {
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -171,7 +171,7 @@ pub struct StepRecord {
     pub waited: bool,
     pub started_at_ms: Span,
     pub duration_ms: Span,
-    pub usage: Both<Usage>,
+    pub usage: PerFigure<Usage>,
 }
 
 impl StepRecord {
@@ -199,7 +199,7 @@ pub struct TailRecord {
     pub path: Option<String>,
     /// The size of the tail. For a `copy_up` tail, any overlap with another tail's tree has not
     /// been taken off.
-    pub bytes: Both<Bytes>,
+    pub bytes: PerFigure<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projection: Option<Projection>,
     /// The most that a measured or projected tail adds to each emptyDir.

@@ -27,14 +27,14 @@ impl Figure {
 
 /// One value for each way of counting a layer. A value is `None` if it was not measured that way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Both<T> {
+pub struct PerFigure<T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_rw: Option<T>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<T>,
 }
 
-impl<T> Both<T> {
+impl<T> PerFigure<T> {
     pub fn from_fn(value: impl Fn(Figure) -> Option<T>) -> Self {
         Self { size_rw: value(Figure::SizeRw), on_disk: value(Figure::OnDisk) }
     }
@@ -47,7 +47,7 @@ impl<T> Both<T> {
     }
 }
 
-impl<T> Default for Both<T> {
+impl<T> Default for PerFigure<T> {
     fn default() -> Self {
         Self::from_fn(|_| None)
     }

@@ -16,7 +16,7 @@ const DIRECTORIES_SHOWN: usize = 5;
 #[derive(Debug, Serialize)]
 pub struct BaselineChanges {
     /// The ways in which the baseline and the new results were not measured alike.
-    #[serde(rename = "caveats")]
+    #[serde(rename = "conditions")]
     differences: Vec<String>,
     changes: Vec<SizeChange>,
 }

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
 use super::Logs;
-use crate::agent::{Reading, Request, Ticket};
+use crate::agent::{Reading, ReadingRequest, Ticket};
 use crate::record::Figure;
 use crate::units::Bytes;
 
@@ -21,7 +21,7 @@ pub struct Meter {
     pub timeout: Duration,
     /// Starts the meter. Its future sends samples until it is dropped, and returns only to give up,
     /// with the cause.
-    pub read: Box<dyn FnOnce(Feed) -> BoxFuture<'static, String>>,
+    pub read: Box<dyn FnOnce(MeterChannels) -> BoxFuture<'static, String>>,
 }
 
 pub struct Sample {
@@ -44,8 +44,8 @@ pub struct Latest {
 
 /// A meter's channels to the sampler: requests for fresh readings come in, and samples go out.
 #[derive(Clone)]
-pub struct Feed {
-    pub requests: watch::Receiver<Request>,
+pub struct MeterChannels {
+    pub requests: watch::Receiver<ReadingRequest>,
     pub latest: watch::Receiver<Latest>,
     pub(super) figure: Figure,
     pub(super) events: mpsc::UnboundedSender<(Figure, Event)>,
@@ -64,7 +64,7 @@ impl Sample {
     }
 }
 
-impl Feed {
+impl MeterChannels {
     pub fn send(&self, sample: Sample) {
         // If the sampler has gone, this meter is about to be dropped.
         let _ = self.events.send((self.figure, Event::Sample(Box::new(sample))));

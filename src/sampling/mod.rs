@@ -14,6 +14,6 @@ mod series;
 pub use fit::steady_rate;
 pub use history::Snapshot;
 pub use logs::{Logs, Written};
-pub use meter::{Feed, Meter, Sample};
-pub use pod_usage::Ledger;
+pub use meter::{Meter, MeterChannels, Sample};
+pub use pod_usage::PodUsage;
 pub use sampler::{Phase, Sampler};

@@ -7,7 +7,7 @@ use super::figure_readings::FigureReadings;
 use crate::record::{Part, PartRecord, PodRecord, Point, Usage};
 use crate::units::Bytes;
 
-pub struct Ledger {
+pub struct PodUsage {
     started: Instant,
     parts: IndexMap<Part, SizeOverTime>,
     total: SizeOverTime,
@@ -37,7 +37,7 @@ impl SizeOverTime {
     }
 }
 
-impl Ledger {
+impl PodUsage {
     pub fn new() -> Self {
         Self {
             started: Instant::now(),

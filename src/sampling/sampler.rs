@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::contents::Contents;
 use super::figure_readings::FigureReadings;
 use super::history::{History, Snapshot};
-use super::meter::{Event, Feed, Latest, Meter, Sample};
-use crate::agent::{Moment, Reading, Request, Ticket};
+use super::meter::{Event, Latest, Meter, MeterChannels, Sample};
+use crate::agent::{Moment, Reading, ReadingRequest, Ticket};
 use crate::record::{
-    Both, Breakdown, EmptyDirRecord, Failure, FailureKind, Figure, Point, Sampling, Usage,
+    Breakdown, EmptyDirRecord, Failure, FailureKind, Figure, PerFigure, Point, Sampling, Usage,
 };
 use crate::units::{Bytes, Span};
 
@@ -40,7 +40,7 @@ pub struct Sampler<'a> {
     files: Bytes,
     guard: Guard<'a>,
     started: Instant,
-    requests: watch::Sender<Request>,
+    requests: watch::Sender<ReadingRequest>,
     latest: watch::Sender<Latest>,
     events: mpsc::UnboundedReceiver<(Figure, Event)>,
     _meters: JoinSet<()>,
@@ -52,9 +52,9 @@ pub struct Sampler<'a> {
 /// The usage that was seen over all the ordinary steps together, or over one measured tail.
 #[derive(Clone, Debug)]
 pub struct Phase {
-    pub usage: Both<Usage>,
+    pub usage: PerFigure<Usage>,
     /// The most that a reading stood above the lowest reading before it in the same phase.
-    pub rise: Both<Bytes>,
+    pub rise: PerFigure<Bytes>,
     pub breakdown: Option<Breakdown>,
     pub peak_inodes: Option<u64>,
     pub empty_dirs: Vec<EmptyDirRecord>,
@@ -70,8 +70,12 @@ impl<'a> Sampler<'a> {
         let mut tasks = JoinSet::new();
         for Meter { figure, is_required, timeout, read } in meters {
             let events = sender.clone();
-            let channels =
-                Feed { requests: requests.subscribe(), latest: latest.subscribe(), figure, events };
+            let channels = MeterChannels {
+                requests: requests.subscribe(),
+                latest: latest.subscribe(),
+                figure,
+                events,
+            };
             let events = sender.clone();
             let running_meter = read(channels);
             tasks.spawn(async move {
@@ -114,7 +118,7 @@ impl<'a> Sampler<'a> {
         self.read_afresh().await
     }
 
-    pub fn step(&self) -> Both<Usage> {
+    pub fn step(&self) -> PerFigure<Usage> {
         self.both(|readings| Some(readings.step?.usage()))
     }
 
@@ -125,14 +129,14 @@ impl<'a> Sampler<'a> {
         let on_disk = seen.on_disk.map(|rise| rise.max(self.contents.most_born()));
         Phase {
             usage: self.both(|readings| Some(readings.phase?.usage())),
-            rise: Both { on_disk, ..seen },
+            rise: PerFigure { on_disk, ..seen },
             breakdown: self.contents.breakdown().cloned(),
             peak_inodes: self.contents.peak_inodes(),
             empty_dirs: self.contents.empty_dirs(),
         }
     }
 
-    pub fn sampling(&self) -> Both<Sampling> {
+    pub fn sampling(&self) -> PerFigure<Sampling> {
         let mut both = self.both(FigureReadings::sampling);
         if let Some(on_disk) = &mut both.on_disk {
             on_disk.fell_back_to_walking = self.contents.fell_back_to_walking.clone();
@@ -221,8 +225,8 @@ impl<'a> Sampler<'a> {
         self.requests.borrow().ticket
     }
 
-    fn both<T>(&self, value: impl Fn(&FigureReadings) -> Option<T>) -> Both<T> {
-        Both::from_fn(|figure| {
+    fn both<T>(&self, value: impl Fn(&FigureReadings) -> Option<T>) -> PerFigure<T> {
+        PerFigure::from_fn(|figure| {
             value(self.figures.iter().find(|readings| readings.figure == figure)?)
         })
     }

@@ -10,7 +10,7 @@ pub fn most_at_once(containers: impl IntoIterator<Item = (Role, u64)>) -> u64 {
     for (role, own) in containers {
         let sum = of_lasting_containers.saturating_add(own);
         highest = highest.max(sum);
-        if role.lasts() {
+        if role.is_long_running() {
             of_lasting_containers = sum;
         }
     }

@@ -28,7 +28,7 @@ pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
         let Some(worst_case) = pod.worst_case_bytes else { continue };
         let Some(request) = request(record, pod) else { continue };
         let needed = record.policy.request(worst_case, None)?;
-        let lasting = record.services_of(pod).filter(|service| service.role.lasts());
+        let lasting = record.services_of(pod).filter(|service| service.role.is_long_running());
         let requested = Bytes::total(lasting.filter_map(|service| service.request_bytes))?;
         let shortfall = needed.above(requested);
         let is_main_of_pod = |service: &&mut ServiceRecord| {

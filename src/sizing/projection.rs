@@ -1,6 +1,6 @@
 //! Projects the growth of one long step over a pod's life.
 
-use crate::record::{Both, EmptyDirRate, EmptyDirRecord, Projection, ServiceRecord, Trend};
+use crate::record::{EmptyDirRate, EmptyDirRecord, PerFigure, Projection, ServiceRecord, Trend};
 use crate::units::{Bytes, Overflow, Span};
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +56,7 @@ impl ServiceRecord {
             let trend = self.trends.iter().find(|trend| trend.is_for(projection));
             let trend = trend.ok_or_else(|| NoRate::TooShort(projection.step.clone()))?;
             let bytes = trend.over(projection.over_ms)?;
-            tail.bytes = Both::from_fn(|figure| (figure == self.basis).then_some(bytes));
+            tail.bytes = PerFigure::from_fn(|figure| (figure == self.basis).then_some(bytes));
             let in_dir = |EmptyDirRate { path, per_hour }: &EmptyDirRate| {
                 let peak = per_hour.over(projection.over_ms)?;
                 Ok(EmptyDirRecord { path: path.clone(), name: None, peak })

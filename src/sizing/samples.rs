@@ -18,7 +18,7 @@ pub fn declared(bytes: &str) -> TailRecord {
         reason: None,
         absent: false,
         path: None,
-        bytes: Both::from_fn(|_| Some(size(bytes))),
+        bytes: PerFigure::from_fn(|_| Some(size(bytes))),
         projection: None,
         empty_dirs: Vec::new(),
         breakdown: None,

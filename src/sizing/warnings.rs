@@ -2,7 +2,7 @@
 
 use super::growth::still_growing;
 use super::{Measurement, Sizing, Warning, WarningKind};
-use crate::record::{Caveats, Figure, KubeletFigure, Record};
+use crate::record::{Figure, KubeletFigure, Record, RunConditions};
 use crate::units::{Bytes, Overflow, Span};
 
 /// The longest gap between two readings that raises no doubt. In a longer one, a build's scratch
@@ -51,7 +51,7 @@ pub fn doubts_about(measurement: Measurement) -> Result<Vec<Warning>, Overflow> 
 fn engine_warning(record: &Record) -> Option<WarningKind> {
     let driver = record.engine.storage_driver.clone();
     if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
-        let was_seen = record.services.iter().any(|service| service.caveats.metacopy);
+        let was_seen = record.services.iter().any(|service| service.conditions.metacopy);
         (record.engine.metacopy || was_seen).then_some(WarningKind::Metacopy)
     } else {
         Some(WarningKind::UnlikeDriver { driver })
@@ -102,7 +102,7 @@ fn service_warnings(
     if is_gvisor && service.node.is_none() {
         found.push(WarningKind::Gvisor);
     }
-    found.extend(caveat_warnings(service.caveats.clone()));
+    found.extend(caveat_warnings(service.conditions.clone()));
     let gap = service.sampling.get(service.basis).map(|sampling| sampling.longest_gap_ms);
     if let Some(gap) = gap
         && gap > LONGEST_SAFE_GAP
@@ -125,14 +125,14 @@ fn service_warnings(
     Ok(found)
 }
 
-fn caveat_warnings(caveats: Caveats) -> impl Iterator<Item = WarningKind> {
+fn caveat_warnings(conditions: RunConditions) -> impl Iterator<Item = WarningKind> {
     let found = [
-        caveats.outlived_step.map(|what| WarningKind::OutlivedStep { what }),
-        caveats.tmp_in_memory.then_some(WarningKind::TmpInMemory),
-        caveats.oom_unwatched.then_some(WarningKind::OomUnwatched),
-        caveats.unwatched_start.then_some(WarningKind::UnwatchedStart),
-        caveats.compressed_filesystem.map(|name| WarningKind::CompressedFilesystem { name }),
-        caveats.removed_but_open.map(|bytes| WarningKind::RemovedButOpen { bytes }),
+        conditions.outlived_step.map(|what| WarningKind::OutlivedStep { what }),
+        conditions.tmp_in_memory.then_some(WarningKind::TmpInMemory),
+        conditions.oom_unwatched.then_some(WarningKind::OomUnwatched),
+        conditions.unwatched_start.then_some(WarningKind::UnwatchedStart),
+        conditions.compressed_filesystem.map(|name| WarningKind::CompressedFilesystem { name }),
+        conditions.removed_but_open.map(|bytes| WarningKind::RemovedButOpen { bytes }),
     ];
     found.into_iter().flatten()
 }

@@ -16,7 +16,7 @@ mod values_key;
 mod yaml;
 
 pub use amount::{Amount, EPHEMERAL_STORAGE};
-pub use compose::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY};
+pub use compose::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY, docker_size};
 pub use error::TargetError;
 pub use kind::FileKind;
 pub use names::listed;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::record::{Both, Node, Policy, Projection, Role, ServicePolicy, TailKind, TailRecord};
+use crate::record::{
+    Node, PerFigure, Policy, Projection, Role, ServicePolicy, TailKind, TailRecord,
+};
 use crate::units::{Bytes, Pin, Span};
 
 #[derive(Debug)]
@@ -104,7 +106,7 @@ pub enum MainProcess {
 }
 
 impl MainProcess {
-    pub fn is_images_entrypoint(&self) -> bool {
+    pub fn uses_image_entrypoint(&self) -> bool {
         matches!(self, Self::Entrypoint { command: None, .. })
     }
 
@@ -289,7 +291,7 @@ impl Tail {
             reason: self.reason.clone(),
             absent: false,
             path: None,
-            bytes: Both::from_fn(|_| declared),
+            bytes: PerFigure::from_fn(|_| declared),
             projection,
             empty_dirs: Vec::new(),
             breakdown: None,

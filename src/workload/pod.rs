@@ -43,8 +43,8 @@ impl<'a> Pod<'a> {
 
     /// Returns the services that keep running once the pod has started: all but its init
     /// containers.
-    pub fn lasting(&self) -> impl Iterator<Item = &'a Service> + Clone {
-        self.services.iter().copied().filter(|service| service.role.lasts())
+    pub fn long_running(&self) -> impl Iterator<Item = &'a Service> + Clone {
+        self.services.iter().copied().filter(|service| service.role.is_long_running())
     }
 
     /// Returns the pod's name for use as its host name, if the workload names the pod.
@@ -73,7 +73,7 @@ impl<'a> Pod<'a> {
     pub fn measured_tails(&self) -> Vec<ScheduledTail<'a>> {
         let of_service =
             |owner: &'a Service| owner.tails.iter().map(move |tail| ScheduledTail { owner, tail });
-        let mut tails: Vec<_> = self.lasting().flat_map(of_service).collect();
+        let mut tails: Vec<_> = self.long_running().flat_map(of_service).collect();
         tails.retain(|scheduled| !scheduled.tail.steps().is_empty());
         tails.sort_by_key(|scheduled| !scheduled.tail.counted);
         tails

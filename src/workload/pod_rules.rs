@@ -27,8 +27,9 @@ pub fn join_pods(key_path: &KeyPath, services: &mut [Service]) -> Checked<()> {
         let mut charged_files = HashSet::new();
         // Init containers come last, so that a file which one shares with a container that keeps
         // running is charged to the latter.
-        let init_containers = pod.services.iter().copied().filter(|service| !service.role.lasts());
-        for service in pod.lasting().chain(init_containers) {
+        let init_containers =
+            pod.services.iter().copied().filter(|service| !service.role.is_long_running());
+        for service in pod.long_running().chain(init_containers) {
             let parts = PodDependent {
                 watched: watched(&pod, service),
                 files_charge: files_charge(&service.files, &mut charged_files),
@@ -115,9 +116,9 @@ fn watched(pod: &Pod, service: &Service) -> Vec<WatchedDir> {
 /// first that mounts the emptyDir, or else the pod's first. Returns `None` for an emptyDir that is
 /// private to an init container, which is then charged for it.
 fn charged_service<'a>(pod: &Pod<'a>, volume: &Volume) -> Option<&'a Service> {
-    let first_to_mount = pod.lasting().find(|service| mounts_volume(service, volume));
+    let first_to_mount = pod.long_running().find(|service| mounts_volume(service, volume));
     let is_private = volume.shared_name().is_none();
-    if is_private { first_to_mount } else { first_to_mount.or(pod.lasting().next()) }
+    if is_private { first_to_mount } else { first_to_mount.or(pod.long_running().next()) }
 }
 
 fn mounts_volume(service: &Service, volume: &Volume) -> bool {
@@ -160,11 +161,11 @@ fn identity_and_length(content: &Content) -> (String, u64) {
 /// pod. Load in one container can fill another's layer and logs, so every container that is still
 /// running is measured under every tail.
 fn neighbours_tails(pod: &Pod, service: &Service) -> Vec<Tail> {
-    if !service.role.lasts() {
+    if !service.role.is_long_running() {
         return Vec::new();
     }
     let mut tails = Vec::new();
-    for other in pod.lasting().filter(|other| other.name != service.name) {
+    for other in pod.long_running().filter(|other| other.name != service.name) {
         for tail in &other.tails {
             let source = match &tail.source {
                 TailSource::Measured(_) => TailSource::Neighbours,

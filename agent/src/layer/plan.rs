@@ -15,7 +15,7 @@ use layersize_units::{Bytes, Percent};
 
 /// The directories to read for one container. Their paths are as the reading process sees them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Plan {
+pub struct ReadingPlan {
     pub layer: PathBuf,
     pub view: View,
     /// The share of each of the node's disks that does not count as free, because the kubelet
@@ -90,7 +90,7 @@ impl Reading {
     }
 }
 
-impl Plan {
+impl ReadingPlan {
     pub const NOT_THE_LAYER: &str = "the directory that was mounted is not the container's layer";
 
     /// Takes one reading by walking every directory. A volume's file counts as unchanged if the

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::PlanReader;
 use super::pace::{Movement, Pace, UnexplainedSpace, free_space_poll};
-use super::{Filesystem, Moment, Plan, Reading};
+use super::{Filesystem, Moment, Reading, ReadingPlan};
 use layersize_units::Bytes;
 
 const FALL_WORTH_A_SECOND_WALK: u64 = 1 << 20;
@@ -20,7 +20,7 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 pub type Ticket = u64;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Request {
+pub struct ReadingRequest {
     pub ticket: Ticket,
     /// Files created after this moment are also added up separately, in every reading until the
     /// next request.
@@ -34,18 +34,25 @@ pub struct Message {
 }
 
 /// Takes readings and passes them to `send`, until `requests` closes or `send` returns false.
-pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Message) -> bool) {
+pub fn watch(
+    plan: &ReadingPlan,
+    requests: &Receiver<ReadingRequest>,
+    mut send: impl FnMut(Message) -> bool,
+) {
     // A walk holds a descriptor for each level at which the tree branches, so it may need many.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
-    let mut request = Request::default();
+    let mut request = ReadingRequest::default();
     if let Some(marker) = &plan.marker {
         // The first request says that the marker has been put in place.
         let Ok(first) = requests.recv() else { return };
         request = first;
         if !plan.layer.join(marker).exists() {
-            send(Message { ticket: request.ticket, outcome: Err(Plan::NOT_THE_LAYER.to_owned()) });
+            send(Message {
+                ticket: request.ticket,
+                outcome: Err(ReadingPlan::NOT_THE_LAYER.to_owned()),
+            });
             return;
         }
     }
@@ -92,7 +99,7 @@ pub fn watch(plan: &Plan, requests: &Receiver<Request>, mut send: impl FnMut(Mes
     }
 }
 
-fn free_space(plan: &Plan) -> u64 {
+fn free_space(plan: &ReadingPlan) -> u64 {
     plan.free_space().map_or(0, |free| free.0)
 }
 
@@ -109,7 +116,7 @@ struct Readings<'a> {
 }
 
 impl<'a> Readings<'a> {
-    fn new(plan: &'a Plan) -> Self {
+    fn new(plan: &'a ReadingPlan) -> Self {
         Self {
             reader: PlanReader::new(plan),
             filesystem: Some(Filesystem::under(&plan.layer)),
@@ -127,7 +134,7 @@ impl<'a> Readings<'a> {
 
     /// Takes a reading. Returns its message, if that is worth sending, and the time that the next
     /// reading is likely to take.
-    fn take(&mut self, request: Request, free: u64) -> (Option<Message>, Duration) {
+    fn take(&mut self, request: ReadingRequest, free: u64) -> (Option<Message>, Duration) {
         let started = Instant::now();
         let was_following = self.reader.follows_any();
         let mut outcome = self.reader.read(request.born_since);

@@ -5,14 +5,17 @@ use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
 
-use rustix::process::{Pid, WaitOptions, kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 use serde::{Deserialize, Serialize};
 
+use super::SignalFile;
 use super::job::{Job, exit_code};
-use super::signals::Signal;
+use crate::Question;
 
+/// Tells the container's process 1 to start the real main process.
 #[derive(Serialize, Deserialize)]
-pub struct Launch {
+pub struct LaunchMainProcess {
+    pub container: String,
     pub job: Job,
     pub stay: Stay,
 }
@@ -20,21 +23,34 @@ pub struct Launch {
 /// How long the agent stays process 1.
 #[derive(Serialize, Deserialize)]
 pub enum Stay {
-    /// A server is process 1 itself, as in its own pod.
+    /// A server replaces the agent, and so is process 1 as it is in its own pod.
     NotAtAll,
-    /// An idle command reaps no orphans.
+    /// The agent stays beside an idle command, which would not reap orphans itself.
     WhileItRuns,
-    /// A container's end would take our reader with it. So the end is only announced, by `mark`
-    /// and the exit code on both streams of the log, after all that the process wrote there.
+    /// The agent outlives the main process, because the container's end would stop the readings.
+    /// It announces the end by writing `mark` and the exit code on both streams of the log.
     PastItsEnd { mark: String },
 }
 
-/// Gives the container's exit code.
-pub fn run(container: &str) -> io::Result<i32> {
-    Signal::Launch.wait(container);
-    let path = Signal::Launch.path(container);
-    let Launch { job, stay } = serde_json::from_slice(&fs::read(&path)?)?;
-    // It may hold secrets, and a container that is restarted must not run it again.
+impl Question for LaunchMainProcess {
+    type Answer = ();
+    const PURPOSE: &str = "start the main process";
+
+    fn answer(self) -> io::Result<()> {
+        let path = SignalFile::Launch.path(&self.container);
+        // The file is renamed into place, so that process 1 never reads half of it.
+        let unfinished = path.with_extension("unfinished");
+        fs::write(&unfinished, serde_json::to_vec(&self)?)?;
+        fs::rename(unfinished, path)
+    }
+}
+
+/// Waits for [`LaunchMainProcess`], runs that process, and returns the container's exit code.
+pub(crate) fn run_as_process_1(container: &str) -> io::Result<i32> {
+    SignalFile::Launch.wait(container);
+    let path = SignalFile::Launch.path(container);
+    let LaunchMainProcess { job, stay, .. } = serde_json::from_slice(&fs::read(&path)?)?;
+    // The file may hold secrets, and a container that is restarted must not run the job again.
     fs::remove_file(path)?;
     let outcome = job.command().and_then(|mut command| match stay {
         Stay::NotAtAll => Err(command.exec()),
@@ -44,15 +60,17 @@ pub fn run(container: &str) -> io::Result<i32> {
     let Stay::PastItsEnd { mark } = stay else { return Ok(code) };
     let line = format!("{mark}{code}\n");
     io::stdout().write_all(line.as_bytes()).and(io::stderr().write_all(line.as_bytes()))?;
-    Signal::Proceed.wait(container);
+    SignalFile::Proceed.wait(container);
     Ok(code)
 }
 
 fn reap_until(main: Pid) -> io::Result<i32> {
     loop {
-        if let Some((_, status)) = wait(WaitOptions::empty())?.filter(|(pid, _)| *pid == main) {
-            // In its own pod, its children would end with it.
-            let _ = kill_process_group(main, rustix::process::Signal::KILL);
+        if let Some((pid, status)) = wait(WaitOptions::empty())?
+            && pid == main
+        {
+            // In the workload's own pod, the main process's children would end with it.
+            let _ = kill_process_group(main, Signal::KILL);
             return Ok(exit_code(ExitStatus::from_raw(status.as_raw())));
         }
     }

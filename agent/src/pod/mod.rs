@@ -1,15 +1,15 @@
 //! What the agent does inside a pod's own containers, where no engine does it for us.
 
-mod command;
-mod facts;
 mod job;
 mod main_process;
-mod network;
-mod processes;
-mod signals;
+mod signal_files;
+mod stop;
+mod unpack;
 
-pub use command::PodCommand;
-pub use facts::{ContainerFacts, FoundTree};
 pub use job::Job;
-pub use main_process::{Launch, Stay};
-pub use signals::{HOME, Signal};
+pub(crate) use job::become_user;
+pub(crate) use main_process::run_as_process_1;
+pub use main_process::{LaunchMainProcess, Stay};
+pub use signal_files::{HOME, Proceed, SignalFile};
+pub use stop::StopAll;
+pub use unpack::Unpack;

@@ -6,25 +6,25 @@ use std::collections::HashMap;
 use futures_util::future::join_all;
 
 use super::api::{Engine, EngineError, Image};
+use super::context::{DockerContext, DockerOptions};
 use super::helper::Helpers;
-use super::host::{DockerOptions, Host};
 use super::pod::DockerPod;
-use crate::backend::{Backend, ImageFacts, Observer, PodSandbox};
+use crate::backend::{Backend, ImageFacts, PodSandbox, ProgressListener};
 use crate::record::{EngineRecord, Failure};
 use crate::workload::{Pod, Service, Workload};
 
-pub struct Docker<'a>(Host<'a>);
+pub struct Docker<'a>(DockerContext<'a>);
 
 impl<'a> Docker<'a> {
-    /// Makes sure of every image, before any container exists.
+    /// Finds or pulls every image, so that a missing one fails the run before any container exists.
     pub async fn prepare(
         engine: &'a Engine,
         workload: &Workload,
         options: &'a DockerOptions,
-        observer: &'a dyn Observer,
+        progress: &'a dyn ProgressListener,
     ) -> Result<Self, EngineError> {
         let ensure = async |reference: &str, platform| {
-            engine.ensure_image(reference, platform, &|text| observer.status(reference, text)).await
+            engine.ensure_image(reference, platform, &|text| progress.status(reference, text)).await
         };
         let mut images = HashMap::new();
         for Service { image, .. } in &workload.services {
@@ -36,10 +36,10 @@ impl<'a> Docker<'a> {
             Some(reference) => Some(ensure(reference, None).await?),
             None => None,
         };
-        Ok(Self(Host {
+        Ok(Self(DockerContext {
             engine,
             options,
-            observer,
+            progress,
             images,
             helpers: Helpers::new(engine.clone(), options.probe.allows_the_agent(), shell_image),
             removals: RefCell::default(),
@@ -70,7 +70,7 @@ impl Backend for Docker<'_> {
     }
 
     async fn open<'a>(&'a self, pod: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure> {
-        // The disk should hold no more pods at once than run at once.
+        // Earlier pods must be gone first, or their layers would still take room on the disk.
         join_all(self.0.removals.take()).await;
         DockerPod::open(&self.0, pod).await
     }

@@ -1,6 +1,6 @@
 //! A helper container, and the lines that we exchange with it.
 //!
-//! It is made from the measured image where it can be, so its own root shows that image untouched.
+//! A helper is made from the measured image where possible, so its own root shows that image untouched.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -10,14 +10,16 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use super::api::{
-    Attachment, Container, ContainerSpec, Engine, EngineError, Image, Mounted, Network, Role,
+    Attachment, ContainerPurpose, ContainerSpec, DockerContainer, Engine, EngineError, Image,
+    Mounted, Network,
 };
-use crate::agent::AgentCommand;
+use crate::agent::{AgentCommand, Question, json_line};
 use crate::backend::{Bundle, Packed};
 use crate::record::{Failure, FailureKind};
 
-/// Holds all that we mount in a helper.
+/// All that we mount in a helper container is below this directory.
 pub const MOUNTS: &str = "/.layersize";
+/// The agent and its libraries are unpacked in this directory.
 pub const BUNDLE: &str = "/.layersize/bin";
 
 #[derive(Debug, thiserror::Error)]
@@ -47,35 +49,39 @@ pub enum Program {
 /// What all the helpers of a run share.
 pub struct Helpers {
     engine: Engine,
-    /// Whether our own executable may be used at all.
+    /// Whether `--probe` lets the agent be used at all.
     allows_the_agent: bool,
-    /// Runs shell scripts in place of the measured image.
+    /// The `--helper-image`, which runs our shell scripts in place of the measured image.
     shell_image: Option<Image>,
-    /// Our executable, packed when it is first needed.
+    /// The agent as a tar, which is packed when it is first needed.
     packed: OnceCell<Result<Packed, String>>,
 }
 
+/// Makes the helpers of one service.
 pub struct ServiceHelpers<'a> {
     pub shared: &'a Helpers,
     service: &'a str,
-    /// The measured one.
+    /// The image that is being measured.
     pub image: &'a Image,
 }
 
+/// A helper container that has not been created yet.
 pub struct Launch<'a> {
     helpers: &'a ServiceHelpers<'a>,
     program: Program,
     pub mounts: Vec<Mounted>,
     pub network: Network<'a>,
-    pub pids_of: Option<&'a Container>,
+    /// The container whose processes the helper is to see.
+    pub pids_of: Option<&'a DockerContainer>,
 }
 
+/// A helper container that is running.
 pub struct Helper {
-    container: Container,
+    container: DockerContainer,
     attachment: Attachment,
     unread: bytes::BytesMut,
     lines: AnyDelimiterCodec,
-    /// The last that it wrote to stderr.
+    /// The last text that the helper wrote to stderr, which says why it ended.
     complaint: String,
 }
 
@@ -88,7 +94,7 @@ impl Helpers {
         ServiceHelpers { shared: self, service, image }
     }
 
-    /// Or why it cannot run on this engine.
+    /// Returns the packed agent, or the reason that it cannot run on this engine.
     pub fn agent(&self) -> Result<&Packed, String> {
         if !self.allows_the_agent {
             return Err("--probe rules our executable out".to_owned());
@@ -106,8 +112,9 @@ impl ServiceHelpers<'_> {
         Launch { helpers: self, program, mounts: Vec::new(), network: Network::None, pids_of: None }
     }
 
-    /// A container of the measured image that is never started, for its files and its mounts.
-    pub async fn filler(&self, mounts: Vec<Mounted>) -> Result<Container, EngineError> {
+    /// Creates a container of the measured image that is never started. Through it, the engine can
+    /// read the image's files and write to `mounts`.
+    pub async fn unstarted(&self, mounts: Vec<Mounted>) -> Result<DockerContainer, EngineError> {
         let spec = ContainerSpec {
             service: self.service,
             image: self.image,
@@ -116,12 +123,12 @@ impl ServiceHelpers<'_> {
             env: &[],
             mounts,
             network: Network::None,
-            role: Role::Filler,
+            purpose: ContainerPurpose::Unstarted,
         };
         self.shared.engine.create(spec).await
     }
 
-    /// Whether a shell script's own root is the measured image.
+    /// Says whether a shell script of ours runs in the measured image, and so can see its files.
     pub fn shell_sees_image(&self) -> bool {
         self.shared.shell_image.is_none()
     }
@@ -129,14 +136,19 @@ impl ServiceHelpers<'_> {
 
 impl Launch<'_> {
     pub async fn start(self) -> Result<Helper, HelperError> {
-        let role = Role::Helper { pids_of: self.pids_of };
-        Helper::start_in(self.create(role).await?).await
+        let purpose = ContainerPurpose::Helper { pids_of: self.pids_of };
+        Helper::start_in(self.create(purpose).await?).await
     }
 
-    pub async fn create(mut self, role: Role<'_>) -> Result<Container, HelperError> {
+    pub async fn create(
+        mut self,
+        purpose: ContainerPurpose<'_>,
+    ) -> Result<DockerContainer, HelperError> {
         let ServiceHelpers { shared, service, image } = *self.helpers;
-        let is_shell = matches!(self.program, Program::Shell(..));
-        let image = shared.shell_image.as_ref().filter(|_| is_shell).unwrap_or(image);
+        let image = match (&self.program, &shared.shell_image) {
+            (Program::Shell(..), Some(shell_image)) => shell_image,
+            _ => image,
+        };
         let (argv, bundle) = match self.program {
             Program::Agent(command) => {
                 let packed = shared.agent().map_err(HelperError::CannotBundle)?;
@@ -159,7 +171,7 @@ impl Launch<'_> {
             env: &env,
             mounts: self.mounts,
             network: self.network,
-            role,
+            purpose,
         };
         let container = shared.engine.create(spec).await?;
         if let Some(tar) = bundle {
@@ -168,27 +180,51 @@ impl Launch<'_> {
         Ok(container)
     }
 
-    /// Runs a helper that prints lines and then an empty one, so that a cut stream shows.
-    pub async fn lines(self, limit: Duration) -> Result<Vec<String>, HelperError> {
-        let mut helper = self.start().await?;
-        let mut lines = Vec::new();
-        let read = async {
+    /// Puts one question to the agent, which must have been launched with [`AgentCommand::Answer`].
+    pub async fn ask<Q: Question>(
+        self,
+        question: Q,
+        limit: Duration,
+    ) -> Result<Q::Answer, HelperError> {
+        let exchange = async |helper: &mut Helper| {
+            helper.send_line(json_line(&question.into()).trim_end()).await?;
+            let answer = serde_json::from_str(&helper.next_line().await?);
+            answer.map_err(|error| HelperError::Ended(error.to_string()))
+        };
+        self.run_once(limit, exchange).await
+    }
+
+    /// Runs a script that prints a list. An empty line ends the list, so that a cut stream shows.
+    pub async fn read_list(self, limit: Duration) -> Result<Vec<String>, HelperError> {
+        let read = async |helper: &mut Helper| {
+            let mut lines = Vec::new();
             loop {
-                match helper.next_line().await? {
-                    line if line.is_empty() => return Ok(()),
-                    line => lines.push(line),
+                let line = helper.next_line().await?;
+                if line.is_empty() {
+                    return Ok(lines);
                 }
+                lines.push(line);
             }
         };
-        let outcome = tokio::time::timeout(limit, read).await.unwrap_or(Err(HelperError::Silent));
-        // The service's clean-up tries again if this fails.
+        self.run_once(limit, read).await
+    }
+
+    /// Starts the helper, lets `exchange` talk to it for up to `limit`, and removes it.
+    async fn run_once<T>(
+        self,
+        limit: Duration,
+        exchange: impl AsyncFnOnce(&mut Helper) -> Result<T, HelperError>,
+    ) -> Result<T, HelperError> {
+        let mut helper = self.start().await?;
+        let outcome = tokio::time::timeout(limit, exchange(&mut helper)).await;
+        // If this removal fails, the service's clean-up tries again.
         tokio::spawn(helper.container.remove());
-        outcome.map(|()| lines)
+        outcome.unwrap_or(Err(HelperError::Silent))
     }
 }
 
 impl Helper {
-    async fn start_in(container: Container) -> Result<Self, HelperError> {
+    async fn start_in(container: DockerContainer) -> Result<Self, HelperError> {
         let attachment = container.attach(true).await?;
         container.start().await?;
         Ok(Self {
@@ -200,7 +236,7 @@ impl Helper {
         })
     }
 
-    /// Safe to cancel: no output is lost.
+    /// Waits for the next line on stdout. No output is lost if this future is dropped.
     pub async fn next_line(&mut self) -> Result<String, HelperError> {
         loop {
             if let Ok(Some(line)) = self.lines.decode(&mut self.unread) {
@@ -224,7 +260,8 @@ impl Helper {
         sent.await.map_err(|_| HelperError::Ended(self.complaint.clone()))
     }
 
-    /// Starts it again if only our connection was lost. One that crashed or was killed stays dead.
+    /// Starts the helper again if it ended only because our connection was lost. A helper that
+    /// crashed or was killed is an error.
     pub async fn revive(self) -> Result<Self, HelperError> {
         let Self { container, attachment, complaint, .. } = self;
         drop(attachment);

@@ -5,12 +5,14 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::api::{Container, EngineError};
+use super::api::{DockerContainer, EngineError};
 use crate::backend::logs::LogCounter;
 
-/// `is_idle`: the main process is not expected to write, so a cut stream loses nothing.
+/// Counts the container's output in a task, which ends when the returned handle is dropped.
+///
+/// A main process that `is_idle` is not expected to print, so a cut stream is just attached again.
 pub async fn follow(
-    container: Container,
+    container: DockerContainer,
     mut is_idle: bool,
     counter: LogCounter,
 ) -> Result<AbortOnDropHandle<()>, EngineError> {

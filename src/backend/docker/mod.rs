@@ -2,24 +2,24 @@
 
 mod api;
 mod backend;
+mod context;
+mod files;
 mod helper;
-mod host;
+mod inspector;
 mod logs;
 mod on_disk;
 mod open_files;
 mod paths;
 mod pod;
-mod ports;
 mod probe;
 mod processes;
 mod sandbox;
 mod size_rw;
-mod staging;
 mod start;
 mod trees;
 mod volumes;
 
 pub use api::Engine;
 pub use backend::Docker;
-pub use host::DockerOptions;
+pub use context::DockerOptions;
 pub use probe::ProbeChoice;

@@ -1,28 +1,23 @@
 //! The meter for what the kubelet would charge: a probe's readings, and the logs.
 
-use super::api::Container;
-use super::open_files::OpenFiles;
+use std::time::Duration;
+
 use super::probe::Probe;
-use crate::agent::Reading;
 use crate::backend::logs::LogCounter;
 use crate::record::Figure;
-use crate::sampling::{Feed, Meter, Sample};
+use crate::sampling::{Meter, MeterChannels, Sample};
 
-pub fn meter(container: Container, probe: Probe, log: LogCounter, open_files: OpenFiles) -> Meter {
-    let timeout = container.engine.timeout * 5;
-    let read = Box::new(move |feed| Box::pin(relay(container, probe, log, open_files, feed)) as _);
-    Meter { figure: Figure::OnDisk, is_required: true, timeout, read }
+pub fn meter(probe: Probe, log: LogCounter, engine_timeout: Duration) -> Meter {
+    let read = Box::new(move |channels| Box::pin(relay(probe, log, channels)) as _);
+    Meter { figure: Figure::OnDisk, is_required: true, timeout: engine_timeout * 5, read }
 }
 
-async fn relay(
-    container: Container,
-    mut probe: Probe,
-    log: LogCounter,
-    open_files: OpenFiles,
-    feed: Feed,
-) -> String {
-    let (mut requests, to_probe) = (feed.requests.clone(), probe.requests.clone());
-    let ask = async {
+/// Sends the sampler's requests to the probe, and the probe's readings to the sampler. Returns only
+/// to give up, with the cause.
+async fn relay(mut probe: Probe, log: LogCounter, channels: MeterChannels) -> String {
+    let mut requests = channels.requests.clone();
+    let to_probe = probe.requests.clone();
+    let send_requests = async {
         while requests.changed().await.is_ok() {
             let request = *requests.borrow_and_update();
             log.catch_up().await;
@@ -30,27 +25,15 @@ async fn relay(
         }
         "the sampler has gone".to_owned()
     };
-    let answer = async {
+    let receive_readings = async {
         loop {
             let (at, message) = probe.next().await?;
-            if let Ok(Reading { bytes, free: Some(free), .. }) = message.outcome {
-                open_files.note_reading(bytes, free);
-            }
-            feed.send(Sample {
-                ticket: message.ticket,
-                at,
-                reading: message.outcome,
-                logs: log.read()?,
-            });
+            let logs = log.read()?;
+            channels.send(Sample { ticket: message.ticket, at, reading: message.outcome, logs });
         }
     };
-    let look = async {
-        open_files.watch(&container).await;
-        std::future::pending().await
-    };
     tokio::select! {
-        cause = ask => cause,
-        cause = look => cause,
-        Err::<(), _>(cause) = answer => cause,
+        cause = send_requests => cause,
+        Err::<(), _>(cause) = receive_readings => cause,
     }
 }

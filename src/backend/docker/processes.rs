@@ -1,49 +1,54 @@
-//! What became of a container's processes.
+//! Gets the facts about a container's processes from the engine.
 
-use super::api::{Container, EngineError};
-use crate::agent::has_step_mark;
+use super::api::{DockerContainer, EngineError};
+use crate::agent::{Process, ProcessTable, WereAnyOomKilled, has_step_mark};
 
-/// For cgroups of either version, with only a shell's built-in commands.
-const PRINT_OOM_KILLS: &str = r#"for file in memory.events memory/memory.oom_control; do
-  [ -r /sys/fs/cgroup/$file ] && while read -r key count; do
-    [ "$key" != oom_kill ] || echo "$count"
-  done </sys/fs/cgroup/$file
-done"#;
-
-/// For when the engine's events cannot be had. `None` if there is no telling.
-pub async fn were_any_oom_killed(container: &Container) -> Option<bool> {
+/// Looks for out-of-memory kills without the engine's events. Returns `None` if nothing tells.
+pub async fn were_any_oom_killed(container: &DockerContainer) -> Option<bool> {
     let state = container.state().await.ok()??;
     if state.oom_killed || !state.running {
         return Some(state.oom_killed);
     }
-    Some(container.ask(PRINT_OOM_KILLS, None).await.ok()??.trim().parse::<u64>().ok()? > 0)
+    // The script uses only a shell's built-in commands, since the image may have no others.
+    let files = WereAnyOomKilled::COUNTER_FILES.join(" ");
+    let script = format!(
+        r#"for file in {files}; do [ -r $file ] && while read -r line; do echo "$line"; done <$file; done"#
+    );
+    WereAnyOomKilled::according_to(&container.run_script(&script, None).await.ok()??)
 }
 
-/// Each step leads a session, which its children stay in unless they make themselves daemons.
-/// Beside an idle command every other session is a step's; an entrypoint may have its own daemons,
-/// which lack the mark.
-pub async fn left_by_steps(
-    container: &Container,
-    sessions: &[i64],
+/// Lists the container's processes. Returns `None` if the container is no longer running.
+pub async fn table(
+    container: &DockerContainer,
+    mut step_sessions: Vec<i64>,
     is_idle: bool,
-) -> Result<Vec<String>, EngineError> {
-    let (state, processes) = tokio::join!(container.state(), container.processes());
-    let Some(main) = state?.filter(|state| state.running) else { return Ok(Vec::new()) };
-    let processes = processes?;
-    // Podman numbers processes as the container does, so a step's session is known there only by
-    // its leader having gone. Its own `ps` is in session 0.
+) -> Result<Option<ProcessTable>, EngineError> {
+    let (state, listed) = tokio::join!(container.state(), container.processes());
+    let Some(state) = state?.filter(|state| state.running) else { return Ok(None) };
+    let mut listed = listed?;
     let is_podman = container.engine.facts.is_podman;
-    let find = |pid| processes.iter().find(|process| process.pid == pid);
-    let main =
-        find(if is_podman { 1 } else { main.pid }).ok_or_else(EngineError::no_main_process)?;
-    let is_a_steps =
-        |session| if is_podman { find(session).is_none() } else { sessions.contains(&session) };
-    let others = processes.iter().filter(|process| ![0, main.session].contains(&process.session));
-    let (mut left, daemons): (Vec<_>, Vec<_>) =
-        others.partition(|process| is_idle || is_a_steps(process.session));
-    if !daemons.is_empty() {
-        let marked = container.pids_where(has_step_mark).await?;
-        left.extend(daemons.into_iter().filter(|process| marked.contains(&process.pid)));
+    let main_pid = if is_podman { 1 } else { state.pid };
+    let main = listed.iter().find(|process| process.pid == main_pid);
+    let main_session = main.ok_or_else(EngineError::no_main_process)?.session;
+    if is_podman {
+        // Podman numbers processes as the container does, and not as it did for the steps. So a
+        // step's session is known only by its leader having gone.
+        step_sessions = listed.iter().map(|process| process.session).collect();
+        step_sessions.retain(|session| listed.iter().all(|process| process.pid != *session));
     }
-    Ok(left.into_iter().map(|process| process.name.clone()).collect())
+    // Podman's own `ps` is in session 0.
+    listed.retain(|process| process.session != 0);
+
+    // Reading the environments takes a second call, which only a server's daemons need.
+    let is_explained = |session| session == main_session || step_sessions.contains(&session);
+    let mut marked_pids = Vec::new();
+    if !is_idle && !listed.iter().all(|process| is_explained(process.session)) {
+        marked_pids = container.pids_where(has_step_mark).await?;
+    }
+    let processes = listed.into_iter().map(|process| Process {
+        has_step_mark: marked_pids.contains(&process.pid),
+        name: process.name,
+        session: process.session,
+    });
+    Ok(Some(ProcessTable { processes: processes.collect(), main_session, step_sessions }))
 }

@@ -1,76 +1,96 @@
-//! Polls Docker's own figure. Each reading is a walk that the engine cannot cancel, so there is
-//! one in flight at a time, and the rest between them grows with their cost.
+//! The meter for SizeRw, which is Docker's own figure for a layer.
+//!
+//! Each reading is a walk that the engine cannot cancel. So only one is in flight at a time, and the
+//! rest between two of them grows with their cost.
 
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::api::Container;
+use super::api::DockerContainer;
 use crate::record::Figure;
-use crate::sampling::{Feed, Meter, Sample};
+use crate::sampling::{Meter, MeterChannels, Sample};
 
-/// A reply that takes this long, and far longer than any before it, has stalled.
+/// A reply has stalled if it takes at least this long, and [`STALL_FACTOR`] times the slowest so far.
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
 const STALL_FACTOR: u32 = 20;
-/// Where the request does not rest on it, the figure is given up after this many stalls in a row,
-/// or twice as many failures at the end of a step.
+/// Where the request is not sized on SizeRw, the figure is given up after this many stalls in a row,
+/// or after twice as many failures at the end of a step.
 const MAX_STALLS: u32 = 2;
-/// Where the request does not rest on it, a figure that takes this long is read only when a step ends.
+/// Where the request is not sized on SizeRw, readings that take this long are made only when a step ends.
 const SLOW: Duration = Duration::from_millis(200);
 
-/// `is_basis`: the request rests on this figure, so it is worth more of the engine's time.
-pub fn meter(container: Container, is_basis: bool) -> Meter {
+/// Makes the meter. If SizeRw `is_basis` of the request, it is worth more of the engine's time.
+pub fn meter(container: DockerContainer, is_basis: bool) -> Meter {
     let timeout = container.engine.timeout * 5;
-    let read = Box::new(move |feed| Box::pin(poll(container, is_basis, feed)) as _);
+    let read = Box::new(move |channels| Box::pin(poll(container, is_basis, channels)) as _);
     Meter { figure: Figure::SizeRw, is_required: is_basis, timeout, read }
 }
 
-async fn poll(container: Container, is_basis: bool, mut feed: Feed) -> String {
-    let (shortest_rest, rest_per_walk) = if is_basis { (25, 2) } else { (250, 19) };
+/// Takes readings until the figure has to be given up, and then returns the cause.
+async fn poll(container: DockerContainer, is_basis: bool, mut channels: MeterChannels) -> String {
     // Some drivers compare the whole image on each reading, so the first may take minutes.
-    let longest = container.engine.timeout * if is_basis { 4 } else { 1 };
-    let mut limit = longest;
-    let (mut slowest, mut last_cost, mut answered) = (Duration::ZERO, Duration::ZERO, 0);
-    let (mut failures_when_asked, mut stalls) = (0, 0);
+    let longest_limit = container.engine.timeout * if is_basis { 4 } else { 1 };
+    let mut limit = longest_limit;
+    let mut slowest = Duration::ZERO;
+    let mut last_cost = Duration::ZERO;
+    let mut answered_ticket = 0;
+    let mut failures_when_asked = 0;
+    let mut stalls = 0;
     loop {
-        let (ticket, started) = (feed.requests.borrow_and_update().ticket, Instant::now());
+        let ticket = channels.requests.borrow_and_update().ticket;
+        let started = Instant::now();
         let read = container.size_rw(limit);
         // The containerd store fails a walk when a file vanishes. For a reading that was asked
         // for, we can afford to hold the container still.
-        let outcome = match failures_when_asked >= 2 && stalls == 0 {
-            true => container.paused_if_possible(read).await.flatten(),
-            false => read.await,
+        let outcome = if failures_when_asked >= 2 && stalls == 0 {
+            container.paused_if_possible(read).await.flatten()
+        } else {
+            read.await
         };
         let cost = started.elapsed();
-        let quickest_of_two = std::mem::replace(&mut last_cost, cost).min(cost);
+        let were_two_slow = std::mem::replace(&mut last_cost, cost).min(cost) > SLOW;
         slowest = slowest.max(cost);
-        limit = (slowest * STALL_FACTOR).max(SHORTEST_STALL).min(longest);
+        limit = (slowest * STALL_FACTOR).max(SHORTEST_STALL).min(longest_limit);
         match &outcome {
-            Ok(_) => (answered, failures_when_asked, stalls) = (ticket, 0, 0),
+            Ok(_) => {
+                answered_ticket = ticket;
+                failures_when_asked = 0;
+                stalls = 0;
+            }
             Err(error) => {
-                failures_when_asked += u32::from(ticket > answered);
+                failures_when_asked += u32::from(ticket > answered_ticket);
                 stalls = if error.is_timeout() { stalls + 1 } else { 0 };
                 if !is_basis && (stalls >= MAX_STALLS || failures_when_asked >= 2 * MAX_STALLS) {
                     return error.to_string();
                 }
             }
         }
-        feed.send(Sample::of_size(ticket, outcome.map_err(|error| error.to_string())));
+        channels.send(Sample::of_size(ticket, outcome.map_err(|error| error.to_string())));
 
-        if !is_basis && quickest_of_two > SLOW && feed.requests.changed().await.is_ok() {
+        if !is_basis && were_two_slow && channels.requests.changed().await.is_ok() {
             continue;
         }
-        let rest = Duration::from_millis(shortest_rest).max(cost * rest_per_walk);
-        let peaks_seen = feed.latest.borrow().peaks_seen;
-        let on_disk_peaks = async {
-            sleep(cost * 4).await;
-            let _ =
-                feed.latest.wait_for(|latest| !is_basis && latest.peaks_seen > peaks_seen).await;
-        };
-        tokio::select! {
-            () = sleep(rest) => {}
-            () = on_disk_peaks => {}
-            _ = feed.requests.changed() => {}
-        }
+        rest(cost, is_basis, &mut channels).await;
+    }
+}
+
+/// Waits after a reading that took `cost`. A request ends the wait, and so does a new peak on disk.
+async fn rest(cost: Duration, is_basis: bool, channels: &mut MeterChannels) {
+    let time = if is_basis {
+        Duration::from_millis(25).max(cost * 2)
+    } else {
+        Duration::from_millis(250).max(cost * 19)
+    };
+    let peaks_seen = channels.latest.borrow().peaks_seen;
+    let new_peak_on_disk = async {
+        sleep(cost * 4).await;
+        let _ =
+            channels.latest.wait_for(|latest| !is_basis && latest.peaks_seen > peaks_seen).await;
+    };
+    tokio::select! {
+        () = sleep(time) => {}
+        () = new_peak_on_disk => {}
+        _ = channels.requests.changed() => {}
     }
 }

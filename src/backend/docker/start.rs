@@ -5,59 +5,73 @@
 
 use tokio::time::Instant;
 
-use super::api::{Container, EngineError, Image};
+use super::api::{DockerContainer, EngineError, Image};
+use super::context::DockerContext;
 use super::helper::{BUNDLE, ServiceHelpers};
-use super::host::Host;
-use super::paths::{has_command, search_path};
+use super::paths::has_program;
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
-use super::staging::touch;
-use crate::agent::AgentCommand;
+use crate::agent::{AgentCommand, FindProgram};
 use crate::backend::Packed;
+use crate::backend::staging::touch;
 use crate::record::Failure;
 use crate::workload::{MainProcess, Service};
 
+/// A main process that is held back starts once a file of this name exists.
 const RELEASE: &str = "go";
-/// `$0` is the file to wait for.
+/// This script waits for the file `$0`, and then becomes the command in its other arguments.
 const HOLD: &str = r#"until [ -e "$0" ]; do sleep 0.05 || sleep 1; done; exec "$@""#;
 
 #[derive(Clone, Copy)]
 pub enum StartOrder<'a> {
+    /// The probe is opened before the container starts.
     ProbeFirst,
-    /// These two are for one that writes nothing by itself.
-    Together,
+    /// Both start at once, which is safe because an idle command writes nothing.
+    AtOnce,
+    /// An idle container starts first, on an engine that shows the layer only then.
     ContainerFirst,
+    /// The container starts as the agent, which holds the main process back until the probe is open.
     HeldByAgent(&'a Packed),
-    /// Where the agent cannot run.
+    /// The image's shell holds the main process back, where the agent cannot run.
     HeldByShell,
-    /// Where there is no shell either. The entrypoint runs unwatched until the pause takes hold.
+    /// The container is paused while the probe opens, where the image has no shell either. Its main
+    /// process runs unwatched until the pause takes hold.
     Paused,
 }
 
 impl<'a> StartOrder<'a> {
     pub async fn choose(
-        host: &'a Host<'_>,
+        context: &'a DockerContext<'_>,
         service: &Service,
         helpers: &ServiceHelpers<'_>,
     ) -> Result<Self, EngineError> {
-        if !host.engine.facts.record.containerd_store
-            || host.options.probe == ProbeChoice::SizeRwOnly
+        if !context.engine.facts.record.containerd_store
+            || context.options.probe == ProbeChoice::SizeRwOnly
         {
-            return Ok(if service.is_idle() { Self::Together } else { Self::ProbeFirst });
+            return Ok(if service.is_idle() { Self::AtOnce } else { Self::ProbeFirst });
         }
         if service.is_idle() {
             return Ok(Self::ContainerFirst);
         }
-        if let Ok(agent) = host.helpers.agent() {
+        if let Ok(agent) = context.helpers.agent() {
             return Ok(Self::HeldByAgent(agent));
         }
-        let filler = helpers.filler(Vec::new()).await?;
-        let search_path = search_path(&service.env, helpers.image);
-        let has = |name| has_command(&filler, name, search_path, "/");
-        Ok(if has("sh").await? && has("sleep").await? { Self::HeldByShell } else { Self::Paused })
+        let unstarted = helpers.unstarted(Vec::new()).await?;
+        let search_path = service.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
+        for name in ["sh", "sleep"] {
+            let question = FindProgram {
+                name: name.into(),
+                search_path: search_path.cloned(),
+                workdir: "/".into(),
+            };
+            if !has_program(&unstarted, helpers.image, &question).await? {
+                return Ok(Self::Paused);
+            }
+        }
+        Ok(Self::HeldByShell)
     }
 
-    /// The command line that holds back the main process, if one does.
-    pub fn held(self, image: &Image, main: &MainProcess) -> Option<Vec<String>> {
+    /// Returns the command line that holds the main process back, if this order uses one.
+    pub fn holding_command(self, image: &Image, main: &MainProcess) -> Option<Vec<String>> {
         let MainProcess::Entrypoint { args, .. } = main else { return None };
         let of_image =
             || [image.entrypoint.as_slice(), args.as_ref().unwrap_or(&image.cmd)].concat();
@@ -75,18 +89,21 @@ impl<'a> StartOrder<'a> {
         }
     }
 
-    /// Gives the probe or the reason that there is none, and when the container's work began.
+    /// Starts the container and opens its probe. Returns the probe or the reason that there is none,
+    /// and the time at which the container's work began.
     pub async fn start(
         self,
-        container: &Container,
+        container: &DockerContainer,
         opener: ProbeOpener<'_>,
     ) -> Result<(Result<Probe, String>, Instant), Failure> {
         match self {
             Self::ProbeFirst => {
-                let started = (opener.open().await?, Instant::now());
-                Ok(container.start().await.map(|()| started)?)
+                let probe = opener.open().await?;
+                let at = Instant::now();
+                container.start().await?;
+                Ok((probe, at))
             }
-            Self::Together => {
+            Self::AtOnce => {
                 let (started, probe) = tokio::join!(container.start(), opener.open());
                 Ok((started.map_err(Failure::from).and(probe)?, Instant::now()))
             }
@@ -99,8 +116,10 @@ impl<'a> StartOrder<'a> {
                     container.upload(BUNDLE, agent.tar.path()).await?;
                 }
                 container.start().await?;
-                let started = (opener.open().await?, Instant::now());
-                touch(container, BUNDLE, RELEASE).await.map(|()| started)
+                let probe = opener.open().await?;
+                let at = Instant::now();
+                touch(container, BUNDLE, RELEASE).await?;
+                Ok((probe, at))
             }
             Self::Paused => {
                 let at = Instant::now();

@@ -2,79 +2,67 @@
 
 use std::path::PathBuf;
 
-use super::api::{Container, EngineError};
+use super::api::{DockerContainer, EngineError};
 use super::helper::{Program, ServiceHelpers};
 use super::paths::resolve;
-use crate::agent::{AgentCommand, TreeSize};
+use crate::agent::{AgentCommand, FoundTree, SizeTrees, TreeSize, View};
 use crate::backend::Tree;
-use crate::record::Both;
+use crate::backend::inspector::CALLS_PER_WALK;
 use crate::units::Bytes;
 
-/// In engine timeouts. Walking a cold image of a million files is no ordinary call.
-const WALK_TIMEOUTS: u32 = 20;
-
-/// Less what `mounts` hide. Our agent does the walking if there are `helpers`, and it can run there.
+/// Sizes each of `paths`, without what lies under `mounts`.
+///
+/// The agent walks them in a helper container of the same image. Where it cannot, the engine sends them.
 pub async fn size_all(
-    container: &Container,
+    container: &DockerContainer,
+    helpers: &ServiceHelpers<'_>,
     paths: &[PathBuf],
-    mounts: &[&String],
-    helpers: Option<&ServiceHelpers<'_>>,
-    progress: impl Fn(&str),
+    mounts: &[PathBuf],
+    say: impl Fn(&str),
 ) -> Result<Vec<Option<Tree>>, EngineError> {
-    let mut resolved = Vec::new();
-    for path in paths {
-        resolved.push(resolve(container, path).await?);
-    }
-    let present: Vec<_> = resolved.iter().flatten().map(PathBuf::from).collect();
-    let mut hidden = Vec::new();
-    for mount in mounts.iter().filter(|_| !present.is_empty()) {
-        hidden.extend(resolve(container, mount.as_ref()).await?.map(PathBuf::from));
-    }
-    let mut walked = match helpers.filter(|_| !present.is_empty()) {
-        Some(helpers) => {
-            by_the_agent(
-                container,
-                helpers,
-                AgentCommand::Trees { paths: present, mounts: hidden.clone() },
-            )
-            .await
+    let question =
+        SizeTrees { paths: paths.into(), further_mounts: mounts.into(), view: View::Upper };
+    let launch = helpers.launch(Program::Agent(AgentCommand::Answer));
+    let found = match launch.ask(question, container.engine.timeout * CALLS_PER_WALK).await {
+        Ok(found) => found,
+        Err(error) => {
+            tracing::debug!("the agent cannot size trees: {error}");
+            through_the_engine(container, paths, mounts, say).await?
         }
-        None => Vec::new(),
+    };
+    let with_size_rw = |found: FoundTree| {
+        // On the containerd store SizeRw counts blocks, and elsewhere the lengths of files.
+        let counts_blocks = container.engine.facts.record.containerd_store;
+        let size_rw = if counts_blocks { found.size.allocated } else { found.size.lengths };
+        let mut tree = Tree::from(found);
+        tree.cost.size_rw = Some(Bytes(size_rw));
+        tree
+    };
+    Ok(found.into_iter().map(|found| found.map(with_size_rw)).collect())
+}
+
+/// Downloads each tree. That is slow, since every byte is sent, but it works on any engine.
+async fn through_the_engine(
+    container: &DockerContainer,
+    paths: &[PathBuf],
+    mounts: &[PathBuf],
+    say: impl Fn(&str),
+) -> Result<Vec<Option<FoundTree>>, EngineError> {
+    let mut resolved_mounts = Vec::new();
+    for mount in mounts {
+        resolved_mounts.extend(resolve(container, mount).await?.map(PathBuf::from));
     }
-    .into_iter();
     let mut trees = Vec::new();
-    for path in resolved {
-        let Some(path) = path else {
+    for path in paths {
+        let Some(path) = resolve(container, path).await? else {
             trees.push(None);
             continue;
         };
-        let size = match walked.next() {
-            Some(size) => size,
-            None => {
-                // Slower, since every byte is sent, but it works on any engine.
-                progress(&format!("reading {path} through the engine"));
-                let (root, hidden) = (PathBuf::from(&path), hidden.clone());
-                container
-                    .download(&path, move |tar| TreeSize::of_archive(tar, &root, &hidden))
-                    .await?
-            }
-        };
-        let counts_blocks = container.engine.facts.record.containerd_store;
-        let size_rw = Bytes(if counts_blocks { size.allocated } else { size.lengths });
-        let cost = Both { size_rw: Some(size_rw), on_disk: Some(Bytes(size.allocated)) };
-        trees.push(Some(Tree { path, cost, has_files: size.files > 0 }));
+        say(&format!("reading {path} through the engine"));
+        let root = PathBuf::from(&path);
+        let hidden = resolved_mounts.clone();
+        let size_of = move |tar| TreeSize::of_archive(tar, &root, &hidden);
+        trees.push(Some(FoundTree { size: container.download(&path, size_of).await?, path }));
     }
     Ok(trees)
-}
-
-/// The sizes of as many of the first trees as it managed.
-async fn by_the_agent(
-    container: &Container,
-    helpers: &ServiceHelpers<'_>,
-    command: AgentCommand,
-) -> Vec<TreeSize> {
-    let launch = helpers.launch(Program::Agent(command));
-    let lines = launch.lines(container.engine.timeout * WALK_TIMEOUTS).await;
-    let lines = lines.inspect_err(|error| tracing::debug!("the agent cannot size trees: {error}"));
-    lines.iter().flatten().map_while(|line| serde_json::from_str(line).ok()).collect()
 }

@@ -6,20 +6,21 @@ use std::path::Path;
 
 use futures_util::future::try_join_all;
 
-use super::api::{Container, Engine, EngineError, EngineVolume, MountSource, Mounted};
+use super::api::{DockerContainer, Engine, EngineError, EngineVolume, MountSource, Mounted};
 use super::helper::{MOUNTS, ServiceHelpers};
-use super::staging;
+use crate::backend::staging;
 use crate::files::Archive;
 use crate::record::Failure;
 use crate::workload::{Mount, Pod, Service, StagedFile, Volume, VolumeKind};
 
 pub struct Volumes {
     made: HashMap<Volume, EngineVolume>,
-    /// Those that a container has been given. They may have been changed since.
+    /// The volumes whose first mode has been set. A container may have changed it since, so it is
+    /// not set again.
     filled: RefCell<HashSet<Volume>>,
 }
 
-/// Holds a service's `files`, each under its index.
+/// Returns the volume that holds a service's `files`, each named by its index, if it has any.
 fn files_volume(service: &Service) -> Option<Volume> {
     let name = format!("files of {}", service.name);
     (!service.files.is_empty()).then_some(Volume { name, kind: VolumeKind::Persistent })
@@ -46,7 +47,7 @@ impl Volumes {
         self.made.values().map(|volume| volume.name.clone()).collect()
     }
 
-    /// For the container that keeps their contents.
+    /// Returns a mount of each volume in memory, which keeps its contents only while it is mounted.
     pub fn in_memory(&self) -> Vec<Mounted> {
         let volumes = self.made.keys().filter(|volume| volume.kind == VolumeKind::Memory);
         volumes.map(|volume| self.whole(volume)).collect()
@@ -61,7 +62,7 @@ impl Volumes {
         }
     }
 
-    /// Fills what `service` mounts, and gives its container's mounts.
+    /// Fills the volumes that `service` mounts, and returns the mounts for its container.
     pub async fn prepare(
         &self,
         service: &Service,
@@ -73,10 +74,12 @@ impl Volumes {
         if used.is_empty() {
             return Ok(Vec::new());
         }
-        let filler = helpers.filler(used.iter().map(|volume| self.whole(volume)).collect()).await?;
-        let (mut archive, mut mounts) = (Archive::default(), Vec::new());
+        let writer =
+            helpers.unstarted(used.iter().map(|volume| self.whole(volume)).collect()).await?;
+        let mut archive = Archive::default();
+        let mut mounts = Vec::new();
         for mount in &service.mounts {
-            self.fill(&filler, mount, &mut archive).await?;
+            self.fill(&writer, mount, &mut archive).await?;
             let is_read_only = matches!(mount.volume.kind, VolumeKind::Tree(_));
             mounts.push(self.mounted(
                 &mount.volume,
@@ -86,30 +89,31 @@ impl Volumes {
             ));
         }
         let mut files = Vec::new();
-        for (volume, (index, file)) in of_files.iter().cycle().zip(service.files.iter().enumerate())
-        {
-            files.push(StagedFile {
-                path: format!("{}/{index}", self.whole(volume).path),
-                ..file.clone()
-            });
-            mounts.push(self.mounted(volume, Some(&index.to_string()), &file.path, true));
+        if let Some(volume) = &of_files {
+            for (index, file) in service.files.iter().enumerate() {
+                let path = format!("{}/{index}", self.whole(volume).path);
+                files.push(StagedFile { path, ..file.clone() });
+                mounts.push(self.mounted(volume, Some(&index.to_string()), &file.path, true));
+            }
         }
-        // Podman reaches a stopped container's volume only if that is where it is told to unpack.
-        // Docker would then leave the volume's own mode as it is.
         let roots: Vec<_> = used.iter().map(|volume| self.whole(volume).path).collect();
-        for root in roots.iter().filter(|_| filler.engine.facts.is_podman) {
-            staging::upload(&filler, root, archive.take_below(root.as_ref())).await?;
+        // Podman writes to a stopped container's volume only if it is told to unpack right there.
+        // Docker would then leave the mode of the volume's root as it is, so it unpacks in `/`.
+        if writer.engine.facts.is_podman {
+            for root in &roots {
+                staging::upload(&writer, root, archive.take_below(root.as_ref())).await?;
+            }
         }
-        staging::upload(&filler, "/", archive).await?;
-        staging::stage(&filler, &files, "/", &Vec::from_iter(roots.iter().map(String::as_str)))
+        staging::upload(&writer, "/", archive).await?;
+        staging::stage(&writer, &files, "/", &Vec::from_iter(roots.iter().map(String::as_str)))
             .await?;
-        filler.remove().await?;
+        writer.remove().await?;
         Ok(mounts)
     }
 
     async fn fill(
         &self,
-        filler: &Container,
+        writer: &DockerContainer,
         mount: &Mount,
         archive: &mut Archive,
     ) -> Result<(), EngineError> {
@@ -124,7 +128,7 @@ impl Volumes {
         if self.filled.borrow_mut().insert(mount.volume.clone()) {
             archive.add_open_directory(Path::new(&root));
         }
-        if target != root && filler.path_kind(&target).await?.is_none() {
+        if target != root && writer.path_kind(&target).await?.is_none() {
             archive.add_open_directory(Path::new(&target));
         }
         Ok(())

@@ -2,55 +2,37 @@
 
 use futures_util::future::join_all;
 
-use super::cluster::Cluster;
-use super::error::{ClusterError, Result};
-use super::host::Host;
+use super::context::ClusterContext;
+use super::objects::RunObjects;
 use super::options::KubernetesOptions;
 use super::pod::ClusterPod;
-use super::refusals::require_supported;
+use super::refusals::{Refusal, require_supported};
 use crate::agent::HOME;
-use crate::backend::Bundle;
-use crate::backend::{Backend, ImageFacts, Observer, PodSandbox};
+use crate::backend::{Backend, Bundle, ImageFacts, PodSandbox, ProgressListener};
 use crate::record::{EngineRecord, Failure, Node};
 use crate::units::{Percent, Platform};
 use crate::workload::{Pod, Service, Workload};
 
-pub struct Kubernetes<'a>(Host<'a>);
+pub struct Kubernetes<'a>(ClusterContext<'a>);
 
 impl<'a> Kubernetes<'a> {
-    /// Makes nothing in the cluster.
+    /// Checks that the workload can run in a cluster, and packs the agent. It creates nothing there.
     pub fn prepare(
-        cluster: &'a Cluster,
+        objects: &'a RunObjects,
         workload: &'a Workload,
         options: &'a KubernetesOptions,
-        observer: &'a dyn Observer,
-    ) -> Result<Self> {
+        progress: &'a dyn ProgressListener,
+    ) -> Result<Self, Refusal> {
         require_supported(workload)?;
-        let wanted =
-            options.platform.clone().unwrap_or(Platform::new("linux", std::env::consts::ARCH));
-        let bundle = match &options.agent {
-            Some(path) => Bundle::of_file(path)
-                .map_err(|error| format!("--agent {}: {error}", path.display())),
-            None => Bundle::for_engine(&wanted)
-                .map_err(|cause| format!("{cause}: name a build for it with --agent")),
-        };
-        let bundle = bundle.map_err(ClusterError::Agent)?;
-        if options.platform.is_some() && bundle.platform != wanted {
-            return Err(ClusterError::Agent(format!(
-                "--agent is for {}, and --platform is {wanted}",
-                bundle.platform
-            )));
-        }
-        Ok(Self(Host {
-            cluster,
+        let bundle = choose_agent(options).map_err(Refusal::Agent)?;
+        let stated_threshold = workload.node.as_ref().map(|node| node.eviction_threshold);
+        Ok(Self(ClusterContext {
+            objects,
             options,
-            observer,
+            progress,
             secrets: &workload.secrets,
-            eviction_threshold: workload
-                .node
-                .as_ref()
-                .map_or(Percent::FIFTEEN, |node| node.eviction_threshold),
-            agent: bundle.pack(HOME).map_err(|error| ClusterError::Agent(error.to_string()))?,
+            eviction_threshold: stated_threshold.unwrap_or(Percent::FIFTEEN),
+            agent: bundle.pack(HOME).map_err(|error| Refusal::Agent(error.to_string()))?,
             platform: bundle.platform,
             images: Default::default(),
             node: Default::default(),
@@ -59,12 +41,26 @@ impl<'a> Kubernetes<'a> {
     }
 }
 
+fn choose_agent(options: &KubernetesOptions) -> Result<Bundle, String> {
+    let wanted = options.platform.clone().unwrap_or(Platform::new("linux", std::env::consts::ARCH));
+    let Some(path) = &options.agent else {
+        return Bundle::for_engine(&wanted)
+            .map_err(|cause| format!("{cause}: name a build for it with --agent"));
+    };
+    let bundle =
+        Bundle::of_file(path).map_err(|error| format!("--agent {}: {error}", path.display()))?;
+    if options.platform.is_some() && bundle.platform != wanted {
+        return Err(format!("--agent is for {}, and --platform is {wanted}", bundle.platform));
+    }
+    Ok(bundle)
+}
+
 impl Backend for Kubernetes<'_> {
     fn engine(&self) -> EngineRecord {
         EngineRecord {
             name: Some("Kubernetes".to_owned()),
-            version: self.0.cluster.version.clone(),
-            // The reader refuses any other root.
+            version: self.0.objects.cluster.version.clone(),
+            // The agent refuses to read a container whose root is any other filesystem.
             storage_driver: "overlayfs".to_owned(),
             ..EngineRecord::default()
         }
@@ -78,11 +74,8 @@ impl Backend for Kubernetes<'_> {
         self.0.images.borrow().get(&service.name).cloned().unwrap_or_default()
     }
 
-    async fn open<'a>(
-        &'a self,
-        pod: &'a Pod<'a>,
-    ) -> std::result::Result<impl PodSandbox + 'a, Failure> {
-        // A quota should hold no more of our pods at once than run at once.
+    async fn open<'a>(&'a self, pod: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure> {
+        // Earlier pods must be gone first, or they would still count against a quota.
         join_all(self.0.removals.take()).await;
         ClusterPod::open(&self.0, pod).await
     }

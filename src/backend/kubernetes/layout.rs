@@ -3,39 +3,43 @@
 use crate::agent::HOME;
 use crate::workload::{Pod, Service, StagedFile, Volume};
 
-/// The first init container, which is ours.
-pub const LOADER: &str = "layersize";
-/// The volume at [`HOME`].
+/// The name of the setup container: our own init container, which runs before any of the workload.
+pub const SETUP_CONTAINER: &str = "layersize";
+/// The name of the volume that is mounted at [`HOME`].
 pub const OUR_VOLUME: &str = "layersize";
+/// The name of the volume that holds the services' `files`, but for the secret ones.
 pub const FILES_VOLUME: &str = "files";
 
 pub struct Layout<'a> {
     pub pod: &'a Pod<'a>,
-    /// In the cluster.
+    /// The name that the pod has in the cluster.
     pub name: String,
 }
 
-/// Who a service's container runs as.
+/// The user that a service's container runs as.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ContainerUser<'a> {
     OfImage,
-    Numbers(u32, Option<u32>),
-    /// Kubernetes takes no name. So the container is root's, and the agent looks the name up.
+    Numbers {
+        uid: u32,
+        gid: Option<u32>,
+    },
+    /// Kubernetes takes no user's name. So the container runs as root, and the agent switches user.
     Named(&'a str),
 }
 
 impl<'a> ContainerUser<'a> {
     pub fn of(service: &'a Service) -> Self {
-        service.user.as_deref().map_or(Self::OfImage, Self::parse)
+        let Some(text) = service.user.as_deref() else { return Self::OfImage };
+        Self::from_numbers(text).unwrap_or(Self::Named(text))
     }
 
-    pub fn parse(text: &'a str) -> Self {
+    fn from_numbers(text: &str) -> Option<Self> {
         let number = |part: &str| if part == "root" { Some(0) } else { part.parse().ok() };
-        let numbers = match text.split_once(':') {
-            Some((user, group)) => number(user).zip(number(group).map(Some)),
-            None => number(text).zip(Some(None)),
-        };
-        numbers.map_or(Self::Named(text), |(uid, gid)| Self::Numbers(uid, gid))
+        Some(match text.split_once(':') {
+            Some((user, group)) => Self::Numbers { uid: number(user)?, gid: Some(number(group)?) },
+            None => Self::Numbers { uid: number(text)?, gid: None },
+        })
     }
 
     pub fn name(self) -> Option<String> {
@@ -43,12 +47,13 @@ impl<'a> ContainerUser<'a> {
     }
 }
 
-/// As much of `name` as fits in a DNS label.
-pub fn label(name: &str) -> String {
+/// Turns `name` into a short piece of a DNS label.
+pub fn dns_label(name: &str) -> String {
     let lower = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!("{lower:.24}").trim_matches('-').to_owned()
 }
 
+/// Returns the path at which the agent sees the whole of a volume.
 pub fn mount_point(volume: &str) -> String {
     if volume == OUR_VOLUME { HOME.to_owned() } else { format!("{HOME}/volumes/{volume}") }
 }
@@ -56,16 +61,15 @@ pub fn mount_point(volume: &str) -> String {
 impl Layout<'_> {
     pub fn container(&self, service: &Service) -> String {
         let index = self.pod.services.iter().position(|other| other.name == service.name);
-        format!("{}-{}", index.unwrap_or(0) + 1, label(&service.name))
-            .trim_end_matches('-')
-            .to_owned()
+        let name = format!("{}-{}", index.unwrap_or(0) + 1, dns_label(&service.name));
+        name.trim_end_matches('-').to_owned()
     }
 
     pub fn volume(&self, volume: &Volume) -> String {
         format!("volume-{}", self.pod.volumes().get_index_of(volume).unwrap_or(0) + 1)
     }
 
-    /// The volume that holds one of a service's `files`, and its name there.
+    /// Returns the volume that holds one of a service's `files`, and the file's name in it.
     pub fn file(
         &self,
         service: &Service,

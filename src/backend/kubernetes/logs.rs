@@ -1,80 +1,108 @@
-//! Follows a container's log. Where the agent outlives the main process, its end is told there too.
+//! Follows a container's log, and counts it.
+//!
+//! Where the agent outlives the main process, it announces that process's end in the log too.
 
 use std::time::Duration;
 
 use futures_util::{AsyncBufReadExt, AsyncReadExt};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::LogParams;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::error::ClusterError;
-use super::exec::Container;
+use super::container::PodContainer;
 use crate::backend::Chunk;
 use crate::backend::logs::LogCounter;
+use crate::cluster::{ClusterError, ClusterFault, LogRequest};
 
-/// A log is sent from its start, so a cut costs nothing until the kubelet may have rotated it.
+/// A log of up to this many bytes cannot have been rotated, so after a cut it can be read again
+/// from its start.
 const SURELY_UNROTATED: u64 = 8 << 20;
+/// A longer line is read in pieces of this many bytes, so that memory stays bounded.
 const LONGEST_PIECE: u64 = 1 << 20;
+/// The timestamp at the start of a line is shorter than this many bytes.
 const LONGEST_STAMP: i64 = 40;
-const QUIET: Duration = Duration::from_secs(3);
+/// The parts of one long line are stored within this time of each other.
 const TIME_OF_A_LINE: Duration = Duration::from_secs(1);
+/// A stream that is less than one line behind counts as caught up after this much silence.
+const TIME_TO_FINISH_A_LINE: Duration = Duration::from_secs(3);
+/// The log is given up after this many connections in a row that end at once with nothing new.
 const MAX_FRUITLESS_TRIES: u32 = 20;
 
-pub struct Follower {
-    pub container: Container,
+/// What a meter needs of a log that a task is following.
+pub struct FollowedLog {
+    container: PodContainer,
     pub counter: LogCounter,
-    /// What the agent prints, on each stream, before the main process's exit code.
-    pub mark: String,
-    pub exit_code: watch::Sender<Option<i64>>,
-    /// When the node stored the latest line that has been counted.
-    pub counted_up_to: watch::Sender<Option<Timestamp>>,
+    /// The time at which the node stored the latest line that has been counted.
+    counted_up_to: watch::Receiver<Option<Timestamp>>,
 }
 
-/// What a meter needs of the follower.
-pub struct Log {
-    pub container: Container,
-    pub counter: LogCounter,
-    pub counted_up_to: watch::Receiver<Option<Timestamp>>,
+/// Starts to follow the log in a task, which ends when the returned handle is dropped.
+///
+/// The agent prints `end_mark` and the main process's exit code on each stream. Once both have
+/// come, all earlier output has too, and the code is sent to `exit_code`.
+pub fn follow(
+    container: &PodContainer,
+    counter: &LogCounter,
+    end_mark: String,
+    exit_code: watch::Sender<Option<i64>>,
+) -> (FollowedLog, AbortOnDropHandle<()>) {
+    let (sender, counted_up_to) = watch::channel(None);
+    let follower = Follower {
+        container: container.clone(),
+        counter: counter.clone(),
+        end_mark,
+        exit_code,
+        counted_up_to: sender,
+        bytes_read: 0,
+        end_marks_seen: 0,
+        is_mid_line: false,
+        first_line: None,
+    };
+    let log = FollowedLog { container: container.clone(), counter: counter.clone(), counted_up_to };
+    (log, AbortOnDropHandle::new(tokio::spawn(follower.run())))
 }
 
-impl Log {
-    /// The stream can be seconds behind, so this waits for the line that is the last one now.
+impl FollowedLog {
+    /// Waits until the line that is the last one now has been counted. The stream can lag by seconds.
     pub async fn catch_up(&self) -> Result<(), ClusterError> {
-        let Container { cluster, pod, name, .. } = &self.container;
-        let (pods, mut counted) = (cluster.api::<Pod>(), self.counted_up_to.clone());
-        let last_line =
-            LogParams { tail_lines: Some(1), limit_bytes: Some(LONGEST_STAMP), ..stamped(name) };
-        let read = || async {
-            let (mut stream, mut line) =
-                (Box::pin(pods.log_stream(pod, &last_line).await?), Vec::new());
-            stream.read_to_end(&mut line).await.map_err(kube::Error::ReadEvents)?;
-            kube::Result::<_>::Ok(line)
-        };
-        let last = take_stamp(&mut cluster.call("read the container's log", read).await?);
-        let Some(last) = last else { return Ok(()) };
+        let Some(last) = self.time_of_last_line().await? else { return Ok(()) };
+        let mut counted_up_to = self.counted_up_to.clone();
         loop {
-            let behind = counted.borrow_and_update().map(|latest| last.duration_since(latest));
-            if behind.is_some_and(|behind| !behind.is_positive()) {
+            let lag = counted_up_to.borrow_and_update().map(|latest| last.duration_since(latest));
+            if lag.is_some_and(|lag| !lag.is_positive()) {
                 return Ok(());
             }
-            // A long line is stored in parts, and the stream has only the first one's time.
-            let may_be_one_line =
-                behind.is_some_and(|behind| behind.unsigned_abs() < TIME_OF_A_LINE);
-            let limit = if may_be_one_line { QUIET } else { cluster.timeout };
-            if !matches!(timeout(limit, counted.changed()).await, Ok(Ok(()))) {
-                (!may_be_one_line).then(|| self.counter.mark_as_broken());
+            // A long line is stored in parts, and the stream has only the first part's time.
+            let may_be_one_line = lag.is_some_and(|lag| lag.unsigned_abs() < TIME_OF_A_LINE);
+            let limit = if may_be_one_line {
+                TIME_TO_FINISH_A_LINE
+            } else {
+                self.container.cluster.timeout
+            };
+            if !matches!(timeout(limit, counted_up_to.changed()).await, Ok(Ok(()))) {
+                if !may_be_one_line {
+                    self.counter.mark_as_broken();
+                }
                 return Ok(());
             }
         }
     }
+
+    async fn time_of_last_line(&self) -> Result<Option<Timestamp>, ClusterError> {
+        let PodContainer { cluster, pod, name, .. } = &self.container;
+        let read = || async {
+            let mut stream =
+                cluster.open_log(pod, name, LogRequest::StartOfLastLine(LONGEST_STAMP)).await?;
+            let mut line = Vec::new();
+            let outcome = stream.read_to_end(&mut line).await;
+            outcome.map(|_| line).map_err(|error| ClusterFault::Connection(error.to_string()))
+        };
+        Ok(take_stamp(&mut cluster.call("read the container's log", read).await?))
+    }
 }
 
-fn stamped(container: &str) -> LogParams {
-    LogParams { container: Some(container.to_owned()), timestamps: true, ..Default::default() }
-}
-
+/// Removes the timestamp from the start of `line`, and returns it.
 fn take_stamp(line: &mut Vec<u8>) -> Option<Timestamp> {
     let length = line.iter().position(|byte| *byte == b' ')?;
     let stamp = str::from_utf8(&line[..length]).ok()?.parse().ok()?;
@@ -82,25 +110,36 @@ fn take_stamp(line: &mut Vec<u8>) -> Option<Timestamp> {
     Some(stamp)
 }
 
-#[derive(Default)]
-struct Progress {
-    bytes: u64,
-    marks: u32,
+struct Follower {
+    container: PodContainer,
+    counter: LogCounter,
+    end_mark: String,
+    exit_code: watch::Sender<Option<i64>>,
+    counted_up_to: watch::Sender<Option<Timestamp>>,
+    /// How much of the stream has been counted, timestamps included.
+    bytes_read: u64,
+    end_marks_seen: u32,
     is_mid_line: bool,
-    /// The first line's time, and the counter's age when it came.
-    first: Option<(Timestamp, Duration)>,
+    first_line: Option<FirstLine>,
+}
+
+/// The log's first line ties the node's clock to the counter's, and shows whether it has rotated.
+#[derive(Clone, Copy)]
+struct FirstLine {
+    stored_at: Timestamp,
+    counters_age: Duration,
 }
 
 impl Follower {
-    pub async fn run(self) {
-        let (mut progress, mut fruitless) = (Progress::default(), 0);
-        let is_whole =
-            || self.counter.read().is_ok_and(|logs| logs.written.plain < SURELY_UNROTATED);
-        while is_whole() && fruitless < MAX_FRUITLESS_TRIES {
-            let (started, had) = (tokio::time::Instant::now(), progress.bytes);
-            self.read(&mut progress).await;
-            let was_useful = progress.bytes > had || started.elapsed() > Duration::from_secs(1);
-            fruitless = if was_useful { 0 } else { fruitless + 1 };
+    async fn run(mut self) {
+        let mut fruitless_tries = 0;
+        while self.can_read_from_the_start() && fruitless_tries < MAX_FRUITLESS_TRIES {
+            let started = Instant::now();
+            let bytes_before = self.bytes_read;
+            self.read_until_cut().await;
+            let was_useful =
+                self.bytes_read > bytes_before || started.elapsed() > Duration::from_secs(1);
+            fruitless_tries = if was_useful { 0 } else { fruitless_tries + 1 };
             // The stream also ends with the container, a moment before the cluster says so.
             if timeout(Duration::from_millis(500), self.container.end()).await.is_ok() {
                 return;
@@ -109,51 +148,68 @@ impl Follower {
         self.counter.mark_as_broken();
     }
 
-    /// Until the stream ends.
-    async fn read(&self, progress: &mut Progress) -> Option<()> {
-        let Container { cluster, pod, name, .. } = &self.container;
-        let parameters = LogParams { follow: true, ..stamped(name) };
-        let mut stream = Box::pin(cluster.api::<Pod>().log_stream(pod, &parameters).await.ok()?);
-        let (mut counted, mut start) = (stream.as_mut().take(progress.bytes), Vec::new());
-        counted.read_until(b' ', &mut start).await.ok()?;
-        if !start.is_empty() && take_stamp(&mut start) != progress.first.map(|(stamp, _)| stamp) {
-            // It has been rotated meanwhile.
+    fn can_read_from_the_start(&self) -> bool {
+        self.counter.read().is_ok_and(|logs| logs.written.plain < SURELY_UNROTATED)
+    }
+
+    /// Connects, skips what has been counted already, and counts the rest until the stream ends.
+    async fn read_until_cut(&mut self) -> Option<()> {
+        let PodContainer { cluster, pod, name, .. } = &self.container;
+        let mut stream = cluster.open_log(pod, name, LogRequest::Follow).await.ok()?;
+        let mut counted_part = (&mut stream).take(self.bytes_read);
+        let mut start = Vec::new();
+        counted_part.read_until(b' ', &mut start).await.ok()?;
+        let first_stamp = self.first_line.map(|line| line.stored_at);
+        let has_rotated = !start.is_empty() && take_stamp(&mut start) != first_stamp;
+        if has_rotated {
             self.counter.mark_as_broken();
             return None;
         }
-        futures_util::io::copy_buf(&mut counted, &mut futures_util::io::sink()).await.ok()?;
+        futures_util::io::copy_buf(&mut counted_part, &mut futures_util::io::sink()).await.ok()?;
         loop {
-            let mut line = Vec::new();
-            let length =
-                stream.as_mut().take(LONGEST_PIECE).read_until(b'\n', &mut line).await.ok()?;
-            progress.bytes += Some(length as u64).filter(|length| *length > 0)?;
-            let has_stamp = !std::mem::replace(&mut progress.is_mid_line, !line.ends_with(b"\n"));
-            let stamp = has_stamp.then(|| take_stamp(&mut line)).flatten();
-            let code = self.take_mark(&mut line);
-            progress.first = progress.first.or(stamp.map(|stamp| (stamp, self.counter.age())));
-            let latest = stamp.max(*self.counted_up_to.borrow());
-            let age = progress
-                .first
-                .zip(latest)
-                .map(|((first, age), latest)| age + latest.duration_since(first).unsigned_abs());
-            self.counter.add_from_main_process(
-                &Chunk { is_stderr: false, bytes: line.into() },
-                age.unwrap_or_default(),
-            );
-            self.counted_up_to.send_replace(latest);
-            progress.marks += u32::from(code.is_some());
-            if code.is_some() && progress.marks == 2 {
-                self.exit_code.send_replace(code);
+            let mut piece = Vec::new();
+            (&mut stream).take(LONGEST_PIECE).read_until(b'\n', &mut piece).await.ok()?;
+            if piece.is_empty() {
+                return None;
+            }
+            self.count(piece);
+        }
+    }
+
+    /// Counts one line, or one piece of a long line.
+    fn count(&mut self, mut piece: Vec<u8>) {
+        self.bytes_read += piece.len() as u64;
+        let stamp = if self.is_mid_line { None } else { take_stamp(&mut piece) };
+        self.is_mid_line = !piece.ends_with(b"\n");
+        let exit_code = self.take_end_mark(&mut piece);
+        if let (None, Some(stored_at)) = (self.first_line, stamp) {
+            self.first_line = Some(FirstLine { stored_at, counters_age: self.counter.age() });
+        }
+        let latest = stamp.max(*self.counted_up_to.borrow());
+        let age = match (self.first_line, latest) {
+            (Some(first), Some(latest)) => {
+                first.counters_age + latest.duration_since(first.stored_at).unsigned_abs()
+            }
+            _ => Duration::ZERO,
+        };
+        self.counter.add_from_main_process(&Chunk { is_stderr: false, bytes: piece.into() }, age);
+        self.counted_up_to.send_replace(latest);
+        if exit_code.is_some() {
+            self.end_marks_seen += 1;
+            if self.end_marks_seen == 2 {
+                self.exit_code.send_replace(exit_code);
             }
         }
     }
 
-    /// It may follow a line that the process never finished.
-    fn take_mark(&self, line: &mut Vec<u8>) -> Option<i64> {
+    /// Removes the agent's announcement from the end of `line`, and returns the exit code in it.
+    ///
+    /// The announcement need not start the line, since the process may not have finished its last one.
+    fn take_end_mark(&self, line: &mut Vec<u8>) -> Option<i64> {
         let text = line.strip_suffix(b"\n")?;
         let (before, digits) =
             text.split_at(text.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
-        let length = before.strip_suffix(self.mark.as_bytes())?.len();
+        let length = before.strip_suffix(self.end_mark.as_bytes())?.len();
         let code = str::from_utf8(digits).ok()?.parse().ok()?;
         line.truncate(length);
         Some(code)

@@ -2,217 +2,325 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1 as api;
+use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicySpec};
+use k8s_openapi::apimachinery::pkg::api::resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 
-use super::cluster::POD_LABEL;
-use super::layout::{ContainerUser, FILES_VOLUME, LOADER, Layout, OUR_VOLUME, label, mount_point};
+use super::layout::{
+    ContainerUser, FILES_VOLUME, Layout, OUR_VOLUME, SETUP_CONTAINER, dns_label, mount_point,
+};
+use super::objects::POD_LABEL;
 use super::options::KubernetesOptions;
-use crate::agent::{AgentCommand, PodCommand, Signal};
+use crate::agent::{AgentCommand, SignalFile};
 use crate::record::Role;
 use crate::units::{Bytes, Platform, Quantity};
 use crate::workload::{Action, MainProcess, Service, VolumeKind};
 
-/// Small, so that a measurement takes no room from others.
+/// Each container requests only this much storage, so that a measurement takes no room from others.
 const STORAGE_REQUEST: Bytes = Bytes::mib(16);
-/// The agent's volume is in memory, and the kubelet sizes it by the pod's limit.
-const LOADER_MEMORY: Bytes = Bytes::mib(256);
-/// For our own work around the steps.
+/// The setup container gets this much memory, because the agent's volume is in memory and the
+/// kubelet sizes that volume by the pod's limit.
+const SETUP_MEMORY: Bytes = Bytes::mib(256);
+/// The pod's deadline leaves this many seconds for our own work around the steps.
 const SPARE_SECONDS: u64 = 900;
-/// `$0` is the file to wait for.
+/// This script waits until the file `$0` exists.
 const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exit; done"#;
 
 pub struct Manifest<'a> {
     pub layout: &'a Layout<'a>,
     pub options: &'a KubernetesOptions,
+    /// The start of the command line that runs the agent.
     pub agent: &'a [String],
     pub platform: &'a Platform,
-    /// The workload's, by their names.
+    /// The names and values of the workload's secret variables.
     pub secrets: &'a [(String, String)],
-    /// Whether to meet the `restricted` Pod Security Standard. It breaks sudo, and all of root's work.
+    /// Whether to meet the `restricted` Pod Security Standard, which rules out root and sudo.
     pub is_restricted: bool,
 }
 
-/// What must stay out of the pod's spec, by its key in the pod's Secret.
-pub type Private = BTreeMap<String, String>;
+/// The values that must stay out of the pod's spec, by their keys in the pod's Secret.
+pub type SecretData = BTreeMap<String, String>;
 
-pub fn network_policy(metadata: Value) -> Value {
-    let selector = json!({"matchLabels": {POD_LABEL: metadata["name"]}});
-    json!({"metadata": metadata, "spec": {"podSelector": selector, "policyTypes": ["Ingress", "Egress"]}})
+/// Writes a policy that allows the pod of the same name no traffic at all.
+pub fn network_policy(metadata: ObjectMeta) -> NetworkPolicy {
+    let own_label = (POD_LABEL.to_owned(), metadata.name.clone().unwrap_or_default());
+    let selector = LabelSelector { match_labels: Some([own_label].into()), ..Default::default() };
+    let spec = NetworkPolicySpec {
+        pod_selector: selector.into(),
+        policy_types: Some(vec!["Ingress".to_owned(), "Egress".to_owned()]),
+        ..Default::default()
+    };
+    NetworkPolicy { metadata, spec: Some(spec) }
 }
 
-pub fn secret(mut metadata: Value, pod_uid: &str, private: &Private) -> Value {
-    let owner =
-        json!({"apiVersion": "v1", "kind": "Pod", "name": metadata["name"], "uid": pod_uid});
-    metadata["ownerReferences"] = json!([owner]);
-    json!({"metadata": metadata, "immutable": true, "stringData": private})
+/// Writes a Secret that the pod of the same name owns, so that it goes when the pod does.
+pub fn secret(mut metadata: ObjectMeta, pod_uid: &str, data: SecretData) -> api::Secret {
+    metadata.owner_references = Some(vec![OwnerReference {
+        api_version: "v1".to_owned(),
+        kind: "Pod".to_owned(),
+        name: metadata.name.clone().unwrap_or_default(),
+        uid: pod_uid.to_owned(),
+        ..Default::default()
+    }]);
+    api::Secret { metadata, immutable: Some(true), string_data: Some(data), ..Default::default() }
 }
 
 impl Manifest<'_> {
-    pub fn pod(&self, metadata: Value) -> (Value, Private) {
-        let (Self { layout, options, platform, .. }, mut private) = (self, Private::new());
-        let (mut first, mut mains) = (vec![self.loader()], Vec::new());
+    /// Returns the pod, and what its Secret must hold.
+    pub fn pod(&self, metadata: ObjectMeta) -> (api::Pod, SecretData) {
+        let Self { layout, options, .. } = self;
+        let mut secret_data = SecretData::new();
+        let mut init_containers = vec![self.setup_container()];
+        let mut containers = Vec::new();
         for service in &layout.pod.services {
-            let list = if service.role.is_main() { &mut mains } else { &mut first };
-            list.push(self.container(service, &mut private));
+            let list = if service.role.is_main() { &mut containers } else { &mut init_containers };
+            list.push(self.container(service, &mut secret_data));
         }
-        let empty_dir = |name: &str, is_in_memory: bool| json!({"name": name, "emptyDir": {"medium": is_in_memory.then_some("Memory")}});
-        let volumes = layout.pod.volumes().into_iter();
-        let volumes = volumes
-            .map(|volume| empty_dir(&layout.volume(volume), volume.kind == VolumeKind::Memory));
-        let volumes = volumes.chain([empty_dir(OUR_VOLUME, true), empty_dir(FILES_VOLUME, false)]);
-        let ours =
-            [("kubernetes.io/os", &platform.os), ("kubernetes.io/arch", &platform.architecture)];
-        let given = options.node_selector.iter().map(|(key, value)| (key.as_str(), value));
-        let pull_secrets = options.pull_secrets.iter().map(|name| json!({"name": name}));
-        let spec = json!({
-            "restartPolicy": "Never",
-            "activeDeadlineSeconds": self.deadline_seconds(),
-            "terminationGracePeriodSeconds": 1,
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "hostname": layout.pod.host_name().map(label).filter(|name| !name.is_empty()),
-            "runtimeClassName": layout.pod.runtime_class(),
-            "nodeSelector": ours.into_iter().chain(given).collect::<BTreeMap<_, _>>(),
-            "tolerations": options.tolerations,
-            "imagePullSecrets": Value::from_iter(pull_secrets),
-            "initContainers": first,
-            "containers": mains,
-            "volumes": Value::from_iter(volumes),
-        });
-        (json!({"metadata": metadata, "spec": spec}), private)
+        let pull_secrets = options
+            .pull_secrets
+            .iter()
+            .map(|name| api::LocalObjectReference { name: name.clone() });
+        let spec = api::PodSpec {
+            restart_policy: Some("Never".to_owned()),
+            active_deadline_seconds: Some(self.deadline_seconds().into()),
+            termination_grace_period_seconds: Some(1),
+            automount_service_account_token: Some(false),
+            enable_service_links: Some(false),
+            hostname: layout.pod.host_name().map(dns_label).filter(|name| !name.is_empty()),
+            runtime_class_name: layout.pod.runtime_class().map(String::from),
+            node_selector: Some(self.node_selector()),
+            tolerations: Some(options.tolerations.iter().map(|one| one.0.clone()).collect()),
+            image_pull_secrets: Some(pull_secrets.collect()),
+            init_containers: Some(init_containers),
+            containers,
+            volumes: Some(self.volumes()),
+            ..Default::default()
+        };
+        (api::Pod { metadata, spec: Some(spec), status: None }, secret_data)
     }
 
-    /// Longer than the pod can take, so that it ends by itself only if we have been killed.
-    fn deadline_seconds(&self) -> u64 {
+    /// Returns a time longer than the pod can take, so that it ends by itself only if we were killed.
+    fn deadline_seconds(&self) -> i32 {
         let services = &self.layout.pod.services;
         let steps = services.iter().flat_map(|service| service.all_steps());
-        let times = steps
+        let step_times = steps
             .map(|step| if let Action::Wait(time) = step.action { time } else { step.timeout });
-        let starts = std::iter::repeat_n(self.options.pod_timeout, services.len() + 1);
-        let seconds = times.chain(starts).map(|time| time.duration().as_secs()).sum::<u64>();
-        (seconds + SPARE_SECONDS).min(i32::MAX.unsigned_abs().into())
+        let start_times = std::iter::repeat_n(self.options.pod_timeout, services.len() + 1);
+        let seconds: u64 =
+            step_times.chain(start_times).map(|time| time.duration().as_secs()).sum();
+        (seconds + SPARE_SECONDS).try_into().unwrap_or(i32::MAX)
     }
 
-    /// Waits while we put the agent and the pod's files in their volumes.
-    fn loader(&self) -> Value {
-        let Layout { pod, .. } = self.layout;
-        let users = pod.services.iter().map(|service| ContainerUser::of(service));
-        let user = match users.into_iter().find(|user| matches!(user, ContainerUser::Numbers(..))) {
-            _ if !self.is_restricted => ContainerUser::Numbers(0, None),
-            found => found.unwrap_or(ContainerUser::OfImage),
-        };
-        let trees =
-            pod.volumes().into_iter().filter(|volume| matches!(volume.kind, VolumeKind::Tree(_)));
-        let volumes = trees
-            .map(|volume| self.layout.volume(volume))
-            .chain([OUR_VOLUME, FILES_VOLUME].map(String::from));
-        let until = Signal::Proceed.path(LOADER).display().to_string();
-        json!({
-            "name": LOADER,
-            "image": self.options.helper_image.as_ref().unwrap_or(&pod.services[0].image),
-            "imagePullPolicy": "IfNotPresent",
-            "command": literal(["sh", "-c", WAIT_FOR_FILE, &until].map(String::from)),
-            "workingDir": "/",
-            "resources": self.resources(Some(LOADER_MEMORY)),
-            "securityContext": self.security(user, true),
-            "volumeMounts": Value::from_iter(volumes.map(|name| whole(&name))),
-        })
+    fn node_selector(&self) -> BTreeMap<String, String> {
+        let mut selector = BTreeMap::from([
+            ("kubernetes.io/os".to_owned(), self.platform.os.clone()),
+            ("kubernetes.io/arch".to_owned(), self.platform.architecture.clone()),
+        ]);
+        selector.extend(self.options.node_selector.iter().cloned());
+        selector
     }
 
-    fn container(&self, service: &Service, private: &mut Private) -> Value {
-        let (name, mut env) = (self.layout.container(service), Vec::new());
-        let mut hide = |variable: &str, value: &str| {
-            let key = private.len().to_string();
-            env.push(json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": self.layout.name, "key": key}}}));
-            private.insert(key, value.to_owned());
+    fn volumes(&self) -> Vec<api::Volume> {
+        let mut volumes = Vec::new();
+        for volume in self.layout.pod.volumes() {
+            volumes.push(empty_dir(&self.layout.volume(volume), volume.kind == VolumeKind::Memory));
+        }
+        volumes.extend([empty_dir(OUR_VOLUME, true), empty_dir(FILES_VOLUME, false)]);
+        volumes
+    }
+
+    /// Writes the init container that waits while we put the agent and the files in their volumes.
+    fn setup_container(&self) -> api::Container {
+        let pod = self.layout.pod;
+        let user = if self.is_restricted {
+            let mut users = pod.services.iter().map(|service| ContainerUser::of(service));
+            let numbered = users.find(|user| matches!(user, ContainerUser::Numbers { .. }));
+            numbered.unwrap_or(ContainerUser::OfImage)
+        } else {
+            ContainerUser::Numbers { uid: 0, gid: None }
         };
-        service.env.iter().for_each(|(variable, value)| hide(variable, value));
-        let agent =
-            |command| literal([self.agent, &AgentCommand::InPod(command).arguments()].concat());
-        let mut container = json!({
-            "name": name,
-            "image": service.image,
-            "imagePullPolicy": "IfNotPresent",
-            "workingDir": service.workdir,
-            "resources": self.resources(service.policy.memory),
-            "securityContext": self.security(ContainerUser::of(service), service.is_read_only),
-            "volumeMounts": self.mounts(service),
-        });
-        if !service.main.is_images_entrypoint() {
-            container["command"] = json!(agent(PodCommand::Main { container: name.clone() }));
+        let mut mounts = Vec::new();
+        for volume in pod.volumes() {
+            if matches!(volume.kind, VolumeKind::Tree(_)) {
+                mounts.push(mount_for_the_agent(&self.layout.volume(volume)));
+            }
+        }
+        mounts.extend([OUR_VOLUME, FILES_VOLUME].map(mount_for_the_agent));
+        let until = SignalFile::Proceed.path(SETUP_CONTAINER).display().to_string();
+        api::Container {
+            name: SETUP_CONTAINER.to_owned(),
+            image: Some(
+                self.options.helper_image.as_ref().unwrap_or(&pod.services[0].image).clone(),
+            ),
+            image_pull_policy: Some("IfNotPresent".to_owned()),
+            command: Some(["sh", "-c", WAIT_FOR_FILE, &until].map(escape).into()),
+            working_dir: Some("/".to_owned()),
+            resources: Some(self.resources(Some(SETUP_MEMORY))),
+            security_context: Some(self.security_context(user, true)),
+            volume_mounts: Some(mounts),
+            ..Default::default()
+        }
+    }
+
+    fn container(&self, service: &Service, secret_data: &mut SecretData) -> api::Container {
+        let name = self.layout.container(service);
+        let user = ContainerUser::of(service);
+        let mut container = api::Container {
+            name: name.clone(),
+            image: Some(service.image.clone()),
+            image_pull_policy: Some("IfNotPresent".to_owned()),
+            working_dir: service.workdir.clone(),
+            resources: Some(self.resources(service.policy.memory)),
+            security_context: Some(self.security_context(user, service.is_read_only)),
+            volume_mounts: Some(self.mounts(service)),
+            ..Default::default()
+        };
+        let mut variables = service.env.clone();
+        if !service.main.uses_image_entrypoint() {
+            container.command =
+                Some(self.agent_argv(&AgentCommand::Main { container: name.clone() }));
         } else if let MainProcess::Entrypoint { args: Some(args), .. } = &service.main {
-            let args = args.iter().enumerate().map(|(index, word)| {
-                if !self
-                    .secrets
-                    .iter()
-                    .any(|(_, secret)| !secret.is_empty() && word.contains(secret))
-                {
-                    return literal([word.clone()]).concat();
-                }
-                hide(&format!("LAYERSIZE_ARGUMENT_{index}"), word);
-                format!("$(LAYERSIZE_ARGUMENT_{index})")
-            });
-            container["args"] = Value::from_iter(args);
+            container.args = Some(self.without_secrets(args, &mut variables));
         }
+        let from_secret = |(name, value)| self.variable_from_secret(name, value, secret_data);
+        container.env = Some(variables.into_iter().map(from_secret).collect());
         if service.role == Role::Sidecar {
-            // The kubelet starts the next container once this passes.
-            let exec = json!({"command": agent(PodCommand::MayProceed { container: name })});
-            container["restartPolicy"] = json!("Always");
-            container["startupProbe"] = json!({"exec": exec, "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": self.deadline_seconds()});
+            // The kubelet starts the next container once this probe passes.
+            let command = Some(self.agent_argv(&AgentCommand::MayProceed { container: name }));
+            container.restart_policy = Some("Always".to_owned());
+            container.startup_probe = Some(api::Probe {
+                exec: Some(api::ExecAction { command }),
+                period_seconds: Some(1),
+                timeout_seconds: Some(10),
+                failure_threshold: Some(self.deadline_seconds()),
+                ..Default::default()
+            });
         }
-        container["env"] = json!(env);
         container
     }
 
-    fn mounts(&self, service: &Service) -> Value {
-        let declared = service.mounts.iter().map(|mount| {
-            let (name, is_read_only) = (self.layout.volume(&mount.volume), matches!(mount.volume.kind, VolumeKind::Tree(_)));
-            json!({"name": name, "mountPath": mount.path, "subPath": mount.sub_path, "readOnly": is_read_only})
-        });
-        let files = service.files.iter().enumerate().map(|(index, file)| {
+    fn agent_argv(&self, command: &AgentCommand) -> Vec<String> {
+        self.agent.iter().chain(&command.arguments()).map(|word| escape(word)).collect()
+    }
+
+    /// Moves each argument that holds a secret into a new variable, which the kubelet then expands.
+    fn without_secrets(
+        &self,
+        args: &[String],
+        variables: &mut Vec<(String, String)>,
+    ) -> Vec<String> {
+        let mut secrets = self.secrets.iter().map(|(_, value)| value).collect::<Vec<_>>();
+        secrets.retain(|secret| !secret.is_empty());
+        let mut words = Vec::new();
+        for (index, word) in args.iter().enumerate() {
+            if secrets.iter().any(|secret| word.contains(*secret)) {
+                let variable = format!("LAYERSIZE_ARGUMENT_{index}");
+                words.push(format!("$({variable})"));
+                variables.push((variable, word.clone()));
+            } else {
+                words.push(escape(word));
+            }
+        }
+        words
+    }
+
+    fn variable_from_secret(
+        &self,
+        name: String,
+        value: String,
+        data: &mut SecretData,
+    ) -> api::EnvVar {
+        let key = data.len().to_string();
+        data.insert(key.clone(), value);
+        let selector =
+            api::SecretKeySelector { name: self.layout.name.clone(), key, optional: None };
+        let source = api::EnvVarSource { secret_key_ref: Some(selector), ..Default::default() };
+        api::EnvVar { name, value: None, value_from: Some(source) }
+    }
+
+    fn mounts(&self, service: &Service) -> Vec<api::VolumeMount> {
+        let mut mounts = vec![mount_for_the_agent(OUR_VOLUME)];
+        // The agent reads each emptyDir by a mount of its own, where nothing is mounted on top.
+        for directory in &service.watched {
+            mounts.push(mount_for_the_agent(&self.layout.volume(&directory.volume)));
+        }
+        for mount in &service.mounts {
+            mounts.push(api::VolumeMount {
+                name: self.layout.volume(&mount.volume),
+                mount_path: mount.path.clone(),
+                sub_path: mount.sub_path.clone(),
+                read_only: Some(matches!(mount.volume.kind, VolumeKind::Tree(_))),
+                ..Default::default()
+            });
+        }
+        for (index, file) in service.files.iter().enumerate() {
             let (volume, name) = self.layout.file(service, index, file);
-            json!({"name": volume, "mountPath": file.path, "subPath": name, "readOnly": true})
-        });
-        // The reader has its own way in, where nothing else is mounted on top.
-        let watched = service.watched.iter().map(|dir| whole(&self.layout.volume(&dir.volume)));
-        [whole(OUR_VOLUME)].into_iter().chain(watched).chain(declared).chain(files).collect()
+            mounts.push(api::VolumeMount {
+                name: volume.to_owned(),
+                mount_path: file.path.clone(),
+                sub_path: Some(name),
+                read_only: Some(true),
+                ..Default::default()
+            });
+        }
+        mounts
     }
 
-    fn resources(&self, memory: Option<Bytes>) -> Value {
+    fn resources(&self, memory_limit: Option<Bytes>) -> api::ResourceRequirements {
         let KubernetesOptions { max_size, memory_request, .. } = *self.options;
-        let list = |storage, memory: Option<Bytes>| {
-            let sizes = [("ephemeral-storage", Some(storage)), ("memory", memory)].into_iter();
-            BTreeMap::from_iter(
-                sizes.filter_map(|(name, size)| Some((name, Quantity(size?).to_string()))),
-            )
-        };
-        let request = [memory, memory_request].into_iter().flatten().min();
-        json!({"requests": list(STORAGE_REQUEST.min(max_size), request), "limits": list(max_size, memory)})
+        let memory_request = [memory_limit, memory_request].into_iter().flatten().min();
+        api::ResourceRequirements {
+            requests: Some(resource_list(STORAGE_REQUEST.min(max_size), memory_request)),
+            limits: Some(resource_list(max_size, memory_limit)),
+            claims: None,
+        }
     }
 
-    fn security(&self, user: ContainerUser, is_read_only: bool) -> Value {
-        let (uid, gid) = match user {
-            ContainerUser::OfImage => (None, None),
-            ContainerUser::Numbers(uid, gid) => (Some(uid), gid),
-            ContainerUser::Named(_) => (Some(0), None),
+    fn security_context(&self, user: ContainerUser, is_read_only: bool) -> api::SecurityContext {
+        let mut context = api::SecurityContext {
+            read_only_root_filesystem: Some(is_read_only),
+            ..Default::default()
         };
-        let mut context =
-            json!({"runAsUser": uid, "runAsGroup": gid, "readOnlyRootFilesystem": is_read_only});
+        match user {
+            ContainerUser::OfImage => {}
+            ContainerUser::Named(_) => context.run_as_user = Some(0),
+            ContainerUser::Numbers { uid, gid } => {
+                context.run_as_user = Some(uid.into());
+                context.run_as_group = gid.map(i64::from);
+            }
+        }
         if self.is_restricted {
-            context["runAsNonRoot"] = json!(true);
-            context["allowPrivilegeEscalation"] = json!(false);
-            context["capabilities"] = json!({"drop": ["ALL"]});
-            context["seccompProfile"] = json!({"type": "RuntimeDefault"});
+            context.run_as_non_root = Some(true);
+            context.allow_privilege_escalation = Some(false);
+            context.capabilities =
+                Some(api::Capabilities { add: None, drop: Some(vec!["ALL".to_owned()]) });
+            context.seccomp_profile =
+                Some(api::SeccompProfile { type_: "RuntimeDefault".into(), ..Default::default() });
         }
         context
     }
 }
 
-fn whole(volume: &str) -> Value {
-    json!({"name": volume, "mountPath": mount_point(volume)})
+fn empty_dir(name: &str, is_in_memory: bool) -> api::Volume {
+    let medium = is_in_memory.then(|| "Memory".to_owned());
+    let source = api::EmptyDirVolumeSource { medium, ..Default::default() };
+    api::Volume { name: name.to_owned(), empty_dir: Some(source), ..Default::default() }
 }
 
-/// The kubelet expands `$(NAME)`, and reads `$$` as `$`.
-fn literal(words: impl IntoIterator<Item = String>) -> Vec<String> {
-    words.into_iter().map(|word| word.replace('$', "$$")).collect()
+fn mount_for_the_agent(volume: &str) -> api::VolumeMount {
+    let mount_path = mount_point(volume);
+    api::VolumeMount { name: volume.to_owned(), mount_path, ..Default::default() }
+}
+
+fn resource_list(storage: Bytes, memory: Option<Bytes>) -> BTreeMap<String, resource::Quantity> {
+    let quantity = |size| resource::Quantity(Quantity(size).to_string());
+    let mut list = BTreeMap::from([("ephemeral-storage".to_owned(), quantity(storage))]);
+    list.extend(memory.map(|size| ("memory".to_owned(), quantity(size))));
+    list
+}
+
+/// Keeps the kubelet from expanding `$(NAME)` in a word of a command. It reads `$$` as `$`.
+fn escape(word: &str) -> String {
+    word.replace('$', "$$")
 }

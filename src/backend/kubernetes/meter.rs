@@ -1,4 +1,4 @@
-//! The meter for what the kubelet would charge: our agent's readings from inside, and the logs.
+//! The meter for what the kubelet would charge: the agent's readings from inside, and the logs.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -8,39 +8,44 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep};
 use tokio_util::codec::{Decoder, LinesCodec};
 
-use super::error::{ClusterError, Fault};
-use super::exec::{Container, Session, line_of};
-use super::logs::Log;
-use crate::agent::{AgentCommand, Message, Plan};
+use super::container::PodContainer;
+use super::logs::FollowedLog;
+use crate::agent::{AgentCommand, Message, ReadingPlan, json_line};
+use crate::cluster::{ClusterError, ClusterFault, ExecSession};
 use crate::record::Figure;
-use crate::sampling::{Feed, Meter, Sample};
+use crate::sampling::{Meter, MeterChannels, Sample};
 
-enum Stop {
-    /// It costs samples.
+const TIME_BEFORE_RECONNECTING: Duration = Duration::from_millis(200);
+
+/// The reason that an agent's readings stopped coming.
+enum Interruption {
+    /// The connection was lost, which costs only the samples until the next one is made.
     Cut,
-    /// From inside, a reading that fails means a part of the layer that cannot be seen.
-    Blind(String),
+    /// A part of the layer or of the log cannot be seen, which costs the whole figure.
+    Unreadable(String),
 }
 
-/// The agent at work in a container.
-pub struct Reader {
-    container: Container,
-    argv: Vec<String>,
-    session: Session,
+/// An agent that is watching the layer of the container that it runs in.
+pub struct WatchingAgent {
+    container: PodContainer,
+    command: AgentCommand,
+    session: ExecSession,
 }
 
-impl Reader {
+impl WatchingAgent {
     /// Returns once the first reading is on its way, so that all that is written later is watched.
-    pub async fn connect(container: Container, plan: Plan) -> Result<Self, ClusterError> {
-        let argv = container.argv(AgentCommand::Watch(plan));
-        Ok(Self { session: begin(&container, &argv).await?, container, argv })
+    pub async fn start(container: PodContainer, plan: ReadingPlan) -> Result<Self, ClusterError> {
+        let command = AgentCommand::Watch(plan);
+        let session = connect(&container, &command).await?;
+        Ok(Self { container, command, session })
     }
 
-    pub fn into_meter(self, log: Log) -> Meter {
-        let (container, timeout) = (self.container.clone(), self.container.cluster.timeout * 5);
-        let read = move |feed| async move {
+    pub fn into_meter(self, log: FollowedLog) -> Meter {
+        let container = self.container.clone();
+        let timeout = container.cluster.timeout * 5;
+        let read = move |channels| async move {
             tokio::select! {
-                cause = self.read(&log, feed) => cause,
+                cause = self.read(&log, channels) => cause,
                 cause = container.end() => format!(
                     "{cause}, and our reader with it. If its process is meant to end, give it as \
                      `command`, with a step of wait = \"end\""
@@ -51,23 +56,22 @@ impl Reader {
             figure: Figure::OnDisk,
             is_required: true,
             timeout,
-            read: Box::new(|feed| Box::pin(read(feed))),
+            read: Box::new(|channels| Box::pin(read(channels))),
         }
     }
 
-    async fn read(self, log: &Log, mut feed: Feed) -> String {
-        let Self { container, argv, mut session } = self;
+    /// Passes readings on, across cut connections. Returns only to give up, with the cause.
+    async fn read(self, log: &FollowedLog, mut channels: MeterChannels) -> String {
+        let Self { container, command, mut session } = self;
         loop {
-            if let Err(Stop::Blind(cause)) = converse(session, log, &mut feed).await {
+            if let Err(Interruption::Unreadable(cause)) = relay(session, log, &mut channels).await {
                 return cause;
             }
-            // With no ticket, so that a closing reading is still waited for.
-            feed.send(Sample::of_size(
-                0,
-                Err("the connection to the container was cut".to_owned()),
-            ));
-            sleep(Duration::from_millis(200)).await;
-            session = match begin(&container, &argv).await {
+            // The lost sample bears no ticket, so a step's closing reading is still waited for.
+            let cause = "the connection to the container was cut".to_owned();
+            channels.send(Sample::of_size(0, Err(cause)));
+            sleep(TIME_BEFORE_RECONNECTING).await;
+            session = match connect(&container, &command).await {
                 Ok(session) => session,
                 Err(error) => return error.to_string(),
             };
@@ -75,46 +79,57 @@ impl Reader {
     }
 }
 
-async fn begin(container: &Container, argv: &[String]) -> Result<Session, ClusterError> {
+/// Starts the agent, and waits for its first output.
+async fn connect(
+    container: &PodContainer,
+    command: &AgentCommand,
+) -> Result<ExecSession, ClusterError> {
     let attempt = || async {
-        let mut session = container.open(argv).await?;
-        let first = session
-            .output
-            .next()
-            .await
-            .ok_or(Fault::Connection("our reader ended at once".into()))?;
+        let mut session = container.start_agent(command).await?;
+        let Some(first) = session.output.next().await else {
+            return Err(ClusterFault::Connection("our reader ended at once".into()));
+        };
         session.output = stream::iter([first]).chain(session.output).boxed();
-        Ok::<_, Fault>(session)
+        Ok(session)
     };
     container.cluster.call("read the layer", attempt).await
 }
 
-async fn converse(mut session: Session, log: &Log, feed: &mut Feed) -> Result<Infallible, Stop> {
-    let mut requests = feed.requests.clone();
-    // A new reader knows nothing of the last request.
+/// Sends the sampler's requests to the agent, and the agent's readings to the sampler.
+async fn relay(
+    mut session: ExecSession,
+    log: &FollowedLog,
+    channels: &mut MeterChannels,
+) -> Result<Infallible, Interruption> {
+    use Interruption::{Cut, Unreadable};
+
+    let mut requests = channels.requests.clone();
+    // A newly started agent knows nothing of the last request, so that is sent again.
     requests.mark_changed();
-    let ask = async {
+    let send_requests = async {
         loop {
-            requests.changed().await.map_err(|_| Stop::Cut)?;
-            let request = line_of(&*requests.borrow_and_update());
-            log.catch_up().await.map_err(|error| Stop::Blind(error.to_string()))?;
-            session.input.write_all(request.as_bytes()).await.map_err(|_| Stop::Cut)?;
+            requests.changed().await.map_err(|_| Cut)?;
+            let request = json_line(&*requests.borrow_and_update());
+            log.catch_up().await.map_err(|error| Unreadable(error.to_string()))?;
+            session.input.write_all(request.as_bytes()).await.map_err(|_| Cut)?;
         }
     };
-    let answer = async {
-        let (mut lines, mut unread) = (LinesCodec::new(), bytes::BytesMut::new());
+    let receive_readings = async {
+        let mut lines = LinesCodec::new();
+        let mut unread = bytes::BytesMut::new();
         loop {
-            let chunk = session.output.next().await.ok_or(Stop::Cut)?;
-            unread.extend(chunk.bytes.iter().filter(|_| !chunk.is_stderr));
+            let piece = session.output.next().await.ok_or(Cut)?;
+            if !piece.is_stderr {
+                unread.extend_from_slice(&piece.bytes);
+            }
             while let Ok(Some(line)) = lines.decode(&mut unread) {
-                let message =
-                    serde_json::from_str(&line).map_err(|error| Stop::Blind(error.to_string()));
-                let Message { ticket, outcome } = message?;
-                let (reading, logs) =
-                    (outcome.map_err(Stop::Blind)?, log.counter.read().map_err(Stop::Blind)?);
-                feed.send(Sample { ticket, at: Instant::now(), reading: Ok(reading), logs });
+                let Message { ticket, outcome } =
+                    serde_json::from_str(&line).map_err(|error| Unreadable(error.to_string()))?;
+                let reading = outcome.map_err(Unreadable)?;
+                let logs = log.counter.read().map_err(Unreadable)?;
+                channels.send(Sample { ticket, at: Instant::now(), reading: Ok(reading), logs });
             }
         }
     };
-    tokio::select! { stop = ask => stop, stop = answer => stop }
+    tokio::select! { stop = send_requests => stop, stop = receive_readings => stop }
 }

@@ -1,24 +1,21 @@
-//! Runs pods in the user's own cluster. This is the only module that names kube.
+//! Runs pods in the user's own cluster.
 
 mod backend;
-mod cleanup;
-mod cluster;
-mod config;
-mod error;
-mod exec;
-mod host;
+mod container;
+mod context;
 mod layout;
-mod loader;
 mod logs;
 mod manifest;
 mod meter;
 mod node;
+mod objects;
 mod options;
 mod pod;
 mod refusals;
 mod sandbox;
+mod setup;
 mod state;
 
 pub use backend::Kubernetes;
-pub use cluster::Cluster;
+pub use objects::RunObjects;
 pub use options::{KubernetesOptions, Toleration};

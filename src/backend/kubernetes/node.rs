@@ -1,103 +1,76 @@
-//! What the node and its kubelet tell a user who may ask. Most may not, and lose nothing by it.
+//! What a node and its kubelet tell a user who may ask. Most users may not, and lose nothing by it.
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Node as ApiNode;
-use kube::Api;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::NodeStatus;
 use tokio::time::{Instant, sleep};
 
-use super::cluster::Cluster;
-use super::exec::Container;
-use crate::agent::{Plan, PodCommand, Reading};
+use super::container::PodContainer;
+use crate::agent::{ReadLayer, ReadingPlan};
+use crate::backend::AgentLink;
+use crate::cluster::{Summary, amount_in};
 use crate::record::{KubeletFigure, Node};
 use crate::sizing::agrees_with_kubelet;
-use crate::units::{Bytes, Percent, Quantity};
+use crate::units::{Bytes, Percent};
 
 /// A kubelet reads a layer about every 10 s, and under CRI-O every minute.
 const TIME_FOR_A_FRESH_FIGURE: Duration = Duration::from_secs(75);
+const TIME_BETWEEN_SUMMARIES: Duration = Duration::from_secs(2);
 
-/// The node as the API has it.
-pub struct NodeStatus(Value);
-
-impl Cluster {
-    pub(super) async fn node(&self, name: &str) -> Option<NodeStatus> {
-        let nodes = Api::<ApiNode>::all(self.client.clone());
-        Some(NodeStatus(json!(self.call("read the node", || nodes.get(name)).await.ok()?.status)))
-    }
-
-    async fn kubelet_summary(&self, node: &str) -> Option<Value> {
-        let path = format!("/api/v1/nodes/{node}/proxy/stats/summary");
-        let request =
-            || hyper::Request::get(&path).body(Vec::new()).expect("a node's name fits a URL");
-        self.call("ask the kubelet", || self.client.request(request())).await.ok()
-    }
+/// Describes a real node for the capacity figures.
+pub fn for_capacity(status: &NodeStatus) -> Option<Node> {
+    let allocatable = |name| amount_in(status.allocatable.as_ref(), name);
+    Some(Node {
+        disk: amount_in(status.capacity.as_ref(), "ephemeral-storage")?,
+        allocatable_disk: allocatable("ephemeral-storage")?,
+        allocatable_memory: allocatable("memory")?,
+        // A node lists only its images' compressed sizes, which are no measure of disk use.
+        images: None,
+        pins: None,
+        disk_setting: None,
+        // A node does not tell its eviction threshold, so this is the kubelet's default for layers.
+        eviction_threshold: Percent::FIFTEEN,
+        samples: 1,
+        max_pods: allocatable("pods")?.0.try_into().ok()?,
+        inodes: None,
+    })
 }
 
-impl NodeStatus {
-    pub fn container_runtime(&self) -> Option<&str> {
-        self.0["nodeInfo"]["containerRuntimeVersion"].as_str()
-    }
-
-    /// A node does not tell its eviction threshold, so that is the kubelet's default for layers.
-    pub fn for_capacity(&self) -> Option<Node> {
-        let amount =
-            |list: &str, name: &str| Some(self.0[list][name].as_str()?.parse::<Quantity>().ok()?.0);
-        Some(Node {
-            disk: amount("capacity", "ephemeral-storage")?,
-            allocatable_disk: amount("allocatable", "ephemeral-storage")?,
-            allocatable_memory: amount("allocatable", "memory")?,
-            // A node lists only its images' compressed sizes, which are no measure of disk use.
-            images: None,
-            pins: None,
-            disk_setting: None,
-            eviction_threshold: Percent::FIFTEEN,
-            samples: 1,
-            max_pods: amount("allocatable", "pods")?.0.try_into().ok()?,
-            inodes: None,
-        })
-    }
-}
-
-/// The kubelet's figures are cached, so only one that was taken from now on counts. A server may
-/// go on writing meanwhile, and so it is held to all that we read while we wait.
+/// Waits for the kubelet's figure for the container's layer, and pairs it with ours.
+///
+/// The kubelet's figures are cached, so only one that was taken from now on counts. A server may go
+/// on writing meanwhile, so the figure is compared with the nearest size that we read while waiting.
 pub async fn kubelet_figure(
-    container: &Container,
-    plan: Plan,
+    container: &PodContainer,
+    plan: ReadingPlan,
     say: impl Fn(&str),
 ) -> Option<KubeletFigure> {
     let node = container.state.borrow().node().to_owned();
-    container.cluster.kubelet_summary(&node).await?;
+    container.cluster.kubelet_summary(&node).await.ok()?;
     say("waiting for the kubelet's own figure");
-    let read = async || {
-        container.ask::<Reading>("read the layer", PodCommand::Read(plan.clone())).await.ok()
-    };
-    let first = read().await?;
-    let (since, deadline) =
-        (first.began_at?.whole_seconds(), Instant::now() + TIME_FOR_A_FRESH_FIGURE);
-    let (mut lowest, mut highest, mut figure) = (first.bytes, first.bytes, None::<KubeletFigure>);
+    let first = container.ask(ReadLayer(plan.clone())).await.ok()?;
+    let asked_at_second = first.began_at?.whole_seconds();
+    let deadline = Instant::now() + TIME_FOR_A_FRESH_FIGURE;
+    let mut lowest = first.bytes;
+    let mut highest = first.bytes;
+    let mut figure = None;
     while Instant::now() < deadline && !figure.is_some_and(agrees_with_kubelet) {
-        sleep(Duration::from_secs(2)).await;
-        let (Some(summary), Some(Reading { bytes, .. })) =
-            (container.cluster.kubelet_summary(&node).await, read().await)
-        else {
-            break;
-        };
-        (lowest, highest) = (lowest.min(bytes), highest.max(bytes));
-        let fresh = layer_in(&summary, container).filter(|(taken_at, _)| *taken_at > since);
-        figure = fresh
-            .map(|(_, layer)| KubeletFigure { layer, ours: layer.clamp(lowest, highest) })
-            .or(figure);
+        sleep(TIME_BETWEEN_SUMMARIES).await;
+        let Ok(summary) = container.cluster.kubelet_summary(&node).await else { break };
+        let Ok(reading) = container.ask(ReadLayer(plan.clone())).await else { break };
+        lowest = lowest.min(reading.bytes);
+        highest = highest.max(reading.bytes);
+        if let Some(layer) = layer_read_after(asked_at_second, &summary, container) {
+            figure = Some(KubeletFigure { layer, ours: layer.clamp(lowest, highest) });
+        }
     }
     figure
 }
 
-/// When it was read, in seconds on the node's clock, and its size.
-fn layer_in(summary: &Value, container: &Container) -> Option<(i128, Bytes)> {
+/// Returns the layer's size, if the kubelet read it later than `second` on the node's clock.
+fn layer_read_after(second: i128, summary: &Summary, container: &PodContainer) -> Option<Bytes> {
     let uid = container.state.borrow().uid().to_owned();
-    let pod = summary["pods"].as_array()?.iter().find(|pod| pod["podRef"]["uid"] == uid)?;
-    let layer =
-        &pod["containers"].as_array()?.iter().find(|one| one["name"] == container.name)?["rootfs"];
-    let taken_at: jiff::Timestamp = layer["time"].as_str()?.parse().ok()?;
-    Some((taken_at.as_second().into(), Bytes(layer["usedBytes"].as_u64()?)))
+    let pod = summary.pods.iter().find(|pod| pod.pod_ref.uid == uid)?;
+    let layer = pod.containers.iter().find(|one| one.name == container.name)?.rootfs.as_ref()?;
+    if i128::from(layer.time?.as_second()) > second { layer.used_bytes } else { None }
 }

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::Serialize;
+use k8s_openapi::api::core::v1 as api;
 
 use crate::units::{Bytes, Platform, Span};
 
 #[derive(Debug)]
 pub struct KubernetesOptions {
-    /// Leave the pods behind, until their deadlines.
+    /// Whether the pods stay after the run, until their deadlines.
     pub keep: bool,
     pub platform: Option<Platform>,
     pub max_size: Bytes,
@@ -20,18 +20,13 @@ pub struct KubernetesOptions {
     pub allows_network: bool,
     pub memory_request: Option<Bytes>,
     pub agent: Option<PathBuf>,
-    /// For each container to be scheduled, pulled and started.
+    /// How long each container may take to be scheduled, pulled and started.
     pub pod_timeout: Span,
 }
 
-/// Written as `kubectl taint` writes the taint: `KEY[=VALUE][:EFFECT]`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Toleration {
-    key: String,
-    operator: &'static str,
-    value: Option<String>,
-    effect: Option<String>,
-}
+/// A toleration, written as `kubectl taint` writes the taint: `KEY[=VALUE][:EFFECT]`.
+#[derive(Clone, Debug)]
+pub struct Toleration(pub(super) api::Toleration);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -49,13 +44,14 @@ impl FromStr for Toleration {
         };
         let (pair, effect) = split(text, ':');
         let (key, value) = split(&pair, '=');
-        let is_known = matches!(
+        let is_known_effect = matches!(
             effect.as_deref(),
             None | Some("NoSchedule" | "PreferNoSchedule" | "NoExecute")
         );
-        let operator = if value.is_some() { "Equal" } else { "Exists" };
-        (is_known && !key.is_empty())
-            .then_some(Self { key, operator, value, effect })
-            .ok_or(ParseTolerationError)
+        if key.is_empty() || !is_known_effect {
+            return Err(ParseTolerationError);
+        }
+        let operator = Some(if value.is_some() { "Equal" } else { "Exists" }.to_owned());
+        Ok(Self(api::Toleration { key: Some(key), operator, value, effect, ..Default::default() }))
     }
 }

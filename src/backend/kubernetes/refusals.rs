@@ -1,45 +1,55 @@
-//! What a cluster cannot do, found before anything is made.
+//! Finds what a cluster cannot do, before anything is created there.
 
-use super::error::{ClusterError, Result};
 use super::layout::ContainerUser;
 use crate::agent::Accounts;
 use crate::workload::{Service, Workload};
 
-pub fn require_supported(workload: &Workload) -> Result<()> {
-    let unsupported = |service: &Service| {
-        let uid = match ContainerUser::of(service) {
-            ContainerUser::Numbers(uid, _) => uid,
-            _ => 0,
-        };
-        let cause = of_main_process(service)
-            .or(of_network(service, workload))
-            .or(of_users(service, uid, None))?;
-        Some(ClusterError::Unsupported { service: service.name.clone(), cause })
-    };
-    workload.services.iter().find_map(unsupported).map_or(Ok(()), Err)
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{service} cannot be measured in a cluster: {cause}")]
+    Unsupported { service: String, cause: String },
+    #[error("cannot put layersize in a pod: {0}")]
+    Agent(String),
 }
 
-fn of_main_process(service: &Service) -> Option<String> {
-    let cause = match ContainerUser::of(service) {
-        _ if !service.main.is_images_entrypoint() => return None,
-        _ if service.runs_to_end() => {
-            "a process that ends must run under our agent, and the API does not tell an image's \
-             entrypoint: give it as `command`"
+pub fn require_supported(workload: &Workload) -> Result<(), Refusal> {
+    for service in &workload.services {
+        let uid = match ContainerUser::of(service) {
+            ContainerUser::Numbers { uid, .. } => uid,
+            _ => 0,
+        };
+        let cause = unsupported_main_process(service)
+            .or(unsupported_network(service, workload))
+            .or(unsupported_user(service, uid, None));
+        if let Some(cause) = cause {
+            return Err(Refusal::Unsupported { service: service.name.clone(), cause });
         }
-        ContainerUser::Named(_) => {
-            "Kubernetes runs an entrypoint only as a number: give `user` as one, or give `command`"
-        }
-        _ => return None,
+    }
+    Ok(())
+}
+
+fn unsupported_main_process(service: &Service) -> Option<String> {
+    if !service.main.uses_image_entrypoint() {
+        return None;
+    }
+    let cause = if service.runs_to_end() {
+        "a process that ends must run under our agent, and the API does not tell an image's \
+         entrypoint: give it as `command`"
+    } else if matches!(ContainerUser::of(service), ContainerUser::Named(_)) {
+        "Kubernetes runs an entrypoint only as a number: give `user` as one, or give `command`"
+    } else {
+        return None;
     };
     Some(cause.to_owned())
 }
 
-fn of_network(service: &Service, workload: &Workload) -> Option<String> {
-    let (pod, network) = (service.pod.as_ref()?, service.network.as_deref()?);
+fn unsupported_network(service: &Service, workload: &Workload) -> Option<String> {
+    let pod = service.pod.as_ref()?;
+    let network = service.network.as_deref()?;
     let is_neighbour =
         |other: &Service| other.pod_name() != pod && other.network.as_deref() == Some(network);
-    let has_names = !matches!(network, "default" | "bridge" | "host" | "none");
-    (has_names && workload.services.iter().any(is_neighbour)).then(|| {
+    let looks_up_names = !matches!(network, "default" | "bridge" | "host" | "none");
+    (looks_up_names && workload.services.iter().any(is_neighbour)).then(|| {
         format!(
             "only Docker's network `{network}` makes `{pod}` a host name for other pods: put them in \
              one pod, or set network = true"
@@ -47,13 +57,22 @@ fn of_network(service: &Service, workload: &Workload) -> Option<String> {
     })
 }
 
-/// Only root can act as another user. Until the image's `accounts` are known, a name may be anyone's.
-pub fn of_users(service: &Service, uid: u32, accounts: Option<&Accounts>) -> Option<String> {
+/// Finds a step that needs another user than the container's `uid`, which only root could become.
+///
+/// Without the image's `accounts`, a user who is given by name may be that same user, and passes.
+pub fn unsupported_user(
+    service: &Service,
+    uid: u32,
+    accounts: Option<&Accounts>,
+) -> Option<String> {
+    if uid == 0 {
+        return None;
+    }
     let is_other = |user: &&String| match accounts.unwrap_or(&Accounts::default()).ids_of(user) {
         Ok((other, _)) => other != uid,
         Err(_) => accounts.is_some(),
     };
-    service.all_steps().filter(|_| uid != 0).find_map(|step| {
+    service.all_steps().find_map(|step| {
         let owners = step.files.iter().flat_map(|file| &file.owner);
         let user = step.user.iter().chain(owners).find(is_other)?;
         Some(format!(

@@ -1,21 +1,17 @@
-//! What the cluster says of one pod, kept up to date.
+//! What the cluster says of one of our pods, kept up to date.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{WatchEvent, WatchParams};
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodStatus,
+};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cluster::Cluster;
+use crate::cluster::{Cluster, PodNews};
 
-/// A connection can die in silence, so the pod is fetched afresh this often.
-const WATCH_SECONDS: u32 = 30;
-/// Waiting does not mend these.
-const HOPELESS: [&str; 7] = [
+/// A container that waits for one of these reasons will not start however long we wait.
+const HOPELESS_REASONS: [&str; 7] = [
     "ErrImagePull",
     "ImagePullBackOff",
     "ErrImageNeverPull",
@@ -25,16 +21,16 @@ const HOPELESS: [&str; 7] = [
     "RunContainerError",
 ];
 
-#[derive(Clone)]
-pub enum PodState {
-    Unknown,
-    Seen(Value),
-    Deleted,
+#[derive(Clone, Default)]
+pub struct PodState {
+    /// The pod as it was last seen. It is empty until the first reply has come.
+    pod: Arc<Pod>,
+    is_deleted: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum ContainerState {
-    /// For this reason.
+    /// The container has not started yet, for this reason.
     Waiting(String),
     CannotStart(String),
     Running,
@@ -45,152 +41,140 @@ pub enum ContainerState {
     },
 }
 
+/// Follows the pod `name` in a task, which ends when the returned handle is dropped.
 pub fn follow(
     cluster: Cluster,
     name: String,
 ) -> (watch::Receiver<PodState>, AbortOnDropHandle<()>) {
-    let (sender, state) = watch::channel(PodState::Unknown);
+    let (sender, state) = watch::channel(PodState::default());
     let task = tokio::spawn(async move {
-        let limit = cluster.timeout + Duration::from_secs(WATCH_SECONDS.into());
-        while !matches!(*sender.borrow(), PodState::Deleted) {
-            if let Ok(Err(error)) = timeout(limit, watch_once(&cluster, &name, &sender)).await {
-                tracing::debug!(
-                    "cannot follow the pod {name}: {}",
-                    super::error::Fault::from(error)
-                );
-            }
-            sleep(Duration::from_millis(300)).await;
-        }
+        let on_news = |news| match news {
+            PodNews::Changed(pod) => sender.send_modify(|state| state.pod = pod.into()),
+            PodNews::Deleted => sender.send_modify(|state| state.is_deleted = true),
+        };
+        cluster.follow_pod(&name, on_news).await;
     });
     (state, AbortOnDropHandle::new(task))
 }
 
-async fn watch_once(
-    cluster: &Cluster,
-    name: &str,
-    state: &watch::Sender<PodState>,
-) -> kube::Result<()> {
-    let pods = cluster.api::<Pod>();
-    let Some(pod) = pods.get_opt(name).await? else {
-        state.send_replace(PodState::Deleted);
-        return Ok(());
-    };
-    state.send_replace(PodState::Seen(json!(pod)));
-    let only_it =
-        WatchParams::default().fields(&format!("metadata.name={name}")).timeout(WATCH_SECONDS);
-    let mut events =
-        pods.watch(&only_it, &pod.metadata.resource_version.unwrap_or_default()).await?.boxed();
-    while let Some(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) = events.try_next().await? {
-        state.send_replace(PodState::Seen(json!(pod)));
-    }
-    Ok(())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default().trim()
-}
-
-fn explained(status: &Value) -> String {
-    format!("{}: {}", text(&status["reason"]), text(&status["message"]))
-        .trim_matches([':', ' '])
-        .to_owned()
-}
-
 impl PodState {
-    /// Null where there is no such field.
-    fn at(&self, pointer: &str) -> &Value {
-        let Self::Seen(pod) = self else { return &Value::Null };
-        pod.pointer(pointer).unwrap_or(&Value::Null)
-    }
-
-    fn find(&self, list: &str, key: &str, name: &str) -> Option<&Value> {
-        self.at(list).as_array()?.iter().find(|item| item[key] == name)
-    }
-
-    fn condition(&self, kind: &str) -> &Value {
-        self.find("/status/conditions", "type", kind).unwrap_or(&Value::Null)
-    }
-
-    fn status_of(&self, container: &str) -> &Value {
-        let lists = ["/status/initContainerStatuses", "/status/containerStatuses"];
-        lists
-            .into_iter()
-            .find_map(|list| self.find(list, "name", container))
-            .unwrap_or(&Value::Null)
-    }
-
     pub fn uid(&self) -> &str {
-        text(self.at("/metadata/uid"))
+        text(&self.pod.metadata.uid)
     }
 
+    /// Returns the name of the pod's node, which is empty until the pod is scheduled.
     pub fn node(&self) -> &str {
-        text(self.at("/spec/nodeName"))
+        self.pod.spec.as_ref().map_or("", |spec| text(&spec.node_name))
     }
 
-    /// The image's digest, and the name of the node's container runtime.
-    pub fn origin_of(&self, container: &str) -> (&str, &str) {
-        let status = self.status_of(container);
-        let digest = text(&status["imageID"]).rsplit('@').next().unwrap_or_default();
-        (digest, text(&status["containerID"]).split(':').next().unwrap_or_default())
+    pub fn image_digest(&self, container: &str) -> &str {
+        let image_id = self.status_of(container).map_or("", |status| &status.image_id);
+        image_id.rsplit('@').next().unwrap_or_default()
     }
 
-    /// What has taken the whole pod from us, if anything has.
+    /// Returns the name of the node's container runtime, with which a container's id begins.
+    pub fn runtime_name(&self, container: &str) -> &str {
+        let id = self.status_of(container).map_or("", |status| text(&status.container_id));
+        id.split(':').next().unwrap_or_default()
+    }
+
+    /// Says what has taken the whole pod from us, if anything has.
     pub fn ending(&self) -> Option<String> {
-        let (status, disruption) = (self.at("/status"), self.condition("DisruptionTarget"));
-        if status["reason"] == "Evicted" {
-            Some(format!("the pod was evicted: {}", text(&status["message"])))
-        } else if status["phase"] == "Failed" && !status["reason"].is_null() {
-            Some(format!("the node ended the pod: {}", explained(status)))
-        } else if disruption["status"] == "True" {
-            Some(format!("the pod was evicted: {}", explained(disruption)))
-        } else if matches!(self, Self::Deleted) || !self.at("/metadata/deletionTimestamp").is_null()
-        {
-            Some("the pod was deleted from outside".to_owned())
-        } else {
-            // A kubelet changes both at once. Only the controller of silent nodes changes one.
-            let is_lost = self.condition("Ready")["status"] == "False"
-                && self.condition("ContainersReady")["status"] == "True";
-            is_lost.then(|| format!("the node {} was lost", self.node()))
+        if let Some(PodStatus { phase, reason: reason @ Some(_), message, .. }) = &self.pod.status {
+            if text(reason) == "Evicted" {
+                return Some(format!("the pod was evicted: {}", text(message)));
+            }
+            if text(phase) == "Failed" {
+                return Some(format!("the node ended the pod: {}", explained(reason, message)));
+            }
         }
+        if let Some(disruption) = self.condition("DisruptionTarget", "True") {
+            let cause = explained(&disruption.reason, &disruption.message);
+            return Some(format!("the pod was evicted: {cause}"));
+        }
+        if self.is_deleted || self.pod.metadata.deletion_timestamp.is_some() {
+            return Some("the pod was deleted from outside".to_owned());
+        }
+        // A kubelet changes these two conditions together. The controller that notices a silent
+        // node changes only the first.
+        let is_node_lost = self.condition("Ready", "False").is_some()
+            && self.condition("ContainersReady", "True").is_some();
+        is_node_lost.then(|| format!("the node {} was lost", self.node()))
     }
 
     pub fn container(&self, name: &str) -> ContainerState {
-        let status = self.status_of(name);
-        // A sidecar that ends is started again.
-        let ends = [&status["lastState"]["terminated"], &status["state"]["terminated"]];
-        if let Some(end) = ends.into_iter().find(|end| end.is_object()) {
-            let (code, is_oom_killed) =
-                (end["exitCode"].as_i64().unwrap_or(-1), end["reason"] == "OOMKilled");
-            return ContainerState::Ended { code, is_oom_killed, message: explained(end) };
+        let Some(status) = self.status_of(name) else { return self.state_of_unstarted() };
+        // The kubelet starts a sidecar again, so its end may show only in its last state.
+        let last_end = status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+        if let Some(end) = last_end.or(termination_of(status)) {
+            return ContainerState::Ended {
+                code: end.exit_code.into(),
+                is_oom_killed: text(&end.reason) == "OOMKilled",
+                message: explained(&end.reason, &end.message),
+            };
         }
-        if status["state"]["running"].is_object() {
+        if status.state.as_ref().is_some_and(|state| state.running.is_some()) {
             return ContainerState::Running;
         }
-        // One container that fails, or cannot start, holds up those after it.
-        let list = |pointer| self.at(pointer).as_array().into_iter().flatten();
-        let mut ends = list("/status/initContainerStatuses")
-            .map(|one| (&one["name"], &one["state"]["terminated"]));
-        if let Some((name, end)) = ends.find(|(_, end)| end.is_object() && end["exitCode"] != 0) {
-            return ContainerState::CannotStart(format!(
-                "its container {name} ended with exit code {}",
-                end["exitCode"]
-            ));
-        }
-        let all = list("/status/initContainerStatuses").chain(list("/status/containerStatuses"));
-        let waits = all.map(|one| &one["state"]["waiting"]);
-        let is_hopeless = |wait: &&Value| {
-            HOPELESS.contains(&text(&wait["reason"])) && !text(&wait["message"]).contains("QPS")
-        };
-        match (waits.into_iter().find(is_hopeless), self.condition("PodScheduled")) {
-            (Some(wait), _) => ContainerState::CannotStart(explained(wait)),
-            (None, scheduling) if scheduling["status"] == "False" => {
-                ContainerState::Waiting(explained(scheduling))
+        self.state_of_unstarted()
+    }
+
+    /// Looks at the whole pod, because one container that fails holds up those after it.
+    fn state_of_unstarted(&self) -> ContainerState {
+        for status in self.init_statuses() {
+            if let Some(end) = termination_of(status).filter(|end| end.exit_code != 0) {
+                return ContainerState::CannotStart(format!(
+                    "its container \"{}\" ended with exit code {}",
+                    status.name, end.exit_code
+                ));
             }
-            _ if self.node().is_empty() => ContainerState::Waiting("for the scheduler".to_owned()),
-            _ => ContainerState::Waiting(format!(
-                "for {} to pull its image and start it",
-                self.node()
-            )),
+        }
+        let mut waits =
+            self.statuses().filter_map(|status| status.state.as_ref()?.waiting.as_ref());
+        if let Some(wait) = waits.find(|wait| is_hopeless(wait)) {
+            ContainerState::CannotStart(explained(&wait.reason, &wait.message))
+        } else if let Some(scheduling) = self.condition("PodScheduled", "False") {
+            ContainerState::Waiting(explained(&scheduling.reason, &scheduling.message))
+        } else if self.node().is_empty() {
+            ContainerState::Waiting("for the scheduler".to_owned())
+        } else {
+            ContainerState::Waiting(format!("for {} to pull its image and start it", self.node()))
         }
     }
+
+    /// Returns the condition of that kind, if it has that status.
+    fn condition(&self, kind: &str, status: &str) -> Option<&PodCondition> {
+        let conditions = self.pod.status.as_ref()?.conditions.as_ref()?;
+        conditions.iter().find(|condition| condition.type_ == kind && condition.status == status)
+    }
+
+    fn init_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.pod.status.iter().flat_map(|status| &status.init_container_statuses).flatten()
+    }
+
+    fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        let main = self.pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
+        self.init_statuses().chain(main)
+    }
+
+    fn status_of(&self, container: &str) -> Option<&ContainerStatus> {
+        self.statuses().find(|status| status.name == container)
+    }
+}
+
+fn termination_of(status: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    status.state.as_ref()?.terminated.as_ref()
+}
+
+/// A pull that the kubelet's own rate limit has put off, whose message names "QPS", comes later.
+fn is_hopeless(wait: &ContainerStateWaiting) -> bool {
+    HOPELESS_REASONS.contains(&text(&wait.reason)) && !text(&wait.message).contains("QPS")
+}
+
+fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default().trim()
+}
+
+fn explained(reason: &Option<String>, message: &Option<String>) -> String {
+    format!("{}: {}", text(reason), text(message)).trim_matches([':', ' ']).to_owned()
 }

@@ -4,14 +4,15 @@ use anyhow::ensure;
 
 use super::console;
 use crate::backend::docker::Engine;
-use crate::backend::kubernetes::Cluster;
+use crate::backend::kubernetes::RunObjects;
+use crate::cluster::Cluster;
 use crate::units::Span;
 
 #[derive(Debug, clap::Args)]
 pub struct ConnectionArgs {
     /// Where to run
     #[arg(long, value_enum, default_value_t, help_heading = "Engine")]
-    on: Place,
+    on: BackendKind,
     /// How long one call to the engine or the cluster may take
     #[arg(long, value_name = "TIME", default_value = "30s", help_heading = "Engine")]
     engine_timeout: Span,
@@ -24,7 +25,7 @@ pub struct ConnectionArgs {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-enum Place {
+enum BackendKind {
     /// The engine that the Docker CLI would use; Podman's too
     #[default]
     Docker,
@@ -34,16 +35,17 @@ enum Place {
 
 pub enum Connection {
     Docker(Engine),
-    Kubernetes(Cluster),
+    Kubernetes(RunObjects),
 }
 
 impl ConnectionArgs {
     pub fn is_for_a_cluster(&self) -> bool {
-        self.on == Place::Kubernetes
+        self.on == BackendKind::Kubernetes
     }
 
     pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let (context, namespace) = (self.context.as_deref(), self.namespace.as_deref());
+        let context = self.context.as_deref();
+        let namespace = self.namespace.as_deref();
         let timeout = self.engine_timeout.duration();
         if !self.is_for_a_cluster() {
             ensure!(
@@ -54,7 +56,7 @@ impl ConnectionArgs {
         }
         let cluster = Cluster::connect(context, namespace, timeout).await?;
         console::note(&format!("Context {}, namespace {}", cluster.context, cluster.namespace));
-        Ok(Connection::Kubernetes(cluster))
+        Ok(Connection::Kubernetes(RunObjects::for_a_new_run(cluster)))
     }
 }
 
@@ -66,14 +68,14 @@ impl Connection {
         };
         match self {
             Self::Docker(engine) => engine.clean_up().await.map_err(|error| advice(&error, "")),
-            Self::Kubernetes(cluster) => {
-                cluster.clean_up().await.map_err(|error| advice(&error, " --on kubernetes"))
+            Self::Kubernetes(objects) => {
+                objects.clean_up().await.map_err(|error| advice(&error, " --on kubernetes"))
             }
         }
     }
 }
 
-/// One thread is enough: walks have threads of their own, and the rest is waiting.
+/// Runs `work` on one thread. That is enough, since walks have their own threads and the rest waits.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let output = runtime.block_on(work);

@@ -1,4 +1,4 @@
-//! Progress on stderr: a live line for each service on a terminal, plain lines elsewhere.
+//! Shows progress on stderr: a live line for each service on a terminal, plain lines elsewhere.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::backend::Observer;
+use crate::backend::ProgressListener;
 use crate::safe_text::plain;
 
 /// How often a long step prints a line to show that it is alive, when progress goes to a log and
 /// not a terminal.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
-pub enum Progress {
+pub enum ProgressDisplay {
     Live { lines: MultiProgress, by_subject: RefCell<HashMap<String, ProgressBar>> },
     Log { started: Instant, last_printed: RefCell<HashMap<String, Instant>> },
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new() -> Self {
         if console::can_redraw() {
             Self::Live { lines: MultiProgress::new(), by_subject: RefCell::default() }
@@ -55,7 +55,7 @@ impl Progress {
     }
 }
 
-impl Observer for Progress {
+impl ProgressListener for ProgressDisplay {
     fn event(&self, subject: &str, text: &str) {
         self.show(subject, text, true);
     }
@@ -65,7 +65,7 @@ impl Observer for Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         if let Self::Live { by_subject, .. } = self {
             by_subject.borrow().values().for_each(ProgressBar::finish_and_clear);

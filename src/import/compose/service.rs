@@ -11,7 +11,7 @@ use super::{build, env_file};
 use crate::import::draft::Draft;
 use crate::import::fields::{FieldResult, Fields, Malformed, scalar};
 use crate::import::outline::{FirstSteps, Outline};
-use crate::targets::{ComposeService, FALLBACK_MEMORY};
+use crate::targets::{docker_size, ComposeService, FALLBACK_MEMORY};
 use crate::units::{Bytes, Quantity, Span};
 use crate::workload::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY};
 
@@ -249,10 +249,3 @@ impl ServiceReader<'_> {
     }
 }
 
-/// Parses a size as Docker does: `2g` and `2GB` are both 2Gi, and a bare number counts bytes.
-fn docker_size(text: &str) -> Option<Bytes> {
-    let text = text.to_ascii_uppercase();
-    let number = text.trim_end_matches('B').trim_end_matches('I');
-    let has_prefix = number.ends_with(['K', 'M', 'G', 'T']);
-    format!("{number}{}", if has_prefix { "i" } else { "B" }).parse().ok()
-}

@@ -10,7 +10,7 @@ use super::watched_tree::WatchedTree;
 use crate::layer::ranking::{Ranking, Subtotal};
 use crate::layer::scope::Scope;
 use crate::layer::tally::tally;
-use crate::layer::{Moment, Plan, Reading, View};
+use crate::layer::{Moment, Reading, ReadingPlan, View};
 
 /// The number of inodes from which a tree is followed through inotify. Below it, a walk takes a few
 /// milliseconds and misses nothing.
@@ -29,7 +29,7 @@ const REST_PER_CHECKING_WALK: u32 = 3;
 const WALKS_BEFORE_RETRY: u32 = 3;
 
 pub struct PlanReader<'a> {
-    plan: &'a Plan,
+    plan: &'a ReadingPlan,
     watched_since: Moment,
     trees: Vec<TreeReader>,
     /// The latest reason that a tree could not be followed, and was walked instead.
@@ -56,7 +56,7 @@ struct FollowedTree {
 }
 
 impl<'a> PlanReader<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a ReadingPlan) -> Self {
         Self { plan, watched_since: Moment::now(), trees: Vec::new(), fell_back: None }
     }
 

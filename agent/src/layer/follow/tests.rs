@@ -10,14 +10,14 @@ use super::PlanReader;
 use super::events::CannotFollow;
 use super::watched_tree::WatchedTree;
 use crate::layer::scope::Scope;
-use crate::layer::{Moment, Plan, Reading};
+use crate::layer::{Moment, Reading, ReadingPlan};
 
 /// Makes a tree with enough files to be followed through inotify, and a plan that reads it.
-fn large_tree() -> (tempfile::TempDir, Plan) {
+fn large_tree() -> (tempfile::TempDir, ReadingPlan) {
     let scratch = tempfile::tempdir().unwrap();
     fs::create_dir(scratch.path().join("many")).unwrap();
     (0..2100).for_each(|name| drop(File::create(scratch.path().join(format!("many/{name}")))));
-    let plan = Plan { layer: scratch.path().to_owned(), ..Plan::default() };
+    let plan = ReadingPlan { layer: scratch.path().to_owned(), ..ReadingPlan::default() };
     (scratch, plan)
 }
 

@@ -13,8 +13,8 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::engine::call_within;
 use super::error::{EngineFault, found};
-use super::{Container, EngineError, Result};
-use crate::backend::retry;
+use super::{DockerContainer, EngineError, Result};
+use crate::retry;
 
 /// The bits of Go's `os.FileMode` with which the engine marks a directory and a symlink.
 const MODE_DIRECTORY: u32 = 1 << 31;
@@ -30,7 +30,7 @@ pub enum PathKind {
     Other,
 }
 
-impl Container {
+impl DockerContainer {
     /// Returns what is at `path` in the container, or `None` if there is no such path.
     pub async fn path_kind(&self, path: &str) -> Result<Option<PathKind>> {
         let options = ContainerArchiveInfoOptions { path: path.to_owned() };

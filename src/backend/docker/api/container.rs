@@ -17,11 +17,11 @@ use super::error::{EngineFault, found};
 use super::pause_lock::PauseLock;
 use super::{Engine, EngineError, Result};
 use crate::backend::Chunk;
-use crate::backend::retry;
+use crate::retry;
 use crate::units::Bytes;
 
 #[derive(Clone)]
-pub struct Container {
+pub struct DockerContainer {
     pub engine: Engine,
     pub id: String,
     pub(super) pause_lock: Arc<PauseLock>,
@@ -85,7 +85,7 @@ impl From<LogOutput> for Chunk {
 
 /// A process in a container. Docker gives its ids as they are on the engine's host, and Podman as
 /// they are inside the container.
-pub struct Process {
+pub struct ListedProcess {
     pub pid: i64,
     pub session: i64,
     pub name: String,
@@ -98,7 +98,7 @@ pub struct Attachment {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
 }
 
-impl Container {
+impl DockerContainer {
     pub async fn start(&self) -> Result<()> {
         let start = || self.engine.docker.start_container(&self.id, None::<StartContainerOptions>);
         self.engine.call("start the container", start).await
@@ -150,10 +150,11 @@ impl Container {
 
     /// Lists the container's processes, except zombies, which have ended and only wait to be
     /// reaped.
-    pub async fn processes(&self) -> Result<Vec<Process>> {
+    pub async fn processes(&self) -> Result<Vec<ListedProcess>> {
         let process = |row: Vec<String>| {
             let [pid, session, state, name] = <[String; 4]>::try_from(row).ok()?;
-            let process = Process { pid: pid.parse().ok()?, session: session.parse().ok()?, name };
+            let process =
+                ListedProcess { pid: pid.parse().ok()?, session: session.parse().ok()?, name };
             (!state.starts_with('Z')).then_some(process)
         };
         Ok(self.top("-o pid,sid,stat,comm").await?.into_iter().filter_map(process).collect())

@@ -10,7 +10,7 @@ use bollard::query_parameters::{CreateContainerOptions, InspectContainerOptions}
 
 use super::engine::ToRemove;
 use super::error::EngineFault;
-use super::{Container, Engine, Image, MountSource, Mounted, Result};
+use super::{DockerContainer, Engine, Image, MountSource, Mounted, Result};
 use crate::units::Bytes;
 
 pub struct ContainerSpec<'a> {
@@ -23,7 +23,7 @@ pub struct ContainerSpec<'a> {
     pub env: &'a [(String, String)],
     pub mounts: Vec<Mounted>,
     pub network: Network<'a>,
-    pub role: Role<'a>,
+    pub purpose: ContainerPurpose<'a>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,10 +34,10 @@ pub enum Network<'a> {
     /// given.
     Own { name: Option<&'a str>, host_name: Option<&'a str> },
     /// The container shares this other container's network namespace, loopback included.
-    Of(&'a Container),
+    Of(&'a DockerContainer),
 }
 
-pub enum Role<'a> {
+pub enum ContainerPurpose<'a> {
     Measured {
         user: Option<String>,
         workdir: Option<String>,
@@ -51,13 +51,13 @@ pub enum Role<'a> {
     },
     /// A container that looks at the measured one. It has a read-only root, and only the capability
     /// to read any file.
-    Helper { pids_of: Option<&'a Container> },
+    Helper { pids_of: Option<&'a DockerContainer> },
     /// A container that keeps a pod's namespaces and in-memory volumes alive while the pod's other
     /// containers come and go.
-    Holder,
+    Keeper,
     /// A container that is never started. It is a way to put files in volumes that others mount
     /// read-only.
-    Filler,
+    Unstarted,
 }
 
 pub fn env_strings(env: &[(String, String)]) -> Vec<String> {
@@ -65,9 +65,9 @@ pub fn env_strings(env: &[(String, String)]) -> Vec<String> {
 }
 
 impl Engine {
-    pub async fn create(&self, spec: ContainerSpec<'_>) -> Result<Container> {
-        let keep = matches!(spec.role, Role::Measured { keep: true, .. });
-        let goes_first = matches!(spec.role, Role::Helper { .. })
+    pub async fn create(&self, spec: ContainerSpec<'_>) -> Result<DockerContainer> {
+        let keep = matches!(spec.purpose, ContainerPurpose::Measured { keep: true, .. });
+        let goes_first = matches!(spec.purpose, ContainerPurpose::Helper { .. })
             && spec.mounts.iter().any(|mounted| matches!(mounted.source, MountSource::Volume(_)));
         let is_foreign = spec.image.platform != self.facts.platform;
         let options = CreateContainerOptions {
@@ -90,7 +90,7 @@ impl Engine {
                     };
                     engine.containers_to_remove().push(entry.into());
                 }
-                Ok(Container { engine, id, pause_lock: Default::default() })
+                Ok(DockerContainer { engine, id, pause_lock: Default::default() })
             })
             .await
     }
@@ -118,8 +118,13 @@ impl Engine {
 
     fn container_name(&self, spec: &ContainerSpec) -> String {
         let service = spec.service.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let role = if matches!(spec.role, Role::Measured { .. }) { "" } else { "-helper" };
-        format!("layersize-{}-{service:.40}{role}-{:06x}", self.claim.id, fastrand::u32(..1 << 24))
+        let purpose =
+            if matches!(spec.purpose, ContainerPurpose::Measured { .. }) { "" } else { "-helper" };
+        format!(
+            "layersize-{}-{service:.40}{purpose}-{:06x}",
+            self.claim.id,
+            fastrand::u32(..1 << 24)
+        )
     }
 
     fn body(&self, spec: ContainerSpec, keep: bool) -> ContainerCreateBody {
@@ -147,8 +152,16 @@ impl Engine {
             ..Default::default()
         };
         set_network(spec.network, &mut body, &mut host);
-        match spec.role {
-            Role::Measured { user, workdir, memory, is_read_only, runtime, has_init, .. } => {
+        match spec.purpose {
+            ContainerPurpose::Measured {
+                user,
+                workdir,
+                memory,
+                is_read_only,
+                runtime,
+                has_init,
+                ..
+            } => {
                 body.user = user;
                 body.working_dir = workdir;
                 host.init = Some(has_init);
@@ -161,7 +174,7 @@ impl Engine {
                     host.ipc_mode = Some(format!("container:{}", namespace_owner.id));
                 }
             }
-            Role::Helper { pids_of } => {
+            ContainerPurpose::Helper { pids_of } => {
                 confine(&mut body, &mut host);
                 // The helper's input closes when we exit, even by SIGKILL, and then it ends.
                 body.open_stdin = Some(true);
@@ -169,11 +182,11 @@ impl Engine {
                 host.cap_add = Some(vec!["DAC_READ_SEARCH".to_owned()]);
                 host.pid_mode = pids_of.map(|container| format!("container:{}", container.id));
             }
-            Role::Holder => {
+            ContainerPurpose::Keeper => {
                 confine(&mut body, &mut host);
                 host.ipc_mode = Some("shareable".to_owned());
             }
-            Role::Filler => {}
+            ContainerPurpose::Unstarted => {}
         }
         ContainerCreateBody { host_config: Some(host), ..body }
     }

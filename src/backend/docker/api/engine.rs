@@ -9,8 +9,8 @@ use tokio::sync::OnceCell;
 use super::endpoint::Endpoint;
 use super::error::{EngineError, EngineFault, Result};
 use crate::backend::claim::Claim;
-use crate::backend::retry;
 use crate::record::EngineRecord;
+use crate::retry;
 use crate::units::Platform;
 
 /// The least time allowed for the engine's first answer. Podman runs several programs before it

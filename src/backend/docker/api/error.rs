@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use bollard::errors::Error as BollardError;
 
-use crate::backend::retry::CallFault;
 use crate::record::{Failure, FailureKind};
+use crate::retry::CallFault;
 use crate::units::{Platform, Span};
 
 pub type Result<T> = std::result::Result<T, EngineError>;

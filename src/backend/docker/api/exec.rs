@@ -10,20 +10,14 @@ use tokio::time::{sleep, timeout};
 use super::create::env_strings;
 use super::error::EngineFault;
 use super::pause_lock::StartGuard;
-use super::{Container, EngineError, Result};
+use super::{DockerContainer, EngineError, Result};
+use crate::agent::Job;
 use crate::backend::Chunk;
-use crate::backend::retry::{self, CallFault};
+use crate::retry::{self, CallFault};
 
 const POLL: Duration = Duration::from_secs(1);
 /// The time to wait after a command has exited, for output that is still on its way.
 const DRAIN: Duration = Duration::from_millis(500);
-
-pub struct ExecSpec<'a> {
-    pub argv: Vec<String>,
-    pub user: Option<String>,
-    pub workdir: Option<String>,
-    pub env: &'a [(String, String)],
-}
 
 pub struct ExecEnd {
     pub code: i64,
@@ -34,14 +28,14 @@ pub struct ExecEnd {
     pub is_output_cut: bool,
 }
 
-impl Container {
+impl DockerContainer {
     /// Runs a shell script in the container and returns its stdout. Returns `None` if the image
     /// cannot run it, as when it has no `sh`.
-    pub async fn ask(&self, script: &str, user: Option<String>) -> Result<Option<String>> {
+    pub async fn run_script(&self, script: &str, user: Option<String>) -> Result<Option<String>> {
         let argv = ["sh", "-c", script].map(String::from).into();
-        let spec = ExecSpec { argv, user, workdir: None, env: &[] };
+        let job = Job { argv, user, ..Job::default() };
         let mut printed = Vec::new();
-        let exec = self.exec(spec, |chunk| {
+        let exec = self.exec(job, |chunk| {
             if !chunk.is_stderr {
                 printed.extend_from_slice(&chunk.bytes);
             }
@@ -56,16 +50,12 @@ impl Container {
 
     /// Runs a command to its end, and passes what it prints to `output`. Dropping the future does
     /// not stop the command; removing the container does.
-    pub async fn exec(
-        &self,
-        spec: ExecSpec<'_>,
-        mut output: impl FnMut(&Chunk),
-    ) -> Result<ExecEnd> {
+    pub async fn exec(&self, job: Job, mut output: impl FnMut(&Chunk)) -> Result<ExecEnd> {
         let config = ExecConfig {
-            cmd: Some(spec.argv),
-            user: spec.user,
-            working_dir: spec.workdir,
-            env: Some(env_strings(spec.env)),
+            cmd: Some(job.argv),
+            user: job.user,
+            working_dir: job.workdir,
+            env: Some(env_strings(&job.env)),
             attach_stdout: Some(true),
             attach_stderr: Some(true),
             ..Default::default()

@@ -11,8 +11,8 @@ use oci_spec::distribution::Reference;
 use super::engine::call_within;
 use super::error::{EngineFault, found};
 use super::{Engine, EngineError, Result, credentials};
-use crate::backend::retry;
 use crate::record::Layers;
+use crate::retry;
 use crate::units::{Bytes, Platform};
 
 /// The time for which a pull may be silent, as a multiple of an ordinary call's limit. Unpacking a

@@ -17,10 +17,9 @@ mod ssh;
 mod volumes;
 
 pub use archive::PathKind;
-pub use container::{Attachment, Container, EngineVolume, MountSource, Mounted, State};
-pub use create::{ContainerSpec, Network, Role};
+pub use container::{Attachment, DockerContainer, EngineVolume, MountSource, Mounted, State};
+pub use create::{ContainerPurpose, ContainerSpec, Network};
 pub use engine::Engine;
 pub use error::{EngineError, Result};
-pub use exec::ExecSpec;
 pub use images::Image;
 pub use oom::{OomNews, OomWatch};

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Container;
+use super::DockerContainer;
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 
@@ -29,7 +29,7 @@ pub struct OomWatch {
     _task: AbortOnDropHandle<()>,
 }
 
-impl Container {
+impl DockerContainer {
     pub fn watch_for_oom(&self) -> OomWatch {
         let filters = HashMap::from([
             ("container".to_owned(), vec![self.id.clone()]),

@@ -3,14 +3,14 @@
 use bollard::query_parameters::InspectContainerOptions;
 
 use super::error::EngineFault;
-use super::{Container, Result};
-use crate::backend::retry;
+use super::{DockerContainer, Result};
+use crate::retry;
 
 /// The time allowed for a pause, as a multiple of an ordinary call's limit. It is long because a
 /// pause that we stop waiting for may still take hold, in the middle of a step.
 const PAUSE_FACTOR: u32 = 4;
 
-impl Container {
+impl DockerContainer {
     /// Runs `work` with the container paused. Where it cannot be paused, `work` runs all the same.
     pub async fn paused_if_possible<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let Some(_guard) = self.pause_lock.for_a_pause().await else { return Ok(work.await) };

@@ -5,11 +5,11 @@ use super::handle::{Probe, ProbeError};
 use super::locate::locate;
 use super::mountinfo::Overlay;
 use super::readers::{self, Streamed, keep_alive};
-use crate::agent::{AgentCommand, Plan, Root};
-use crate::backend::docker::api::{Container, EngineVolume, MountSource, Mounted, State};
+use crate::agent::{AgentCommand, ReadingPlan, Root};
+use crate::backend::docker::api::{DockerContainer, EngineVolume, MountSource, Mounted, State};
 use crate::backend::docker::helper::{BUNDLE, HelperError, MOUNTS, Program, ServiceHelpers};
-use crate::backend::docker::staging::touch;
 use crate::backend::docker::volumes::Volumes;
+use crate::backend::staging::touch;
 use crate::record::{Failure, FailureKind, ProbeKind};
 use crate::workload::Service;
 
@@ -30,7 +30,7 @@ impl ProbeChoice {
 pub struct ProbeOpener<'a> {
     pub choice: ProbeChoice,
     pub service: &'a Service,
-    pub container: &'a Container,
+    pub container: &'a DockerContainer,
     pub helpers: &'a ServiceHelpers<'a>,
     pub volumes: &'a Volumes,
 }
@@ -86,7 +86,8 @@ impl ProbeOpener<'_> {
 
     fn direct(&self, Overlay { upper, lower, .. }: Overlay, state: &State) -> Probe {
         let image = lower.into_iter().map(Into::into).collect();
-        let plan = Plan { image, ..self.plan(upper, state, |volume| volume.on_host.clone()) };
+        let plan =
+            ReadingPlan { image, ..self.plan(upper, state, |volume| volume.on_host.clone()) };
         Probe::spawn(ProbeKind::Direct, |channels| readers::direct(plan, channels))
     }
 
@@ -133,7 +134,7 @@ impl ProbeOpener<'_> {
             let helper = start(du.program()).await?;
             return Ok(Probe::spawn(kind, |channels| keep_alive(helper, channels, du)));
         }
-        let plan = Plan { image: vec!["/".into()], ..plan };
+        let plan = ReadingPlan { image: vec!["/".into()], ..plan };
         let helper = start(Program::Agent(AgentCommand::Watch(plan))).await?;
         Ok(Probe::spawn(kind, |channels| keep_alive(helper, channels, Streamed)))
     }
@@ -145,7 +146,7 @@ impl ProbeOpener<'_> {
         layer: String,
         state: &State,
         mut path_for_reader: impl FnMut(&EngineVolume) -> String,
-    ) -> Plan {
+    ) -> ReadingPlan {
         let mut root = |volume: &EngineVolume, path: &String, is_charged| Root {
             source: path_for_reader(volume).into(),
             path: path.clone(),
@@ -160,6 +161,6 @@ impl ProbeOpener<'_> {
             .iter()
             .filter(|(path, _)| path != BUNDLE && self.service.mount_at(path).is_none());
         let volumes = of_image.map(|(path, volume)| root(volume, path, false)).collect();
-        Plan { layer: layer.into(), empty_dirs, volumes, ..Plan::default() }
+        ReadingPlan { layer: layer.into(), empty_dirs, volumes, ..ReadingPlan::default() }
     }
 }

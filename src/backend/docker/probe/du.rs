@@ -9,7 +9,7 @@ use super::du_listing::{Listing, kibibytes, sized_path};
 use super::handle::ReaderChannels;
 use super::readers::Protocol;
 use crate::agent::Composition;
-use crate::agent::{EmptyDirReading, Filesystem, Message, Plan, Reading, VolumeReading};
+use crate::agent::{EmptyDirReading, Filesystem, Message, Reading, ReadingPlan, VolumeReading};
 use crate::backend::docker::helper::{Helper, HelperError, Program};
 use crate::units::Bytes;
 
@@ -19,7 +19,7 @@ const SHORTEST_REST: Duration = Duration::from_millis(50);
 const REST_PER_LISTING: u32 = 4;
 
 pub struct Du {
-    plan: Plan,
+    plan: ReadingPlan,
     /// Whether the helper container is made from the measured image, and so can tell a copy of the
     /// image's file from a new one.
     sees_image: bool,
@@ -30,7 +30,7 @@ pub struct Du {
 }
 
 impl Du {
-    pub fn new(plan: Plan, sees_image: bool) -> Self {
+    pub fn new(plan: ReadingPlan, sees_image: bool) -> Self {
         Self { plan, sees_image, listing: None, composition: None }
     }
 
@@ -84,7 +84,7 @@ impl Du {
 
     fn parse_facts(&self, lines: &[String]) -> Result<Filesystem, String> {
         if lines.iter().any(|line| line == "unmarked") {
-            return Err(Plan::NOT_THE_LAYER.to_owned());
+            return Err(ReadingPlan::NOT_THE_LAYER.to_owned());
         }
         let text = |mark| {
             lines.iter().filter_map(|line| line.strip_prefix(mark)).collect::<Vec<_>>().join("\n")
@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn only_a_vanished_entry_is_forgiven() {
-        let du = Du::new(Plan { layer: "/l".into(), ..Plan::default() }, true);
+        let du = Du::new(ReadingPlan { layer: "/l".into(), ..ReadingPlan::default() }, true);
         let total = |first: &str| du.parse_total(&[first, "8\t/l", "free 2"].map(String::from));
         let reading = total("du: cannot access '/l/x': No such file or directory").unwrap();
         assert_eq!((reading.bytes, reading.free), (Bytes(8192), Some(Bytes(2048))));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use crate::agent::Composition;
-use crate::agent::{Plan, Ranking, Subtotal};
+use crate::agent::{Ranking, ReadingPlan, Subtotal};
 use crate::units::Bytes;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Listing {
     /// Adds one line of du's listing. du.sh puts two letters in front of it: `d` or `f` for a
     /// directory or a file, and `i` or `n` for a path that is in the image or is new. Returns
     /// `None` if the line is malformed, or is about a directory that does not count.
-    pub fn add(&mut self, plan: &Plan, line: &str) -> Option<()> {
+    pub fn add(&mut self, plan: &ReadingPlan, line: &str) -> Option<()> {
         let (marks, entry) = line.split_once(' ')?;
         let (Bytes(size), path) = sized_path(entry)?;
         let empty_dirs = plan

@@ -4,7 +4,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::agent::{Filesystem, Message, Request};
+use crate::agent::{Filesystem, Message, ReadingRequest};
 use crate::backend::docker::helper::HelperError;
 use crate::record::ProbeKind;
 
@@ -33,7 +33,7 @@ pub struct Probe {
     /// Whether the container's overlay mount has metacopy on, if its options say. With metacopy, a
     /// change to a file's metadata does not copy its data.
     metacopy: Option<bool>,
-    pub requests: watch::Sender<Request>,
+    pub requests: watch::Sender<ReadingRequest>,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
     /// The first reading, which showed that the probe works. It is kept until [`Self::next`]
     /// returns it.
@@ -44,7 +44,7 @@ pub struct Probe {
 /// The reader's ends of a probe's channels: requests come in, and readings go out.
 #[derive(Clone)]
 pub struct ReaderChannels {
-    pub requests: watch::Receiver<Request>,
+    pub requests: watch::Receiver<ReadingRequest>,
     deliveries: mpsc::UnboundedSender<Delivery>,
 }
 
@@ -54,7 +54,7 @@ impl Probe {
     where
         F: Future<Output = String> + Send + 'static,
     {
-        let (requests, requested) = watch::channel(Request::default());
+        let (requests, requested) = watch::channel(ReadingRequest::default());
         let (sender, deliveries) = mpsc::unbounded_channel();
         let reading = reader(ReaderChannels { requests: requested, deliveries: sender.clone() });
         let task = tokio::spawn(async move {

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use super::handle::ProbeError;
 use super::mountinfo::Overlay;
-use crate::agent::AgentCommand;
-use crate::backend::docker::api::{Container, State};
+use crate::agent::{AgentCommand, ListMounts};
+use crate::backend::docker::api::{DockerContainer, State};
 use crate::backend::docker::helper::{Program, ServiceHelpers};
 use crate::record::ProbeKind;
 
@@ -16,7 +16,7 @@ const PRINT_MOUNTS: &str =
 
 pub async fn locate(
     kind: ProbeKind,
-    container: &Container,
+    container: &DockerContainer,
     state: &State,
     helpers: &ServiceHelpers<'_>,
 ) -> Result<Overlay, ProbeError> {
@@ -37,18 +37,24 @@ pub async fn locate(
     if !state.running {
         return Err(ProbeError::Ended);
     }
-    let program = match kind {
-        ProbeKind::Direct => return through_proc(container, state).ok_or(ProbeError::NotLocal),
-        ProbeKind::Helper => Program::Agent(AgentCommand::Mounts),
-        _ => Program::Shell(PRINT_MOUNTS, Vec::new()),
+    if kind == ProbeKind::Direct {
+        return through_proc(container, state).ok_or(ProbeError::NotLocal);
+    }
+    let launch_beside = |program| {
+        let mut launch = helpers.launch(program);
+        launch.pids_of = Some(container);
+        launch
     };
-    let mut launch = helpers.launch(program);
-    launch.pids_of = Some(container);
-    let table = launch.lines(container.engine.timeout).await?.join("\n");
+    let limit = container.engine.timeout;
+    let table = if kind == ProbeKind::Helper {
+        launch_beside(Program::Agent(AgentCommand::Answer)).ask(ListMounts, limit).await?
+    } else {
+        launch_beside(Program::Shell(PRINT_MOUNTS, Vec::new())).read_list(limit).await?.join("\n")
+    };
     Overlay::of_container(&table, &container.id).ok_or(ProbeError::NoOverlay)
 }
 
-fn through_proc(container: &Container, state: &State) -> Option<Overlay> {
+fn through_proc(container: &DockerContainer, state: &State) -> Option<Overlay> {
     let process = Path::new("/proc").join(state.pid.to_string());
     let table = fs::read_to_string(process.join("mountinfo")).ok()?;
     let overlay = Overlay::of_container(&table, &container.id)?;

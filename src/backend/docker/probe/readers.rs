@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use super::handle::ReaderChannels;
-use crate::agent::{self, Message, Plan};
+use crate::agent::{self, Message, ReadingPlan};
 use crate::backend::docker::helper::{Helper, HelperError};
 
 /// The time for which a connection to a helper container must last to count as having worked. A
@@ -13,7 +13,7 @@ const STEADY: Duration = Duration::from_secs(2);
 const MAX_REVIVALS: u32 = 3;
 
 /// Reads the layer from this process, on a thread that ends soon after this future is dropped.
-pub async fn direct(plan: Plan, mut channels: ReaderChannels) -> String {
+pub async fn direct(plan: ReadingPlan, mut channels: ReaderChannels) -> String {
     let (requests, requested) = std::sync::mpsc::channel();
     let thread_channels = channels.clone();
     std::thread::spawn(move || {

@@ -33,7 +33,7 @@ pub struct EngineArgs {
     min_free: Bytes,
     /// How to read the layer
     #[arg(long, value_enum, default_value_t)]
-    probe: Probe,
+    probe: ProbeFlag,
     /// An image with sh and du, for when the du probe cannot use the measured one; in a cluster,
     /// one with sh, sleep, head and tar
     #[arg(long, value_name = "IMAGE")]
@@ -69,7 +69,7 @@ struct ClusterArgs {
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum Probe {
+enum ProbeFlag {
     /// The first of the others that works
     #[default]
     Auto,
@@ -107,7 +107,7 @@ impl EngineArgs {
         for (flag, is_given) in given {
             ensure!(is_for_a_cluster || !is_given, "{flag} needs --on kubernetes");
         }
-        let has_probe = !matches!(self.probe, Probe::Auto);
+        let has_probe = !matches!(self.probe, ProbeFlag::Auto);
         ensure!(
             !(is_for_a_cluster && has_probe),
             "--probe is for Docker: a pod's layer is read from inside"
@@ -141,11 +141,11 @@ impl EngineArgs {
             keep: self.keep,
             platform: self.platform.clone(),
             probe: match self.probe {
-                Probe::Auto => ProbeChoice::Auto,
-                Probe::Direct => ProbeChoice::Only(ProbeKind::Direct),
-                Probe::Helper => ProbeChoice::Only(ProbeKind::Helper),
-                Probe::Du => ProbeChoice::Only(ProbeKind::Du),
-                Probe::SizeRw => ProbeChoice::SizeRwOnly,
+                ProbeFlag::Auto => ProbeChoice::Auto,
+                ProbeFlag::Direct => ProbeChoice::Only(ProbeKind::Direct),
+                ProbeFlag::Helper => ProbeChoice::Only(ProbeKind::Helper),
+                ProbeFlag::Du => ProbeChoice::Only(ProbeKind::Du),
+                ProbeFlag::SizeRw => ProbeChoice::SizeRwOnly,
             },
             helper_image: self.helper_image.clone(),
         }

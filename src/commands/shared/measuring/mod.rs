@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::connection::{Connection, ConnectionArgs, block_on};
 use super::console;
 use super::output::OutputArgs;
-use super::progress::Progress;
+use super::progress::ProgressDisplay;
 use super::signals::Interrupt;
 use crate::backend::docker::Docker;
 use crate::backend::kubernetes::Kubernetes;
@@ -45,7 +45,7 @@ impl MeasuringArgs {
         self.engine.keep
     }
 
-    /// `workload` may ask the engine for tags, or make an image there.
+    /// Does the whole job. `workload` gets the connection, since it may need to list tags or make an image.
     pub fn execute(
         &self,
         workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
@@ -54,7 +54,9 @@ impl MeasuringArgs {
             let interrupt = Interrupt::listen()?;
             let outcome = self.until_interrupted(&interrupt, workload).await;
             let Some(signal) = interrupt.signal() else { return outcome };
-            outcome.err().inspect(|error| console::error(&format!("{error:#}")));
+            if let Err(error) = outcome {
+                console::error(&format!("{error:#}"));
+            }
             Ok(Outcome::Interrupted(signal))
         })
     }
@@ -93,7 +95,8 @@ impl MeasuringArgs {
         interrupt: &Interrupt,
         workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<(Record, PathBuf)> {
-        let (token, options) = (&interrupt.token, self.engine.docker_options());
+        let token = &interrupt.token;
+        let options = self.engine.docker_options();
         let workload =
             token.run_until_cancelled(workload(connection)).await.context("interrupted")??;
         let platform = options.platform.as_ref().map(ToString::to_string);
@@ -106,7 +109,7 @@ impl MeasuringArgs {
         for service in &workload.services {
             console::note(&format!("{}: {}", service.name, service.image));
         }
-        let progress = Progress::new();
+        let progress = ProgressDisplay::new();
         let settings = self.engine.settings();
         let mut record = match connection {
             Connection::Docker(engine) => {
@@ -114,9 +117,9 @@ impl MeasuringArgs {
                 let docker = token.run_until_cancelled(prepared).await.context("interrupted")??;
                 measure(&docker, &workload, settings, &progress, token).await
             }
-            Connection::Kubernetes(cluster) => {
+            Connection::Kubernetes(objects) => {
                 let options = self.engine.kubernetes_options();
-                let kubernetes = Kubernetes::prepare(cluster, &workload, &options, &progress)?;
+                let kubernetes = Kubernetes::prepare(objects, &workload, &options, &progress)?;
                 measure(&kubernetes, &workload, settings, &progress, token).await
             }
         };
@@ -126,7 +129,7 @@ impl MeasuringArgs {
 
     fn show(&self, record: &Record) -> anyhow::Result<Outcome> {
         let mut report = Report::new(std::slice::from_ref(record), Review::default())?;
-        // They go to stderr below, and once is enough.
+        // Failures go to stderr below, so a terminal need not show them in the report as well.
         report.states_failures = !self.output.is_for_a_terminal();
 
         let shown = self.output.emit(&report);

@@ -4,8 +4,7 @@ use std::error::Error;
 
 use kube::client::AuthError;
 
-use crate::backend::retry::CallFault;
-use crate::record::{Failure, FailureKind};
+use crate::retry::CallFault;
 use crate::units::Span;
 
 pub type Result<T> = std::result::Result<T, ClusterError>;
@@ -14,16 +13,13 @@ pub type Result<T> = std::result::Result<T, ClusterError>;
 pub enum ClusterError {
     #[error("cannot find a cluster: {0}")]
     Config(String),
-    #[error("cannot {verb}: {fault}")]
-    Call { verb: &'static str, fault: Fault },
-    #[error("{service} cannot be measured in a cluster: {cause}")]
-    Unsupported { service: String, cause: String },
-    #[error("cannot put layersize in a pod: {0}")]
-    Agent(String),
+    #[error("cannot {purpose}: {fault}")]
+    Call { purpose: &'static str, fault: ClusterFault },
 }
 
+/// The way in which one try of a call failed.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ClusterFault {
     #[error("the cluster answered {status}: {message}")]
     Status { status: u16, message: String },
     #[error("{0}")]
@@ -36,12 +32,12 @@ pub enum Fault {
     Credentials(String),
     #[error("{complaint:.400} (exit code {code})")]
     Exit { code: i64, complaint: String },
-    /// The cluster did its part, and what ran in the container says no.
+    /// The call reached the container, and failed there for this cause.
     #[error("{0}")]
     InContainer(String),
 }
 
-impl CallFault for Fault {
+impl CallFault for ClusterFault {
     const PAUSES_MS: &[u64] = &[50, 150, 400, 1000, 2000, 4000];
 
     fn no_answer_in(limit: Span) -> Self {
@@ -61,9 +57,9 @@ impl CallFault for Fault {
     }
 }
 
-impl From<kube::Error> for Fault {
+impl From<kube::Error> for ClusterFault {
     fn from(error: kube::Error) -> Self {
-        let chain = || std::iter::successors(Some(&error as &dyn Error), |e| (*e).source());
+        let causes = || std::iter::successors(Some(&error as &dyn Error), |one| (*one).source());
         let auth = match &error {
             kube::Error::Api(status) if status.reason == "AlreadyExists" => {
                 return Self::AlreadyExists(status.message.clone());
@@ -72,7 +68,7 @@ impl From<kube::Error> for Fault {
                 return Self::Status { status: status.code, message: status.message.clone() };
             }
             kube::Error::Auth(auth) => Some(auth),
-            _ => chain().find_map(|cause| cause.downcast_ref()),
+            _ => causes().find_map(|cause| cause.downcast_ref()),
         };
         // The library's own messages quote what the plugin printed, which may hold the token.
         match auth {
@@ -84,27 +80,22 @@ impl From<kube::Error> for Fault {
                 Self::Credentials("the credential plugin printed no ExecCredential".into())
             }
             Some(other) => Self::Credentials(other.to_string()),
-            None => Self::Connection(chain().last().map(ToString::to_string).unwrap_or_default()),
+            None => Self::Connection(causes().last().map(ToString::to_string).unwrap_or_default()),
         }
     }
 }
 
 impl ClusterError {
+    /// Returns the HTTP status, if the API server answered with an error.
     pub fn status(&self) -> Option<u16> {
         match self {
-            Self::Call { fault: Fault::Status { status, .. }, .. } => Some(*status),
+            Self::Call { fault: ClusterFault::Status { status, .. }, .. } => Some(*status),
             _ => None,
         }
     }
 
-    /// Only its words tell a quota from any other refusal.
+    /// Says whether a ResourceQuota refused the call, which only the message's words show.
     pub fn is_over_quota(&self) -> bool {
-        matches!(self, Self::Call { fault: Fault::Status { status: 403, message }, .. } if message.contains("quota"))
-    }
-}
-
-impl From<ClusterError> for Failure {
-    fn from(error: ClusterError) -> Self {
-        Self::new(FailureKind::Engine, error.to_string())
+        matches!(self, Self::Call { fault: ClusterFault::Status { status: 403, message }, .. } if message.contains("quota"))
     }
 }

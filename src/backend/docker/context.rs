@@ -1,4 +1,4 @@
-//! What all the pods of a run have in common.
+//! What all the pods of a run on Docker have in common.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -8,36 +8,37 @@ use tokio::task::JoinHandle;
 use super::api::{Engine, Image};
 use super::helper::{Helpers, ServiceHelpers};
 use super::probe::ProbeChoice;
-use crate::backend::Observer;
+use crate::backend::ProgressListener;
 use crate::units::Platform;
 use crate::workload::Service;
 
 #[derive(Debug)]
 pub struct DockerOptions {
-    /// Leave the measured containers behind.
+    /// Whether the measured containers stay after the run.
     pub keep: bool,
     pub platform: Option<Platform>,
     pub probe: ProbeChoice,
     pub helper_image: Option<String>,
 }
 
-pub struct Host<'a> {
+pub struct DockerContext<'a> {
     pub engine: &'a Engine,
     pub options: &'a DockerOptions,
-    pub observer: &'a dyn Observer,
-    /// By their references in the workload.
+    pub progress: &'a dyn ProgressListener,
+    /// The images, by the references that the workload gives for them.
     pub images: HashMap<String, Image>,
     pub helpers: Helpers,
-    /// Of what has ended.
+    /// The tasks that are removing the containers and volumes of the pods which have ended.
     pub removals: RefCell<Vec<JoinHandle<()>>>,
 }
 
-impl Host<'_> {
+impl DockerContext<'_> {
     pub fn helpers_of<'a>(&'a self, service: &'a Service) -> ServiceHelpers<'a> {
         self.helpers.of(&service.name, &self.images[&service.image])
     }
 
-    /// The run's clean-up removes whatever this leaves, and reports a failure.
+    /// Starts to remove the containers of each owner, and then the volumes. If that fails, the run's
+    /// clean-up tries again and reports it.
     pub fn remove_in_background(&self, owners: Vec<String>, volumes: Vec<String>) {
         let engine = self.engine.clone();
         self.removals.borrow_mut().push(tokio::spawn(async move {

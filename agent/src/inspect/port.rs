@@ -4,16 +4,34 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
+use crate::Question;
+
 const TIME_FOR_ONE_TRY: Duration = Duration::from_secs(2);
 const TIME_BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
-/// The error is that of the last try.
-pub fn wait_for(port: u16, http_path: Option<&str>, limit: Duration) -> io::Result<()> {
-    let started = Instant::now();
-    loop {
-        match try_once(port, http_path) {
-            Err(_) if started.elapsed() < limit => std::thread::sleep(TIME_BETWEEN_TRIES),
-            outcome => return outcome,
+/// Asks the agent to try a port until it answers, or until `limit` has passed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AwaitPort {
+    pub port: u16,
+    /// With a path, the server must also answer a GET of it with a status from 200 to 399.
+    pub http_path: Option<String>,
+    pub limit: Duration,
+}
+
+impl Question for AwaitPort {
+    /// The error says why the last try failed.
+    type Answer = Result<(), String>;
+    const PURPOSE: &str = "wait for the port";
+
+    fn answer(self) -> io::Result<Self::Answer> {
+        let started = Instant::now();
+        loop {
+            match try_once(self.port, self.http_path.as_deref()) {
+                Err(_) if started.elapsed() < self.limit => std::thread::sleep(TIME_BETWEEN_TRIES),
+                outcome => return Ok(outcome.map_err(|error| error.to_string())),
+            }
         }
     }
 }

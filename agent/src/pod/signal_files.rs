@@ -1,0 +1,55 @@
+//! The files through which the agent's processes in one pod tell each other things.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Question;
+
+/// Every container of our pod mounts one volume in memory here. It holds the agent and these files.
+pub const HOME: &str = "/.layersize";
+
+#[derive(Clone, Copy)]
+pub enum SignalFile {
+    /// This file describes the main process that the container is to start.
+    Launch,
+    /// Once this file exists, the pod may go on to its next container.
+    Proceed,
+    /// This file lists the sessions that steps have led.
+    Sessions,
+}
+
+impl SignalFile {
+    pub fn path(self, container: &str) -> PathBuf {
+        let ending = match self {
+            Self::Launch => "launch",
+            Self::Proceed => "proceed",
+            Self::Sessions => "sessions",
+        };
+        format!("{HOME}/{container}.{ending}").into()
+    }
+
+    pub(super) fn wait(self, container: &str) {
+        let path = self.path(container);
+        while !path.exists() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+/// Tells an init container or a sidecar to let the kubelet start the next container.
+#[derive(Serialize, Deserialize)]
+pub struct Proceed {
+    pub container: String,
+}
+
+impl Question for Proceed {
+    type Answer = ();
+    const PURPOSE: &str = "let the pod go on";
+
+    fn answer(self) -> io::Result<()> {
+        fs::write(SignalFile::Proceed.path(&self.container), "")
+    }
+}

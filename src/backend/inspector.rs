@@ -1,0 +1,123 @@
+//! Looks into a container, and puts files there.
+//!
+//! A backend that can run the agent inside the container implements only [`AgentLink`], and gets
+//! the rest. Docker runs nothing of ours in the measured container, so it has its own [`Inspector`].
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::agent::{
+    Accounts, AwaitPort, FindProgram, FoundTree, LeftRunning, Question, ReadAccounts,
+    RemovedButOpen, SizeTrees, Unpack, View,
+};
+use crate::record::{Failure, PerFigure};
+use crate::units::Bytes;
+
+/// Sizing trees may take as long as this many ordinary calls, since it can walk a million cold files.
+pub(super) const CALLS_PER_WALK: u32 = 20;
+
+/// The two things that staging files takes.
+pub trait FileAccess {
+    async fn accounts(&self) -> Result<Accounts, Failure>;
+
+    /// Unpacks the local file `tar` in one of the container's directories.
+    async fn unpack(&self, directory: &str, tar: &Path) -> Result<(), Failure>;
+}
+
+pub trait Inspector: FileAccess {
+    /// Sizes trees of the image, before the start. A path that the image lacks gives `None`.
+    async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure>;
+
+    /// Tries a port until it answers or the time is up. The inner error is that of the last try.
+    async fn await_port(&self, question: AwaitPort) -> Result<Result<(), String>, Failure>;
+
+    async fn find_program(&self, question: FindProgram) -> Result<bool, Failure>;
+
+    /// Returns the names of the processes that steps have left running.
+    async fn left_running(&self, is_idle: bool) -> Result<Vec<String>, Failure>;
+
+    /// Returns the size of the removed files that are still open, or `None` if it cannot be known.
+    async fn removed_but_open(&self, question: RemovedButOpen) -> Result<Option<Bytes>, Failure>;
+}
+
+/// A tree of the image.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    /// The tree's path, with its symlinks resolved.
+    pub path: String,
+    /// What rewriting all of the tree would add to the layer.
+    pub cost: PerFigure<Bytes>,
+    pub has_files: bool,
+}
+
+impl From<FoundTree> for Tree {
+    fn from(FoundTree { path, size }: FoundTree) -> Self {
+        let cost = PerFigure { size_rw: None, on_disk: Some(Bytes(size.allocated)) };
+        Self { path, cost, has_files: size.files > 0 }
+    }
+}
+
+/// A way to put questions to an agent that runs inside the container.
+pub trait AgentLink {
+    fn container_name(&self) -> &str;
+
+    /// Returns the way in which the agent tells the container's layer from its image.
+    fn view(&self) -> &View;
+
+    /// Returns how long an ordinary call may take.
+    fn timeout(&self) -> Duration;
+
+    /// Sends `question`, followed by the contents of `file`, and waits up to `limit` for the answer.
+    async fn ask_with<Q: Question>(
+        &self,
+        question: Q,
+        file: Option<&Path>,
+        limit: Duration,
+    ) -> Result<Q::Answer, Failure>;
+
+    async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, Failure> {
+        self.ask_with(question, None, self.timeout()).await
+    }
+}
+
+impl<Link: AgentLink> FileAccess for Link {
+    async fn accounts(&self) -> Result<Accounts, Failure> {
+        self.ask(ReadAccounts).await
+    }
+
+    async fn unpack(&self, directory: &str, tar: &Path) -> Result<(), Failure> {
+        let length = tar.metadata().map_or(0, |metadata| metadata.len());
+        let question = Unpack { directory: directory.into(), length };
+        self.ask_with(question, Some(tar), self.timeout()).await
+    }
+}
+
+impl<Link: AgentLink> Inspector for Link {
+    async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure> {
+        let view = self.view().clone();
+        let question = SizeTrees { paths: paths.into(), further_mounts: Vec::new(), view };
+        let found = self.ask_with(question, None, self.timeout() * CALLS_PER_WALK).await?;
+        Ok(found.into_iter().map(|tree| tree.map(Tree::from)).collect())
+    }
+
+    async fn await_port(&self, question: AwaitPort) -> Result<Result<(), String>, Failure> {
+        let limit = question.limit + self.timeout();
+        self.ask_with(question, None, limit).await
+    }
+
+    async fn find_program(&self, question: FindProgram) -> Result<bool, Failure> {
+        self.ask(question).await
+    }
+
+    async fn left_running(&self, is_idle: bool) -> Result<Vec<String>, Failure> {
+        self.ask(LeftRunning { container: self.container_name().to_owned(), is_idle }).await
+    }
+
+    async fn removed_but_open(&self, question: RemovedButOpen) -> Result<Option<Bytes>, Failure> {
+        // gVisor keeps the whole layer in one file, whose size holds the removed files already.
+        if *self.view() == View::Gvisor {
+            return Ok(None);
+        }
+        self.ask(question).await.map(Some)
+    }
+}

@@ -1,0 +1,161 @@
+//! A connection to a cluster, and the calls that are alike for every kind of object.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::{Api, Client, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::config::discover;
+use super::{ClusterError, ClusterFault, Result};
+use crate::retry;
+
+/// A connection, with the namespace that its calls go to. It is cheap to clone.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(super) client: Client,
+    pub context: String,
+    pub namespace: String,
+    /// The API server's version.
+    pub version: String,
+    /// How long one ordinary call may take.
+    pub timeout: Duration,
+}
+
+/// A built-in kind of object that lives in a namespace.
+pub trait NamespacedKind:
+    Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<Kind> NamespacedKind for Kind where
+    Kind: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+impl Cluster {
+    /// Finds the cluster and the namespace as kubectl does, and makes sure that it answers.
+    pub async fn connect(
+        context: Option<&str>,
+        namespace: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (context, mut config) = discover(context).await?;
+        // A step or a log may be silent for hours, and every call has its own limit and retries.
+        config.read_timeout = None;
+        config.default_retry = false;
+        let namespace = namespace.map_or(config.default_namespace.clone(), String::from);
+        let server = config.cluster_url.to_string();
+        let unreachable = |cause: String| {
+            ClusterError::Config(format!("the context {context}, at {server}: {cause}"))
+        };
+        let client = Client::try_from(config)
+            .map_err(|error| unreachable(ClusterFault::from(error).to_string()))?;
+        let cluster =
+            Self { client, context: context.clone(), namespace, version: String::new(), timeout };
+        let about = cluster.call("reach it", || cluster.client.apiserver_version()).await;
+        let version = about.map_err(|error| unreachable(error.to_string()))?.git_version;
+        Ok(Self { version, ..cluster })
+    }
+
+    pub(super) fn api<Kind: NamespacedKind>(&self) -> Api<Kind> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it after a fault that may pass.
+    ///
+    /// `purpose` completes "cannot ..." in the error.
+    pub async fn call<T, Fault: Into<ClusterFault>, Call>(
+        &self,
+        purpose: &'static str,
+        call: impl FnMut() -> Call,
+    ) -> Result<T>
+    where
+        Call: Future<Output = std::result::Result<T, Fault>>,
+    {
+        self.call_within(self.timeout, purpose, call).await
+    }
+
+    /// Does as [`Self::call`] does, with another time limit for each try.
+    pub async fn call_within<T, Fault: Into<ClusterFault>, Call>(
+        &self,
+        limit: Duration,
+        purpose: &'static str,
+        call: impl FnMut() -> Call,
+    ) -> Result<T>
+    where
+        Call: Future<Output = std::result::Result<T, Fault>>,
+    {
+        let outcome = retry::with_retries(purpose, limit, call).await;
+        outcome.map_err(|fault| ClusterError::Call { purpose, fault })
+    }
+
+    /// Creates an object whose name no one else would choose.
+    pub async fn create<Kind: NamespacedKind>(
+        &self,
+        purpose: &'static str,
+        object: &Kind,
+    ) -> Result<()> {
+        let api = self.api::<Kind>();
+        let parameters = PostParams::default();
+        match self.call(purpose, || api.create(&parameters, object)).await {
+            // The name is unique, so an earlier try worked and its reply was lost.
+            Err(ClusterError::Call { fault: ClusterFault::AlreadyExists(_), .. }) => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
+    /// Deletes an object. It is no error if the object is gone already.
+    pub async fn delete<Kind: NamespacedKind>(
+        &self,
+        purpose: &'static str,
+        name: &str,
+        grace_period_seconds: Option<u32>,
+    ) -> Result<()> {
+        let api = self.api::<Kind>();
+        let parameters = DeleteParams { grace_period_seconds, ..Default::default() };
+        match self.call(purpose, || api.delete(name, &parameters)).await {
+            Err(error) if error.status() == Some(404) => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
+    pub async fn exists<Kind: NamespacedKind>(
+        &self,
+        purpose: &'static str,
+        name: &str,
+    ) -> Result<bool> {
+        let api = self.api::<Kind>();
+        Ok(self.call(purpose, || api.get_metadata_opt(name)).await?.is_some())
+    }
+
+    /// Lists the metadata of the objects that a label `selector` matches.
+    pub async fn list_metadata<Kind: NamespacedKind>(
+        &self,
+        purpose: &'static str,
+        selector: &str,
+    ) -> Result<Vec<ObjectMeta>> {
+        let api = self.api::<Kind>();
+        let parameters = ListParams::default().labels(selector);
+        let listed = self.call(purpose, || api.list_metadata(&parameters)).await?;
+        Ok(listed.into_iter().map(|object| object.metadata).collect())
+    }
+}

@@ -1,0 +1,16 @@
+//! The Kubernetes client. This is the only module that names kube.
+
+mod client;
+mod config;
+mod error;
+mod exec;
+mod node;
+mod pods;
+mod summary;
+
+pub use client::{Cluster, NamespacedKind};
+pub use error::{ClusterError, ClusterFault, Result};
+pub use exec::{ExecInput, ExecSession, OutputPiece};
+pub use node::amount_in;
+pub use pods::{LogRequest, PodNews};
+pub use summary::Summary;

@@ -1,0 +1,33 @@
+//! Reads a node, and asks its kubelet through the API server's proxy.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::api::resource;
+use kube::Api;
+
+use super::{Cluster, Result, Summary};
+use crate::units::{Bytes, Quantity};
+
+impl Cluster {
+    pub async fn node(&self, name: &str) -> Result<Node> {
+        let nodes = Api::<Node>::all(self.client.clone());
+        self.call("read the node", || nodes.get(name)).await
+    }
+
+    /// Fetches the kubelet's figures for a node and its pods. This takes the right `nodes/proxy`.
+    pub async fn kubelet_summary(&self, node: &str) -> Result<Summary> {
+        let path = format!("/api/v1/nodes/{node}/proxy/stats/summary");
+        let request =
+            || hyper::Request::get(&path).body(Vec::new()).expect("a node's name fits a URL");
+        self.call("ask the kubelet", || self.client.request(request())).await
+    }
+}
+
+/// Reads one entry of a list of resources, such as a node's capacity or a container's requests.
+pub fn amount_in(
+    resources: Option<&BTreeMap<String, resource::Quantity>>,
+    name: &str,
+) -> Option<Bytes> {
+    Some(resources?.get(name)?.0.parse::<Quantity>().ok()?.0)
+}

@@ -1,0 +1,102 @@
+//! Decides when to look for files that were removed but are still open.
+//!
+//! No walk can see such a file, so the only sign of one is free space that goes unexplained.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::agent::RemovedButOpen;
+use crate::backend::Inspector;
+use crate::units::Bytes;
+
+/// A look falls due once this much free space has gone that the readings do not explain.
+const WORTH_A_LOOK: Bytes = Bytes::mib(32);
+/// Removed files that hold less than this are not reported.
+const WORTH_A_WARNING: Bytes = Bytes::mib(16);
+const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct OpenFileWatch {
+    /// The user of the running step. Only that user can see the step's open files.
+    user: RefCell<Option<String>>,
+    /// The highest sum of the container's size and the disk's free space, since a look last fell
+    /// due. Only others' writes, and files that no walk sees, make that sum fall.
+    most_accounted_for: Cell<Bytes>,
+    /// A look that has fallen due stays due, even if others then free as much space.
+    look_is_due: Notify,
+    largest: Cell<Option<Bytes>>,
+}
+
+impl OpenFileWatch {
+    pub fn look_as(&self, user: Option<String>) {
+        self.user.replace(user);
+    }
+
+    pub fn note_reading(&self, size: Bytes, free: Bytes) {
+        let accounted_for = Bytes::saturating_total([size, free]);
+        let most = self.most_accounted_for.get().max(accounted_for);
+        if most.above(accounted_for) >= WORTH_A_LOOK {
+            self.most_accounted_for.set(accounted_for);
+            self.look_is_due.notify_one();
+        } else {
+            self.most_accounted_for.set(most);
+        }
+    }
+
+    /// Returns the most that any look found in removed files.
+    pub fn largest(&self) -> Option<Bytes> {
+        self.largest.get()
+    }
+
+    /// Runs `work`, and meanwhile makes each look that falls due.
+    pub async fn during<T>(&self, inspector: &impl Inspector, work: impl Future<Output = T>) -> T {
+        let keep_looking = async {
+            self.look_while_possible(inspector).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            output = work => output,
+            never = keep_looking => never,
+        }
+    }
+
+    async fn look_while_possible(&self, inspector: &impl Inspector) {
+        loop {
+            self.look_is_due.notified().await;
+            let user = self.user.borrow().clone();
+            match inspector.removed_but_open(RemovedButOpen { user }).await {
+                Ok(Some(found)) if found >= WORTH_A_WARNING => {
+                    self.largest.set(self.largest.get().max(Some(found)));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return,
+                // The engine's fault may pass, so the look stays due.
+                Err(_) => self.look_is_due.notify_one(),
+            }
+            tokio::time::sleep(TIME_BETWEEN_LOOKS).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_look_falls_due_for_unexplained_space_even_if_it_comes_back() {
+        let is_due_after = |readings: &[(u32, u32)]| {
+            let watch = OpenFileWatch::default();
+            for (size, free) in readings {
+                watch.note_reading(Bytes::mib(*size), Bytes::mib(*free));
+            }
+            watch.look_is_due.notified().now_or_never().is_some()
+        };
+        assert!(!is_due_after(&[(0, 900), (600, 300), (600, 280)]));
+        assert!(is_due_after(&[(0, 900), (0, 880), (0, 860)]));
+        assert!(is_due_after(&[(0, 900), (0, 300), (0, 2000)]));
+    }
+}
