@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use syn::{Item, UseTree, Visibility};
 
@@ -93,18 +94,18 @@ fn origin(path: &[String], sources: &BTreeMap<Module, Source>) -> Option<Module>
     })
 }
 
-fn sources() -> BTreeMap<Module, Source> {
+static SOURCES: LazyLock<BTreeMap<Module, Source>> = LazyLock::new(|| {
     let mut sources = BTreeMap::new();
     read_tree(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &Vec::new(), &mut sources);
     sources
-}
+});
 
 /// What each module imports, with paths cut to `depth` names.
 fn graph(depth: usize) -> BTreeMap<String, BTreeSet<String>> {
-    let (sources, mut graph) = (sources(), BTreeMap::<_, BTreeSet<_>>::new());
+    let mut graph = BTreeMap::<_, BTreeSet<_>>::new();
     let name = |module: &Module| module[..module.len().min(depth)].join("::");
-    for (module, source) in &sources {
-        let imported = source.imports.iter().filter_map(|path| origin(path, &sources));
+    for (module, source) in &*SOURCES {
+        let imported = source.imports.iter().filter_map(|path| origin(path, &SOURCES));
         let others = imported.map(|other| name(&other)).filter(|other| *other != name(module));
         graph.entry(name(module)).or_default().extend(others);
     }
@@ -141,9 +142,18 @@ fn each_dependency_stays_in_its_own_module() {
         ("clap", &["commands"]),
         ("tree_sitter", &["targets::python"]),
     ] {
-        let users = sources().into_iter().filter(|(_, source)| source.text.contains(word));
+        let users = SOURCES.iter().filter(|(_, source)| source.text.contains(word));
         let users: Vec<_> = users.map(|(module, _)| module.join("::")).collect();
         let is_at_home = |user: &String| homes.iter().any(|home| user.starts_with(home));
         assert!(!users.is_empty() && users.iter().all(is_at_home), "{word}: {users:?}");
+    }
+}
+
+#[test]
+fn each_module_imports_only_what_the_architecture_allows() {
+    let graph = graph(1);
+    for (module, forbidden) in [("record", "sizing"), ("import", "report"), ("measure", "cluster")]
+    {
+        assert!(!graph[module].contains(forbidden), "{module} imports {forbidden}");
     }
 }

@@ -1,7 +1,6 @@
 //! Compose files: editing and checking them, and `init --from`.
 
-use crate::support::docker::test_image;
-use crate::support::{MIB, Sandbox, assert_about};
+use crate::support::Sandbox;
 
 const DEFAULT: &str = "--key web=default";
 
@@ -101,52 +100,6 @@ fn a_service_with_the_measured_name_is_not_passed_over_for_the_renamed_one() {
     sandbox.write("compose.yaml", "services:\n  comparator: {cpus: 1}\n  agent: {cpus: 1}\n");
     sandbox.refuses("compose.yaml", "", "pass --key agent=agent or");
     assert_eq!(sandbox.mends("compose.yaml", "--key agent=agent").matches("1Gi").count(), 2);
-}
-
-#[test]
-fn a_compose_file_is_measured_and_mended_with_no_hand_edit() {
-    let compose = r#"
-services:
-  job:
-    image: ${IMAGE}
-    entrypoint: [sh, -ec]
-    command: "'. /checks/run; head -c $${SIZE} /dev/zero >out'"
-    user: "1000:50"
-    working_dir: /tmp
-    env_file: [job.env, {path: absent.env, required: false}]
-    environment: {SIZE: "${SIZE:-7M}", OVERRIDDEN: here, PASSED: }
-    mem_limit: 64m
-    tmpfs: /scratch:size=40m
-    volumes: [data:/data, "./checks:/checks:ro"]
-  web:
-    image: ${IMAGE}
-    x-default: true
-    command: sh -c 'head -c 2M /dev/zero >/tmp/up; exec sleep 999'
-    healthcheck: {test: [CMD, ls, /tmp/up]}
-    depends_on: {job: {condition: service_completed_successfully}}
-"#;
-    let sandbox =
-        Sandbox::new().env("IMAGE", test_image()).env("PASSED", "on").env("API_TOKEN", "t");
-    sandbox.write("eval/compose.yaml", compose);
-    sandbox
-        .write("eval/job.env", "A=a b\r\nB=\"$A c\"\r\nOVERRIDDEN=there\r\nAPI_TOKEN=hunter2\r\n");
-    sandbox.write(
-        "eval/checks/run",
-        "[ \"$(id -u):$(id -g) $PWD $B $OVERRIDDEN $PASSED $API_TOKEN\" = '1000:50 /tmp a b c here on t' ]
-         head -c 20M /dev/zero >/scratch/a; head -c 20M /dev/zero >/data/a",
-    );
-    sandbox.run("init --from eval/compose.yaml --out w.toml").exits(0).says("Set $IMAGE");
-    let workload = sandbox.read("w.toml");
-    assert!(!workload.contains("hunter2"));
-    sandbox.write("w.toml", workload.replace("\"10s\"", "\"10ms\""));
-
-    let (ran, job) = sandbox.measure("--out r.json", 0);
-    assert_about(&job["on_disk"]["peak"], 7 * MIB);
-    assert_about(&ran.json()["services"][1]["on_disk"]["peak"], 2 * MIB);
-    assert_eq!(job["policy"]["memory"], 64 * MIB);
-    assert_eq!(ran.json()["pods"].as_array().unwrap().len(), 2);
-    let mended = sandbox.mends("eval/compose.yaml", "");
-    assert_eq!(mended.matches("ephemeral-storage: 64Mi").count(), 2, "{mended}");
 }
 
 #[test]

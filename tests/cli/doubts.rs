@@ -1,7 +1,5 @@
 //! Which results `apply` and `check` trust.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::apply::generator;
@@ -104,33 +102,4 @@ fn a_service_of_the_workload_with_no_result_fails_the_check() {
     let check = "check old.json --against g.py --workload w.toml";
     sandbox.run(check).exits(2).says("third is in the workload but in no result");
     sandbox.run(&format!("{check} --service agent")).exits(0);
-}
-
-#[test]
-fn a_new_default_that_names_another_image_fails_the_check() {
-    let check = "check old.json --against g.py --workload w.toml";
-    let said = "measured with repository=layersize-test, and the default is now other";
-    let sandbox = with_workload("default = \"layersize-test\"", "default = \"other\"");
-    sandbox.write("g.py", generator("3", "1"));
-    sandbox.run(check).exits(2).says(said);
-    // With a second change, an older result cannot tell a default from a --set.
-    fs::write(sandbox.path("w.toml"), sandbox.read("w.toml").replace("samples = 10", "")).unwrap();
-    sandbox.run(check).exits(0).says("unless --set chose that value");
-
-    let sandbox = Sandbox::new();
-    let workload = |image: &str| {
-        format!(
-        "format = 1\nname = 'w'\nvars = {{ image = '{image}' }}\n[services.s]\nimage = '{{{{image}}}}'
-        constant = 'S'\nsteps = [{{ name = 'a', run = 'true' }}]"
-    )
-    };
-    let image = crate::support::docker::test_image();
-    sandbox.write("g.py", "S = 1");
-    sandbox.write("w.toml", workload(image));
-    sandbox.measure("--out old.json", 0);
-    sandbox.measure(&format!("--out given.json --set image={image}"), 0);
-    sandbox.run(check).exits(0);
-    sandbox.write("w.toml", workload("other:2"));
-    sandbox.run(check).exits(2).says("the default is now other:2");
-    sandbox.run(&check.replace("old.json", "given.json")).exits(0);
 }

@@ -4,38 +4,6 @@ use crate::apply::generator;
 use crate::support::Sandbox;
 
 #[test]
-fn the_loop_closes_for_python_and_for_yaml() {
-    let sandbox = Sandbox::new();
-    let measure = |size: &str| {
-        sandbox.write_service(&format!(
-            "constant = 'S_MIB'\nconstant_unit = 'Mi'\nvalues_key = 'default'
-            steps = [{{ name = 'write', run = 'head -c {size} /dev/zero >/tmp/f' }}]
-            [policy]\nround_to = '16Mi'"
-        ));
-        sandbox.measure("--out 'my result.json'", 0);
-    };
-    let files = [
-        ("g.py", "S_MIB = @\n"),
-        ("v.yaml", "services: {default: {resources: {requests: {ephemeral-storage: @Mi}}}}"),
-    ];
-    let check = |name: &str| sandbox.run(&format!("check 'my result.json' --against {name}"));
-    measure("5M");
-    for (name, text) in files {
-        sandbox.write(name, text.replace('@', "16"));
-        check(name).exits(0);
-    }
-    measure("30M");
-    for (name, text) in files {
-        let failed = check(name).exits(1).prints("TOO LOW");
-        let mend =
-            failed.stdout.lines().find_map(|line| line.trim().strip_prefix("layersize ")).unwrap();
-        sandbox.run(mend).exits(0);
-        assert_eq!(sandbox.read(name), text.replace('@', "64"));
-        check(name).exits(0);
-    }
-}
-
-#[test]
 fn every_expected_leg_of_the_matrix_needs_a_result() {
     let sandbox = Sandbox::with_result();
     sandbox.write("g.py", generator("3", "1"));

@@ -1,86 +1,9 @@
 //! Tests of `init --from`, which writes a workload from manifests.
 
-use std::fs;
-
-use crate::support::docker::test_image;
-use crate::support::{MIB, Sandbox, assert_about, source};
+use crate::support::Sandbox;
 
 fn pod(spec: &str) -> String {
     format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: p}}\nspec: {spec}\n")
-}
-
-#[test]
-fn a_manifest_is_measured_checked_and_mended_with_no_hand_edit() {
-    let sandbox = Sandbox::new();
-    let manifest = fs::read_to_string(source("tests/fixtures/web-pod.yaml")).unwrap();
-    sandbox.write("app.yaml", manifest.replace("layersize-test:conformance", test_image()));
-    sandbox.run("measure app.yaml").exits(2).says("layersize init --from app.yaml");
-    sandbox.run("init --from app.yaml --out w.toml").exits(0).never_shows("warning");
-    let (ran, _) = sandbox.measure("--out r.json", 0);
-    assert_about(&ran.json()["pods"][0]["on_disk"]["final"], 71 * MIB);
-    sandbox.run("check r.json --against app.yaml").exits(2).says("sizeLimit");
-
-    sandbox.write("w.toml", sandbox.read("w.toml").replace("# limit = 2", "limit = 2"));
-    let mended = sandbox.mends("app.yaml", "--workload w.toml");
-    assert!(mended.contains("sizeLimit: 256Mi"), "{mended}");
-}
-
-#[test]
-fn a_job_runs_to_its_end_with_its_environment_files_and_claim() {
-    let job = r#"
-apiVersion: batch/v1
-kind: CronJob
-metadata: {name: export}
-spec:
-  jobTemplate:
-    spec:
-      template:
-        spec:
-          securityContext: {runAsUser: 1000, runAsGroup: 50}
-          containers:
-            - name: export
-              image: IMAGE
-              command: [/scripts/run, $(SIZE)]
-              envFrom: [{configMapRef: {name: settings}}]
-              env:
-                - {name: TOKEN, valueFrom: {secretKeyRef: {name: keys, key: token}}}
-                - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-              resources: {limits: {memory: 64Mi}}
-              volumeMounts:
-                - {name: scripts, mountPath: /scripts}
-                - {name: data, mountPath: /data}
-                - {name: host, mountPath: /host}
-          volumes:
-            - {name: scripts, configMap: {name: settings, defaultMode: 0755}}
-            - {name: data, persistentVolumeClaim: {claimName: data}}
-            - {name: host, hostPath: {path: /etc}}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: settings}
-data:
-  SIZE: 7M
-  run: |
-    #!/bin/sh -e
-    [ "$(id -u):$(id -g):$TOKEN" = 1000:50:given ]; [ ! -e /host/passwd ]
-    head -c 30M /dev/zero >/data/out; head -c "$1" /dev/zero >/tmp/scratch
----
-apiVersion: v1
-kind: Secret
-metadata: {name: keys}
-stringData: {token: hunter2}
-"#;
-    let sandbox = Sandbox::new().env("LAYERSIZE_SECRET_KEYS_TOKEN", "given");
-    let ran = sandbox.pipe(&job.replace("IMAGE", test_image()), "init --from - --out w.toml");
-    ran.exits(0)
-        .says("the value of $NODE")
-        .says("the hostPath volume at /host")
-        .never_shows("hunter2");
-    assert!(!sandbox.read("w.toml").contains("hunter2"));
-    let (ran, service) = sandbox.measure("", 0);
-    assert_about(&service["on_disk"]["peak"], 7 * MIB);
-    assert_eq!(service["policy"]["memory"], 64 * MIB);
-    assert!(!ran.warns_of("entrypoint_ended"));
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use crate::manifests::{deployment, with_manifests};
-use crate::support::{MIB, Sandbox, assert_about};
+use crate::support::{MIB, Sandbox};
 
-const MOUNTS: &str =
+pub const MOUNTS: &str =
     "          volumeMounts: [{name: cache, mountPath: /cache/}, {name: run, mountPath: /run}]
       volumes:
         - {name: run, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
@@ -93,35 +93,6 @@ fn an_empty_dir_that_was_not_measured_is_left_alone() {
         .run("check r.json --against m.yaml")
         .exits(0)
         .says("add /other to the `empty_dirs` of web");
-}
-
-#[test]
-fn each_empty_dir_has_its_own_peak_and_its_tails() {
-    let sandbox = Sandbox::with_service(
-        "empty_dirs = ['/a', '/b']
-        container = 'web'
-        steps = [
-          { name = 'a', run = 'head -c 20M /dev/zero >/a/f' },
-          { name = 'b', run = 'rm /a/f; head -c 8M /dev/zero >/b/f' },
-        ]
-        tails = [{ name = 't', steps = [{ name = 'more', run = 'head -c 4M /dev/zero >/b/g' }] }]
-        [policy]\nlimit = 1.5\nround_to = '10Mi'",
-    );
-    for probe in ["helper", "du"] {
-        let (_, service) = sandbox.measure(&format!("--probe {probe} --out r.json"), 0);
-        let peak_of = |dirs: &serde_json::Value, path: &str| {
-            dirs["empty_dirs"].as_array().unwrap().iter().find(|dir| dir["path"] == path).unwrap()["peak"].clone()
-        };
-        assert_about(&peak_of(&service, "/a"), 20 * MIB);
-        assert_about(&peak_of(&service, "/b"), 8 * MIB);
-        assert_about(&peak_of(&service["tails"][0], "/b"), 4 * MIB);
-        assert_eq!(service["limit_bytes"], 75 * MIB);
-    }
-    sandbox.write(
-        "m.yaml",
-        deployment("a", &MOUNTS.replace("/cache/", "/b").replace("sizeLimit: 50Mi", "")),
-    );
-    assert!(sandbox.mends("m.yaml", "--accept other_image,long_gap").contains("sizeLimit: 45Mi"));
 }
 
 #[test]

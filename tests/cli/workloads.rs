@@ -1,5 +1,6 @@
 //! Mistakes in a workload file, which `validate` finds with no engine.
 
+use crate::on_docker::pods::POD;
 use crate::support::{Ran, Sandbox};
 
 const HEAD: &str = "format = 1\nname = 'w'\n[services.s]\nimage = 'x'\n";
@@ -65,4 +66,21 @@ fn past_a_limit_a_workload_is_refused_at_once() {
     validate(format!("{HEAD}{steps}")).exits(2).says("at most 256 steps");
     validate(format!("{HEAD}idle = {}", "[".repeat(100_000))).exits(2).says("recurs");
     validate("#".repeat(2 << 20)).exits(2).says("larger than 1Mi");
+}
+
+#[test]
+fn a_pod_that_contradicts_itself_is_refused_before_anything_runs() {
+    for (old, new, cause) in [
+        ("memory_dirs = [{ name = 'run'", "volumes = [{ name = 'run'", "two kinds of directory"),
+        ("init = true", "init = true\nready = ['x']", "takes no steps and no `ready`"),
+        ("init = true", "init = 'first'", "expected true, false or \"sidecar\""),
+        ("pod = 'p'", "pod = 'q'", "needs a main one"),
+        ("path = '/cache'", "path = '/run'", "something else is mounted at /run"),
+        ("path = '/cache'", "pth = '/cache'", "did you mean `path`"),
+    ] {
+        Sandbox::with_services_on("i", &POD.replacen(old, new, 1))
+            .run("validate w.toml")
+            .exits(2)
+            .says(cause);
+    }
 }

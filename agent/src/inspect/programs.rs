@@ -41,3 +41,21 @@ impl Question for FindProgram {
         Ok(candidates.iter().any(|path| path.symlink_metadata().is_ok()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_looked_for_on_the_nearest_path_that_is_set() {
+        let first_candidate = |name: &str, of_workload: Option<&str>, of_image| {
+            let search_path = of_workload.map(String::from);
+            let question = FindProgram { name: name.into(), search_path, workdir: "work".into() };
+            question.candidates(of_image).remove(0)
+        };
+        assert_eq!(first_candidate("a", Some("/own"), Some("/image")), Path::new("/own/a"));
+        assert_eq!(first_candidate("a", None, Some("/image")), Path::new("/image/a"));
+        assert_eq!(first_candidate("a", None, None), Path::new("/usr/local/sbin/a"));
+        assert_eq!(first_candidate("bin/a", Some("/own"), None), Path::new("/work/bin/a"));
+    }
+}

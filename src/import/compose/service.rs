@@ -11,7 +11,7 @@ use super::{build, env_file};
 use crate::import::draft::Draft;
 use crate::import::fields::{FieldResult, Fields, Malformed, scalar};
 use crate::import::outline::{FirstSteps, Outline};
-use crate::targets::{docker_size, ComposeService, FALLBACK_MEMORY};
+use crate::targets::{ComposeService, FALLBACK_MEMORY, docker_size};
 use crate::units::{Bytes, Quantity, Span};
 use crate::workload::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY};
 
@@ -248,4 +248,3 @@ impl ServiceReader<'_> {
         }
     }
 }
-

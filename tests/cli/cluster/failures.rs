@@ -1,6 +1,7 @@
 //! Each of these ends its service with the cause, and no request.
 
 use super::support::*;
+use crate::support::{assert_about, wait_until};
 
 #[test]
 #[ignore = "needs lab/cluster"]
@@ -64,18 +65,23 @@ fn an_eviction_or_a_deletion_is_named() {
 #[ignore = "needs lab/cluster"]
 fn a_cut_connection_costs_samples_or_fails_and_never_runs_a_step_twice() {
     let sandbox = with_service(
-        "command = ['sh', '-c', 'seq 50000; sleep 6; seq 50000; exec sleep 600']
-        steps = [{ name = 'watch', wait = '12s' }]",
+        "command = ['sh', '-c', 'seq 50000; until [ -e /tmp/go ]; do sleep 0.1; done; seq 50000']
+        steps = [{ name = 'watch', wait = 'end' }]",
     );
-    let (wire, running) = (Wire::lay(&sandbox), spawn(&sandbox, ""));
+    let wire = Wire::lay(&sandbox);
+    let running = spawn(&sandbox, "-v");
     running.wait_for("s: watch");
     for _ in 0..3 {
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        let connections = running.times_said("read the layer: ");
         wire.cut();
+        wait_until("the agent to be reached again", || {
+            running.times_said("read the layer: ") > connections
+        });
     }
+    kubectl(&format!("-n guest exec {} -- touch /tmp/go", pod_of(&running)["metadata"]["name"]));
     let ran = finish(running, 0);
     assert!(ran.warns_of("lost_readings"));
-    crate::support::assert_about(&ran.json()["services"][0]["on_disk"]["final"], 4_577_788);
+    assert_about(&ran.json()["services"][0]["on_disk"]["final"], 4_577_788);
 
     let sandbox =
         with_service("steps = [{ name = 'nap', run = 'echo ran >/proc/1/fd/1; sleep 600' }]");
@@ -83,7 +89,7 @@ fn a_cut_connection_costs_samples_or_fails_and_never_runs_a_step_twice() {
     running.wait_for("s: nap");
     let metadata = pod_of(&running)["metadata"].take();
     let runs = || kubectl(&format!("-n guest logs {}", metadata["name"]));
-    crate::support::wait_until("the step", || !runs().is_empty());
+    wait_until("the step", || !runs().is_empty());
     wire.cut();
     running.finish().exits(2).says("was cut").says("it was not run again");
     assert_eq!(runs(), "ran");

@@ -1,13 +1,12 @@
 //! Those that take minutes, or the whole node.
 
 use std::process::Command;
-use std::time::Duration;
 
 use rustix::process::Signal;
 
 use super::support::*;
-use crate::pods::POD;
-use crate::support::{MIB, assert_about, succeed};
+use crate::on_docker::pods::POD;
+use crate::support::{MIB, assert_about, succeed, wait_until};
 
 #[test]
 #[ignore = "needs lab/cluster"]
@@ -37,9 +36,13 @@ fn twenty_interruptions_at_random_moments_leave_nothing() {
     let mut random = fastrand::Rng::with_seed(12);
     for _ in 0..20 {
         let signal = random.choice([Signal::INT, Signal::TERM, Signal::HUP]).unwrap();
-        let running = spawn(&sandbox, "");
+        let running = spawn(&sandbox, "-v");
         running.wait_for("Context guest");
-        std::thread::sleep(Duration::from_millis(random.u64(..16_000) >> random.u32(..5)));
+        // The moment is counted in calls to the cluster, each of which the log tells of.
+        let calls = random.usize(..40) >> random.u32(..3);
+        wait_until("the moment", || {
+            running.times_said(" ms\n") >= calls || running.has_said("web: done")
+        });
         running.signal(signal);
         finish(running, 128 + signal.as_raw());
     }

@@ -53,3 +53,14 @@ fn an_images_own_entrypoint_and_its_volume_are_doubts_and_it_needs_no_shell() {
     assert_about(&service["on_disk"]["peak"], 0);
     assert_eq!(ran.sure_warnings(), ["wrote_to_volume", "unwatched_start"]);
 }
+
+#[test]
+#[ignore = "needs lab/cluster"]
+fn removed_files_that_are_still_open_get_a_warning_and_no_charge() {
+    let spool = "exec 3>/tmp/spool; rm /tmp/spool; head -c 300M /dev/zero >&3; sleep 5";
+    let sandbox =
+        with_service(&format!("steps = [{{ name = 'spool', user = 'app', run = '{spool}' }}]"));
+    let (ran, service) = measure(&sandbox, "", 0);
+    assert_about(&service["on_disk"]["peak"], 0);
+    assert_eq!(ran.sure_warnings(), ["removed_but_open"]);
+}

@@ -1,7 +1,7 @@
 //! Everything in a workload works in a cluster too.
 
 use super::support::*;
-use crate::pods::{POD, SERVER, STORAGE, get, write_site};
+use crate::on_docker::pods::{FILE_IN_A_READ_ONLY_ROOT, POD, SERVER, STORAGE, get, write_site};
 use crate::support::{BINARY, MIB, assert_about};
 
 #[test]
@@ -114,4 +114,10 @@ fn what_a_cluster_cannot_do_is_refused_by_name_before_anything_is_made() {
     let lean = crate::support::source("workloads/lean-open-problems.toml");
     let short = with_service(NAP).run(&format!("measure {lean} --on kubernetes --pin 67338a15"));
     short.exits(2).says("--pin with 12 digits or more and --set version=VALUE");
+}
+
+#[test]
+#[ignore = "needs lab/cluster"]
+fn a_file_for_a_read_only_root_is_refused_with_the_remedy() {
+    measure(&with_service(FILE_IN_A_READ_ONLY_ROOT), "", 2).0.says("so put it in an emptyDir");
 }

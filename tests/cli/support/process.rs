@@ -23,7 +23,15 @@ impl Running {
     }
 
     pub fn wait_for(&self, progress: &str) {
-        wait_until(progress, || self.log("err").contains(progress));
+        wait_until(progress, || self.has_said(progress));
+    }
+
+    pub fn has_said(&self, progress: &str) -> bool {
+        self.times_said(progress) > 0
+    }
+
+    pub fn times_said(&self, progress: &str) -> usize {
+        self.log("err").matches(progress).count()
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {

@@ -33,6 +33,7 @@ pub struct Proxy {
     directory: TempDir,
     spoiled: Arc<AtomicUsize>,
     requests: Arc<Mutex<Vec<String>>>,
+    open_requests: Arc<AtomicUsize>,
 }
 
 impl Proxy {
@@ -41,16 +42,28 @@ impl Proxy {
         Self::to(super::docker::socket(), needle, fault, when)
     }
 
-    /// One more, in front of this one, for a second kind of fault.
+    /// Passes every request on, for a test that only wants to see them.
+    pub fn without_faults() -> Self {
+        Self::new("", Fault::Cut, |_| false)
+    }
+
+    /// Puts another proxy in front of this one, for a second kind of fault.
     pub fn and(&self, needle: &'static str, fault: Fault, when: fn(usize) -> bool) -> Self {
         Self::to(self.socket(), needle, fault, when)
     }
 
     fn to(engine: String, needle: &'static str, fault: Fault, when: fn(usize) -> bool) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let proxy = Self { directory, spoiled: Arc::default(), requests: Arc::default() };
+        let proxy = Self {
+            directory,
+            spoiled: Arc::default(),
+            requests: Arc::default(),
+            open_requests: Arc::default(),
+        };
         let listener = UnixListener::bind(proxy.socket()).unwrap();
-        let (spoiled, requests) = (proxy.spoiled.clone(), proxy.requests.clone());
+        let spoiled = proxy.spoiled.clone();
+        let requests = proxy.requests.clone();
+        let open_requests = proxy.open_requests.clone();
         thread::spawn(move || {
             let mut matched = 0..;
             for mut client in listener.incoming().flatten() {
@@ -61,7 +74,13 @@ impl Proxy {
                 let is_picked = line.contains(needle) && when(matched.next().unwrap());
                 spoiled.fetch_add(is_picked.into(), Ordering::SeqCst);
                 let engine = engine.clone();
-                thread::spawn(move || serve(client, &head, &engine, is_picked.then_some(fault)));
+                let open_requests = open_requests.clone();
+                open_requests.fetch_add(1, Ordering::SeqCst);
+                thread::spawn(move || {
+                    // An error means that one side has hung up, which the tests bring about.
+                    let _ = serve(client, &head, &engine, is_picked.then_some(fault));
+                    open_requests.fetch_sub(1, Ordering::SeqCst);
+                });
             }
         });
         proxy
@@ -75,9 +94,14 @@ impl Proxy {
         format!("unix://{}", self.socket())
     }
 
-    /// The first line of each, in the order that they came.
+    /// Returns the first line of each request, in the order that they came.
     pub fn requests(&self) -> Vec<String> {
         self.requests.lock().unwrap().clone()
+    }
+
+    /// Counts the requests that the engine has not finished with.
+    pub fn open_requests(&self) -> usize {
+        self.open_requests.load(Ordering::SeqCst)
     }
 
     pub fn spoiled(&self) -> usize {

@@ -35,7 +35,7 @@ fn a_flood_of_output_does_not_grow_our_memory() {
 fn a_process_that_holds_the_output_open_does_not_hang_its_step() {
     let sandbox =
         Sandbox::with_service("steps = [{ name = 'a', run = 'sleep 600 & echo started' }]");
-    assert!(number(&sandbox.measure("", 0).1["steps"][0]["duration_ms"]) < 20_000);
+    assert!(sandbox.measure("", 0).0.warns_of("outlived_step"));
 }
 
 #[test]

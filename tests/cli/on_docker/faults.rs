@@ -16,10 +16,17 @@ const SIZE_FAULTS: [(Fault, &str); 5] = [
     (Fault::Stall, "no answer in"),
 ];
 
-/// The step appends, so one that ran twice would show.
+/// The step lasts long enough for a fault to strike while it runs.
 fn behind(proxy: &Proxy) -> Sandbox {
-    let steps = "steps = [{ name = 'work', run = 'sleep 1.5; head -c 8M /dev/zero >>/tmp/f', files = [{ path = '/x', text = 'x' }] }]";
-    Sandbox::with_service(steps).env("DOCKER_HOST", proxy.address())
+    with_step_behind(proxy, "sleep 1.5")
+}
+
+/// The step runs `first` and then appends to a file, so a step that ran twice would show.
+fn with_step_behind(proxy: &Proxy, first: &str) -> Sandbox {
+    let steps = format!(
+        "steps = [{{ name = 'work', run = '{first}; head -c 8M /dev/zero >>/tmp/f', files = [{{ path = '/x', text = 'x' }}] }}]"
+    );
+    Sandbox::with_service(&steps).env("DOCKER_HOST", proxy.address())
 }
 
 #[test]
@@ -80,7 +87,9 @@ fn any_call_may_fail_once() {
         calls.into_iter().flat_map(|call| [(call, ERROR_500), (call, Fault::LoseReply)])
     {
         let proxy = Proxy::new(needle, fault, |n| n == 0);
-        let (_, service) = behind(&proxy).measure("", 0);
+        // Only the calls that start and follow the step care whether it is still running.
+        let first = if needle.contains("/exec/") { "sleep 1.5" } else { "true" };
+        let (_, service) = with_step_behind(&proxy, first).measure("", 0);
         assert_eq!(proxy.spoiled(), 1, "{needle}");
         assert_about(&service["on_disk"]["final"], 8 * MIB);
     }

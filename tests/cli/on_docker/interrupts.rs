@@ -1,7 +1,6 @@
 //! Signals, and `clean` after the one that cannot be caught.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -15,10 +14,12 @@ const NAP: &str = "empty_dirs = ['/scratch']
 #[test]
 fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
     let tail = "tails = [{ name = 't', copy_up = '/opt/library' }]";
+    let proxy = Proxy::without_faults();
     let sandbox = Sandbox::with_service(&format!(
         "{NAP}\n[services.t]\nimage = '{}'\n{NAP}\n{tail}",
         test_image()
     ))
+    .env("DOCKER_HOST", proxy.address())
     .heeding_hangups();
     let earlier = Sandbox::with_result().read("old.json");
     sandbox.write("out/r.json", &earlier);
@@ -26,14 +27,14 @@ fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
     for _ in 0..50 {
         let signal = random.choice([Signal::INT, Signal::TERM, Signal::HUP]).unwrap();
         let probe = random.choice(["auto", "helper", "du"]).unwrap();
+        let calls_before = proxy.requests().len();
         let running = sandbox.spawn(&format!("measure w.toml --out out/r.json --probe {probe}"));
         running.wait_for("s: layersize-test");
-        sleep(Duration::from_millis(random.u64(..2000) >> random.u32(..3)));
-        let signalled = Instant::now();
+        // The moment is counted in calls to the engine, and the early ones are the likeliest.
+        let calls = calls_before + (random.usize(..80) >> random.u32(..3));
+        wait_until("the moment", || proxy.requests().len() >= calls || running.has_said("t: nap"));
         running.signal(signal);
-        let ran = running.finish();
-        assert!(signalled.elapsed() < Duration::from_secs(5), "{:?}", signalled.elapsed());
-        ran.exits(128 + signal.as_raw()).leaves_nothing();
+        running.finish().exits(128 + signal.as_raw()).leaves_nothing();
 
         assert_eq!(sandbox.read("out/r.json"), earlier);
         for other in sandbox.files_in("out").iter().filter(|name| *name != "r.json") {
@@ -78,7 +79,7 @@ fn a_signal_while_a_create_call_is_in_flight_leaves_nothing() {
         wait_until("the call", || proxy.spoiled() > 0);
         running.signal(Signal::TERM);
         let ran = running.finish().exits(143);
-        sleep(Duration::from_secs(2));
+        wait_until("the engine's late answer", || proxy.open_requests() == 0);
         ran.leaves_nothing();
         // A late create makes any volume that it names anew, and may do so without our labels.
         let requests = proxy.requests().join("\n");

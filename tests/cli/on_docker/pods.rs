@@ -4,7 +4,8 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::docker::{Undo, docker, image_with, test_image};
-use crate::support::{MIB, Sandbox, assert_about, number};
+use crate::support::proxy::Proxy;
+use crate::support::{MIB, Sandbox, assert_about, number, wait_until};
 
 pub const POD: &str = r#"
     [policy]
@@ -61,13 +62,16 @@ fn a_failed_init_container_leaves_the_whole_pod_with_no_request() {
 
 #[test]
 fn an_interrupted_pod_leaves_nothing() {
-    let sandbox = Sandbox::with_services(&POD.replace("cat /run/note", "sleep 600"));
+    let proxy = Proxy::without_faults();
+    let sandbox = Sandbox::with_services(&POD.replace("cat /run/note", "sleep 600"))
+        .env("DOCKER_HOST", proxy.address());
     let mut random = fastrand::Rng::with_seed(11);
     for progress in ["seed: starting", "shipper: starting", "web: starting", "web: copy"].repeat(2)
     {
         let running = sandbox.spawn("measure w.toml");
         running.wait_for(progress);
-        std::thread::sleep(std::time::Duration::from_millis(random.u64(..300)));
+        let calls = proxy.requests().len() + random.usize(..8);
+        wait_until("a few more calls", || proxy.requests().len() >= calls);
         running.signal(Signal::TERM);
         running.finish().exits(143).leaves_nothing();
     }
@@ -190,19 +194,11 @@ fn on_a_named_network_a_pods_name_is_its_host_name() {
     assert_about(&sandbox.measure("", 0).1["on_disk"]["final"], MIB);
 }
 
+pub const FILE_IN_A_READ_ONLY_ROOT: &str =
+    "read_only = true\nsteps = [{ name = 'a', files = [{ path = '/opt/f', text = '' }] }]";
+
 #[test]
-fn a_pod_that_contradicts_itself_is_refused_before_anything_runs() {
-    for (old, new, cause) in [
-        ("memory_dirs = [{ name = 'run'", "volumes = [{ name = 'run'", "two kinds of directory"),
-        ("init = true", "init = true\nready = ['x']", "takes no steps and no `ready`"),
-        ("init = true", "init = 'first'", "expected true, false or \"sidecar\""),
-        ("pod = 'p'", "pod = 'q'", "needs a main one"),
-        ("path = '/cache'", "path = '/run'", "something else is mounted at /run"),
-        ("path = '/cache'", "pth = '/cache'", "did you mean `path`"),
-    ] {
-        Sandbox::with_services(&POD.replacen(old, new, 1))
-            .run("validate w.toml")
-            .exits(2)
-            .says(cause);
-    }
+fn a_file_for_a_read_only_root_is_refused_with_the_remedy() {
+    let (ran, _) = Sandbox::with_service(FILE_IN_A_READ_ONLY_ROOT).measure("", 2);
+    ran.says("so put it in an emptyDir");
 }

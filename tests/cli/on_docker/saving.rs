@@ -17,7 +17,7 @@ fn a_run_that_is_killed_during_a_slow_clean_up_has_saved_its_result() {
     wait_until("the removal", || proxy.spoiled() > 0);
     let _undo = Undo(format!("rm -fv {}", docker::made_by(running.pid()).join(" ")));
     running.signal(Signal::TERM);
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    wait_until("the result", || sandbox.path("results/w.json").exists());
     running.signal(Signal::KILL);
     running.finish();
     assert_eq!(sandbox.json("results/w.json")["complete"], true);

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Installs and starts what the stages of .ci/run need. Each function does nothing the second time.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/layersize
+PATH=$cache/python/bin:$PATH:$cache/tools/bin
+
+# Makes $work, which is removed on exit with the engines and the cluster that were started in it.
+make_work_directory() {
+  work=$(mktemp -d)
+  # One test runs layersize as an unprivileged user.
+  chmod 755 "$work"
+  trap remove_work_directory EXIT
+}
+
+remove_work_directory() {
+  [[ ! -f $work/cluster/pid ]] || lab/cluster "$work/cluster" down
+  for store in overlay2 containerd podman; do
+    [[ ! -d $work/$store ]] || lab/engine "$work/$store" down
+  done
+  rm -rf --one-file-system "$work"
+}
+
+need_packages() {
+  if [[ $(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>&1 | sort -u) != installed ]]; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@" >/dev/null
+  fi
+}
+
+need_conda_tools() {
+  [[ -x $cache/tools/bin/kustomize ]] ||
+    micromamba create -qy -p "$cache/tools" -c conda-forge kubernetes-helm kustomize actionlint
+}
+
+need_python() {
+  if ! "$cache/python/bin/pip" show --quiet inspect-k8s-sandbox 2>/dev/null; then
+    python3 -m venv "$cache/python"
+    "$cache/python/bin/pip" install --quiet ruff mypy jsonschema pyyaml types-pyyaml
+    "$cache/python/bin/pip" install --quiet --no-deps inspect-k8s-sandbox==0.14.0
+  fi
+}
+
+# Starts an engine of lab/engine in $work/STORE.
+need_engine() {
+  need_packages catatonit debootstrap iproute2 openssl procps time
+  [[ -d $work/$1 ]] || lab/engine "$work/$1" up "$1"
+}
+
+need_cluster() {
+  need_packages containernetworking-plugins e2fsprogs
+  need_engine overlay2
+  DOCKER_HOST=unix://$work/overlay2/docker.sock lab/cluster "$work/cluster" up
+}

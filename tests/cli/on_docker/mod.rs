@@ -1,0 +1,22 @@
+//! Tests that measure, on the engine that `docker` finds. They make their own images from this
+//! machine's tools, so they need Linux.
+
+mod engines;
+mod faults;
+mod filesystems;
+mod first_steps;
+mod growth;
+mod guards;
+mod interrupts;
+mod kinds;
+mod large_layers;
+mod measure;
+mod on_disk;
+mod pauses;
+mod pins;
+pub mod pods;
+mod runaways;
+mod saving;
+mod tails;
+mod unseen;
+mod whole_job;
