@@ -29,7 +29,7 @@ pub enum AgentCommand {
     Stay,
     /// Serves as process 1 of a container in a pod.
     Main { container: String },
-    /// Runs the [`Job`] on standard input as a step, and passes on its output and its exit code.
+    /// Runs the [`Job`] on standard input, and passes on its output and its exit code.
     Run { container: String },
     /// Fails until the container has been told to proceed. A sidecar has it as its startup probe.
     MayProceed { container: String },
@@ -66,8 +66,11 @@ impl AgentCommand {
             },
             Self::Main { container } => process::exit(run_as_process_1(&container)?),
             Self::Run { container } => {
-                lead_a_session(&container)?;
-                process::exit(read_json::<Job>()?.run())
+                let job = read_json::<Job>()?;
+                if job.is_a_step() {
+                    lead_a_session(&container)?;
+                }
+                process::exit(job.run())
             }
             Self::MayProceed { container } => {
                 SignalFile::Proceed.path(&container).metadata().map(drop)

@@ -50,6 +50,7 @@ macro_rules! questions {
 
 questions![
     AwaitPort,
+    Crash,
     DescribeContainer,
     FindProgram,
     IsCutOff,

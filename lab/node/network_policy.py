@@ -1,7 +1,8 @@
-"""Enforces deny-all NetworkPolicies on the lab cluster, except in the namespace `unenforced`.
+"""Enforces NetworkPolicies on the lab cluster, except in the namespace `unenforced`.
 
-It stands for a network plugin that does. The node drops what it would send to a selected pod, so
-no connection of that pod's is ever answered.
+It stands for a network plugin that does, and knows only policies that allow nothing, or nothing but
+other pods. The node drops what it would send to a selected pod, so no connection of that pod's is
+ever answered. What pods send to each other crosses a bridge, and is never dropped.
 """
 
 import json
@@ -23,12 +24,16 @@ def items(path: str) -> list[Any]:
         return list(json.load(response)["items"])
 
 
+def is_to_pods(rule: Any) -> bool:
+    return bool(rule.get("to")) and all(list(peer) == ["podSelector"] for peer in rule["to"])
+
+
 def denies(policy: Any, pod: Any) -> bool:
     spec, metadata = policy["spec"], pod["metadata"]
     return (
         metadata["namespace"] == policy["metadata"]["namespace"] != "unenforced"
         and "Egress" in spec["policyTypes"]
-        and not spec.get("egress")
+        and all(is_to_pods(rule) for rule in spec.get("egress") or [])
         and spec["podSelector"].get("matchLabels", {}).items() <= metadata.get("labels", {}).items()
     )
 

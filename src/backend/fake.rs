@@ -1,7 +1,8 @@
 //! A backend with no containers, for testing timing and faults under paused time. It says nothing
 //! of figures: those are tested on real engines.
 //!
-//! A step's command is a script for it, such as `size 500; sleep 2s; oom; exit 3`.
+//! A step's command is a script for it, such as `size 500; sleep 2s; oom; exit 3`. So is a service's
+//! `command`, which is performed as the container starts.
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use crate::agent::{Accounts, AwaitPort, FindProgram, Job, RemovedButOpen};
 use crate::record::{EngineRecord, Failure, Figure, ProbeKind, RunConditions};
 use crate::sampling::{Meter, MeterChannels, Sample};
 use crate::units::{Bytes, Span};
-use crate::workload::{MainProcess, Pod, Service};
+use crate::workload::{Pod, Service};
 
 pub const METER_TIMEOUT: Duration = Duration::from_secs(150);
 
@@ -40,7 +41,7 @@ pub struct FakeMeter {
 pub struct Fake {
     pub on_disk: FakeMeter,
     pub size_rw: FakeMeter,
-    /// A log of each `open`, script and `close`, as `SERVICE: CALL`.
+    /// A log of each `open`, step's script, `crash` and `close`, as `SERVICE: CALL`.
     pub calls: RefCell<Vec<String>>,
 }
 
@@ -85,6 +86,12 @@ impl FakeMeter {
     }
 }
 
+impl Fake {
+    fn has_opened_its_port(&self, service: &str) -> bool {
+        self.calls.borrow().contains(&format!("{service}: port"))
+    }
+}
+
 impl Backend for Fake {
     fn engine(&self) -> EngineRecord {
         EngineRecord { storage_driver: "overlay2".into(), ..EngineRecord::default() }
@@ -103,13 +110,7 @@ impl PodSandbox for &Fake {
     async fn close(&self) {}
 
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
-        // An init container has ended by the time that anyone asks, with the code in its command.
-        let status = Cell::new(match &service.main {
-            MainProcess::Entrypoint { command: Some(argv), .. } => {
-                Status::Ended(argv[0].parse().ok())
-            }
-            _ => Status::Running,
-        });
+        let status = Cell::new(Status::Running);
         let size = watch::Sender::default();
         let sandbox = FakeSandbox {
             fake: self,
@@ -129,23 +130,8 @@ impl FakeSandbox<'_> {
     fn note(&self, call: &str) {
         self.fake.calls.borrow_mut().push(format!("{}: {call}", self.service.name));
     }
-}
 
-impl Sandbox for FakeSandbox<'_> {
-    fn inspector(&self) -> &impl Inspector {
-        self
-    }
-
-    async fn start(&self, _: &LogCounter) -> Result<Started, Failure> {
-        let meters = [(self.fake.on_disk, Figure::OnDisk), (self.fake.size_rw, Figure::SizeRw)];
-        let meters = meters.map(|(meter, figure)| meter.of(figure, self.size.subscribe())).into();
-        let probe = Ok(ProbeKind::Direct);
-        Ok(Started { meters, at: Instant::now(), probe, conditions: RunConditions::default() })
-    }
-
-    async fn exec(&self, mut job: Job, _: &mut JobOutput<'_>) -> Result<Exit, Failure> {
-        let script = job.argv.pop().unwrap();
-        self.note(&script);
+    async fn perform(&self, script: &str) -> Exit {
         let mut exit = Exit { code: 0, never_started: false };
         for action in script.split("; ") {
             match action.split_once(' ').unwrap_or((action, "")) {
@@ -156,12 +142,43 @@ impl Sandbox for FakeSandbox<'_> {
                 }
                 ("exit", code) => exit.code = code.parse().unwrap(),
                 ("stop", code) => self.status.set(Status::Ended(code.parse().ok())),
+                ("needs", other) if !self.fake.has_opened_its_port(other) => {
+                    self.status.set(Status::Ended(Some(1)))
+                }
+                ("needs", _) => {}
+                ("grow", bytes) => {
+                    self.size.send_modify(|size| size.0 += bytes.parse::<u64>().unwrap())
+                }
                 ("paused", is) => self.is_paused.set(is == "yes"),
                 ("oom", _) => self.is_oom_killed.set(true),
                 _ => exit = Exit { code: 127, never_started: true },
             }
         }
-        Ok(exit)
+        exit
+    }
+}
+
+impl Sandbox for FakeSandbox<'_> {
+    fn inspector(&self) -> &impl Inspector {
+        self
+    }
+
+    async fn start(&self, _: &LogCounter) -> Result<Started, Failure> {
+        if let Some(argv) = self.service.main.argv()
+            && !self.service.is_idle()
+        {
+            self.perform(&argv[0]).await;
+        }
+        let meters = [(self.fake.on_disk, Figure::OnDisk), (self.fake.size_rw, Figure::SizeRw)];
+        let meters = meters.map(|(meter, figure)| meter.of(figure, self.size.subscribe())).into();
+        let probe = Ok(ProbeKind::Direct);
+        Ok(Started { meters, at: Instant::now(), probe, conditions: RunConditions::default() })
+    }
+
+    async fn exec(&self, mut job: Job, _: &mut JobOutput<'_>) -> Result<Exit, Failure> {
+        let script = job.argv.pop().unwrap();
+        self.note(&script);
+        Ok(self.perform(&script).await)
     }
 
     async fn status(&self) -> Result<Status, Failure> {
@@ -174,6 +191,11 @@ impl Sandbox for FakeSandbox<'_> {
 
     async fn was_oom_killed(&self) -> Option<bool> {
         Some(self.is_oom_killed.get())
+    }
+
+    async fn crash(&self) -> Result<(), Failure> {
+        self.note("crash");
+        Ok(())
     }
 
     async fn close(&self, _: bool) {

@@ -3,6 +3,7 @@
 //! The seam is cut above the container, because a pod in a cluster has no pause, no archive API,
 //! and no state of being created but not started.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,7 +12,8 @@ use super::logs::LogCounter;
 use super::{Chunk, Inspector, OutputEnd};
 use crate::agent::Job;
 use crate::record::{
-    EngineRecord, Failure, KubeletFigure, Layers, Node, NodeFacts, ProbeKind, RunConditions,
+    EngineRecord, Failure, KubeletFigure, Layers, LogRotation, Node, NodeFacts, ProbeKind,
+    RunConditions,
 };
 use crate::sampling::Meter;
 use crate::units::Bytes;
@@ -39,11 +41,23 @@ pub trait Backend {
 /// What the services of one pod share: a network, and volumes.
 pub trait PodSandbox {
     /// Makes the container of one service, with its files and mounts in place. This is called in
-    /// the order in which the kubelet would start the containers.
+    /// the order in which the kubelet would start the containers. After [`Sandbox::crash`] it is
+    /// called again, and then gives a fresh layer and the same volumes.
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure>;
 
     /// Starts to remove the pod, once its sandboxes have been closed.
     async fn close(&self);
+
+    /// Returns the pod's address, on a backend where pods that run together must be told of each
+    /// other.
+    fn address(&self) -> Option<IpAddr> {
+        None
+    }
+
+    /// Tells the pod the names and addresses of all that run together, before any container opens.
+    async fn learn_of(&self, _hosts: &[(&str, IpAddr)]) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 /// The container in which one service runs.
@@ -64,6 +78,9 @@ pub trait Sandbox {
 
     /// Looks into whether the kernel killed a process for want of memory. It may be unknowable.
     async fn was_oom_killed(&self) -> Option<bool>;
+
+    /// Ends the container at once if it still runs, so that its service can be opened again.
+    async fn crash(&self) -> Result<(), Failure>;
 
     /// Starts to remove the container, and does not wait, so that the result can be saved first.
     /// If `is_mid_step`, a command may still be at work.
@@ -105,6 +122,8 @@ pub struct ImageFacts {
     pub volumes: Vec<String>,
     /// The node that the image ran on, if it ran in a cluster.
     pub node: Option<NodeFacts>,
+    /// How that node's kubelet rotates logs, if we may read its settings.
+    pub log_rotation: Option<LogRotation>,
 }
 
 pub struct Started {

@@ -5,9 +5,19 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::api::resource;
 use kube::Api;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Cluster, Result, Summary};
 use crate::units::{Bytes, Quantity};
+
+/// The part of a kubelet's configuration that is about storage.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeletSettings {
+    pub container_log_max_size: Option<String>,
+    pub container_log_max_files: Option<u32>,
+}
 
 impl Cluster {
     pub async fn node(&self, name: &str) -> Result<Node> {
@@ -17,7 +27,20 @@ impl Cluster {
 
     /// Fetches the kubelet's figures for a node and its pods. This takes the right `nodes/proxy`.
     pub async fn kubelet_summary(&self, node: &str) -> Result<Summary> {
-        let path = format!("/api/v1/nodes/{node}/proxy/stats/summary");
+        self.ask_kubelet(node, "stats/summary").await
+    }
+
+    /// Fetches the settings that a node's kubelet runs with. This takes the right `nodes/proxy`.
+    pub async fn kubelet_settings(&self, node: &str) -> Result<KubeletSettings> {
+        #[derive(Deserialize)]
+        struct Configz {
+            kubeletconfig: KubeletSettings,
+        }
+        Ok(self.ask_kubelet::<Configz>(node, "configz").await?.kubeletconfig)
+    }
+
+    async fn ask_kubelet<T: DeserializeOwned>(&self, node: &str, page: &str) -> Result<T> {
+        let path = format!("/api/v1/nodes/{node}/proxy/{page}");
         let request =
             || hyper::Request::get(&path).body(Vec::new()).expect("a node's name fits a URL");
         self.call("ask the kubelet", || self.client.request(request())).await

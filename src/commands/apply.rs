@@ -51,12 +51,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     );
     let records = args.gate.load()?;
     let file = TargetFile::open(&args.to, &args.target)?;
-    let placement = file.place(&records)?;
-    let options = EditOptions {
-        may_lower: args.allow_lower,
-        may_create: args.create,
-        trust: args.gate.trust(),
-    };
+    let placement = file.place(&records, args.gate.trust())?;
+    let options = EditOptions { may_lower: args.allow_lower, may_create: args.create };
     let edit = placement.edit(&options).map_err(|error| file.blame(error))?;
 
     let name = &file.name;

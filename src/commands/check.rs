@@ -49,8 +49,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         require_measured(&records)?;
     }
     let file = TargetFile::open(&args.against, &args.target)?;
-    let placement = file.place(&records)?;
-    args.gate.trust().require_fit_to_check(&placement, args.strict)?;
+    let placement = file.place(&records, args.gate.trust())?;
+    placement.require_fit_to_check(args.strict)?;
     let mut judgement = placement.judge()?;
     let mut warnings = [warnings(&records)?, placement.warnings()].concat();
     let mut other_pods = Vec::new();
@@ -112,7 +112,7 @@ fn mending_command(
     file: &TargetFile,
     placement: &Placement,
 ) -> anyhow::Result<String> {
-    let options = EditOptions { may_lower: false, may_create: true, trust: args.gate.trust() };
+    let options = EditOptions { may_lower: false, may_create: true };
     let edit = placement.edit(&options).map_err(|error| file.blame(error))?;
     if let Some(left) = edit.unmended.first() {
         anyhow::bail!("apply cannot mend {}:{}", file.name, left.line);

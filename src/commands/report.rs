@@ -9,7 +9,7 @@ use super::shared::console;
 use super::shared::output::OutputArgs;
 use super::shared::results::{ResultArgs, load_one};
 use super::shared::target::{TargetArgs, TargetFile};
-use crate::gate::{EditForecast, Review, require_complete};
+use crate::gate::{EditForecast, Review, Trust, require_complete};
 use crate::record::{Record, sort_for_reading};
 use crate::report::Report;
 
@@ -68,7 +68,7 @@ impl Args {
     fn review(&self, records: &[Record]) -> anyhow::Result<Review> {
         let Some(path) = &self.against else { return Ok(Review::default()) };
         let file = TargetFile::open(path, &self.target)?;
-        let placement = file.place(records)?;
+        let placement = file.place(records, Trust::default())?;
         let mut review = placement.review()?;
         if self.output.is_for_a_pull_request() {
             review.plan = Some(match records.iter().try_for_each(require_complete) {

@@ -25,7 +25,9 @@ enum ArchiveEntry {
         owner: (u64, u64),
     },
     /// An empty directory that every user can write to.
-    OpenDirectory,
+    OpenDirectory {
+        group: Option<u32>,
+    },
     /// A local file, or a local directory with all that it holds.
     Tree(PathBuf),
     /// What a local directory holds, without an entry for the directory itself.
@@ -50,9 +52,10 @@ impl Archive {
         self.0.push((path.to_owned(), ArchiveEntry::File { source, mode, owner }));
     }
 
-    /// Adds an empty directory that every user can write to.
-    pub fn add_open_directory(&mut self, path: &Path) {
-        self.0.push((path.to_owned(), ArchiveEntry::OpenDirectory));
+    /// Adds an empty directory that every user can write to. If it has a `group`, all that is made
+    /// in it gets that group too.
+    pub fn add_open_directory(&mut self, path: &Path, group: Option<u32>) {
+        self.0.push((path.to_owned(), ArchiveEntry::OpenDirectory { group }));
     }
 
     /// Adds a copy of a local directory or file, which every user can read.
@@ -102,8 +105,9 @@ impl Archive {
                     header.set_gid(gid);
                     tar.append_data(&mut header, path, content.take(length))?;
                 }
-                ArchiveEntry::OpenDirectory => {
-                    let mut header = tar_header(0, 0o777);
+                ArchiveEntry::OpenDirectory { group } => {
+                    let mut header = tar_header(0, if group.is_some() { 0o2777 } else { 0o777 });
+                    header.set_gid(group.unwrap_or(0).into());
                     header.set_entry_type(EntryType::Directory);
                     tar.append_data(&mut header, path, io::empty())?;
                 }

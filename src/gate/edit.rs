@@ -5,7 +5,7 @@ use super::in_file::RequestPlace;
 use super::matching::ContainerId;
 use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
-use super::{Finding, GateError, Trust, proof};
+use super::{Finding, GateError, proof};
 use crate::sizing::Need;
 use crate::targets::{Amount, TargetPod, Write};
 use crate::units::Bytes;
@@ -14,7 +14,6 @@ use crate::units::Bytes;
 pub struct EditOptions {
     pub may_lower: bool,
     pub may_create: bool,
-    pub trust: Trust,
 }
 
 #[derive(Debug, Default)]
@@ -112,7 +111,7 @@ impl<'a> Planner<'a> {
         request.needs = entry.largest.all();
         request.may_advise_lowering = entry.may_advise_lowering();
         if request.lowers() {
-            self.options.trust.require_accepted(&entry.doubts, "lower a request")?;
+            self.placement.trust.require_accepted(&entry.doubts, "lower a request")?;
         }
         let limit = self.plan_limit(entry, request.outcome())?;
         let new_limit = limit.as_ref().filter(|limit| limit.is_written).map(|limit| limit.wanted);
@@ -150,10 +149,11 @@ impl<'a> Planner<'a> {
         let old = pod.effective_limit(entry.container.index);
         // A limit that `check` would pass is not raised just because the request is generous.
         let is_enough = old.as_ref().is_some_and(|old| old.bytes >= enough.max(request));
-        let limit =
+        let mut limit =
             self.change(&entry.name, Setting::Limit, old, if is_enough { enough } else { wanted });
+        limit.may_advise_lowering = entry.may_advise_lowering();
         if limit.tightens() {
-            self.options.trust.require_accepted(&entry.doubts, "add or lower a limit")?;
+            self.placement.trust.require_accepted(&entry.doubts, "add or lower a limit")?;
             let is_unbounded = |index: &usize| {
                 let id = ContainerId { index: *index, ..entry.container };
                 pod.effective_limit(*index).is_none() && self.placement.entry_of(id).is_none()
@@ -171,10 +171,11 @@ impl<'a> Planner<'a> {
         let Some(wanted) = dir.wanted() else { return Ok(()) };
         let Some(path) = &dir.path else { return Ok(()) };
         let old = self.pods[dir.pod].empty_dirs[dir.index].size_limit.clone();
-        let change = self.change(&dir.name, Setting::SizeLimit, old, wanted);
+        let mut change = self.change(&dir.name, Setting::SizeLimit, old, wanted);
+        change.may_advise_lowering = dir.writers.iter().all(|entry| entry.may_advise_lowering());
         if change.tightens() {
             let doubts = dir.writers.iter().flat_map(|entry| &entry.doubts);
-            self.options.trust.require_accepted(doubts, "add or lower a sizeLimit")?;
+            self.placement.trust.require_accepted(doubts, "add or lower a sizeLimit")?;
         }
         if change.is_written {
             self.editable(dir.writers[0])?;

@@ -18,7 +18,10 @@ pub struct RequestEntry {
     pub largest: Largest,
     /// The largest need, raised to a LimitRange's minimum and to a whole number of the place's unit.
     pub recommended: Bytes,
+    /// The doubts about this container, and about any other that takes its request from this place.
     pub doubts: Vec<Warning>,
+    /// Whether one of the `doubts` has not been accepted.
+    pub is_in_doubt: bool,
     /// Whether the place is a constant that nothing is known to read.
     pub is_unread: bool,
 }
@@ -37,9 +40,9 @@ impl RequestEntry {
         [self.container].into_iter().chain(self.sharers.iter().copied())
     }
 
-    /// Says whether the user may be told that a smaller request would do.
+    /// Says whether the user may be told that a smaller request or limit would do.
     pub fn may_advise_lowering(&self) -> bool {
-        !self.is_unread
+        !self.is_unread && !self.is_in_doubt
     }
 
     pub fn policy_asks_for_a_limit(&self) -> bool {

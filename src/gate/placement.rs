@@ -10,7 +10,8 @@ use super::entry::RequestEntry;
 use super::in_file::{Finder, RequestPlace};
 use super::matching::{ContainerId, named, only_named, runs_image};
 use super::rendering::{Renderer, Rendering};
-use crate::sizing::{Largest, Need, Warning, WarningKind};
+use super::trust::Trust;
+use crate::sizing::{Largest, Need, Severity, Warning, WarningKind};
 use crate::targets::{Slot, Target, TargetError, TargetPod, is_constant_read};
 use crate::units::Bytes;
 
@@ -18,6 +19,7 @@ use crate::units::Bytes;
 /// file.
 pub struct Placement<'a> {
     pub(super) target: &'a Target,
+    pub(super) trust: Trust,
     pub(super) finder: Finder<'a>,
     pub(super) rendering: Option<Rendering<'a>>,
     /// The rendered pods. Without a rendering, these are the measured pods as the file shows them.
@@ -47,10 +49,12 @@ impl<'a> Placement<'a> {
         needs: &[Need],
         target: &'a Target,
         renderer: Option<&'a Renderer<'a>>,
+        trust: Trust,
     ) -> Result<Self, GateError> {
         let rendering = renderer.map(|renderer| Rendering::new(renderer, target)).transpose()?;
         let mut placement = Self {
             target,
+            trust,
             finder: Finder::new(target, rendering.is_some())?,
             pods: rendering.as_ref().map(|found| found.pods.clone()).unwrap_or_default(),
             rendering,
@@ -209,6 +213,7 @@ impl<'a> Placement<'a> {
             container,
             sharers,
             largest,
+            is_in_doubt: self.trust.first_unaccepted(&doubts).is_some(),
             doubts,
         });
         Ok(())
@@ -246,18 +251,37 @@ impl<'a> Placement<'a> {
     }
 
     /// Gives containers that take their resources from one place the largest of their recommended
-    /// requests, since that place holds only one value.
+    /// requests, and all their doubts, since that place holds only one value.
     fn level_shared_places(&mut self) {
-        let slot_of =
-            |entry: &RequestEntry| entry.place.as_ref().ok().map(|place| place.slot.clone());
-        let mut largest = IndexMap::<_, Bytes>::new();
-        for entry in &self.entries {
-            let request = largest.entry(slot_of(entry)).or_default();
-            *request = entry.recommended.max(*request);
+        let mut by_slot = IndexMap::<_, Vec<&mut RequestEntry>>::new();
+        for entry in &mut self.entries {
+            if let Ok(place) = &entry.place {
+                by_slot.entry(place.slot.clone()).or_default().push(entry);
+            }
         }
-        for entry in self.entries.iter_mut().filter(|entry| entry.place.is_ok()) {
-            entry.recommended = largest[&slot_of(entry)];
+        for sharing in by_slot.into_values().filter(|sharing| sharing.len() > 1) {
+            let recommended =
+                sharing.iter().map(|entry| entry.recommended).max().unwrap_or_default();
+            let doubts: Vec<_> = sharing.iter().flat_map(|entry| entry.doubts.clone()).collect();
+            let is_in_doubt = sharing.iter().any(|entry| entry.is_in_doubt);
+            for entry in sharing {
+                entry.recommended = recommended;
+                entry.doubts = doubts.clone();
+                entry.is_in_doubt = is_in_doubt;
+            }
         }
+    }
+
+    /// Refuses results with a doubt so grave that passing a check would mean nothing, unless the
+    /// user accepted it. A strict check refuses every doubt that was not accepted.
+    pub fn require_fit_to_check(&self, is_strict: bool) -> Result<(), GateError> {
+        let is_refused = |warning: &&Warning| match warning.kind.severity() {
+            Severity::NoDoubt => false,
+            Severity::RefusedIfStrict(_) => is_strict,
+            Severity::AlwaysRefused(_) => true,
+        };
+        let doubts = self.entries.iter().flat_map(|entry| &entry.doubts);
+        self.trust.require_accepted(doubts.filter(is_refused), "check against it")
     }
 
     /// Notes each rendered container that has a service's name, but that no request reaches.

@@ -58,7 +58,7 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         let records = [some_result(&mut random)];
         let (target, before) = open(some_manifests(&mut random));
         let needs = needs_of(&records).unwrap();
-        let placement = Placement::new(&needs, &target, None).unwrap();
+        let placement = Placement::new(&needs, &target, None, Trust::default()).unwrap();
         let Ok(edit) = placement.edit(&options) else { continue };
         edits_made += usize::from(edit.text != target.text());
 
@@ -76,7 +76,7 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         let total = |pod| -> Option<Bytes> { TargetPod::total(pod, |index| request(pod, index)) };
         assert!(total(&after) >= total(&before));
         // What the plan foresaw is what the file now says, and a second edit has nothing to do.
-        let again = Placement::new(&needs, &edited, None).unwrap();
+        let again = Placement::new(&needs, &edited, None, Trust::default()).unwrap();
         assert_eq!(again.judge().unwrap().passes(), edit.unmended.is_empty(), "{}", edit.text);
         assert_eq!(again.edit(&options).unwrap().text, edit.text);
     }

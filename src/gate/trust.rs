@@ -2,9 +2,8 @@
 
 use super::GateError;
 use super::expect::{Expectation, missing_combinations};
-use super::placement::Placement;
 use crate::record::Record;
-use crate::sizing::{Doubt, Severity, Warning};
+use crate::sizing::{Doubt, Warning};
 use crate::workload::NewDefault;
 
 const MAX_MISSING_SHOWN: usize = 20;
@@ -16,20 +15,13 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// Refuses results with a doubt so grave that passing a check would mean nothing, unless the
-    /// user accepted it. A strict check refuses every doubt that was not accepted.
-    pub fn require_fit_to_check(
+    /// Returns the first of `warnings` that is a doubt which the user has not accepted.
+    pub fn first_unaccepted<'a>(
         &self,
-        placement: &Placement,
-        is_strict: bool,
-    ) -> Result<(), GateError> {
-        let is_refused = |warning: &&Warning| match warning.kind.severity() {
-            Severity::NoDoubt => false,
-            Severity::RefusedIfStrict(_) => is_strict,
-            Severity::AlwaysRefused(_) => true,
-        };
-        let doubts = placement.entries.iter().flat_map(|entry| &entry.doubts);
-        self.require_accepted(doubts.filter(is_refused), "check against it")
+        warnings: impl IntoIterator<Item = &'a Warning>,
+    ) -> Option<(&'a Warning, Doubt)> {
+        let mut doubts = warnings.into_iter().filter_map(|one| Some((one, one.doubt()?)));
+        doubts.find(|(_, doubt)| !self.accepted.contains(doubt))
     }
 
     pub(super) fn require_accepted<'a>(
@@ -37,13 +29,8 @@ impl Trust {
         warnings: impl IntoIterator<Item = &'a Warning>,
         action: &'static str,
     ) -> Result<(), GateError> {
-        for warning in warnings {
-            if let Some(doubt) = warning.doubt().filter(|doubt| !self.accepted.contains(doubt)) {
-                let warning = Box::new(warning.clone());
-                return Err(GateError::Doubted { warning, doubt, action });
-            }
-        }
-        Ok(())
+        let Some((warning, doubt)) = self.first_unaccepted(warnings) else { return Ok(()) };
+        Err(GateError::Doubted { warning: Box::new(warning.clone()), doubt, action })
     }
 }
 

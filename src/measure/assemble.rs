@@ -1,12 +1,14 @@
 //! The one place where what was learned becomes a record, and loses its secrets.
 
 use super::execution::Executed;
+use super::recorder::Recorded;
 use super::redactor::Redactor;
+use super::settings::Run;
 use super::trees::Trees;
 use crate::backend::{Backend, ImageFacts};
 use crate::record::{
     Breakdown, EmptyDirRate, EmptyDirRecord, FORMAT, Failure, FailureKind, Figure, KubeletFigure,
-    Part, PodRecord, ProbeKind, Record, RunConditions, ServiceRecord, TailRecord,
+    LogRecord, LogRotation, Part, PodRecord, Record, ServiceRecord, TailRecord,
 };
 use crate::sampling::{Phase, PodUsage};
 use crate::workload::{Mount, Pod, Service, Tail, Workload};
@@ -15,10 +17,8 @@ use crate::workload::{Mount, Pod, Service, Tail, Workload};
 #[derive(Default)]
 pub struct Learned {
     pub trees: Trees,
-    pub probe: Option<Result<ProbeKind, String>>,
-    pub conditions: RunConditions,
     pub kubelet: Option<KubeletFigure>,
-    pub executed: Option<Executed>,
+    pub executed: Executed,
     pub failure: Option<Failure>,
 }
 
@@ -77,10 +77,11 @@ pub fn service(
     image: ImageFacts,
     learned: Learned,
     pod_usage: &PodUsage,
-    redactor: &Redactor,
+    run: Run,
 ) -> ServiceRecord {
-    let Learned { trees, probe, conditions, kubelet, executed, failure } = learned;
-    let mut executed = executed.unwrap_or_default();
+    let Learned { trees, kubelet, mut executed, failure } = learned;
+    let Recorded { probe, conditions, steps, unfinished_step } =
+        std::mem::take(&mut executed.recorded);
 
     let basis = if matches!(probe, Some(Err(_))) { Figure::SizeRw } else { Figure::OnDisk };
     // A VOLUME of the image does not matter where the pod mounts something else at its path.
@@ -124,14 +125,13 @@ pub fn service(
             .map(|phase| empty_dirs(service, phase, Some(pod_usage))),
         breakdown: ordinary.and_then(|phase| phase.breakdown.clone()),
         tails: service.tails.iter().map(|one| tail(service, one, &trees, &executed)).collect(),
-        failure: failure.map(|failure| Failure { step: executed.unfinished_step, ..failure }),
+        failure: failure.map(|failure| Failure { step: unfinished_step, ..failure }),
         entrypoint_ended: executed.entrypoint_ended,
-        conditions: RunConditions {
-            outlived_step: executed.outlived_step,
-            oom_unwatched: executed.oom_unwatched,
-            ..conditions
-        },
-        steps: executed.steps,
+        only_watched: Some(run.workload.only_watches(service)),
+        not_carried: service.not_carried.clone(),
+        conditions,
+        steps,
+        logs: logs(&executed, image.log_rotation),
         trends: executed.trends,
         volumes: executed.volumes,
         sampling: executed.sampling,
@@ -142,8 +142,18 @@ pub fn service(
         record.failure =
             projected.err().map(|cause| Failure::new(FailureKind::NoRate, cause.to_string()));
     }
-    redact(&mut record, redactor);
+    redact(&mut record, run.redactor);
     record
+}
+
+/// Returns the record of the log, or `None` if it was empty and its rotation is the usual one.
+fn logs(executed: &Executed, of_kubelet: Option<LogRotation>) -> Option<LogRecord> {
+    let mut history = executed.log_history.clone().unwrap_or_default();
+    if history.iter().all(|point| point.written.plain == 0) {
+        history.clear();
+    }
+    let logs = LogRecord { rotation: executed.log_rotation, of_kubelet, history };
+    (logs != LogRecord::default()).then_some(logs)
 }
 
 /// Returns each of the service's mounts of the emptyDir that is read under `watched_path`.

@@ -17,8 +17,10 @@ const TIME_BETWEEN_LOOKS_FOR_A_PAUSE: Duration = Duration::from_secs(1);
 /// Names what steps have left running, or says why that is unknown. Returns `None` if nothing is.
 pub async fn outliving_work(container: &MeasuredContainer<'_, impl Sandbox>) -> Option<String> {
     let deadline = Instant::now() + TIME_TO_WIND_UP;
+    let service = container.service;
+    let has_only_steps = service.is_idle() && !service.has_hook() && service.probes.is_empty();
     loop {
-        match container.sandbox.inspector().left_running(container.service.is_idle()).await {
+        match container.sandbox().inspector().left_running(has_only_steps).await {
             Ok(names) if names.is_empty() => return None,
             Ok(_) if Instant::now() < deadline => sleep(TIME_TO_WIND_UP / 5).await,
             Ok(names) => return Some(format!("still running: {:.200}", names.join(", "))),
@@ -30,13 +32,14 @@ pub async fn outliving_work(container: &MeasuredContainer<'_, impl Sandbox>) -> 
 /// Runs `work`, and fails if someone pauses the container. A paused container writes nothing, so
 /// its figure would be too low.
 pub async fn unless_paused(
-    sandbox: &impl Sandbox,
+    container: &MeasuredContainer<'_, impl Sandbox>,
     work: impl Future<Output = Result<(), Failure>>,
 ) -> Result<(), Failure> {
+    let is_paused = async || container.has_started() && container.sandbox().is_paused().await;
     let until_paused = async {
         loop {
             sleep(TIME_BETWEEN_LOOKS_FOR_A_PAUSE).await;
-            if sandbox.is_paused().await {
+            if is_paused().await {
                 break;
             }
         }
@@ -47,7 +50,7 @@ pub async fn unless_paused(
     };
     match outcome {
         Some(Err(failure)) => Err(failure),
-        Some(Ok(())) if !sandbox.is_paused().await => Ok(()),
+        Some(Ok(())) if !is_paused().await => Ok(()),
         _ => Err(Failure::new(
             FailureKind::ContainerStopped,
             "the container was paused from outside, or the engine did not unpause it",
@@ -62,18 +65,18 @@ pub async fn root_cause(
     redactor: &Redactor,
 ) -> Failure {
     use FailureKind::*;
-    if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) {
+    if matches!(symptom.kind, Timeout | SizeCap | DiskFull | Setup) || !container.has_started() {
         return symptom;
     }
-    container.sandbox.wait_for_late_status().await;
-    let was_oom_killed = container.sandbox.was_oom_killed().await == Some(true);
+    container.sandbox().wait_for_late_status().await;
+    let was_oom_killed = container.sandbox().was_oom_killed().await == Some(true);
     let mut cause = match container.is_alive().await {
         Err(stopped) if stopped.kind == ContainerStopped => {
             let was_killed_mid_step = stopped.exit_code == Some(137) && !symptom.output.is_empty();
             let output = if was_killed_mid_step {
                 symptom.output
             } else {
-                redactor.last_lines(&container.log.main_output())
+                redactor.last_lines(&container.log().main_output())
             };
             Failure { output, ..stopped }
         }

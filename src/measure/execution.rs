@@ -1,41 +1,32 @@
-//! Runs a started service's steps and measured tails, under its sampler.
+//! Takes a service through its ordinary steps and its measured tails, in step with the services that
+//! run beside it.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use tokio::time::Instant;
 
-use super::container::MeasuredContainer;
-use super::coordinator::PodCoordinator;
-use super::diagnosis::outliving_work;
-use super::settings::Run;
-use super::step::{StepEnd, StepRun};
+use super::group::GroupCoordinator;
+use super::recorder::{Recorded, StepRecorder};
+use super::restarts::restart;
+use super::start_up::start_up;
+use super::step::StepEnd;
 use super::trends::{StepTime, trend};
-use crate::backend::{OutputEnd, Sandbox, Started};
-use crate::record::{Failure, FailureKind, PerFigure, Sampling, StepRecord, Trend, VolumeRecord};
-use crate::sampling::{Phase, Sampler, Snapshot};
-use crate::units::{Bytes, Span};
-use crate::workload::{Action, ScheduledTail, Service, Step, Tail};
+use crate::backend::{OutputEnd, Sandbox};
+use crate::record::{Failure, LogPoint, LogRotation, PerFigure, Sampling, Trend, VolumeRecord};
+use crate::sampling::Phase;
+use crate::workload::{ScheduledTail, Service, Step, Tail};
 
-pub struct Execution<'a, 'pod, S> {
-    container: &'a MeasuredContainer<'a, S>,
+pub struct Execution<'a, 'pod, 'group, S> {
+    recorder: StepRecorder<'a, 'pod, S>,
     service: &'a Service,
-    coordinator: &'a PodCoordinator<'pod>,
-    run: Run<'a>,
-    sampler: Sampler<'a>,
-    /// The name of the current step, which the progress line shows beside each size.
-    activity: Rc<RefCell<String>>,
-    open_step: Option<StepRecord>,
+    in_group: &'a GroupCoordinator<'group>,
     done: Executed,
 }
 
 /// What an execution learned, however far it got.
 #[derive(Default)]
 pub struct Executed {
-    pub steps: Vec<StepRecord>,
-    /// The title of the step that failed or was interrupted, if there is one.
-    pub unfinished_step: Option<String>,
+    pub recorded: Recorded,
     /// What was seen over the ordinary steps, which are all that come before the tails.
     pub ordinary: Option<Phase>,
     /// What each measured tail added, by its name. It is `None` for an optional tail whose command
@@ -43,118 +34,125 @@ pub struct Executed {
     pub tails: HashMap<String, Option<Phase>>,
     pub trends: Vec<Trend>,
     pub entrypoint_ended: bool,
-    pub outlived_step: Option<String>,
-    pub oom_unwatched: bool,
+    pub log_rotation: LogRotation,
+    /// How the log of the container that ran the ordinary steps grew.
+    pub log_history: Option<Vec<LogPoint>>,
     pub sampling: PerFigure<Sampling>,
     pub volumes: Vec<VolumeRecord>,
 }
 
-impl<'a, 'pod, S: Sandbox> Execution<'a, 'pod, S> {
+impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
     pub fn new(
-        container: &'a MeasuredContainer<'a, S>,
-        coordinator: &'a PodCoordinator<'pod>,
-        started: Started,
-        run: Run<'a>,
+        recorder: StepRecorder<'a, 'pod, S>,
+        in_group: &'a GroupCoordinator<'group>,
     ) -> Self {
-        let service = container.service;
-        let activity = Rc::new(RefCell::new("starting".to_owned()));
-        let shown_activity = activity.clone();
-        let guard = move |snapshot: &Snapshot, size: Bytes, free: Option<Bytes>| {
-            coordinator.note(service, snapshot);
-            run.progress.status(&service.name, &format!("{}: {size}", shown_activity.borrow()));
-            if let Some(free) = free {
-                container.open_files.note_reading(snapshot.stored, free);
-                run.settings.check_free_space(free)?;
-            }
-            run.settings.check_size(size)
-        };
-        let sampler =
-            Sampler::new(started.meters, started.at, service.files_charge, Box::new(guard));
-        Self {
-            container,
-            service,
-            coordinator,
-            run,
-            sampler,
-            activity,
-            open_step: None,
-            done: Executed::default(),
-        }
+        Self { service: recorder.container.service, recorder, in_group, done: Executed::default() }
     }
 
     pub async fn run(&mut self) -> Result<(), Failure> {
-        let service = self.service;
-        self.sampler.read_afresh().await?;
-        self.run_steps(service.start_up.as_slice(), None, false).await?;
-        if service.role.is_long_running() {
-            self.coordinator.let_later_containers_start(service);
-            self.run_with_the_pod().await?;
+        let container = self.recorder.container;
+        container.expect_the_end_in(&self.service.steps);
+        start_up(&mut self.recorder, &self.in_group.readiness).await?;
+        if self.service.role.is_long_running() {
+            self.run_ordinary_steps().await?;
+            self.run_tails().await?;
         }
-        let has_ended = !self.container.is_alive().await?;
-        self.done.entrypoint_ended = has_ended && !service.runs_to_end();
-        let was_killed = self.container.sandbox.was_oom_killed().await;
-        self.done.oom_unwatched = was_killed.is_none();
-        require_no_oom(was_killed == Some(true))
+        let has_ended = !container.is_alive().await?;
+        self.done.entrypoint_ended |= has_ended && !self.service.may_end();
+        let was_killed = container.sandbox().was_oom_killed().await;
+        self.recorder.recorded.conditions.oom_unwatched = was_killed.is_none();
+        self.recorder.require_no_oom(was_killed == Some(true))
     }
 
-    /// The services of a pod run their ordinary steps at once, and then one tail at a time.
-    async fn run_with_the_pod(&mut self) -> Result<(), Failure> {
-        let pod = self.coordinator.pod;
-        let tails = pod.measured_tails();
-        let counted_tails = tails.iter().filter(|scheduled| scheduled.tail.counted).count();
+    /// The services of a group run their ordinary steps at once.
+    async fn run_ordinary_steps(&mut self) -> Result<(), Failure> {
+        let service = self.service;
+        let group = self.in_group.group;
         self.meet().await?;
-        self.run_steps(&self.service.steps, None, counted_tails == 0).await?;
-        if pod.long_running().count() > 1 {
+        self.run_steps(&service.steps, None, self.last_counted_tail().is_none()).await?;
+        if group.long_running().count() > 1 {
             // A neighbour's last step may have made this container write, so it is read once more.
             self.meet().await?;
-            self.sampler.read_afresh().await?;
+            self.recorder.sampler.read_afresh().await?;
             self.meet().await?;
         }
-        self.coordinator.usage.borrow_mut().begin_tails();
-        self.done.ordinary = Some(self.sampler.phase());
-        for time in self.coordinator.step_times.borrow().iter() {
-            let snapshots = self.sampler.snapshots_between(time.from, time.to);
-            self.done.trends.extend(trend(pod, time, snapshots));
+        // A tail may be about to end or replace the main process, so this is the last time to see
+        // whether it has ended by itself.
+        if !service.runs_to_end() && (service.may_end() || service.has_restarts()) {
+            self.done.entrypoint_ended = !self.recorder.container.is_alive().await?;
         }
-        for (index, tail) in tails.into_iter().enumerate() {
-            self.run_tail(tail, index + 1 == counted_tails).await?;
+        let StepRecorder { container, in_pod, sampler, .. } = &self.recorder;
+        in_pod.usage.borrow_mut().begin_tails();
+        self.done.ordinary = Some(sampler.phase());
+        for time in self.in_group.step_times.borrow().iter() {
+            let snapshots = sampler.snapshots_between(time.from, time.to);
+            self.done.trends.extend(trend(in_pod.pod, time, snapshots, container.log_rotation));
         }
         Ok(())
     }
 
-    /// Runs the tail's steps if it is this service's own, and otherwise watches while its owner does.
-    async fn run_tail(
+    /// Returns the position of the last tail with steps that counts towards the request.
+    fn last_counted_tail(&self) -> Option<usize> {
+        let tails = self.in_group.group.measured_tails();
+        tails.iter().rposition(|one| one.tail.counted && !one.tail.steps().is_empty())
+    }
+
+    /// The services of a group run one tail at a time.
+    async fn run_tails(&mut self) -> Result<(), Failure> {
+        let last_counted = self.last_counted_tail();
+        for (index, tail) in self.in_group.group.measured_tails().into_iter().enumerate() {
+            self.recorder.sampler.begin_phase().await?;
+            self.meet().await?;
+            let is_last_counted = last_counted == Some(index);
+            if tail.owner.name == self.service.name {
+                self.run_own_tail(tail.tail, is_last_counted).await?;
+            } else {
+                self.watch_tail(tail, is_last_counted).await?;
+            }
+            // No service may begin the next tail's work before all have closed this one.
+            self.meet().await?;
+        }
+        Ok(())
+    }
+
+    async fn run_own_tail(&mut self, tail: &Tail, is_last_counted: bool) -> Result<(), Failure> {
+        let mut restarted = None;
+        let mut is_absent = false;
+        if let Some((count, ordinary)) = tail.restarts().zip(self.done.ordinary.as_ref()) {
+            self.done.log_history = Some(self.recorder.sampler.log_history());
+            restarted = Some(restart(&mut self.recorder, tail, count, ordinary).await?);
+        } else {
+            self.recorder.container.expect_the_end_in(tail.steps());
+            let end = self.run_steps(tail.steps(), Some(tail), is_last_counted).await?;
+            is_absent = end == StepEnd::Absent;
+        }
+        self.in_group.is_tail_absent.set(is_absent);
+        self.meet().await?;
+        let phase = restarted.unwrap_or_else(|| self.recorder.sampler.phase());
+        self.done.tails.insert(tail.name.clone(), (!is_absent).then_some(phase));
+        Ok(())
+    }
+
+    /// Watches this service while another runs a tail.
+    async fn watch_tail(
         &mut self,
         ScheduledTail { owner, tail }: ScheduledTail<'_>,
         is_last_counted: bool,
     ) -> Result<(), Failure> {
-        let coordinator = self.coordinator;
-        self.sampler.begin_phase().await?;
-        self.meet().await?;
-        let name = if owner.name == self.service.name {
-            let end = self.run_steps(tail.steps(), Some(tail), is_last_counted).await?;
-            coordinator.is_tail_absent.set(end == StepEnd::Absent);
-            self.meet().await?;
-            tail.name.clone()
-        } else {
-            let name = tail.name_beside(&owner.name);
-            self.open("watch", Some(&name), false);
-            let watch = async |_: &mut OutputEnd| {
-                coordinator.meet().await;
-                Ok(if coordinator.is_tail_absent.get() { StepEnd::Absent } else { StepEnd::Done })
-            };
-            self.run_step(watch, is_last_counted).await?;
-            name
+        let in_group = self.in_group;
+        let name = tail.name_beside(&owner.name);
+        self.recorder.open_step("watch", Some(&name), false);
+        let watch = async |_: &mut OutputEnd| {
+            in_group.meet().await;
+            Ok(if in_group.is_tail_absent.get() { StepEnd::Absent } else { StepEnd::Done })
         };
-        let phase =
-            if coordinator.is_tail_absent.get() { None } else { Some(self.sampler.phase()) };
-        self.done.tails.insert(name, phase);
-        // No service may begin the next tail's work before all have closed this one.
-        self.meet().await
+        let (end, _) = self.recorder.finish_step(watch, is_last_counted).await?;
+        self.done.tails.insert(name, (end == StepEnd::Done).then(|| self.recorder.sampler.phase()));
+        Ok(())
     }
 
     async fn meet(&mut self) -> Result<(), Failure> {
-        self.sampler.during(self.coordinator.meet()).await
+        self.recorder.sampler.during(self.in_group.meet()).await
     }
 
     /// Runs `steps` in order. If `is_last_counted`, no later step counts towards the request.
@@ -166,102 +164,45 @@ impl<'a, 'pod, S: Sandbox> Execution<'a, 'pod, S> {
     ) -> Result<StepEnd, Failure> {
         for (index, step) in steps.iter().enumerate() {
             let from = Instant::now();
-            let waited = matches!(step.action, Action::Wait(_));
-            self.open(&step.name, tail.map(|tail| &tail.name), waited);
+            let waited = step.only_watches();
+            self.recorder.open_step(&step.name, tail.map(|tail| &tail.name), waited);
             let may_be_absent = index == 0 && tail.is_some_and(|tail| tail.optional);
-            let work = StepRun { container: self.container, step, may_be_absent };
+            let run = self.recorder.step_run(step, may_be_absent);
             let may_be_last = is_last_counted && (may_be_absent || index + 1 == steps.len());
-            let (end, to) =
-                self.run_step(async |output| work.perform(output).await, may_be_last).await?;
+            let work = async |output: &mut OutputEnd| run.perform(output).await;
+            let (end, to) = self.recorder.finish_step(work, may_be_last).await?;
             if end == StepEnd::Absent {
                 return Ok(end);
             }
-            if self.service.steps.iter().any(|ordinary| std::ptr::eq(ordinary, step)) {
+            if tail.is_none() {
                 let service = self.service.name.clone();
                 let time = StepTime { service, step: step.name.clone(), waited, from, to };
-                self.coordinator.step_times.borrow_mut().push(time);
+                self.in_group.step_times.borrow_mut().push(time);
             }
         }
         Ok(StepEnd::Done)
     }
 
-    /// Does the work of the open step, takes its closing reading, and returns how and when it ended.
-    ///
-    /// If that reading `may_be_last` of those that the request rests on, work that outlives it is noted.
-    async fn run_step(
-        &mut self,
-        work: impl AsyncFnOnce(&mut OutputEnd) -> Result<StepEnd, Failure>,
-        may_be_last: bool,
-    ) -> Result<(StepEnd, Instant), Failure> {
-        let mut output = self.run.redactor.new_output();
-        let end = self.sampler.during(work(&mut output)).await.flatten();
-        let ended_after = self.sampler.now();
-        let ended_at = Instant::now();
-        if may_be_last && end.is_ok() {
-            self.done.outlived_step = self.sampler.during(outliving_work(self.container)).await?;
-        }
-        let closed = match &end {
-            Err(failure) if failure.kind != FailureKind::ExitCode => Ok(()),
-            _ => self.take_closing_reading().await,
-        };
-        // If both failed, the step's own failure is the one to report.
-        let end = end.and_then(|end| closed.map(|()| end));
-        let last_lines = || self.run.redactor.last_lines(&output);
-        let end = end.map_err(|failure| Failure { output: last_lines(), ..failure })?;
-        match end {
-            StepEnd::Done => self.close_step(ended_after),
-            StepEnd::Absent => self.open_step = None,
-        }
-        Ok((end, ended_at))
-    }
-
-    async fn take_closing_reading(&mut self) -> Result<(), Failure> {
-        self.sampler.read_afresh().await?;
-        require_no_oom(self.container.sandbox.has_heard_of_oom())
-    }
-
-    fn open(&mut self, name: &str, tail: Option<&String>, waited: bool) {
-        let record = self.open_step.insert(StepRecord {
-            name: name.to_owned(),
-            tail: tail.cloned(),
-            waited,
-            started_at_ms: self.sampler.now(),
-            duration_ms: Span(0),
-            usage: PerFigure::default(),
-        });
-        self.run.progress.event(&self.service.name, &record.title());
-        self.activity.replace(record.title());
-        self.sampler.begin_step();
-    }
-
-    fn close_step(&mut self, ended_after: Span) {
-        if let Some(step) = self.open_step.take() {
-            let duration_ms = ended_after.since(step.started_at_ms);
-            self.done.steps.push(StepRecord { duration_ms, usage: self.sampler.step(), ..step });
-        }
-    }
-
     /// Closes any step that is still open, and stops the sampling. `volumes` are the image's `VOLUME`s.
-    pub fn finish(mut self, volumes: &[String]) -> Executed {
-        let unfinished_step = self.open_step.as_ref().map(StepRecord::title);
-        self.close_step(self.sampler.now());
-        let Self { sampler, done, .. } = self;
+    pub fn finish(self, volumes: &[String]) -> Executed {
+        let Self { mut recorder, done, .. } = self;
+        let recorded = recorder.take_recorded();
+        if recorded.probe.is_none() {
+            return Executed::default();
+        }
+        let sampler = &recorder.sampler;
         let watched = |path: &String| VolumeRecord {
             path: path.clone(),
             written: sampler.written_to_volume(path),
         };
         Executed {
-            unfinished_step,
+            recorded,
             ordinary: done.ordinary.or_else(|| Some(sampler.phase())),
+            log_rotation: recorder.container.log_rotation,
+            log_history: done.log_history.or_else(|| Some(sampler.log_history())),
             sampling: sampler.sampling(),
             volumes: volumes.iter().map(watched).collect(),
             ..done
         }
     }
-}
-
-/// Fails after any out-of-memory kill, since a pipeline or a forgiving tool can exit 0 with its work undone.
-fn require_no_oom(is_killed: bool) -> Result<(), Failure> {
-    let failure = Failure::new(FailureKind::OutOfMemory, "the work may be unfinished");
-    if is_killed { Err(failure) } else { Ok(()) }
 }

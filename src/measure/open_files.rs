@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use crate::agent::RemovedButOpen;
-use crate::backend::Inspector;
+use crate::record::Failure;
 use crate::units::Bytes;
 
 /// A look falls due once this much free space has gone that the readings do not explain.
@@ -16,6 +16,11 @@ const WORTH_A_LOOK: Bytes = Bytes::mib(32);
 /// Removed files that hold less than this are not reported.
 const WORTH_A_WARNING: Bytes = Bytes::mib(16);
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+/// Gives the size of the removed files that are still open, or `None` if it cannot be known.
+pub trait Look: AsyncFn(RemovedButOpen) -> Result<Option<Bytes>, Failure> {}
+
+impl<F: AsyncFn(RemovedButOpen) -> Result<Option<Bytes>, Failure>> Look for F {}
 
 #[derive(Default)]
 pub struct OpenFileWatch {
@@ -50,10 +55,10 @@ impl OpenFileWatch {
         self.largest.get()
     }
 
-    /// Runs `work`, and meanwhile makes each look that falls due.
-    pub async fn during<T>(&self, inspector: &impl Inspector, work: impl Future<Output = T>) -> T {
+    /// Runs `work`, and meanwhile calls `look` each time that one falls due.
+    pub async fn during<T>(&self, look: impl Look, work: impl Future<Output = T>) -> T {
         let keep_looking = async {
-            self.look_while_possible(inspector).await;
+            self.look_while_possible(look).await;
             std::future::pending().await
         };
         tokio::select! {
@@ -62,11 +67,11 @@ impl OpenFileWatch {
         }
     }
 
-    async fn look_while_possible(&self, inspector: &impl Inspector) {
+    async fn look_while_possible(&self, look: impl Look) {
         loop {
             self.look_is_due.notified().await;
             let user = self.user.borrow().clone();
-            match inspector.removed_but_open(RemovedButOpen { user }).await {
+            match look(RemovedButOpen { user }).await {
                 Ok(Some(found)) if found >= WORTH_A_WARNING => {
                     self.largest.set(self.largest.get().max(Some(found)));
                 }

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::pod::measure_pod;
+use super::pods::measure_group;
 use super::redactor::Redactor;
 use super::settings::Run;
 use super::{Settings, assemble};
@@ -23,13 +23,13 @@ pub async fn measure(
 ) -> Record {
     let measured_at = jiff::Timestamp::now();
     let redactor = Redactor::for_workload(workload);
-    let run = Run { settings, progress, redactor: &redactor };
+    let run = Run { workload, settings, progress, redactor: &redactor };
     let slots = Semaphore::new(settings.jobs);
-    let pods = workload.pods();
-    let pods = pods.iter().map(async |pod| {
+    let groups = workload.groups();
+    let groups = groups.iter().map(async |group| {
         let _slot = interrupt.run_until_cancelled(slots.acquire()).await;
-        measure_pod(backend, pod, run, interrupt).await
+        measure_group(backend, group, run, interrupt).await
     });
-    let pods = join_all(pods).await;
+    let pods = join_all(groups).await.concat();
     assemble::record(workload, backend, measured_at, pods)
 }

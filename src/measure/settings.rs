@@ -4,9 +4,11 @@ use super::redactor::Redactor;
 use crate::backend::ProgressListener;
 use crate::record::{Failure, FailureKind};
 use crate::units::{Bytes, Quantity};
+use crate::workload::Workload;
 
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
+    pub workload: &'a Workload,
     pub settings: Settings,
     pub progress: &'a dyn ProgressListener,
     pub redactor: &'a Redactor,
@@ -15,7 +17,7 @@ pub(super) struct Run<'a> {
 /// How much of the machine a run may take.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// How many pods run at once.
+    /// How many pods run at once, unless all run together.
     pub jobs: usize,
     /// A service that grows past this is stopped.
     pub max_size: Bytes,

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::container::{LONGEST_POLL, MeasuredContainer};
+use super::container::{KILLED, LONGEST_POLL, MeasuredContainer};
+use super::coordinator::PodCoordinator;
 use crate::agent::AwaitPort;
 use crate::backend::{Exit, Inspector, OutputEnd, Sandbox};
 use crate::record::{Failure, FailureKind};
-use crate::workload::{Action, Command, Ready, Step};
+use crate::workload::{Action, Command, Ready, Step, StepOrigin};
 
-/// A process that SIGKILL has ended has this exit code.
-const KILLED: i64 = 137;
 /// A shell exits with this code when it cannot find a command.
 const NOT_FOUND: i64 = 127;
 
@@ -22,14 +21,15 @@ pub enum StepEnd {
     Absent,
 }
 
-pub struct StepRun<'a, S> {
-    pub container: &'a MeasuredContainer<'a, S>,
+pub struct StepRun<'a, 'pod, S> {
+    pub container: &'a MeasuredContainer<'pod, S>,
+    pub coordinator: &'a PodCoordinator<'a>,
     pub step: &'a Step,
     /// Whether a missing command only means that an optional tail does not apply to this image.
     pub may_be_absent: bool,
 }
 
-impl<S: Sandbox> StepRun<'_, S> {
+impl<S: Sandbox> StepRun<'_, '_, S> {
     pub async fn perform(&self, output: &mut OutputEnd) -> Result<StepEnd, Failure> {
         let container = self.container;
         container.stage(self.step).await?;
@@ -37,6 +37,14 @@ impl<S: Sandbox> StepRun<'_, S> {
             Action::OnlyStage => {}
             Action::Wait(time) => {
                 timeout(time.duration(), container.end()).await.unwrap_or(Ok(()))?;
+                container.is_alive().await?;
+            }
+            Action::WaitForQuiet => {
+                tokio::select! {
+                    () = self.coordinator.wait_for_quiet() => {}
+                    () = sleep(self.step.timeout.duration()) => {}
+                    ended = container.end() => ended?,
+                }
                 container.is_alive().await?;
             }
             Action::WaitForEnd => {
@@ -62,7 +70,7 @@ impl<S: Sandbox> StepRun<'_, S> {
             Ready::Port { port, http_path } => {
                 let limit = self.step.timeout.duration();
                 let question = AwaitPort { port: *port, http_path: http_path.clone(), limit };
-                let answer = self.container.sandbox.inspector().await_port(question).await?;
+                let answer = self.container.sandbox().inspector().await_port(question).await?;
                 answer.map_err(|cause| {
                     self.timed_out(&format!("port {port} was not ready ({cause})"))
                 })
@@ -78,7 +86,8 @@ impl<S: Sandbox> StepRun<'_, S> {
     ) -> Result<(), Failure> {
         let deadline = Instant::now() + self.step.timeout.duration();
         let blank = output.clone();
-        let mut cause = "`ready` had not answered".to_owned();
+        let key = if self.step.origin == StepOrigin::Startup { "startup" } else { "ready" };
+        let mut cause = format!("`{key}` had not answered");
         while Instant::now() < deadline {
             let mut printed = blank.clone();
             let attempt = self.container.exec(self.step, command, &mut printed);
@@ -87,7 +96,7 @@ impl<S: Sandbox> StepRun<'_, S> {
             if code == 0 {
                 return Ok(());
             }
-            cause = format!("`ready` still gave exit code {code}");
+            cause = format!("`{key}` still gave exit code {code}");
             *output = printed;
             sleep(LONGEST_POLL).await;
         }
@@ -95,9 +104,7 @@ impl<S: Sandbox> StepRun<'_, S> {
     }
 
     fn timed_out(&self, state: &str) -> Failure {
-        let start_up = self.container.service.start_up.as_ref();
-        let is_start_up = start_up.is_some_and(|step| std::ptr::eq(step, self.step));
-        let key = if is_start_up { "start_timeout" } else { "timeout" };
+        let key = self.step.origin.timeout_key();
         let message = format!("{state} after {}: raise `{key}`", self.step.timeout);
         Failure::new(FailureKind::Timeout, message)
     }

@@ -187,7 +187,7 @@ async fn only_work_that_outlives_the_last_counted_reading_is_a_doubt() {
 #[tokio::test(start_paused = true)]
 async fn a_pod_starts_in_order_and_its_steps_wait_until_all_are_ready() {
     let keys = "pod = 'p'\nsteps = [{ name = 'a', run = 'size 1' }]
-        [services.first]\nimage = 'i'\npod = 'p'\ninit = true\ncommand = ['0']
+        [services.first]\nimage = 'i'\npod = 'p'\ninit = true\ncommand = ['stop 0']
         [services.side]\nimage = 'i'\npod = 'p'\ninit = 'sidecar'\nready = { tcp = 5 }
         [services.slow]\nimage = 'i'\npod = 'p'\nready = { tcp = 60 }";
     let fake = Fake::default();
@@ -195,7 +195,7 @@ async fn a_pod_starts_in_order_and_its_steps_wait_until_all_are_ready() {
     let order = "first: open, first: close, side: open, side: port, s: open, slow: open, slow: port, s: size 1";
     assert_eq!(fake.calls.take()[..8].join(", "), order);
 
-    let failed = run(&fake, &keys.replace("['0']", "['4']")).await;
+    let failed = run(&fake, &keys.replace("stop 0", "stop 4")).await;
     assert_fails(&failed, FailureKind::Pod, "first, in the same pod, failed");
     assert_eq!(fake.calls.take(), ["first: open", "first: close"]);
 }

@@ -22,8 +22,8 @@ pub async fn size_trees(container: &MeasuredContainer<'_, impl Sandbox>) -> Resu
     if paths.is_empty() {
         return Ok(trees);
     }
-    for ((tail, path), found) in tails.zip(container.sandbox.inspector().size_trees(&paths).await?)
-    {
+    let sized = container.sandbox().inspector().size_trees(&paths).await?;
+    for ((tail, path), found) in tails.zip(sized) {
         let state = if found.is_some() { "empty" } else { "missing" };
         let found = found.filter(|tree| tree.has_files);
         if found.is_none() && !tail.optional {

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use crate::backend::logs;
-use crate::record::{EmptyDirRate, Point, Trend};
+use crate::record::{EmptyDirRate, LogRotation, Point, Trend};
 use crate::sampling::{Snapshot, steady_rate};
+use crate::sizing::log_ceiling;
 use crate::units::{Bytes, Rate, Span};
 use crate::workload::Pod;
 
@@ -24,7 +24,12 @@ pub struct StepTime {
 }
 
 /// Fits rates of growth to the readings of one step. Returns `None` if the step was too short.
-pub fn trend(pod: &Pod, time: &StepTime, snapshots: &[Snapshot]) -> Option<Trend> {
+pub fn trend(
+    pod: &Pod,
+    time: &StepTime,
+    snapshots: &[Snapshot],
+    rotation: LogRotation,
+) -> Option<Trend> {
     let length = Span::from(time.to - time.from);
     if length < Trend::SHORTEST_STEP || snapshots.len() < FEWEST_READINGS {
         return None;
@@ -42,14 +47,13 @@ pub fn trend(pod: &Pod, time: &StepTime, snapshots: &[Snapshot]) -> Option<Trend
     };
     let files_per_hour = steady(&|one| one.stored);
     let logs_per_hour = steady_or_mean(&|one| Bytes(one.logs.written.plain));
-    let ceiling = logs::ceiling(logs_per_hour, last.logs.written).unwrap_or(Bytes(u64::MAX));
+    let ceiling =
+        log_ceiling(rotation, logs_per_hour, last.logs.written).unwrap_or(Bytes(u64::MAX));
     let empty_dirs = last.empty_dirs.iter().enumerate().map(|(index, (path, _))| EmptyDirRate {
         path: path.clone(),
         per_hour: steady_or_mean(&|one| one.empty_dirs.get(index).map_or(Bytes::ZERO, |dir| dir.1)),
     });
 
-    let is_job =
-        pod.long_running().filter(|s| s.role.is_main()).all(|service| service.runs_to_end());
     let has_server = pod.long_running().any(|service| !service.is_idle());
     let mut inodes = late.iter().filter_map(|one| one.inodes);
     let new_files = inodes.next().zip(inodes.next_back()).map(|(from, to)| to.saturating_sub(from));
@@ -63,7 +67,7 @@ pub fn trend(pod: &Pod, time: &StepTime, snapshots: &[Snapshot]) -> Option<Trend
         log_room: ceiling.above(last.logs.on_disk),
         directory: fastest_directory(late),
         empty_dirs: empty_dirs.filter(|dir| dir.per_hour > Rate::ZERO).collect(),
-        may_go_on: !is_job && (has_server || time.waited || appends),
+        may_go_on: !pod.is_job() && (has_server || time.waited || appends),
     })
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Record};
+use super::{FORMAT, LogRotation, Record};
 use crate::files::{FileError, Text};
 use crate::units::Bytes;
 
@@ -57,12 +57,16 @@ impl Record {
             || policies.any(|policy| {
                 policy.constant_unit == Bytes::ZERO || policy.memory == Some(Bytes::ZERO)
             });
+        let logs = self.services.iter().flat_map(|service| &service.logs);
+        let mut rotations = logs.flat_map(|logs| logs.of_kubelet.iter().chain([&logs.rotation]));
         if self.format == 0 {
             Some("there is no format 0")
         } else if self.services.is_empty() {
             Some("it has no services")
         } else if has_zero_divisor {
             Some("a rounding step, a unit or a memory limit is 0")
+        } else if !rotations.all(LogRotation::is_within_limits) {
+            Some("a log rotation is out of range")
         } else {
             None
         }

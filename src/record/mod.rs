@@ -6,6 +6,7 @@
 mod cluster;
 mod codec;
 mod failure;
+mod logs;
 mod naming;
 mod pod;
 mod policy;
@@ -17,6 +18,7 @@ mod usage;
 pub use cluster::{KubeletFigure, NodeFacts};
 pub use codec::to_json;
 pub use failure::{Failure, FailureKind};
+pub use logs::{LogPoint, LogRecord, LogRotation, Written};
 pub use naming::{incomplete_path, sort_for_reading};
 pub use pod::{Part, PartRecord, PodRecord, Role};
 pub use policy::{Node, Policy, ServicePolicy};

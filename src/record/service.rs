@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Breakdown, Failure, Figure, KubeletFigure, NodeFacts, PerFigure, Projection, Role, Sampling,
-    ServicePolicy, Trend, Usage,
+    Breakdown, Failure, Figure, KubeletFigure, LogRecord, NodeFacts, PerFigure, Projection, Role,
+    Sampling, ServicePolicy, Trend, Usage,
 };
 use crate::units::{Bytes, Span};
 
@@ -71,6 +71,12 @@ pub struct ServiceRecord {
     /// Whether the image's own entrypoint ended, with exit code 0, before the last step did.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub entrypoint_ended: bool,
+    /// Whether the service is a server that nothing put to work. Older results lack this key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_watched: Option<bool>,
+    /// What the real container has that the workload left out, and that may change what it writes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_carried: Vec<String>,
     #[serde(rename = "caveats", default, skip_serializing_if = "RunConditions::is_empty")]
     pub conditions: RunConditions,
     /// The service's steps, in the order in which they ran.
@@ -79,6 +85,9 @@ pub struct ServiceRecord {
     /// How fast the service grew during each long ordinary step that ran in its pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trends: Vec<Trend>,
+    /// How the log grew, and how it was taken to be rotated. Older results lack this key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs: Option<LogRecord>,
     /// Where the bytes were, at or near the peak of the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
@@ -165,7 +174,7 @@ pub struct StepRecord {
     /// The measured tail that the step belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
-    /// Whether the step only watched the container for a set time, so that its end does not mean
+    /// Whether the step only watched the container, so that its end does not mean
     /// that the work ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waited: bool,
@@ -202,7 +211,10 @@ pub struct TailRecord {
     pub bytes: PerFigure<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projection: Option<Projection>,
-    /// The most that a measured or projected tail adds to each emptyDir.
+    /// How many times the main process was started again, if that is what the tail measures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restarts: Option<u32>,
+    /// The most that the tail adds to each emptyDir. A declared tail has only the one that it names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty_dirs: Vec<EmptyDirRecord>,
     /// Where the bytes were, at or near the peak of a measured tail.

@@ -16,6 +16,9 @@ pub struct Contents {
     /// The total size and the breakdown of the largest reading in this phase.
     largest: Option<(Bytes, Breakdown)>,
     peak_inodes: Option<u64>,
+    /// The highest sizes of the current container's layer and logs in this phase.
+    pub peak_of_layer: Bytes,
+    pub peak_of_logs: Bytes,
     /// The most bytes that any one reading found in files created during this phase.
     most_born: Bytes,
     empty_dirs: IndexMap<String, EmptyDirSizes>,
@@ -69,7 +72,18 @@ impl Contents {
         }
     }
 
+    pub fn note_parts(&mut self, layer: Bytes, logs: Bytes) {
+        self.peak_of_layer = self.peak_of_layer.max(layer);
+        self.peak_of_logs = self.peak_of_logs.max(logs);
+    }
+
+    pub fn begin_container(&mut self) {
+        self.peak_of_layer = Bytes::ZERO;
+        self.peak_of_logs = Bytes::ZERO;
+    }
+
     pub fn begin_phase(&mut self) {
+        self.begin_container();
         self.largest = None;
         self.most_born = Bytes::ZERO;
         for dir in self.empty_dirs.values_mut() {

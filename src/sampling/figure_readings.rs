@@ -26,6 +26,8 @@ pub struct FigureReadings {
     lost: u64,
     pub last_loss: Option<String>,
     longest_gap: Span,
+    /// The time since which a reading has been due: that of the last one, or the container's start.
+    unread_since: Span,
     series: Series,
     pub latest: Option<Point>,
     pub step: Option<Window>,
@@ -74,10 +76,9 @@ impl FigureReadings {
         self.last_answered = ticket;
         self.last_read = ticket;
         self.readings += 1;
-        // Before the first reading, the gap runs from the start of the clock.
-        let previous_time = self.latest.map_or(Span(0), |Point(time, _)| time);
         let Point(time, _) = point;
-        self.longest_gap = self.longest_gap.max(time.since(previous_time));
+        self.longest_gap = self.longest_gap.max(time.since(self.unread_since));
+        self.unread_since = time;
         self.latest = Some(point);
         self.series.push(point);
         for window in [&mut self.step, &mut self.phase] {
@@ -98,6 +99,13 @@ impl FigureReadings {
         self.latest = None;
         self.step = None;
         self.phase = None;
+    }
+
+    /// Goes on with a container that started at `time`. Nothing could be missed while there was none,
+    /// and the current step now sums up only the new one.
+    pub fn resume(&mut self, time: Span) {
+        self.unread_since = time;
+        self.step = None;
     }
 
     pub fn begin_step(&mut self) {

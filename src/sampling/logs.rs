@@ -1,6 +1,10 @@
-//! The sizes of a container's logs, as a meter reports them.
+//! The sizes of a container's logs, as a meter reports them, and how they grew.
 
-use crate::units::Bytes;
+use crate::record::{LogPoint, Written};
+use crate::units::{Bytes, Span};
+
+/// A result keeps at most this many points of a log's history.
+const MAX_POINTS: usize = 128;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Logs {
@@ -11,25 +15,49 @@ pub struct Logs {
     pub written: Written,
 }
 
-/// An amount of log, in bytes: as plain text, and once it is gzipped.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Written {
-    pub plain: u64,
-    pub gzipped: u64,
+/// Keeps the last point of each stretch of time. The stretches are of equal length, which doubles
+/// whenever there are too many.
+#[derive(Default)]
+pub struct LogHistory {
+    /// The length of each stretch, as a power of two: it is `2^scale` milliseconds.
+    scale: u32,
+    points: Vec<LogPoint>,
 }
 
-impl Written {
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            plain: self.plain.saturating_sub(earlier.plain),
-            gzipped: self.gzipped.saturating_sub(earlier.gzipped),
+impl LogHistory {
+    pub fn add(&mut self, point: LogPoint) {
+        self.merge(point);
+        while self.points.len() > MAX_POINTS {
+            self.scale += 1;
+            std::mem::take(&mut self.points).into_iter().for_each(|old| self.merge(old));
         }
     }
 
-    /// Returns the sizes of `plain` bytes of log that compress as well as this log does.
-    pub fn scaled_to(self, plain: u64) -> Self {
-        let gzipped =
-            (u128::from(plain) * u128::from(self.gzipped)).div_ceil(self.plain.max(1).into());
-        Self { plain, gzipped: gzipped.try_into().unwrap_or(u64::MAX) }
+    fn merge(&mut self, next: LogPoint) {
+        let stretch_of = |Span(milliseconds)| milliseconds >> self.scale;
+        match self.points.last_mut() {
+            Some(last) if stretch_of(last.at_ms) == stretch_of(next.at_ms) => {
+                *last = LogPoint { beside: last.beside.max(next.beside), ..next };
+            }
+            _ => self.points.push(next),
+        }
+    }
+
+    /// Returns the points in order of time. Of a run in which nothing changed, only the two ends are
+    /// kept.
+    pub fn points(&self) -> Vec<LogPoint> {
+        let sizes = |point: &LogPoint| (point.written, point.beside);
+        let mut points: Vec<LogPoint> = Vec::new();
+        for point in &self.points {
+            match &mut points[..] {
+                [.., before, last]
+                    if sizes(before) == sizes(point) && sizes(last) == sizes(point) =>
+                {
+                    *last = *point;
+                }
+                _ => points.push(*point),
+            }
+        }
+        points
     }
 }

@@ -13,7 +13,7 @@ mod series;
 
 pub use fit::steady_rate;
 pub use history::Snapshot;
-pub use logs::{Logs, Written};
+pub use logs::Logs;
 pub use meter::{Meter, MeterChannels, Sample};
 pub use pod_usage::PodUsage;
 pub use sampler::{Phase, Sampler};

@@ -61,6 +61,11 @@ impl PodUsage {
         self.is_in_tails = true;
     }
 
+    pub fn latest_of(&self, part: &Part) -> Bytes {
+        let latest = self.parts.get(part).and_then(|sizes| sizes.readings.latest);
+        latest.map_or(Bytes::ZERO, |Point(_, size)| size)
+    }
+
     pub fn peak_of(&self, part: &Part) -> Option<Bytes> {
         Some(self.parts.get(part)?.ordinary?.peak)
     }

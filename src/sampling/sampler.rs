@@ -12,10 +12,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::contents::Contents;
 use super::figure_readings::FigureReadings;
 use super::history::{History, Snapshot};
+use super::logs::LogHistory;
 use super::meter::{Event, Latest, Meter, MeterChannels, Sample};
 use crate::agent::{Moment, Reading, ReadingRequest, Ticket};
 use crate::record::{
-    Breakdown, EmptyDirRecord, Failure, FailureKind, Figure, PerFigure, Point, Sampling, Usage,
+    Breakdown, EmptyDirRecord, Failure, FailureKind, Figure, LogPoint, PerFigure, Point, Sampling,
+    Usage,
 };
 use crate::units::{Bytes, Span};
 
@@ -35,15 +37,17 @@ pub struct Sampler<'a> {
     figures: Vec<FigureReadings>,
     contents: Contents,
     history: History,
+    log_history: LogHistory,
     /// The size of the files that the pod is given, which counts towards the size on disk from the
     /// start. No meter's reading includes it.
     files: Bytes,
     guard: Guard<'a>,
-    started: Instant,
+    /// When the work of the first container began, once there has been one.
+    started: Option<Instant>,
     requests: watch::Sender<ReadingRequest>,
     latest: watch::Sender<Latest>,
     events: mpsc::UnboundedReceiver<(Figure, Event)>,
-    _meters: JoinSet<()>,
+    meters: JoinSet<()>,
     /// When the latest reading began, by the clock of the machine that took it.
     last_walk: Option<Moment>,
     first_ticket_of_phase: Ticket,
@@ -57,53 +61,83 @@ pub struct Phase {
     pub rise: PerFigure<Bytes>,
     pub breakdown: Option<Breakdown>,
     pub peak_inodes: Option<u64>,
+    /// The highest size of the writable layer alone, and of the logs alone.
+    pub peak_of_layer: Bytes,
+    pub peak_of_logs: Bytes,
     pub empty_dirs: Vec<EmptyDirRecord>,
 }
 
 impl<'a> Sampler<'a> {
-    /// Starts the meters. Their samples are timed from `started`, when the container's work began.
-    pub fn new(meters: Vec<Meter>, started: Instant, files: Bytes, guard: Guard<'a>) -> Self {
-        let requests = watch::Sender::default();
-        let latest = watch::Sender::default();
-        let (sender, events) = mpsc::unbounded_channel();
-        let mut figures = Vec::new();
-        let mut tasks = JoinSet::new();
-        for Meter { figure, is_required, timeout, read } in meters {
-            let events = sender.clone();
-            let channels = MeterChannels {
-                requests: requests.subscribe(),
-                latest: latest.subscribe(),
-                figure,
-                events,
-            };
-            let events = sender.clone();
-            let running_meter = read(channels);
-            tasks.spawn(async move {
-                let cause = running_meter.await;
-                let _ = events.send((figure, Event::GaveUp(cause)));
-            });
-            figures.push(FigureReadings::new(figure, is_required, timeout));
-        }
-        let is_on_disk = figures.iter().any(|readings| readings.figure == Figure::OnDisk);
+    pub fn new(files: Bytes, guard: Guard<'a>) -> Self {
         Self {
-            basis: if is_on_disk { Figure::OnDisk } else { Figure::SizeRw },
-            figures,
+            basis: Figure::default(),
+            figures: Vec::new(),
             contents: Contents::default(),
             history: History::new(),
+            log_history: LogHistory::default(),
             files,
             guard,
-            started,
-            requests,
-            latest,
-            events,
-            _meters: tasks,
+            started: None,
+            requests: watch::Sender::default(),
+            latest: watch::Sender::default(),
+            events: mpsc::unbounded_channel().1,
+            meters: JoinSet::new(),
             last_walk: None,
             first_ticket_of_phase: 0,
         }
     }
 
+    /// Starts the meters of a container whose work began at `started`. The first container settles
+    /// which figures there are, and all samples are timed from its start.
+    pub fn attach(&mut self, meters: Vec<Meter>, started: Instant) {
+        if self.started.is_none() {
+            let readings =
+                |meter: &Meter| FigureReadings::new(meter.figure, meter.is_required, meter.timeout);
+            self.figures = meters.iter().map(readings).collect();
+            let is_on_disk = meters.iter().any(|meter| meter.figure == Figure::OnDisk);
+            self.basis = if is_on_disk { Figure::OnDisk } else { Figure::SizeRw };
+            self.started = Some(started);
+        }
+        let time = self.time_of(started);
+        self.figures.iter_mut().for_each(|readings| readings.resume(time));
+        self.contents.begin_container();
+        self.log_history = LogHistory::default();
+        let (sender, events) = mpsc::unbounded_channel();
+        self.events = events;
+        for Meter { figure, read, .. } in meters {
+            if self.figures.iter().all(|readings| readings.figure != figure) {
+                continue;
+            }
+            let running_meter = read(MeterChannels {
+                requests: self.requests.subscribe(),
+                latest: self.latest.subscribe(),
+                figure,
+                events: sender.clone(),
+            });
+            let events = sender.clone();
+            self.meters.spawn(async move {
+                let cause = running_meter.await;
+                let _ = events.send((figure, Event::GaveUp(cause)));
+            });
+        }
+    }
+
+    /// Stops the meters, so that their container can be removed without a reading being lost.
+    pub async fn detach(&mut self) {
+        self.meters.shutdown().await;
+    }
+
     pub fn now(&self) -> Span {
-        self.started.elapsed().into()
+        self.time_of(Instant::now())
+    }
+
+    fn time_of(&self, moment: Instant) -> Span {
+        moment.saturating_duration_since(self.started.unwrap_or(moment)).into()
+    }
+
+    /// Returns how the log of the current container has grown.
+    pub fn log_history(&self) -> Vec<LogPoint> {
+        self.log_history.points()
     }
 
     pub fn begin_step(&mut self) {
@@ -132,6 +166,8 @@ impl<'a> Sampler<'a> {
             rise: PerFigure { on_disk, ..seen },
             breakdown: self.contents.breakdown().cloned(),
             peak_inodes: self.contents.peak_inodes(),
+            peak_of_layer: self.contents.peak_of_layer,
+            peak_of_logs: self.contents.peak_of_logs,
             empty_dirs: self.contents.empty_dirs(),
         }
     }
@@ -273,13 +309,16 @@ impl<'a> Sampler<'a> {
         let files = if figure == Figure::OnDisk { self.files } else { Bytes::ZERO };
         let size = Bytes::saturating_total([reading.bytes, logs.on_disk, files]);
         let is_peak = self.readings_of(figure).step.is_some_and(|step| size > step.usage().peak);
-        let point = Point(at.saturating_duration_since(self.started).into(), size);
+        let point = Point(self.time_of(at), size);
         self.readings_of(figure).add(ticket, point);
         if figure != self.basis {
             return Ok(true);
         }
         self.latest.send_modify(|latest| latest.peaks_seen += u64::from(is_peak));
         let snapshot = Snapshot::of(at, &reading, logs);
+        self.contents.note_parts(snapshot.layer, logs.on_disk);
+        let at_ms = self.time_of(at);
+        self.log_history.add(LogPoint { at_ms, written: logs.written, beside: snapshot.stored });
         let free = reading.free;
         let shared = reading.empty_dirs.iter().filter(|dir| !dir.is_charged).map(|dir| dir.bytes);
         let written = Bytes::saturating_total(shared.chain([size]));

@@ -13,9 +13,12 @@ pub enum Doubt {
     SizedOnSizeRw,
     Gvisor,
     CompressedFilesystem,
+    EntrypointEnded,
     KubeletDiffers,
     LongGap,
     Metacopy,
+    NoLoad,
+    NotCarried,
     OomUnwatched,
     OtherImage,
     OutlivedStep,
@@ -47,9 +50,12 @@ impl WarningKind {
             Self::Gvisor => AlwaysRefused(Doubt::Gvisor),
 
             Self::CompressedFilesystem { .. } => RefusedIfStrict(Doubt::CompressedFilesystem),
+            Self::EntrypointEnded => RefusedIfStrict(Doubt::EntrypointEnded),
             Self::KubeletDiffers(_) => RefusedIfStrict(Doubt::KubeletDiffers),
             Self::LongGap { .. } => RefusedIfStrict(Doubt::LongGap),
             Self::Metacopy => RefusedIfStrict(Doubt::Metacopy),
+            Self::NoLoad => RefusedIfStrict(Doubt::NoLoad),
+            Self::NotCarried { .. } => RefusedIfStrict(Doubt::NotCarried),
             Self::OomUnwatched => RefusedIfStrict(Doubt::OomUnwatched),
             Self::OtherImage { .. } => RefusedIfStrict(Doubt::OtherImage),
             Self::OutlivedStep { .. } => RefusedIfStrict(Doubt::OutlivedStep),
@@ -63,7 +69,6 @@ impl WarningKind {
             }
 
             Self::ChartsOwnDefault
-            | Self::EntrypointEnded
             | Self::FiguresDiffer { .. }
             | Self::ImagesOutgrowNode { .. }
             | Self::Inodes { .. }

@@ -17,7 +17,7 @@ pub struct MountedEmptyDir {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct EmptyDirNeed {
-    /// The directory's peak, plus what measured tails added. A lower `sizeLimit` evicts the pod.
+    /// The directory's peak, plus what tails are known to add to it. A lower `sizeLimit` evicts the pod.
     pub measured: Bytes,
     /// The measured size times the policy's margin.
     pub with_margin: Bytes,
@@ -54,9 +54,9 @@ impl EmptyDirNeed {
             if let Some(added) = tail.empty_dirs.iter().find(is_this_one) {
                 measured = measured.plus(added.peak)?;
             }
-            // A declared tail is a size that the user states. It does not say where its bytes go,
-            // so each emptyDir gets room for it.
-            if tail.kind == TailKind::Declared {
+            // A declared tail is a size that the user states. If it does not say where its bytes go,
+            // each emptyDir gets room for it.
+            if tail.kind == TailKind::Declared && tail.empty_dirs.is_empty() {
                 declared = declared.plus(tail.bytes.on_disk.unwrap_or_default())?;
             }
         }

@@ -20,6 +20,7 @@ pub fn declared(bytes: &str) -> TailRecord {
         path: None,
         bytes: PerFigure::from_fn(|_| Some(size(bytes))),
         projection: None,
+        restarts: None,
         empty_dirs: Vec::new(),
         breakdown: None,
     }

@@ -8,9 +8,12 @@ impl ServiceRecord {
     pub fn hides_a_counted_tail(&self, tail: &TailRecord) -> bool {
         let ran = self.steps.iter().filter_map(|step| step.tail.as_ref());
         let mut from_it_on = ran.skip_while(|name| **name != tail.name);
-        let is_counted =
-            |name: &String| self.tails.iter().any(|other| other.counted && other.name == *name);
-        !tail.counted && from_it_on.any(is_counted)
+        // Restarts begin in a fresh layer, so no earlier tail has done their work.
+        let can_be_hidden = |other: &&TailRecord| other.counted && other.restarts.is_none();
+        let is_hidden = |name: &String| {
+            self.tails.iter().filter(can_be_hidden).any(|other| other.name == *name)
+        };
+        !tail.counted && from_it_on.any(is_hidden)
     }
 
     /// Says whether `tail` is part of the worst case.

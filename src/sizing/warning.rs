@@ -22,6 +22,10 @@ pub enum WarningKind {
         path: String,
     },
     EntrypointEnded,
+    NoLoad,
+    NotCarried {
+        omissions: Vec<String>,
+    },
     StillGrowing {
         step: String,
         rate: Rate,
@@ -117,6 +121,8 @@ impl WarningKind {
             Self::WroteToVolume { .. } => "wrote_to_volume",
             Self::UnwatchedVolume { .. } => "unwatched_volume",
             Self::EntrypointEnded => "entrypoint_ended",
+            Self::NoLoad => "no_load",
+            Self::NotCarried { .. } => "not_carried",
             Self::StillGrowing { .. } => "still_growing",
             Self::Inodes { .. } => "inodes",
             Self::Gvisor => "gvisor",
@@ -172,6 +178,16 @@ impl fmt::Display for WarningKind {
             Self::EntrypointEnded => f.write_str(
                 "the entrypoint ended before its time was up. If it is meant to be a server, make it \
                  stay in the foreground, and measure again. If it is a Job, set wait = \"end\".",
+            ),
+            Self::NoLoad => f.write_str(
+                "was only watched, so this is what it writes when it has no work. Add a `run` step \
+                 that uses it, in its own pod or with its name in the step's `loads`.",
+            ),
+            Self::NotCarried { omissions } => write!(
+                f,
+                "was measured without what the real container has: {}. Stand in for each, or see \
+                 that it writes nothing; then remove it from `not_carried`, and pass --workload.",
+                omissions.join("; ")
             ),
             Self::StillGrowing { step, rate, place, passes_in, .. } => write!(
                 f,

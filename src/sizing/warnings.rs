@@ -1,6 +1,7 @@
 //! Finds the warnings that a set of results calls for.
 
 use super::growth::still_growing;
+use super::load::had_no_load;
 use super::{Measurement, Sizing, Warning, WarningKind};
 use crate::record::{Figure, KubeletFigure, Record, RunConditions};
 use crate::units::{Bytes, Overflow, Span};
@@ -91,6 +92,12 @@ fn service_warnings(
     }
     if service.entrypoint_ended {
         found.push(WarningKind::EntrypointEnded);
+    }
+    if had_no_load(Measurement { record, service }) {
+        found.push(WarningKind::NoLoad);
+    }
+    if !service.not_carried.is_empty() {
+        found.push(WarningKind::NotCarried { omissions: service.not_carried.clone() });
     }
     found.extend(still_growing(service));
     if let Some(figure) = service.kubelet

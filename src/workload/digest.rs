@@ -21,13 +21,19 @@ pub fn of_workload(raw: &impl serde::Serialize, local_files: &[String]) -> Strin
 pub fn of_steps(
     service: &raw::Service,
     runtime_class: Option<&str>,
+    is_together: bool,
     local_files: &[String],
     defaults: &BTreeMap<String, String>,
 ) -> String {
     let measured_tails =
         service.tails.iter().filter(|tail| tail.allow.is_none() && tail.growth_of.is_none());
     let tails: Vec<Value> = measured_tails
-        .map(|tail| json!({"name": tail.name, "steps": tail.steps, "copy_up": tail.copy_up}))
+        .map(|tail| {
+            json!({
+                "name": tail.name, "steps": tail.steps, "copy_up": tail.copy_up,
+                "restarts": tail.restarts,
+            })
+        })
         .collect();
     of_value(json!({
         "image": service.image, "workdir": service.workdir, "user": service.user,
@@ -38,7 +44,10 @@ pub fn of_steps(
         "pod": service.pod, "init": service.init, "command": service.command, "ready": service.ready,
         "read_only": service.read_only, "memory_dirs": service.memory_dirs,
         "volumes": service.volumes, "mounts": service.mounts, "files": service.files,
-        "runtime_class": runtime_class,
+        "runtime_class": runtime_class, "together": is_together, "hostnames": service.hostnames,
+        "host_aliases": service.host_aliases, "groups": service.groups,
+        "fs_group": service.fs_group, "post_start": service.post_start,
+        "startup": service.startup, "probes": service.probes,
     }))
 }
 

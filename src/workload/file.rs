@@ -107,7 +107,7 @@ impl WorkloadFile {
     }
 
     /// Returns the named services and the other services of their pods, in the file's order. If
-    /// `names` is empty, it returns every service.
+    /// `names` is empty, or all pods run together, it returns every service.
     pub fn select(&self, names: &[String]) -> Result<Vec<&str>, WorkloadError> {
         if let Some(name) = names.iter().find(|name| !self.raw.services.contains_key(*name)) {
             let hint = suggest(name, self.service_names());
@@ -115,7 +115,9 @@ impl WorkloadFile {
         }
         let pod_of = |name: &str| self.raw.services[name].pod.clone().unwrap_or(name.to_owned());
         let is_selected = |service: &&str| {
-            names.is_empty() || names.iter().any(|named| pod_of(named) == pod_of(service))
+            names.is_empty()
+                || self.raw.together
+                || names.iter().any(|named| pod_of(named) == pod_of(service))
         };
         Ok(self.service_names().filter(is_selected).collect())
     }

@@ -1,12 +1,12 @@
 //! A workload that has been validated, with its variables filled in.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use crate::record::{
-    Node, PerFigure, Policy, Projection, Role, ServicePolicy, TailKind, TailRecord,
-};
-use crate::units::{Bytes, Pin, Span};
+use super::work::{Action, RepeatedProbe, StagedFile, Step, StepOrigin, Tail};
+use crate::record::{LogRotation, Node, Policy, Role, ServicePolicy};
+use crate::units::{Bytes, Pin};
 
 #[derive(Debug)]
 pub struct Workload {
@@ -22,6 +22,9 @@ pub struct Workload {
     pub secrets: Vec<(String, String)>,
     pub policy: Policy,
     pub node: Option<Node>,
+    /// Whether all pods run at once, on a private network.
+    pub is_together: bool,
+    pub log_rotation: Option<LogRotation>,
     pub services: Vec<Service>,
     /// The names of the services that `--service` left out.
     pub omitted_services: Vec<String>,
@@ -40,8 +43,12 @@ pub struct Service {
     pub main: MainProcess,
     pub workdir: Option<String>,
     pub user: Option<String>,
+    pub groups: Vec<u32>,
+    pub fs_group: Option<u32>,
     pub env: Vec<(String, String)>,
     pub network: Option<String>,
+    pub hostnames: Vec<String>,
+    pub host_aliases: Vec<(String, IpAddr)>,
     pub runtime: Option<String>,
     pub runtime_class: Option<String>,
     pub is_read_only: bool,
@@ -52,12 +59,15 @@ pub struct Service {
     /// The ephemeral storage that the kubelet charges for `files`.
     pub files_charge: Bytes,
     pub policy: ServicePolicy,
-    /// The step that must finish before the pod starts its next container. It waits for this one to
-    /// get ready or, for an init container, to end.
-    pub start_up: Option<Step>,
+    /// What the real container has, and this workload leaves out.
+    pub not_carried: Vec<String>,
+    /// The steps that follow each start of the container: its hook and its checks or, for an init
+    /// container, the wait for its end.
+    pub start_up: Vec<Step>,
+    pub probes: Vec<RepeatedProbe>,
     pub steps: Vec<Step>,
-    /// The service's own tails, followed by those of the other services in its pod, which may make
-    /// it grow too.
+    /// The service's own tails, followed by those of the services that run at the same time, which
+    /// may make it grow too.
     pub tails: Vec<Tail>,
 }
 
@@ -123,92 +133,6 @@ impl MainProcess {
     }
 }
 
-#[derive(Debug)]
-pub struct Step {
-    pub name: String,
-    pub files: Vec<StagedFile>,
-    pub action: Action,
-    pub user: Option<String>,
-    pub workdir: Option<String>,
-    pub env: Vec<(String, String)>,
-    pub timeout: Span,
-    pub exit_code: u8,
-    pub is_logged: bool,
-}
-
-#[derive(Debug)]
-pub enum Action {
-    Run(Command),
-    Wait(Span),
-    WaitForEnd,
-    WaitUntil(Ready),
-    /// The step only puts its files in the container.
-    OnlyStage,
-}
-
-#[derive(Debug)]
-pub enum Ready {
-    Command(Command),
-    /// The service is ready once this port accepts connections, and answers a GET of `http_path` if
-    /// that is set.
-    Port {
-        port: u16,
-        http_path: Option<String>,
-    },
-}
-
-#[derive(Debug)]
-pub enum Command {
-    Shell(String),
-    Argv(Vec<String>),
-}
-
-#[derive(Clone, Debug)]
-pub struct StagedFile {
-    pub path: String,
-    pub content: Content,
-    pub owner: Option<String>,
-    pub mode: u32,
-    pub is_secret: bool,
-}
-
-#[derive(Clone, Debug)]
-pub enum Content {
-    Text(String),
-    Local(PathBuf),
-    Tar(Vec<StagedFile>),
-}
-
-/// Something that a bad day adds to a service's ordinary work, such as a heap dump.
-#[derive(Debug)]
-pub struct Tail {
-    pub name: String,
-    pub source: TailSource,
-    pub reason: Option<String>,
-    pub optional: bool,
-    pub counted: bool,
-}
-
-#[derive(Debug)]
-pub enum TailSource {
-    Measured(Vec<Step>),
-    /// The tail belongs to another service of the pod. This service is measured while that one runs
-    /// it.
-    Neighbours,
-    Projected(Projection),
-    CopyUp(String),
-    Declared(Bytes),
-}
-
-impl Command {
-    pub fn argv(&self) -> Vec<String> {
-        match self {
-            Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],
-            Self::Argv(argv) => argv.clone(),
-        }
-    }
-}
-
 impl Service {
     pub fn pod_name(&self) -> &str {
         self.pod.as_ref().unwrap_or(&self.name)
@@ -218,9 +142,31 @@ impl Service {
         self.mounts.iter().find(|mount| Path::new(&mount.path) == Path::new(path))
     }
 
-    /// Returns whether the workload waits for this service's main process to end.
+    /// Says whether the main process's end is part of the ordinary work, as a Job's or an init
+    /// container's is.
     pub fn runs_to_end(&self) -> bool {
-        self.all_steps().any(|step| matches!(step.action, Action::WaitForEnd))
+        self.start_up.iter().chain(&self.steps).any(Step::waits_for_the_end)
+    }
+
+    /// Says whether any step waits for the main process to end, if only in a tail.
+    pub fn may_end(&self) -> bool {
+        self.all_steps().any(Step::waits_for_the_end)
+    }
+
+    pub fn has_restarts(&self) -> bool {
+        self.tails.iter().any(|tail| tail.restarts().is_some())
+    }
+
+    pub fn has_hook(&self) -> bool {
+        self.start_up.iter().any(|step| step.origin == StepOrigin::PostStart)
+    }
+
+    /// Returns the steps that make something work, and that count towards the request.
+    pub fn working_steps(&self) -> impl Iterator<Item = &Step> {
+        let in_tails = self.tails.iter().filter(|tail| tail.counted).flat_map(Tail::steps);
+        let commands = in_tails.filter(|step| matches!(step.action, Action::Run(_)));
+        let is_work = |step: &&Step| matches!(step.action, Action::Run(_) | Action::WaitForEnd);
+        self.steps.iter().filter(is_work).chain(commands)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -238,63 +184,5 @@ impl Volume {
     pub fn shared_name(&self) -> Option<&String> {
         let is_private = self.name.contains(' ');
         if is_private { None } else { Some(&self.name) }
-    }
-}
-
-impl Step {
-    /// Makes a step that the workload implies without listing it, such as the wait for `ready`.
-    pub fn implied(name: &str, action: Action, timeout: Span) -> Self {
-        Self {
-            name: name.to_owned(),
-            files: Vec::new(),
-            action,
-            user: None,
-            workdir: None,
-            env: Vec::new(),
-            timeout,
-            exit_code: 0,
-            is_logged: false,
-        }
-    }
-}
-
-impl Tail {
-    pub fn steps(&self) -> &[Step] {
-        if let TailSource::Measured(steps) = &self.source { steps } else { &[] }
-    }
-
-    /// Returns the name that this tail of the service `owner` has in the other services of its pod.
-    pub fn name_beside(&self, owner: &str) -> String {
-        format!("{owner}: {}", self.name)
-    }
-
-    /// Returns the tail's entry for a result, as it is before anything is measured.
-    pub fn blank_record(&self) -> TailRecord {
-        let kind = match self.source {
-            TailSource::Measured(_) | TailSource::Neighbours => TailKind::Measured,
-            TailSource::Projected(_) => TailKind::Projected,
-            TailSource::CopyUp(_) => TailKind::CopyUp,
-            TailSource::Declared(_) => TailKind::Declared,
-        };
-        let declared = match self.source {
-            TailSource::Declared(bytes) => Some(bytes),
-            _ => None,
-        };
-        let projection = match &self.source {
-            TailSource::Projected(projection) => Some(projection.clone()),
-            _ => None,
-        };
-        TailRecord {
-            name: self.name.clone(),
-            kind,
-            counted: self.counted,
-            reason: self.reason.clone(),
-            absent: false,
-            path: None,
-            bytes: PerFigure::from_fn(|_| declared),
-            projection,
-            empty_dirs: Vec::new(),
-            breakdown: None,
-        }
     }
 }

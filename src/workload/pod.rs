@@ -1,31 +1,22 @@
 //! Groups a workload's services into pods, whose services run together.
 
+use std::net::IpAddr;
+
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Service, Tail, Volume, Workload};
+use super::{Service, Volume};
 
 #[derive(Debug)]
 pub struct Pod<'a> {
     pub name: &'a str,
     /// The pod's services, in the order in which they start.
     pub services: Vec<&'a Service>,
-}
-
-/// A measured tail, and the service that runs it.
-#[derive(Clone, Copy)]
-pub struct ScheduledTail<'a> {
-    pub owner: &'a Service,
-    pub tail: &'a Tail,
-}
-
-impl Workload {
-    pub fn pods(&self) -> Vec<Pod<'_>> {
-        Pod::all(&self.services)
-    }
+    /// Whether the pod runs on the private network that all the workload's pods share.
+    pub is_together: bool,
 }
 
 impl<'a> Pod<'a> {
-    pub(super) fn all(services: &'a [Service]) -> Vec<Self> {
+    pub(super) fn all(services: &'a [Service], is_together: bool) -> Vec<Self> {
         let mut pods = IndexMap::<_, Vec<_>>::new();
         for service in services {
             pods.entry(service.pod_name()).or_default().push(service);
@@ -34,7 +25,7 @@ impl<'a> Pod<'a> {
             // Init containers and sidecars start before the main containers.
             members.sort_by_key(|service| service.role.is_main());
         }
-        pods.into_iter().map(|(name, services)| Self { name, services }).collect()
+        pods.into_iter().map(|(name, services)| Self { name, services, is_together }).collect()
     }
 
     pub fn is_shared(&self) -> bool {
@@ -47,9 +38,49 @@ impl<'a> Pod<'a> {
         self.services.iter().copied().filter(|service| service.role.is_long_running())
     }
 
+    /// Says whether all the pod's main containers run to their end, as a Job's do.
+    pub fn is_job(&self) -> bool {
+        let mut mains = self.services.iter().filter(|service| service.role.is_main());
+        mains.all(|service| service.runs_to_end())
+    }
+
+    /// Says whether the pod is one of those that start first among pods that run together, and
+    /// whose containers are started again if they end before the others are ready.
+    pub fn serves_others(&self) -> bool {
+        self.is_together && !self.is_job()
+    }
+
+    /// Says whether the container of `service` may have to be started more than once.
+    pub fn may_restart(&self, service: &Service) -> bool {
+        service.has_restarts() || (self.serves_others() && !service.is_idle())
+    }
+
     /// Returns the pod's name for use as its host name, if the workload names the pod.
     pub fn host_name(&self) -> Option<&'a str> {
         self.services[0].pod.as_deref()
+    }
+
+    /// Returns the names under which pods that run together find this one. Its own name is among
+    /// them, if that can be a host's.
+    pub fn hostnames(&self) -> IndexSet<&'a str> {
+        let given = self.services.iter().flat_map(|service| &service.hostnames);
+        let own = is_host_name(self.name).then_some(self.name);
+        given.map(String::as_str).chain(own).collect()
+    }
+
+    pub fn host_aliases(&self) -> IndexSet<&'a (String, IpAddr)> {
+        self.services.iter().flat_map(|service| &service.host_aliases).collect()
+    }
+
+    pub fn fs_group(&self) -> Option<u32> {
+        self.services.iter().find_map(|service| service.fs_group)
+    }
+
+    /// Returns the further groups that every process of the pod belongs to.
+    pub fn groups(&self) -> Vec<u32> {
+        let given = self.services.iter().flat_map(|service| &service.groups).copied();
+        let distinct: IndexSet<_> = given.chain(self.fs_group()).collect();
+        distinct.into_iter().collect()
     }
 
     pub fn network(&self) -> Option<&'a str> {
@@ -67,15 +98,13 @@ impl<'a> Pod<'a> {
             .map(|mount| &mount.volume)
             .collect()
     }
+}
 
-    /// Returns the tails that have steps, in the order in which they run. A tail can do part of a
-    /// later one's work and so hide its size, which is why the counted tails go first.
-    pub fn measured_tails(&self) -> Vec<ScheduledTail<'a>> {
-        let of_service =
-            |owner: &'a Service| owner.tails.iter().map(move |tail| ScheduledTail { owner, tail });
-        let mut tails: Vec<_> = self.long_running().flat_map(of_service).collect();
-        tails.retain(|scheduled| !scheduled.tail.steps().is_empty());
-        tails.sort_by_key(|scheduled| !scheduled.tail.counted);
-        tails
-    }
+/// Says whether `name` can stand in /etc/hosts and be looked up in DNS.
+pub fn is_host_name(name: &str) -> bool {
+    let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len()) && label.bytes().all(fits) && !label.starts_with('-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
 }

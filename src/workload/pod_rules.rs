@@ -4,9 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::mistake::{Checked, KeyPath};
-use super::{
-    Content, Mount, Pod, Service, StagedFile, Tail, TailSource, Volume, VolumeKind, WatchedDir,
-};
+use super::{Content, Mount, Pod, Service, StagedFile, Volume, VolumeKind, WatchedDir};
 use crate::units::Bytes;
 
 /// The size of a filesystem block. A file takes a whole number of them.
@@ -16,13 +14,13 @@ const BLOCK: u64 = 4096;
 struct PodDependent {
     watched: Vec<WatchedDir>,
     files_charge: Bytes,
-    neighbours_tails: Vec<Tail>,
+    fs_group: Option<u32>,
 }
 
 /// Checks each pod, and fills in the parts of each service that depend on the rest of its pod.
-pub fn join_pods(key_path: &KeyPath, services: &mut [Service]) -> Checked<()> {
+pub fn join_pods(key_path: &KeyPath, services: &mut [Service], is_together: bool) -> Checked<()> {
     let mut by_service = HashMap::new();
-    for pod in Pod::all(services) {
+    for pod in Pod::all(services, is_together) {
         check_pod(key_path, &pod)?;
         let mut charged_files = HashSet::new();
         // Init containers come last, so that a file which one shares with a container that keeps
@@ -33,7 +31,7 @@ pub fn join_pods(key_path: &KeyPath, services: &mut [Service]) -> Checked<()> {
             let parts = PodDependent {
                 watched: watched(&pod, service),
                 files_charge: files_charge(&service.files, &mut charged_files),
-                neighbours_tails: neighbours_tails(&pod, service),
+                fs_group: pod.fs_group(),
             };
             by_service.insert(service.name.clone(), parts);
         }
@@ -42,9 +40,19 @@ pub fn join_pods(key_path: &KeyPath, services: &mut [Service]) -> Checked<()> {
         let Some(parts) = by_service.remove(&service.name) else { continue };
         service.watched = parts.watched;
         service.files_charge = parts.files_charge;
-        service.tails.extend(parts.neighbours_tails);
+        if let Some(group) = parts.fs_group {
+            give_to_group(&mut service.files, group);
+        }
     }
     Ok(())
+}
+
+/// Lets `group` read each file that has no owner of its own, as the kubelet does for an `fsGroup`.
+fn give_to_group(files: &mut [StagedFile], group: u32) {
+    for file in files.iter_mut().filter(|file| file.owner.is_none()) {
+        file.owner = Some(format!("0:{group}"));
+        file.mode |= 0o440;
+    }
 }
 
 fn check_pod(services: &KeyPath, pod: &Pod) -> Checked<()> {
@@ -67,6 +75,10 @@ fn check_pod(services: &KeyPath, pod: &Pod) -> Checked<()> {
                 || service.runtime_class.as_deref() == pod.runtime_class(),
             format!("the services of the pod `{name}` share one runtime class: name the same one"),
         )?;
+        key_path.at("fs_group").require(
+            service.fs_group.is_none() || service.fs_group == pod.fs_group(),
+            format!("the services of the pod `{name}` share one fs_group: give the same one"),
+        )?;
         for Volume { name: volume, kind } in service.mounts.iter().map(|mount| &mount.volume) {
             let first_kind = *kinds.entry(volume).or_insert(kind);
             key_path.require(
@@ -81,7 +93,12 @@ fn check_pod(services: &KeyPath, pod: &Pod) -> Checked<()> {
         "an init container or a sidecar needs a main one: give both the same `pod`",
     )?;
     let has_work = |service: &&Service| {
-        service.start_up.is_some() || !service.steps.is_empty() || !service.tails.is_empty()
+        // A server among other pods is measured while their steps run.
+        let serves = pod.is_together && !service.is_idle();
+        serves
+            || !service.start_up.is_empty()
+            || !service.steps.is_empty()
+            || !service.tails.is_empty()
     };
     key_path.require(
         pod.services.iter().any(has_work),
@@ -155,26 +172,4 @@ fn identity_and_length(content: &Content) -> (String, u64) {
         }
         Content::Tar(_) => unreachable!("a service's files hold no tar"),
     }
-}
-
-/// Returns a copy, for `service`, of each measured or projected tail of the other services in its
-/// pod. Load in one container can fill another's layer and logs, so every container that is still
-/// running is measured under every tail.
-fn neighbours_tails(pod: &Pod, service: &Service) -> Vec<Tail> {
-    if !service.role.is_long_running() {
-        return Vec::new();
-    }
-    let mut tails = Vec::new();
-    for other in pod.long_running().filter(|other| other.name != service.name) {
-        for tail in &other.tails {
-            let source = match &tail.source {
-                TailSource::Measured(_) => TailSource::Neighbours,
-                TailSource::Projected(projection) => TailSource::Projected(projection.clone()),
-                _ => continue,
-            };
-            let name = tail.name_beside(&other.name);
-            tails.push(Tail { name, source, reason: tail.reason.clone(), ..*tail });
-        }
-    }
-    tails
 }

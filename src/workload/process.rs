@@ -1,14 +1,19 @@
-//! Validates a service's main process, and what is waited for when it starts.
+//! Validates a service's main process, and what the kubelet would run beside it: its hook and its
+//! probes.
 
 use super::mistake::{Checked, KeyPath, parsed};
-use super::raw_pod::{RawReady, ReadyPort};
+use super::raw_pod::{RawProbe, RawReady, ReadyPort};
 use super::steps::DEFAULT_TIMEOUT;
 use super::validate::Validator;
-use super::{Action, MainProcess, Ready, Step, raw};
+use super::{Action, MainProcess, Ready, RepeatedProbe, Step, StepOrigin, raw};
 use crate::record::Role;
 use crate::units::Span;
 
 pub const DEFAULT_TIME_TO_GET_READY: Span = Span::seconds(120);
+const DEFAULT_PROBE_PERIOD: Span = Span::seconds(10);
+/// The kubelet repeats no probe more often than this.
+const SHORTEST_PROBE_PERIOD: Span = Span::seconds(1);
+const MAX_PROBES: usize = 8;
 
 impl Validator<'_> {
     pub fn main_process(&mut self, key_path: &KeyPath, raw: &raw::Service) -> Checked<MainProcess> {
@@ -37,30 +42,61 @@ impl Validator<'_> {
         }))
     }
 
-    /// Returns the step that waits for a service to get ready, or for an init container to end.
-    pub fn start_up(&mut self, key_path: &KeyPath, raw: &raw::Service) -> Checked<Option<Step>> {
-        let timeout =
-            raw.start_timeout.as_ref().map(|text| parsed(&key_path.at("start_timeout"), text));
-        let timeout = timeout.transpose()?;
-        if raw.role() == Role::Init {
-            let has_steps =
-                raw.tails.iter().any(|tail| tail.steps.is_some() || tail.growth_of.is_some());
-            key_path.require(
-                raw.steps.is_empty() && raw.ready.is_none() && !has_steps,
-                "an init container only runs its `command` to the end: it takes no steps and no \
-                 `ready`, and only `copy_up` and `allow` tails",
-            )?;
-            let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
-            return Ok(Some(Step::implied("run to its end", Action::WaitForEnd, timeout)));
-        }
-        let Some(ready) = &raw.ready else {
-            key_path
-                .at("start_timeout")
-                .require(timeout.is_none(), "this is for `ready`, or for an init container")?;
-            return Ok(None);
+    /// Returns the steps that follow each start of the container, in the kubelet's order.
+    pub fn start_up(&mut self, key_path: &KeyPath, raw: &raw::Service) -> Checked<Vec<Step>> {
+        let time_at = |key, text: &Option<String>| {
+            text.as_ref().map(|text| parsed::<Span>(&key_path.at(key), text)).transpose()
         };
-        let action = Action::WaitUntil(self.ready(&key_path.at("ready"), ready)?);
-        Ok(Some(Step::implied("get ready", action, timeout.unwrap_or(DEFAULT_TIME_TO_GET_READY))))
+        let start_timeout = time_at("start_timeout", &raw.start_timeout)?;
+        let startup_timeout = time_at("startup_timeout", &raw.startup_timeout)?;
+        key_path
+            .at("startup_timeout")
+            .require(startup_timeout.is_none() || raw.startup.is_some(), "this is for `startup`")?;
+        let time_to_run = start_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        if raw.role() == Role::Init {
+            require_plain_init_container(key_path, raw)?;
+            return Ok(vec![Step::implied(StepOrigin::Init, Action::WaitForEnd, time_to_run)]);
+        }
+        key_path.at("start_timeout").require(
+            start_timeout.is_none() || raw.ready.is_some() || raw.post_start.is_some(),
+            "this is for `ready`, for `post_start`, or for an init container",
+        )?;
+        let mut steps = Vec::new();
+        if let Some(hook) = &raw.post_start {
+            let action = Action::Run(self.command(&key_path.at("post_start"), hook)?);
+            steps.push(Step::implied(StepOrigin::PostStart, action, time_to_run));
+        }
+        for (origin, key, check, timeout) in [
+            (StepOrigin::Startup, "startup", &raw.startup, startup_timeout),
+            (StepOrigin::Ready, "ready", &raw.ready, start_timeout),
+        ] {
+            let Some(check) = check else { continue };
+            let action = Action::WaitUntil(self.ready(&key_path.at(key), check)?);
+            steps.push(Step::implied(origin, action, timeout.unwrap_or(DEFAULT_TIME_TO_GET_READY)));
+        }
+        Ok(steps)
+    }
+
+    pub fn probes(&mut self, key_path: &KeyPath, raw: &[RawProbe]) -> Checked<Vec<RepeatedProbe>> {
+        key_path.require(
+            raw.len() <= MAX_PROBES,
+            format!("a service takes at most {MAX_PROBES} probes"),
+        )?;
+        let mut probes = Vec::new();
+        for (index, probe) in raw.iter().enumerate() {
+            let key_path = key_path.at(index);
+            let period = match &probe.every {
+                Some(text) => parsed(&key_path.at("every"), text)?,
+                None => DEFAULT_PROBE_PERIOD,
+            };
+            key_path.at("every").require(
+                period >= SHORTEST_PROBE_PERIOD,
+                format!("a probe runs at most every {SHORTEST_PROBE_PERIOD}"),
+            )?;
+            let command = self.command(&key_path.at("run"), &probe.run)?;
+            probes.push(RepeatedProbe { command, period });
+        }
+        Ok(probes)
     }
 
     fn ready(&mut self, key_path: &KeyPath, raw: &RawReady) -> Checked<Ready> {
@@ -92,4 +128,18 @@ impl Validator<'_> {
         )?;
         Ok(Ready::Port { port, http_path })
     }
+}
+
+fn require_plain_init_container(key_path: &KeyPath, raw: &raw::Service) -> Checked<()> {
+    let is_run = |tail: &raw::Tail| {
+        tail.steps.is_some() || tail.growth_of.is_some() || tail.restarts.is_some()
+    };
+    let has_checks = raw.ready.is_some() || raw.startup.is_some() || !raw.probes.is_empty();
+    let has_commands =
+        !raw.steps.is_empty() || raw.post_start.is_some() || raw.tails.iter().any(is_run);
+    key_path.require(
+        !has_checks && !has_commands,
+        "an init container only runs its `command` to the end: it takes no steps, no hook, no \
+         probes and no `ready`, and only `copy_up` and `allow` tails",
+    )
 }

@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::raw_pod::{Directory, Init, LocalTree, RawReady};
+use super::raw_pod::{Directory, Init, LocalTree, RawProbe, RawReady};
+pub use super::raw_steps::*;
+pub use super::raw_values::*;
 use crate::record::Role;
 
 /// The newest workload format that this release reads.
@@ -32,6 +34,13 @@ pub struct Workload {
     pub policy: Policy,
     /// The node that the pods run on. If it is set, reports have a section on the node's capacity.
     pub node: Option<Node>,
+    /// If true, all pods run at once until the last step of any has ended. They share a private
+    /// network with no way out, and find each other by their `hostnames`.
+    #[serde(default)]
+    pub together: bool,
+    /// The kubelet's log rotation. Default: in a cluster, the kubelet's own if we may read it, and
+    /// otherwise five files of 10Mi.
+    pub logs: Option<Logs>,
     /// The services to measure, by name. Each service is one container.
     pub services: IndexMap<String, Service>,
 }
@@ -72,6 +81,15 @@ pub struct Policy {
     /// If set, a limit of this many times the request is written too, and a `sizeLimit` for each
     /// emptyDir. Default: no limit.
     pub limit: Option<Scalar>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Logs {
+    /// The size from which a log file is rotated: the kubelet's `containerLogMaxSize`. Default 10Mi.
+    pub max_size: Option<Scalar>,
+    /// How many log files a container keeps: the kubelet's `containerLogMaxFiles`. Default 5.
+    pub max_files: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +137,12 @@ pub struct Service {
     pub workdir: Option<String>,
     /// The user that steps run as. Default: the image's user.
     pub user: Option<String>,
+    /// The ids of further groups that the pod's processes belong to, as with `supplementalGroups`.
+    #[serde(default)]
+    pub groups: Vec<u32>,
+    /// The id of the group that owns the pod's volumes and `files`, as with `fsGroup`. The pod's
+    /// processes belong to it too.
+    pub fs_group: Option<u32>,
     /// The container's environment. Values are never recorded.
     #[serde(default)]
     pub env: IndexMap<String, String>,
@@ -127,6 +151,12 @@ pub struct Service {
     /// The container's network: `true` for Docker's default network, or the name of a network.
     /// Default: none.
     pub network: Option<Network>,
+    /// The names under which the other pods find this service's pod. They need `together = true`.
+    #[serde(default)]
+    pub hostnames: Vec<String>,
+    /// Further entries for the pod's /etc/hosts: an IP address for each name.
+    #[serde(default)]
+    pub host_aliases: IndexMap<String, String>,
     /// The OCI runtime to use when measuring on Docker. Default: the engine's own.
     pub runtime: Option<String>,
     /// The pod's RuntimeClass when measuring on Kubernetes. If it is unset or empty, the cluster's
@@ -142,11 +172,27 @@ pub struct Service {
     pub command: Option<Vec<String>>,
     /// The arguments for `command` or for the image's entrypoint. They replace the image's own.
     pub args: Option<Vec<String>>,
+    /// A command that runs once beside the main process as soon as that has started, as a
+    /// `postStart` hook does. The pod's next container waits for it.
+    pub post_start: Option<Command>,
+    /// The check that must pass before `ready` is tried, as a startup probe must. It is written as
+    /// `ready` is.
+    pub startup: Option<RawReady>,
+    /// How long `startup` may take. Default 2m.
+    pub startup_timeout: Option<String>,
     /// The check that must pass before steps start: a command that exits 0, `{ tcp = 5432 }` or
     /// `{ http = "/", port = 80 }`.
     pub ready: Option<RawReady>,
-    /// How long `ready` may take (default 2m), or an init container may run (default 1h).
+    /// How long `ready` may take (default 2m), or `post_start` or an init container may run
+    /// (default 1h).
     pub start_timeout: Option<String>,
+    /// The commands that are repeated for as long as the container runs, as exec probes are.
+    #[serde(default)]
+    pub probes: Vec<RawProbe>,
+    /// What the real container has that this workload leaves out, and that may change what it
+    /// writes. `init --from` fills this in. Each entry is a doubt until you remove it.
+    #[serde(default)]
+    pub not_carried: Vec<String>,
     /// If true, the container's root filesystem is read-only.
     #[serde(default)]
     pub read_only: bool,
@@ -198,109 +244,6 @@ pub struct Service {
     pub tails: Vec<Tail>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Step {
-    pub name: String,
-    /// The files to put in the container before the command runs.
-    #[serde(default)]
-    pub files: Vec<File>,
-    /// The command to run in the container.
-    pub run: Option<Command>,
-    /// Instead of running a command, the step watches the container for this long. With `"end"`, it
-    /// watches until the main process ends.
-    pub wait: Option<String>,
-    /// The user that the command runs as. Default: the service's user.
-    pub user: Option<String>,
-    /// The directory that the command runs in. Default: the service's working directory.
-    pub workdir: Option<String>,
-    /// The variables that this step adds to the service's environment. Values are never recorded.
-    #[serde(default)]
-    pub env: IndexMap<String, String>,
-    /// The time limit, such as `10m`. Default 1h.
-    pub timeout: Option<String>,
-    /// The exit code that means success. Default 0.
-    pub exit_code: Option<u8>,
-    /// If true, the command's output counts as the container's log, as a Job's output does.
-    #[serde(default)]
-    pub log: bool,
-}
-
-/// A file to put in the container. It takes one of `text`, `from` and `tar`.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct File {
-    /// The file's path in the container: absolute, or relative to the step's working directory.
-    pub path: String,
-    /// The file's content.
-    pub text: Option<String>,
-    /// A local file to copy, relative to the workload file.
-    pub from: Option<String>,
-    /// The files to pack into a tar archive at `path`.
-    pub tar: Option<Vec<File>>,
-    /// The file's owner, as `user` or `user:group`, by name or number. Default root.
-    pub owner: Option<String>,
-    /// The file's permissions, as a string of octal digits. Default "0644".
-    pub mode: Option<String>,
-    /// If true, the file stands for a Secret, and so does not count as ephemeral storage. Only a
-    /// service's own `files` may set this.
-    #[serde(default)]
-    pub secret: bool,
-}
-
-/// A tail is something that a bad day adds to the ordinary work, such as a heap dump. It takes one
-/// of `steps`, `copy_up`, `allow` and `growth_of`.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Tail {
-    pub name: String,
-    /// The steps that measure the tail. They run after the ordinary steps, and the largest rise in
-    /// size during them counts.
-    pub steps: Option<Vec<Step>>,
-    /// A tree in the image. The tail is what rewriting all of that tree would add to the writable
-    /// layer.
-    pub copy_up: Option<String>,
-    /// A size that you declare, for something that cannot be measured. It needs a `reason`.
-    pub allow: Option<Scalar>,
-    /// The name of an ordinary step. The tail is that step's rate of growth, continued for the time
-    /// in `over`.
-    pub growth_of: Option<String>,
-    /// How long the growth of the `growth_of` step goes on, such as `7d`. It may be up to a year.
-    pub over: Option<String>,
-    /// The reason why the tail is there, or why it is not counted. Reports show it.
-    pub reason: Option<String>,
-    /// If true, it is no failure for the image to lack the `copy_up` tree, or the command of the
-    /// tail's first step.
-    #[serde(default)]
-    pub optional: bool,
-    /// If false, reports show the tail but leave it out of the worst case. It then needs a
-    /// `reason`.
-    pub counted: Option<bool>,
-}
-
-/// A command is a list of a program and its arguments, or one string for `sh -c`.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a list of strings, or one string for `sh -c`")]
-pub enum Command {
-    Shell(String),
-    Argv(Vec<String>),
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected true, false or the name of a Docker network")]
-pub enum Network {
-    Enabled(bool),
-    Named(String),
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string or a number")]
-pub enum Scalar {
-    Text(String),
-    Integer(i64),
-    Float(f64),
-}
-
 impl Service {
     pub fn role(&self) -> Role {
         match self.init {
@@ -314,16 +257,6 @@ impl Service {
     /// container alive.
     pub fn has_own_process(&self) -> bool {
         self.entrypoint || self.command.is_some() || self.role() == Role::Init
-    }
-}
-
-impl Scalar {
-    pub fn text(&self) -> String {
-        match self {
-            Self::Text(text) => text.clone(),
-            Self::Integer(number) => number.to_string(),
-            Self::Float(number) => number.to_string(),
-        }
     }
 }
 

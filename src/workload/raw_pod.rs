@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_untagged::UntaggedEnumVisitor;
 
+use super::raw_values::Command;
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or \"sidecar\"")]
 pub enum Init {
@@ -66,6 +68,16 @@ pub struct ReadyPort {
     pub http: Option<String>,
     /// The port that the `http` request goes to. Default 80.
     pub port: Option<u16>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Probe")]
+pub struct RawProbe {
+    /// The command to repeat. Its exit code is ignored.
+    pub run: Command,
+    /// The time from the start of one run to the start of the next. Default 10s.
+    pub every: Option<String>,
 }
 
 // These two are not derived, since the error of an untagged derive would not name a misspelt key.

@@ -2,7 +2,7 @@
 
 use super::{Service, Workload};
 use crate::record::{Record, ServiceRecord, TailKind, TailRecord};
-use crate::sizing::{NoRate, Sizing, reconcile_requests};
+use crate::sizing::{LogsUnknown, NoRate, Sizing, reconcile_requests};
 use crate::units::Overflow;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,12 +21,18 @@ pub enum ResizeError {
     #[error("{0}; then measure again")]
     NoRate(#[from] NoRate),
     #[error(transparent)]
+    LogsUnknown(#[from] LogsUnknown),
+    #[error(transparent)]
     Overflow(#[from] Overflow),
 }
 
 pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeError> {
-    for measured in &mut record.services {
-        let before = Sizing::of(measured, record.policy)?.map(|sizing| sizing.request);
+    let mut requests_before = Vec::new();
+    for measured in &record.services {
+        requests_before.push(Sizing::of(measured, record.policy)?.map(|sizing| sizing.request));
+    }
+    record.rotate_logs_by(workload.log_rotation)?;
+    for (measured, before) in record.services.iter_mut().zip(requests_before) {
         let service = workload.services.iter().find(|service| service.name == measured.name);
         let service = service.ok_or_else(|| ResizeError::ServiceGone(measured.name.clone()))?;
         adopt_settings(measured, service)?;
@@ -47,7 +53,7 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
     Ok(reconcile_requests(record)?)
 }
 
-/// Gives a saved measurement the tails, policy and action that `service` has now.
+/// Gives a saved measurement the tails, policy, omissions and action that `service` has now.
 fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
     if measured.steps_hash != service.steps_hash {
         return Err(ResizeError::StepsChanged(service.name.clone()));
@@ -76,6 +82,7 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
         measured.project_tails()?;
     }
     measured.policy = service.policy.clone();
+    measured.not_carried = service.not_carried.clone();
     measured.action = service.action.clone();
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::Service;
 use super::mistake::{Checked, KeyPath, parsed};
 use super::raw::{self, Scalar};
 use super::template::is_identifier;
-use crate::record::{Node, Policy, ServicePolicy};
+use crate::record::{LogRotation, Node, Policy, ServicePolicy};
 use crate::units::{Bytes, Margin, Overflow, Percent};
 
 /// The lowest memory limit that Docker accepts.
@@ -40,6 +40,21 @@ pub fn least_request(service: &Service, policy: Policy) -> Result<Bytes, Overflo
     let request = policy.request(declared, service.policy.minimum)?;
     policy.limit_for(request)?;
     Ok(request)
+}
+
+pub fn log_rotation(key_path: &KeyPath, raw: &raw::Logs) -> Checked<LogRotation> {
+    let default = LogRotation::default();
+    let max_size = scalar(&key_path.at("max_size"), &raw.max_size)?.unwrap_or(default.max_size);
+    let max_files = raw.max_files.unwrap_or(default.max_files);
+    key_path.at("max_size").require(
+        LogRotation::SIZES.contains(&max_size),
+        "max_size must be from 1Mi to 100Gi, such as \"50Mi\"",
+    )?;
+    key_path.at("max_files").require(
+        LogRotation::FILE_COUNTS.contains(&max_files),
+        "max_files must be from 2 to 1000",
+    )?;
+    Ok(LogRotation { max_size, max_files })
 }
 
 pub fn node(key_path: &KeyPath, raw: &raw::Node) -> Checked<Node> {

@@ -1,46 +1,18 @@
-//! Validates what a service does: its steps, their staged files, and its tails.
+//! Validates a service's steps, with their commands and staged files.
 
 use indexmap::IndexMap;
 
-use super::mistake::{Checked, KeyPath, parsed, suggest};
+use super::mistake::{Checked, KeyPath, parsed};
 use super::validate::{Validator, require_name};
-use super::{Action, Command, Content, StagedFile, Step, Tail, TailSource, digest, raw};
-use crate::record::{Projection, Trend};
-use crate::units::{Life, Span};
+use super::{Action, Command, Content, StagedFile, Step, StepOrigin, digest, raw};
+use crate::units::Span;
 
-/// The most steps that one service may have, counting those in its tails.
-const MAX_STEPS: usize = 256;
-const MAX_TAILS: usize = 64;
 pub const DEFAULT_TIMEOUT: Span = Span::seconds(3600);
+/// A wait for quiet ends after this long, unless the step has a `timeout` of its own.
+pub const LONGEST_WAIT_FOR_QUIET: Span = Span::seconds(120);
 
 impl Validator<'_> {
-    pub fn steps_and_tails(
-        &mut self,
-        key_path: &KeyPath,
-        name: &str,
-        raw: &raw::Service,
-    ) -> Checked<(Vec<Step>, Vec<Tail>)> {
-        let in_tails = raw.tails.iter().flat_map(|tail| &tail.steps).flatten().count();
-        key_path.require(
-            raw.steps.len() + in_tails <= MAX_STEPS && raw.tails.len() <= MAX_TAILS,
-            format!("a service takes at most {MAX_STEPS} steps and {MAX_TAILS} tails"),
-        )?;
-        let steps = self.steps(&key_path.at("steps"), &raw.steps)?;
-        require_distinct(&key_path.at("tails"), raw.tails.iter().map(|tail| &tail.name))?;
-        let mut tails = Vec::new();
-        for (index, tail) in raw.tails.iter().enumerate() {
-            tails.push(self.tail(&key_path.at("tails").at(index), tail, name, &steps)?);
-        }
-        let mut all_steps = steps.iter().chain(tails.iter().flat_map(Tail::steps));
-        let waits_for_end = all_steps.any(|step| matches!(step.action, Action::WaitForEnd));
-        key_path.at("steps").require(
-            raw.has_own_process() || !waits_for_end,
-            "`wait = \"end\"` needs a process that ends: set `command`, or `entrypoint = true`",
-        )?;
-        Ok((steps, tails))
-    }
-
-    fn steps(&mut self, key_path: &KeyPath, raw: &[raw::Step]) -> Checked<Vec<Step>> {
+    pub fn steps(&mut self, key_path: &KeyPath, raw: &[raw::Step]) -> Checked<Vec<Step>> {
         require_distinct(key_path, raw.iter().map(|step| &step.name))?;
         raw.iter().enumerate().map(|(index, step)| self.step(&key_path.at(index), step)).collect()
     }
@@ -49,7 +21,10 @@ impl Validator<'_> {
         let action = match (&raw.run, &raw.wait) {
             (Some(run), None) => Action::Run(self.command(&key_path.at("run"), run)?),
             (None, Some(wait)) if wait == "end" => Action::WaitForEnd,
-            (None, Some(wait)) => Action::Wait(parsed(&key_path.at("wait"), wait)?),
+            (None, Some(wait)) if wait == "quiet" => Action::WaitForQuiet,
+            (None, Some(wait)) => Action::Wait(wait.parse().map_err(|error| {
+                key_path.at("wait").mistake(format!("{error}; or write \"end\" or \"quiet\""))
+            })?),
             (None, None) if !raw.files.is_empty() => Action::OnlyStage,
             (None, None) => return Err(key_path.mistake("a step needs `run`, `wait` or `files`")),
             (Some(_), Some(_)) => return Err(key_path.mistake("set `run` or `wait`, not both")),
@@ -57,68 +32,26 @@ impl Validator<'_> {
         key_path
             .at("log")
             .require(!raw.log || raw.run.is_some(), "only a step with `run` has output to log")?;
+        key_path.at("loads").require(
+            raw.loads.is_empty() || matches!(action, Action::Run(_) | Action::WaitForEnd),
+            "only a step with `run`, or with `wait = \"end\"`, can put a service to work",
+        )?;
+        let is_quiet = matches!(action, Action::WaitForQuiet);
+        let default_timeout = if is_quiet { LONGEST_WAIT_FOR_QUIET } else { DEFAULT_TIMEOUT };
         let timeout = raw.timeout.as_ref().map(|text| parsed(&key_path.at("timeout"), text));
         Ok(Step {
             name: raw.name.clone(),
+            origin: StepOrigin::Steps,
             files: self.files(&key_path.at("files"), &raw.files, false)?,
             action,
+            loads: raw.loads.clone(),
             user: self.optional_text(&key_path.at("user"), &raw.user)?,
             workdir: self.workdir(key_path, &raw.workdir)?,
             env: self.env(&key_path.at("env"), &raw.env)?,
-            timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
+            timeout: timeout.transpose()?.unwrap_or(default_timeout),
             exit_code: raw.exit_code.unwrap_or(0),
             is_logged: raw.log,
         })
-    }
-
-    fn tail(
-        &mut self,
-        key_path: &KeyPath,
-        raw: &raw::Tail,
-        service: &str,
-        ordinary: &[Step],
-    ) -> Checked<Tail> {
-        key_path.require(
-            raw.over.is_some() == raw.growth_of.is_some(),
-            "`growth_of` and `over` go together",
-        )?;
-        let growth = raw.growth_of.as_ref().zip(raw.over.as_ref());
-        let source = match (&raw.steps, &raw.copy_up, &raw.allow, growth) {
-            (None, None, None, Some((step, over))) => {
-                key_path.require(!raw.optional, "a projected tail cannot be optional")?;
-                require_long_step(&key_path.at("growth_of"), step, ordinary)?;
-                let Life(over_ms) = parsed(&key_path.at("over"), over)?;
-                TailSource::Projected(Projection {
-                    service: service.to_owned(),
-                    step: step.clone(),
-                    over_ms,
-                })
-            }
-            (Some(steps), None, None, None) => {
-                key_path.at("steps").require(!steps.is_empty(), "a measured tail needs a step")?;
-                TailSource::Measured(self.steps(&key_path.at("steps"), steps)?)
-            }
-            (None, Some(path), None, None) => {
-                let path = self.recorded_text(&key_path.at("copy_up"), path)?;
-                key_path.at("copy_up").require(!path.is_empty(), "the path is empty")?;
-                TailSource::CopyUp(path)
-            }
-            (None, None, Some(size), None) => {
-                key_path.require(!raw.optional, "a declared tail cannot be optional")?;
-                TailSource::Declared(parsed(&key_path.at("allow"), &size.text())?)
-            }
-            _ => {
-                return Err(key_path
-                    .mistake("a tail takes one of `steps`, `copy_up`, `allow` and `growth_of`"));
-            }
-        };
-        let counted = raw.counted.unwrap_or(true);
-        let reason = raw.reason.clone().filter(|reason| !reason.trim().is_empty());
-        key_path.require(
-            reason.is_some() || (counted && raw.allow.is_none()),
-            "a tail with `allow` or `counted = false` needs a `reason`",
-        )?;
-        Ok(Tail { name: raw.name.clone(), source, reason, optional: raw.optional, counted })
     }
 
     fn files(
@@ -240,20 +173,9 @@ impl Validator<'_> {
     }
 }
 
-fn require_long_step(key_path: &KeyPath, name: &str, ordinary: &[Step]) -> Checked<()> {
-    let step = ordinary.iter().find(|step| step.name == name).ok_or_else(|| {
-        let hint = suggest(name, ordinary.iter().map(|step| step.name.as_str()));
-        key_path.mistake(format!("this service has no ordinary step `{name}`: {hint}"))
-    })?;
-    key_path.require(
-        !matches!(step.action, Action::Wait(time) if time < Trend::SHORTEST_STEP),
-        format!("that step is too short to give a rate: wait for {} or more", Trend::SHORTEST_STEP),
-    )
-}
-
 /// Checks that no name is empty or used twice, since reports and baselines find steps and tails by
 /// name.
-fn require_distinct<'a>(
+pub fn require_distinct<'a>(
     key_path: &KeyPath,
     names: impl Iterator<Item = &'a String>,
 ) -> Checked<()> {

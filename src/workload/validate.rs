@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::group_rules::join_groups;
 use super::mistake::{Checked, KeyPath, suggest};
+use super::network::host_aliases;
 use super::pod_rules::join_pods;
-use super::sizing_keys::{least_request, node, policy, service_policy};
+use super::sizing_keys::{least_request, log_rotation, node, policy, service_policy};
+use super::tails::place_declared_tails;
 use super::template::{Piece, is_identifier, pieces};
 use super::vars::{Bindings, PIN};
 use super::{FORMAT, Service, Workload, digest, raw};
@@ -17,7 +20,7 @@ pub const MAX_SERVICES: usize = 64;
 const MAX_BACKGROUND: usize = 4000;
 
 pub struct Validator<'a> {
-    raw: &'a raw::Workload,
+    pub raw: &'a raw::Workload,
     bindings: &'a Bindings,
     pub directory: &'a Path,
     /// The services that will be run. A variable with no value is a mistake only in these.
@@ -54,7 +57,8 @@ impl<'a> Validator<'a> {
         for (name, service) in &raw.services {
             services.push(self.service(&root.at("services").at(name), name, service)?);
         }
-        join_pods(&root.at("services"), &mut services)?;
+        join_pods(&root.at("services"), &mut services, raw.together)?;
+        join_groups(&root.at("services"), &mut services, raw.together)?;
         let policy = policy(&root.at("policy"), &raw.policy)?;
         for service in &services {
             least_request(service, policy)
@@ -78,6 +82,12 @@ impl<'a> Validator<'a> {
             secrets,
             policy,
             node: raw.node.as_ref().map(|raw| node(&root.at("node"), raw)).transpose()?,
+            is_together: raw.together,
+            log_rotation: raw
+                .logs
+                .as_ref()
+                .map(|raw| log_rotation(&root.at("logs"), raw))
+                .transpose()?,
             services,
             omitted_services: Vec::new(),
         })
@@ -99,12 +109,14 @@ impl<'a> Validator<'a> {
         let runtime_class =
             self.runtime_class(&key_path.at("runtime_class"), &raw.runtime_class)?;
         self.defaults_used.clear();
-        let (steps, tails) = self.steps_and_tails(key_path, name, raw)?;
+        let (steps, mut tails) = self.steps_and_tails(key_path, name, raw)?;
         let start_up = self.start_up(key_path, raw)?;
         let names: Vec<_> = start_up.iter().chain(&steps).map(|step| step.name.as_str()).collect();
         if let Some(pod) = &raw.pod {
             require_label(&key_path.at("pod"), pod)?;
         }
+        let mounts = self.mounts(key_path, name, raw)?;
+        place_declared_tails(&key_path.at("tails"), &raw.tails, &mut tails, &mounts)?;
         Ok(Service {
             name: name.to_owned(),
             pod: raw.pod.clone(),
@@ -115,16 +127,16 @@ impl<'a> Validator<'a> {
             workdir: self.workdir(key_path, &raw.workdir)?,
             user: self.optional_text(&key_path.at("user"), &raw.user)?,
             env: self.env(&key_path.at("env"), &raw.env)?,
-            network: match &raw.network {
-                None | Some(raw::Network::Enabled(false)) => None,
-                Some(raw::Network::Enabled(true)) => Some("default".to_owned()),
-                Some(raw::Network::Named(name)) => {
-                    Some(self.recorded_text(&key_path.at("network"), name)?)
-                }
-            },
+            groups: raw.groups.clone(),
+            fs_group: raw.fs_group,
+            network: self.network(key_path, raw)?,
+            hostnames: self.hostnames(&key_path.at("hostnames"), &raw.hostnames)?,
+            host_aliases: host_aliases(key_path, raw)?,
+            probes: self.probes(&key_path.at("probes"), &raw.probes)?,
+            not_carried: raw.not_carried.clone(),
             runtime: self.optional_text(&key_path.at("runtime"), &raw.runtime)?,
             is_read_only: raw.read_only,
-            mounts: self.mounts(key_path, name, raw)?,
+            mounts,
             files: self.mounted_files(&key_path.at("files"), &raw.files)?,
             // `join_pods` fills in these two fields, which depend on the rest of the pod.
             watched: Vec::new(),
@@ -135,6 +147,7 @@ impl<'a> Validator<'a> {
             steps_hash: digest::of_steps(
                 raw,
                 runtime_class.as_deref(),
+                self.raw.together,
                 &self.local_files[first_file..],
                 &self.defaults_used,
             ),

@@ -90,7 +90,7 @@ impl Question for RemovedButOpen {
 
     fn answer(self) -> io::Result<Bytes> {
         if let Some(user) = &self.user {
-            become_user(user)?;
+            become_user(user, &[])?;
         }
         let mut files = Vec::new();
         for pid in process_ids()? {

@@ -8,11 +8,7 @@ use procfs_core::process::Stat;
 use serde::{Deserialize, Serialize};
 
 use crate::Question;
-use crate::pod::{HOME, SignalFile};
-
-/// This variable marks a step's processes. A daemon leaves the step's session, but it keeps its
-/// environment.
-const STEP_VARIABLE: &str = "LAYERSIZE_STEP";
+use crate::pod::{HOME, STEP_VARIABLE, SignalFile};
 
 pub fn with_step_mark(env: &[(String, String)]) -> Vec<(String, String)> {
     [env, &[(STEP_VARIABLE.to_owned(), "1".to_owned())]].concat()

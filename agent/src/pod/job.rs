@@ -12,6 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::inspect::{Accounts, Identity};
 
+/// This variable marks a step's processes. A daemon leaves the step's session, but it keeps its
+/// environment.
+pub(crate) const STEP_VARIABLE: &str = "LAYERSIZE_STEP";
+
 /// A job's output is passed on for only this long after its exit, because a process that it left
 /// in the background can hold the pipes open for ever.
 const TIME_TO_DRAIN: Duration = Duration::from_millis(500);
@@ -21,6 +25,8 @@ const TIME_TO_DRAIN: Duration = Duration::from_millis(500);
 pub struct Job {
     pub argv: Vec<String>,
     pub user: Option<String>,
+    /// The ids of groups that the command keeps when it switches to `user`.
+    pub groups: Vec<u32>,
     pub workdir: Option<String>,
     pub env: Vec<(String, String)>,
 }
@@ -29,13 +35,19 @@ impl Job {
     /// The output of a job whose program does not exist starts with these words.
     pub const NOT_FOUND: &str = "layersize found no";
 
+    /// Says whether the command is a step's. A hook or a probe belongs to the container itself, so
+    /// what it leaves running is no unfinished work.
+    pub fn is_a_step(&self) -> bool {
+        self.env.iter().any(|(name, _)| name == STEP_VARIABLE)
+    }
+
     /// Prepares the command. As a side effect, this process takes on the job's user and directory.
     pub(super) fn command(&self) -> io::Result<Command> {
         let (program, arguments) =
             self.argv.split_first().ok_or(io::Error::other("there is no command"))?;
         let mut command = Command::new(program);
         if let Some(user) = &self.user
-            && let Some(home) = become_user(user)?
+            && let Some(home) = become_user(user, &self.groups)?
         {
             command.env("HOME", home);
         }
@@ -96,10 +108,11 @@ pub(super) fn exit_code(status: ExitStatus) -> i32 {
 }
 
 /// Switches this thread to `user`, and returns the new value for `HOME` if that must change.
-pub(crate) fn become_user(user: &str) -> io::Result<Option<String>> {
+pub(crate) fn become_user(user: &str, kept_groups: &[u32]) -> io::Result<Option<String>> {
     let accounts = Accounts::of_this_container();
     let identity_of = |user: &str| accounts.identity_of(user).map_err(io::Error::other);
-    let identity = identity_of(user)?;
+    let mut identity = identity_of(user)?;
+    identity.other_groups.extend(kept_groups);
     let own_uid = rustix::process::geteuid().as_raw();
     if identity.uid == own_uid {
         return Ok(None);

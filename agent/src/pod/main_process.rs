@@ -47,6 +47,11 @@ impl Question for LaunchMainProcess {
 
 /// Waits for [`LaunchMainProcess`], runs that process, and returns the container's exit code.
 pub(crate) fn run_as_process_1(container: &str) -> io::Result<i32> {
+    // These files are left if the container has run before. The volume that holds them stays.
+    for stale in [SignalFile::Crash, SignalFile::Sessions] {
+        let _ = fs::remove_file(stale.path(container));
+    }
+    exit_when_told_to_crash(container.to_owned());
     SignalFile::Launch.wait(container);
     let path = SignalFile::Launch.path(container);
     let LaunchMainProcess { job, stay, .. } = serde_json::from_slice(&fs::read(&path)?)?;
@@ -62,6 +67,14 @@ pub(crate) fn run_as_process_1(container: &str) -> io::Result<i32> {
     io::stdout().write_all(line.as_bytes()).and(io::stderr().write_all(line.as_bytes()))?;
     SignalFile::Proceed.wait(container);
     Ok(code)
+}
+
+/// No signal from inside a container can kill its process 1, so that process must end by itself.
+fn exit_when_told_to_crash(container: String) {
+    std::thread::spawn(move || {
+        SignalFile::Crash.wait(&container);
+        std::process::exit(128 + Signal::KILL.as_raw());
+    });
 }
 
 fn reap_until(main: Pid) -> io::Result<i32> {

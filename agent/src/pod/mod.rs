@@ -7,9 +7,9 @@ mod stop;
 mod unpack;
 
 pub use job::Job;
-pub(crate) use job::become_user;
+pub(crate) use job::{STEP_VARIABLE, become_user};
 pub(crate) use main_process::run_as_process_1;
 pub use main_process::{LaunchMainProcess, Stay};
-pub use signal_files::{HOME, Proceed, SignalFile};
+pub use signal_files::{Crash, HOME, Proceed, SignalFile};
 pub use stop::StopAll;
 pub use unpack::Unpack;

@@ -19,6 +19,8 @@ pub enum SignalFile {
     Proceed,
     /// This file lists the sessions that steps have led.
     Sessions,
+    /// Once this file exists, the container's process 1 exits as if it had been killed.
+    Crash,
 }
 
 impl SignalFile {
@@ -27,6 +29,7 @@ impl SignalFile {
             Self::Launch => "launch",
             Self::Proceed => "proceed",
             Self::Sessions => "sessions",
+            Self::Crash => "crash",
         };
         format!("{HOME}/{container}.{ending}").into()
     }
@@ -51,5 +54,20 @@ impl Question for Proceed {
 
     fn answer(self) -> io::Result<()> {
         fs::write(SignalFile::Proceed.path(&self.container), "")
+    }
+}
+
+/// Tells a container's process 1 to exit, so that the kubelet starts the container again.
+#[derive(Serialize, Deserialize)]
+pub struct Crash {
+    pub container: String,
+}
+
+impl Question for Crash {
+    type Answer = ();
+    const PURPOSE: &str = "end the container";
+
+    fn answer(self) -> io::Result<()> {
+        fs::write(SignalFile::Crash.path(&self.container), "")
     }
 }

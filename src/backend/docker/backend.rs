@@ -42,6 +42,7 @@ impl<'a> Docker<'a> {
             progress,
             images,
             helpers: Helpers::new(engine.clone(), options.probe.allows_the_agent(), shell_image),
+            private_network: Default::default(),
             removals: RefCell::default(),
         }))
     }
@@ -66,6 +67,7 @@ impl Backend for Docker<'_> {
             workdir,
             volumes,
             node: None,
+            log_rotation: None,
         }
     }
 

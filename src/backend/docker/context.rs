@@ -28,6 +28,9 @@ pub struct DockerContext<'a> {
     /// The images, by the references that the workload gives for them.
     pub images: HashMap<String, Image>,
     pub helpers: Helpers,
+    /// The name of the network of the pods that run together. The first of them makes it, and the
+    /// run's clean-up removes it.
+    pub private_network: tokio::sync::OnceCell<String>,
     /// The tasks that are removing the containers and volumes of the pods which have ended.
     pub removals: RefCell<Vec<JoinHandle<()>>>,
 }

@@ -1,6 +1,8 @@
 //! A pod made of Docker containers, which share volumes and the namespaces of one keeper.
 
-use super::api::{ContainerPurpose, ContainerSpec, DockerContainer, Mounted, Network};
+use std::net::Ipv4Addr;
+
+use super::api::{ContainerPurpose, ContainerSpec, DockerContainer, Mounted, Network, OwnNetwork};
 use super::context::DockerContext;
 use super::helper::{BUNDLE, Program};
 use super::inspector::DockerInspector;
@@ -18,16 +20,19 @@ pub struct DockerPod<'a> {
     context: &'a DockerContext<'a>,
     pod: &'a Pod<'a>,
     volumes: Volumes,
+    own_network: OwnNetwork,
     /// The container that keeps the pod's namespaces and its volumes in memory alive, as the pause
-    /// container does in Kubernetes. A lone container with no volume in memory needs none.
+    /// container does in Kubernetes. A lone container needs none, unless it has a volume in memory
+    /// or an address that other pods know.
     keeper: Option<DockerContainer>,
 }
 
 impl<'a> DockerPod<'a> {
     pub async fn open(context: &'a DockerContext<'a>, pod: &'a Pod<'a>) -> Result<Self, Failure> {
         let volumes = Volumes::create(context.engine, pod, context.options.keep).await?;
-        let mut opened = Self { context, pod, volumes, keeper: None };
-        if pod.is_shared() || !opened.volumes.in_memory().is_empty() {
+        let own_network = own_network(context, pod).await?;
+        let mut opened = Self { context, pod, volumes, own_network, keeper: None };
+        if pod.is_shared() || pod.is_together || !opened.volumes.in_memory().is_empty() {
             opened.keeper = Some(opened.start_keeper().await?);
         }
         Ok(opened)
@@ -39,8 +44,7 @@ impl<'a> DockerPod<'a> {
     }
 
     fn network(&self) -> Network<'_> {
-        let own = Network::Own { name: self.pod.network(), host_name: self.pod.host_name() };
-        self.keeper.as_ref().map_or(own, Network::Of)
+        self.keeper.as_ref().map_or(Network::Own(&self.own_network), Network::Of)
     }
 
     async fn start_keeper(&self) -> Result<DockerContainer, Failure> {
@@ -57,6 +61,25 @@ impl<'a> DockerPod<'a> {
         keeper.start().await?;
         Ok(keeper)
     }
+}
+
+async fn own_network(context: &DockerContext<'_>, pod: &Pod<'_>) -> Result<OwnNetwork, Failure> {
+    let host_name = pod.host_name().map(String::from);
+    let mut network = OwnNetwork {
+        name: pod.network().map(String::from),
+        aliases: Vec::from_iter(host_name.clone()),
+        hosts: pod.host_aliases().into_iter().cloned().collect(),
+        host_name,
+    };
+    if pod.is_together {
+        let create = || context.engine.create_private_network(context.options.keep);
+        network.name = Some(context.private_network.get_or_try_init(create).await?.clone());
+        network.aliases = pod.hostnames().into_iter().map(String::from).collect();
+    } else if let (None, Some(own_name)) = (&network.name, &network.host_name) {
+        // A pod can always look up its own name, and Docker lists that only with a network.
+        network.hosts.push((own_name.clone(), Ipv4Addr::LOCALHOST.into()));
+    }
+    Ok(network)
 }
 
 impl PodSandbox for DockerPod<'_> {
@@ -76,6 +99,7 @@ impl PodSandbox for DockerPod<'_> {
         };
         let purpose = ContainerPurpose::Measured {
             user: service.user.clone(),
+            groups: self.pod.groups(),
             workdir: service.workdir.clone(),
             memory: service.policy.memory,
             is_read_only: service.is_read_only,

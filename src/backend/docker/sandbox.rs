@@ -95,13 +95,16 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn exec(&self, job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure> {
+        let is_a_step = job.is_a_step();
         let end = self.inspector.container.exec(job, |chunk| output.push(chunk)).await?;
         if let Some(log) = output.log
             && end.is_output_cut
         {
             log.mark_as_broken();
         }
-        self.inspector.step_sessions.borrow_mut().push(end.pid.unwrap_or_default());
+        if is_a_step {
+            self.inspector.step_sessions.borrow_mut().push(end.pid.unwrap_or_default());
+        }
         let never_started = matches!(end.code, 126 | 127) && says_not_found(&output.end.text());
         Ok(Exit { code: end.code, never_started })
     }
@@ -127,6 +130,13 @@ impl Sandbox for DockerSandbox<'_> {
             OomNews::Unknown => processes::were_any_oom_killed(&self.inspector.container).await,
             news => Some(news == OomNews::Kill),
         }
+    }
+
+    async fn crash(&self) -> Result<(), Failure> {
+        let DockerInspector { container, service, context, .. } = &self.inspector;
+        context.engine.remove_containers_of(Some(&service.name)).await?;
+        // Even with `--keep`, only the service's last container stays.
+        Ok(container.clone().remove().await?)
     }
 
     async fn close(&self, is_mid_step: bool) {

@@ -18,6 +18,8 @@ pub struct Volumes {
     /// The volumes whose first mode has been set. A container may have changed it since, so it is
     /// not set again.
     filled: RefCell<HashSet<Volume>>,
+    /// The group that owns the volumes, if the pod has an `fs_group`.
+    group: Option<u32>,
 }
 
 /// Returns the volume that holds a service's `files`, each named by its index, if it has any.
@@ -36,6 +38,7 @@ impl Volumes {
         Ok(Self {
             made: try_join_all(made).await?.into_iter().collect(),
             filled: RefCell::default(),
+            group: pod.fs_group(),
         })
     }
 
@@ -126,10 +129,10 @@ impl Volumes {
         }
         // An emptyDir is open to every user, and a new Docker volume is not.
         if self.filled.borrow_mut().insert(mount.volume.clone()) {
-            archive.add_open_directory(Path::new(&root));
+            archive.add_open_directory(Path::new(&root), self.group);
         }
         if target != root && writer.path_kind(&target).await?.is_none() {
-            archive.add_open_directory(Path::new(&target));
+            archive.add_open_directory(Path::new(&target), self.group);
         }
         Ok(())
     }

@@ -30,7 +30,7 @@ impl<'a> Kubernetes<'a> {
             objects,
             options,
             progress,
-            secrets: &workload.secrets,
+            workload,
             eviction_threshold: stated_threshold.unwrap_or(Percent::FIFTEEN),
             agent: bundle.pack(HOME).map_err(|error| Refusal::Agent(error.to_string()))?,
             platform: bundle.platform,

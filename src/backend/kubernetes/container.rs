@@ -20,6 +20,8 @@ pub struct PodContainer {
     pub cluster: Cluster,
     pub pod: String,
     pub name: String,
+    /// How many containers of this name came before this one.
+    pub restarts: i32,
     /// The start of the command line that runs the agent in this container.
     pub agent: Arc<[String]>,
     pub view: View,
@@ -84,7 +86,7 @@ impl PodContainer {
             if let Some(cause) = pod.ending() {
                 return cause;
             }
-            if matches!(pod.container(&self.name), ContainerState::Ended { .. }) {
+            if matches!(pod.container(&self.name, self.restarts), ContainerState::Ended { .. }) {
                 return "the container has ended".to_owned();
             }
             if state.changed().await.is_err() {
@@ -93,8 +95,12 @@ impl PodContainer {
         }
     }
 
+    pub fn has_ended(&self) -> bool {
+        matches!(self.own_state(), ContainerState::Ended { .. })
+    }
+
     pub fn own_state(&self) -> ContainerState {
-        self.state.borrow().container(&self.name)
+        self.state.borrow().container(&self.name, self.restarts)
     }
 }
 

@@ -7,19 +7,20 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::container::PodContainer;
+use super::deadline::LONGEST_BACK_OFF;
 use super::objects::RunObjects;
 use super::options::KubernetesOptions;
 use super::state::ContainerState;
 use crate::backend::{ImageFacts, Packed, ProgressListener};
 use crate::record::{Failure, FailureKind, Node};
 use crate::units::{Percent, Platform};
+use crate::workload::Workload;
 
 pub struct ClusterContext<'a> {
     pub objects: &'a RunObjects,
     pub options: &'a KubernetesOptions,
     pub progress: &'a dyn ProgressListener,
-    /// The names and values of the workload's secret variables.
-    pub secrets: &'a [(String, String)],
+    pub workload: &'a Workload,
     pub eviction_threshold: Percent,
     pub agent: Packed,
     /// The platform that the agent is built for. Only nodes of that platform can be used.
@@ -49,7 +50,10 @@ impl ClusterContext<'_> {
         advice_if_ended: &str,
     ) -> Result<(), Failure> {
         let limit = self.options.pod_timeout;
-        let deadline = Instant::now() + limit.duration();
+        let mut deadline = Instant::now() + limit.duration();
+        if container.restarts > 0 {
+            deadline += LONGEST_BACK_OFF;
+        }
         let mut state = container.state.clone();
         let mut last_reason = String::new();
         loop {
@@ -57,7 +61,7 @@ impl ClusterContext<'_> {
             if let Some(cause) = pod.ending() {
                 return Err(Failure::new(FailureKind::ContainerStopped, cause));
             }
-            match pod.container(&container.name) {
+            match pod.container(&container.name, container.restarts) {
                 ContainerState::Running => return Ok(()),
                 ContainerState::Ended { code, message, .. } => {
                     let message = format!(

@@ -9,6 +9,8 @@ pub const SETUP_CONTAINER: &str = "layersize";
 pub const OUR_VOLUME: &str = "layersize";
 /// The name of the volume that holds the services' `files`, but for the secret ones.
 pub const FILES_VOLUME: &str = "files";
+/// The name, in [`OUR_VOLUME`], of the file that pods which run together get as their /etc/hosts.
+pub const HOSTS_FILE: &str = "hosts";
 
 pub struct Layout<'a> {
     pub pod: &'a Pod<'a>,
@@ -49,8 +51,12 @@ impl<'a> ContainerUser<'a> {
 
 /// Turns `name` into a short piece of a DNS label.
 pub fn dns_label(name: &str) -> String {
+    label_of_length(name, 24)
+}
+
+fn label_of_length(name: &str, length: usize) -> String {
     let lower = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    format!("{lower:.24}").trim_matches('-').to_owned()
+    format!("{lower:.length$}").trim_matches('-').to_owned()
 }
 
 /// Returns the path at which the agent sees the whole of a volume.
@@ -59,6 +65,11 @@ pub fn mount_point(volume: &str) -> String {
 }
 
 impl Layout<'_> {
+    /// Returns the host name that the workload gives to the pod, as far as a cluster allows it.
+    pub fn host_name(&self) -> Option<String> {
+        Some(label_of_length(self.pod.host_name()?, 63)).filter(|name| !name.is_empty())
+    }
+
     pub fn container(&self, service: &Service) -> String {
         let index = self.pod.services.iter().position(|other| other.name == service.name);
         let name = format!("{}-{}", index.unwrap_or(0) + 1, dns_label(&service.name));

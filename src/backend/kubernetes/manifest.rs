@@ -3,27 +3,23 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as api;
-use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicySpec};
 use k8s_openapi::apimachinery::pkg::api::resource;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use super::layout::{
-    ContainerUser, FILES_VOLUME, Layout, OUR_VOLUME, SETUP_CONTAINER, dns_label, mount_point,
+    ContainerUser, FILES_VOLUME, HOSTS_FILE, Layout, OUR_VOLUME, SETUP_CONTAINER, mount_point,
 };
-use super::objects::POD_LABEL;
 use super::options::KubernetesOptions;
 use crate::agent::{AgentCommand, SignalFile};
 use crate::record::Role;
 use crate::units::{Bytes, Platform, Quantity};
-use crate::workload::{Action, MainProcess, Service, VolumeKind};
+use crate::workload::{MainProcess, Service, VolumeKind};
 
 /// Each container requests only this much storage, so that a measurement takes no room from others.
 const STORAGE_REQUEST: Bytes = Bytes::mib(16);
 /// The setup container gets this much memory, because the agent's volume is in memory and the
 /// kubelet sizes that volume by the pod's limit.
 const SETUP_MEMORY: Bytes = Bytes::mib(256);
-/// The pod's deadline leaves this many seconds for our own work around the steps.
-const SPARE_SECONDS: u64 = 900;
 /// This script waits until the file `$0` exists.
 const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exit; done"#;
 
@@ -35,24 +31,13 @@ pub struct Manifest<'a> {
     pub platform: &'a Platform,
     /// The names and values of the workload's secret variables.
     pub secrets: &'a [(String, String)],
+    pub deadline_seconds: i32,
     /// Whether to meet the `restricted` Pod Security Standard, which rules out root and sudo.
     pub is_restricted: bool,
 }
 
 /// The values that must stay out of the pod's spec, by their keys in the pod's Secret.
 pub type SecretData = BTreeMap<String, String>;
-
-/// Writes a policy that allows the pod of the same name no traffic at all.
-pub fn network_policy(metadata: ObjectMeta) -> NetworkPolicy {
-    let own_label = (POD_LABEL.to_owned(), metadata.name.clone().unwrap_or_default());
-    let selector = LabelSelector { match_labels: Some([own_label].into()), ..Default::default() };
-    let spec = NetworkPolicySpec {
-        pod_selector: selector.into(),
-        policy_types: Some(vec!["Ingress".to_owned(), "Egress".to_owned()]),
-        ..Default::default()
-    };
-    NetworkPolicy { metadata, spec: Some(spec) }
-}
 
 /// Writes a Secret that the pod of the same name owns, so that it goes when the pod does.
 pub fn secret(mut metadata: ObjectMeta, pod_uid: &str, data: SecretData) -> api::Secret {
@@ -81,13 +66,23 @@ impl Manifest<'_> {
             .pull_secrets
             .iter()
             .map(|name| api::LocalObjectReference { name: name.clone() });
+        let may_restart = layout.pod.services.iter().any(|service| layout.pod.may_restart(service));
+        let host_aliases = layout.pod.host_aliases().into_iter().map(|(name, address)| {
+            api::HostAlias { ip: address.to_string(), hostnames: Some(vec![name.to_lowercase()]) }
+        });
         let spec = api::PodSpec {
-            restart_policy: Some("Never".to_owned()),
-            active_deadline_seconds: Some(self.deadline_seconds().into()),
+            restart_policy: Some(if may_restart { "Always" } else { "Never" }.to_owned()),
+            active_deadline_seconds: Some(self.deadline_seconds.into()),
             termination_grace_period_seconds: Some(1),
             automount_service_account_token: Some(false),
             enable_service_links: Some(false),
-            hostname: layout.pod.host_name().map(dns_label).filter(|name| !name.is_empty()),
+            hostname: layout.host_name(),
+            host_aliases: Some(host_aliases.collect()),
+            security_context: Some(api::PodSecurityContext {
+                fs_group: layout.pod.fs_group().map(i64::from),
+                supplemental_groups: Some(layout.pod.groups().into_iter().map(i64::from).collect()),
+                ..Default::default()
+            }),
             runtime_class_name: layout.pod.runtime_class().map(String::from),
             node_selector: Some(self.node_selector()),
             tolerations: Some(options.tolerations.iter().map(|one| one.0.clone()).collect()),
@@ -98,18 +93,6 @@ impl Manifest<'_> {
             ..Default::default()
         };
         (api::Pod { metadata, spec: Some(spec), status: None }, secret_data)
-    }
-
-    /// Returns a time longer than the pod can take, so that it ends by itself only if we were killed.
-    fn deadline_seconds(&self) -> i32 {
-        let services = &self.layout.pod.services;
-        let steps = services.iter().flat_map(|service| service.all_steps());
-        let step_times = steps
-            .map(|step| if let Action::Wait(time) = step.action { time } else { step.timeout });
-        let start_times = std::iter::repeat_n(self.options.pod_timeout, services.len() + 1);
-        let seconds: u64 =
-            step_times.chain(start_times).map(|time| time.duration().as_secs()).sum();
-        (seconds + SPARE_SECONDS).try_into().unwrap_or(i32::MAX)
     }
 
     fn node_selector(&self) -> BTreeMap<String, String> {
@@ -193,7 +176,7 @@ impl Manifest<'_> {
                 exec: Some(api::ExecAction { command }),
                 period_seconds: Some(1),
                 timeout_seconds: Some(10),
-                failure_threshold: Some(self.deadline_seconds()),
+                failure_threshold: Some(self.deadline_seconds),
                 ..Default::default()
             });
         }
@@ -261,6 +244,15 @@ impl Manifest<'_> {
                 mount_path: file.path.clone(),
                 sub_path: Some(name),
                 read_only: Some(true),
+                ..Default::default()
+            });
+        }
+        let has_own_hosts = mounts.iter().any(|mount| mount.mount_path == "/etc/hosts");
+        if self.layout.pod.is_together && !has_own_hosts {
+            mounts.push(api::VolumeMount {
+                name: OUR_VOLUME.to_owned(),
+                mount_path: "/etc/hosts".to_owned(),
+                sub_path: Some(HOSTS_FILE.to_owned()),
                 ..Default::default()
             });
         }

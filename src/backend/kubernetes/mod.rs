@@ -3,10 +3,12 @@
 mod backend;
 mod container;
 mod context;
+mod deadline;
 mod layout;
 mod logs;
 mod manifest;
 mod meter;
+mod network;
 mod node;
 mod objects;
 mod options;

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep};
 use super::container::PodContainer;
 use crate::agent::{ReadLayer, ReadingPlan};
 use crate::backend::AgentLink;
-use crate::cluster::{Summary, amount_in};
-use crate::record::{KubeletFigure, Node};
+use crate::cluster::{Cluster, Summary, amount_in};
+use crate::record::{KubeletFigure, LogRotation, Node};
 use crate::sizing::agrees_with_kubelet;
 use crate::units::{Bytes, Percent};
 
@@ -34,6 +34,14 @@ pub fn for_capacity(status: &NodeStatus) -> Option<Node> {
         max_pods: allocatable("pods")?.0.try_into().ok()?,
         inodes: None,
     })
+}
+
+/// Reads how the kubelet of `node` rotates logs.
+pub async fn log_rotation(cluster: &Cluster, node: &str) -> Option<LogRotation> {
+    let settings = cluster.kubelet_settings(node).await.ok()?;
+    let max_size = settings.container_log_max_size?.parse().ok()?;
+    let rotation = LogRotation { max_size, max_files: settings.container_log_max_files? };
+    rotation.is_within_limits().then_some(rotation)
 }
 
 /// Waits for the kubelet's figure for the container's layer, and pairs it with ours.

@@ -1,23 +1,29 @@
 //! One pod in the cluster, from its creation to the start of each of its containers.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
+use std::net::IpAddr;
 
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::container::PodContainer;
 use super::context::ClusterContext;
+use super::deadline::deadline_seconds;
 use super::layout::{Layout, SETUP_CONTAINER, dns_label};
 use super::manifest::{self, Manifest, SecretData};
 use super::objects::CreatedPod;
 use super::refusals::unsupported_user;
 use super::sandbox::ClusterSandbox;
-use super::{node, setup, state};
+use super::{network, node, setup, state};
 use crate::agent::{Accounts, ContainerFacts, DescribeContainer, Proceed, View};
 use crate::backend::{AgentLink, FileAccess, ImageFacts, PodSandbox, Sandbox};
 use crate::cluster::ClusterError;
 use crate::record::{Failure, FailureKind, NodeFacts};
 use crate::workload::{Pod, Service};
+
+/// An entrypoint is given up once this many of its containers in a row have ended unseen.
+const MAX_MISSED_CONTAINERS: u32 = 5;
 
 pub struct ClusterPod<'a> {
     context: &'a ClusterContext<'a>,
@@ -26,6 +32,8 @@ pub struct ClusterPod<'a> {
     /// The init container or sidecar that the kubelet is waiting for. We hold it back until the
     /// next container is wanted.
     held: RefCell<Option<PodContainer>>,
+    /// How many restarts came before the last container that was opened, by its name.
+    restarts: RefCell<HashMap<String, i32>>,
     _follower: AbortOnDropHandle<()>,
 }
 
@@ -42,7 +50,7 @@ impl<'a> ClusterPod<'a> {
         let first_service = layout.pod.services[0];
         let has_no_network = matches!(layout.pod.network(), None | Some("none"));
         if has_no_network {
-            deny_network(context, &layout.name).await?;
+            deny_network(context, &layout).await?;
         } else {
             remember(context, &layout.name, false);
         }
@@ -52,6 +60,7 @@ impl<'a> ClusterPod<'a> {
             cluster: objects.cluster.clone(),
             pod: layout.name.clone(),
             name: SETUP_CONTAINER.to_owned(),
+            restarts: 0,
             agent: context.agent.argv.as_slice().into(),
             view: View::default(),
             state,
@@ -69,7 +78,8 @@ impl<'a> ClusterPod<'a> {
             let secret = manifest::secret(metadata, &pod_uid, secret_data);
             objects.create("create a Secret for the pod's environment", secret).await?;
         }
-        Ok(Self { context, layout, held: Some(setup.clone()).into(), setup, _follower })
+        let held = Some(setup.clone()).into();
+        Ok(Self { context, layout, held, setup, restarts: RefCell::default(), _follower })
     }
 
     /// Lets the kubelet go on from the container that we are holding back, if there is one.
@@ -81,6 +91,37 @@ impl<'a> ClusterPod<'a> {
             return Ok(());
         }
         told
+    }
+
+    /// Waits for the next container of `service` to run, and asks it to describe itself.
+    ///
+    /// Nothing holds back an image's own entrypoint. If it may be restarted, it can end and come again
+    /// several times before one lives long enough to answer.
+    async fn next_container(
+        &self,
+        service: &Service,
+    ) -> Result<(PodContainer, ContainerFacts), Failure> {
+        let name = self.layout.container(service);
+        let is_unheld =
+            service.main.uses_image_entrypoint() && self.layout.pod.may_restart(service);
+        let mut tries_left = if is_unheld { MAX_MISSED_CONTAINERS } else { 0 };
+        loop {
+            let mut restarts = self.restarts.borrow().get(&name).map_or(0, |last| last + 1);
+            if is_unheld {
+                restarts = restarts.max(self.setup.state.borrow().restart_count(&name));
+            }
+            self.restarts.borrow_mut().insert(name.clone(), restarts);
+            let container = PodContainer { name: name.clone(), restarts, ..self.setup.clone() };
+            let advice = "if it is meant to end, give its `command`, with a step of wait = \"end\"";
+            let described = async {
+                self.context.wait_until_running(&container, &service.name, advice).await?;
+                container.ask(DescribeContainer).await
+            };
+            match described.await {
+                Err(_) if tries_left > 0 && container.has_ended() => tries_left -= 1,
+                outcome => return Ok((container, outcome?)),
+            }
+        }
     }
 
     async fn note_facts(
@@ -107,6 +148,7 @@ impl<'a> ClusterPod<'a> {
             workdir: facts.workdir.clone(),
             volumes: facts.volumes.clone(),
             node: Some(NodeFacts { name: state.node().to_owned(), container_runtime }),
+            log_rotation: node::log_rotation(&container.cluster, state.node()).await,
             ..ImageFacts::default()
         };
         self.context.images.borrow_mut().insert(service.name.clone(), image);
@@ -120,10 +162,12 @@ fn remember(context: &ClusterContext, name: &str, has_policy: bool) {
     }
 }
 
-async fn deny_network(context: &ClusterContext<'_>, name: &str) -> Result<(), Failure> {
+async fn deny_network(context: &ClusterContext<'_>, layout: &Layout<'_>) -> Result<(), Failure> {
+    let name = &layout.name;
     let ClusterContext { objects, options, .. } = context;
     remember(context, name, true);
-    let policy = manifest::network_policy(objects.metadata(name, options.keep));
+    let policy =
+        network::network_policy(objects.metadata(name, options.keep), layout.pod.is_together);
     match objects.create("create a NetworkPolicy", policy).await {
         Err(error) if error.status() == Some(403) => {
             remember(context, name, false);
@@ -141,10 +185,20 @@ async fn deny_network(context: &ClusterContext<'_>, name: &str) -> Result<(), Fa
 
 /// Creates the pod as its owner would run it or, only if that is refused, as a restricted pod.
 async fn create(context: &ClusterContext<'_>, layout: &Layout<'_>) -> Result<SecretData, Failure> {
-    let ClusterContext { objects, options, secrets, agent, platform, .. } = context;
+    let ClusterContext { objects, options, workload, agent, platform, .. } = context;
+    let mut groups = workload.groups().into_iter();
+    let group = groups.find(|group| group.pods.iter().any(|pod| pod.name == layout.pod.name));
+    let group = group.expect("every pod is in a group");
     let attempt = async |is_restricted| {
-        let manifest =
-            Manifest { layout, options, agent: &agent.argv, platform, secrets, is_restricted };
+        let manifest = Manifest {
+            layout,
+            options,
+            agent: &agent.argv,
+            platform,
+            secrets: &workload.secrets,
+            deadline_seconds: deadline_seconds(&group, options.pod_timeout),
+            is_restricted,
+        };
         let (pod, secret_data) = manifest.pod(objects.metadata(&layout.name, options.keep));
         objects.create("create the pod", pod).await.map(|()| secret_data)
     };
@@ -192,15 +246,15 @@ async fn require_usable_users(
 
 impl PodSandbox for ClusterPod<'_> {
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
-        self.release_held_container().await?;
-        let mut container =
-            PodContainer { name: self.layout.container(service), ..self.setup.clone() };
-        let advice = "if it is meant to end, give its `command`, with a step of wait = \"end\"";
-        self.context.wait_until_running(&container, &service.name, advice).await?;
-        if !service.role.is_main() {
+        let is_first_start = !self.restarts.borrow().contains_key(&self.layout.container(service));
+        if is_first_start {
+            self.release_held_container().await?;
+        }
+        let (mut container, facts) = self.next_container(service).await?;
+        let is_held = self.held.borrow().as_ref().is_some_and(|held| held.name == container.name);
+        if !service.role.is_main() && (is_first_start || is_held) {
             self.held.replace(Some(container.clone()));
         }
-        let facts = container.ask(DescribeContainer).await?;
         container.view = facts.view.clone();
         self.note_facts(service, &container, &facts).await;
         require_usable_users(service, &container, facts.uid).await?;
@@ -213,5 +267,16 @@ impl PodSandbox for ClusterPod<'_> {
             self.context.progress.event(&pod.services[0].name, &format!("kept pod {name}"));
         }
         self.context.remove_in_background(name.clone());
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        self.setup.state.borrow().address()
+    }
+
+    async fn learn_of(&self, hosts: &[(&str, IpAddr)]) -> Result<(), Failure> {
+        let has_no_address = || Failure::new(FailureKind::Engine, "the pod has no IP address");
+        let text =
+            network::hosts_file(&self.layout, self.address().ok_or_else(has_no_address)?, hosts);
+        setup::write_hosts_file(&self.setup, text).await
     }
 }

@@ -32,8 +32,8 @@ fn unsupported_main_process(service: &Service) -> Option<String> {
     if !service.main.uses_image_entrypoint() {
         return None;
     }
-    let cause = if service.runs_to_end() {
-        "a process that ends must run under our agent, and the API does not tell an image's \
+    let cause = if service.may_end() || service.has_restarts() {
+        "a process that ends or is restarted must run under our agent, and the API does not tell an image's \
          entrypoint: give it as `command`"
     } else if matches!(ContainerUser::of(service), ContainerUser::Named(_)) {
         "Kubernetes runs an entrypoint only as a number: give `user` as one, or give `command`"

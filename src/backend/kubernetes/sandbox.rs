@@ -14,8 +14,8 @@ use super::meter::WatchingAgent;
 use super::state::ContainerState;
 use super::{logs, node};
 use crate::agent::{
-    AgentCommand, ContainerFacts, Job, LaunchMainProcess, ReadLayer, ReadingPlan, Root, Stay,
-    StopAll, Version, View, WereAnyOomKilled, json_line,
+    AgentCommand, ContainerFacts, Crash, Job, LaunchMainProcess, ReadLayer, ReadingPlan, Root,
+    Stay, StopAll, Version, View, WereAnyOomKilled, json_line,
 };
 use crate::backend::logs::LogCounter;
 use crate::backend::{AgentLink, Chunk, Exit, Inspector, JobOutput, Sandbox, Started, Status};
@@ -87,14 +87,15 @@ impl<'a> ClusterSandbox<'a> {
             );
             return Err(Failure::new(FailureKind::Setup, message));
         }
-        let stay = if self.service.runs_to_end() {
+        let stay = if self.service.may_end() || self.layout.pod.may_restart(self.service) {
             Stay::PastItsEnd { mark: end_mark }
         } else if self.service.is_idle() {
             Stay::WhileItRuns
         } else {
             Stay::NotAtAll
         };
-        let job = Job { argv, user: ContainerUser::of(self.service).name(), ..Job::default() };
+        let user = ContainerUser::of(self.service).name();
+        let job = Job { argv, user, groups: self.layout.pod.groups(), ..Job::default() };
         let container = self.container.name.clone();
         self.container.ask(LaunchMainProcess { container, job, stay }).await
     }
@@ -132,6 +133,7 @@ impl Sandbox for ClusterSandbox<'_> {
 
     async fn exec(&self, mut job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure> {
         job.user = job.user.or(ContainerUser::of(self.service).name());
+        job.groups = self.layout.pod.groups();
         let command = AgentCommand::Run { container: self.container.name.clone() };
         // Connecting is safe to repeat, since the agent runs nothing until it is sent the job.
         let connect = || self.container.start_agent(&command);
@@ -171,6 +173,14 @@ impl Sandbox for ClusterSandbox<'_> {
             return Some(self.has_heard_of_oom());
         }
         self.container.ask(WereAnyOomKilled).await.ok()?
+    }
+
+    async fn crash(&self) -> Result<(), Failure> {
+        let container = &self.container;
+        let told = container.ask(Crash { container: container.name.clone() }).await;
+        // A container that ends before it can answer has heard all the same.
+        let has_ended = timeout(container.timeout(), container.end()).await.is_ok();
+        if has_ended { Ok(()) } else { told }
     }
 
     async fn close(&self, is_mid_step: bool) {

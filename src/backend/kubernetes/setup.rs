@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::container::PodContainer;
-use super::layout::{Layout, mount_point};
+use super::layout::{HOSTS_FILE, Layout, mount_point};
 use crate::agent::{Accounts, HOME, IsCutOff, Version};
 use crate::backend::{AgentLink, staging};
 use crate::cluster::{ClusterError, ClusterFault, ExecInput};
-use crate::files::Archive;
+use crate::files::{Archive, FileSource};
 use crate::record::{Failure, FailureKind};
 use crate::workload::VolumeKind;
 
@@ -45,7 +45,7 @@ pub async fn require_no_network(setup: &PodContainer) -> Result<(), Failure> {
     }
     Err(Failure::new(
         FailureKind::Setup,
-        "the pod can reach the API server despite a deny-all NetworkPolicy, so none of the workload \
+        "the pod can reach the API server despite our NetworkPolicy, so none of the workload \
          was run. If it may have this cluster's network, pass --allow-network",
     ))
 }
@@ -81,4 +81,10 @@ pub async fn fill_volumes(
         }
     }
     staging::upload(setup, "/", archive).await
+}
+
+pub async fn write_hosts_file(setup: &PodContainer, text: String) -> Result<(), Failure> {
+    let mut archive = Archive::default();
+    archive.add_file(HOSTS_FILE.as_ref(), FileSource::Text(text), 0o644, (0, 0));
+    staging::upload(setup, HOME, archive).await
 }

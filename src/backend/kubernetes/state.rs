@@ -1,5 +1,6 @@
 //! What the cluster says of one of our pods, kept up to date.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{
@@ -102,21 +103,42 @@ impl PodState {
         is_node_lost.then(|| format!("the node {} was lost", self.node()))
     }
 
-    pub fn container(&self, name: &str) -> ContainerState {
+    pub fn address(&self) -> Option<IpAddr> {
+        self.pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()
+    }
+
+    pub fn restart_count(&self, container: &str) -> i32 {
+        self.status_of(container).map_or(0, |status| status.restart_count)
+    }
+
+    /// Returns the state of the container that has this name, and comes after that many `restarts`.
+    pub fn container(&self, name: &str, restarts: i32) -> ContainerState {
         let Some(status) = self.status_of(name) else { return self.state_of_unstarted() };
-        // The kubelet starts a sidecar again, so its end may show only in its last state.
+        let is_running = status.state.as_ref().is_some_and(|state| state.running.is_some());
+        let wait = status.state.as_ref().and_then(|state| state.waiting.as_ref());
         let last_end = status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
-        if let Some(end) = last_end.or(termination_of(status)) {
-            return ContainerState::Ended {
+        // Once the kubelet means to start the next one, an end shows only in the last state.
+        let is_superseded = status.restart_count > restarts
+            || restarts == 0
+            || wait.is_some_and(|wait| text(&wait.reason) == "CrashLoopBackOff");
+        let end = if is_superseded {
+            last_end.or(termination_of(status))
+        } else {
+            termination_of(status)
+        };
+        let has_come = status.restart_count >= restarts;
+        match end {
+            Some(end) if has_come => ContainerState::Ended {
                 code: end.exit_code.into(),
                 is_oom_killed: text(&end.reason) == "OOMKilled",
                 message: explained(&end.reason, &end.message),
-            };
+            },
+            _ if has_come && is_running => ContainerState::Running,
+            _ if restarts > 0 => {
+                ContainerState::Waiting("for the kubelet to start it again".into())
+            }
+            _ => self.state_of_unstarted(),
         }
-        if status.state.as_ref().is_some_and(|state| state.running.is_some()) {
-            return ContainerState::Running;
-        }
-        self.state_of_unstarted()
     }
 
     /// Looks at the whole pod, because one container that fails holds up those after it.

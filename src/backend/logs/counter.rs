@@ -4,16 +4,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::cri::CriLog;
-use super::rotation::Rotation;
 use crate::backend::{Chunk, OutputEnd};
+use crate::record::LogRotation;
 use crate::sampling::Logs;
+use crate::sizing::RotatingLog;
 
 #[derive(Clone)]
 pub struct LogCounter(Arc<Mutex<Counted>>);
 
 struct Counted {
     log: CriLog,
-    rotation: Rotation,
+    rotation: RotatingLog,
     since: Instant,
     main_output: OutputEnd,
     /// Whether an output stream was lost, so that some output can no longer be counted.
@@ -21,10 +22,10 @@ struct Counted {
 }
 
 impl LogCounter {
-    pub fn new(main_output: OutputEnd) -> Self {
+    pub fn new(rotation: LogRotation, main_output: OutputEnd) -> Self {
         let counted = Counted {
             log: CriLog::default(),
-            rotation: Rotation::new(),
+            rotation: RotatingLog::new(rotation),
             since: Instant::now(),
             main_output,
             is_broken: false,
@@ -98,7 +99,7 @@ mod tests {
             bytes: format!("{}\n", "x".repeat(1023)).repeat(1024).into(),
         };
         let on_disk = |seconds_apart: u64| {
-            let counter = LogCounter::new(OutputEnd::new(0));
+            let counter = LogCounter::new(LogRotation::default(), OutputEnd::new(0));
             (0..50).for_each(|n| {
                 counter.add_from_main_process(&mebibyte, Duration::from_secs(n * seconds_apart))
             });

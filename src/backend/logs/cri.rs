@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::backend::Chunk;
-use crate::sampling::Written;
+use crate::record::Written;
 
 /// The length of what containerd puts before each line, such as `2026-01-02T03:04:05.123456789Z
 /// stdout F `.

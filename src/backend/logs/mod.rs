@@ -3,7 +3,5 @@
 
 mod counter;
 mod cri;
-mod rotation;
 
 pub use counter::LogCounter;
-pub use rotation::ceiling;

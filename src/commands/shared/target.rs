@@ -10,7 +10,7 @@ use strum::VariantNames;
 use super::console;
 use super::render::RenderCommand;
 use crate::files::{Encoding, Text, odd_space_hint};
-use crate::gate::{GateError, Placement, Renderer};
+use crate::gate::{GateError, Placement, Renderer, Trust};
 use crate::record::Record;
 use crate::sizing::needs_of;
 use crate::targets::{FileKind, Target};
@@ -96,8 +96,9 @@ impl TargetFile {
         Ok(Self { path, name, encoding: text.encoding, target, renderer: None })
     }
 
-    pub fn place(&self, records: &[Record]) -> anyhow::Result<Placement<'_>> {
-        let placement = Placement::new(&needs_of(records)?, &self.target, self.renderer.as_deref());
+    pub fn place(&self, records: &[Record], trust: Trust) -> anyhow::Result<Placement<'_>> {
+        let placement =
+            Placement::new(&needs_of(records)?, &self.target, self.renderer.as_deref(), trust);
         let hint = || odd_space_hint(self.target.text());
         let placement = placement.map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
         console::warn_of(&placement.skipped);

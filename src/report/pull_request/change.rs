@@ -90,13 +90,21 @@ fn row_since_baseline(largest: &Largest, report: &Report) -> SettingRow {
     let need = largest.set_by();
     let earlier = report.baseline_measurements.iter().find(|old| old.service.name == need.service);
     let old_request = earlier.map(|old| old.service.request_bytes);
+    let is_in_doubt = largest.doubts().next().is_some();
+    // A figure that may be too low is no reason to give up what was requested before.
+    let kept = old_request
+        .flatten()
+        .filter(|old| is_in_doubt && need.request.is_some_and(|new| new < *old));
     SettingRow {
         name: cell(need.service_policy.constant.as_ref()),
         service: need.service.clone(),
         setting: "request",
         old: cell(old_request.map(request_cell)),
-        new: request_cell(need.request),
-        is_changed: need.request.is_none() || old_request != Some(need.request),
+        new: match kept {
+            Some(old) => format!("stays {}", Quantity(old)),
+            None => request_cell(need.request),
+        },
+        is_changed: need.request.is_none() || (kept.is_none() && old_request != Some(need.request)),
         failure: String::new(),
     }
 }

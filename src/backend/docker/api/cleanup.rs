@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use bollard::query_parameters::{
-    ListContainersOptions, ListImagesOptions, ListVolumesOptions, RemoveContainerOptions,
-    RemoveImageOptions,
+    ListContainersOptions, ListImagesOptions, ListNetworksOptions, ListVolumesOptions,
+    RemoveContainerOptions, RemoveImageOptions,
 };
 use futures_util::future::join_all;
 
@@ -22,10 +22,11 @@ const REMOVAL_FACTOR: u32 = 10;
 enum ObjectKind {
     Container,
     Volume,
+    Network,
     Image,
 }
 
-/// A container, volume or image that a run created on the engine.
+/// A container, volume, network or image that a run created on the engine.
 pub struct EngineObject {
     kind: ObjectKind,
     id: String,
@@ -36,6 +37,7 @@ impl fmt::Display for EngineObject {
         let kind = match self.kind {
             ObjectKind::Container => "container",
             ObjectKind::Volume => "volume",
+            ObjectKind::Network => "network",
             ObjectKind::Image => "image",
         };
         write!(f, "{kind} {:.12}", self.id.trim_start_matches("sha256:"))
@@ -55,7 +57,7 @@ fn may_be_under_way(error: &EngineError) -> bool {
 
 impl Engine {
     /// Lists all that any run of layersize has left on the engine. Containers come first, since the
-    /// volumes and images that they use cannot be removed before them.
+    /// volumes, networks and images that they use cannot be removed before them.
     pub async fn leftovers(&self) -> Result<Vec<Leftover<EngineObject>>> {
         self.labelled(RUN.to_owned()).await
     }
@@ -74,9 +76,22 @@ impl Engine {
         let list_images = || {
             docker.list_images(Some(ListImagesOptions { filters: filters(), ..Default::default() }))
         };
-        let (containers, volumes, images) = tokio::try_join!(
+        let list_networks =
+            || docker.list_networks(Some(ListNetworksOptions { filters: filters() }));
+        let list_networks = async {
+            match self.call("list networks", list_networks).await {
+                // A proxy before the engine may forbid all calls about networks, and then no run has
+                // made one.
+                Err(EngineError::Call {
+                    fault: EngineFault::Status { status: 403, .. }, ..
+                }) => Ok(Vec::new()),
+                other => other,
+            }
+        };
+        let (containers, volumes, networks, images) = tokio::try_join!(
             self.call("list containers", list_containers),
             self.call("list volumes", list_volumes),
+            list_networks,
             self.call("list images", list_images),
         )?;
         let leftover =
@@ -93,17 +108,21 @@ impl Engine {
         let volumes = volumes.volumes.into_iter().flatten();
         let volumes =
             volumes.map(|volume| leftover(ObjectKind::Volume, volume.name, volume.labels));
+        let networks = networks.into_iter().filter_map(|network| {
+            Some(leftover(ObjectKind::Network, network.id?, network.labels?))
+        });
         let images = images.into_iter().filter_map(|image| {
             let found = leftover(ObjectKind::Image, image.id, image.labels);
             has_run_in_name(&found, &image.repo_tags).then_some(found)
         });
-        Ok(containers.chain(volumes).chain(images).collect())
+        Ok(containers.chain(volumes).chain(networks).chain(images).collect())
     }
 
     pub async fn remove(&self, EngineObject { kind, id }: &EngineObject) -> Result<()> {
         match kind {
             ObjectKind::Container => self.remove_container(id).await,
             ObjectKind::Volume => self.remove_volume(id).await,
+            ObjectKind::Network => self.remove_network(id).await,
             ObjectKind::Image => {
                 let remove = || self.docker.remove_image(id, None::<RemoveImageOptions>, None);
                 found(self.call("remove an image", remove).await).map(drop)

@@ -1,6 +1,7 @@
 //! Creates containers: the measured one, and those that serve it.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use bollard::models::{
     ContainerCreateBody, EndpointSettings, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
@@ -30,16 +31,26 @@ pub struct ContainerSpec<'a> {
 pub enum Network<'a> {
     #[default]
     None,
-    /// The container has its own network namespace. It joins the Docker network `name`, if one is
-    /// given.
-    Own { name: Option<&'a str>, host_name: Option<&'a str> },
+    Own(&'a OwnNetwork),
     /// The container shares this other container's network namespace, loopback included.
     Of(&'a DockerContainer),
+}
+
+/// The settings of a container that has a network namespace of its own.
+pub struct OwnNetwork {
+    /// The Docker network that the container joins, if any.
+    pub name: Option<String>,
+    pub host_name: Option<String>,
+    /// The names under which others on that network find the container.
+    pub aliases: Vec<String>,
+    /// Further entries for the container's /etc/hosts.
+    pub hosts: Vec<(String, IpAddr)>,
 }
 
 pub enum ContainerPurpose<'a> {
     Measured {
         user: Option<String>,
+        groups: Vec<u32>,
         workdir: Option<String>,
         memory: Option<Bytes>,
         is_read_only: bool,
@@ -155,6 +166,7 @@ impl Engine {
         match spec.purpose {
             ContainerPurpose::Measured {
                 user,
+                groups,
                 workdir,
                 memory,
                 is_read_only,
@@ -163,6 +175,7 @@ impl Engine {
                 ..
             } => {
                 body.user = user;
+                host.group_add = Some(groups.iter().map(u32::to_string).collect());
                 body.working_dir = workdir;
                 host.init = Some(has_init);
                 host.runtime = runtime;
@@ -201,25 +214,30 @@ fn confine(body: &mut ContainerCreateBody, host: &mut HostConfig) {
 }
 
 fn set_network(network: Network, body: &mut ContainerCreateBody, host: &mut HostConfig) {
-    let (name, host_name) = match network {
-        Network::None => (None, None),
-        Network::Own { name, host_name } => (name, host_name),
-        Network::Of(other) => {
-            host.network_mode = Some(format!("container:{}", other.id));
-            return;
-        }
-    };
-    let name = name.unwrap_or("none");
+    match network {
+        Network::None => host.network_mode = Some("none".to_owned()),
+        Network::Of(other) => host.network_mode = Some(format!("container:{}", other.id)),
+        Network::Own(own) => set_own_network(own, body, host),
+    }
+}
+
+fn set_own_network(own: &OwnNetwork, body: &mut ContainerCreateBody, host: &mut HostConfig) {
+    let name = own.name.as_deref().unwrap_or("none");
     host.network_mode = Some(name.to_owned());
-    let Some(host_name) = host_name else { return };
-    // The host's network and another container's come with a host name of their own.
-    if name == "host" || name.starts_with("container:") {
+    // Another container's network comes with its own hosts, and both it and the host's network come
+    // with a host name.
+    if name.starts_with("container:") {
         return;
     }
-    body.hostname = Some(host_name.to_owned());
-    // Docker's built-in networks do not look names up, so only another network gets an alias.
-    if !matches!(name, "none" | "default" | "bridge") {
-        let aliases = Some(vec![host_name.to_owned()]);
+    let entries = own.hosts.iter().map(|(name, address)| format!("{name}:{address}"));
+    host.extra_hosts = Some(entries.collect());
+    if name == "host" {
+        return;
+    }
+    body.hostname = own.host_name.clone();
+    // Docker's built-in networks do not look names up, so only another network gets aliases.
+    if !matches!(name, "none" | "default" | "bridge") && !own.aliases.is_empty() {
+        let aliases = Some(own.aliases.clone());
         let endpoint = (name.to_owned(), EndpointSettings { aliases, ..Default::default() });
         body.networking_config =
             Some(NetworkingConfig { endpoints_config: Some([endpoint].into()) });

@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod exec;
 mod images;
+mod networks;
 mod oom;
 mod pause;
 mod pause_lock;
@@ -18,7 +19,7 @@ mod volumes;
 
 pub use archive::PathKind;
 pub use container::{Attachment, DockerContainer, EngineVolume, MountSource, Mounted, State};
-pub use create::{ContainerPurpose, ContainerSpec, Network};
+pub use create::{ContainerPurpose, ContainerSpec, Network, OwnNetwork};
 pub use engine::Engine;
 pub use error::{EngineError, Result};
 pub use images::Image;

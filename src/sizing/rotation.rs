@@ -1,17 +1,18 @@
-//! The kubelet's log rotation, with its default settings.
+//! The kubelet's log rotation.
 //!
-//! Every 10 s it looks at the current file. If that has reached 10Mi, it drops the oldest gzipped
-//! file, gzips the last plain one, and only then starts a new one. So there are two plain files and
-//! three gzipped, each as large as it grew. When the kubelet looks is not known, so every phase of
+//! Every 10 s it looks at the current file. If that has reached the largest size, it drops the oldest
+//! gzipped file, gzips the last plain one, and only then starts a new one. So two files are plain and
+//! the rest gzipped, each as large as it grew. When the kubelet looks is not known, so every phase of
 //! its clock is followed, and the worst one counts.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::sampling::Written;
+use crate::record::{LogRotation, Written};
 use crate::units::{Bytes, Overflow, Rate};
 
 const CHECK_PERIOD: Duration = Duration::from_secs(10);
-const ROTATE_FROM: u64 = 10 << 20;
+const PLAIN_FILES: u32 = 2;
 /// The number of evenly spaced times within `CHECK_PERIOD` at which a kubelet is taken to look.
 const PHASES: u32 = 100;
 /// The speeds at which a node is taken to gzip a log, in bytes a millisecond. The first is a node
@@ -19,14 +20,16 @@ const PHASES: u32 = 100;
 const GZIP_SPEEDS: [u64; 2] = [u64::MAX, 100_000];
 const BLOCK: u64 = 4096;
 
+/// One container's log files, under each of the kubelets that might be rotating them.
 #[derive(Clone)]
-pub struct Rotation {
+pub struct RotatingLog {
     kubelets: Vec<Kubelet>,
 }
 
 /// One simulated kubelet, and the log files that it would have on disk.
 #[derive(Clone, Default)]
 struct Kubelet {
+    rotation: LogRotation,
     gzip_speed: u64,
     next_check: Duration,
     /// When the rotation that is under way will start a new file.
@@ -34,12 +37,14 @@ struct Kubelet {
     /// All that had been written when the current file was started.
     before_current: Written,
     last_plain: Written,
-    gzipped: [u64; 3],
+    /// The size of each gzipped file, oldest first.
+    gzipped: VecDeque<u64>,
 }
 
-impl Rotation {
-    pub fn new() -> Self {
+impl RotatingLog {
+    pub fn new(rotation: LogRotation) -> Self {
         let kubelet = |phase, gzip_speed| Kubelet {
+            rotation,
             gzip_speed,
             next_check: CHECK_PERIOD / PHASES * phase,
             ..Kubelet::default()
@@ -68,13 +73,14 @@ impl Rotation {
 
 /// Returns the most disk space that logs ever take, if they grow at `rate` and compress as `sample`
 /// does.
-pub fn ceiling(rate: Rate, sample: Written) -> Result<Bytes, Overflow> {
+pub fn log_ceiling(rotation: LogRotation, rate: Rate, sample: Written) -> Result<Bytes, Overflow> {
     let between_checks = rate.over(CHECK_PERIOD.into())?.max(Bytes(1));
-    let at_check = Bytes(ROTATE_FROM).round_up_to(between_checks)?;
+    let at_check = rotation.max_size.round_up_to(between_checks)?;
     let gzip_time = Duration::from_millis(at_check.0 / GZIP_SPEEDS[1]);
     let file = at_check.plus(rate.over(gzip_time.into())?)?;
     let gzipped_file = Bytes(sample.scaled_to(file.0).gzipped);
-    file.times(2)?.plus(gzipped_file.times(3)?)
+    let gzipped_files = rotation.max_files - PLAIN_FILES;
+    file.times(PLAIN_FILES.into())?.plus(gzipped_file.times(gzipped_files.into())?)
 }
 
 impl Kubelet {
@@ -83,15 +89,18 @@ impl Kubelet {
             let current = written.since(self.before_current);
             match self.rotates_at {
                 Some(at) if at <= now => {
-                    self.gzipped = [self.gzipped[1], self.gzipped[2], self.last_plain.gzipped];
+                    self.gzipped.push_back(self.last_plain.gzipped);
+                    if self.gzipped.len() > (self.rotation.max_files - PLAIN_FILES) as usize {
+                        self.gzipped.pop_front();
+                    }
                     self.last_plain = current;
                     self.before_current = written;
                     self.rotates_at = None;
                 }
                 None if self.next_check <= now => {
                     let gzip_time = Duration::from_millis(self.last_plain.plain / self.gzip_speed);
-                    self.rotates_at =
-                        (current.plain >= ROTATE_FROM).then_some(self.next_check + gzip_time);
+                    let is_full = current.plain >= self.rotation.max_size.0;
+                    self.rotates_at = is_full.then_some(self.next_check + gzip_time);
                     self.next_check += CHECK_PERIOD;
                 }
                 _ => return,
@@ -106,7 +115,7 @@ mod tests {
 
     /// Returns the most MiB that logs take on disk, for steady output that gzips to a tenth.
     fn peak(bytes_a_second: u64, seconds: u64) -> u64 {
-        let mut rotation = Rotation::new();
+        let mut rotation = RotatingLog::new(LogRotation::default());
         let mut written = Written::default();
         let mut peak = Bytes::ZERO;
         for tick in 0..seconds * 10 {
@@ -122,7 +131,8 @@ mod tests {
     fn the_ceiling_is_a_little_above_what_a_long_run_reaches() {
         for (bytes_a_second, seconds) in [(100 << 10, 900), (700 << 10, 200), (10 << 20, 90)] {
             let rate = Rate::of(Bytes(bytes_a_second), Duration::from_secs(1).into());
-            let ceiling = ceiling(rate, Written { plain: 10, gzipped: 1 }).unwrap().0 >> 20;
+            let sample = Written { plain: 10, gzipped: 1 };
+            let ceiling = log_ceiling(LogRotation::default(), rate, sample).unwrap().0 >> 20;
             let reached = peak(bytes_a_second, seconds);
             assert!((reached..=reached + reached / 8).contains(&ceiling), "{ceiling} {reached}");
         }
