@@ -35,11 +35,11 @@ def measure(work: Path, store: str, workload: str, flags: list[str], as_root: bo
     return dict(json.loads(printed))
 
 
-def measure_in_cluster(work: Path, workload: str, flags: list[str]) -> Json:
-    """As a user who has only the documented Role."""
+def measure_in_cluster(work: Path, workload: str, flags: list[str], context: str = "guest") -> Json:
+    """By default, as a user who has only the documented Role."""
     (work / "workload.toml").write_text(workload)
     command = [str(work / "layersize"), "measure", str(work / "workload.toml"), *flags]
-    where = ["--on=kubernetes", "--context=guest", "--memory-request=64Mi"]
+    where = ["--on=kubernetes", f"--context={context}", "--memory-request=64Mi"]
     output = ["--format=json", f"--out={work}/in-cluster.json"]
     return dict(json.loads(Node(work / "cluster").run(*command, *where, *output)))
 

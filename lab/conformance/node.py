@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+CLUSTER = Path(__file__).parents[1] / "cluster"
 
 
 def wait_until(what: str, holds: Callable[[], bool]) -> None:
@@ -25,9 +26,11 @@ def wait_until(what: str, holds: Callable[[], bool]) -> None:
 class Node:
     directory: Path
 
+    def restart_kubelet(self, *settings: str) -> None:
+        subprocess.run([CLUSTER, self.directory, "kubelet", *settings], check=True)
+
     def run(self, *command: str, stdin: str = "") -> str:
-        cluster = Path(__file__).parents[1] / "cluster"
-        argv = [str(cluster), str(self.directory), "run", *command]
+        argv = [str(CLUSTER), str(self.directory), "run", *command]
         done = subprocess.run(argv, input=stdin, stdout=subprocess.PIPE, text=True, check=True)
         return done.stdout
 

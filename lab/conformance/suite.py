@@ -9,6 +9,7 @@ from pathlib import Path
 from containers import compare_finals, compare_peaks
 from eviction import replay
 from in_cluster import catch_spikes, compare_in_cluster, compare_under_gvisor, compare_with_docker
+from life import compare_larger_logs, compare_lives
 from node import Node
 from pods import compare_pods, mend_a_manifest
 
@@ -17,6 +18,8 @@ PARTS = [
     compare_finals,
     compare_peaks,
     compare_pods,
+    compare_lives,
+    compare_larger_logs,
     mend_a_manifest,
     compare_in_cluster,
     compare_under_gvisor,

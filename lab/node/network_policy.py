@@ -1,8 +1,8 @@
 """Enforces NetworkPolicies on the lab cluster, except in the namespace `unenforced`.
 
 It stands for a network plugin that does, and knows only policies that allow nothing, or nothing but
-other pods. The node drops what it would send to a selected pod, so no connection of that pod's is
-ever answered. What pods send to each other crosses a bridge, and is never dropped.
+other pods. The node drops what anyone else sends to a selected pod, so no connection of that pod's
+to them is ever answered.
 """
 
 import json
@@ -24,25 +24,36 @@ def items(path: str) -> list[Any]:
         return list(json.load(response)["items"])
 
 
-def is_to_pods(rule: Any) -> bool:
-    return bool(rule.get("to")) and all(list(peer) == ["podSelector"] for peer in rule["to"])
+def selects(selector: Any, pod: Any) -> bool:
+    wanted = selector.get("matchLabels", {})
+    return bool(wanted.items() <= pod["metadata"].get("labels", {}).items())
 
 
-def denies(policy: Any, pod: Any) -> bool:
-    spec, metadata = policy["spec"], pod["metadata"]
-    return (
-        metadata["namespace"] == policy["metadata"]["namespace"] != "unenforced"
-        and "Egress" in spec["policyTypes"]
-        and all(is_to_pods(rule) for rule in spec.get("egress") or [])
-        and spec["podSelector"].get("matchLabels", {}).items() <= metadata.get("labels", {}).items()
-    )
+def rules_of(policy: Any, pods: list[Any]) -> set[str]:
+    """The arguments for `ip rule` that enforce one policy. A lower `pref` is tried first."""
+    spec, namespace = policy["spec"], policy["metadata"]["namespace"]
+    peers = [peer for rule in spec.get("egress") or [] for peer in rule.get("to") or [{}]]
+    is_known = all(list(peer) == ["podSelector"] for peer in peers)
+    if namespace == "unenforced" or "Egress" not in spec["policyTypes"] or not is_known:
+        return set()
+
+    def addresses(selector: Any) -> list[str]:
+        near = [pod for pod in pods if pod["metadata"]["namespace"] == namespace]
+        chosen = [pod["status"] for pod in near if selects(selector, pod)]
+        return [status["podIP"] for status in chosen if "podIP" in status]
+
+    sources = [source for peer in peers for source in addresses(peer["podSelector"])]
+    rules = set()
+    for address in addresses(spec["podSelector"]):
+        rules |= {f"pref 100 from {source} to {address} lookup main" for source in sources}
+        rules.add(f"pref 200 to {address} blackhole")
+    return rules
 
 
-def denied_addresses() -> set[str]:
+def wanted_rules() -> set[str]:
     policies = items("/apis/networking.k8s.io/v1/networkpolicies")
     pods = items("/api/v1/pods") if policies else []
-    denied = [pod for pod in pods if any(denies(policy, pod) for policy in policies)]
-    return {pod["status"]["podIP"] for pod in denied if "podIP" in pod["status"]}
+    return {rule for policy in policies for rule in rules_of(policy, pods)}
 
 
 if __name__ == "__main__":
@@ -50,10 +61,10 @@ if __name__ == "__main__":
     while True:
         time.sleep(0.5)
         try:
-            wanted = denied_addresses()
+            wanted = wanted_rules()
         except OSError:
             continue
-        for address in wanted ^ enforced:
-            verb = "add" if address in wanted else "del"
-            subprocess.run(["ip", "rule", verb, "to", address, "blackhole"], check=True)
+        for rule in sorted(wanted ^ enforced):
+            verb = "add" if rule in wanted else "del"
+            subprocess.run(["ip", "rule", verb, *rule.split()], check=True)
         enforced = wanted

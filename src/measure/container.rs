@@ -1,4 +1,7 @@
 //! A service's container as its steps use it. All of this is alike on every backend.
+//!
+//! A backend's futures are large, and each caller's future would hold a copy. So they are boxed here,
+//! or a build without optimisation would overflow its stack.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -76,7 +79,7 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
     }
 
     pub async fn start(&self) -> Result<Started, Failure> {
-        let started = self.sandbox().start(&self.log()).await?;
+        let started = Box::pin(self.sandbox().start(&self.log())).await?;
         self.has_started.set(true);
         Ok(started)
     }
@@ -85,7 +88,7 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
     /// has not been started.
     pub async fn replace(&self) -> Result<(), Failure> {
         self.has_started.set(false);
-        self.sandbox().crash().await?;
+        Box::pin(self.sandbox().crash()).await?;
         self.sandbox.replace((self.reopen)().await?.into());
         self.log.replace(LogCounter::new(self.log_rotation, self.blank_output.clone()));
         Ok(())
@@ -112,7 +115,8 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
             writable = mounts.map(|mount| mount.path.as_str()).collect();
         }
         let sandbox = self.sandbox();
-        staging::stage(sandbox.inspector(), &step.files, self.workdir_of(step), &writable).await
+        Box::pin(staging::stage(sandbox.inspector(), &step.files, self.workdir_of(step), &writable))
+            .await
     }
 
     /// Runs `command` with the step's user, directory and environment.
@@ -133,7 +137,7 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
         let log = self.log();
         let mut output = JobOutput { end: output, log: step.is_logged.then_some(&log) };
         self.open_files.look_as(step.user.clone());
-        let exit = self.sandbox().exec(job, &mut output).await;
+        let exit = Box::pin(self.sandbox().exec(job, &mut output)).await;
         self.open_files.look_as(None);
         exit
     }
@@ -144,7 +148,7 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
         let search_path = variables.find(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
         let workdir = self.workdir_of(step).to_owned();
         let question = FindProgram { name: name.to_owned(), search_path, workdir };
-        self.sandbox().inspector().find_program(question).await
+        Box::pin(self.sandbox().inspector().find_program(question)).await
     }
 
     /// Says whether the container runs. Its end is a failure, unless its own entrypoint exited with
@@ -152,7 +156,7 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
     pub async fn is_alive(&self) -> Result<bool, Failure> {
         let stopped = |message: &str| Failure::new(FailureKind::ContainerStopped, message);
         let expected = self.expected_exit_code.get();
-        let exit_code = match self.sandbox().status().await? {
+        let exit_code = match Box::pin(self.sandbox().status()).await? {
             Status::Running => return Ok(true),
             Status::Ended(Some(code)) if code == expected && !self.service.is_idle() => {
                 return Ok(false);

@@ -105,11 +105,11 @@ impl<'a, 'pod, S: Sandbox> StepRecorder<'a, 'pod, S> {
         may_be_last: bool,
     ) -> Result<(StepEnd, Instant), Failure> {
         let mut output = self.run.redactor.new_output();
-        let end = self.sampler.during(work(&mut output)).await.flatten();
+        let end = self.sampler.during(Box::pin(work(&mut output))).await.flatten();
         let ended_after = self.sampler.now();
         let ended_at = Instant::now();
         if may_be_last && end.is_ok() {
-            let outlived = self.sampler.during(outliving_work(self.container)).await?;
+            let outlived = self.sampler.during(Box::pin(outliving_work(self.container))).await?;
             self.recorded.conditions.outlived_step = outlived;
         }
         let closed = match &end {

@@ -91,3 +91,24 @@ impl EmptyDirNeed {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{declared, record, service, size};
+    use super::*;
+
+    #[test]
+    fn a_declared_tail_counts_as_measured_only_in_the_emptydir_that_it_names() {
+        let directory =
+            |path: &str, peak| EmptyDirRecord { path: path.into(), name: None, peak: size(peak) };
+        let mut dump = declared("2Gi");
+        dump.empty_dirs = vec![directory("/dumps", "2Gi")];
+        let mut service = service("s", "2Mi", vec![dump, declared("5Gi")]);
+        service.empty_dirs = Some(vec![directory("/dumps", "1Mi"), directory("/cache", "1Mi")]);
+        let record = record(vec![service]);
+        let measurement = Measurement { record: &record, service: &record.services[0] };
+        let mounted = mounted_empty_dirs(measurement).unwrap().unwrap();
+        let measured: Vec<_> = mounted.iter().map(|dir| dir.need.measured).collect();
+        assert_eq!(measured, [size("2049Mi"), size("1Mi")]);
+    }
+}

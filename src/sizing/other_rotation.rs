@@ -178,3 +178,50 @@ impl Replay {
         during.map(|size| size.logs).max().unwrap_or_default().above(self.logs_at(from))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{record, service, size};
+    use super::*;
+    use crate::record::{Breakdown, LogRecord};
+
+    fn rotation(max_size: &str) -> Option<LogRotation> {
+        Some(LogRotation { max_size: size(max_size), max_files: 5 })
+    }
+
+    #[test]
+    fn a_peak_follows_the_rotation_both_ways_and_comes_back() {
+        // For an hour, 100 KiB a second that gzip to a tenth.
+        let history = (1..=120).map(|half_minutes| {
+            let plain = half_minutes * 30 * (100 << 10);
+            let written = Written { plain, gzipped: plain / 10 };
+            LogPoint { at_ms: Span::seconds(half_minutes * 30), written, beside: Bytes::ZERO }
+        });
+        let logs = LogRecord { history: history.collect(), ..LogRecord::default() };
+        let mut record =
+            record(vec![ServiceRecord { logs: Some(logs), ..service("s", "25Mi", vec![]) }]);
+        let mut peak_at = |stated| {
+            record.rotate_logs_by(stated).unwrap();
+            assert_eq!(record.pods[0].on_disk, record.services[0].on_disk);
+            record.services[0].on_disk.unwrap().peak.0 >> 20
+        };
+        assert!((114..=120).contains(&peak_at(rotation("50Mi"))));
+        assert!((4..=8).contains(&peak_at(rotation("2Mi"))));
+        assert!((350..=354).contains(&peak_at(rotation("1Gi"))));
+        assert_eq!(peak_at(None), 25);
+    }
+
+    #[test]
+    fn an_older_result_can_be_changed_only_if_its_log_was_never_rotated() {
+        let outcome = |logs| {
+            let breakdown = Some(Breakdown { logs: size(logs), ..Breakdown::default() });
+            let mut record =
+                record(vec![ServiceRecord { breakdown, ..service("s", "25Mi", vec![]) }]);
+            record
+                .rotate_logs_by(rotation("50Mi"))
+                .map(|()| record.services[0].on_disk.unwrap().peak)
+        };
+        assert_eq!(outcome("9Mi").unwrap(), size("25Mi"));
+        assert!(matches!(outcome("21Mi"), Err(LogsUnknown::NoHistory(_))));
+    }
+}

@@ -32,17 +32,17 @@ impl Validator<'_> {
         }
         Ok(names.to_vec())
     }
-}
 
-pub fn host_aliases(key_path: &KeyPath, raw: &raw::Service) -> Checked<Vec<(String, IpAddr)>> {
-    let mut aliases = Vec::new();
-    for (name, address) in &raw.host_aliases {
-        let key_path = key_path.at("host_aliases").at(name);
-        require_host_name(&key_path, name)?;
-        let not_an_address = |_| key_path.mistake(format!("`{address}` is not an IP address"));
-        aliases.push((name.clone(), address.parse().map_err(not_an_address)?));
+    pub fn host_aliases(key_path: &KeyPath, raw: &raw::Service) -> Checked<Vec<(String, IpAddr)>> {
+        let mut aliases = Vec::new();
+        for (name, address) in &raw.host_aliases {
+            let key_path = key_path.at("host_aliases").at(name);
+            require_host_name(&key_path, name)?;
+            let not_an_address = |_| key_path.mistake(format!("`{address}` is not an IP address"));
+            aliases.push((name.clone(), address.parse().map_err(not_an_address)?));
+        }
+        Ok(aliases)
     }
-    Ok(aliases)
 }
 
 fn require_host_name(key_path: &KeyPath, name: &str) -> Checked<()> {

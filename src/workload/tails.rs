@@ -119,23 +119,23 @@ impl Validator<'_> {
             )),
         }
     }
-}
 
-/// Gives each declared tail the mounts of the emptyDir that its `in` names.
-pub fn place_declared_tails(
-    key_path: &KeyPath,
-    raw: &[raw::Tail],
-    tails: &mut [Tail],
-    all_mounts: &[Mount],
-) -> Checked<()> {
-    for (index, (raw, tail)) in raw.iter().zip(tails).enumerate() {
-        if let Some(place) = &raw.empty_dir
-            && let TailSource::Declared { bytes, mounts } = &mut tail.source
-        {
-            *mounts = empty_dir_at(&key_path.at(index).at("in"), place, *bytes, all_mounts)?;
+    /// Gives each declared tail the mounts of the emptyDir that its `in` names.
+    pub fn place_declared_tails(
+        key_path: &KeyPath,
+        raw: &[raw::Tail],
+        tails: &mut [Tail],
+        all_mounts: &[Mount],
+    ) -> Checked<()> {
+        for (index, (raw, tail)) in raw.iter().zip(tails).enumerate() {
+            if let Some(place) = &raw.empty_dir
+                && let TailSource::Declared { bytes, mounts } = &mut tail.source
+            {
+                *mounts = empty_dir_at(&key_path.at(index).at("in"), place, *bytes, all_mounts)?;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Finds the emptyDir that has the name `place`, or that holds the path `place`. Returns an entry of

@@ -5,10 +5,8 @@ use std::path::Path;
 
 use super::group_rules::join_groups;
 use super::mistake::{Checked, KeyPath, suggest};
-use super::network::host_aliases;
 use super::pod_rules::join_pods;
 use super::sizing_keys::{least_request, log_rotation, node, policy, service_policy};
-use super::tails::place_declared_tails;
 use super::template::{Piece, is_identifier, pieces};
 use super::vars::{Bindings, PIN};
 use super::{FORMAT, Service, Workload, digest, raw};
@@ -116,7 +114,7 @@ impl<'a> Validator<'a> {
             require_label(&key_path.at("pod"), pod)?;
         }
         let mounts = self.mounts(key_path, name, raw)?;
-        place_declared_tails(&key_path.at("tails"), &raw.tails, &mut tails, &mounts)?;
+        Self::place_declared_tails(&key_path.at("tails"), &raw.tails, &mut tails, &mounts)?;
         Ok(Service {
             name: name.to_owned(),
             pod: raw.pod.clone(),
@@ -131,7 +129,7 @@ impl<'a> Validator<'a> {
             fs_group: raw.fs_group,
             network: self.network(key_path, raw)?,
             hostnames: self.hostnames(&key_path.at("hostnames"), &raw.hostnames)?,
-            host_aliases: host_aliases(key_path, raw)?,
+            host_aliases: Self::host_aliases(key_path, raw)?,
             probes: self.probes(&key_path.at("probes"), &raw.probes)?,
             not_carried: raw.not_carried.clone(),
             runtime: self.optional_text(&key_path.at("runtime"), &raw.runtime)?,

@@ -28,7 +28,7 @@ fn keep_growing(result: &mut Value) {
 #[test]
 fn a_doubt_stops_whatever_could_leave_a_pod_too_small() {
     type Change = fn(&mut Value);
-    let doubts: [(&str, i32, Change); 8] = [
+    let doubts: [(&str, i32, Change); 11] = [
         ("gvisor", 2, |r| web(r)["runtime"] = "runsc".into()),
         ("sized_on_size_rw", 2, |r| {
             (web(r)["basis"], web(r)["basis_reason"]) = ("size_rw".into(), "x".into())
@@ -39,6 +39,9 @@ fn a_doubt_stops_whatever_could_leave_a_pod_too_small() {
         ("unwatched_volume", 0, |r| web(r)["volumes"] = json!([{"path": "/v", "written": null}])),
         ("storage_driver", 0, |r| r["engine"]["storage_driver"] = "zfs".into()),
         ("still_growing", 0, keep_growing),
+        ("no_load", 0, |r| web(r)["only_watched"] = true.into()),
+        ("not_carried", 0, |r| web(r)["not_carried"] = json!(["its device"])),
+        ("entrypoint_ended", 0, |r| web(r)["entrypoint_ended"] = true.into()),
     ];
     for (kind, plain_check, change) in doubts {
         let (sandbox, accept) = (with_change(change), format!("--accept {kind}"));
@@ -47,6 +50,17 @@ fn a_doubt_stops_whatever_could_leave_a_pod_too_small() {
         sandbox.run(&format!("check r.json --against v.yaml --strict {accept}")).exits(0);
         sandbox.run("apply r.json --to v.yaml --allow-lower").exits(2).says(&accept);
         assert_eq!(sandbox.read("v.yaml"), GENEROUS);
+        for command in [
+            "apply r.json --to v.yaml",
+            "report r.json --against v.yaml --format pull-request",
+            "report r.json --against v.yaml --format json",
+        ] {
+            let ran = sandbox.run(command).exits(0);
+            let said = format!("{}{}", ran.stdout, ran.stderr);
+            let advice = ["allow-lower", "would do", "far above", "far_above"];
+            assert!(!advice.iter().any(|words| said.contains(words)), "{kind}: {said}");
+        }
+        sandbox.run(&format!("check r.json --against v.yaml {accept}")).says("--allow-lower");
         sandbox
             .run(&format!("apply r.json --to v.yaml --allow-lower {accept}"))
             .exits(0)
@@ -102,4 +116,16 @@ fn a_service_of_the_workload_with_no_result_fails_the_check() {
     let check = "check old.json --against g.py --workload w.toml";
     sandbox.run(check).exits(2).says("third is in the workload but in no result");
     sandbox.run(&format!("{check} --service agent")).exits(0);
+}
+
+#[test]
+fn an_older_result_is_doubted_for_load_only_if_none_of_its_steps_did_any_work() {
+    let sandbox =
+        with_change(|result| drop(web(result).as_object_mut().unwrap().remove("only_watched")));
+    sandbox.run("check r.json --against v.yaml --strict").exits(2).says("--accept no_load");
+    let stand_in = Sandbox::with_stand_in_result();
+    for (sandbox, name) in [(&sandbox, "old.json"), (&stand_in, "r.json")] {
+        let report = sandbox.run(&format!("report {name} --format json")).exits(0);
+        assert!(!report.stdout.contains("no_load"));
+    }
 }

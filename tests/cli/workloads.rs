@@ -72,7 +72,7 @@ fn past_a_limit_a_workload_is_refused_at_once() {
 fn a_pod_that_contradicts_itself_is_refused_before_anything_runs() {
     for (old, new, cause) in [
         ("memory_dirs = [{ name = 'run'", "volumes = [{ name = 'run'", "two kinds of directory"),
-        ("init = true", "init = true\nready = ['x']", "takes no steps and no `ready`"),
+        ("init = true", "init = true\nready = ['x']", "takes no steps, no hook"),
         ("init = true", "init = 'first'", "expected true, false or \"sidecar\""),
         ("pod = 'p'", "pod = 'q'", "needs a main one"),
         ("path = '/cache'", "path = '/run'", "something else is mounted at /run"),
@@ -83,4 +83,36 @@ fn a_pod_that_contradicts_itself_is_refused_before_anything_runs() {
             .exits(2)
             .says(cause);
     }
+}
+
+#[test]
+fn a_mistake_about_a_pods_life_names_its_cause() {
+    let tail = |keys| format!("command = ['x']\ntails = [{{ name = 't', {keys} }}]");
+    for (keys, cause) in [
+        ("hostnames = ['db']".to_owned(), "set `together = true`"),
+        ("host_aliases = { db = 'near' }".into(), "`near` is not an IP address"),
+        ("host_aliases = { \"a b\" = '::1' }".into(), "not a host name"),
+        ("startup_timeout = '5m'".into(), "this is for `startup`"),
+        ("probes = [{ run = 'x', every = '10ms' }]".into(), "at most every 1 s"),
+        ("steps = [{ name = 'a', wait = 'calm' }]".into(), "or write \"end\" or \"quiet\""),
+        (
+            "steps = [{ name = 'a', wait = 'quiet', loads = ['s'] }]".into(),
+            "only a step with `run`",
+        ),
+        ("steps = [{ name = 'a', run = 'x', loads = ['z'] }]".into(), "which is no service"),
+        (
+            format!(
+                "steps = [{{ name = 'a', run = 'x', loads = ['t'] }}]\n[services.t]\nimage = 'x'\n{STEP}"
+            ),
+            "which it cannot reach",
+        ),
+        ("tails = [{ name = 't', restarts = 2 }]".into(), "needs a process to start"),
+        (tail("restarts = 11"), "from 1 to 10"),
+        (tail("allow = '1Gi', in = '/dumps', reason = 'x'"), "in none of the `empty_dirs`"),
+        (tail("restarts = 1, in = '/dumps'"), "`in` is for a tail with `allow`"),
+        (format!("{STEP}\n[logs]\nmax_files = 1"), "from 2 to 1000"),
+    ] {
+        validate(format!("{HEAD}{keys}")).exits(2).says(cause);
+    }
+    validate(format!("together = true\n{HEAD}network = true\n{STEP}")).exits(2).says("no way out");
 }

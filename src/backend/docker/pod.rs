@@ -70,6 +70,7 @@ async fn own_network(context: &DockerContext<'_>, pod: &Pod<'_>) -> Result<OwnNe
         aliases: Vec::from_iter(host_name.clone()),
         hosts: pod.host_aliases().into_iter().cloned().collect(),
         host_name,
+        blocks_other_names: pod.is_together && !context.engine.facts.is_podman,
     };
     if pod.is_together {
         let create = || context.engine.create_private_network(context.options.keep);

@@ -4,6 +4,7 @@
 mod connecting;
 mod failures;
 mod guest;
+mod life;
 mod long;
 mod reading;
 mod running;

@@ -10,6 +10,7 @@ mod guards;
 mod interrupts;
 mod kinds;
 mod large_layers;
+pub mod life;
 mod measure;
 mod on_disk;
 mod pauses;

@@ -71,10 +71,10 @@ pub fn containers_of(pid: u32, helpers: bool) -> Vec<String> {
     wanted.map(|line| line.split(' ').next().unwrap().to_owned()).collect()
 }
 
-/// Every container, volume and image that the process `pid` made.
+/// Every container, volume, network and image that the process `pid` made.
 pub fn made_by(pid: u32) -> Vec<String> {
     let list = |kind| docker(&format!("{kind} -q --filter label=layersize.pid={pid}"));
-    ["ps -a", "volume ls", "images"]
+    ["ps -a", "volume ls", "network ls", "images"]
         .map(list)
         .join("\n")
         .split_whitespace()

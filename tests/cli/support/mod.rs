@@ -62,6 +62,7 @@ impl Sandbox {
             let web = &mut result["services"][0];
             (web["name"], web["image"]) = ("web".into(), "web:1".into());
             web["policy"]["values_key"] = ".".into();
+            web["only_watched"] = false.into();
         });
         sandbox
     }

@@ -1,7 +1,7 @@
 //! Creates containers: the measured one, and those that serve it.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use bollard::models::{
     ContainerCreateBody, EndpointSettings, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
@@ -45,6 +45,9 @@ pub struct OwnNetwork {
     pub aliases: Vec<String>,
     /// Further entries for the container's /etc/hosts.
     pub hosts: Vec<(String, IpAddr)>,
+    /// Whether the engine must be kept from passing on names that it cannot look up itself. Docker
+    /// before 26 would do so even from a network with no way out.
+    pub blocks_other_names: bool,
 }
 
 pub enum ContainerPurpose<'a> {
@@ -235,6 +238,10 @@ fn set_own_network(own: &OwnNetwork, body: &mut ContainerCreateBody, host: &mut 
         return;
     }
     body.hostname = own.host_name.clone();
+    if own.blocks_other_names {
+        // Nothing listens there, so a lookup fails at once.
+        host.dns = Some(vec![Ipv4Addr::LOCALHOST.to_string()]);
+    }
     // Docker's built-in networks do not look names up, so only another network gets aliases.
     if !matches!(name, "none" | "default" | "bridge") && !own.aliases.is_empty() {
         let aliases = Some(own.aliases.clone());

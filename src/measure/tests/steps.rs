@@ -1,49 +1,19 @@
-//! Steps, tails, tickets, deadlines and lost readings, on the fake backend with paused time.
+//! Steps, tails, tickets, deadlines and lost readings.
 
-use std::path::Path;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Settings, measure};
+use super::support::{assert_fails, peak_and_final, run, run_until};
 use crate::backend::fake::{Fake, FakeMeter, METER_TIMEOUT, MeterFault};
-use crate::record::{FailureKind, Record, ServiceRecord};
-use crate::sizing::fill_requests;
+use crate::record::FailureKind;
 use crate::units::{Bytes, Span};
-use crate::workload::WorkloadFile;
 
-const SETTINGS: Settings = Settings { jobs: 1, max_size: Bytes(1_000_000), min_free: Bytes::ZERO };
 const WORK: &str =
     "steps = [{ name = 'a', run = 'size 10; sleep 1s; size 70; sleep 1s; size 30' }]";
 
-/// `keys` are those of the service `s`, and may go on to other tables.
-async fn run_until(fake: &Fake, keys: &str, interrupt: &CancellationToken) -> Record {
-    let text = format!("format = 1\nname = 'w'\n[services.s]\nimage = 'i'\n{keys}");
-    let file = WorkloadFile::parse("w.toml", &text, Path::new("")).unwrap();
-    let workload = file.build(&file.bind(None, &[]).unwrap(), &file.select(&[]).unwrap()).unwrap();
-    let mut record = measure(fake, &workload, SETTINGS, fake, interrupt).await;
-    fill_requests(&mut record).unwrap();
-    record
-}
-
-async fn run(fake: &Fake, keys: &str) -> ServiceRecord {
-    run_until(fake, keys, &CancellationToken::new()).await.services.remove(0)
-}
-
 fn with_fault(fault: fn(usize) -> Option<MeterFault>) -> Fake {
     Fake { on_disk: FakeMeter { fault, ..FakeMeter::default() }, ..Fake::default() }
-}
-
-fn peak_and_final(service: &ServiceRecord) -> (u64, u64) {
-    assert_eq!(service.failure, None);
-    service.on_disk.map(|usage| (usage.peak.0, usage.r#final.0)).unwrap()
-}
-
-#[track_caller]
-fn assert_fails(service: &ServiceRecord, kind: FailureKind, message: &str) {
-    let failure = service.failure.as_ref().unwrap();
-    assert!(failure.kind == kind && failure.to_string().contains(message), "{failure:?}");
-    assert_eq!(service.request_bytes, None);
 }
 
 #[tokio::test(start_paused = true)]
