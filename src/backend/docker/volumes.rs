@@ -32,7 +32,9 @@ impl Volumes {
     pub async fn create(engine: &Engine, pod: &Pod<'_>, keep: bool) -> Result<Self, EngineError> {
         let of_files = pod.services.iter().filter_map(|service| files_volume(service));
         let made = pod.volumes().into_iter().cloned().chain(of_files).map(async |volume| {
-            let made = engine.create_volume(volume.kind == VolumeKind::Memory, keep).await?;
+            let made = engine
+                .create_volume(volume.kind == VolumeKind::Memory, pod.fs_group(), keep)
+                .await?;
             Ok::<_, EngineError>((volume, made))
         });
         Ok(Self {

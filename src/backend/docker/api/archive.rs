@@ -55,7 +55,8 @@ impl DockerContainer {
         let options = UploadToContainerOptions {
             path: directory.to_owned(),
             no_overwrite_dir_non_dir: Some("true".to_owned()),
-            copy_uidgid: None,
+            // Unless told not to, Podman gives every file to the container's user.
+            copy_uidgid: Some("false".to_owned()),
         };
         let upload = || async {
             let file = tokio::fs::File::open(tar).await?;

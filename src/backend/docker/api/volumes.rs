@@ -11,13 +11,31 @@ use super::{Engine, EngineVolume, Result};
 
 impl Engine {
     /// Creates a volume. One that is in memory holds its files only while a container that mounts
-    /// it is running.
-    pub async fn create_volume(&self, is_in_memory: bool, keep: bool) -> Result<EngineVolume> {
-        let tmpfs = [("type", "tmpfs"), ("device", "tmpfs"), ("o", "mode=1777")];
-        let tmpfs = HashMap::from(tmpfs.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    /// it is running. The caller gives it to `group` when it fills it, if there is one.
+    pub async fn create_volume(
+        &self,
+        is_in_memory: bool,
+        group: Option<u32>,
+        keep: bool,
+    ) -> Result<EngineVolume> {
+        let mut options = HashMap::new();
+        let mut mount_options = Vec::new();
+        if is_in_memory {
+            options.extend(["type", "device"].map(|key| (key.to_owned(), "tmpfs".to_owned())));
+            mount_options.push("mode=1777".to_owned());
+        }
+        // Podman gives an empty volume back to root, unless it was made with an owner.
+        if let Some(group) = group
+            && self.facts.is_podman
+        {
+            mount_options.push(format!("gid={group}"));
+        }
+        if !mount_options.is_empty() {
+            options.insert("o".to_owned(), mount_options.join(","));
+        }
         let request = VolumeCreateRequest {
             name: Some(format!("layersize-{}-{:08x}", self.claim.id, fastrand::u32(..))),
-            driver_opts: is_in_memory.then_some(tmpfs),
+            driver_opts: Some(options),
             labels: Some(self.claim.labels(keep)),
             ..Default::default()
         };
