@@ -45,7 +45,8 @@ pub struct Movement {
 }
 
 /// Free space that has gone from the filesystem, and that the readings do not account for. When
-/// readings come from inotify's events, it may have been written through `mmap`, which raises none.
+/// readings come from inotify's events, it may have gone to a write that raised none, such as one
+/// through a hard link outside the tree.
 #[derive(Default)]
 pub struct UnexplainedSpace {
     most_free: u64,

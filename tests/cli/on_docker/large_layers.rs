@@ -24,3 +24,29 @@ fn a_spike_beside_many_files_is_seen_with_its_directory() {
         assert!(fell_back.is_none_or(|why| why.contains("overflowed")), "{fell_back:?}");
     }
 }
+
+#[test]
+fn a_file_that_is_filled_through_mmap_is_seen_while_another_comes_and_goes() {
+    let (mmap, read) = if cfg!(target_arch = "aarch64") { (222, 63) } else { (9, 0) };
+    // The pause outlasts the second for which any changed file is looked at again.
+    let sandbox = Sandbox::with_service(&format!(
+        r#"steps = [
+          {{ name = 'many', run = 'cd /tmp; seq 2100 | split -a 3 -l 1' }},
+          {{ name = 'map', run = '''perl -e '
+            sub churn {{
+              open my $scratch, ">", "/scratch"; print $scratch "." x (4 << 20); close $scratch;
+              select undef, undef, undef, 0.03; unlink "/scratch"; select undef, undef, undef, 0.03;
+            }}
+            open my $table, "+>", "/table"; truncate $table, 40 << 20; churn for 1 .. 25;
+            my $address = syscall {mmap}, 0, 40 << 20, 3, 1, fileno $table, 0;
+            open my $zeros, "<", "/dev/zero";
+            for my $part (0 .. 19) {{
+              syscall {read}, fileno $zeros, $address + ($part << 21), 2 << 20; churn;
+            }}
+            churn for 1 .. 10; unlink "/table"' ''' }},
+        ]"#
+    ));
+    let (_, service) = sandbox.measure("", 0);
+    let rise = number(&service["on_disk"]["peak"]) - number(&service["on_disk"]["final"]);
+    assert!((40 * MIB..45 * MIB).contains(&rise), "{rise}");
+}

@@ -21,6 +21,8 @@ pub enum CannotFollow {
     Links,
     #[error("the tree has more directories than our {0} inotify watches")]
     TooManyDirectories(usize),
+    #[error("the tree has more than {0} sparse files")]
+    TooManySparseFiles(usize),
     #[error("a full walk found {walked} bytes where the events gave {followed}")]
     Disagreement { walked: u64, followed: u64 },
     #[error("its changes cannot be followed: {0}")]

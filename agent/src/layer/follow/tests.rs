@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
@@ -161,6 +162,32 @@ fn blocks_that_show_just_after_a_files_last_event_are_counted() {
     files.into_iter().for_each(|mut file| file.write_all(&vec![1; 1 << 20]).unwrap());
     let after = reader.read(None).unwrap();
     assert!(after.bytes.0 >= before + (2 << 20), "{before}, then {}", after.bytes.0);
+    assert_eq!(after.fell_back_to_walking, None);
+}
+
+#[test]
+fn holes_that_are_filled_long_after_their_last_event_are_counted_with_no_walk() {
+    let (scratch, plan) = large_tree();
+    let outside = tempfile::tempdir().unwrap();
+    // A file that was opened under a name outside the tree is as silent as a mapped one.
+    let sparse_file = |name: u32| {
+        let file = tempfile::NamedTempFile::new_in(&outside).unwrap();
+        file.as_file().set_len(1 << 20).unwrap();
+        fs::hard_link(&file, scratch.path().join(name.to_string())).unwrap();
+        file.into_file()
+    };
+    let files: Vec<_> = (0..200).map(sparse_file).collect();
+    let mut reader = PlanReader::new(&plan);
+    let before = reader.read(None).unwrap().bytes.0;
+    // The reader has changes waiting for as long as it takes those files for newly changed.
+    while reader.gather_events() {
+        reader.read(None).unwrap();
+    }
+    files.iter().for_each(|file| file.write_all_at(&[1; 8192], 65_536).unwrap());
+    // There are more files than one reading looks at.
+    reader.read(None).unwrap();
+    let after = reader.read(None).unwrap();
+    assert!(after.bytes.0 >= before + 200 * 8192, "{before}, then {}", after.bytes.0);
     assert_eq!(after.fell_back_to_walking, None);
 }
 

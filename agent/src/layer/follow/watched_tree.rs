@@ -9,6 +9,7 @@ use rustix::fs::{Dir, FileType, Stat, fstat};
 use super::directory::{self, WatchedDirectory};
 use super::events::{CannotFollow, DirectoryChanges, Events, WatchId};
 use super::open_directory::{OpenDirectory, unless_gone};
+use super::sparse_files::{SparseFiles, is_sparse};
 use super::totals::{CountedFile, DirectoryFiles, TreeTotal};
 use crate::layer::moment::{Moment, Recent};
 use crate::layer::ranking::Ranking;
@@ -26,6 +27,7 @@ pub struct WatchedTree {
     pub events: Events,
     pub total: TreeTotal,
     directories: HashMap<WatchId, WatchedDirectory>,
+    sparse_files: SparseFiles,
     root: WatchId,
     max_watches: usize,
     /// A file that has changed since this moment may have events that we have not seen yet, so a
@@ -35,14 +37,11 @@ pub struct WatchedTree {
     entries_listed: usize,
 }
 
-/// Returns whether a file's size on disk may yet grow with no event. While ext4 places a file's
-/// blocks on the disk, as it may just after a write, `stat` leaves them out, and no event says when
-/// they are back. A file that really has holes looks the same, so this holds only while the change
-/// is new.
-fn may_gain_blocks_silently(stat: &Stat, unsettled_since: Moment) -> bool {
-    kind(stat) == FileType::RegularFile
-        && i128::from(allocated(stat)) < i128::from(stat.st_size)
-        && Moment::of_last_change(stat) >= unsettled_since
+/// Returns whether a file is likely to gain blocks at once with no event, and so cannot wait for its
+/// turn among the sparse files. It may be being filled through `mmap`. Or ext4 may be placing its
+/// blocks on the disk after a write: `stat` leaves them out meanwhile.
+fn is_gaining_blocks_silently(stat: &Stat, unsettled_since: Moment) -> bool {
+    is_sparse(stat) && Moment::of_last_change(stat) >= unsettled_since
 }
 
 impl WatchedTree {
@@ -53,6 +52,7 @@ impl WatchedTree {
             events: Events::new()?,
             total: TreeTotal::default(),
             directories: HashMap::new(),
+            sparse_files: SparseFiles::default(),
             root: 0,
             max_watches,
             unsettled_since: Moment::now().less_a_second(),
@@ -68,18 +68,22 @@ impl WatchedTree {
         Ok(tree)
     }
 
-    /// Counts again every file and directory that an event has named. Returns whether there was
-    /// any.
+    /// Counts again every file and directory that an event has named, and the sparse files whose
+    /// turn it is. Returns whether anything changed.
     pub fn refresh(&mut self) -> Result<bool, CannotFollow> {
         // The second of slack is there because files are stamped by a coarser clock than ours.
         self.unsettled_since = Moment::now().less_a_second();
         self.events.gather()?;
+        let has_events = !self.events.changes.is_empty();
+        let bytes_changed_before = self.total.bytes_changed;
+        self.look_at_sparse_files();
         let all_changes = std::mem::take(&mut self.events.changes);
         if self.names_learned > NAMES_KEPT {
             self.names_learned = 0;
             for (watch, directory) in &mut self.directories {
                 let is_needed = |name: &CStr| {
                     all_changes.get(watch).is_some_and(|changes| changes.files.contains_key(name))
+                        || self.sparse_files.contains(*watch, name)
                 };
                 directory.files.forget_names(is_needed);
             }
@@ -94,11 +98,24 @@ impl WatchedTree {
                 }
             }
         }
-        let has_changed = !all_changes.is_empty();
         for (watch, changes) in all_changes {
             self.update(watch, changes)?;
         }
+        let has_changed = has_events || self.total.bytes_changed > bytes_changed_before;
         if self.total.has_doubtful_links() { Err(CannotFollow::Links) } else { Ok(has_changed) }
+    }
+
+    fn look_at_sparse_files(&mut self) {
+        for (watch, name) in self.sparse_files.take_turn() {
+            // A file that is gone is passed over, since an unknown name has its directory listed.
+            if self.named_file(watch, &name).is_some() {
+                self.events.look_again(watch, &name);
+            }
+        }
+    }
+
+    fn named_file(&self, watch: WatchId, name: &CStr) -> Option<&CountedFile> {
+        self.directories.get(&watch)?.files.named.get(name)
     }
 
     /// Sets which files count as recently written. If that rule has changed, a new period starts,
@@ -124,12 +141,14 @@ impl WatchedTree {
         if changes.are_too_many || !changes.files.iter().all(is_known) {
             self.list(watch, &opened, &changes)?;
         } else {
-            self.names_learned += changes.files.len();
+            self.names_learned += changes.files.values().filter(|is_new| **is_new).count();
             for name in changes.files.keys() {
                 match opened.stat(name)?.filter(|stat| kind(stat) != FileType::Directory) {
                     Some(stat) => {
-                        if may_gain_blocks_silently(&stat, self.unsettled_since) {
+                        if is_gaining_blocks_silently(&stat, self.unsettled_since) {
                             self.events.look_again(watch, name);
+                        } else if is_sparse(&stat) {
+                            self.sparse_files.add(watch, name)?;
                         }
                         directory.last_change =
                             directory.last_change.max(Some(Moment::of_last_change(&stat)));
@@ -221,12 +240,15 @@ impl WatchedTree {
                     subdirectories.push(name.to_owned())
                 }
                 Some(stat) => {
-                    if may_gain_blocks_silently(&stat, self.unsettled_since) {
+                    if is_gaining_blocks_silently(&stat, self.unsettled_since) {
                         self.events.look_again(watch, name);
+                    } else if is_sparse(&stat) {
+                        self.sparse_files.add(watch, name)?;
                     }
                     let changed_at = Moment::of_last_change(&stat);
                     last_change = last_change.max(Some(changed_at));
                     let keeps_name = changed_at >= self.unsettled_since
+                        || is_sparse(&stat)
                         || changes.files.contains_key(name)
                         || directory.files.named.contains_key(name);
                     self.names_learned += usize::from(keeps_name);
