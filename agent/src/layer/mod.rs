@@ -1,6 +1,7 @@
 //! Reads a writable layer from the filesystem, as the kubelet counts it.
 
 mod composition;
+mod file_sizes;
 mod filesystem;
 mod follow;
 mod moment;
@@ -15,6 +16,7 @@ mod walk;
 mod watch;
 
 pub use composition::{Composition, DirectorySize};
+pub use file_sizes::{FileSize, FileSizes};
 pub use filesystem::{Filesystem, mounts};
 pub use moment::Moment;
 pub use plan::{EmptyDirReading, Reading, ReadingPlan, Root, VolumeReading};

@@ -10,7 +10,7 @@ use super::ranking::{Ranking, Subtotal};
 use super::scope::Scope;
 use super::tally::tally;
 use super::view::{ON_THE_NODE, View};
-use super::{Composition, Filesystem};
+use super::{Composition, FileSizes, Filesystem};
 use layersize_units::{Bytes, Percent};
 
 /// The directories to read for one container. Their paths are as the reading process sees them.
@@ -52,6 +52,8 @@ pub struct Reading {
     /// When the reading began. It is `None` from a reader that cannot tell when files were created.
     pub began_at: Option<Moment>,
     pub composition: Option<Composition>,
+    /// The files that `bytes` counts. It is empty from a reader that does not see single files.
+    pub files: FileSizes,
     /// The directories whose files changed last, each with the size of its own files.
     pub busy: Vec<(String, Bytes)>,
     pub empty_dirs: Vec<EmptyDirReading>,
@@ -70,6 +72,7 @@ pub struct EmptyDirReading {
     pub path: String,
     pub bytes: Bytes,
     pub born: Bytes,
+    pub files: FileSizes,
     pub is_charged: bool,
 }
 
@@ -130,18 +133,25 @@ impl ReadingPlan {
         };
         let sees_image = self.view == View::Upper;
         let mut all = layer;
+        let mut latest = std::mem::take(&mut ranking.latest_files);
         let mut empty_dirs = Vec::new();
         for root in &self.empty_dirs {
             let Root { path, is_charged, .. } = root;
             let ranking = if *is_charged { &mut ranking } else { &mut Ranking::default() };
             let found = count(&volume_scope(root, &[], layer_scope.recent), ranking)?;
+            let files = FileSizes {
+                data: Bytes(found.data),
+                latest: std::mem::take(&mut ranking.latest_files),
+            };
             if *is_charged {
                 all.add_child(found);
+                latest.extend(&files.latest);
             }
             empty_dirs.push(EmptyDirReading {
                 path: path.clone(),
                 bytes: Bytes(found.bytes),
                 born: Bytes(found.recent),
+                files,
                 is_charged: *is_charged,
             });
         }
@@ -160,6 +170,7 @@ impl ReadingPlan {
             bytes: Bytes(all.bytes),
             born: Bytes(all.recent),
             began_at: Some(began_at),
+            files: FileSizes { data: Bytes(all.data), latest },
             busy: ranking.busy(),
             composition: Some(ranking.into_composition(layer, all, sees_image)),
             empty_dirs,

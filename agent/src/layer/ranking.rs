@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Composition, DirectorySize, Moment};
+use super::{Composition, DirectorySize, FileSize, Moment};
 use layersize_units::Bytes;
 
 const LISTED: usize = 12;
@@ -17,6 +17,8 @@ const SMALLEST: u64 = 32 << 10;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Subtotal {
     pub bytes: u64,
+    /// The bytes that the files hold, which are not rounded up to blocks.
+    pub data: u64,
     pub copied_up: u64,
     pub inodes: u64,
     /// The bytes in the files that the walk was told to count as recently written.
@@ -42,12 +44,13 @@ impl Subtotal {
         self.holds_data = files.bytes > 0;
     }
 
-    pub fn of(bytes: u64, copied_up: u64, inodes: u64, recent: u64) -> Self {
-        Self { bytes, copied_up, inodes, recent, ..Self::default() }
+    pub fn of(bytes: u64, data: u64, copied_up: u64, inodes: u64, recent: u64) -> Self {
+        Self { bytes, data, copied_up, inodes, recent, ..Self::default() }
     }
 
     pub fn add_child(&mut self, child: Self) {
         self.bytes += child.bytes;
+        self.data += child.data;
         self.copied_up += child.copied_up;
         self.inodes += child.inodes;
         self.recent += child.recent;
@@ -63,6 +66,8 @@ pub struct Ranking {
     /// The directories whose own files changed last, latest first. Each has the time of that
     /// change, its path, and the size of its own files.
     busy: Vec<(Moment, String, Bytes)>,
+    /// The files that changed last in the tree that was counted last. A merge leaves them alone.
+    pub latest_files: Vec<FileSize>,
 }
 
 fn shown(path: &[u8]) -> String {

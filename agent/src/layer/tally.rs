@@ -7,6 +7,7 @@ use std::os::fd::BorrowedFd;
 
 use rustix::fs::Stat;
 
+use super::file_sizes::{FileSize, LatestFiles};
 use super::moment::Moment;
 use super::ranking::{Ranking, Subtotal};
 use super::scope::{InImage, REMEMBERED_FROM, Scope};
@@ -32,6 +33,7 @@ struct Tally<'a> {
     /// The device and inode numbers of what has been counted and might be met again.
     seen: HashSet<(u64, u64)>,
     ranking: &'a mut Ranking,
+    latest_files: LatestFiles<FileSize>,
     total: Subtotal,
 }
 
@@ -54,9 +56,11 @@ pub fn tally_while(
         path,
         seen: HashSet::new(),
         ranking,
+        latest_files: LatestFiles::default(),
         total: Subtotal::default(),
     };
     walk(&scope.source, &mut tally)?;
+    tally.ranking.latest_files = tally.latest_files.iter().copied().collect();
     Ok(tally.total)
 }
 
@@ -101,7 +105,11 @@ impl Visitor for Tally<'_> {
         }
         let Some(directory) = self.unfinished.last_mut() else { return };
         directory.own_files += bytes;
-        directory.last_change = directory.last_change.max(Some(Moment::of_last_change(stat)));
+        let changed_at = Moment::of_last_change(stat);
+        directory.last_change = directory.last_change.max(Some(changed_at));
+        let size = FileSize::of(stat, bytes);
+        directory.subtotal.data += size.data();
+        self.latest_files.offer(changed_at, || size);
         if self.scope.is_recent(parent, name, stat) {
             directory.subtotal.recent += bytes;
         }

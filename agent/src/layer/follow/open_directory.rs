@@ -46,6 +46,7 @@ impl OpenDirectory {
         CountedFile {
             inode: stat.st_ino,
             bytes: allocated(stat),
+            length: stat.st_size.unsigned_abs(),
             names: u64::try_from(i128::from(stat.st_nlink)).unwrap_or(1),
             is_copied_up: self.in_image.has_file(name),
             is_recent: scope.is_recent(self.descriptor.as_fd(), name, stat),

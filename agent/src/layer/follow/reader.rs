@@ -205,6 +205,7 @@ impl FollowedTree {
             self.ranking_cost = began.elapsed();
         }
         ranking.merge(&self.ranking);
+        ranking.latest_files = self.tree.latest_files();
         Ok(self.tree.total.sum.subtotal())
     }
 }

@@ -59,8 +59,8 @@ fn overflow_the_queue(root: &Path) {
     (0..capacity + 10).for_each(|index| files[index % 2].write_all(b".").unwrap());
 }
 
-fn figures(reading: &Reading) -> (u64, u64) {
-    (reading.bytes.0, reading.composition.as_ref().unwrap().inodes)
+fn figures(reading: &Reading) -> (u64, u64, u64) {
+    (reading.bytes.0, reading.files.data.0, reading.composition.as_ref().unwrap().inodes)
 }
 
 #[test]
@@ -212,6 +212,30 @@ fn a_write_that_raises_no_event_is_found_by_the_full_walk() {
     assert_eq!(closing.bytes.0, before + (1 << 20));
     assert!(closing.fell_back_to_walking.unwrap().starts_with("a full walk found"));
     assert!(!reader.follows_any());
+}
+
+#[test]
+fn a_log_is_listed_with_its_length_until_it_is_removed() {
+    let (scratch, plan) = large_tree();
+    let mut reader = PlanReader::new(&plan);
+    let mut lengths = || {
+        let followed = reader.read(None).unwrap();
+        let walked = plan.read(None, Moment::now()).unwrap();
+        [followed, walked].map(|reading| reading.files.latest.iter().map(|file| file.length).max())
+    };
+    let mut log = File::create(scratch.path().join("log")).unwrap();
+    // Files that were made within one tick of the clock are equally late, and the log must be later.
+    let changed_at =
+        |path| Moment::of_last_change(&rustix::fs::stat(scratch.path().join(path)).unwrap());
+    while changed_at("log") <= changed_at("many/2099") {
+        log.set_len(0).unwrap();
+    }
+    for length in [10, 20, 30] {
+        log.write_all(&[1; 10]).unwrap();
+        assert_eq!(lengths(), [Some(length); 2]);
+    }
+    fs::remove_file(scratch.path().join("log")).unwrap();
+    assert_eq!(lengths(), [Some(0); 2]);
 }
 
 #[test]

@@ -4,12 +4,14 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 
+use crate::layer::FileSize;
 use crate::layer::ranking::Subtotal;
 use crate::layer::scope::REMEMBERED_FROM;
 
 #[derive(Clone, Copy, Default)]
 pub struct Sum {
     pub bytes: u64,
+    data: u64,
     copied_up: u64,
     recent: u64,
     inodes: u64,
@@ -20,6 +22,8 @@ pub struct Sum {
 pub struct CountedFile {
     pub inode: u64,
     pub bytes: u64,
+    /// The length of the file. It is zero for a directory.
+    pub length: u64,
     /// The number of hard links to the file.
     pub names: u64,
     pub is_copied_up: bool,
@@ -77,17 +81,22 @@ impl Sum {
 
     fn combine(&mut self, other: Self, with: fn(u64, u64) -> u64) {
         self.bytes = with(self.bytes, other.bytes);
+        self.data = with(self.data, other.data);
         self.copied_up = with(self.copied_up, other.copied_up);
         self.recent = with(self.recent, other.recent);
         self.inodes = with(self.inodes, other.inodes);
     }
 
     pub fn subtotal(self) -> Subtotal {
-        Subtotal::of(self.bytes, self.copied_up, self.inodes, self.recent)
+        Subtotal::of(self.bytes, self.data, self.copied_up, self.inodes, self.recent)
     }
 }
 
 impl CountedFile {
+    pub fn size(self) -> FileSize {
+        FileSize { inode: self.inode, length: self.length, allocated: self.bytes }
+    }
+
     /// Returns whether the file's inode is kept, to keep it from counting twice under two names.
     fn is_remembered(self) -> bool {
         self.names > 1 || self.bytes >= REMEMBERED_FROM
@@ -97,6 +106,7 @@ impl CountedFile {
         let bytes_if = |holds| if holds { self.bytes } else { 0 };
         Sum {
             bytes: self.bytes,
+            data: self.size().data(),
             copied_up: bytes_if(self.is_copied_up),
             recent: bytes_if(self.is_recent),
             inodes: 1,

@@ -11,6 +11,7 @@ use super::events::{CannotFollow, DirectoryChanges, Events, WatchId};
 use super::open_directory::{OpenDirectory, unless_gone};
 use super::sparse_files::{SparseFiles, is_sparse};
 use super::totals::{CountedFile, DirectoryFiles, TreeTotal};
+use crate::layer::file_sizes::{FileSize, LatestFiles};
 use crate::layer::moment::{Moment, Recent};
 use crate::layer::ranking::Ranking;
 use crate::layer::scope::Scope;
@@ -28,6 +29,8 @@ pub struct WatchedTree {
     pub total: TreeTotal,
     directories: HashMap<WatchId, WatchedDirectory>,
     sparse_files: SparseFiles,
+    /// The files that changed last, each by its directory and its name.
+    latest_files: LatestFiles<(WatchId, CString)>,
     root: WatchId,
     max_watches: usize,
     /// A file that has changed since this moment may have events that we have not seen yet, so a
@@ -53,6 +56,7 @@ impl WatchedTree {
             total: TreeTotal::default(),
             directories: HashMap::new(),
             sparse_files: SparseFiles::default(),
+            latest_files: LatestFiles::default(),
             root: 0,
             max_watches,
             unsettled_since: Moment::now().less_a_second(),
@@ -150,8 +154,9 @@ impl WatchedTree {
                         } else if is_sparse(&stat) {
                             self.sparse_files.add(watch, name)?;
                         }
-                        directory.last_change =
-                            directory.last_change.max(Some(Moment::of_last_change(&stat)));
+                        let changed_at = Moment::of_last_change(&stat);
+                        directory.last_change = directory.last_change.max(Some(changed_at));
+                        self.latest_files.offer(changed_at, || (watch, name.clone()));
                         directory.files.add(
                             Some(name),
                             opened.file(&self.scope, name, &stat),
@@ -201,6 +206,7 @@ impl WatchedTree {
         let own = CountedFile {
             inode: stat.st_ino,
             bytes: allocated(&stat),
+            length: 0,
             names: 1,
             is_copied_up,
             is_recent: false,
@@ -252,6 +258,9 @@ impl WatchedTree {
                         || changes.files.contains_key(name)
                         || directory.files.named.contains_key(name);
                     self.names_learned += usize::from(keeps_name);
+                    if keeps_name {
+                        self.latest_files.offer(changed_at, || (watch, name.to_owned()));
+                    }
                     files.add(
                         keeps_name.then_some(name),
                         opened.file(&self.scope, name, &stat),
@@ -337,6 +346,16 @@ impl WatchedTree {
             pending.extend(children.into_values());
         }
         self.total.bytes_changed += self.total.sum.bytes.abs_diff(before);
+    }
+
+    /// Returns the sizes of the files that changed last, and forgets those that are gone.
+    pub fn latest_files(&mut self) -> Vec<FileSize> {
+        let mut latest = std::mem::take(&mut self.latest_files);
+        latest.retain(|(watch, name)| self.named_file(*watch, name).is_some());
+        self.latest_files = latest;
+        let files =
+            self.latest_files.iter().filter_map(|(watch, name)| self.named_file(*watch, name));
+        files.map(|file| file.size()).collect()
     }
 
     /// Ranks the tree's directories. It reads nothing from disk, but goes through every directory.

@@ -9,7 +9,9 @@ use super::du_listing::{Listing, kibibytes, sized_path};
 use super::handle::ReaderChannels;
 use super::readers::Protocol;
 use crate::agent::Composition;
-use crate::agent::{EmptyDirReading, Filesystem, Message, Reading, ReadingPlan, VolumeReading};
+use crate::agent::{
+    EmptyDirReading, FileSizes, Filesystem, Message, Reading, ReadingPlan, VolumeReading,
+};
 use crate::backend::docker::helper::{Helper, HelperError, Program};
 use crate::units::Bytes;
 
@@ -65,6 +67,7 @@ impl Du {
                 bytes = Bytes::saturating_total([bytes, own]);
             }
             empty_dirs.push(EmptyDirReading {
+                files: FileSizes::default(),
                 path: root.path.clone(),
                 bytes: own,
                 born: Bytes::ZERO,
