@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use crate::record::{EmptyDirRate, LogRotation, Point, Trend};
-use crate::sampling::{Snapshot, steady_rate};
+use crate::sampling::{FilesAt, Snapshot, rate_of_files, steady_rate};
 use crate::sizing::log_ceiling;
 use crate::units::{Bytes, Rate, Span};
 use crate::workload::Pod;
@@ -37,21 +37,35 @@ pub fn trend(
     let first = snapshots.first()?;
     let last = snapshots.last()?;
     let late = &snapshots[snapshots.len() / 2..];
-    let steady = |size: &dyn Fn(&Snapshot) -> Bytes| {
-        let points = snapshots.iter().map(|one| Point((one.at - time.from).into(), size(one)));
-        steady_rate(&points.collect::<Vec<_>>())
+    let time_of = |one: &Snapshot| Span::from(one.at - time.from);
+    // Only the total decides whether there is a rate, so an uneven part of it is given its mean,
+    // unless it has stopped growing.
+    let mean = |size: &dyn Fn(&Snapshot) -> Bytes| {
+        let has_stopped = size(last) <= size(&late[0]);
+        if has_stopped { Rate::ZERO } else { Rate::of(size(last).above(size(first)), length) }
     };
-    // Only the total decides whether there is a rate, so an uneven part of it is given its mean.
-    let steady_or_mean = |size: &dyn Fn(&Snapshot) -> Bytes| {
-        steady(size).unwrap_or_else(|| Rate::of(size(last).above(size(first)), length))
-    };
-    let files_per_hour = steady(&|one| one.stored);
-    let logs_per_hour = steady_or_mean(&|one| Bytes(one.logs.written.plain));
+
+    let stored = snapshots.iter().map(|one| FilesAt {
+        at: time_of(one),
+        allocated: one.stored,
+        sizes: &one.files,
+    });
+    let files_per_hour = rate_of_files(&stored.collect::<Vec<_>>());
+
+    let logged = |one: &Snapshot| Bytes(one.logs.written.plain);
+    let log_points: Vec<_> = snapshots.iter().map(|one| Point(time_of(one), logged(one))).collect();
+    let logs_per_hour = steady_rate(&log_points).unwrap_or_else(|| mean(&logged));
     let ceiling =
         log_ceiling(rotation, logs_per_hour, last.logs.written).unwrap_or(Bytes(u64::MAX));
-    let empty_dirs = last.empty_dirs.iter().enumerate().map(|(index, (path, _))| EmptyDirRate {
-        path: path.clone(),
-        per_hour: steady_or_mean(&|one| one.empty_dirs.get(index).map_or(Bytes::ZERO, |dir| dir.1)),
+
+    let empty_dirs = last.empty_dirs.iter().enumerate().map(|(index, (path, _))| {
+        let size = |one: &Snapshot| one.empty_dirs.get(index).map_or(Bytes::ZERO, |dir| dir.1);
+        let readings = snapshots.iter().filter_map(|one| {
+            let sizes = one.files_of_empty_dirs.get(index)?;
+            Some(FilesAt { at: time_of(one), allocated: size(one), sizes })
+        });
+        let rate = rate_of_files(&readings.collect::<Vec<_>>());
+        EmptyDirRate { path: path.clone(), per_hour: rate.unwrap_or_else(|| mean(&size)) }
     });
 
     let has_server = pod.long_running().any(|service| !service.is_idle());
@@ -59,13 +73,16 @@ pub fn trend(
     let new_files = inodes.next().zip(inodes.next_back()).map(|(from, to)| to.saturating_sub(from));
     let appends = files_per_hour > Some(Rate::ZERO)
         && new_files.is_none_or(|count| count <= NEW_FILES_OF_A_LOG);
+    // Growth that no directory's size shows is most likely in the one that was written to last.
+    let written_last = if appends { last.busy.first() } else { None };
+    let directory = fastest_directory(late).or(written_last.map(|(path, _)| path.clone()));
     Some(Trend {
         service: time.service.clone(),
         step: time.step.clone(),
         files_per_hour,
         logs_per_hour,
         log_room: ceiling.above(last.logs.on_disk),
-        directory: fastest_directory(late),
+        directory,
         empty_dirs: empty_dirs.filter(|dir| dir.per_hour > Rate::ZERO).collect(),
         may_go_on: !pod.is_job() && (has_server || time.waited || appends),
     })

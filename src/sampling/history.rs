@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Logs;
-use crate::agent::Reading;
+use crate::agent::{FileSizes, Reading};
 use crate::units::Bytes;
 
 const MAX_SNAPSHOTS: usize = 2048;
@@ -16,9 +16,13 @@ pub struct Snapshot {
     pub layer: Bytes,
     /// The size of the layer, plus that of the emptyDirs that count towards this container.
     pub stored: Bytes,
+    /// The files that `stored` counts.
+    pub files: FileSizes,
     pub logs: Logs,
     /// The path and size of each emptyDir, whether or not it counts towards this container.
     pub empty_dirs: Vec<(String, Bytes)>,
+    /// The files of each of `empty_dirs`, in the same order.
+    pub files_of_empty_dirs: Vec<FileSizes>,
     pub inodes: Option<u64>,
     /// The paths of the largest directories, each with the size of all that is below it.
     pub trees: Vec<(String, Bytes)>,
@@ -40,12 +44,14 @@ impl Snapshot {
             at,
             layer: reading.bytes.above(Bytes::saturating_total(charged)),
             stored: reading.bytes,
+            files: reading.files.clone(),
             logs,
             empty_dirs: reading
                 .empty_dirs
                 .iter()
                 .map(|dir| (dir.path.clone(), dir.bytes))
                 .collect(),
+            files_of_empty_dirs: reading.empty_dirs.iter().map(|dir| dir.files.clone()).collect(),
             inodes: reading.composition.as_ref().map(|composition| composition.inodes),
             trees: trees.map(|tree| (tree.path.clone(), tree.bytes)).collect(),
             busy: reading.busy.clone(),

@@ -3,6 +3,7 @@
 
 mod contents;
 mod figure_readings;
+mod file_growth;
 mod fit;
 mod history;
 mod logs;
@@ -11,6 +12,7 @@ mod pod_usage;
 mod sampler;
 mod series;
 
+pub use file_growth::{FilesAt, rate_of_files};
 pub use fit::steady_rate;
 pub use history::Snapshot;
 pub use logs::Logs;

@@ -1,5 +1,6 @@
 //! Growth over a pod's life: warned of, or projected.
 
+use crate::support::docker::image_with;
 use crate::support::{MIB, Sandbox, number};
 
 /// About 1 MiB a second, by the clock, however busy the machine is.
@@ -35,6 +36,43 @@ fn steady_growth_is_named_with_its_directory_and_a_tail_carries_it_over_a_life()
     sandbox.run("report r.json --workload w.toml").exits(0).prints("of it projected");
 }
 
+/// Measures a step that calls the Perl code `write` for 6 s, and returns what an hour of it adds.
+/// The code is given the milliseconds that have passed as `$ms`, and sets the lengths of files.
+fn projected_over_an_hour(set_up: &str, write: &str) -> u64 {
+    let sandbox = Sandbox::with_services_on(
+        &image_with(&["--with-perl"]),
+        &format!(
+            r#"[services.s]
+        steps = [
+          {{ name = 'set up', run = '{set_up}' }},
+          {{ name = 'load', run = '''perl -e '
+            sub now {{ open my $uptime, "<", "/proc/uptime"; 1000 * (split " ", <$uptime>)[0] }}
+            sub grow_to {{ open my $log, ">>", "/tmp/log"; print $log "." x ($_[0] - -s $log) }}
+            my $start = now;
+            while ((my $ms = int(now() - $start)) < 6000) {{ {write}; select undef, undef, undef, 0.05 }}' ''' }},
+        ]
+        tails = [{}]"#,
+            over("1h")
+        ),
+    );
+    number(&sandbox.measure("", 0).1["tail_bytes"])
+}
+
+#[test]
+fn a_log_that_never_fills_a_block_is_projected() {
+    let projected = projected_over_an_hour("true", "grow_to $ms / 2");
+    assert!(projected.abs_diff(1_800_000) < 180_000, "{projected}");
+}
+
+#[test]
+fn a_log_is_projected_while_a_spool_shrinks_faster_in_a_followed_layer() {
+    let projected = projected_over_an_hour(
+        "cd /tmp; seq 2100 | split -a 3 -l 1; head -c 20M /dev/zero >spool",
+        r#"grow_to $ms * 1000; truncate "/tmp/spool", 20e6 - $ms * 3000"#,
+    );
+    assert!(projected.abs_diff(3_600_000_000) < 360_000_000, "{projected}");
+}
+
 #[test]
 fn a_cache_that_levels_off_and_a_build_that_ends_get_no_warning() {
     let cache =
@@ -61,7 +99,7 @@ fn a_years_logs_are_held_to_their_rotation() {
 fn a_step_that_gives_no_rate_is_refused_with_the_remedy() {
     for (run, remedy) in [
         ("head -c 1M /dev/zero >/tmp/a", "keep it at work for 5 s or more"),
-        ("sleep 6; head -c 9M /dev/zero >/tmp/a; sleep 1", "under an even load"),
+        ("sleep 2.5; head -c 9M /dev/zero >/tmp/a; sleep 3.5", "under an even load"),
     ] {
         let (ran, service) = Sandbox::with_service(&workload(run, &over("1d"))).measure("", 2);
         assert_eq!(service["failure"]["kind"], "no_rate");

@@ -1,5 +1,6 @@
 //! Layers whose changes are followed, and not walked.
 
+use crate::support::docker::image_with;
 use crate::support::{MIB, Sandbox, assert_about, number};
 
 #[test]
@@ -29,8 +30,11 @@ fn a_spike_beside_many_files_is_seen_with_its_directory() {
 fn a_file_that_is_filled_through_mmap_is_seen_while_another_comes_and_goes() {
     let (mmap, read) = if cfg!(target_arch = "aarch64") { (222, 63) } else { (9, 0) };
     // The pause outlasts the second for which any changed file is looked at again.
-    let sandbox = Sandbox::with_service(&format!(
-        r#"steps = [
+    let sandbox = Sandbox::with_services_on(
+        &image_with(&["--with-perl"]),
+        &format!(
+            r#"[services.s]
+        steps = [
           {{ name = 'many', run = 'cd /tmp; seq 2100 | split -a 3 -l 1' }},
           {{ name = 'map', run = '''perl -e '
             sub churn {{
@@ -45,7 +49,8 @@ fn a_file_that_is_filled_through_mmap_is_seen_while_another_comes_and_goes() {
             }}
             churn for 1 .. 10; unlink "/table"' ''' }},
         ]"#
-    ));
+        ),
+    );
     let (_, service) = sandbox.measure("", 0);
     let rise = number(&service["on_disk"]["peak"]) - number(&service["on_disk"]["final"]);
     assert!((40 * MIB..45 * MIB).contains(&rise), "{rise}");
