@@ -24,6 +24,7 @@ Examples:
   layersize init --from app.yaml
   layersize init --from compose.yaml
   helm template chart | layersize init --from -
+  layersize init --from all.yaml --only Deployment/web --only StatefulSet/db
   layersize init --template c-build --out -")]
 pub struct Args {
     /// Write a commented workload for this image
@@ -35,6 +36,9 @@ pub struct Args {
     /// What that file holds, where its name and keys do not settle that
     #[arg(long = "as", value_name = "KIND", value_parser = file_kinds(), requires = "from")]
     kind: Option<FileKind>,
+    /// Take only this object of the manifests, such as Deployment/web; may be repeated
+    #[arg(long, value_name = "KIND/NAME", requires = "from", conflicts_with_all = ["image", "template"])]
+    only: Vec<String>,
     /// Write one of the workloads that ship with layersize
     #[arg(long, value_name = "NAME", value_parser = shipped_names())]
     template: Option<String>,
@@ -59,7 +63,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let path = args.out.clone().unwrap_or_else(|| format!("{name}.toml").into());
     let text = match (shipped, &args.from) {
         (Some((_, text)), _) => (*text).to_owned(),
-        (None, Some(source)) => imported_from(source, args.kind, &path)?,
+        (None, Some(source)) => imported_from(source, args, &path)?,
         (None, None) => starter(args.image.as_deref().unwrap_or_default(), &args.values_key)?,
     };
     if path == Path::new("-") {
@@ -72,9 +76,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn imported_from(source: &Path, kind: Option<FileKind>, out: &Path) -> anyhow::Result<String> {
-    let file = TargetFile::open_yaml(source, kind)?;
-    let imported = workload_from(&file.target, &Locations::new(source, out))
+fn imported_from(source: &Path, args: &Args, out: &Path) -> anyhow::Result<String> {
+    let file = TargetFile::open_yaml(source, args.kind)?;
+    let imported = workload_from(&file.target, &args.only, &Locations::new(source, out))
         .map_err(|error| anyhow!("{}: {error}", file.name))?;
     console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
     for sentence in &imported.advice {

@@ -2,11 +2,14 @@
 
 use serde_json::Value;
 
-use super::draft::{Draft, table};
+use super::coverage::{CONTAINER, LIFECYCLE, POST_START, PROBE, security_omissions};
+use super::draft::Draft;
 use super::environment::Environment;
-use super::fields::{FieldResult, Fields, Malformed};
+use super::fields::{FieldResult, Fields, Malformed, is_true};
+use super::found_pod::FoundPod;
+use super::probes::{PROBE_KEYS, carry_probes_and_hook};
 use super::surroundings::Surroundings;
-use super::volumes::PodVolumes;
+use super::volumes::ContainerVolumes;
 use crate::record::Role;
 use crate::units::Quantity;
 use crate::workload::{MIN_MEMORY, escape};
@@ -14,8 +17,7 @@ use crate::workload::{MIN_MEMORY, escape};
 pub struct ContainerInPod<'a> {
     pub container: &'a Value,
     pub role: Role,
-    pub pod_name: &'a str,
-    pub volumes: &'a PodVolumes<'a>,
+    pub pod: &'a FoundPod<'a>,
 }
 
 impl ContainerInPod<'_> {
@@ -25,7 +27,12 @@ impl ContainerInPod<'_> {
         surroundings: &mut Surroundings,
     ) -> FieldResult<()> {
         let container = self.container;
-        let env = Environment::read(container, self.pod_name, surroundings)?;
+        match self.role {
+            Role::Init => draft.set("init", true),
+            Role::Sidecar => draft.set("init", "sidecar"),
+            Role::Main => {}
+        }
+        let env = Environment::read(container, self.pod, surroundings)?;
         let command = env.expand_all(container.words("command")?)?;
         if command.is_none() && self.role.is_long_running() {
             draft.set("entrypoint", true);
@@ -34,44 +41,51 @@ impl ContainerInPod<'_> {
         draft.set_if("args", env.expand_all(container.words("args")?)?);
         let workdir = container.text("workingDir")?.filter(|directory| !directory.is_empty());
         draft.set_if("workdir", workdir.as_deref().map(escape));
-        let user = self.user(surroundings)?;
-        draft.set_if("user", user.clone());
+        draft.set_if("user", self.user(surroundings)?);
         draft.set_if("memory", self.memory()?);
-        let security = &container["securityContext"];
-        if security["readOnlyRootFilesystem"] == true {
+        if is_true(&container["securityContext"]["readOnlyRootFilesystem"]) {
             draft.set("read_only", true);
         }
-        draft.set_if("ready", self.ready(&env, surroundings)?);
+        carry_probes_and_hook(container, self.role, &env, draft)?;
+        let volumes = ContainerVolumes { pod: self.pod, container, env: &env };
         for mount in container.maps("volumeMounts")? {
-            self.volumes.mount(mount, user.as_deref(), draft, surroundings)?;
+            volumes.mount(mount, draft, surroundings)?;
         }
-        if !env.0.is_empty() {
-            let variables = env.0.into_iter().map(|(name, value)| (name, value.into()));
-            draft.set("env", variables.collect::<toml::Table>());
+        for (name, value) in env.0 {
+            draft.insert("env", &name, value);
         }
-        for (is_set, what) in [
-            (!container["lifecycle"]["postStart"].is_null(), "its postStart hook"),
-            (!container["volumeDevices"].is_null(), "its block devices"),
-            (security["privileged"] == true, "its privileges"),
-            (!security["capabilities"]["add"].is_null(), "its added capabilities"),
-        ] {
-            if is_set {
-                surroundings.leave_out(what);
+        surroundings.omissions.extend(self.omissions());
+        Ok(())
+    }
+
+    /// Returns a phrase for each of the container's fields that a workload cannot express.
+    fn omissions(&self) -> Vec<String> {
+        let container = self.container;
+        let mut phrases = CONTAINER.omissions(container);
+        phrases.extend(security_omissions(&container["securityContext"]));
+        phrases.extend(LIFECYCLE.omissions(&container["lifecycle"]));
+        phrases.extend(POST_START.omissions(&container["lifecycle"]["postStart"]));
+        phrases.extend(PROBE_KEYS.iter().flat_map(|key| PROBE.omissions(&container[key])));
+        for (resource, amount) in container["resources"]["limits"].as_object().into_iter().flatten()
+        {
+            // Only a device plugin's resource has a domain in its name, as `nvidia.com/gpu` does.
+            if resource.contains('/') && *amount != 0 && *amount != "0" {
+                phrases.push(format!("its device {resource}"));
             }
         }
-        Ok(())
+        phrases
     }
 
     fn user(&self, surroundings: &mut Surroundings) -> FieldResult<Option<String>> {
         let setting = |key| -> FieldResult<Option<String>> {
             let of_container = self.container["securityContext"].text(key)?;
-            let of_pod = self.volumes.spec["securityContext"].text(key)?;
+            let of_pod = self.pod.spec["securityContext"].text(key)?;
             Ok(of_container.or(of_pod))
         };
         Ok(match (setting("runAsUser")?, setting("runAsGroup")?) {
             (Some(user), Some(group)) => Some(escape(&format!("{user}:{group}"))),
             (None, Some(_)) => {
-                surroundings.leave_out("runAsGroup, since there is no runAsUser");
+                surroundings.leave_out("its runAsGroup, since there is no runAsUser");
                 None
             }
             (user, None) => user.as_deref().map(escape),
@@ -85,50 +99,5 @@ impl ContainerInPod<'_> {
         let Quantity(limit) =
             text.parse().map_err(|cause| Malformed(format!("its memory limit: {cause}")))?;
         Ok(Some(Quantity(limit.max(MIN_MEMORY)).to_string()))
-    }
-
-    /// Converts one of the container's probes into the value of `ready`. For a sidecar only the
-    /// startup probe counts: Kubernetes starts the next container once a sidecar has started, and
-    /// the sidecar may get ready only after the others do.
-    fn ready(
-        &self,
-        env: &Environment,
-        surroundings: &mut Surroundings,
-    ) -> FieldResult<Option<toml::Value>> {
-        let probes: &[&str] = match self.role {
-            Role::Main => &["readinessProbe", "startupProbe", "livenessProbe"],
-            Role::Sidecar => &["startupProbe"],
-            Role::Init => &[],
-        };
-        let mut probes = probes.iter().map(|key| &self.container[key]);
-        let Some(probe) = probes.find(|probe| probe.is_object()) else { return Ok(None) };
-        if let Some(argv) = env.expand_all(probe["exec"].words("command")?)? {
-            return Ok(Some(argv.into()));
-        }
-        let get = &probe["httpGet"];
-        let handlers = [get, &probe["tcpSocket"], &probe["grpc"]];
-        let Some(handler) = handlers.into_iter().find(|handler| handler.is_object()) else {
-            return Ok(None);
-        };
-        let port = self.port(handler)?;
-        if get.is_null() {
-            return Ok(Some(table([("tcp", Some(port.into()))])));
-        }
-        if get["scheme"] == "HTTPS" || !get["httpHeaders"].is_null() {
-            surroundings.leave_out("its probe's TLS or headers: `ready` waits only for the port");
-            return Ok(Some(table([("tcp", Some(port.into()))])));
-        }
-        let path = get.text("path")?.unwrap_or_default();
-        let path = format!("/{}", escape(path.trim_start_matches('/')));
-        Ok(Some(table([("http", Some(path.into())), ("port", Some(port.into()))])))
-    }
-
-    fn port(&self, handler: &Value) -> FieldResult<i64> {
-        let given = handler.required("port")?;
-        let named = self.container.maps("ports")?.iter().find(|port| port["name"] == given);
-        let number = named.and_then(|port| port["containerPort"].as_i64()).or(given.parse().ok());
-        number.ok_or_else(|| {
-            Malformed(format!("its probe names the port `{given}`, which is not among its ports"))
-        })
     }
 }

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use toml::Value;
 
 use crate::safe_text::plain;
+use crate::units::Span;
 
 /// The longest line for a list or a table. A longer one is written with a line for each item.
 const LONGEST_LINE: usize = 100;
@@ -29,6 +30,30 @@ impl Draft {
         if let Value::Array(items) = self.keys.entry(key).or_insert(Value::Array(Vec::new())) {
             items.push(item.into());
         }
+    }
+
+    /// Sets the entry `name` of the table `key`.
+    pub fn insert(&mut self, key: &'static str, name: &str, value: impl Into<Value>) {
+        if let Value::Table(entries) = self.keys.entry(key).or_insert(toml::Table::new().into()) {
+            entries.insert(name.to_owned(), value.into());
+        }
+    }
+
+    /// Returns the texts that may tell the container where to connect: its commands, its
+    /// environment and its files.
+    pub fn settings(&self) -> Vec<&str> {
+        let keys = ["command", "args", "env", "files", "post_start", "probes"];
+        let mut pending: Vec<_> = keys.iter().filter_map(|key| self.keys.get(key)).collect();
+        let mut texts = Vec::new();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => texts.push(text.as_str()),
+                Value::Array(items) => pending.extend(items),
+                Value::Table(entries) => pending.extend(entries.values()),
+                _ => {}
+            }
+        }
+        texts
     }
 
     pub fn to_toml(&self, name: &str) -> String {
@@ -67,6 +92,11 @@ pub fn key(name: &str) -> String {
     let is_bare =
         !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
     if is_bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
+}
+
+/// Formats a number of seconds as a workload's time, of at least a second and at most a week.
+pub fn seconds(count: u64) -> String {
+    format!("{}s", count.clamp(1, Span::WEEK.duration().as_secs()))
 }
 
 pub fn comment(text: &str) -> String {

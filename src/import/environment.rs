@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::fields::{FieldResult, Fields, Malformed};
-use super::secrets::has_url_with_password;
-use super::surroundings::Surroundings;
+use super::found_pod::FoundPod;
+use super::surroundings::{Reference, Surroundings};
+use super::template::append;
 use crate::workload::escape;
 
 /// The most bytes in an environment or an expanded value. References can double a value again and
@@ -20,22 +21,22 @@ pub struct Environment(pub IndexMap<String, String>);
 impl Environment {
     pub fn read(
         container: &Value,
-        pod_name: &str,
+        pod: &FoundPod,
         surroundings: &mut Surroundings,
     ) -> FieldResult<Self> {
         let mut env = Self::default();
-        // No real Secret has a `/` in its name, so this one cannot be confused with any.
-        let own_secret = format!("{pod_name}/{}", container.required("name")?);
         for source in container.maps("envFrom")? {
             let prefix = source.text("prefix")?.unwrap_or_default();
-            if let Some(name) = source["configMapRef"].text("name")? {
-                for (key, value) in surroundings.config_map(&name) {
-                    env.insert(format!("{prefix}{key}"), escape(&value), &own_secret, surroundings);
+            if source["configMapRef"].is_object() {
+                let reference = Reference::read(&source["configMapRef"])?;
+                for (key, value) in surroundings.config_map(&reference, None) {
+                    env.0.insert(format!("{prefix}{key}"), escape(&value));
                 }
             }
-            if let Some(name) = source["secretRef"].text("name")? {
-                for key in surroundings.secret_keys(&name) {
-                    env.0.insert(format!("{prefix}{key}"), surroundings.secret(&name, &key));
+            if source["secretRef"].is_object() {
+                let reference = Reference::read(&source["secretRef"])?;
+                for (key, template) in surroundings.secret(&reference, None) {
+                    env.0.insert(format!("{prefix}{key}"), template);
                 }
             }
         }
@@ -43,34 +44,16 @@ impl Environment {
             let name = variable.required("name")?;
             let value = match &variable["valueFrom"] {
                 Value::Null => Some(env.expand(&variable.text("value")?.unwrap_or_default())?),
-                source => referenced(source, pod_name, surroundings)?,
+                source => referenced(&name, source, container, pod, surroundings)?,
             };
-            match value {
-                Some(value) => env.insert(name, value, &own_secret, surroundings),
-                None => surroundings.leave_out(format!("the value of ${name}")),
+            if let Some(value) = value {
+                env.0.insert(name, value);
             }
             if env.0.values().map(String::len).sum::<usize>() > LONGEST_VALUE {
                 return Err(too_long());
             }
         }
         Ok(env)
-    }
-
-    /// Sets the variable `name`. A value that holds a URL with a password is not copied. It gets a
-    /// secret variable, as if it were the key `name` of a Secret that is called `own_secret`.
-    fn insert(
-        &mut self,
-        name: String,
-        template: String,
-        own_secret: &str,
-        surroundings: &mut Surroundings,
-    ) {
-        let template = if has_url_with_password(&template) {
-            surroundings.secret(own_secret, &name)
-        } else {
-            template
-        };
-        self.0.insert(name, template);
     }
 
     /// Turns `text` into a workload template, with each `$(NAME)` replaced by its value. As in
@@ -84,8 +67,8 @@ impl Environment {
             let reference = after.strip_prefix('(').and_then(|inside| inside.split_once(')'));
             if let Some((name, rest)) = reference {
                 if let Some(value) = self.0.get(name) {
-                    expanded += &escape(&literal);
-                    expanded += value;
+                    append(&mut expanded, &escape(&literal));
+                    append(&mut expanded, value);
                     literal.clear();
                 } else {
                     literal += &format!("$({name})");
@@ -99,7 +82,8 @@ impl Environment {
                 return Err(too_long());
             }
         }
-        Ok(expanded + &escape(&(literal + text)))
+        append(&mut expanded, &escape(&(literal + text)));
+        Ok(expanded)
     }
 
     pub fn expand_all(&self, words: Option<Vec<String>>) -> FieldResult<Option<Vec<String>>> {
@@ -111,27 +95,28 @@ fn too_long() -> Malformed {
     Malformed("its environment or command comes to more than 1 MiB, which is the limit".to_owned())
 }
 
-/// Returns the template for a variable's `valueFrom`, or `None` if its value cannot be known.
+/// Returns the template for the `valueFrom` of the variable `name`, or `None` if it stays unset.
 fn referenced(
+    name: &str,
     source: &Value,
-    pod_name: &str,
+    container: &Value,
+    pod: &FoundPod,
     surroundings: &mut Surroundings,
 ) -> FieldResult<Option<String>> {
     if let secret @ Value::Object(_) = &source["secretKeyRef"] {
-        return Ok(Some(surroundings.secret(&secret.required("name")?, &secret.required("key")?)));
+        let wanted = Some(vec![secret.required("key")?]);
+        return Ok(surroundings.secret(&Reference::read(secret)?, wanted).into_values().next());
     }
     if let map @ Value::Object(_) = &source["configMapKeyRef"] {
-        let entries = surroundings.config_map(&map.required("name")?);
-        return Ok(entries.get(&map.required("key")?).map(|value| escape(value)));
+        let wanted = Some(vec![map.required("key")?]);
+        let entries = surroundings.config_map(&Reference::read(map)?, wanted);
+        return Ok(entries.values().next().map(|value| escape(value)));
     }
-    Ok(match source["fieldRef"]["fieldPath"].as_str() {
-        Some("metadata.name") => Some(pod_name.to_owned()),
-        Some("metadata.namespace") => {
-            Some(escape(surroundings.namespace.as_deref().unwrap_or("default")))
-        }
-        Some("status.podIP" | "status.podIPs") => Some("127.0.0.1".to_owned()),
-        _ => None,
-    })
+    let value = pod.identity.downward_value(source, pod.spec, container);
+    if value.is_none() {
+        surroundings.leave_out(format!("the value of ${name}"));
+    }
+    Ok(value.as_deref().map(escape))
 }
 
 #[cfg(test)]

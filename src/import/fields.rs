@@ -85,6 +85,29 @@ pub fn scalar(value: &Value) -> Option<String> {
     }
 }
 
+/// Says whether `value` is true to kubectl, which reads YAML 1.1 and so also takes `yes` and `on`.
+pub fn is_true(value: &Value) -> bool {
+    *value == true
+        || matches!(
+            value.as_str(),
+            Some("y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "True" | "TRUE")
+        )
+}
+
+/// Says whether `value` asks for nothing: it is missing, empty, or false in YAML 1.1.
+pub fn is_unset(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => matches!(
+            text.as_str(),
+            "" | "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "False" | "FALSE"
+        ),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(entries) => entries.is_empty(),
+        _ => false,
+    }
+}
+
 fn must_be(key: &str, kind: &str) -> Malformed {
     Malformed(format!("`{key}` must be {kind}"))
 }

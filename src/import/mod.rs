@@ -1,16 +1,23 @@
 //! Writes a workload for the pods in manifests, in agent-env values or in a Compose file.
 
 mod agent_env;
+mod cluster_services;
 mod compose;
 mod container;
+mod coverage;
 mod draft;
 mod environment;
 mod fields;
+mod found_pod;
+mod identity;
 mod manifests;
 mod outline;
 mod pod;
+mod probes;
+mod secret_values;
 mod secrets;
 mod surroundings;
+mod template;
 mod volumes;
 
 pub use compose::Locations;
@@ -18,9 +25,16 @@ pub use outline::{ImportError, Imported};
 
 use crate::targets::Target;
 
-pub fn workload_from(source: &Target, locations: &Locations) -> Result<Imported, ImportError> {
+/// Writes a workload for the pods in `source`. If `only` names any objects, the others' pods are
+/// left out.
+pub fn workload_from(
+    source: &Target,
+    only: &[String],
+    locations: &Locations,
+) -> Result<Imported, ImportError> {
     match source {
-        Target::Manifests(yaml) => manifests::workload_from(yaml),
+        Target::Manifests(yaml) => manifests::workload_from(yaml, only),
+        _ if !only.is_empty() => Err(ImportError::OnlyWithoutManifests),
         Target::Values(yaml) => agent_env::workload_from(yaml),
         Target::Compose(yaml) => compose::workload_from(yaml, locations),
         Target::Python(_) => Err(ImportError::NoPods),

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 
 use super::draft::{Draft, comment, key, table};
 use super::fields::Malformed;
+use super::template::{OPEN_BRACE, placeholder};
 use crate::workload::{MAX_FILE_SIZE, MAX_SERVICES, WorkloadFile};
 
 /// The value that stands in for a secret's own, which is never copied into a workload.
@@ -21,10 +22,11 @@ round_to = "64Mi"
 
 const SERVER_STEPS: &str = r#"
 [[SERVICE.steps]]
-name = "watch"
-wait = "10s"
+name = "start"
+wait = "quiet"
 
-# YOUR LOAD GOES HERE. An idle server writes little, so drive it as its users would,
+# YOUR LOAD GOES HERE. An idle server writes little, so the result has the doubt `no_load` until a
+# step drives this one as its users would, or another pod's step names it in `loads`. Add that step,
 # [[SERVICE.steps]]
 # name = "steady load"
 # run = "./load --seconds 60"
@@ -50,15 +52,17 @@ pub enum ImportError {
          Compose or agent-env. For another chart's values, give what the chart renders"
     )]
     NoPods,
-    #[error(
-        "it has {0} containers, and a workload takes {MAX_SERVICES}: give only some of its objects"
-    )]
+    #[error("it has {0} containers, and a workload takes {MAX_SERVICES}: choose some with --only")]
     TooManyContainers(usize),
     #[error(
-        "with the files that it names, the workload would pass the limit of 1 MiB: give only some \
-         of its objects"
+        "with the files that it names, the workload would pass the limit of 1 MiB: choose some \
+         of its objects with --only"
     )]
     TooLarge,
+    #[error("--only {wanted} names no object that has a pod: {hint}")]
+    NoSuchObject { wanted: String, hint: String },
+    #[error("--only chooses among Kubernetes manifests, and this file holds none")]
+    OnlyWithoutManifests,
     #[error("{place}: {cause}")]
     Malformed { place: String, cause: Malformed },
     #[error("it does not make a valid workload: {0}")]
@@ -94,18 +98,38 @@ pub struct Variable {
 #[derive(Default)]
 pub struct Outline {
     services: String,
+    /// Whether the pods run at once, and find each other by their host names.
+    pub is_together: bool,
+    has_server: bool,
     pub variables: Vec<Variable>,
+    /// A sentence for each thing that is left out and belongs to no service.
     pub left_out: IndexSet<String>,
+    /// A sentence for each entry in a service's `not_carried`.
+    listed: IndexSet<String>,
     pub advice: Vec<String>,
 }
 
 impl Outline {
+    /// Puts `omissions` in the service's `not_carried`, and warns of them under the name `owner`.
+    pub fn list(
+        &mut self,
+        owner: &str,
+        omissions: impl IntoIterator<Item = String>,
+        draft: &mut Draft,
+    ) {
+        for phrase in omissions {
+            self.listed.insert(format!("{owner}: {phrase}"));
+            draft.push("not_carried", phrase);
+        }
+    }
+
     pub fn add_service(
         &mut self,
         name: &str,
         draft: &Draft,
         steps: FirstSteps,
     ) -> Result<(), ImportError> {
+        self.has_server |= matches!(steps, FirstSteps::WatchServer);
         let steps = match steps {
             FirstSteps::None => "",
             FirstSteps::WatchServer => SERVER_STEPS,
@@ -130,16 +154,33 @@ impl Outline {
             self.advice.push(format!("Secrets have made-up values, unless you set {names}"));
         }
 
-        let mut text =
-            comment("Written by `layersize init --from`. Each pod runs alone, with no network.");
+        let mut text = comment("Written by `layersize init --from`.");
+        text += &comment(if self.is_together {
+            "The pods run at once, on a private network with no way out."
+        } else {
+            "Each pod runs alone, with no network."
+        });
+        if !self.listed.is_empty() {
+            text += &comment(
+                "Each entry of `not_carried` is a doubt. Make up for it, or judge it harmless, and remove it.",
+            );
+        }
         text.extend(self.advice.iter().map(|sentence| comment(sentence)));
         if !self.left_out.is_empty() {
             text += &comment("Not carried over:");
             text.extend(self.left_out.iter().map(|what| comment(&format!("- {what}"))));
         }
-        text += &format!("format = 1\nname = {}\n{POLICY}", toml::Value::from(name));
-        if !self.variables.is_empty() {
+        text += &format!("format = 1\nname = {}\n", toml::Value::from(name));
+        if self.is_together {
+            text += "together = true\n";
+        }
+        text += POLICY;
+        let needs_open_brace = self.services.contains(&placeholder(OPEN_BRACE));
+        if needs_open_brace || !self.variables.is_empty() {
             text += "\n# Each of these takes its value from the environment variable `env`, if that is set.\n[vars]\n";
+        }
+        if needs_open_brace {
+            text += &format!("{OPEN_BRACE} = \"{{\"\n");
         }
         for Variable { name, env, default, is_secret } in self.variables {
             let settings = table([
@@ -153,7 +194,13 @@ impl Outline {
         require_room(&text)?;
         let checked = WorkloadFile::parse("the workload", &text, directory);
         checked.map_err(|error| ImportError::Invalid(error.to_string()))?;
-        Ok(Imported { text, left_out: self.left_out.into_iter().collect(), advice: self.advice })
+        if self.has_server {
+            let advice =
+                "Add a load step for each server: until then, its result has the doubt no_load";
+            self.advice.push(advice.to_owned());
+        }
+        let left_out = self.listed.into_iter().chain(self.left_out).collect();
+        Ok(Imported { text, left_out, advice: self.advice })
     }
 }
 

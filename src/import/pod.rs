@@ -1,50 +1,21 @@
 //! Converts one pod into services of a workload, one for each of its containers.
 
+use std::mem;
+
 use serde_json::Value;
 
+use super::cluster_services::ClusterService;
 use super::container::ContainerInPod;
+use super::coverage::{POD, security_omissions};
 use super::draft::Draft;
-use super::fields::{FieldResult, Fields, Malformed};
+use super::fields::{FieldResult, Fields, Malformed, scalar};
+use super::found_pod::FoundPod;
 use super::outline::{FirstSteps, ImportError, Outline};
 use super::surroundings::Surroundings;
-use super::volumes::PodVolumes;
 use crate::record::Role;
 use crate::workload::escape;
 
-pub struct FoundPod<'a> {
-    pub object: &'a Value,
-    pub spec: &'a Value,
-    /// The name that messages give to the pod, such as `Deployment/web`.
-    pub title: String,
-    /// The pod's name in the workload.
-    pub name: String,
-    pub containers: Vec<(Role, &'a Value)>,
-}
-
-/// Returns a pod's containers, in the order in which they start.
-pub fn containers_of(spec: &Value) -> FieldResult<Vec<(Role, &Value)>> {
-    let role =
-        |init: &Value| if init["restartPolicy"] == "Always" { Role::Sidecar } else { Role::Init };
-    let mains = spec.maps("containers")?;
-    if mains.is_empty() {
-        return Err(Malformed(
-            "it has no `containers`: if it is a patch, give what it renders".into(),
-        ));
-    }
-    let inits = spec.maps("initContainers")?.iter().map(|init| (role(init), init));
-    Ok(inits.chain(mains.iter().map(|main| (Role::Main, main))).collect())
-}
-
-/// Returns `name` without the characters that a workload forbids in a pod's name, and cut short
-/// enough to leave room for a number after it.
-pub fn pod_label(name: &str) -> String {
-    let is_allowed = |c: &char| c.is_ascii_alphanumeric() || "-.".contains(*c);
-    let label: String = name.chars().filter(is_allowed).take(58).collect();
-    match label.trim_matches(['-', '.']) {
-        "" => "pod".to_owned(),
-        label => label.to_owned(),
-    }
-}
+pub const API_ACCESS: &str = "its access to the Kubernetes API";
 
 impl FoundPod<'_> {
     /// Adds a service to `outline` for each of the pod's containers. `name_service` is given each
@@ -53,62 +24,95 @@ impl FoundPod<'_> {
     pub fn carry_over(
         &self,
         mut name_service: impl FnMut(&str, Role, &mut Draft) -> String,
+        cluster_services: &[ClusterService],
         surroundings: &mut Surroundings,
         outline: &mut Outline,
     ) -> Result<(), ImportError> {
-        surroundings.title = self.title.clone();
-        for key in ["hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"] {
-            if self.spec[key] == true {
-                surroundings.leave_out(key);
-            }
-        }
-        let is_job = matches!(self.object["kind"].as_str(), Some("Job" | "CronJob"))
-            || matches!(self.spec["restartPolicy"].as_str(), Some("Never" | "OnFailure"));
-        let mut is_watched = false;
+        surroundings.namespace = self.identity.namespace.clone();
+        let omissions_of_pod = self.omissions_of_pod(surroundings);
+        let mut has_main_container = false;
         for &(role, container) in &self.containers {
-            let (service, draft) =
-                self.draft_of(container, role, &mut name_service, surroundings).map_err(
-                    |cause| ImportError::Malformed { place: surroundings.title.clone(), cause },
-                )?;
+            let name = container.required("name").map_err(|cause| ImportError::Malformed {
+                place: format!("a container of {}", self.title),
+                cause,
+            })?;
+            let title = format!("{} container {name}", self.title);
+            let malformed = |cause| ImportError::Malformed { place: title.clone(), cause };
+            let is_first_main = role.is_main() && !has_main_container;
+            has_main_container |= role.is_main();
+
+            let mut draft = Draft::default();
+            draft.set("image", escape(&container.required("image").map_err(malformed)?));
+            draft.set("pod", self.name.as_str());
+            let service = name_service(&name, role, &mut draft);
+            if is_first_main {
+                self.carry_shared_keys(&mut draft).map_err(malformed)?;
+            }
+            let in_pod = ContainerInPod { container, role, pod: self };
+            in_pod.carry_over(&mut draft, surroundings).map_err(malformed)?;
+            for cluster_service in cluster_services {
+                surroundings.omissions.extend(cluster_service.omissions(&draft, &self.name));
+                // A pod that runs alone has no `hostnames`, but may call itself by a Service's name.
+                if !outline.is_together && cluster_service.is_addressed_in(&draft) {
+                    for host in cluster_service.hostnames_of(&self.name) {
+                        draft.insert("host_aliases", host, "127.0.0.1");
+                    }
+                }
+            }
+            outline.list(&self.title, omissions_of_pod.iter().cloned(), &mut draft);
+            outline.list(&title, mem::take(&mut surroundings.omissions), &mut draft);
             // Every container is measured while any step of the pod runs, so only the first main
             // container needs a step that watches.
             let steps = match role {
-                Role::Main if is_job => FirstSteps::RunJob,
-                Role::Main if !is_watched => FirstSteps::WatchServer,
+                Role::Main if self.is_job() => FirstSteps::RunJob,
+                Role::Main if is_first_main => FirstSteps::WatchServer,
                 _ => FirstSteps::None,
             };
-            is_watched |= role.is_main();
             outline.add_service(&service, &draft, steps)?;
         }
         Ok(())
     }
 
-    fn draft_of(
-        &self,
-        container: &Value,
-        role: Role,
-        name_service: &mut impl FnMut(&str, Role, &mut Draft) -> String,
-        surroundings: &mut Surroundings,
-    ) -> FieldResult<(String, Draft)> {
-        surroundings.title = self.title.clone();
-        surroundings.namespace = self.object["metadata"].text("namespace")?;
-        let claims = self.object["spec"].maps("volumeClaimTemplates")?;
-        surroundings.title = format!("a container of {}", self.title);
-        let name = container.required("name")?;
-        surroundings.title = format!("{} container {name}", self.title);
-
-        let mut draft = Draft::default();
-        draft.set("image", escape(&container.required("image")?));
-        draft.set("pod", self.name.as_str());
-        let service = name_service(&name, role, &mut draft);
-        match role {
-            Role::Init => draft.set("init", true),
-            Role::Sidecar => draft.set("init", "sidecar"),
-            Role::Main => {}
+    /// Returns a phrase for each thing that all the pod's containers have, and the workload lacks.
+    fn omissions_of_pod(&self, surroundings: &Surroundings) -> Vec<String> {
+        let mut phrases = self.omissions.clone();
+        phrases.extend(POD.omissions(self.spec));
+        phrases.extend(security_omissions(&self.spec["securityContext"]));
+        if surroundings.grants_api_access(&self.identity, self.spec) {
+            phrases.push(API_ACCESS.to_owned());
         }
-        let volumes = &PodVolumes { spec: self.spec, claims };
-        ContainerInPod { container, role, pod_name: &self.name, volumes }
-            .carry_over(&mut draft, surroundings)?;
-        Ok((service, draft))
+        let replicas = self.object["spec"]["replicas"].as_u64().unwrap_or(1);
+        // A StatefulSet's pods usually copy data to each other, and a Deployment's do not.
+        if self.object["kind"] == "StatefulSet" && replicas > 1 {
+            phrases.push(format!("its peers: one of its {replicas} replicas runs"));
+        }
+        phrases
     }
+
+    /// Sets the keys that hold for the whole pod, whichever of its services gives them.
+    fn carry_shared_keys(&self, draft: &mut Draft) -> FieldResult<()> {
+        for host in &self.hostnames {
+            draft.push("hostnames", host.as_str());
+        }
+        let class = self.spec.text("runtimeClassName")?.filter(|class| !class.is_empty());
+        draft.set_if("runtime_class", class.as_deref().map(escape));
+        let security = &self.spec["securityContext"];
+        if !security["fsGroup"].is_null() {
+            draft.set("fs_group", group_id(&security["fsGroup"])?);
+        }
+        for group in security["supplementalGroups"].as_array().into_iter().flatten() {
+            draft.push("groups", group_id(group)?);
+        }
+        for alias in self.spec.maps("hostAliases")? {
+            for host in alias.words("hostnames")?.unwrap_or_default() {
+                draft.insert("host_aliases", &host, alias.required("ip")?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn group_id(value: &Value) -> FieldResult<u32> {
+    let id = scalar(value).and_then(|text| text.parse().ok());
+    id.ok_or_else(|| Malformed(format!("its pod's group {value} is not a group's number")))
 }

@@ -40,6 +40,15 @@ pub fn is_secret_name(name: &str) -> bool {
     words.iter().any(is_secret_word) || words.windows(2).any(is_list_of_tokens)
 }
 
+/// Returns whether the key of a Secret names a user, a host or a database, and not a credential.
+pub fn is_setting_name(name: &str) -> bool {
+    let settings =
+        ["DATABASE", "DB", "DBNAME", "HOST", "HOSTNAME", "NAME", "PORT", "USER", "USERNAME"];
+    let ends_in_setting =
+        words_of(name).last().is_some_and(|word| settings.contains(&word.as_str()));
+    ends_in_setting && !is_secret_name(name)
+}
+
 /// Splits a name into upper-case words. A word ends at anything that is not a letter, and where
 /// lower case changes to upper case, as in `secretValue`.
 fn words_of(name: &str) -> Vec<String> {
@@ -63,7 +72,7 @@ pub fn has_url_with_password(value: &str) -> bool {
 }
 
 /// Returns the password of a URL, given the text that follows its `://`.
-fn password_in(after_scheme: &str) -> Option<&str> {
+pub fn password_in(after_scheme: &str) -> Option<&str> {
     let ends_authority = |c: char| matches!(c, '/' | '?' | '#' | '"') || c.is_whitespace();
     let authority = after_scheme.split(ends_authority).next()?;
     let (user_and_password, _host) = authority.rsplit_once('@')?;

@@ -1,63 +1,82 @@
-//! Looks up the ConfigMaps and Secrets that pods refer to, and collects what cannot be converted.
+//! Looks up the objects that a pod refers to, and collects what cannot be converted.
 
 use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::fields::scalar;
-use super::outline::{MADE_UP_SECRET, Outline, Variable};
+use super::fields::{FieldResult, Fields, is_true, is_unset, scalar};
+use super::identity::Identity;
+use super::outline::Outline;
+use super::secret_values::SecretValues;
 use crate::targets::{Yaml, manifests};
 
+/// The ConfigMap that Kubernetes puts in every namespace, so that no input holds it.
+const CLUSTER_CERTIFICATE: &str = "kube-root-ca.crt";
+
 pub struct Surroundings<'a> {
-    /// The objects of the input by kind and name, among which ConfigMaps and Secrets are looked up.
+    /// The objects of the input, by kind and name.
     objects: HashMap<(&'a str, &'a str), Vec<&'a Value>>,
+    /// The RoleBindings and ClusterRoleBindings of the input.
+    bindings: Vec<&'a Value>,
+    /// The specs of all the pods in the input.
+    pod_specs: Vec<&'a Value>,
+    secrets: SecretValues,
     /// The namespace of the pod that is being read.
     pub namespace: Option<String>,
-    /// The name that messages give to the pod or container that is being read.
-    pub title: String,
-    /// The name of the workload variable that stands for each secret value, by the name of its
-    /// Secret and its key.
-    secrets: IndexMap<(String, String), String>,
-    pub left_out: IndexSet<String>,
+    /// A phrase for each thing that the container that is being read has, and the workload lacks.
+    pub omissions: IndexSet<String>,
+}
+
+/// A pod's reference to a ConfigMap or a Secret.
+pub struct Reference {
+    name: String,
+    is_optional: bool,
+}
+
+impl Reference {
+    pub fn read(fields: &Value) -> FieldResult<Self> {
+        // A `secret` volume says `secretName`, where every other reference says `name`.
+        let name_key = if fields["secretName"].is_null() { "name" } else { "secretName" };
+        Ok(Self { name: fields.required(name_key)?, is_optional: is_true(&fields["optional"]) })
+    }
 }
 
 impl<'a> Surroundings<'a> {
     pub fn new(yaml: &'a Yaml) -> Self {
+        let paths = manifests::objects(yaml);
+        let all: Vec<_> = paths.iter().map(|path| yaml.get(path)).collect();
+        let spec_paths = paths.iter().filter_map(|path| manifests::pod_spec(yaml, path));
+        let pod_specs: Vec<_> = spec_paths.map(|path| yaml.get(&path)).collect();
         let mut objects = HashMap::<_, Vec<_>>::new();
-        for object in manifests::objects(yaml).iter().map(|path| yaml.get(path)) {
+        for &object in &all {
             if let Some(id) = object["kind"].as_str().zip(object["metadata"]["name"].as_str()) {
                 objects.entry(id).or_default().push(object);
             }
         }
         Self {
             objects,
+            secrets: SecretValues::new(&all, &pod_specs),
+            bindings: all.into_iter().filter(|object| object["roleRef"].is_object()).collect(),
+            pod_specs,
             namespace: None,
-            title: String::new(),
-            secrets: IndexMap::new(),
-            left_out: IndexSet::new(),
+            omissions: IndexSet::new(),
         }
     }
 
-    /// Notes, for the user, that `what` of the current pod or container is not in the workload.
-    pub fn leave_out(&mut self, what: impl std::fmt::Display) {
-        self.left_out.insert(format!("{}: {what}", self.title));
+    /// Notes that the current container has `what`, and that the workload does not.
+    pub fn leave_out(&mut self, what: impl Into<String>) {
+        self.omissions.insert(what.into());
     }
 
-    /// Gives `outline` what was left out, and a variable for each secret.
+    /// Gives `outline` a variable for each secret.
     pub fn hand_over_to(self, outline: &mut Outline) {
-        outline.left_out.extend(self.left_out);
-        outline.variables.extend(self.secrets.into_values().map(|name| Variable {
-            env: format!("LAYERSIZE_{}", name.to_uppercase()),
-            name,
-            default: Some(MADE_UP_SECRET.to_owned()),
-            is_secret: true,
-        }));
+        outline.variables.extend(self.secrets.into_variables());
     }
 
     /// Finds the object that the current pod means by `kind` and `name`. One in the pod's namespace
     /// is preferred. A pod or an object that names no namespace may be in any.
-    fn find(&self, kind: &str, name: &str) -> Option<&'a Value> {
+    pub fn find(&self, kind: &str, name: &str) -> Option<&'a Value> {
         let namespace_of = |object: &'a Value| object["metadata"]["namespace"].as_str();
         let candidates = self.objects.get(&(kind, name))?;
         let pod_namespace = self.namespace.as_deref();
@@ -68,43 +87,105 @@ impl<'a> Surroundings<'a> {
         exact.or(possible).copied()
     }
 
-    /// Returns the entries of a ConfigMap. One that is not in the input has none, and is listed as
-    /// left out.
-    pub fn config_map(&mut self, name: &str) -> IndexMap<String, String> {
-        let Some(object) = self.find("ConfigMap", name) else {
-            self.leave_out(format!("ConfigMap/{name}, which is not in the input"));
-            return IndexMap::new();
-        };
-        for key in object["binaryData"].as_object().into_iter().flat_map(|entries| entries.keys()) {
-            self.leave_out(format!("the binary key {key} of ConfigMap/{name}"));
+    /// Finds the object that `reference` names, and lists it if it is needed and missing.
+    fn follow(&mut self, kind: &str, reference: &Reference) -> Option<&'a Value> {
+        let name = &reference.name;
+        let object = self.find(kind, name);
+        if object.is_none() && !reference.is_optional && name != CLUSTER_CERTIFICATE {
+            self.leave_out(format!("{kind}/{name}, which is not in the input"));
         }
-        let entries = object["data"].as_object().into_iter().flatten();
-        entries.map(|(key, value)| (key.clone(), scalar(value).unwrap_or_default())).collect()
+        object
     }
 
-    /// Returns the keys of a Secret. Its values are never read.
-    pub fn secret_keys(&mut self, name: &str) -> Vec<String> {
-        let Some(object) = self.find("Secret", name) else {
-            self.leave_out(format!("the keys of Secret/{name}, which is not in the input"));
-            return Vec::new();
-        };
-        let maps = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object());
-        let keys: IndexSet<_> = maps.flat_map(|entries| entries.keys().cloned()).collect();
-        keys.into_iter().collect()
-    }
-
-    /// Returns the `{{placeholder}}` of the secret variable that stands for the value of `key` in
-    /// the Secret `name`. The variable is declared on first use.
-    pub fn secret(&mut self, name: &str, key: &str) -> String {
-        let id = (name.to_owned(), key.to_owned());
-        if !self.secrets.contains_key(&id) {
-            let words = format!("secret_{name}_{key}").to_ascii_lowercase();
-            let mut variable = words.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            if self.secrets.values().any(|taken| *taken == variable) {
-                variable += &format!("_{}", self.secrets.len());
+    /// Returns the entries of a ConfigMap: all of them, or those with the keys in `wanted`.
+    pub fn config_map(
+        &mut self,
+        reference: &Reference,
+        wanted: Option<Vec<String>>,
+    ) -> IndexMap<String, String> {
+        let mut entries = IndexMap::new();
+        let Some(object) = self.follow("ConfigMap", reference) else { return entries };
+        let name = &reference.name;
+        for key in wanted.unwrap_or_else(|| keys_of(object)) {
+            if let Some(value) = object["data"].get(&key) {
+                entries.insert(key, scalar(value).unwrap_or_default());
+            } else if !object["binaryData"][&key].is_null() {
+                self.leave_out(format!("the binary key {key} of ConfigMap/{name}"));
+            } else if !reference.is_optional {
+                self.leave_out(format!("the key {key}, which ConfigMap/{name} lacks"));
             }
-            self.secrets.insert(id.clone(), variable);
         }
-        format!("{{{{{}}}}}", self.secrets[&id])
+        entries
     }
+
+    /// Returns a template for each key of a Secret: for all of them, or for those in `wanted`.
+    pub fn secret(
+        &mut self,
+        reference: &Reference,
+        wanted: Option<Vec<String>>,
+    ) -> IndexMap<String, String> {
+        let object = self.follow("Secret", reference);
+        let name = &reference.name;
+        let present = object.map(keys_of).unwrap_or_default();
+        let mut entries = IndexMap::new();
+        for key in wanted.unwrap_or_else(|| present.clone()) {
+            if reference.is_optional && !present.contains(&key) {
+                continue;
+            }
+            let stand_in = self.secrets.stand_in(name, &key, object);
+            if stand_in.loses_text {
+                self.leave_out(format!("the text of Secret/{name}: a made-up word stands in"));
+            }
+            entries.insert(key, stand_in.template);
+        }
+        entries
+    }
+
+    /// Says whether more than one pod of the input has a volume of the claim `name`.
+    pub fn is_shared_claim(&self, name: &str) -> bool {
+        let has_claim = |spec: &&&Value| {
+            let mut volumes = spec["volumes"].as_array().into_iter().flatten();
+            volumes.any(|volume| volume["persistentVolumeClaim"]["claimName"] == name)
+        };
+        self.pod_specs.iter().filter(has_claim).count() > 1
+    }
+
+    /// Says whether a pod has a token, and the input grants it rights in the Kubernetes API. Nearly
+    /// every pod has a token, so only the grant shows that it does some of its work there.
+    pub fn grants_api_access(&self, identity: &Identity, spec: &Value) -> bool {
+        let account = self.find("ServiceAccount", &identity.service_account);
+        let holders = [Some(spec), account].into_iter().flatten();
+        let mut settings = holders.map(|holder| &holder["automountServiceAccountToken"]);
+        if !settings.find(|setting| !setting.is_null()).is_none_or(is_true) {
+            return false;
+        }
+        self.bindings.iter().any(|binding| {
+            let is_own = |subject: &Value| {
+                subject["kind"] == "ServiceAccount" && subject["name"] == identity.service_account
+            };
+            binding["subjects"].as_array().into_iter().flatten().any(is_own)
+                && self.has_api_rights(&binding["roleRef"])
+        })
+    }
+
+    /// Says whether a role lets a pod list, watch or change objects. The verb `use` only admits a
+    /// pod under a security policy, and many charts grant a `get` that their program never makes.
+    fn has_api_rights(&self, role: &Value) -> bool {
+        let kind = role["kind"].as_str().unwrap_or_default();
+        let name = role["name"].as_str().unwrap_or_default();
+        let Some(role) = self.find(kind, name) else {
+            // By convention, a role for a security policy has `psp` or `scc` in its name.
+            return !name.split(['-', ':', '.']).any(|word| matches!(word, "psp" | "scc"));
+        };
+        let rules = role["rules"].as_array().into_iter().flatten();
+        let mut verbs = rules.filter_map(|rule| rule["verbs"].as_array()).flatten();
+        verbs.any(|verb| verb != "use" && verb != "get") || !is_unset(&role["aggregationRule"])
+    }
+}
+
+/// Returns the keys of a ConfigMap or a Secret.
+fn keys_of(object: &Value) -> Vec<String> {
+    let maps = ["data", "stringData", "binaryData"].map(|field| object[field].as_object());
+    let keys: IndexSet<_> = maps.into_iter().flatten().flat_map(|map| map.keys()).collect();
+    keys.into_iter().cloned().collect()
 }

@@ -3,12 +3,15 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::coverage::{CARRIED_VOLUMES, VOLUME_MOUNT, is_among};
 use super::draft::{Draft, table};
-use super::fields::{FieldResult, Fields, Malformed};
-use super::surroundings::Surroundings;
+use super::environment::Environment;
+use super::fields::{FieldResult, Fields, Malformed, is_unset};
+use super::found_pod::FoundPod;
+use super::surroundings::{Reference, Surroundings};
 use crate::workload::escape;
 
-/// A file of a ConfigMap or a Secret.
+/// A file of a ConfigMap, a Secret or the downward API.
 struct VolumeFile {
     /// The file's content, as a workload template that may hold `{{placeholders}}`.
     text: String,
@@ -16,82 +19,191 @@ struct VolumeFile {
     is_secret: bool,
 }
 
-pub struct PodVolumes<'a> {
-    pub spec: &'a Value,
-    /// A StatefulSet's `volumeClaimTemplates`.
-    pub claims: &'a [Value],
+pub struct ContainerVolumes<'a> {
+    pub pod: &'a FoundPod<'a>,
+    pub container: &'a Value,
+    pub env: &'a Environment,
 }
 
-impl PodVolumes<'_> {
-    /// Adds one entry of a container's `volumeMounts` to `draft`. `user` is who the container runs
-    /// as.
+impl ContainerVolumes<'_> {
+    /// Adds one entry of the container's `volumeMounts` to `draft`.
     pub fn mount(
         &self,
         mount: &Value,
-        user: Option<&str>,
         draft: &mut Draft,
         surroundings: &mut Surroundings,
     ) -> FieldResult<()> {
+        surroundings.omissions.extend(VOLUME_MOUNT.omissions(mount));
         let name = mount.required("name")?;
         let path = escape(&mount.required("mountPath")?);
         let path = format!("/{}", path.trim_matches('/'));
-        let sub_path = mount.text("subPath")?.map(|path| escape(path.trim_matches('/')));
-        let sub_path = sub_path.filter(|path| !matches!(path.as_str(), "" | "."));
-        if !mount["subPathExpr"].is_null() {
-            surroundings
-                .leave_out(format!("the subPathExpr at {path}: the whole volume is mounted"));
-        }
+        let sub_path = self.sub_path(mount, &path, surroundings)?;
         let directory = table([
             ("name", Some(name.as_str().into())),
             ("path", Some(path.as_str().into())),
             ("sub_path", sub_path.as_deref().map(Into::into)),
         ]);
-        if self.claims.iter().any(|claim| claim["metadata"]["name"] == name) {
-            draft.push("volumes", directory);
-            return Ok(());
-        }
-        let volume = self.spec.maps("volumes")?.iter().find(|volume| volume["name"] == name);
-        let volume = volume.ok_or_else(|| {
-            Malformed(format!("it mounts `{name}`, which is not among the pod's volumes"))
-        })?;
-        let source = volume.as_object().into_iter().flatten().find(|(key, _)| *key != "name");
-        // A volume that names no source is an emptyDir.
-        let (kind, settings) =
-            source.map_or(("emptyDir", &Value::Null), |(key, value)| (key, value));
+        let (kind, settings) = self.source_of(&name)?;
         match kind {
-            "emptyDir" if settings.text("medium")?.is_none_or(|medium| medium.is_empty()) => {
-                draft.push("empty_dirs", directory)
-            }
+            "emptyDir" if is_unset(&settings["medium"]) => draft.push("empty_dirs", directory),
             "emptyDir" => draft.push("memory_dirs", directory),
             "configMap" | "secret" | "projected" | "downwardAPI" => {
-                let files = files_of(kind, settings, surroundings)?;
-                // With fsGroup, the container's user can read even a file of a strict mode.
-                // Making that user the file's owner has the same effect.
-                let has_fs_group = !self.spec["securityContext"]["fsGroup"].is_null();
-                let owner = if has_fs_group { user } else { None };
-                add_files(files, &path, sub_path.as_deref(), owner, draft);
+                let files = self.files_of(kind, settings, surroundings)?;
+                add_files(files, &path, sub_path.as_deref(), draft);
             }
             _ => {
-                if !matches!(kind, "persistentVolumeClaim" | "ephemeral") {
-                    surroundings.leave_out(format!(
-                        "the {kind} volume at {path}: an empty directory stands in"
-                    ));
+                if let Some(contents) = missing_contents(kind, settings, surroundings)? {
+                    surroundings.leave_out(format!("{contents} at {path}: it starts empty"));
                 }
                 draft.push("volumes", directory);
             }
         }
         Ok(())
     }
+
+    /// Returns the part of the volume that is mounted at `path`, unless that is all of it.
+    fn sub_path(
+        &self,
+        mount: &Value,
+        path: &str,
+        surroundings: &mut Surroundings,
+    ) -> FieldResult<Option<String>> {
+        let mut sub_path = escape(&mount.text("subPath")?.unwrap_or_default());
+        if let Some(expression) = mount.text("subPathExpr")?.filter(|text| !text.is_empty()) {
+            sub_path = self.env.expand(&expression)?;
+            if sub_path.contains("{{") || sub_path.contains("$(") {
+                surroundings.leave_out(format!("the subPathExpr at {path}: all of it is mounted"));
+                return Ok(None);
+            }
+        }
+        let parts: Vec<_> = sub_path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        Ok(if parts.is_empty() { None } else { Some(parts.join("/")) })
+    }
+
+    /// Returns the kind of the volume `name`, such as `emptyDir`, and its settings.
+    fn source_of(&self, name: &str) -> FieldResult<(&str, &Value)> {
+        let templates = self.pod.object["spec"].maps("volumeClaimTemplates")?;
+        if let Some(claim) = templates.iter().find(|claim| claim["metadata"]["name"] == name) {
+            return Ok(("volumeClaimTemplate", claim));
+        }
+        let volume = self.pod.spec.maps("volumes")?.iter().find(|volume| volume["name"] == name);
+        let volume = volume.ok_or_else(|| {
+            Malformed(format!("it mounts `{name}`, which is not among the pod's volumes"))
+        })?;
+        let mut fields = volume.as_object().into_iter().flatten();
+        let source = fields.find(|(key, value)| *key != "name" && !value.is_null());
+        // A volume that names no source is an emptyDir.
+        Ok(source.map_or(("emptyDir", &Value::Null), |(key, value)| (key, value)))
+    }
+
+    /// Returns the files of a ConfigMap, Secret, downward API or projected volume, by their paths in
+    /// the volume.
+    fn files_of(
+        &self,
+        kind: &str,
+        settings: &Value,
+        surroundings: &mut Surroundings,
+    ) -> FieldResult<IndexMap<String, VolumeFile>> {
+        let items = settings.maps("items")?;
+        let mut files = IndexMap::new();
+        // The kubelet keeps every kind but a ConfigMap in memory, where it is not charged.
+        let file = |text: String, item: &Value| VolumeFile {
+            text,
+            mode: item["mode"].as_u64().or(settings["defaultMode"].as_u64()),
+            is_secret: kind != "configMap",
+        };
+        match kind {
+            "configMap" | "secret" => {
+                let texts = texts_by_key(kind, settings, surroundings)?;
+                for item in items {
+                    if let Some(text) = texts.get(&item.required("key")?) {
+                        files.insert(escape(&item.required("path")?), file(text.clone(), item));
+                    }
+                }
+                if items.is_empty() {
+                    for (key, text) in texts {
+                        files.insert(escape(&key), file(text, &Value::Null));
+                    }
+                }
+            }
+            "downwardAPI" => {
+                for item in items {
+                    let path = item.required("path")?;
+                    match self.pod.identity.downward_value(item, self.pod.spec, self.container) {
+                        Some(text) => {
+                            files.insert(escape(&path), file(escape(&text), item));
+                        }
+                        None => surroundings.leave_out(format!("the downward API's file {path}")),
+                    }
+                }
+            }
+            "projected" => {
+                let sources = settings.maps("sources")?.iter().filter_map(Value::as_object);
+                for (kind, source) in sources.flatten() {
+                    files.extend(self.files_of(kind, source, surroundings)?);
+                }
+                for file in files.values_mut() {
+                    file.is_secret = true;
+                    file.mode = file.mode.or(settings["defaultMode"].as_u64());
+                }
+            }
+            _ => surroundings.leave_out(format!("its projected {kind}")),
+        }
+        Ok(files)
+    }
+}
+
+/// Returns the templates for those keys of a ConfigMap or a Secret that a volume shows.
+fn texts_by_key(
+    kind: &str,
+    settings: &Value,
+    surroundings: &mut Surroundings,
+) -> FieldResult<IndexMap<String, String>> {
+    let reference = Reference::read(settings)?;
+    let items = settings.maps("items")?;
+    let keys = items.iter().map(|item| item.required("key")).collect::<FieldResult<Vec<_>>>()?;
+    let wanted = if keys.is_empty() { None } else { Some(keys) };
+    if kind == "secret" {
+        return Ok(surroundings.secret(&reference, wanted));
+    }
+    let entries = surroundings.config_map(&reference, wanted).into_iter();
+    Ok(entries.map(|(key, text)| (key, escape(&text))).collect())
+}
+
+/// Names what a volume holds when the pod starts. Returns `None` if it starts empty, as the
+/// directory that stands in for it does.
+fn missing_contents(
+    kind: &str,
+    settings: &Value,
+    surroundings: &Surroundings,
+) -> FieldResult<Option<String>> {
+    if !is_among(CARRIED_VOLUMES, kind) && kind != "volumeClaimTemplate" {
+        return Ok(Some(format!("the {kind} volume")));
+    }
+    let claim = match kind {
+        "persistentVolumeClaim" => {
+            let name = settings.required("claimName")?;
+            match surroundings.find("PersistentVolumeClaim", &name) {
+                Some(claim) if !surroundings.is_shared_claim(&name) => claim,
+                _ => return Ok(Some(format!("the contents of the claim {name}"))),
+            }
+        }
+        "ephemeral" => &settings["volumeClaimTemplate"],
+        _ => settings,
+    };
+    let ways_to_fill = ["dataSource", "dataSourceRef", "volumeName", "selector"];
+    let is_fresh = ways_to_fill.iter().all(|key| is_unset(&claim["spec"][key]));
+    Ok(if is_fresh { None } else { Some("the contents of the claim".to_owned()) })
 }
 
 fn add_files(
     files: IndexMap<String, VolumeFile>,
     path: &str,
     sub_path: Option<&str>,
-    owner: Option<&str>,
     draft: &mut Draft,
 ) {
-    let mounts_one_file = sub_path.is_some_and(|part| files.contains_key(part));
+    // A `subPath` of a missing ConfigMap is most likely a file, and no directory can cover a file.
+    let mounts_one_file = sub_path.is_some_and(|part| files.is_empty() || files.contains_key(part));
     if !mounts_one_file {
         // A mounted directory hides whatever the image has there, so an empty one goes on top.
         draft.push("memory_dirs", path);
@@ -99,12 +211,9 @@ fn add_files(
     for (name, VolumeFile { text, mode, is_secret }) in files {
         let Some(below) = path_below_mount(&name, sub_path) else { continue };
         let mode = mode.filter(|mode| *mode != 0o644);
-        // Anyone can read a file of the default mode, so it needs no owner.
-        let owner = if mode.is_some() { owner } else { None };
         let file = table([
             ("path", Some(format!("{path}{below}").into())),
             ("mode", mode.map(|mode| format!("{mode:04o}").into())),
-            ("owner", owner.map(Into::into)),
             ("secret", is_secret.then_some(true.into())),
             ("text", Some(text.into())),
         ]);
@@ -118,63 +227,4 @@ fn path_below_mount(name: &str, sub_path: Option<&str>) -> Option<String> {
     let Some(sub_path) = sub_path else { return Some(format!("/{name}")) };
     let rest = name.strip_prefix(sub_path)?;
     if rest.is_empty() || rest.starts_with('/') { Some(rest.to_owned()) } else { None }
-}
-
-/// Returns the files of a ConfigMap, Secret or projected volume, by their paths in the volume.
-fn files_of(
-    kind: &str,
-    settings: &Value,
-    surroundings: &mut Surroundings,
-) -> FieldResult<IndexMap<String, VolumeFile>> {
-    let items = settings.maps("items")?;
-    let mut files = IndexMap::new();
-    let texts: IndexMap<_, _> = match kind {
-        "configMap" => {
-            let entries = surroundings.config_map(&settings.required("name")?).into_iter();
-            entries.map(|(key, text)| (key, escape(&text))).collect()
-        }
-        "secret" => {
-            // A `secret` volume says `secretName`, where a projected volume's source says `name`.
-            let name_key = if settings["name"].is_null() { "secretName" } else { "name" };
-            let name = settings.required(name_key)?;
-            let keys = match items {
-                [] => surroundings.secret_keys(&name),
-                _ => items.iter().map(|item| item.required("key")).collect::<FieldResult<_>>()?,
-            };
-            keys.into_iter().map(|key| (key.clone(), surroundings.secret(&name, &key))).collect()
-        }
-        "projected" => {
-            for (kind, source) in
-                settings.maps("sources")?.iter().filter_map(Value::as_object).flatten()
-            {
-                files.extend(files_of(kind, source, surroundings)?);
-            }
-            // The kubelet keeps a projected volume in memory, so like a Secret it is not charged.
-            for file in files.values_mut() {
-                file.is_secret = true;
-                file.mode = file.mode.or(settings["defaultMode"].as_u64());
-            }
-            return Ok(files);
-        }
-        _ => {
-            surroundings.leave_out(format!("the files of a {kind} volume"));
-            return Ok(files);
-        }
-    };
-    let file = |text: &String, mode: &Value| VolumeFile {
-        text: text.clone(),
-        mode: mode.as_u64().or(settings["defaultMode"].as_u64()),
-        is_secret: kind == "secret",
-    };
-    if items.is_empty() {
-        files.extend(texts.iter().map(|(key, text)| (escape(key), file(text, &Value::Null))));
-    }
-    for item in items {
-        let key = item.required("key")?;
-        let path = escape(&item.required("path")?);
-        if let Some(text) = texts.get(&key) {
-            files.insert(path, file(text, &item["mode"]));
-        }
-    }
-    Ok(files)
 }

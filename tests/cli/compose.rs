@@ -1,5 +1,8 @@
 //! Compose files: editing and checking them, and `init --from`.
 
+use serde_json::json;
+
+use crate::import::import;
 use crate::support::Sandbox;
 
 const DEFAULT: &str = "--key web=default";
@@ -139,9 +142,66 @@ fn agent_env_values_give_a_pod_for_each_service() {
     let workload: toml::Table = sandbox.read("w.toml").parse().unwrap();
     let services = serde_json::to_value(&workload["services"]).unwrap();
     let default = &services["default"];
-    assert_eq!(default["command"], serde_json::json!(["tail", "-f", "/dev/null"]));
+    assert_eq!(default["command"], json!(["tail", "-f", "/dev/null"]));
     assert_eq!([&default["memory"], &default["runtime_class"]], ["2Gi", "gvisor"]);
     assert_eq!([&default["env"]["A"], &default["volumes"][0]["path"]], ["b", "/data"]);
     assert_eq!([&services["db"]["values_key"], &services["db"]["memory"]], ["db", "1Gi"]);
     assert_eq!(services["db-seed"]["values_key"], ".services.\"db\".initContainers[name=seed]");
+}
+
+#[test]
+fn compose_services_that_share_a_network_run_together() {
+    let (workload, warnings) = import(
+        "services:
+          web: {image: w, depends_on: [db], links: ['db:legacy'], extra_hosts: ['me:127.0.0.1']}
+          db:
+            image: d
+            networks: {default: {aliases: [store]}}
+            group_add: ['70']
+            cap_add: [CHOWN]
+            healthcheck: {test: [CMD, ping], interval: 5s}
+          alone: {image: a, network_mode: none}",
+        "--as compose",
+    );
+    assert_eq!(warnings, [""; 0]);
+    assert_eq!(workload["together"], true);
+    let services = &workload["services"];
+    assert_eq!(services["db"]["hostnames"], json!(["db", "store", "legacy"]));
+    assert_eq!(services["db"]["probes"], json!([{"run": ["ping"], "every": "5s"}]));
+    assert_eq!(services["db"]["groups"], json!([70]));
+    assert_eq!(services["web"]["host_aliases"], json!({"me": "127.0.0.1"}));
+    assert!(services["alone"]["hostnames"].is_null());
+}
+
+#[test]
+fn what_a_compose_service_loses_is_in_its_not_carried() {
+    let (workload, _) = import(
+        "services:
+          web:
+            image: w
+            cap_add: [SYS_PTRACE]
+            volumes: ['seeds:/seeds', 'own:/own']
+            depends_on: {seed: {condition: service_completed_successfully}}
+          seed: {image: s, volumes: ['seeds:/out']}",
+        "--as compose",
+    );
+    let expected = [
+        "what others put in the volume seeds",
+        "its added capabilities (SYS_PTRACE)",
+        "its wait for seed to end",
+    ];
+    assert_eq!(workload["services"]["web"]["not_carried"], json!(expected));
+}
+
+#[test]
+fn agent_env_services_run_together_only_if_one_has_a_name_in_reach() {
+    let values = |keys: &str| {
+        format!("allowDomains: [a.example]\nservices: {{default: {{}}, db: {{image: d, {keys}}}}}")
+    };
+    let (workload, _) = import(&values("additionalDnsRecords: [db.example]"), "--as values");
+    assert_eq!(workload["services"]["db"]["hostnames"], json!(["db", "db.example"]));
+    assert_eq!(workload["services"]["db"]["not_carried"], json!(["its access to outside hosts"]));
+    for keys in ["dnsRecord: false", "dnsRecord: true, networkIsolated: true"] {
+        assert!(import(&values(keys), "--as values").0["together"].is_null(), "{keys}");
+    }
 }

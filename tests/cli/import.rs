@@ -1,6 +1,24 @@
 //! Tests of `init --from`, which writes a workload from manifests.
 
+mod life;
+mod secrets;
+mod several_pods;
+
+use serde_json::Value;
+
 use crate::support::Sandbox;
+
+/// Runs `init --from` on `text`, and returns the workload and the warnings.
+pub fn import(text: &str, flags: &str) -> (Value, Vec<String>) {
+    let ran = Sandbox::new().pipe(text, &format!("init --from - --out - {flags}")).exits(0);
+    let workload: toml::Table = ran.stdout.parse().unwrap();
+    let warnings = ran.stderr.lines().filter(|line| line.starts_with("warning"));
+    (serde_json::to_value(workload).unwrap(), warnings.map(String::from).collect())
+}
+
+fn object(kind: &str, name: &str, fields: &str) -> String {
+    format!("---\napiVersion: v1\nkind: {kind}\nmetadata: {{name: {name}}}\n{fields}\n")
+}
 
 fn pod(spec: &str) -> String {
     format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: p}}\nspec: {spec}\n")
@@ -14,36 +32,9 @@ fn probes_become_ready_and_a_server_has_a_place_for_its_load() {
     let custom = manifest.replace("kind: Pod", "kind: Rollout");
     let ran = Sandbox::new().pipe(&format!("{manifest}---\n{custom}"), "init --from - --out -");
     let ran = ran.exits(0).says("Rollout/p: it has containers");
-    let ran = ran.prints("init = \"sidecar\"").prints("ready = { tcp = 9 }");
+    let ran = ran.prints("init = \"sidecar\"").prints("startup = { tcp = 9 }");
+    let ran = ran.prints("wait = \"quiet\"").prints("`no_load`").says("Add a load step");
     ran.prints(r#"ready = { http = "/up", port = 81 }"#).prints("YOUR LOAD GOES HERE");
-}
-
-#[test]
-fn a_url_with_a_password_in_a_manifest_is_not_copied() {
-    let manifest = pod("{containers: [{name: web, image: w, env: [\
-        {name: DB, value: 'postgres://user:hunter2@db/app'}, \
-        {name: PW, valueFrom: {secretKeyRef: {name: cache, key: pw}}}, \
-        {name: CACHE, value: 'redis://:$(PW)@cache'}]}]}");
-    let ran = Sandbox::new().pipe(&manifest, "init --from - --out -");
-    let ran = ran.exits(0).never_shows("hunter2").says("LAYERSIZE_SECRET_P_WEB_DB");
-    ran.prints("redis://:{{secret_cache_pw}}@cache");
-}
-
-#[test]
-fn a_url_with_a_password_in_a_compose_project_is_not_copied() {
-    let sandbox = Sandbox::new();
-    sandbox.write(".env", "A=postgres://user:hunter2@db/a\nAUTHOR=ada\n");
-    sandbox.write("web.env", "B=postgres://user:hunter2@db/b\nMAX_TOKENS=4096\n");
-    sandbox.write(
-        "compose.yaml",
-        "services:
-          web:
-            image: w
-            env_file: web.env
-            environment: [A, AUTHOR, 'C=postgres://user:hunter2@db/c']",
-    );
-    let ran = sandbox.run("init --from compose.yaml --out -").exits(0).never_shows("hunter2");
-    ran.says("unless you set B, A, C").prints("\"4096\"").prints("\"ada\"");
 }
 
 #[test]

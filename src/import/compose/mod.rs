@@ -2,10 +2,12 @@
 //! agent-env Helm chart.
 
 mod build;
+mod coverage;
 mod env_file;
 mod interpolation;
 mod locations;
 mod mounts;
+mod network;
 mod service;
 mod variables;
 
@@ -29,9 +31,14 @@ pub fn workload_from(yaml: &Yaml, locations: &Locations) -> Result<Imported, Imp
     let mut variables = Variables::beside(locations)
         .map_err(|cause| ImportError::Malformed { place: "its .env file".to_owned(), cause })?;
     let project = locations.project_name(yaml.documents[0]["name"].as_str());
+    outline.is_together =
+        services.iter().any(|service| !network::hostnames(service, &services).is_empty());
     for service in &services {
         let mut reader = ServiceReader {
             service,
+            root: &yaml.documents[0],
+            hostnames: network::hostnames(service, &services),
+            omissions: Default::default(),
             is_default: ComposeService::default_name(yaml) == Some(service.name),
             project: &project,
             locations,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::service::ServiceReader;
 use crate::import::draft::{Draft, table};
-use crate::import::fields::{FieldResult, Fields, Malformed};
+use crate::import::fields::{FieldResult, Fields, Malformed, is_true, is_unset};
 use crate::workload::escape;
 
 struct ComposeMount {
@@ -16,7 +16,8 @@ struct ComposeMount {
 }
 
 enum MountOrigin {
-    Volume,
+    /// The mount is of a volume, which has this name unless it is anonymous.
+    Volume(Option<String>),
     Memory,
     /// The mount is of this path on the host. A relative path starts at the Compose file's
     /// directory.
@@ -39,11 +40,27 @@ impl ServiceReader<'_> {
             match source {
                 MountOrigin::Memory => draft.push("memory_dirs", escape(&target)),
                 // The chart makes a claim of a named volume, which the kubelet does not charge.
-                MountOrigin::Volume => draft.push("volumes", escape(&target)),
+                MountOrigin::Volume(name) => {
+                    if let Some(name) = name
+                        && self.is_filled_by_others(&name)
+                    {
+                        self.leave_out(format!("what others put in the volume {name}"));
+                    }
+                    draft.push("volumes", escape(&target));
+                }
                 MountOrigin::Bind(path) => self.carry_bind(&path, &target, is_read_only, draft),
             }
         }
         Ok(())
+    }
+
+    /// Says whether the volume `name` comes from outside the project, or is another service's too.
+    fn is_filled_by_others(&self, name: &str) -> bool {
+        let is_this_volume = |entry: &Value| matches!(self.read_mount(entry), Ok(ComposeMount { source: MountOrigin::Volume(Some(other)), .. }) if other == name);
+        let services = self.root["services"].as_object().into_iter().flat_map(|all| all.values());
+        let mount_lists = services.filter_map(|service| service["volumes"].as_array());
+        !is_unset(&self.root["volumes"][name]["external"])
+            || mount_lists.filter(|entries| entries.iter().any(is_this_volume)).count() > 1
     }
 
     fn read_mount(&self, entry: &Value) -> FieldResult<ComposeMount> {
@@ -58,10 +75,10 @@ impl ServiceReader<'_> {
             Some("bind") => {
                 MountOrigin::Bind(self.variables.default_value(&entry.required("source")?)?)
             }
-            _ => MountOrigin::Volume,
+            _ => MountOrigin::Volume(entry.text("source")?),
         };
         let target = self.variables.default_value(&entry.required("target")?)?;
-        Ok(ComposeMount { source, target, is_read_only: entry["read_only"] == true })
+        Ok(ComposeMount { source, target, is_read_only: is_true(&entry["read_only"]) })
     }
 
     /// Converts a bind mount. Only a path inside the Compose file's own directory is copied. Any
@@ -95,8 +112,8 @@ fn read_short_form(entry: &str) -> ComposeMount {
         [path, target, ..] if path.starts_with(['.', '/', '~']) => {
             (MountOrigin::Bind(path.to_owned()), target)
         }
-        [_, target, ..] => (MountOrigin::Volume, target),
-        _ => (MountOrigin::Volume, entry),
+        [name, target, ..] => (MountOrigin::Volume(Some(name.to_owned())), target),
+        _ => (MountOrigin::Volume(None), entry),
     };
     let options = parts.get(2).copied().unwrap_or_default();
     let is_read_only = options.split(',').any(|option| option == "ro");

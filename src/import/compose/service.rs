@@ -1,34 +1,29 @@
 //! Converts one Compose service into a service of the workload.
 
-use std::fmt::Display;
+use std::mem;
+use std::net::IpAddr;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::locations::{Locations, image_name};
 use super::variables::{ValueUse, Variables};
-use super::{build, env_file};
-use crate::import::draft::Draft;
-use crate::import::fields::{FieldResult, Fields, Malformed, scalar};
+use super::{build, coverage, env_file};
+use crate::import::draft::{Draft, seconds, table};
+use crate::import::fields::{FieldResult, Fields, Malformed, is_true, scalar};
 use crate::import::outline::{FirstSteps, Outline};
 use crate::targets::{ComposeService, FALLBACK_MEMORY, docker_size};
 use crate::units::{Bytes, Quantity, Span};
 use crate::workload::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY};
 
-/// The Compose keys that are converted into the workload, in this file or in `mounts.rs`.
-const CONVERTED_KEYS: &str = "build command deploy entrypoint env_file environment healthcheck \
-    image mem_limit read_only runtime tmpfs user volumes working_dir";
-/// The keys that cannot change what a container writes. Any other is listed as left out.
-const IRRELEVANT_KEYS: &str = "annotations attach cap_drop container_name cpu_count cpu_percent \
-    cpu_period cpu_quota cpu_shares cpus cpuset develop expose init label_file labels logging \
-    mem_reservation mem_swappiness memswap_limit oom_score_adj ports pre_stop pull_policy \
-    pull_refresh_after restart stop_grace_period stop_signal";
-/// The Compose keys that only say which hosts a service can reach.
-const NETWORK_KEYS: &str =
-    "depends_on dns dns_opt dns_search external_links links network_mode networks";
-
 pub struct ServiceReader<'a> {
     pub service: &'a ComposeService<'a>,
+    /// The whole Compose file.
+    pub root: &'a Value,
+    /// The names under which the other services find this one.
+    pub hostnames: IndexSet<String>,
+    /// A phrase for each thing that the service has, and the workload lacks.
+    pub omissions: IndexSet<String>,
     /// Whether Inspect calls this service `default`.
     pub is_default: bool,
     pub project: &'a str,
@@ -61,22 +56,53 @@ impl ServiceReader<'_> {
             }
         }
         draft.set_if("memory", self.memory()?);
-        if fields["read_only"] == true {
+        if is_true(&fields["read_only"]) {
             draft.set("read_only", true);
         }
         self.carry_health_check(&mut draft)?;
         self.carry_mounts(&mut draft)?;
-        let env = self.environment()?;
-        if !env.is_empty() {
-            let variables = env.into_iter().map(|(name, value)| (name, value.into()));
-            draft.set("env", variables.collect::<toml::Table>());
+        self.carry_groups(&mut draft)?;
+        self.carry_hosts(&mut draft)?;
+        for (name, value) in self.environment()? {
+            draft.insert("env", &name, value);
         }
-        self.list_what_is_left_out();
+        self.omissions.extend(coverage::omissions(fields, self.root));
+        let owner = self.service.path.to_string();
+        self.outline.list(&owner, mem::take(&mut self.omissions), &mut draft);
         Ok(draft)
     }
 
-    pub(super) fn leave_out(&mut self, what: impl Display) {
-        self.outline.left_out.insert(format!("{}: {what}", self.service.path));
+    pub(super) fn leave_out(&mut self, what: String) {
+        self.omissions.insert(what);
+    }
+
+    fn carry_groups(&mut self, draft: &mut Draft) -> FieldResult<()> {
+        for group in self.service.fields.one_or_more("group_add")? {
+            match self.variables.default_value(&group)?.parse::<u32>() {
+                Ok(id) => draft.push("groups", id),
+                Err(_) => self.leave_out(format!("its group {group}, which is not a number")),
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_hosts(&mut self, draft: &mut Draft) -> FieldResult<()> {
+        for host in &self.hostnames {
+            draft.push("hostnames", host.as_str());
+        }
+        for (entry, address) in self.service.fields.assignments("extra_hosts")? {
+            // An entry of the list is `HOST=ADDRESS` or `HOST:ADDRESS`.
+            let (host, address) = match &address {
+                Some(address) => (entry.as_str(), address.as_str()),
+                None => entry.split_once(':').unwrap_or((&entry, "")),
+            };
+            let address = self.variables.default_value(address)?;
+            match address.trim_matches(['[', ']']).parse::<IpAddr>() {
+                Ok(address) => draft.insert("host_aliases", host, address.to_string()),
+                Err(_) => self.leave_out(format!("its extra host {host}")),
+            }
+        }
+        Ok(())
     }
 
     fn image(&mut self) -> FieldResult<String> {
@@ -162,17 +188,21 @@ impl ServiceReader<'_> {
 
     fn carry_health_check(&mut self, draft: &mut Draft) -> FieldResult<()> {
         let check = &self.service.fields["healthcheck"];
-        if check["disable"] == true || check["test"].is_null() {
+        if is_true(&check["disable"]) || check["test"].is_null() {
             return Ok(());
         }
         let words = self.templates(&check.one_or_more("test")?)?;
-        match words.split_first().map(|(first, rest)| (first.as_str(), rest)) {
-            Some((script, _)) if check["test"].is_string() => draft.set("ready", script),
-            Some(("CMD", argv)) => draft.set("ready", argv.to_vec()),
-            Some(("CMD-SHELL", script)) => draft.set("ready", script.join(" ")),
+        let command: toml::Value = match words
+            .split_first()
+            .map(|(first, rest)| (first.as_str(), rest))
+        {
+            Some((script, _)) if check["test"].is_string() => script.into(),
+            Some(("CMD", argv)) => argv.to_vec().into(),
+            Some(("CMD-SHELL", script)) => script.join(" ").into(),
             None | Some(("NONE", _)) => return Ok(()),
             _ => return Err(Malformed("its health check must start with CMD or CMD-SHELL".into())),
-        }
+        };
+        draft.set("ready", command.clone());
         let time = |key, default: Span| -> FieldResult<Span> {
             let text = self.variables.default_value(&check.text(key)?.unwrap_or_default())?;
             Ok(text.parse().unwrap_or(default))
@@ -183,9 +213,11 @@ impl ServiceReader<'_> {
         let start_period = time("start_period", Span(0))?;
         let time_allowed = Span(start_period.0.saturating_add(interval.0.saturating_mul(retries)));
         if time_allowed > DEFAULT_TIME_TO_GET_READY {
-            let seconds = time_allowed.min(Span::WEEK).duration().as_secs();
-            draft.set("start_timeout", format!("{seconds}s"));
+            draft.set("start_timeout", seconds(time_allowed.duration().as_secs()));
         }
+        // Inspect makes a readiness probe of the health check, which the kubelet keeps repeating.
+        let every = seconds(interval.duration().as_secs());
+        draft.push("probes", table([("run", Some(command)), ("every", Some(every.into()))]));
         Ok(())
     }
 
@@ -219,32 +251,9 @@ impl ServiceReader<'_> {
         }
         for (name, value) in fields.assignments("environment")? {
             let value = value.unwrap_or_else(|| format!("${{{name}}}"));
-            let template = self.variables.template_of_variable(&name, &value)?;
+            let template = self.variables.template(&value, ValueUse::Private)?;
             env.insert(name, template);
         }
         Ok(env)
-    }
-
-    fn list_what_is_left_out(&mut self) {
-        let fields = self.service.fields;
-        let is_in = |list: &str, key: &str| list.split(' ').any(|listed| listed == key);
-        for (key, value) in fields.as_object().into_iter().flatten() {
-            let is_unset = value.is_null() || *value == false;
-            if is_unset
-                || key.starts_with("x-")
-                || is_in(CONVERTED_KEYS, key)
-                || is_in(IRRELEVANT_KEYS, key)
-            {
-                continue;
-            }
-            if !is_in(NETWORK_KEYS, key) {
-                self.leave_out(format!("its `{key}`"));
-            } else if *value != "none" {
-                self.leave_out("its network, and the services that it reaches there");
-            }
-        }
-        if !fields["deploy"]["resources"]["reservations"]["devices"].is_null() {
-            self.leave_out("the devices that it reserves");
-        }
     }
 }

@@ -13,6 +13,7 @@ use super::locations::Locations;
 use crate::import::fields::{FieldResult, Malformed};
 use crate::import::outline::{MADE_UP_SECRET, Outline, Variable, unique};
 use crate::import::secrets::{has_url_with_password, is_secret_name};
+use crate::import::template::{OPEN_BRACE, append, placeholder};
 use crate::workload::{MAX_FILE_SIZE, escape};
 
 /// How the workload uses a value, which decides whether the variables in it are secret.
@@ -50,7 +51,8 @@ pub struct Variables {
 impl Variables {
     /// Starts with the values in the `.env` file beside the Compose file, if there is one.
     pub fn beside(locations: &Locations) -> FieldResult<Self> {
-        let mut variables = Self { names_taken: ["pin".to_owned()].into(), ..Self::default() };
+        let mut variables =
+            Self { names_taken: ["pin", OPEN_BRACE].map(String::from).into(), ..Self::default() };
         let path = locations.resolve(".env");
         if path.is_file() {
             let mut room = MAX_FILE_SIZE.0;
@@ -73,14 +75,6 @@ impl Variables {
         Ok(if has_url_with_password(&value) { MADE_UP_SECRET.to_owned() } else { value })
     }
 
-    /// Returns the template for one entry of a service's `environment`.
-    pub fn template_of_variable(&mut self, name: &str, value: &str) -> FieldResult<String> {
-        if spells_out_a_password(value)? {
-            return Ok(self.made_up_secret(name));
-        }
-        self.template(value, ValueUse::Private)
-    }
-
     /// Returns the workload's template for a Compose value, with a `{{placeholder}}` for each
     /// reference.
     pub fn template(&mut self, value: &str, value_use: ValueUse) -> FieldResult<String> {
@@ -94,7 +88,7 @@ impl Variables {
         value: &str,
         earlier: &IndexMap<String, String>,
     ) -> FieldResult<String> {
-        if (is_secret_name(name) && !value.is_empty()) || spells_out_a_password(value)? {
+        if (is_secret_name(name) && !value.is_empty()) || spells_out_a_password(&pieces(value)?) {
             return Ok(self.made_up_secret(name));
         }
         self.template_among(value, ValueUse::Private, earlier)
@@ -133,8 +127,8 @@ impl Variables {
                 }
             };
             if let Some(placeholder) = placeholder {
-                template += &escape(&text);
-                template += &placeholder;
+                append(&mut template, &escape(&text));
+                append(&mut template, &placeholder);
                 text.clear();
             } else {
                 text += &default;
@@ -143,7 +137,8 @@ impl Variables {
                 return Err(too_long());
             }
         }
-        Ok(template + &escape(&text))
+        append(&mut template, &escape(&text));
+        Ok(template)
     }
 
     /// Declares the variable for a reference to `$env`, and returns its placeholder. `default` is
@@ -155,9 +150,6 @@ impl Variables {
         default: &str,
         value_use: ValueUse,
     ) -> String {
-        if has_url_with_password(default) {
-            return self.made_up_secret(env);
-        }
         let is_secret = value_use != ValueUse::Recorded;
         let may_be_empty = match fallback {
             // A value that results record, such as an image's name, is of no use empty.
@@ -212,7 +204,7 @@ impl Variables {
             let name = env.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             unique(&mut self.names_taken, &name, '_')
         });
-        format!("{{{{{name}}}}}")
+        placeholder(name)
     }
 
     /// Gives `outline` the declared variables, and what the user must be told about them.
@@ -231,14 +223,20 @@ impl Variables {
 
 /// Returns whether a Compose value holds a URL whose password is written out. A password that is a
 /// reference, as in `postgres://user:${PASSWORD}@host`, becomes a variable of its own instead.
-fn spells_out_a_password(value: &str) -> FieldResult<bool> {
+fn spells_out_a_password(pieces: &[ComposePiece]) -> bool {
     let mut without_references = String::new();
-    for piece in pieces(value)? {
-        if let ComposePiece::Text(text) = piece {
-            without_references += text;
+    for piece in pieces {
+        match piece {
+            ComposePiece::Text(text) => without_references += text,
+            ComposePiece::Reference { fallback: Fallback::Default(default), .. }
+                if spells_out_a_password(default) =>
+            {
+                return true;
+            }
+            ComposePiece::Reference { .. } => {}
         }
     }
-    Ok(has_url_with_password(&without_references))
+    has_url_with_password(&without_references)
 }
 
 fn too_long() -> Malformed {
@@ -267,7 +265,7 @@ mod tests {
             |name, value| variables.template_of_entry(name, value, &IndexMap::new()).unwrap();
         assert_eq!(entry("MAX_TOKENS", "100"), "100");
         assert_eq!(entry("A", "postgres://user:pw@${HOST}/db"), "{{a}}");
-        assert_eq!(entry("B", "${URL:-postgres://user:pw@host/db}"), "{{url}}");
+        assert_eq!(entry("B", "${URL:-postgres://user:pw@host/db}"), "{{b}}");
         assert_eq!(entry("C", "postgres://user:${PW}@host/db"), "postgres://user:{{pw}}@host/db");
         let defaults: Vec<_> =
             variables.declared.keys().map(|key| key.default.as_deref()).collect();
