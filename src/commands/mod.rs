@@ -11,6 +11,8 @@ mod outcome;
 mod report;
 mod run;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 pub use cli::Cli;

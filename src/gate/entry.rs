@@ -18,7 +18,7 @@ pub struct RequestEntry {
     pub largest: Largest,
     /// The largest need, raised to a LimitRange's minimum and to a whole number of the place's unit.
     pub recommended: Bytes,
-    /// The doubts about this container, and about any other that takes its request from this place.
+    /// The doubts about this container, and about any other that shares its pod or its place.
     pub doubts: Vec<Warning>,
     /// Whether one of the `doubts` has not been accepted.
     pub is_in_doubt: bool,
@@ -27,6 +27,16 @@ pub struct RequestEntry {
 }
 
 impl RequestEntry {
+    /// Gives each of `entries` the doubts of all of them.
+    pub fn share_doubts(entries: &mut [&mut Self]) {
+        let doubts: Vec<_> = entries.iter().flat_map(|entry| entry.doubts.clone()).collect();
+        let is_in_doubt = entries.iter().any(|entry| entry.is_in_doubt);
+        for entry in entries {
+            entry.doubts = doubts.clone();
+            entry.is_in_doubt = is_in_doubt;
+        }
+    }
+
     pub fn line(&self) -> usize {
         self.place.as_ref().map_or(1, RequestPlace::line)
     }

@@ -70,6 +70,7 @@ impl<'a> Placement<'a> {
         for (located, needs) in by_container.into_values() {
             placement.add_entry(located, needs)?;
         }
+        placement.share_doubts_within_pods();
         placement.level_shared_places();
         placement.note_unreached_namesakes(needs);
         Ok(placement)
@@ -250,6 +251,16 @@ impl<'a> Placement<'a> {
         Some(Warning::about(&need.service, kind))
     }
 
+    /// Gives each container the doubts about the others in its pod. The kubelet ranks and limits a pod
+    /// by its total, so lowering any one request takes protection from all.
+    fn share_doubts_within_pods(&mut self) {
+        let mut by_pod = IndexMap::<_, Vec<&mut RequestEntry>>::new();
+        for entry in &mut self.entries {
+            by_pod.entry(entry.container.pod).or_default().push(entry);
+        }
+        by_pod.values_mut().for_each(|neighbours| RequestEntry::share_doubts(neighbours));
+    }
+
     /// Gives containers that take their resources from one place the largest of their recommended
     /// requests, and all their doubts, since that place holds only one value.
     fn level_shared_places(&mut self) {
@@ -259,15 +270,12 @@ impl<'a> Placement<'a> {
                 by_slot.entry(place.slot.clone()).or_default().push(entry);
             }
         }
-        for sharing in by_slot.into_values().filter(|sharing| sharing.len() > 1) {
+        for mut sharing in by_slot.into_values() {
+            RequestEntry::share_doubts(&mut sharing);
             let recommended =
                 sharing.iter().map(|entry| entry.recommended).max().unwrap_or_default();
-            let doubts: Vec<_> = sharing.iter().flat_map(|entry| entry.doubts.clone()).collect();
-            let is_in_doubt = sharing.iter().any(|entry| entry.is_in_doubt);
             for entry in sharing {
                 entry.recommended = recommended;
-                entry.doubts = doubts.clone();
-                entry.is_in_doubt = is_in_doubt;
             }
         }
     }

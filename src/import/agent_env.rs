@@ -105,7 +105,7 @@ fn dns_records(name: &str, service: &Value) -> Vec<String> {
     records
 }
 
-/// Returns a phrase for each thing that the rest of the file gives a service, and a workload cannot.
+/// Returns a phrase for each thing that the file gives a service, and a workload cannot.
 fn omissions(service: &Value, root: &Value) -> Vec<String> {
     let mut phrases = Vec::new();
     if !is_unset(&root["extraContainers"]) {

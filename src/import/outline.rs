@@ -162,7 +162,8 @@ impl Outline {
         });
         if !self.listed.is_empty() {
             text += &comment(
-                "Each entry of `not_carried` is a doubt. Make up for it, or judge it harmless, and remove it.",
+                "Each entry of `not_carried` is a doubt. Make up for it, or judge it harmless, \
+                 and remove it.",
             );
         }
         text.extend(self.advice.iter().map(|sentence| comment(sentence)));

@@ -52,7 +52,7 @@ impl FoundPod<'_> {
             in_pod.carry_over(&mut draft, surroundings).map_err(malformed)?;
             for cluster_service in cluster_services {
                 surroundings.omissions.extend(cluster_service.omissions(&draft, &self.name));
-                // A pod that runs alone has no `hostnames`, but may call itself by a Service's name.
+                // A pod that runs alone has no `hostnames`, but may use its Service's name.
                 if !outline.is_together && cluster_service.is_addressed_in(&draft) {
                     for host in cluster_service.hostnames_of(&self.name) {
                         draft.insert("host_aliases", host, "127.0.0.1");

@@ -96,8 +96,8 @@ impl ContainerVolumes<'_> {
         Ok(source.map_or(("emptyDir", &Value::Null), |(key, value)| (key, value)))
     }
 
-    /// Returns the files of a ConfigMap, Secret, downward API or projected volume, by their paths in
-    /// the volume.
+    /// Returns the files of a ConfigMap, Secret, downward API or projected volume, by their paths
+    /// in the volume.
     fn files_of(
         &self,
         kind: &str,

@@ -56,7 +56,10 @@ impl ServiceReader<'_> {
 
     /// Says whether the volume `name` comes from outside the project, or is another service's too.
     fn is_filled_by_others(&self, name: &str) -> bool {
-        let is_this_volume = |entry: &Value| matches!(self.read_mount(entry), Ok(ComposeMount { source: MountOrigin::Volume(Some(other)), .. }) if other == name);
+        let is_this_volume = |entry: &Value| {
+            let source = self.read_mount(entry).map(|mount| mount.source);
+            matches!(source, Ok(MountOrigin::Volume(Some(other))) if other == name)
+        };
         let services = self.root["services"].as_object().into_iter().flat_map(|all| all.values());
         let mount_lists = services.filter_map(|service| service["volumes"].as_array());
         !is_unset(&self.root["volumes"][name]["external"])

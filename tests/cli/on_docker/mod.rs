@@ -11,6 +11,7 @@ mod interrupts;
 mod kinds;
 mod large_layers;
 pub mod life;
+mod manifests;
 mod measure;
 mod on_disk;
 mod pauses;

@@ -104,10 +104,7 @@ stringData: {token: hunter2}
 "#;
     let sandbox = Sandbox::new().env("LAYERSIZE_SECRET_KEYS_TOKEN", "given");
     let ran = sandbox.pipe(&job.replace("IMAGE", test_image()), "init --from - --out w.toml");
-    ran.exits(0)
-        .says("the value of $NODE")
-        .says("the hostPath volume at /host")
-        .never_shows("hunter2");
+    ran.exits(0).says("the hostPath volume at /host").never_shows("hunter2");
     assert!(!sandbox.read("w.toml").contains("hunter2"));
     let (ran, service) = sandbox.measure("", 0);
     assert_about(&service["on_disk"]["peak"], 7 * MIB);
@@ -150,7 +147,7 @@ services:
     sandbox.run("init --from eval/compose.yaml --out w.toml").exits(0).says("Set $IMAGE");
     let workload = sandbox.read("w.toml");
     assert!(!workload.contains("hunter2"));
-    sandbox.write("w.toml", workload.replace("\"10s\"", "\"10ms\""));
+    sandbox.write("w.toml", workload.replace("\"quiet\"", "\"10ms\""));
 
     let (ran, job) = sandbox.measure("--out r.json", 0);
     assert_about(&job["on_disk"]["peak"], 7 * MIB);

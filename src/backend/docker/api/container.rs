@@ -157,7 +157,8 @@ impl DockerContainer {
                 ListedProcess { pid: pid.parse().ok()?, session: session.parse().ok()?, name };
             (!state.starts_with('Z')).then_some(process)
         };
-        Ok(self.top("-o pid,sid,stat,comm").await?.into_iter().filter_map(process).collect())
+        // Without `ax`, Podman's `ps` lists only root's processes.
+        Ok(self.top("ax -o pid,sid,stat,comm").await?.into_iter().filter_map(process).collect())
     }
 
     /// Returns the pids of the processes whose command line and environment, as one text, pass
