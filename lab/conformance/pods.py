@@ -44,7 +44,9 @@ def mend_a_manifest(work: Path, node: Node) -> bool:
     result, manifest = work / "result.json", work / "web-pod.yaml"
     result.write_text(json.dumps(measure(work, STORES[0], workload, [])))
     manifest.write_text(original)
-    subprocess.run([work / "layersize", "apply", result, "--to", manifest], stdout=2, check=True)
+    # This server writes only as it starts, so its figure needs no load.
+    apply = [work / "layersize", "apply", result, "--to", manifest, "--accept=no_load"]
+    subprocess.run(apply, stdout=2, check=True)
 
     node.run("kubectl", "create", "-f", "-", stdin=original)
     wait_until("an eviction", lambda: any(pod.startswith("shop") for pod in node.evictions()))

@@ -48,12 +48,13 @@ fn a_manifest_is_measured_checked_and_mended_with_no_hand_edit() {
     sandbox.write("app.yaml", manifest.replace("layersize-test:conformance", test_image()));
     sandbox.run("measure app.yaml").exits(2).says("layersize init --from app.yaml");
     sandbox.run("init --from app.yaml --out w.toml").exits(0).never_shows("warning");
+    sandbox.write("w.toml", sandbox.read("w.toml").replace("\"quiet\"", "\"1s\""));
     let (ran, _) = sandbox.measure("--out r.json", 0);
     assert_about(&ran.json()["pods"][0]["on_disk"]["final"], 71 * MIB);
     sandbox.run("check r.json --against app.yaml").exits(2).says("sizeLimit");
 
     sandbox.write("w.toml", sandbox.read("w.toml").replace("# limit = 2", "limit = 2"));
-    let mended = sandbox.mends("app.yaml", "--workload w.toml");
+    let mended = sandbox.mends("app.yaml", "--workload w.toml --accept no_load");
     assert!(mended.contains("sizeLimit: 256Mi"), "{mended}");
 }
 
