@@ -70,8 +70,8 @@ def compare_lives(work: Path, node: Node) -> bool:
 def sized_again(work: Path, result: Json, workload: str) -> Json:
     (work / "result.json").write_text(json.dumps(result))
     (work / "workload.toml").write_text(workload)
-    report = [work / "layersize", "report", work / "result.json", "--format=json"]
-    printed = subprocess.check_output([*report, "--workload", work / "workload.toml"])
+    report = [f"{work}/layersize", "report", f"{work}/result.json", "--format=json"]
+    printed = subprocess.check_output([*report, f"--workload={work}/workload.toml"])
     return dict(json.loads(printed))
 
 
