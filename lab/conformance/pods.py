@@ -45,7 +45,7 @@ def mend_a_manifest(work: Path, node: Node) -> bool:
     result.write_text(json.dumps(measure(work, STORES[0], workload, [])))
     manifest.write_text(original)
     # This server writes only as it starts, so its figure needs no load.
-    apply = [work / "layersize", "apply", result, "--to", manifest, "--accept=no_load"]
+    apply = [f"{work}/layersize", "apply", str(result), f"--to={manifest}", "--accept=no_load"]
     subprocess.run(apply, stdout=2, check=True)
 
     node.run("kubectl", "create", "-f", "-", stdin=original)
