@@ -13,6 +13,7 @@ mod files;
 mod gate;
 mod import;
 mod measure;
+mod observe;
 mod record;
 mod report;
 mod retry;

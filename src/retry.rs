@@ -17,6 +17,11 @@ pub trait CallFault: Display {
 
     /// Whether the same call might work a moment later.
     fn may_pass(&self) -> bool;
+
+    /// Returns how long the server has told us to wait before the next try, if it has.
+    fn pause_asked_for(&self) -> Option<Duration> {
+        None
+    }
 }
 
 /// Makes a call once, and fails if it takes longer than `limit`.
@@ -52,10 +57,12 @@ where
             Err(fault) => fault,
         };
         tracing::debug!("cannot {verb}: {fault}");
-        let is_in_time = started.elapsed() < (limit * 2).max(LEAST_PATIENCE);
+        let patience = (limit * 2).max(LEAST_PATIENCE);
+        let asked_for = fault.pause_asked_for().unwrap_or_default();
+        let is_in_time = started.elapsed().saturating_add(asked_for) < patience;
         match pauses.next() {
             Some(pause) if fault.may_pass() && is_in_time => {
-                tokio::time::sleep(Duration::from_millis(*pause)).await
+                tokio::time::sleep(Duration::from_millis(*pause).max(asked_for)).await
             }
             _ => return Err(fault),
         }

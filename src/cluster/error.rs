@@ -1,6 +1,7 @@
 //! What can go wrong between us and the cluster.
 
 use std::error::Error;
+use std::time::Duration;
 
 use kube::client::AuthError;
 
@@ -13,6 +14,8 @@ pub type Result<T> = std::result::Result<T, ClusterError>;
 pub enum ClusterError {
     #[error("cannot find a cluster: {0}")]
     Config(String),
+    #[error("`{0}` cannot be the name of anything in a cluster")]
+    NotAName(String),
     #[error("cannot {purpose}: {fault}")]
     Call { purpose: &'static str, fault: ClusterFault },
 }
@@ -22,6 +25,11 @@ pub enum ClusterError {
 pub enum ClusterFault {
     #[error("the cluster answered {status}: {message}")]
     Status { status: u16, message: String },
+    /// The server is too busy, and asks us to wait for this long.
+    #[error("the cluster answered 429: it has too many requests")]
+    Throttled(Duration),
+    #[error("{0}")]
+    BadRequest(String),
     #[error("{0}")]
     AlreadyExists(String),
     #[error("no answer in {0} (--engine-timeout allows more)")]
@@ -44,12 +52,17 @@ impl CallFault for ClusterFault {
         Self::Timeout(limit)
     }
 
+    fn pause_asked_for(&self) -> Option<Duration> {
+        if let Self::Throttled(pause) = self { Some(*pause) } else { None }
+    }
+
     fn may_pass(&self) -> bool {
         match self {
             // Pods that are created at once conflict over their quota.
             Self::Status { status, .. } => matches!(status, 409 | 429 | 500..),
-            Self::Timeout(_) | Self::Connection(_) => true,
+            Self::Throttled(_) | Self::Timeout(_) | Self::Connection(_) => true,
             Self::AlreadyExists(_)
+            | Self::BadRequest(_)
             | Self::Credentials(_)
             | Self::Exit { .. }
             | Self::InContainer(_) => false,

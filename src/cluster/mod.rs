@@ -6,11 +6,13 @@ mod error;
 mod exec;
 mod node;
 mod pods;
+mod reading;
 mod summary;
 
 pub use client::{Cluster, NamespacedKind};
 pub use error::{ClusterError, ClusterFault, Result};
 pub use exec::{ExecInput, ExecSession, OutputPiece};
-pub use node::amount_in;
+pub use node::{KubeletSettings, amount_in};
 pub use pods::{LogRequest, PodNews};
-pub use summary::Summary;
+pub use reading::{Selection, path_segment};
+pub use summary::{FsStats, PodStats, Summary};

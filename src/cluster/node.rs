@@ -8,7 +8,7 @@ use kube::Api;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Cluster, Result, Summary};
+use super::{Cluster, Result, Summary, path_segment};
 use crate::units::{Bytes, Quantity};
 
 /// The part of a kubelet's configuration that is about storage.
@@ -17,6 +17,10 @@ use crate::units::{Bytes, Quantity};
 pub struct KubeletSettings {
     pub container_log_max_size: Option<String>,
     pub container_log_max_files: Option<u32>,
+    /// Each threshold is a quantity or a percentage, under the name of its signal.
+    pub eviction_hard: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    pub eviction_soft: BTreeMap<String, String>,
 }
 
 impl Cluster {
@@ -40,10 +44,8 @@ impl Cluster {
     }
 
     async fn ask_kubelet<T: DeserializeOwned>(&self, node: &str, page: &str) -> Result<T> {
-        let path = format!("/api/v1/nodes/{node}/proxy/{page}");
-        let request =
-            || hyper::Request::get(&path).body(Vec::new()).expect("a node's name fits a URL");
-        self.call("ask the kubelet", || self.client.request(request())).await
+        let path = format!("/api/v1/nodes/{}/proxy/{page}", path_segment(node)?);
+        self.get_json("ask the kubelet", &path).await
     }
 }
 

@@ -22,6 +22,7 @@ mod tails;
 mod warning;
 mod warnings;
 
+pub use at_once::most_at_once;
 pub use capacity::{Capacity, PodCapacity};
 pub use doubt::{Doubt, Severity};
 pub use empty_dirs::{EmptyDirNeed, MountedEmptyDir};

@@ -78,7 +78,7 @@ pub async fn kubelet_figure(
 /// Returns the layer's size, if the kubelet read it later than `second` on the node's clock.
 fn layer_read_after(second: i128, summary: &Summary, container: &PodContainer) -> Option<Bytes> {
     let uid = container.state.borrow().uid().to_owned();
-    let pod = summary.pods.iter().find(|pod| pod.pod_ref.uid == uid)?;
-    let layer = pod.containers.iter().find(|one| one.name == container.name)?.rootfs.as_ref()?;
+    let pod = summary.pods().iter().find(|pod| pod.pod_ref.uid == uid)?;
+    let layer = pod.containers().iter().find(|one| one.name == container.name)?.rootfs.as_ref()?;
     if i128::from(layer.time?.as_second()) > second { layer.used_bytes } else { None }
 }

@@ -7,6 +7,7 @@ pub mod output;
 mod progress;
 pub mod render;
 pub mod results;
+pub mod scope;
 mod signals;
 pub mod target;
 pub mod variables;

@@ -1,5 +1,6 @@
 //! A scratch directory to run the binary in.
 
+pub mod api_server;
 pub mod docker;
 mod process;
 pub mod proxy;
@@ -73,6 +74,13 @@ impl Sandbox {
         let mut results = fs::read_dir(source("results/stand-in")).unwrap();
         sandbox.write("r.json", fs::read(results.next().unwrap().unwrap().path()).unwrap());
         sandbox
+    }
+
+    /// With a kubeconfig that leads to `server`.
+    pub fn with_cluster(server: &api_server::ApiServer) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("kubeconfig", server.kubeconfig());
+        sandbox.env("KUBECONFIG", "kubeconfig")
     }
 
     pub fn edit_json(&self, name: &str, change: impl FnOnce(&mut Value)) {

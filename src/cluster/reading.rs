@@ -1,0 +1,104 @@
+//! Reads from the API server in bulk: one page at a time, and no faster than it allows.
+
+use std::time::Duration;
+
+use hyper::header::RETRY_AFTER;
+use hyper::{Request, StatusCode};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
+use kube::Resource;
+use kube::client::Body;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Cluster, ClusterError, ClusterFault, NamespacedKind, Result};
+
+/// kubectl asks for this many objects at a time too.
+const PAGE_LENGTH: &str = "500";
+
+/// Which objects of a kind to list. With no field set, it is all of them in every namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Page<Kind> {
+    #[serde(default)]
+    metadata: ListMeta,
+    items: Option<Vec<Kind>>,
+}
+
+impl Cluster {
+    /// Hands each selected object to `take`. Only one page of them is in memory at a time.
+    pub async fn list<Kind: NamespacedKind>(
+        &self,
+        purpose: &'static str,
+        selection: &Selection,
+        mut take: impl FnMut(Kind),
+    ) -> Result<()> {
+        let namespace = selection.namespace.as_deref().map(path_segment).transpose()?;
+        let path = <Kind as Resource>::url_path(&(), namespace);
+        let mut next_page = None;
+        loop {
+            let query = [
+                ("limit", Some(PAGE_LENGTH)),
+                ("labelSelector", selection.labels.as_deref()),
+                ("fieldSelector", selection.fields.as_deref()),
+                ("continue", next_page.as_deref()),
+            ];
+            let query = serde_urlencoded::to_string(query).expect("a query holds only text");
+            let page: Page<Kind> = self.get_json(purpose, &format!("{path}?{query}")).await?;
+            page.items.into_iter().flatten().for_each(&mut take);
+            next_page = page.metadata.continue_.filter(|token| !token.is_empty());
+            if next_page.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn get_json<T: DeserializeOwned>(
+        &self,
+        purpose: &'static str,
+        path: &str,
+    ) -> Result<T> {
+        self.call(purpose, || self.get_json_once(path)).await
+    }
+
+    pub(super) async fn get_json_once<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> std::result::Result<T, ClusterFault> {
+        let request = Request::get(path).body(Body::empty());
+        let request = request.map_err(|error| ClusterFault::BadRequest(error.to_string()))?;
+        let (head, body) = self.client.send(request).await?.into_parts();
+        let body = body.collect_bytes().await?;
+        if head.status.is_success() {
+            let unreadable =
+                |error| ClusterFault::Connection(format!("the answer cannot be read: {error}"));
+            return serde_json::from_slice(&body).map_err(unreadable);
+        }
+        let seconds =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        if head.status == StatusCode::TOO_MANY_REQUESTS {
+            return Err(ClusterFault::Throttled(Duration::from_secs(seconds.unwrap_or(1))));
+        }
+        // The API server explains itself in a Status. What it only passes on may be any text.
+        let explained =
+            serde_json::from_slice(&body).ok().and_then(|status: Status| status.message);
+        let message =
+            explained.unwrap_or_else(|| format!("{:.400}", String::from_utf8_lossy(&body).trim()));
+        Err(ClusterFault::Status { status: head.status.as_u16(), message })
+    }
+}
+
+/// Refuses a name that would not stay one part of a URL's path. No object can have such a name.
+pub fn path_segment(name: &str) -> Result<&str> {
+    let fits = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(fits) {
+        Ok(name)
+    } else {
+        Err(ClusterError::NotAName(name.to_owned()))
+    }
+}

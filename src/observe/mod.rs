@@ -1,0 +1,11 @@
+//! Looks at the pods that are really running. It only reads, and makes nothing in the cluster.
+
+mod kubelets;
+mod pod;
+mod reading;
+mod scope;
+
+pub use kubelets::{NEEDS_NODES_PROXY, for_each_node};
+pub use pod::{RunningContainer, RunningPod};
+pub use reading::PodReading;
+pub use scope::Scope;

@@ -1,0 +1,180 @@
+//! The little that we need of a pod's object, so that a whole cluster's pods fit in memory.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1 as api;
+
+use crate::cluster::amount_in;
+use crate::record::Role;
+use crate::sizing::most_at_once;
+use crate::units::{Bytes, Quantity};
+
+const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+/// The API server's copy of a static pod has the kubelet's own id for it under this annotation.
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// The kubelet never evicts a pod that has at least this priority.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct RunningPod {
+    pub namespace: String,
+    pub name: String,
+    /// The id under which the kubelet reports the pod. A name may be used again, and this is not.
+    pub uid: String,
+    /// The pod's node, once it has been scheduled.
+    pub node: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    /// The object that controls the pod directly, such as a ReplicaSet.
+    pub owner: Option<Owner>,
+    pub priority: i32,
+    pub is_static: bool,
+    /// Whether all the pod's containers have ended for good.
+    pub has_ended: bool,
+    /// Whether the pod's status says that it was evicted, for any cause.
+    pub was_evicted: bool,
+    /// The pod's containers, in the order in which they start.
+    pub containers: Vec<RunningContainer>,
+    /// The volumes that the kubelet charges the pod for.
+    pub charged_volumes: Vec<ChargedVolume>,
+    /// What the pod's runtime class adds to its request.
+    overhead: Bytes,
+    /// Whether the pod's spec has `resources` of its own, beside its containers'.
+    pub has_pod_level_resources: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunningContainer {
+    pub name: String,
+    pub role: Role,
+    pub image: String,
+    pub request: Option<Bytes>,
+    pub limit: Option<Bytes>,
+    pub is_running: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ChargedVolume {
+    pub name: String,
+    /// Whether it is an emptyDir, and not a ConfigMap or another kind that stays small.
+    pub is_empty_dir: bool,
+    pub size_limit: Option<Bytes>,
+    /// The name of each container that mounts the volume, with the path at which it does.
+    pub mounts: Vec<(String, String)>,
+}
+
+impl RunningPod {
+    /// Returns the pod's request as Kubernetes adds it up, or `None` if no container has one.
+    pub fn request(&self) -> Option<Bytes> {
+        let own = self.total(|container| container.request)?;
+        Some(Bytes::saturating_total([own, self.overhead]))
+    }
+
+    /// Returns the size above which the whole pod is evicted, which is that of its containers' limits.
+    pub fn limit(&self) -> Option<Bytes> {
+        let own = self.total(|container| container.limit)?;
+        Some(Bytes::saturating_total([own, self.overhead]))
+    }
+
+    /// Says whether the kubelet spares the pod whatever it uses.
+    pub fn is_exempt(&self) -> bool {
+        self.is_static || self.priority >= CRITICAL_PRIORITY
+    }
+
+    fn total(&self, size_of: impl Fn(&RunningContainer) -> Option<Bytes>) -> Option<Bytes> {
+        self.containers.iter().find_map(&size_of)?;
+        let sizes =
+            self.containers.iter().map(|one| (one.role, size_of(one).unwrap_or_default().0));
+        Some(Bytes(most_at_once(sizes)))
+    }
+}
+
+impl From<api::Pod> for RunningPod {
+    fn from(pod: api::Pod) -> Self {
+        let metadata = pod.metadata;
+        let spec = pod.spec.unwrap_or_default();
+        let status = pod.status.unwrap_or_default();
+        let static_uid = metadata.annotations.unwrap_or_default().remove(MIRROR);
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let controller = owners.find(|owner| owner.controller == Some(true));
+        let volumes = spec.volumes.iter().flatten();
+        Self {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            is_static: static_uid.is_some(),
+            uid: static_uid.or(metadata.uid).unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            owner: controller.map(|owner| Owner { kind: owner.kind, name: owner.name }),
+            priority: spec.priority.unwrap_or(0),
+            has_ended: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            was_evicted: status.reason.as_deref() == Some("Evicted"),
+            containers: containers_of(&spec)
+                .map(|(one, role)| RunningContainer::of(one, role, &status))
+                .collect(),
+            charged_volumes: volumes
+                .filter_map(|volume| ChargedVolume::of(volume, &spec))
+                .collect(),
+            overhead: amount_in(spec.overhead.as_ref(), EPHEMERAL_STORAGE).unwrap_or_default(),
+            has_pod_level_resources: spec.resources.as_ref().is_some_and(|resources| {
+                resources.requests.iter().chain(&resources.limits).any(|list| !list.is_empty())
+            }),
+            node: spec.node_name.filter(|name| !name.is_empty()),
+        }
+    }
+}
+
+fn containers_of(spec: &api::PodSpec) -> impl Iterator<Item = (&api::Container, Role)> {
+    let early = spec.init_containers.iter().flatten().map(|container| {
+        let is_sidecar = container.restart_policy.as_deref() == Some("Always");
+        (container, if is_sidecar { Role::Sidecar } else { Role::Init })
+    });
+    early.chain(spec.containers.iter().map(|container| (container, Role::Main)))
+}
+
+impl RunningContainer {
+    fn of(container: &api::Container, role: Role, pod_status: &api::PodStatus) -> Self {
+        let resources = container.resources.as_ref();
+        let lists = [&pod_status.init_container_statuses, &pod_status.container_statuses];
+        let status = lists.into_iter().flatten().flatten().find(|one| one.name == container.name);
+        Self {
+            name: container.name.clone(),
+            role,
+            image: container.image.clone().unwrap_or_default(),
+            request: resources.and_then(|own| amount_in(own.requests.as_ref(), EPHEMERAL_STORAGE)),
+            limit: resources.and_then(|own| amount_in(own.limits.as_ref(), EPHEMERAL_STORAGE)),
+            is_running: status.and_then(|status| status.state.as_ref()?.running.as_ref()).is_some(),
+        }
+    }
+}
+
+impl ChargedVolume {
+    /// Returns `None` for a volume that is not ephemeral storage. The kubelet lists those too, and
+    /// only the pod's spec tells them apart.
+    fn of(volume: &api::Volume, spec: &api::PodSpec) -> Option<Self> {
+        let on_disk =
+            volume.empty_dir.as_ref().filter(|dir| dir.medium.as_deref().is_none_or(str::is_empty));
+        if on_disk.is_none() && volume.config_map.is_none() && volume.git_repo.is_none() {
+            return None;
+        }
+        let mut mounts = Vec::new();
+        for (container, _) in containers_of(spec) {
+            let own =
+                container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume.name);
+            mounts.extend(own.map(|mount| (container.name.clone(), mount.mount_path.clone())));
+        }
+        let size_limit =
+            on_disk.and_then(|dir| dir.size_limit.as_ref()?.0.parse::<Quantity>().ok());
+        Some(Self {
+            name: volume.name.clone(),
+            is_empty_dir: on_disk.is_some(),
+            // The kubelet takes a limit of 0 for none.
+            size_limit: size_limit.map(|limit| limit.0).filter(|limit| *limit > Bytes::ZERO),
+            mounts,
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! Which pods a command is about.
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::RunningPod;
+use crate::cluster::{Cluster, ClusterError, Selection, path_segment};
+
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// The one namespace to look in, or `None` for all.
+    pub namespace: Option<String>,
+    /// A label selector, as kubectl takes it.
+    pub labels: Option<String>,
+    pub node: Option<String>,
+}
+
+impl Scope {
+    /// Says whether the scope has every pod of each node that it has any pod of.
+    pub fn has_whole_nodes(&self) -> bool {
+        self.namespace.is_none() && self.labels.is_none()
+    }
+
+    pub fn selection_of_pods(&self) -> Result<Selection, ClusterError> {
+        let node = self.node.as_deref().map(path_segment).transpose()?;
+        Ok(Selection {
+            namespace: self.namespace.clone(),
+            labels: self.labels.clone(),
+            fields: node.map(|node| format!("spec.nodeName={node}")),
+        })
+    }
+
+    /// Lists the pods in the scope, including those that have ended.
+    pub async fn pods(&self, cluster: &Cluster) -> Result<Vec<RunningPod>, ClusterError> {
+        let mut pods = Vec::new();
+        let keep = |pod: Pod| pods.push(RunningPod::from(pod));
+        cluster.list("list pods", &self.selection_of_pods()?, keep).await?;
+        Ok(pods)
+    }
+}

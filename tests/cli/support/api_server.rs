@@ -1,0 +1,150 @@
+//! A stand-in for the API server, for faults and for scale. Figures are tested on the lab's kubelet.
+//!
+//! The benchmark includes this file too, so it uses nothing else of the tests.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub path: String,
+    pub query: HashMap<String, String>,
+}
+
+pub enum Reply {
+    Json(Value),
+    /// JSON that has been written out already.
+    Text(Arc<str>),
+    /// A Status with this code and message.
+    Refusal(u16, String),
+    /// A 429 that asks for a wait of this many seconds.
+    Busy(u32),
+    /// The first half of this JSON, and then the end of the connection.
+    Cut(Value),
+    Silence,
+}
+
+pub struct ApiServer {
+    address: SocketAddr,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl ApiServer {
+    /// Serves GET requests until the process ends. It answers `/version` itself.
+    pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { address: listener.local_addr().unwrap(), requests: Arc::default() };
+        let requests = server.requests.clone();
+        let answer = Arc::new(move |request: Request| {
+            requests.lock().unwrap().push(request.clone());
+            if request.path == "/version" { Reply::Json(version()) } else { answer(&request) }
+        });
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let answer = answer.clone();
+                thread::spawn(move || serve(&stream, &*answer));
+            }
+        });
+        server
+    }
+
+    /// Returns a kubeconfig whose context `fake` has the namespace `evals`.
+    pub fn kubeconfig(&self) -> String {
+        let cluster =
+            json!({"name": "fake", "cluster": {"server": format!("http://{}", self.address)}});
+        let context = json!({"cluster": "fake", "user": "fake", "namespace": "evals"});
+        json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "fake", "clusters": [cluster],
+            "contexts": [{"name": "fake", "context": context}], "users": [{"name": "fake", "user": {}}],
+        })
+        .to_string()
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+impl Request {
+    /// Returns the page of `objects` that this request asks for. Of selectors, only equality is known.
+    pub fn page_of(&self, objects: &[Value]) -> Reply {
+        let number = |key: &str| self.query.get(key).map(|text| text.parse::<usize>().unwrap());
+        let start = number("continue").unwrap_or(0);
+        let mut rest = objects.iter().filter(|object| self.selects(object)).skip(start);
+        let items: Vec<_> = rest.by_ref().take(number("limit").unwrap_or(usize::MAX)).collect();
+        let token = rest.next().map(|_| (start + items.len()).to_string());
+        Reply::Json(json!({"metadata": {"continue": token}, "items": items}))
+    }
+
+    /// Returns the node and the page that a request through a node's proxy names.
+    pub fn of_kubelet(&self) -> Option<(&str, &str)> {
+        self.path.strip_prefix("/api/v1/nodes/")?.split_once("/proxy/")
+    }
+
+    fn selects(&self, object: &Value) -> bool {
+        let namespace =
+            self.path.split_once("/namespaces/").and_then(|(_, rest)| rest.split('/').next());
+        let terms = |key: &str| {
+            let selector = self.query.get(key).map_or("", String::as_str);
+            selector.split(',').filter_map(|term| term.split_once('='))
+        };
+        let field = |path: &str| path.split('.').fold(object, |value, key| &value[key]);
+        namespace.is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
+            && terms("fieldSelector").all(|(path, wanted)| field(path) == wanted)
+            && terms("labelSelector")
+                .all(|(key, wanted)| object["metadata"]["labels"][key] == wanted)
+    }
+}
+
+fn serve(mut stream: &TcpStream, answer: &impl Fn(Request) -> Reply) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
+    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    loop {
+        let head: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+        let target = head.first()?.strip_prefix("GET ").expect("only reading is allowed");
+        let target = target.split(' ').next()?;
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let request =
+            Request { path: path.to_owned(), query: serde_urlencoded::from_str(query).unwrap() };
+        let reply = answer(request);
+        let is_cut = matches!(reply, Reply::Cut(_));
+        let (status, header, body): (_, _, Arc<str>) = match reply {
+            Reply::Json(value) | Reply::Cut(value) => {
+                (200, String::new(), value.to_string().into())
+            }
+            Reply::Text(text) => (200, String::new(), text),
+            Reply::Refusal(code, message) => {
+                let status =
+                    json!({"apiVersion": "v1", "kind": "Status", "code": code, "message": message});
+                (code, String::new(), status.to_string().into())
+            }
+            Reply::Busy(seconds) => {
+                (429, format!("Retry-After: {seconds}\r\n"), "Too many requests".into())
+            }
+            Reply::Silence => continue,
+        };
+        let length = body.len();
+        let head = format!(
+            "HTTP/1.1 {status} \r\n{header}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
+        );
+        let sent = &body.as_bytes()[..if is_cut { length / 2 } else { length }];
+        stream.write_all(head.as_bytes()).and(stream.write_all(sent)).ok()?;
+        if is_cut {
+            return None;
+        }
+    }
+}
+
+fn version() -> Value {
+    let blank = ["buildDate", "compiler", "gitCommit", "gitTreeState", "goVersion", "platform"];
+    let mut version: Value = blank.map(|key| (key, "")).into_iter().collect();
+    for (key, value) in [("major", "1"), ("minor", "34"), ("gitVersion", "v1.34.0")] {
+        version[key] = value.into();
+    }
+    version
+}
