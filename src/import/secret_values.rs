@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::fields::scalar;
 use super::outline::{MADE_UP_SECRET, Variable, unique};
-use super::secrets::{is_secret_name, is_setting_name, password_in};
+use super::secrets::{is_secret_name, password_in};
 use super::template::{append, placeholder};
 use crate::workload::escape;
 
@@ -67,7 +67,27 @@ impl SecretValues {
                 values.add_public_words(&variable["value"]);
             }
         }
+        for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
+            values.add_words_of_local_urls(secret);
+        }
         values
+    }
+
+    /// Adds the user, host and database that a Secret's URL names. They are copied with that URL, so
+    /// a key that holds one of them alone must agree.
+    fn add_words_of_local_urls(&mut self, secret: &Value) {
+        let mut scratch = Self { local_hosts: self.local_hosts.clone(), ..Self::default() };
+        let maps =
+            [&secret["data"], &secret["stringData"]].into_iter().filter_map(Value::as_object);
+        for value in maps.flat_map(|map| map.keys()).filter_map(|key| value_of(secret, key)) {
+            if is_one_word(&value)
+                && let Some(template) = scratch.local_url(&value, "", "")
+            {
+                self.public_words.extend(
+                    template.split(WORD_ENDS).chain(template.split(['/', '?'])).map(String::from),
+                );
+            }
+        }
     }
 
     fn add_public_words(&mut self, value: &Value) {
@@ -89,10 +109,10 @@ impl SecretValues {
             let hidden = Hidden::Unknown { secret: name.to_owned(), key: key.to_owned() };
             return StandIn { template: self.variable(hidden, name, key), loses_text: false };
         };
-        let is_one_word = !value.trim().contains(char::is_whitespace);
-        let is_url = value.contains("://");
-        let is_setting = is_setting_name(key) && is_one_word && !is_url && !value.contains('@');
-        if is_setting || self.is_public(&value) {
+        let is_one_word = is_one_word(&value);
+        // A key's name proves nothing: one that is named `database` may hold that one's password.
+        let is_port = key.to_lowercase().ends_with("port") && value.parse::<u16>().is_ok();
+        if is_port || self.is_public(&value) {
             return StandIn { template: escape(&value), loses_text: false };
         }
         if is_one_word && let Some(template) = self.local_url(&value, name, key) {
@@ -103,7 +123,7 @@ impl SecretValues {
     }
 
     fn is_public(&self, value: &str) -> bool {
-        value.is_empty() || self.public_words.contains(value)
+        value.is_empty() || self.public_words.contains(value) || self.local_hosts.contains(value)
     }
 
     /// Returns the template for a URL of a host in the input, with variables for its password and
@@ -172,6 +192,10 @@ impl SecretValues {
             is_secret: true,
         })
     }
+}
+
+fn is_one_word(value: &str) -> bool {
+    !value.trim().contains(char::is_whitespace)
 }
 
 /// Returns the value of `key` in a Secret, if it has one that is text.

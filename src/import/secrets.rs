@@ -40,15 +40,6 @@ pub fn is_secret_name(name: &str) -> bool {
     words.iter().any(is_secret_word) || words.windows(2).any(is_list_of_tokens)
 }
 
-/// Returns whether the key of a Secret names a user, a host or a database, and not a credential.
-pub fn is_setting_name(name: &str) -> bool {
-    let settings =
-        ["DATABASE", "DB", "DBNAME", "HOST", "HOSTNAME", "NAME", "PORT", "USER", "USERNAME"];
-    let ends_in_setting =
-        words_of(name).last().is_some_and(|word| settings.contains(&word.as_str()));
-    ends_in_setting && !is_secret_name(name)
-}
-
 /// Splits a name into upper-case words. A word ends at anything that is not a letter, and where
 /// lower case changes to upper case, as in `secretValue`.
 fn words_of(name: &str) -> Vec<String> {
