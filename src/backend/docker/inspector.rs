@@ -85,7 +85,9 @@ impl Inspector for DockerInspector<'_> {
         if step_sessions.is_empty() {
             return Ok(Vec::new());
         }
-        let table = processes::table(&self.container, step_sessions, is_idle).await?;
+        let table =
+            processes::table(&self.container, step_sessions, is_idle, self.service.has_hook())
+                .await?;
         Ok(table.map(|table| table.left_by_steps(is_idle)).unwrap_or_default())
     }
 

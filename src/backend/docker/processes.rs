@@ -18,10 +18,13 @@ pub async fn were_any_oom_killed(container: &DockerContainer) -> Option<bool> {
 }
 
 /// Lists the container's processes. Returns `None` if the container is no longer running.
+///
+/// If the container `has_hook`, that may have left processes of its own, which are no step's.
 pub async fn table(
     container: &DockerContainer,
     mut step_sessions: Vec<i64>,
     is_idle: bool,
+    has_hook: bool,
 ) -> Result<Option<ProcessTable>, EngineError> {
     let (state, listed) = tokio::join!(container.state(), container.processes());
     let Some(state) = state?.filter(|state| state.running) else { return Ok(None) };
@@ -30,9 +33,12 @@ pub async fn table(
     let main_pid = if is_podman { 1 } else { state.pid };
     let main = listed.iter().find(|process| process.pid == main_pid);
     let main_session = main.ok_or_else(EngineError::no_main_process)?.session;
-    if is_podman {
-        // Podman numbers processes as the container does, and not as it did for the steps. So a
-        // step's session is known only by its leader having gone.
+    // Podman numbers processes as the container does, and not as it did for the steps. So a step's
+    // session is known only by its leader having gone. A hook's looks the same, so beside a hook only
+    // the mark in a process's environment tells.
+    if is_podman && has_hook {
+        step_sessions.clear();
+    } else if is_podman {
         step_sessions = listed.iter().map(|process| process.session).collect();
         step_sessions.retain(|session| listed.iter().all(|process| process.pid != *session));
     }

@@ -27,6 +27,7 @@ fn a_spike_beside_many_files_is_seen_with_its_directory() {
 }
 
 #[test]
+#[ignore = "needs the kernel's overlay, since FUSE keeps mapped writes in memory for a time"]
 fn a_file_that_is_filled_through_mmap_is_seen_while_another_comes_and_goes() {
     let (mmap, read) = if cfg!(target_arch = "aarch64") { (222, 63) } else { (9, 0) };
     // The pause outlasts the second for which any changed file is looked at again.
