@@ -1,18 +1,22 @@
 //! Runs layersize and each baseline side by side, and prints the table of docs/figures.md.
 //!
 //! `cargo bench` runs every section but `hour`; `cargo bench -- peaks cpu` runs those named. It
-//! needs root on the engine's host, GNU time, and for `slowdown` the stand-in's images.
+//! needs root on the engine's host, GNU time, for `slowdown` the stand-in's images, and for `top` kubectl.
 
+#[expect(dead_code, reason = "the benchmark needs none of the faults")]
+#[path = "../../tests/cli/support/api_server.rs"]
+mod api_server;
 mod cost;
 mod harness;
 mod million;
 mod peaks;
 mod speed;
 mod table;
+mod top;
 
 use harness::{IMAGE, ROOT, output};
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("peaks", peaks::run),
     ("slowdown", cost::slowdown),
     ("cpu", cost::cpu),
@@ -20,6 +24,7 @@ const SECTIONS: [(&str, fn()); 8] = [
     ("creation", cost::creation),
     ("memory", cost::memory),
     ("million", million::run),
+    ("top", top::run),
     ("hour", cost::hour),
 ];
 

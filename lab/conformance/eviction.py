@@ -45,8 +45,7 @@ def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[
     # evictions come in a burst, and the pod with a request lives because others are ahead of it.
     sizes = [400, 200, 60, 50, 40, 30, 20, 10]
     pods = [f"uses-{mebibytes}mi" for mebibytes in sizes]
-    # An earlier round has removed the image that pods idle on.
-    node.run("ctr", "-n", "k8s.io", "images", "import", str(node.directory / "test-images.tar"))
+    node.restore_test_images()
     for name, mebibytes in zip(pods, sizes, strict=True):
         resources = resources_of_largest if mebibytes == sizes[0] else {}
         node.start(name, tomllib.loads(writer(mebibytes))["services"]["pod"], resources)

@@ -108,6 +108,10 @@ class Node:
             earlier = latest
         raise TimeoutError("the kubelet's figures never settled")
 
+    def restore_test_images(self) -> None:
+        """Under disk pressure, the kubelet removes the images that no pod is using."""
+        self.run("ctr", "-n", "k8s.io", "images", "import", str(self.directory / "test-images.tar"))
+
     def evictions(self) -> list[str]:
         log = (self.directory / "kubelet.log").read_text()
         return re.findall(r'pod is evicted successfully" pod="default/(.*)"', log)

@@ -12,8 +12,9 @@ from in_cluster import catch_spikes, compare_in_cluster, compare_under_gvisor, c
 from life import compare_larger_logs, compare_lives
 from node import Node
 from pods import compare_pods, mend_a_manifest
+from production import name_the_limits, order_for_bytes, order_for_inodes
 
-# The replay fills the node's disk and loses its images, so it comes last.
+# The parts from the replay on fill the node's disk and lose its images, so they come last.
 PARTS = [
     compare_finals,
     compare_peaks,
@@ -25,7 +26,10 @@ PARTS = [
     compare_under_gvisor,
     compare_with_docker,
     catch_spikes,
+    name_the_limits,
     replay,
+    order_for_bytes,
+    order_for_inodes,
 ]
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ apiVersion: v1
 kind: List
 items:
   - {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: gvisor}, handler: runsc}
+  - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: important}, value: 1000}
   - {apiVersion: v1, kind: Namespace, metadata: {name: guest}}
   - {apiVersion: v1, kind: Namespace, metadata: {name: unenforced}}
   - {apiVersion: v1, kind: Namespace, metadata: {name: quota}}

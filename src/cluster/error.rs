@@ -34,6 +34,8 @@ pub enum ClusterFault {
     AlreadyExists(String),
     #[error("no answer in {0} (--engine-timeout allows more)")]
     Timeout(Span),
+    #[error("no answer in {0} (--engine-timeout allows more)")]
+    SilentKubelet(Span),
     #[error("{0}")]
     Connection(String),
     #[error("{0}")]
@@ -64,6 +66,7 @@ impl CallFault for ClusterFault {
             Self::AlreadyExists(_)
             | Self::BadRequest(_)
             | Self::Credentials(_)
+            | Self::SilentKubelet(_)
             | Self::Exit { .. }
             | Self::InContainer(_) => false,
         }

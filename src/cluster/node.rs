@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::api::resource;
 use kube::Api;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 
-use super::{Cluster, Result, Summary, path_segment};
+use super::{Cluster, ClusterFault, Result, Summary, path_segment};
 use crate::units::{Bytes, Quantity};
 
 /// The part of a kubelet's configuration that is about storage.
@@ -45,7 +46,12 @@ impl Cluster {
 
     async fn ask_kubelet<T: DeserializeOwned>(&self, node: &str, page: &str) -> Result<T> {
         let path = format!("/api/v1/nodes/{}/proxy/{page}", path_segment(node)?);
-        self.get_json("ask the kubelet", &path).await
+        let ask = || async {
+            // A kubelet that is silent once is most likely stuck, and is not waited for again.
+            let answer = timeout(self.timeout, self.get_json_once(&path)).await;
+            answer.unwrap_or(Err(ClusterFault::SilentKubelet(self.timeout.into())))
+        };
+        self.call_within(self.timeout * 2, "ask the kubelet", ask).await
     }
 }
 

@@ -3,12 +3,15 @@
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::shared::console;
-use super::{Outcome, apply, check, clean, demo, init, measure, report, run, validate};
+use super::{
+    Outcome, apply, check, clean, demo, evictions, init, measure, report, run, top, validate,
+};
 use crate::agent::AgentCommand;
 
 const AFTER_HELP: &str = "\
 Examples:
   layersize demo
+  layersize top -A
   layersize run --image debian:12 -- sh -c 'head -c 50M /dev/zero >/tmp/x'
   layersize init --image example/app:1 && layersize measure layersize.toml
   layersize init --from app.yaml && layersize measure --on kubernetes
@@ -43,6 +46,10 @@ enum Command {
     Apply(apply::Args),
     /// Fail when a file gives a pod less than it needs
     Check(check::Args),
+    /// Show which running pods are evicted next, and how full their nodes are
+    Top(top::Args),
+    /// List the pods that were evicted for storage, and why
+    Evictions(evictions::Args),
     /// Write a workload file to start from
     Init(init::Args),
     /// Check a workload file, with no engine
@@ -77,6 +84,8 @@ impl Cli {
             Command::Report(args) => report::run(&args),
             Command::Apply(args) => apply::run(&args),
             Command::Check(args) => check::run(&args),
+            Command::Top(args) => top::run(&args),
+            Command::Evictions(args) => evictions::run(&args),
             Command::Init(args) => init::run(&args),
             Command::Validate(args) => validate::run(&args),
             Command::Clean(args) => clean::run(&args),

@@ -5,6 +5,7 @@ mod check;
 mod clean;
 mod cli;
 mod demo;
+mod evictions;
 mod init;
 mod measure;
 mod outcome;
@@ -13,6 +14,7 @@ mod run;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod top;
 mod validate;
 
 pub use cli::Cli;

@@ -45,6 +45,10 @@ impl ScopeArgs {
 
     /// Returns the scope for where there is no cluster, and so no default namespace.
     pub fn as_given(&self) -> Scope {
-        Scope { namespace: self.namespace.clone(), labels: self.selector.clone(), node: self.node.clone() }
+        Scope {
+            namespace: self.namespace.clone(),
+            labels: self.selector.clone(),
+            node: self.node.clone(),
+        }
     }
 }

@@ -19,6 +19,7 @@ pub struct Request {
 pub enum Reply {
     Json(Value),
     /// JSON that has been written out already.
+    #[allow(dead_code, reason = "only the benchmark has answers that are worth writing beforehand")]
     Text(Arc<str>),
     /// A Status with this code and message.
     Refusal(u16, String),

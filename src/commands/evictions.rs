@@ -1,0 +1,45 @@
+//! `layersize evictions`
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::Outcome;
+use super::shared::connection::block_on;
+use super::shared::output::Format;
+use super::shared::scope::ScopeArgs;
+use crate::observe::evictions::EvictionFinder;
+use crate::report::{evictions_document, evictions_json};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  layersize evictions -A
+  layersize evictions --from pods.json events.json")]
+pub struct Args {
+    /// Read what `kubectl get pods -o json` and `kubectl get events -o json` printed, in place of a cluster
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "context")]
+    from: Vec<PathBuf>,
+    /// What to print on stdout
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let past = if args.from.is_empty() {
+        block_on(async {
+            let (cluster, scope) = args.scope.connect().await?;
+            Ok(EvictionFinder::in_cluster(&cluster, &scope).await?.finish(&scope))
+        })?
+    } else {
+        ensure!(
+            args.scope.selector.is_none(),
+            "--selector needs a cluster: with --from, give it to the kubectl that saves the pods"
+        );
+        EvictionFinder::in_files(&args.from)?.finish(&args.scope.as_given())
+    };
+    args.format.print(&evictions_document(&past), &evictions_json(&past))?;
+    Ok(Outcome::Fine)
+}

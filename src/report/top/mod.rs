@@ -1,0 +1,106 @@
+//! What `top` prints: first what goes next and why, then the nodes, and then their pods.
+
+mod headlines;
+mod tables;
+
+use serde_json::json;
+pub use tables::TopStyle;
+
+use super::document::{Block, Document};
+use crate::observe::NEEDS_NODES_PROXY;
+use crate::observe::top::{NodeTop, Survey};
+use crate::record::to_json;
+
+/// Without `--details`, the tables have only this many of the nodes that are nearest to evicting.
+const NODES_SHOWN: usize = 10;
+/// A warning about many nodes names only this many.
+const NODES_NAMED: usize = 20;
+
+pub fn top_document(survey: &Survey, style: TopStyle) -> Document {
+    if survey.nodes.is_empty() {
+        return Document(vec![Block::Paragraph("No pod is running there.".to_owned())]);
+    }
+    if survey.lacks_nodes_proxy {
+        return Document(tables::pods_with_no_request(&survey.nodes));
+    }
+    let count = if style.details { usize::MAX } else { NODES_SHOWN };
+    let shown = &survey.nodes[..survey.nodes.len().min(count)];
+    let mut blocks = vec![Block::List(headlines::of(&survey.nodes)), tables::nodes(shown)];
+    let (pods, pods_left_out) = tables::pods(shown, style);
+    blocks.extend(pods);
+    let nodes_left_out = survey.nodes.len() - shown.len();
+    if nodes_left_out + pods_left_out > 0 {
+        let hidden = &survey.nodes[shown.len()..];
+        let pods_left_out =
+            pods_left_out + hidden.iter().map(|node| node.pods.len()).sum::<usize>();
+        blocks.push(Block::Paragraph(format!(
+            "Not shown, since others go first: {nodes_left_out} of the nodes and {pods_left_out} of the pods. \
+             --details lists all."
+        )));
+    }
+    Document(blocks)
+}
+
+pub fn top_json(survey: &Survey) -> String {
+    #[derive(serde::Serialize)]
+    struct TopJson<'a> {
+        nodes: &'a [NodeTop],
+        warnings: Vec<serde_json::Value>,
+    }
+    let warnings = warnings_by_kind(survey).into_iter();
+    let warnings = warnings.map(|(kind, message)| json!({"kind": kind, "message": message}));
+    to_json(&TopJson { nodes: &survey.nodes, warnings: warnings.collect() })
+}
+
+pub fn top_warnings(survey: &Survey) -> Vec<String> {
+    warnings_by_kind(survey).into_iter().map(|(_, message)| message).collect()
+}
+
+fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
+    if survey.lacks_nodes_proxy {
+        return vec![("missing_right", format!("no use is known: {NEEDS_NODES_PROXY}"))];
+    }
+    let mut warnings = Vec::new();
+    if survey.lacks_other_pods {
+        let message = "a rank depends on every pod of the node, and listing those takes the right to `list` \
+                       `pods` in all namespaces. So a node that has others' pods gives no ranks";
+        warnings.push(("missing_right", message.to_owned()));
+    }
+    for node in &survey.nodes {
+        if let Some(error) = &node.error {
+            warnings.push(("node_unread", format!("{} did not answer: {error}", node.name)));
+        }
+    }
+    type Holds = fn(&NodeTop) -> bool;
+    let about_nodes: [(_, Holds, _); 3] = [
+        (
+            "thresholds_unknown",
+            |node| !node.are_thresholds_known,
+            "the kubelet's settings could not be read, so the distance to eviction is unknown",
+        ),
+        (
+            "separate_image_disk",
+            |node| node.disks.len() > 1,
+            "images seem to have a disk of their own, so the order is less sure. The ranks are for the disk \
+             that is nearer to eviction, where only layers count, or only logs and emptyDirs",
+        ),
+        (
+            "pods_unread",
+            |node| node.unread_pods > 0,
+            "some pods have not been read yet, and have no rank. One of which the kubelet has no figures would go \
+             before all others",
+        ),
+    ];
+    for (kind, holds, text) in about_nodes {
+        let nodes = survey.nodes.iter().filter(|node| node.error.is_none() && holds(node));
+        let mut names: Vec<_> = nodes.map(|node| node.name.clone()).collect();
+        if names.len() > NODES_NAMED {
+            let rest = names.split_off(NODES_NAMED);
+            names.push(format!("and {} more", rest.len()));
+        }
+        if !names.is_empty() {
+            warnings.push((kind, format!("{}: {text}", names.join(", "))));
+        }
+    }
+    warnings
+}
