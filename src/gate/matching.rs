@@ -50,6 +50,12 @@ pub fn named(pods: &[TargetPod], destination: Destination) -> Vec<ContainerId> {
     if !namesakes.is_empty() {
         return namesakes;
     }
+    // A figure for a whole pod has no container's name, and any lasting container can request it.
+    if destination.need.is_unnamed && object.is_some() {
+        let mut lasting = containers_in(pods, object, |found| !found.is_init);
+        lasting.dedup_by_key(|id| id.pod);
+        return lasting;
+    }
     // The agent-env chart names a container after its key in the values file.
     containers_in(pods, object, |found| Some(found.name.as_str()) == destination.values_key())
 }

@@ -44,6 +44,12 @@ struct Located {
     sharers: Vec<ContainerId>,
 }
 
+fn is_unnamed_and_absent(destination: Destination, error: &GateError) -> bool {
+    let GateError::OfService { cause, .. } = error else { return false };
+    let is_absent = cause.is_a_missing_place() || matches!(**cause, GateError::NoNames { .. });
+    is_absent && destination.need.is_unnamed && destination.also_key.is_none()
+}
+
 impl<'a> Placement<'a> {
     pub fn new(
         needs: &[Need],
@@ -95,8 +101,19 @@ impl<'a> Placement<'a> {
         // Every service's own place is found first, so that an `also` key which repeats one shows.
         destinations.sort_by_key(|(destination, _)| destination.also_key.is_some());
         let mut first_key_to_reach = HashMap::new();
+        let mut first_absence = None;
         for (destination, needs) in destinations {
-            let Some(located) = self.locate_or_skip(destination)? else { continue };
+            let located = match self.locate_or_skip(destination) {
+                // A cluster runs more than any one file holds.
+                Err(error) if is_unnamed_and_absent(destination, &error) => {
+                    let service = &destination.need.service;
+                    self.skipped.insert(format!("{service} is skipped: this file lacks it"));
+                    first_absence.get_or_insert(error);
+                    continue;
+                }
+                outcome => outcome?,
+            };
+            let Some(located) = located else { continue };
             if let Some((earlier, _)) = by_container.get(&located.container)
                 && let Ok(earlier) = &earlier.place
                 && let Ok(place) = &located.place
@@ -117,7 +134,10 @@ impl<'a> Placement<'a> {
             let (_, known) = by_container.entry(located.container).or_insert((located, vec![]));
             known.extend(needs.iter().copied().cloned());
         }
-        Ok(by_container)
+        match first_absence {
+            Some(error) if by_container.is_empty() => Err(error),
+            _ => Ok(by_container),
+        }
     }
 
     fn locate_or_skip(&mut self, destination: Destination) -> Result<Option<Located>, GateError> {
@@ -245,7 +265,9 @@ impl<'a> Placement<'a> {
         if largest.all().iter().any(|need| runs_image(container, &need.image, &need.image_id)) {
             return None;
         }
-        let need = largest.set_by();
+        // Some sources of observations do not tell the image.
+        let mut needs = [largest.set_by()].into_iter().chain(largest.all());
+        let need = needs.find(|need| !need.image.is_empty())?;
         let container = id.title(&self.pods);
         let kind = WarningKind::OtherImage { container, runs, measured: need.image.clone() };
         Some(Warning::about(&need.service, kind))

@@ -45,6 +45,7 @@ pub fn record(
         measured_at: measured_at.round(jiff::Unit::Second).unwrap_or(measured_at),
         layersize_version: env!("CARGO_PKG_VERSION").to_owned(),
         engine: backend.engine(),
+        observation: None,
         policy: workload.policy,
         node: workload.node.clone().or(backend.node()),
         omitted_services: workload.omitted_services.clone(),

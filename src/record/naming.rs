@@ -8,13 +8,18 @@ impl Record {
     /// Returns a label made of the workload's name, the pin and the variables, as far as they are
     /// needed to tell this result from the rest of `all`.
     pub fn label_among(&self, all: &[Self]) -> String {
+        let all = all.iter().filter(|other| other.is_observed() == self.is_observed());
+        if self.is_observed() {
+            let time = self.measured_at.strftime(" %F %T").to_string();
+            return format!("observed{}", if all.count() > 1 { &time } else { "" });
+        }
         let mut parts = Vec::new();
-        if all.iter().any(|other| other.workload != self.workload) {
+        if all.clone().any(|other| other.workload != self.workload) {
             parts.push(self.workload.clone());
         }
         parts.extend(self.pin.as_ref().map(|pin| pin.short().to_owned()));
         for (name, value) in &self.variables {
-            if all.iter().any(|other| other.variables.get(name) != Some(value)) {
+            if all.clone().any(|other| other.variables.get(name) != Some(value)) {
                 parts.push(format!("{name}={value}"));
             }
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Point, Usage};
+use super::{ObservedPods, Point, Usage};
 use crate::units::Bytes;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct PodRecord {
     /// The pod's size over time through the whole run, tails included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series: Vec<Point>,
+    /// What was seen of the workload's running pods, if the result is an observation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<ObservedPods>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

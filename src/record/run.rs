@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, PodRecord, Policy, ServiceRecord};
+use super::{Node, ObservationRecord, PodRecord, Policy, ServiceRecord};
 use crate::units::Pin;
 
 /// The newest result format that this release reads, and the one that it writes.
@@ -30,6 +30,9 @@ pub struct Record {
     pub measured_at: jiff::Timestamp,
     pub layersize_version: String,
     pub engine: EngineRecord,
+    /// How running pods were observed. It is absent if the result is a measurement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observation: Option<ObservationRecord>,
     pub policy: Policy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Node>,
@@ -81,6 +84,10 @@ impl PodRecord {
 }
 
 impl Record {
+    pub fn is_observed(&self) -> bool {
+        self.observation.is_some()
+    }
+
     /// Returns the services of `pod` that this result holds, in the order in which they start.
     pub fn services_of<'a>(
         &'a self,

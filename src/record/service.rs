@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Breakdown, Failure, Figure, KubeletFigure, LogRecord, NodeFacts, PerFigure, Projection, Role,
-    Sampling, ServicePolicy, Trend, Usage,
+    Breakdown, Failure, Figure, KubeletFigure, LogRecord, NodeFacts, ObservedContainer, PerFigure,
+    Projection, Role, Sampling, ServicePolicy, Trend, Usage,
 };
 use crate::units::{Bytes, Span};
 
@@ -95,9 +95,19 @@ pub struct ServiceRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeRecord>,
     pub sampling: PerFigure<Sampling>,
+    /// What the container was called in the cluster, if the result is an observation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<ObservedContainer>,
 }
 
 impl ServiceRecord {
+    /// Returns the name under which the service's need is compared with others. Names are unique in
+    /// a result, but several observed workloads may all be one service of a workload file.
+    pub fn sized_as(&self) -> &str {
+        let stands_for = self.observed.as_ref().and_then(|seen| seen.stands_for.as_deref());
+        stands_for.unwrap_or(&self.name)
+    }
+
     pub fn pod_name(&self) -> &str {
         self.pod.as_ref().unwrap_or(&self.name)
     }

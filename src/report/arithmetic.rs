@@ -29,6 +29,7 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
         sum => format!(", {sum} of it projected"),
     };
     let sum = match sizing.worst_case.above(sizing.peak) {
+        Bytes::ZERO if service.observed.is_some() => format!("{} observed peak", sizing.peak),
         Bytes::ZERO => format!("{} peak", sizing.peak),
         tails => format!("({} peak + {tails} of tails{projected})", sizing.peak),
     };
@@ -56,8 +57,12 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
 fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     let mut table = Table::new(&["Term", ">Size", "Source"]);
     let mut row = |term: String, size: String, source: String| table.push([term, size, source]);
-    let measured = format!("measured, {}", service.basis.label());
-    row("peak of the ordinary steps".into(), sizing.peak.to_string(), measured);
+    if service.observed.is_some() {
+        row("peak of the running pods".into(), sizing.peak.to_string(), service.action.clone());
+    } else {
+        let measured = format!("measured, {}", service.basis.label());
+        row("peak of the ordinary steps".into(), sizing.peak.to_string(), measured);
+    }
     for term in &sizing.terms {
         let is_added = term.is_added && term.bytes.is_some();
         let name = if is_added {

@@ -50,7 +50,10 @@ impl BaselineChanges {
             let then = earlier.iter().find(|then| then.service.name == service.name);
             let old = then.map(|then| then.service);
             let baseline = then.map_or(&report.baseline[0], |then| then.record);
-            if record.workload_hash != baseline.workload_hash {
+            let is_other_evidence = record.is_observed() != baseline.is_observed();
+            if is_other_evidence {
+                found.note("A measurement is compared with an observation.".into());
+            } else if record.workload_hash != baseline.workload_hash {
                 found.note("The workload has changed, so not every change is the images'.".into());
             }
             for (name, now) in &record.variables {
@@ -63,7 +66,7 @@ impl BaselineChanges {
             }
             let then = baseline.engine.store();
             let now = record.engine.store();
-            if then != now {
+            if then != now && !is_other_evidence {
                 found.note(format!("The image store differs: {then} then, {now} now."));
             }
             let has_basis_changed = old.is_some_and(|old| old.basis != service.basis);

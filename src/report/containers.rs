@@ -6,11 +6,14 @@ use super::model::measurement_of;
 use super::pods;
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
-use crate::record::{Failure, Usage};
+use crate::record::{Failure, Record, Usage};
 use crate::sizing::Measurement;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
-    let mut blocks = vec![containers(report, Figures::All)];
+    // An observation has no final size and no SizeRw.
+    let is_all_observed = report.records.iter().all(Record::is_observed);
+    let figures = if is_all_observed { Figures::PeakOnly } else { Figures::All };
+    let mut blocks = vec![containers(report, figures)];
     if Measurement::all(report.records).any(|source| !source.service.tails.is_empty()) {
         let note = "That table leaves out the tails: what a bad day adds.";
         blocks.push(Block::Paragraph(note.to_owned()));
@@ -72,12 +75,12 @@ pub fn containers(report: &Report, figures: Figures) -> Block {
             let is_new_action = action_above != Some(&service.action);
             action_above = Some(&service.action);
             let mut request = request_cell(need.request);
-            let is_largest = need.result_index == largest.set_by().result_index;
+            let is_largest = std::ptr::eq(need, largest.set_by());
             if is_largest && need.request.is_some() && largest.all().len() > 1 {
                 request += " (largest)";
             }
             let peak = service.usage(service.basis).map(|usage| usage.peak);
-            let shows_all = figures == Figures::All;
+            let shows_all = figures == Figures::All && !record.is_observed();
             table.push([
                 service.name.clone(),
                 cell(has_several_results.then(|| record.label_among(report.records))),

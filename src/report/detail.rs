@@ -4,8 +4,8 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::Report;
 use super::document::{Block, Table, cell};
+use super::{Report, observed};
 use crate::record::{Breakdown, Figure, ProbeKind, Record, ServiceRecord};
 use crate::sizing::Measurement;
 use crate::units::Bytes;
@@ -13,6 +13,9 @@ use crate::units::Bytes;
 pub fn blocks(report: &Report) -> Vec<Block> {
     let mut blocks = Vec::new();
     for Measurement { record, service } in Measurement::all(report.records) {
+        if record.is_observed() {
+            continue;
+        }
         let title = report.title_of(record, &service.name);
         if let Some(breakdown) = &service.breakdown {
             blocks.push(Block::Detail {
@@ -162,6 +165,9 @@ pub fn provenance(report: &Report, record: &Record) -> String {
     } else {
         String::new()
     };
+    if let Some(observation) = &record.observation {
+        return label + &observed::provenance(record, observation);
+    }
     let losses = if lost > 0 { format!(" Readings lost: {lost}.") } else { String::new() };
     format!(
         "{label}Measured {} on {}, with {} {} on {} and layersize {}.{losses}",

@@ -11,6 +11,7 @@ mod evictions;
 mod json;
 mod markdown;
 mod model;
+mod observed;
 mod page;
 mod plot;
 mod pods;

@@ -105,8 +105,7 @@ impl<'a> Report<'a> {
 /// Finds the evidence for `need` among the `records` that it was worked out from.
 pub(super) fn measurement_of<'a>(need: &Need, records: &'a [Record]) -> Measurement<'a> {
     let record = &records[need.result_index];
-    let service = record.service(&need.service).expect("a need comes from a service of its result");
-    Measurement { record, service }
+    Measurement { record, service: &record.services[need.service_index] }
 }
 
 impl SharedWarning {

@@ -47,6 +47,7 @@ impl Report<'_> {
             });
             let services = services
                 .iter()
+                .filter(|one| one.observed.is_none())
                 .map(|one| Panel::of_service(&self.title_of(record, &one.name), one));
             pods.chain(services).collect::<Vec<_>>()
         };
@@ -107,11 +108,11 @@ impl Panel {
         }
         panel.height += rows as f64 * KEY_LINE;
         panel.curve(&pod.series, &format!("stroke=\"{BASIS}\" stroke-width=\"2\""));
-        panel.text(
-            (RIGHT - 90.0, 22.0),
-            &format!("text-anchor=\"end\" fill=\"{BASIS}\""),
-            "— whole pod",
-        );
+        let legend = if pod.observed.is_some() { "— largest pod" } else { "— whole pod" };
+        panel.text((RIGHT - 90.0, 22.0), &format!("text-anchor=\"end\" fill=\"{BASIS}\""), legend);
+        if let Some(had) = pod.observed.as_ref().and_then(|observed| observed.requested_bytes) {
+            panel.earlier_request(had);
+        }
         if let Some(usage) = pod.on_disk {
             panel.mark(Point(usage.peak_at_ms, usage.peak), "peak");
         }
@@ -234,6 +235,18 @@ impl Panel {
             &format!("text-anchor=\"end\" fill=\"{REQUEST}\""),
             &legend,
         );
+    }
+
+    /// Draws the request that the pods had while they were observed.
+    fn earlier_request(&mut self, request: Bytes) {
+        let mut legend = format!("- - had {}", Quantity(request));
+        if request > self.top {
+            legend += ", off the scale";
+        } else {
+            let line = [Point(Span(0), request), Point(self.end, request)];
+            self.curve(&line, &format!("stroke=\"{OTHER}\" stroke-dasharray=\"4 3\""));
+        }
+        self.text((RIGHT, 44.0), &format!("text-anchor=\"end\" fill=\"{OTHER}\""), &legend);
     }
 
     fn mark(&mut self, Point(at, size): Point, name: &str) {

@@ -1,14 +1,14 @@
 //! Each pod of several containers, as the kubelet adds it up, with its parts beneath it.
 
-use super::Report;
 use super::document::{Block, Table, cell};
 use super::verdicts::request_cell;
+use super::{Report, observed};
 
 pub fn blocks(report: &Report) -> Vec<Block> {
     let mut table =
         Table::new(&["Pod, and its parts", ">Final", ">Peak", ">Worst case", ">Effective request"]);
     for record in report.records {
-        for pod in record.pods.iter().filter(|pod| pod.is_shared()) {
+        for pod in record.pods.iter().filter(|pod| pod.is_shared() && pod.observed.is_none()) {
             table.push([
                 report.title_of(record, &pod.name),
                 cell(pod.on_disk.map(|usage| usage.r#final)),
@@ -23,5 +23,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             }
         }
     }
-    if table.rows.is_empty() { Vec::new() } else { vec![table.into_block()] }
+    let mut blocks = if table.rows.is_empty() { Vec::new() } else { vec![table.into_block()] };
+    blocks.extend(observed::blocks(report));
+    blocks
 }

@@ -60,7 +60,9 @@ impl Capacity {
         let node = Node { images: images_on_node(node, records)?, ..node.clone() };
 
         let mut containers_by_pod = IndexMap::<_, Vec<_>>::new();
-        for largest in Largest::by_service(&needs_of(records)?) {
+        let mut needs = needs_of(records)?;
+        needs.retain(|need| !need.is_unnamed);
+        for largest in Largest::by_service(&needs) {
             containers_by_pod.entry(largest.set_by().pod.clone()).or_default().push(largest);
         }
         let has_no_result =

@@ -14,6 +14,7 @@ pub enum Doubt {
     Gvisor,
     CompressedFilesystem,
     EntrypointEnded,
+    EvictedPeak,
     KubeletDiffers,
     LongGap,
     Metacopy,
@@ -22,6 +23,7 @@ pub enum Doubt {
     OomUnwatched,
     OtherImage,
     OutlivedStep,
+    ShortHistory,
     StillGrowing,
     StorageDriver,
     UnwatchedStart,
@@ -51,6 +53,7 @@ impl WarningKind {
 
             Self::CompressedFilesystem { .. } => RefusedIfStrict(Doubt::CompressedFilesystem),
             Self::EntrypointEnded => RefusedIfStrict(Doubt::EntrypointEnded),
+            Self::EvictedPeak { .. } => RefusedIfStrict(Doubt::EvictedPeak),
             Self::KubeletDiffers(_) => RefusedIfStrict(Doubt::KubeletDiffers),
             Self::LongGap { .. } => RefusedIfStrict(Doubt::LongGap),
             Self::Metacopy => RefusedIfStrict(Doubt::Metacopy),
@@ -59,6 +62,7 @@ impl WarningKind {
             Self::OomUnwatched => RefusedIfStrict(Doubt::OomUnwatched),
             Self::OtherImage { .. } => RefusedIfStrict(Doubt::OtherImage),
             Self::OutlivedStep { .. } => RefusedIfStrict(Doubt::OutlivedStep),
+            Self::ShortHistory { .. } => RefusedIfStrict(Doubt::ShortHistory),
             Self::StillGrowing { has_tail: false, .. } => RefusedIfStrict(Doubt::StillGrowing),
             Self::UnwatchedStart => RefusedIfStrict(Doubt::UnwatchedStart),
             Self::UnwatchedVolume { .. } => RefusedIfStrict(Doubt::UnwatchedVolume),
@@ -68,13 +72,15 @@ impl WarningKind {
                 RefusedIfStrict(Doubt::StorageDriver)
             }
 
-            Self::ChartsOwnDefault
+            Self::AboveWorstCase { .. }
+            | Self::ChartsOwnDefault
             | Self::FiguresDiffer { .. }
             | Self::ImagesOutgrowNode { .. }
             | Self::Inodes { .. }
             | Self::LostReadings { .. }
             | Self::NodesDiffer
             | Self::NotMeasured
+            | Self::NotObserved { .. }
             | Self::RemovedButOpen { .. }
             | Self::RequestDiffers { .. }
             | Self::StillGrowing { has_tail: true, .. }

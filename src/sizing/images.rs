@@ -14,7 +14,9 @@ pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, 
         Measurement::all(records)
             .any(|other| other.service.image == image && other.service.image_bytes > Bytes::ZERO)
     };
-    if !Measurement::all(records).all(|measurement| is_sized(&measurement.service.image)) {
+    // An observation never tells an image's size, and must not hide those that were measured.
+    let mut measured = Measurement::all(records).filter(|one| !one.record.is_observed()).peekable();
+    if measured.peek().is_none() || !measured.all(|one| is_sized(&one.service.image)) {
         return Ok(None);
     }
     let mut largest_pin = Bytes::ZERO;

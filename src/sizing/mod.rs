@@ -10,6 +10,7 @@ mod largest;
 mod load;
 mod measurement;
 mod need;
+mod observed;
 mod other_rotation;
 mod pod_demand;
 mod pods;

@@ -13,8 +13,13 @@ pub struct Need {
     /// The position, among the results given, of the one that this need comes from. A report uses
     /// it to show the evidence.
     pub result_index: usize,
+    /// The position of the evidence among that result's services.
+    pub service_index: usize,
     pub workload: String,
     pub service: String,
+    /// Whether the container was only found running, and no workload file, measurement or `--key`
+    /// names it. A file need not have such a container, and it is no part of a sample.
+    pub is_unnamed: bool,
     pub pod: String,
     pub role: Role,
     pub image: String,
@@ -35,12 +40,15 @@ pub struct Need {
 pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
     let mut needs = Vec::new();
     for (result_index, record) in records.iter().enumerate() {
-        for service in &record.services {
+        for (service_index, service) in record.services.iter().enumerate() {
             let measurement = Measurement { record, service };
             needs.push(Need {
                 result_index,
+                service_index,
                 workload: record.workload.clone(),
-                service: service.name.clone(),
+                service: service.sized_as().to_owned(),
+                is_unnamed: !service.policy.is_key_given
+                    && service.observed.as_ref().is_some_and(|seen| seen.stands_for.is_none()),
                 pod: service.pod_name().to_owned(),
                 role: service.role,
                 image: service.image.clone(),
@@ -51,7 +59,7 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
                 request: service.request_bytes,
                 inodes: most_inodes(service),
                 empty_dirs: mounted_empty_dirs(measurement)?,
-                doubts: doubts_about(measurement)?,
+                doubts: doubts_about(measurement, records)?,
             });
         }
     }

@@ -58,6 +58,7 @@ pub fn record(services: Vec<ServiceRecord>) -> Record {
         measured_at: jiff::Timestamp::UNIX_EPOCH,
         layersize_version: String::new(),
         engine: EngineRecord { storage_driver: "overlay2".into(), ..Default::default() },
+        observation: None,
         policy: POLICY,
         node: Some(Node {
             disk: size("200Gi"),

@@ -92,6 +92,22 @@ pub enum WarningKind {
     /// The agent-env chart adds a pod of its own, because the file has no `default` service.
     ChartsOwnDefault,
     UnreadConstant,
+    ShortHistory {
+        time: Span,
+        /// The number of pods that ran to their end.
+        ended: u64,
+    },
+    EvictedPeak {
+        pods: u64,
+    },
+    AboveWorstCase {
+        peak: Bytes,
+        worst_case: Bytes,
+    },
+    NotObserved {
+        /// A sentence that says what an observation could not see.
+        gap: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -144,6 +160,10 @@ impl WarningKind {
             Self::OtherImage { .. } => "other_image",
             Self::UnsizedPod { .. } | Self::ChartsOwnDefault => "unsized_pod",
             Self::UnreadConstant => "unread_constant",
+            Self::ShortHistory { .. } => "short_history",
+            Self::EvictedPeak { .. } => "evicted_peak",
+            Self::AboveWorstCase { .. } => "above_worst_case",
+            Self::NotObserved { .. } => "not_observed",
         }
     }
 }
@@ -297,6 +317,23 @@ impl fmt::Display for WarningKind {
                 "nothing else in its file names this constant, so perhaps no pod gets its value. \
                  Pass --render to see whether one does.",
             ),
+            Self::ShortHistory { time, ended } => write!(
+                f,
+                "was observed for only {time}, in which {ended} of its pods ran to their end, so its \
+                 busiest time may be missing. Observe for more than a day, or until ten pods have \
+                 ended."
+            ),
+            Self::EvictedPeak { pods } => write!(
+                f,
+                "had {pods} of its pods evicted while observed, so the peak is only a lower bound. \
+                 Give it more room, and observe a time with no eviction."
+            ),
+            Self::AboveWorstCase { peak, worst_case } => write!(
+                f,
+                "running pods used {peak}, more than the measured worst case of {worst_case}. The \
+                 workload lacks some of the real work: add a step or a tail for it."
+            ),
+            Self::NotObserved { gap } => f.write_str(gap),
         }
     }
 }

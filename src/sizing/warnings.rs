@@ -2,6 +2,7 @@
 
 use super::growth::still_growing;
 use super::load::had_no_load;
+use super::observed::{observation_warnings, was_observed};
 use super::{Measurement, Sizing, Warning, WarningKind};
 use crate::record::{Figure, KubeletFigure, Record, RunConditions};
 use crate::units::{Bytes, Overflow, Span};
@@ -24,13 +25,16 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
             [_] => service.name.clone(),
             _ => format!("{} ({})", service.name, record.label_among(records)),
         };
-        for kind in service_warnings(measurement)? {
+        for kind in service_warnings(measurement, records)? {
             add(Warning::about(&subject, kind));
         }
     }
     for record in records {
         if let Some(kind) = engine_warning(record) {
             add(Warning { subject: None, kind });
+        }
+        for gap in record.observation.iter().flat_map(|observation| &observation.gaps) {
+            add(Warning { subject: None, kind: WarningKind::NotObserved { gap: gap.clone() } });
         }
         for name in &record.omitted_services {
             if records.iter().all(|other| other.service(name).is_none()) {
@@ -41,15 +45,23 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
     Ok(warnings)
 }
 
-/// Gives the warnings which say that this measurement's figure may be too low.
-pub fn doubts_about(measurement: Measurement) -> Result<Vec<Warning>, Overflow> {
-    let kinds =
-        service_warnings(measurement)?.into_iter().chain(engine_warning(measurement.record));
+/// Gives the warnings which say that this measurement's figure may be too low. `records` are all
+/// the results, since one may clear a doubt about another.
+pub fn doubts_about(
+    measurement: Measurement,
+    records: &[Record],
+) -> Result<Vec<Warning>, Overflow> {
+    let kinds = service_warnings(measurement, records)?
+        .into_iter()
+        .chain(engine_warning(measurement.record));
     let warnings = kinds.map(|kind| Warning::about(&measurement.service.name, kind));
     Ok(warnings.filter(|warning| warning.doubt().is_some()).collect())
 }
 
 fn engine_warning(record: &Record) -> Option<WarningKind> {
+    if record.is_observed() {
+        return None;
+    }
     let driver = record.engine.storage_driver.clone();
     if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
         let was_seen = record.services.iter().any(|service| service.conditions.metacopy);
@@ -61,8 +73,12 @@ fn engine_warning(record: &Record) -> Option<WarningKind> {
 
 fn service_warnings(
     Measurement { record, service }: Measurement,
+    records: &[Record],
 ) -> Result<Vec<WarningKind>, Overflow> {
     let mut found = Vec::new();
+    if record.is_observed() {
+        found = observation_warnings(Measurement { record, service }, records);
+    }
     if let Some(reason) = service.basis_reason.clone() {
         found.push(WarningKind::SizedOnSizeRw { reason });
     }
@@ -93,7 +109,7 @@ fn service_warnings(
     if service.entrypoint_ended {
         found.push(WarningKind::EntrypointEnded);
     }
-    if had_no_load(Measurement { record, service }) {
+    if had_no_load(Measurement { record, service }) && !was_observed(&service.name, records) {
         found.push(WarningKind::NoLoad);
     }
     if !service.not_carried.is_empty() {

@@ -8,7 +8,10 @@ use super::console;
 use crate::gate::{self, Expectation, Trust};
 use crate::record::{Record, ServiceRecord, sort_for_reading};
 use crate::sizing::{Doubt, Measurement, reconcile_requests};
-use crate::workload::{Assignment, Bindings, NewDefault, WorkloadFile, resize, suggest};
+use crate::workload::{
+    Assignment, Bindings, NewDefault, WorkloadFile, adopt_workload, name_observations_as_measured,
+    resize, suggest,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct ResultArgs {
@@ -73,10 +76,21 @@ impl ResultArgs {
         let workload = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
         let mut records =
             self.paths.iter().map(|path| load_one(path)).collect::<Result<Vec<_>, _>>()?;
+        // Observed containers get their names first, since the flags use those.
+        match &workload {
+            Some(file) => {
+                for record in records.iter_mut().filter(|record| record.is_observed()) {
+                    adopt_workload(record, &file.preview(&Bindings::default())?)?;
+                }
+            }
+            None => name_observations_as_measured(&mut records)?,
+        }
         self.require_known_services(&records)?;
         for (record, path) in records.iter_mut().zip(&self.paths) {
             let shown = path.display();
-            if let Some(file) = &workload {
+            if let Some(file) = &workload
+                && !record.is_observed()
+            {
                 self.keep_chosen_pods(record);
                 resize(record, &file.preview(&Bindings::of(record))?)
                     .with_context(|| format!("cannot size {shown} again"))?;
@@ -97,12 +111,13 @@ impl ResultArgs {
     }
 
     fn give_keys_to(&self, service: &mut ServiceRecord) {
+        let name = service.sized_as().to_owned();
         let policy = &mut service.policy;
-        if let Some(key) = self.key.iter().rfind(|key| key.name == service.name) {
+        if let Some(key) = self.key.iter().rfind(|key| key.name == name) {
             policy.values_key = Some(key.value.clone());
             policy.is_key_given = true;
         }
-        for key in self.also.iter().filter(|key| key.name == service.name) {
+        for key in self.also.iter().filter(|key| key.name == name) {
             if !policy.also.contains(&key.value) {
                 policy.also.push(key.value.clone());
             }

@@ -1,0 +1,51 @@
+//! The warnings about an observation, and what it says about a measurement of the same container.
+
+use super::{Measurement, WarningKind};
+use crate::record::{PodRecord, Record};
+use crate::units::{Bytes, Span};
+
+/// A history is long enough if it covers a day's cycle, or the whole lives of this many pods.
+const ENOUGH_TIME: Span = Span::seconds(86_400);
+const ENOUGH_ENDED_PODS: u64 = 10;
+
+pub fn observation_warnings(observed: Measurement, records: &[Record]) -> Vec<WarningKind> {
+    let mut found = Vec::new();
+    let Some(pods) = pod_of(observed).and_then(|pod| pod.observed.as_ref()) else { return found };
+    if pods.duration() < ENOUGH_TIME && pods.ended_pods < ENOUGH_ENDED_PODS {
+        found.push(WarningKind::ShortHistory { time: pods.duration(), ended: pods.ended_pods });
+    }
+    if pods.evicted_pods > 0 {
+        found.push(WarningKind::EvictedPeak { pods: pods.evicted_pods });
+    }
+    if let Some(usage) = observed.service.on_disk
+        && let Some(worst_case) = measured_worst_case(observed, records)
+        && usage.peak > worst_case
+    {
+        found.push(WarningKind::AboveWorstCase { peak: usage.peak, worst_case });
+    }
+    found
+}
+
+/// Says whether any of `records` has seen the service of this name at its real work.
+pub fn was_observed(name: &str, records: &[Record]) -> bool {
+    Measurement::all(records).any(|one| one.record.is_observed() && one.service.sized_as() == name)
+}
+
+/// Returns the largest measured worst case of the same container. A figure for a whole pod is
+/// compared with that of the measured pod.
+fn measured_worst_case(observed: Measurement, records: &[Record]) -> Option<Bytes> {
+    let is_whole_pod = observed.service.observed.as_ref()?.is_whole_pod;
+    let worst_cases = records.iter().filter(|record| !record.is_observed()).filter_map(|record| {
+        let service = record.service(observed.service.sized_as())?;
+        if is_whole_pod {
+            pod_of(Measurement { record, service })?.worst_case_bytes
+        } else {
+            service.worst_case
+        }
+    });
+    worst_cases.max()
+}
+
+fn pod_of(Measurement { record, service }: Measurement<'_>) -> Option<&PodRecord> {
+    record.pods.iter().find(|pod| pod.services.contains(&service.name))
+}
