@@ -4,7 +4,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::shared::console;
 use super::{
-    Outcome, apply, check, clean, demo, evictions, init, measure, report, run, top, validate,
+    Outcome, apply, check, clean, demo, evictions, init, measure, observe, report, run, top,
+    validate,
 };
 use crate::agent::AgentCommand;
 
@@ -40,6 +41,8 @@ enum Command {
     Measure(measure::Args),
     /// Measure one command in one image, with no workload file
     Run(Box<run::Args>),
+    /// Size requests from running pods: watch the kubelets, or read Prometheus
+    Observe(Box<observe::Args>),
     /// Render saved results
     Report(report::Args),
     /// Write the requests into manifests, Helm values, a Compose file or Python constants
@@ -81,6 +84,7 @@ impl Cli {
             Command::Demo(args) => demo::run(&args),
             Command::Measure(args) => measure::run(&args),
             Command::Run(args) => run::run(&args),
+            Command::Observe(args) => observe::run(&args),
             Command::Report(args) => report::run(&args),
             Command::Apply(args) => apply::run(&args),
             Command::Check(args) => check::run(&args),

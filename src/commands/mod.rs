@@ -8,6 +8,7 @@ mod demo;
 mod evictions;
 mod init;
 mod measure;
+mod observe;
 mod outcome;
 mod report;
 mod run;

@@ -1,5 +1,7 @@
 //! Which pods a command is about.
 
+use std::fmt;
+
 use k8s_openapi::api::core::v1::Pod;
 
 use super::RunningPod;
@@ -35,5 +37,18 @@ impl Scope {
         let keep = |pod: Pod| pods.push(RunningPod::from(pod));
         cluster.list("list pods", &self.selection_of_pods()?, keep).await?;
         Ok(pods)
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "in the namespace {namespace}")?,
+            None => f.write_str("in any namespace")?,
+        }
+        if let Some(labels) = &self.labels {
+            write!(f, " with the labels {labels}")?;
+        }
+        self.node.as_ref().map_or(Ok(()), |node| write!(f, " on the node {node}"))
     }
 }

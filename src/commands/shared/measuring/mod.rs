@@ -1,7 +1,7 @@
 //! What `measure`, `run` and `demo` all do: connect, measure, clean up, save and print.
 
 mod flags;
-mod saving;
+pub mod saving;
 
 use std::path::PathBuf;
 

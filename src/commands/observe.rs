@@ -1,0 +1,125 @@
+//! `layersize observe`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+
+use super::Outcome;
+use super::shared::connection::block_on;
+use super::shared::console;
+use super::shared::measuring::saving::{check_destination, save};
+use super::shared::output::OutputArgs;
+use super::shared::progress::ProgressDisplay;
+use super::shared::scope::ScopeArgs;
+use super::shared::signals::Interrupt;
+use crate::backend::ProgressListener;
+use crate::gate::Review;
+use crate::observe::{Observation, Watch};
+use crate::record::{Policy, Record};
+use crate::report::Report;
+use crate::sizing::fill_requests;
+use crate::units::{Bytes, Margin, Span};
+use crate::workload::{Bindings, Workload, WorkloadFile, adopt_workload};
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("source").required(true), after_help = "\
+Examples:
+  layersize observe -n evals --for 2h --out seen.json
+  layersize apply seen.json --to app.yaml")]
+pub struct Args {
+    /// Watch the kubelets for this long; an interrupt saves what was seen
+    #[arg(long = "for", value_name = "TIME", group = "source")]
+    time: Option<Span>,
+    /// With --for: the time between two readings of a node [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    interval: Option<Span>,
+    /// Count pods with one value of this label as one workload [default: by their top owner]
+    #[arg(long, value_name = "LABEL")]
+    group_by: Option<String>,
+    /// Take the services' names, the policy and the node from this workload file
+    #[arg(long, value_name = "FILE")]
+    workload: Option<PathBuf>,
+    /// What the peak is multiplied by [default: the workload's, or 2]
+    #[arg(long, value_name = "FACTOR")]
+    margin: Option<Margin>,
+    /// The request is a multiple of this [default: the workload's, or 1Gi]
+    #[arg(long, value_name = "SIZE")]
+    round_to: Option<Bytes>,
+    /// Where to save the result [default: in results/, named by the time]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+/// A kubelet reads layers this often, so asking more often shows nothing new.
+const KUBELETS_INTERVAL: Span = Span::seconds(10);
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    // Watching may take days, so all that can be refused is refused first.
+    ensure!(args.round_to != Some(Bytes::ZERO), "--round-to must be more than 0");
+    let workload = args.load_workload()?;
+    let path = args.out.clone().unwrap_or_else(|| {
+        format!("results/observed-{}.json", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"))
+            .into()
+    });
+    check_destination(&path)?;
+    args.output.check_writable()?;
+    ensure!(!args.output.would_draw_over(&path), "--plot and --out name the same file");
+
+    block_on(async {
+        let interrupt = Interrupt::listen()?;
+        let outcome = args.observe(&interrupt).await.and_then(|observation| {
+            let record = args.size(observation, workload.as_ref())?;
+            let saved = save(&record, &path, true);
+            let report = Report::new(std::slice::from_ref(&record), Review::default())?;
+            saved.and(args.output.emit(&report))
+        });
+        let Some(signal) = interrupt.signal() else { return outcome.map(|()| Outcome::Fine) };
+        if let Err(error) = outcome {
+            console::error(&format!("{error:#}"));
+        }
+        Ok(Outcome::Interrupted(signal))
+    })
+}
+
+impl Args {
+    fn load_workload(&self) -> anyhow::Result<Option<Workload>> {
+        let Some(path) = &self.workload else { return Ok(None) };
+        let mut workload = WorkloadFile::load(path)?.preview(&Bindings::default())?;
+        workload.policy = self.with_flags(workload.policy);
+        Ok(Some(workload))
+    }
+
+    fn with_flags(&self, policy: Policy) -> Policy {
+        Policy {
+            margin: self.margin.unwrap_or(policy.margin),
+            round_to: self.round_to.unwrap_or(policy.round_to),
+            ..policy
+        }
+    }
+
+    async fn observe(&self, interrupt: &Interrupt) -> anyhow::Result<Observation> {
+        let time = self.time.context("pass --for or --prometheus")?;
+        let connected = interrupt.token.run_until_cancelled(self.scope.connect()).await;
+        let (cluster, scope) = connected.context("interrupted")??;
+        let progress = ProgressDisplay::new();
+        let mut watch = Watch::new(&cluster, &scope, self.group_by.as_deref(), time);
+        let interval = self.interval.unwrap_or(KUBELETS_INTERVAL);
+        let watching = watch.run(interval, |status| progress.status("watching", status));
+        interrupt.token.run_until_cancelled(watching).await.transpose()?;
+        Ok(watch.finish())
+    }
+
+    fn size(&self, seen: Observation, workload: Option<&Workload>) -> anyhow::Result<Record> {
+        let default = Policy { margin: Margin::DOUBLE, round_to: Bytes::GIB, limit: None };
+        let mut record = seen.into_record("running pods".to_owned(), self.with_flags(default))?;
+        match workload {
+            Some(workload) => adopt_workload(&mut record, workload)?,
+            None => fill_requests(&mut record)?,
+        }
+        Ok(record)
+    }
+}
