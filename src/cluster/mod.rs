@@ -7,6 +7,7 @@ mod exec;
 mod node;
 mod pods;
 mod reading;
+mod service;
 mod summary;
 
 pub use client::{Cluster, NamespacedKind};
@@ -15,4 +16,5 @@ pub use exec::{ExecInput, ExecSession, OutputPiece};
 pub use node::{KubeletSettings, amount_in};
 pub use pods::{LogRequest, PodNews};
 pub use reading::{Selection, path_segment};
+pub use service::service_proxy_path;
 pub use summary::{FsStats, PodStats, Summary};

@@ -14,25 +14,44 @@ use super::shared::scope::ScopeArgs;
 use super::shared::signals::Interrupt;
 use crate::backend::ProgressListener;
 use crate::gate::Review;
-use crate::observe::{Observation, Watch};
+use crate::observe::{Address, Headers, HistoryRequest, Observation, Prometheus, Watch};
 use crate::record::{Policy, Record};
 use crate::report::Report;
 use crate::sizing::fill_requests;
-use crate::units::{Bytes, Margin, Span};
+use crate::units::{Bytes, Life, Margin, Span};
 use crate::workload::{Bindings, Workload, WorkloadFile, adopt_workload};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true), after_help = "\
 Examples:
   layersize observe -n evals --for 2h --out seen.json
+  layersize observe -n evals --prometheus svc/monitoring/prometheus:9090 --group-by inspect/service
   layersize apply seen.json --to app.yaml")]
 pub struct Args {
     /// Watch the kubelets for this long; an interrupt saves what was seen
     #[arg(long = "for", value_name = "TIME", group = "source")]
     time: Option<Span>,
     /// With --for: the time between two readings of a node [default: 10s]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", conflicts_with = "prometheus")]
     interval: Option<Span>,
+    /// Read history from this Prometheus; a URL needs no cluster
+    #[arg(long, value_name = "URL|svc/NAMESPACE/NAME:PORT", group = "source")]
+    prometheus: Option<String>,
+    /// With --prometheus: how far back to read [default: 14d]
+    #[arg(long, value_name = "TIME", conflicts_with = "time")]
+    since: Option<Life>,
+    /// With --prometheus: the metric of a pod's total [default: that of any known exporter]
+    #[arg(long, value_name = "NAME", conflicts_with = "time")]
+    metric: Option<String>,
+    /// With --prometheus: send this header; may be repeated
+    // The parser of flags would quote a value that it refuses, so this one is checked later.
+    #[arg(
+        long,
+        value_name = "NAME: VALUE",
+        env = "LAYERSIZE_PROMETHEUS_HEADER",
+        hide_env_values = true
+    )]
+    header: Vec<String>,
     /// Count pods with one value of this label as one workload [default: by their top owner]
     #[arg(long, value_name = "LABEL")]
     group_by: Option<String>,
@@ -56,6 +75,8 @@ pub struct Args {
 
 /// A kubelet reads layers this often, so asking more often shows nothing new.
 const KUBELETS_INTERVAL: Span = Span::seconds(10);
+/// By default Prometheus keeps 15 days, so this is nearly all that it has.
+const TWO_WEEKS: Span = Span::seconds(14 * 86_400);
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     // Watching may take days, so all that can be refused is refused first.
@@ -102,6 +123,10 @@ impl Args {
     }
 
     async fn observe(&self, interrupt: &Interrupt) -> anyhow::Result<Observation> {
+        if let Some(address) = &self.prometheus {
+            let history = self.read_history(address.parse()?);
+            return interrupt.token.run_until_cancelled(history).await.context("interrupted")?;
+        }
         let time = self.time.context("pass --for or --prometheus")?;
         let connected = interrupt.token.run_until_cancelled(self.scope.connect()).await;
         let (cluster, scope) = connected.context("interrupted")??;
@@ -111,6 +136,29 @@ impl Args {
         let watching = watch.run(interval, |status| progress.status("watching", status));
         interrupt.token.run_until_cancelled(watching).await.transpose()?;
         Ok(watch.finish())
+    }
+
+    async fn read_history(&self, address: Address) -> anyhow::Result<Observation> {
+        let headers = Headers::parse(&self.header)?;
+        let (prometheus, scope) = match address {
+            Address::Url(url) => {
+                let timeout = self.scope.engine_timeout.duration();
+                (Prometheus::at_url(url, headers, timeout)?, self.scope.as_given())
+            }
+            Address::Service(path) => {
+                let (cluster, scope) = self.scope.connect().await?;
+                (Prometheus::through(cluster, path, headers)?, scope)
+            }
+        };
+        let since = self.since.map_or(TWO_WEEKS, |since| since.0);
+        console::note(&format!("Reading the last {since} of the pods {scope}"));
+        let metric = self.metric.as_deref();
+        let request =
+            HistoryRequest { scope: &scope, since, metric, group_by: self.group_by.as_deref() };
+        let observation = request.read(&prometheus).await?;
+        let about = &observation.about;
+        console::note(&format!("Read {}, grouped by {}", about.source, about.grouped_by));
+        Ok(observation)
     }
 
     fn size(&self, seen: Observation, workload: Option<&Workload>) -> anyhow::Result<Record> {

@@ -1,0 +1,16 @@
+//! Reads the history of pods from Prometheus, including that of pods which are gone.
+
+mod address;
+mod client;
+mod error;
+mod exporters;
+mod history;
+mod pod_facts;
+mod query;
+mod selector;
+mod series;
+mod totals;
+
+pub use address::{Address, Headers};
+pub use client::Prometheus;
+pub use history::HistoryRequest;
