@@ -4,6 +4,7 @@ pub mod api_server;
 pub mod docker;
 mod process;
 pub mod proxy;
+pub mod running_pods;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,129 @@
+//! An observation in `report`, `apply` and `check`, alone and beside measurements.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::running_pods::{FakePod, peaks, serve_rounds};
+use crate::support::{MIB, Sandbox, source};
+
+const WEB: &str = "\
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+        - name: log
+          image: web:1
+        - name: app
+          image: web:1
+";
+
+fn observe(sandbox: Sandbox, pods: Vec<FakePod>, flags: &str) -> Sandbox {
+    sandbox.write("kubeconfig", serve_rounds(vec![pods], |_| None).kubeconfig());
+    let sandbox = sandbox.env("KUBECONFIG", "kubeconfig");
+    sandbox.run(&format!("observe --for 1ms {flags}")).exits(0);
+    sandbox
+}
+
+fn sandboxes(of_agent: u64) -> Vec<FakePod> {
+    let pod = |service: &'static str, mib| {
+        FakePod::new(&format!("{service}-0"), &[("coredns", 1), (service, mib)])
+            .owned_by("StatefulSet", &format!("agent-env-abc-{service}"))
+            .with("metadata.labels", json!({"inspect/service": service}))
+    };
+    vec![pod("default", of_agent), pod("comparator", 90)]
+}
+
+#[test]
+fn containers_are_placed_by_object_and_name_and_other_workloads_are_skipped() {
+    let web = FakePod::new("web-0", &[("app", 1500), ("log", 1)]).owned_by("StatefulSet", "web");
+    let pods = vec![web, FakePod::new("other", &[("app", 9000)])];
+    let sandbox = observe(Sandbox::new(), pods, "--out r.json");
+    sandbox.write("web.yaml", WEB);
+    let text = sandbox.mends("web.yaml", "");
+    assert!(text.find("1Gi").unwrap() < text.find("3Gi").unwrap(), "{text}");
+    let strict = "check r.json --against web.yaml --strict";
+    sandbox.run(strict).exits(2).says("Observe for more than a day");
+    sandbox.run(&format!("{strict} --accept short_history")).exits(0);
+    sandbox.write("else.yaml", WEB.replace("name: web", "name: else"));
+    sandbox.refuses("else.yaml", "", "container `app`");
+}
+
+#[test]
+fn a_label_and_a_workload_lead_to_the_generators_constants() {
+    let workload = format!("--workload {}", source("workloads/lean-open-problems.toml"));
+    let by_label = "--group-by inspect/service";
+    for (on_observe, on_apply) in [
+        (format!("{by_label} {workload}"), ""),
+        (by_label.to_owned(), workload.as_str()),
+        (String::new(), workload.as_str()),
+    ] {
+        let sandbox =
+            observe(Sandbox::new(), sandboxes(15_000), &format!("{on_observe} --out r.json"));
+        sandbox.write("task.py", fs::read(source("tests/fixtures/generator.py")).unwrap());
+        sandbox.run(&format!("apply r.json --to task.py {on_apply}")).exits(0);
+        let text = sandbox.read("task.py");
+        assert!(text.contains("AGENT_EPHEMERAL_STORAGE_GIB: Final[int] = 30"), "{text}");
+        let report =
+            sandbox.run(&format!("report r.json --format json {on_apply}")).exits(0).json();
+        let mut services = peaks(&report["services"]);
+        services.sort();
+        assert_eq!(services, [("agent", 15_001), ("comparator", 91)]);
+    }
+}
+
+#[test]
+fn beside_a_measurement_the_larger_need_wins_and_is_named() {
+    let flags = "--group-by inspect/service --out seen.json";
+    let sandbox = observe(Sandbox::with_stand_in_result(), sandboxes(4000), flags);
+    let both = sandbox.run("report r.json seen.json --format json").exits(0);
+    let requests = both.json()["requests"].take();
+    let agent = requests.as_array().unwrap().iter().find(|one| one["service"] == "agent");
+    assert_eq!(
+        agent,
+        Some(&json!({"service": "agent", "request_bytes": 8192 * MIB, "set_by": "observed"}))
+    );
+    assert_eq!(both.warnings().iter().filter(|kind| *kind == "above_worst_case").count(), 1);
+    assert!(!both.warns_of("storage_driver"));
+
+    let alone = sandbox.run("report r.json --format json").json()["capacity"].take();
+    let capacity = both.json()["capacity"].take();
+    assert_eq!(capacity["node"], alone["node"]);
+    assert_eq!(capacity["measured_images_bytes"], alone["measured_images_bytes"]);
+    assert_eq!(
+        capacity["quota_bytes"],
+        9 * 1024 * MIB * alone["node"]["samples"].as_u64().unwrap()
+    );
+    sandbox.run("report r.json seen.json --format pull-request").exits(0).prints("observed peak");
+}
+
+#[test]
+fn only_an_observation_of_the_same_container_clears_no_load() {
+    for (owner, is_cleared) in [("web", true), ("another", false)] {
+        let pod = FakePod::new("p", &[("app", 1)]).owned_by("DaemonSet", owner);
+        let sandbox = observe(Sandbox::with_web_result(), vec![pod], "--out seen.json");
+        sandbox.edit_json("r.json", |result| result["services"][0]["only_watched"] = true.into());
+        let ran = sandbox.run("report r.json seen.json --format json").exits(0);
+        assert_eq!(ran.warns_of("no_load"), !is_cleared);
+    }
+}
+
+#[test]
+fn several_groups_of_one_service_all_count_for_it() {
+    let pod = |name: &str, mib| FakePod::new(name, &[("main", mib)]);
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "w.toml",
+        "format = 1\nname = 'w'\n[services.s]\nimage = 'x'\nalso = ['twin']\nsteps = [{ name = 'a', run = ['true'] }]",
+    );
+    let sandbox =
+        observe(sandbox, vec![pod("s", 1), pod("twin", 1000)], "--workload w.toml --out r.json");
+    let report = sandbox.run("report r.json --workload w.toml --format json").exits(0).json();
+    assert_eq!(peaks(&report["services"]), [("observed/s", 1), ("s", 1000)]);
+    assert_eq!(report["requests"].as_array().unwrap().len(), 1);
+}
