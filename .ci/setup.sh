@@ -27,6 +27,21 @@ need_packages() {
   fi
 }
 
+# Debian's package would start a service. Each test starts its own server, so this only unpacks it.
+need_prometheus() {
+  if ! command -v promtool >/dev/null || ! command -v prometheus >/dev/null; then
+    apt-get update -qq
+    # Since Debian 13, promtool is a package of its own.
+    local packages=(prometheus)
+    [[ -z $(apt-cache search --names-only '^promtool$') ]] || packages+=(promtool)
+    (mkdir -p "$work/debs" && cd "$work/debs" && apt-get download -qq "${packages[@]}")
+    for package in "$work"/debs/*.deb; do
+      dpkg-deb --extract "$package" "$work/prometheus"
+    done
+    PATH=$work/prometheus/usr/bin:$PATH
+  fi
+}
+
 need_conda_tools() {
   [[ -x $cache/tools/bin/kustomize ]] ||
     micromamba create -qy -p "$cache/tools" -c conda-forge kubernetes-helm kustomize actionlint
