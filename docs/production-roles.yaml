@@ -12,10 +12,10 @@ rules:
   # `observe --for` reads these to find a pod's Deployment or CronJob.
   - apiGroups: [apps]
     resources: [replicasets]
-    verbs: [get, list]
+    verbs: [list]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list]
+    verbs: [list]
 ---
 # For `top` and `observe --for`, beside the role above. This is a powerful right: it also lets its
 # holder run commands in any container of any node.

@@ -5,7 +5,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-from measuring import MIB, STORES, measure
+from measuring import STORES, measure
 from node import Json, Node, wait_until
 
 
@@ -52,11 +52,9 @@ def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[
     remove_other_images(node)
     node.charges()
 
-    # 80 MiB past the threshold, so that evicting either of the first two ends the pressure.
-    disk, filler = node.summary()["node"]["fs"], str(node.directory / "disk/filler")
-    excess = disk["availableBytes"] - disk["capacityBytes"] // 10 + 80 * MIB
     earlier = len(node.evictions())
-    node.run("fallocate", "--length", str(excess), filler)
+    # Evicting either of the first two pods then ends the pressure.
+    node.fill_past_the_threshold(80)
     wait_until("an eviction", lambda: len(node.evictions()) > earlier)
     node.charges()
     wait_until("the pressure to end", lambda: not node.is_under_pressure())
@@ -64,7 +62,7 @@ def evicted_when_the_disk_fills(node: Node, resources_of_largest: Json) -> list[
     victims = node.evictions()[earlier:]
     for name in pods:
         assert node.status(name)["phase"] == ("Failed" if name in victims else "Running")
-    node.run("rm", filler)
+    node.remove_filler()
     node.delete_pods()
     return victims
 

@@ -112,6 +112,14 @@ class Node:
         """Under disk pressure, the kubelet removes the images that no pod is using."""
         self.run("ctr", "-n", "k8s.io", "images", "import", str(self.directory / "test-images.tar"))
 
+    def fill_past_the_threshold(self, mebibytes: int) -> None:
+        disk = self.summary()["node"]["fs"]
+        length = disk["availableBytes"] - disk["capacityBytes"] // 10 + (mebibytes << 20)
+        self.run("fallocate", "--length", str(length), str(self.directory / "disk/filler"))
+
+    def remove_filler(self) -> None:
+        self.run("rm", "-r", str(self.directory / "disk/filler"))
+
     def evictions(self) -> list[str]:
         log = (self.directory / "kubelet.log").read_text()
         return re.findall(r'pod is evicted successfully" pod="default/(.*)"', log)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eviction import remove_other_images
-from measuring import MIB, print_heading, print_row
+from measuring import print_heading, print_row
 from node import Json, Node, wait_until
 
 
@@ -72,19 +72,18 @@ def causes(work: Path, node: Node) -> dict[str, str]:
     return {one["name"]: one["cause"] for one in ask(work, node, "evictions")["evictions"]}
 
 
-def fill_bytes(node: Node, filler: str) -> None:
+def fill_bytes(node: Node) -> None:
     """Leaves so little room that evicting every pod does not end the pressure."""
-    length = node.summary()["node"]["fs"]["availableBytes"] - 400 * MIB
-    node.run("fallocate", "--length", str(length), filler)
+    node.fill_past_the_threshold(800)
 
 
-def fill_inodes(node: Node, filler: str) -> None:
+def fill_inodes(node: Node) -> None:
     thousands = node.summary()["node"]["fs"]["inodesFree"] // 1000 - 12
     script = "for n in $(seq $1); do mkdir -p $0/$n; (cd $0/$n; touch $(seq 999)); done"
-    node.run("sh", "-c", script, filler, str(thousands))
+    node.run("sh", "-c", script, str(node.directory / "disk/filler"), str(thousands))
 
 
-def compare_order(work: Path, node: Node, cause: str, fill: Callable[[Node, str], None]) -> bool:
+def compare_order(work: Path, node: Node, cause: str, fill: Callable[[Node], None]) -> bool:
     prefix, rank = {
         "node_pressure": ("bytes", "rank"),
         "inodes": ("inodes", "rank_by_inodes"),
@@ -95,13 +94,13 @@ def compare_order(work: Path, node: Node, cause: str, fill: Callable[[Node, str]
     charges = node.charges()
     [top] = ask(work, node, "top")["nodes"]
 
-    earlier, filler = len(node.evictions()), str(node.directory / "disk/filler")
-    fill(node, filler)
+    earlier = len(node.evictions())
+    fill(node)
     wait_until("all to go", lambda: len(node.evictions()) >= earlier + len(WRITERS))
     create(node, f"{prefix}-late", {"containers": [container("main", "true")]})
     wait_until("a refusal", lambda: node.status(f"{prefix}-late")["phase"] == "Failed")
     order, named = node.evictions()[earlier:], causes(work, node)
-    node.run("rm", "-r", filler)
+    node.remove_filler()
     node.delete_pods()
     wait_until("the pressure to end", lambda: not node.is_under_pressure())
 

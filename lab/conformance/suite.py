@@ -9,6 +9,7 @@ from pathlib import Path
 from containers import compare_finals, compare_peaks
 from eviction import replay
 from in_cluster import catch_spikes, compare_in_cluster, compare_under_gvisor, compare_with_docker
+from incident import replay_the_incident
 from life import compare_larger_logs, compare_lives
 from node import Node
 from pods import compare_pods, mend_a_manifest
@@ -28,6 +29,7 @@ PARTS = [
     catch_spikes,
     name_the_limits,
     replay,
+    replay_the_incident,
     order_for_bytes,
     order_for_inodes,
 ]

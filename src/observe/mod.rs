@@ -14,7 +14,6 @@ pub mod top;
 mod watch;
 mod watched_pod;
 mod watched_pods;
-mod workload_name;
 
 pub use kubelets::{NEEDS_NODES_PROXY, for_each_node};
 pub use observation::Observation;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use k8s_openapi::jiff::SignedDuration;
 
 use super::Eviction;
-use crate::observe::workload_name::workload_name;
+use crate::observe::grouping::{Group, Parents, by_owner};
 
 /// A longer time than this between two evictions ends a burst.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(10);
@@ -23,7 +23,7 @@ pub fn bursts(evictions: &[Eviction]) -> Vec<Burst<'_>> {
     let mut bursts: Vec<Burst> = Vec::new();
     let mut latest_burst = HashMap::new();
     for eviction in evictions {
-        let workload = workload_name(&eviction.name, eviction.pod.as_ref()).to_owned();
+        let workload = workload_of(eviction);
         let key = (&eviction.node, &eviction.namespace, workload.clone(), eviction.cause);
         let goes_on = |index: &&usize| {
             let earlier = bursts[**index].evictions.last().and_then(|earlier| earlier.time);
@@ -39,4 +39,13 @@ pub fn bursts(evictions: &[Eviction]) -> Vec<Burst<'_>> {
         }
     }
     bursts
+}
+
+/// Names the pod's workload without asking the cluster, which saved JSON could not do.
+fn workload_of(Eviction { namespace, name, pod, .. }: &Eviction) -> String {
+    let group = match pod {
+        Some(pod) => by_owner(namespace, name, pod.owner.as_ref(), &Parents::new()),
+        None => Group::guessed_from_name(namespace, name),
+    };
+    group.name
 }
