@@ -22,7 +22,7 @@ pub struct Cluster {
     pub namespace: String,
     /// The API server's version.
     pub version: String,
-    /// How long one ordinary call may take.
+    /// How long the API server may take to answer one request. Streams and uploads get longer.
     pub timeout: Duration,
 }
 

@@ -64,7 +64,8 @@ pub const CARRIED_VOLUMES: &str =
 
 pub const VOLUME_MOUNT: Coverage = Coverage {
     carried: "mountPath name subPath subPathExpr",
-    // Mounts propagate only from a host path or a privileged container, and both are listed.
+    // `mountPropagation` has an effect only with a host path or a privileged container, and the user
+    // is warned of each of those already.
     harmless: "bindMountOptions mountPropagation readOnly recursiveReadOnly",
     listed: &[],
 };

@@ -109,7 +109,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
             } else {
                 self.watch_tail(tail, is_last_counted).await?;
             }
-            // No service may begin the next tail's work before all have closed this one.
+            // All services wait until each has taken its last reading, or the next round's writes would
+            // be counted in this one.
             self.meet().await?;
         }
         Ok(())

@@ -25,8 +25,8 @@ pub enum FailureKind {
     Setup,
     Engine,
     Interrupted,
-    /// A `growth_of` tail could not be projected, since the step that it names gave no rate of
-    /// growth.
+    /// The workload asks for a step's growth to be extended over the pod's life, and that step gave
+    /// no rate of growth.
     NoRate,
     /// Another service in the same pod failed.
     Pod,

@@ -8,7 +8,8 @@ impl ServiceRecord {
     pub fn hides_a_counted_tail(&self, tail: &TailRecord) -> bool {
         let ran = self.steps.iter().filter_map(|step| step.tail.as_ref());
         let mut from_it_on = ran.skip_while(|name| **name != tail.name);
-        // Restarts begin in a fresh layer, so no earlier tail has done their work.
+        // A restarted container has a fresh layer, so files that were written earlier cannot make its
+        // rise look smaller.
         let can_be_hidden = |other: &&TailRecord| other.counted && other.restarts.is_none();
         let is_hidden = |name: &String| {
             self.tails.iter().filter(can_be_hidden).any(|other| other.name == *name)

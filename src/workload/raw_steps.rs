@@ -67,8 +67,8 @@ pub struct File {
 #[serde(deny_unknown_fields)]
 pub struct Tail {
     pub name: String,
-    /// The steps that measure the tail. They run after the ordinary steps, and the largest rise in
-    /// size during them counts.
+    /// The steps that do the bad day's extra work. They run after the service's own steps, and the
+    /// largest rise in size during them is added to the worst case.
     pub steps: Option<Vec<Step>>,
     /// How many times the main process is started again, as in a crash loop. Each time it gets a
     /// fresh layer and the same emptyDirs.

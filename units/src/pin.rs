@@ -26,7 +26,7 @@ impl Pin {
         &self.0[..length.min(self.0.len())]
     }
 
-    /// Returns the abbreviation of the pin that tables and file names use.
+    /// Returns the abbreviation of the pinned commit's hash that tables and file names use.
     pub fn short(&self) -> &str {
         self.cut(12)
     }
