@@ -16,6 +16,9 @@ const FORTNIGHT: u64 = 14 * MINUTES_A_DAY;
 const SCRAPE_MINUTES: usize = 2;
 /// The one scrape at which the lasting pod is large, in minutes before now.
 const SPIKE: u64 = 9 * MINUTES_A_DAY + 14;
+/// The server wants the login `me:hunter2`. These are its Base64, and the password's bcrypt hash.
+const LOGIN: &str = "bWU6aHVudGVyMg==";
+const PASSWORD_HASH: &str = "$2y$04$qU510c2caKc1bk/9GQTjSeQrbDYoFD0evSl8IIuDAoPupZWlgCoLe";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Exporter {
@@ -135,13 +138,16 @@ impl Server {
     fn start(history: History, flags: &[&str]) -> Self {
         // No cluster can be found, to show that a URL needs none.
         let sandbox = Sandbox::new().env("KUBECONFIG", "absent");
+        let sandbox =
+            sandbox.env("LAYERSIZE_PROMETHEUS_HEADER", format!("Authorization: Basic {LOGIN}"));
         sandbox.write("history", history.series.into_values().collect::<String>() + "# EOF\n");
         sandbox.write("prometheus.yml", "");
+        sandbox.write("web.yml", format!("basic_auth_users: {{me: '{PASSWORD_HASH}'}}"));
         let fill = "tsdb create-blocks-from openmetrics --max-block-duration=400h history data";
         succeed(Command::new("promtool").args(fill.split(' ')).current_dir(sandbox.path("")));
         let process = Command::new("prometheus")
             .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
-            .arg("--web.listen-address=127.0.0.1:0")
+            .args(["--web.listen-address=127.0.0.1:0", "--web.config.file=web.yml"])
             .args(flags)
             .current_dir(sandbox.path(""))
             .stderr(File::create(sandbox.path("log")).unwrap())
@@ -178,8 +184,7 @@ impl Drop for Server {
 fn each_exporter_is_found_with_its_gone_pods_and_its_spike() {
     for exporter in [Exporter::EphemeralStorage, Exporter::KubeSummary, Exporter::OpenTelemetry] {
         let server = Server::start(History::of(exporter, true), &[]);
-        let ran =
-            server.observe("-n evals --header 'X-Key: hunter2'").exits(0).never_shows("hunter2");
+        let ran = server.observe("-n evals -v").exits(0).never_shows(LOGIN);
         assert_eq!(ran.warnings(), ["evicted_peak"]);
         let result = server.sandbox.json("r.json");
         assert_eq!(peaks(&result["pods"]), [("backup", 120), ("web", 900)]);

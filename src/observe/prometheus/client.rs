@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -63,7 +64,11 @@ impl Prometheus {
         headers: Headers,
         timeout: Duration,
     ) -> Result<Self, PrometheusError> {
-        let tls = ClientConfig::builder();
+        // kube brings ring already, and a second provider would add a large C library to the build.
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         // Plain HTTP must also work on a machine that has no certificates.
         let tls = if url.to_lowercase().starts_with("https:") {
             tls.with_platform_verifier()?

@@ -20,11 +20,11 @@ pub enum PrometheusError {
     AuthorizationIsDropped,
     #[error("cannot read the selector `{0}`")]
     BadSelector(String),
-    #[error("cannot set up TLS: {0}")]
+    #[error("cannot set up TLS")]
     Tls(#[from] rustls::Error),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
-    #[error("cannot query Prometheus: {0}")]
+    #[error("cannot query Prometheus")]
     Query(#[from] QueryFault),
     #[error("even a minute of {metric} is too much for Prometheus, so narrow it with -n: {fault}")]
     TooLarge { metric: String, fault: QueryFault },
