@@ -61,7 +61,8 @@ impl Capacity {
 
         let mut containers_by_pod = IndexMap::<_, Vec<_>>::new();
         let mut needs = needs_of(records)?;
-        needs.retain(|need| !need.is_unnamed);
+        // What was only found running is part of a sample only if the file ships it.
+        needs.retain(|need| !need.is_unnamed || shipped.by_service.contains_key(&need.service));
         for largest in Largest::by_service(&needs) {
             containers_by_pod.entry(largest.set_by().pod.clone()).or_default().push(largest);
         }

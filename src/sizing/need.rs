@@ -18,7 +18,7 @@ pub struct Need {
     pub workload: String,
     pub service: String,
     /// Whether the container was only found running, and no workload file, measurement or `--key`
-    /// names it. A file need not have such a container, and it is no part of a sample.
+    /// names it. A file need not have such a container.
     pub is_unnamed: bool,
     pub pod: String,
     pub role: Role,

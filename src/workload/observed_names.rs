@@ -97,6 +97,11 @@ fn adopt_names(record: &mut Record, known: &[KnownService]) {
                 pod.name.clone_from(pod_name);
             }
         }
+        for service in record.services.iter_mut().filter(|one| pod.services.contains(&one.name)) {
+            if service.observed.as_ref().is_some_and(|seen| seen.stands_for.is_none()) {
+                service.pod = Some(pod.name.clone());
+            }
+        }
     }
 }
 

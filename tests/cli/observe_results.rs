@@ -123,7 +123,8 @@ fn several_groups_of_one_service_all_count_for_it() {
     );
     let sandbox =
         observe(sandbox, vec![pod("s", 1), pod("twin", 1000)], "--workload w.toml --out r.json");
-    let report = sandbox.run("report r.json --workload w.toml --format json").exits(0).json();
+    let report =
+        sandbox.run("report r.json --workload w.toml --service s --format json").exits(0).json();
     assert_eq!(peaks(&report["services"]), [("observed/s", 1), ("s", 1000)]);
     assert_eq!(report["requests"].as_array().unwrap().len(), 1);
 }

@@ -149,15 +149,20 @@ impl ResultArgs {
     fn keep_chosen_pods(&self, record: &mut Record) {
         let Record { pods, services, .. } = record;
         if !self.service.is_empty() {
-            pods.retain(|pod| pod.services.iter().any(|name| self.service.contains(name)));
+            let chosen = services.iter().filter(|service| self.chooses(service));
+            pods.retain(|pod| chosen.clone().any(|service| pod.services.contains(&service.name)));
             services.retain(|service| pods.iter().any(|pod| pod.services.contains(&service.name)));
         }
+    }
+
+    fn chooses(&self, service: &ServiceRecord) -> bool {
+        self.service.iter().any(|name| name == service.sized_as())
     }
 
     fn keep_chosen_services(&self, record: &mut Record) {
         if !self.service.is_empty() {
             self.keep_chosen_pods(record);
-            record.services.retain(|service| self.service.contains(&service.name));
+            record.services.retain(|service| self.chooses(service));
             record.omitted_services.retain(|name| self.service.contains(name));
         }
     }
