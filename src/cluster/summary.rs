@@ -40,10 +40,6 @@ pub struct PodStats {
 
 #[derive(Debug, Deserialize)]
 pub struct PodReference {
-    #[serde(default)]
-    pub namespace: String,
-    #[serde(default)]
-    pub name: String,
     pub uid: String,
 }
 
