@@ -32,6 +32,12 @@ pub fn evictions_document(past: &PastEvictions) -> Document {
         let text = "Used is the most that the kubelet recorded, and leaves emptyDirs out.";
         blocks.push(Block::Paragraph(text.to_owned()));
     }
+    if past.other_evictions > 0 {
+        let count = past.other_evictions;
+        blocks.push(Block::Paragraph(format!(
+            "Evicted pods whose messages name no cause of storage are left out: {count}."
+        )));
+    }
     blocks.push(Block::Paragraph(reach_of_events(past)));
     Document(blocks)
 }

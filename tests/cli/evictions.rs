@@ -88,7 +88,8 @@ fn each_cause_is_named_and_memory_is_left_out() {
         .run("evictions --from pods.json")
         .prints("size_limit of v")
         .prints("Raise the sizeLimit")
-        .prints("no events");
+        .prints("no events")
+        .prints("are left out: 2");
 }
 
 #[test]

@@ -40,6 +40,9 @@ pub struct PastEvictions {
     pub evictions: Vec<Eviction>,
     /// The time of the oldest event of any kind. A pod that went before then is known only if it says so.
     pub events_since: Option<Timestamp>,
+    /// How many pods in scope say that they were evicted, for a cause that is not storage or that we
+    /// cannot read.
+    pub other_evictions: usize,
     /// Whether we lack the right to list events.
     pub lacks_events: bool,
 }
@@ -52,6 +55,7 @@ pub struct EvictionFinder {
     /// The evicted pods that still exist, each with what its own status says of that.
     pods: IndexMap<PodKey, (RunningPod, Option<Notice>)>,
     events: IndexMap<PodKey, Notice>,
+    evicted_otherwise: Vec<RunningPod>,
     events_since: Option<Timestamp>,
     lacks_events: bool,
 }
@@ -109,6 +113,8 @@ impl EvictionFinder {
         let key = (pod.namespace.clone(), pod.name.clone(), uid);
         if notice.is_some() || self.events.contains_key(&key) {
             self.pods.insert(key, (pod, notice));
+        } else if pod.was_evicted {
+            self.evicted_otherwise.push(pod);
         }
     }
 
@@ -124,13 +130,16 @@ impl EvictionFinder {
                 self.events.into_iter().map(|(key, notice)| Eviction::of(key, notice, None)),
             );
         }
-        evictions.retain(|eviction| {
-            scope.namespace.as_ref().is_none_or(|namespace| *namespace == eviction.namespace)
-                && (scope.node.is_none() || scope.node == eviction.node)
-        });
+        let is_in_scope = |namespace: &String, node: &Option<String>| {
+            scope.namespace.as_ref().is_none_or(|wanted| wanted == namespace)
+                && (scope.node.is_none() || scope.node == *node)
+        };
+        evictions.retain(|eviction| is_in_scope(&eviction.namespace, &eviction.node));
+        self.evicted_otherwise.retain(|pod| is_in_scope(&pod.namespace, &pod.node));
         evictions.sort_by_cached_key(|one| (one.time, one.namespace.clone(), one.name.clone()));
         PastEvictions {
             evictions,
+            other_evictions: self.evicted_otherwise.len(),
             events_since: self.events_since,
             lacks_events: self.lacks_events,
         }
