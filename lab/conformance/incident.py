@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import yaml
 from eviction import remove_other_images
 from node import Json, Node, wait_until
 from production import ask
@@ -29,11 +30,14 @@ def render(values: Path) -> str:
     packages = subprocess.check_output(["python3", "-c", where], text=True).strip()
     chart = f"{packages}/k8s_sandbox/resources/helm/agent-env"
     helm = ["helm", "template", "eval", chart, f"--values={values}"]
-    documents = subprocess.check_output(helm, text=True).split("\n---")
-    wanted = [
-        one for one in documents if "\nkind: StatefulSet" in one or "\nkind: ConfigMap" in one
-    ]
-    return "\n---".join(wanted)
+    documents = yaml.safe_load_all(subprocess.check_output(helm, text=True))
+    wanted = [one for one in documents if one and one["kind"] in ["StatefulSet", "ConfigMap"]]
+    for stateful_set in (one for one in wanted if one["kind"] == "StatefulSet"):
+        # The lab has no CoreDNS either, and what sleeps in its place would fail these.
+        for container in stateful_set["spec"]["template"]["spec"]["containers"]:
+            for probe in ["startupProbe", "readinessProbe", "livenessProbe"]:
+                container.pop(probe, None)
+    return yaml.safe_dump_all(wanted)
 
 
 def start(node: Node, manifests: str) -> None:
