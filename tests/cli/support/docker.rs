@@ -73,13 +73,14 @@ pub fn containers_of(pid: u32, helpers: bool) -> Vec<String> {
 
 /// Every container, volume, network and image that the process `pid` made.
 pub fn made_by(pid: u32) -> Vec<String> {
-    let list = |kind| docker(&format!("{kind} -q --filter label=layersize.pid={pid}"));
-    ["ps -a", "volume ls", "network ls", "images"]
-        .map(list)
-        .join("\n")
-        .split_whitespace()
-        .map(String::from)
-        .collect()
+    let label = format!("--filter label=layersize.pid={pid}");
+    // If a removal races with a start, Docker 20.10 may go on listing a container that is gone. Such
+    // an entry has no name, and no call can reach it.
+    let containers = docker(&format!("ps -a {label} --format '{{{{.Names}}}}'"));
+    let others =
+        ["volume ls", "network ls", "images"].map(|kind| docker(&format!("{kind} -q {label}")));
+    let names = others.iter().chain([&containers]).flat_map(|listed| listed.split_whitespace());
+    names.map(String::from).collect()
 }
 
 pub fn socket() -> String {
