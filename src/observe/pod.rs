@@ -71,14 +71,12 @@ pub struct ChargedVolume {
 impl RunningPod {
     /// Returns the pod's request as Kubernetes adds it up, or `None` if no container has one.
     pub fn request(&self) -> Option<Bytes> {
-        let own = self.total(|container| container.request)?;
-        Some(Bytes::saturating_total([own, self.overhead]))
+        self.total(|container| container.request)
     }
 
     /// Returns the size above which the whole pod is evicted, which is that of its containers' limits.
     pub fn limit(&self) -> Option<Bytes> {
-        let own = self.total(|container| container.limit)?;
-        Some(Bytes::saturating_total([own, self.overhead]))
+        self.total(|container| container.limit)
     }
 
     /// Says whether the kubelet spares the pod whatever it uses.
@@ -86,11 +84,12 @@ impl RunningPod {
         self.is_static || self.priority >= CRITICAL_PRIORITY
     }
 
+    /// Adds up one size of the containers, with the pod's overhead. Returns `None` if none has it.
     fn total(&self, size_of: impl Fn(&RunningContainer) -> Option<Bytes>) -> Option<Bytes> {
         self.containers.iter().find_map(&size_of)?;
         let sizes =
             self.containers.iter().map(|one| (one.role, size_of(one).unwrap_or_default().0));
-        Some(Bytes(most_at_once(sizes)))
+        Some(Bytes::saturating_total([Bytes(most_at_once(sizes)), self.overhead]))
     }
 }
 
