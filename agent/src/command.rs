@@ -1,4 +1,5 @@
-//! What the agent can be started as. A command travels as one argument, in JSON.
+//! The modes in which the agent, our program beside the workload, can be started. The mode is
+//! passed as one argument, in JSON.
 
 use std::io::{self, BufRead};
 use std::os::unix::process::CommandExt;
@@ -20,8 +21,8 @@ use crate::question::{AnyQuestion, print_json, read_json};
 pub enum AgentCommand {
     /// Reads one [`AnyQuestion`] from standard input, and prints its answer.
     Answer,
-    /// Prints a [`layer::Message`] for each reading, and reads [`layer::ReadingRequest`]s until standard
-    /// input closes.
+    /// Measures the writable layer again and again, and prints a [`layer::Message`] for each
+    /// reading. It takes [`layer::ReadingRequest`]s from standard input, until that closes.
     Watch(ReadingPlan),
     /// Waits for the file `until`, and then becomes `argv`, with the same process id.
     Hold { until: PathBuf, argv: Vec<String> },
@@ -31,7 +32,8 @@ pub enum AgentCommand {
     Main { container: String },
     /// Runs the [`Job`] on standard input, and passes on its output and its exit code.
     Run { container: String },
-    /// Fails until the container has been told to proceed. A sidecar has it as its startup probe.
+    /// Fails until layersize lets the pod go on to its next container. A sidecar has this command
+    /// as its startup probe, which holds the later containers back.
     MayProceed { container: String },
     /// Prints the size of a directory after one walk, so that the benchmark can compare it with du.
     Walk(PathBuf),
@@ -48,7 +50,7 @@ impl FromStr for AgentCommand {
 }
 
 impl AgentCommand {
-    /// Returns the arguments that make an agent perform this command.
+    /// Returns the command-line arguments that make our agent program perform this command.
     pub fn arguments(&self) -> [String; 2] {
         ["internal".to_owned(), serde_json::to_string(self).expect("its paths are UTF-8")]
     }

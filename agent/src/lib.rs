@@ -1,7 +1,8 @@
 //! The agent: the program that layersize runs beside a workload.
 //!
-//! On Docker it runs in a helper container, or as a thread of layersize itself. In a cluster it runs
-//! inside each measured container. It knows nothing of engines or of the Kubernetes API.
+//! On Docker it runs in an extra container beside the measured one, or as a thread of layersize
+//! itself. In a cluster it runs inside each measured container. It knows nothing of engines or of
+//! the Kubernetes API.
 //!
 //! | Module | Job |
 //! |---|---|

@@ -1,4 +1,5 @@
-//! The protocol for all that the agent is asked once and answers once.
+//! The protocol for the questions that layersize puts to its agent beside the workload, each of
+//! which has one answer.
 //!
 //! A question travels as one line of JSON on standard input, because it may hold secrets and a
 //! command line is logged. Its answer is one line of JSON on standard output, so an answer that was
@@ -12,21 +13,21 @@ use serde::{Deserialize, Serialize};
 use crate::inspect::*;
 use crate::pod::*;
 
-/// Something that the agent can be asked, with the type of its answer.
+/// A request that layersize can send to its agent beside the workload, with the type of the answer.
 pub trait Question: Into<AnyQuestion> {
     type Answer: Serialize + DeserializeOwned;
 
     /// Completes "cannot ..." in the message about a question that got no answer.
     const PURPOSE: &str;
 
-    /// Works the answer out. This runs in the agent.
+    /// Works the answer out. This runs in the agent's process, beside the workload.
     fn answer(self) -> io::Result<Self::Answer>;
 }
 
 /// Defines [`AnyQuestion`], with one variant for each of the named types.
 macro_rules! questions {
     ($($name:ident),* $(,)?) => {
-        /// A question as it travels to the agent.
+        /// Any one question, in the form in which it is sent to the agent as JSON.
         #[derive(Serialize, Deserialize)]
         pub enum AnyQuestion {
             $($name($name)),*

@@ -1,4 +1,4 @@
-//! Exact decimal factors: the margin and the eviction threshold.
+//! Exact decimal factors: the safety margin on a request, and a kubelet's eviction threshold.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! Sizes, factors, times, pins and platforms, each a type with its own grammar and error.
+//! Sizes, factors, times, commit hashes and platforms, each a type with its own grammar and error.
 
 mod bytes;
 mod decimal;

@@ -21,7 +21,7 @@ impl Pin {
         &self.0
     }
 
-    /// Returns the first `length` digits, or the whole pin if it is shorter.
+    /// Returns the first `length` digits of the commit hash, or all of them if there are fewer.
     pub fn cut(&self, length: usize) -> &str {
         &self.0[..length.min(self.0.len())]
     }
@@ -31,7 +31,7 @@ impl Pin {
         self.cut(12)
     }
 
-    /// Returns whether the two pins may name the same commit: one is a prefix of the other.
+    /// Returns whether the two hashes may name the same commit: one is a prefix of the other.
     pub fn matches(&self, other: &Self) -> bool {
         self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
     }

@@ -60,7 +60,7 @@ impl Question for ListMounts {
     }
 }
 
-/// Asks for one reading of all that the plan names.
+/// Asks for one measurement of the writable layer, the emptyDirs and the volumes in the plan.
 #[derive(Serialize, Deserialize)]
 pub struct ReadLayer(pub ReadingPlan);
 

@@ -1,4 +1,5 @@
-//! Sees whether a NetworkPolicy is enforced, by the one address that every pod is told of.
+//! Sees whether a NetworkPolicy is enforced, by trying to reach the API server, whose address every
+//! pod is given.
 
 use std::io;
 use std::net::{SocketAddr, TcpStream};

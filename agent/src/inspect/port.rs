@@ -11,7 +11,7 @@ use crate::Question;
 const TIME_FOR_ONE_TRY: Duration = Duration::from_secs(2);
 const TIME_BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
-/// Asks the agent to try a port until it answers, or until `limit` has passed.
+/// Asks for a port to be tried until it answers, or until `limit` has passed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AwaitPort {
     pub port: u16,

@@ -14,7 +14,8 @@ pub fn with_step_mark(env: &[(String, String)]) -> Vec<(String, String)> {
     [env, &[(STEP_VARIABLE.to_owned(), "1".to_owned())]].concat()
 }
 
-/// Looks for the mark in a process's environment, as `/proc` or `ps` gives it.
+/// Says whether a process's environment, as `/proc` or `ps` gives it, has the variable that marks
+/// the processes of a workload's steps.
 pub fn has_step_mark(environment: &str) -> bool {
     environment.split([' ', '\0']).any(|entry| entry.strip_prefix(STEP_VARIABLE) == Some("=1"))
 }
@@ -23,7 +24,8 @@ pub fn has_step_mark(environment: &str) -> bool {
 pub struct ProcessTable {
     pub processes: Vec<Process>,
     pub main_session: i64,
-    /// Each step leads a session, which its children stay in unless they make themselves daemons.
+    /// The ids of the Unix sessions that the workload's steps led. A step's children stay in its
+    /// session unless they make themselves daemons.
     pub step_sessions: Vec<i64>,
 }
 
@@ -36,8 +38,9 @@ pub struct Process {
 impl ProcessTable {
     /// Returns the names of the processes that steps have left running.
     ///
-    /// Beside a main process that `is_idle`, every other session is a step's. A server may have
-    /// daemons of its own, and those lack the mark.
+    /// If the main process `is_idle`, and so only keeps the container alive, every other session is
+    /// a step's. A server may have daemons of its own, which lack the variable that marks a step's
+    /// processes.
     pub fn left_by_steps(self, is_idle: bool) -> Vec<String> {
         let is_from_a_step = |process: &&Process| {
             is_idle || process.has_step_mark || self.step_sessions.contains(&process.session)
@@ -70,7 +73,7 @@ impl Question for LeftRunning {
     }
 }
 
-/// Returns `None` for a process that has ended, and for one of the agent's own.
+/// Reads one process from `/proc`. Returns `None` if it has ended, or is one of layersize's own.
 fn read_process(pid: i32) -> Option<Process> {
     let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
     let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
@@ -108,7 +111,8 @@ impl WereAnyOomKilled {
     pub const COUNTER_FILES: [&str; 2] =
         ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
-    /// Finds the answer in the text of those files, if it is there.
+    /// Says whether the text of [`Self::COUNTER_FILES`] shows an out-of-memory kill. Returns `None`
+    /// if it holds no such counter.
     pub fn according_to(counters: &str) -> Option<bool> {
         let count = counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?;
         Some(count != "0")
@@ -116,7 +120,7 @@ impl WereAnyOomKilled {
 }
 
 impl Question for WereAnyOomKilled {
-    /// The answer is `None` where the container shows no such counter.
+    /// The answer is `None` where the container's cgroup shows no counter of out-of-memory kills.
     type Answer = Option<bool>;
     const PURPOSE: &str = "look for out-of-memory kills";
 

@@ -1,4 +1,5 @@
-//! Finds trees in the image, and sizes what rewriting each would add to the layer.
+//! Finds directory trees in the image, and sizes what rewriting each would add to the writable
+//! layer.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -11,8 +12,8 @@ use crate::layer::{TreeSize, View};
 #[derive(Serialize, Deserialize)]
 pub struct SizeTrees {
     pub paths: Vec<PathBuf>,
-    /// The measured container's mount points, where the agent runs in another container and so does
-    /// not see them itself. What lies under a mount is never copied up.
+    /// The measured container's mount points, for when the trees are sized from another container,
+    /// which does not have them. What lies under a mount is never copied into the writable layer.
     pub further_mounts: Vec<PathBuf>,
     pub view: View,
 }

@@ -50,7 +50,8 @@ impl From<FileSize> for [u64; 3] {
     }
 }
 
-/// The files that changed last, of all that were offered. `File` is whatever stands for one.
+/// The most recently changed files, of all that were passed to `offer`. `File` is whatever the
+/// caller identifies a file by.
 #[derive(Clone)]
 pub struct LatestFiles<File>(Vec<(Moment, File)>);
 

@@ -19,10 +19,12 @@ const SHORTEST_REST: Duration = Duration::from_millis(20);
 /// therefore take a tenth of the time.
 const REST_PER_WALK: u32 = 9;
 /// The time that must pass to earn one unit of credit, which is time that may be spent on walks
-/// ahead of schedule. Once the saved credit is spent, those take at most a quarter of the time.
+/// ahead of schedule. Once the saved credit is spent, early walks take at most a quarter of the
+/// time.
 const TIME_PER_CREDIT: u32 = 4;
 const MAX_CREDIT: Duration = Duration::from_secs(10);
-/// The credit that a fall in used space may not spend, so that a rise can still be read early.
+/// The part of the time saved for early walks that is kept for when used space rises. A fall in
+/// used space may not spend it.
 const CREDIT_KEPT_FOR_RISES: Duration = Duration::from_secs(8);
 /// The smallest change in used space that can bring a walk forward.
 const SMALLEST_SURGE: u64 = 4 << 20;
@@ -124,7 +126,8 @@ impl Pace {
         rested >= self.rest() || can_read_a_rise || can_read_a_fall
     }
 
-    /// Records a finished walk. It spends credit only if `moved` brought it ahead of schedule.
+    /// Records a finished walk. Its time is taken from the allowance for early walks only if the
+    /// change in used space, `moved`, brought it ahead of schedule.
     pub fn walked(&mut self, rested: Duration, moved: Movement, cost: Duration, layer_bytes: u64) {
         let was_early = rested < self.rest() && (self.is_rising(moved) || moved.fall >= self.surge);
         let spent = if was_early { cost } else { Duration::ZERO };

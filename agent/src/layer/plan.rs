@@ -49,10 +49,12 @@ pub struct Reading {
     pub bytes: Bytes,
     /// The part of `bytes` that is in files created since the request's `born_since`.
     pub born: Bytes,
-    /// When the reading began. It is `None` from a reader that cannot tell when files were created.
+    /// When the reading began. It is `None` if the layer was read in a way that cannot tell when
+    /// files were created, such as `du`.
     pub began_at: Option<Moment>,
     pub composition: Option<Composition>,
-    /// The files that `bytes` counts. It is empty from a reader that does not see single files.
+    /// The sizes of the files that `bytes` counts. They are empty if the layer was read in a way
+    /// that gives only totals, such as `du`.
     pub files: FileSizes,
     /// The directories whose files changed last, each with the size of its own files.
     pub busy: Vec<(String, Bytes)>,

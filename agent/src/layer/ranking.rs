@@ -66,7 +66,8 @@ pub struct Ranking {
     /// The directories whose own files changed last, latest first. Each has the time of that
     /// change, its path, and the size of its own files.
     busy: Vec<(Moment, String, Bytes)>,
-    /// The files that changed last in the tree that was counted last. A merge leaves them alone.
+    /// The most recently changed files of the latest tree to be counted. Merging another ranking
+    /// into this one does not change them.
     pub latest_files: Vec<FileSize>,
 }
 

@@ -15,7 +15,8 @@ use super::moment::{Moment, birth};
 use super::walk::allocated;
 
 const BLOCK: u64 = 4096;
-/// The path of a file that the kubelet mounts from the node's own disk, and so tells of that disk.
+/// A file that the kubelet mounts into every container from the node's own disk, so that `statvfs`
+/// on it describes that disk.
 pub const ON_THE_NODE: &str = "/etc/hosts";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

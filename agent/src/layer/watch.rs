@@ -45,7 +45,8 @@ pub fn watch(
 
     let mut request = ReadingRequest::default();
     if let Some(marker) = &plan.marker {
-        // The first request says that the marker has been put in place.
+        // The caller sends its first request only once it has put the marker file in the container,
+        // so the file is looked for after that.
         let Ok(first) = requests.recv() else { return };
         request = first;
         if !plan.layer.join(marker).exists() {
@@ -139,9 +140,9 @@ impl<'a> Readings<'a> {
         let was_following = self.reader.follows_any();
         let mut outcome = self.reader.read(request.born_since);
         let cost = started.elapsed();
-        // A walk misses a tree that is moved to where the walk has already been. While a tail is
-        // measured, the return from that false low point would count as growth, so a second reading
-        // confirms a fall.
+        // A walk misses a tree that is moved to where the walk has already been. Once `born_since`
+        // is set, the caller is measuring growth from the lowest point, and the return from that
+        // false low would count as growth. So a second reading confirms a fall.
         let has_fallen =
             |reading: &Reading| reading.bytes.0 + FALL_WORTH_A_SECOND_WALK < self.size().0;
         if outcome.as_ref().is_ok_and(has_fallen) && request.born_since.is_some() {

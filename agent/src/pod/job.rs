@@ -35,8 +35,9 @@ impl Job {
     /// The output of a job whose program does not exist starts with these words.
     pub const NOT_FOUND: &str = "layersize found no";
 
-    /// Says whether the command is a step's. A hook or a probe belongs to the container itself, so
-    /// what it leaves running is no unfinished work.
+    /// Says whether the command is one of the workload's steps. A postStart hook or a kubelet's
+    /// exec probe belongs to the container itself, so what it leaves running is not unfinished
+    /// work.
     pub fn is_a_step(&self) -> bool {
         self.env.iter().any(|(name, _)| name == STEP_VARIABLE)
     }
@@ -124,7 +125,8 @@ pub(crate) fn become_user(user: &str, kept_groups: &[u32]) -> io::Result<Option<
     Ok(is_runtimes_choice.then_some(identity.home))
 }
 
-/// These system calls change only this thread, and the processes that it starts.
+/// Takes on the given user and groups. The change reaches only this thread, and the processes that
+/// it starts.
 #[cfg(target_os = "linux")]
 fn switch_to(Identity { uid, gid, other_groups, .. }: &Identity) -> io::Result<()> {
     use rustix::process::{Gid, Uid};

@@ -1,4 +1,5 @@
-//! A container's process 1. It holds the real main process back until the layer is watched.
+//! Serves as a container's process 1, and holds the real main process back until the writable layer
+//! is being measured.
 
 use std::fs;
 use std::io::{self, Write};
@@ -20,15 +21,17 @@ pub struct LaunchMainProcess {
     pub stay: Stay,
 }
 
-/// How long the agent stays process 1.
+/// How long our agent program stays process 1 once the real main process has started.
 #[derive(Serialize, Deserialize)]
 pub enum Stay {
-    /// A server replaces the agent, and so is process 1 as it is in its own pod.
+    /// The main process, a server, replaces our agent, and so is process 1 as it is in its own pod.
     NotAtAll,
-    /// The agent stays beside an idle command, which would not reap orphans itself.
+    /// Our agent stays while the main process runs. That is for a command that only keeps the
+    /// container alive, and would not reap orphans itself.
     WhileItRuns,
-    /// The agent outlives the main process, because the container's end would stop the readings.
-    /// It announces the end by writing `mark` and the exit code on both streams of the log.
+    /// Our agent stays after the main process has ended, because the container's end would stop the
+    /// readings of its size. It announces the end by writing `mark` and the exit code on both
+    /// streams of the log.
     PastItsEnd { mark: String },
 }
 
@@ -47,7 +50,8 @@ impl Question for LaunchMainProcess {
 
 /// Waits for [`LaunchMainProcess`], runs that process, and returns the container's exit code.
 pub(crate) fn run_as_process_1(container: &str) -> io::Result<i32> {
-    // These files are left if the container has run before. The volume that holds them stays.
+    // These files remain if the container has been restarted, since the volume that holds them
+    // outlives it.
     for stale in [SignalFile::Crash, SignalFile::Sessions] {
         let _ = fs::remove_file(stale.path(container));
     }

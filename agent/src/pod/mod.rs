@@ -1,4 +1,5 @@
-//! What the agent does inside a pod's own containers, where no engine does it for us.
+//! What our agent program does inside a pod's own containers, where no Docker engine does it for
+//! us.
 
 mod job;
 mod main_process;

@@ -1,4 +1,4 @@
-//! The files through which the agent's processes in one pod tell each other things.
+//! The files through which layersize's own processes in one pod signal to each other.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Question;
 
-/// Every container of our pod mounts one volume in memory here. It holds the agent and these files.
+/// The path at which every container of our pod mounts one shared in-memory volume. The volume
+/// holds our agent's executable and the files through which its processes signal to each other.
 pub const HOME: &str = "/.layersize";
 
 #[derive(Clone, Copy)]
@@ -17,7 +18,8 @@ pub enum SignalFile {
     Launch,
     /// Once this file exists, the pod may go on to its next container.
     Proceed,
-    /// This file lists the sessions that steps have led.
+    /// This file lists the ids of the Unix sessions that the workload's steps have led, so that the
+    /// processes which they left running can be found.
     Sessions,
     /// Once this file exists, the container's process 1 exits as if it had been killed.
     Crash,

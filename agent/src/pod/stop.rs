@@ -1,4 +1,4 @@
-//! Stops the work in a container that is to be kept.
+//! Stops the work in a container that `--keep` leaves in place after the run.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use super::HOME;
 use crate::Question;
 use crate::inspect::process_ids;
 
-/// Asks the agent to kill every process of its container but process 1.
+/// Asks for every process of the container but process 1 to be killed.
 #[derive(Serialize, Deserialize)]
 pub struct StopAll;
 
@@ -18,7 +18,7 @@ impl Question for StopAll {
     const PURPOSE: &str = "stop the step";
 
     fn answer(self) -> io::Result<()> {
-        // Outside a pod of ours, these would be all of the user's processes.
+        // Run anywhere but in a pod of ours, the loop below would kill all of the user's processes.
         if !std::env::current_exe()?.starts_with(HOME) {
             return Err(io::Error::other("this is not a pod of ours"));
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Question;
 
-/// Asks the agent to unpack the tar that follows this question on standard input.
+/// Asks for the tar that follows this message on standard input to be unpacked.
 #[derive(Serialize, Deserialize)]
 pub struct Unpack {
     pub directory: PathBuf,

@@ -18,8 +18,8 @@ const TOLERANCE: u64 = 128 << 10;
 /// A full walk that runs in the background to check the running total. Dropping it ends the walk.
 pub struct CheckingWalk {
     walk: Option<JoinHandle<io::Result<Subtotal>>>,
-    /// The only strong reference to a value that the thread watches. Once it is gone, the walk
-    /// stops.
+    /// The only strong reference to a value that the walking thread holds weakly. Dropping this
+    /// reference tells the thread to stop.
     _interest: Arc<()>,
     began: Instant,
     bytes_changed_at_start: u64,

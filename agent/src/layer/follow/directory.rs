@@ -50,7 +50,8 @@ impl<'a> Visit<'a> {
     }
 }
 
-/// Ranks `root` and all directories below it. `root_path` is where the container sees `root`.
+/// Picks the largest and the most recently changed directories at or below `root`. `root_path` is
+/// where the container sees `root`.
 pub fn rank(
     directories: &HashMap<WatchId, WatchedDirectory>,
     root: WatchId,

@@ -1,5 +1,5 @@
-//! Reads a plan's directories again and again. A small tree is walked each time, and a large one is
-//! followed: its total is kept up to date from inotify's events.
+//! Measures a container's directory trees again and again. A small tree is walked each time, and a
+//! large one is followed: its total is kept up to date from inotify's events.
 
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -93,8 +93,8 @@ impl<'a> PlanReader<'a> {
         self.followed().next().is_some()
     }
 
-    /// Starts a full walk of each followed tree, to check its running total. A reading cannot serve
-    /// as the last of a step until [`Self::has_no_demanded_walk_pending`].
+    /// Starts a full walk of each tree that is tracked through inotify, to check its running total.
+    /// A reading cannot serve as the last of a step until [`Self::has_no_demanded_walk_pending`].
     pub fn demand_a_full_walk(&mut self) {
         for followed in self.followed_mut() {
             followed.checking_walk = Some(CheckingWalk::begin(&followed.tree));
@@ -102,8 +102,8 @@ impl<'a> PlanReader<'a> {
         }
     }
 
-    /// Starts a full walk of each followed tree and returns true, unless such a walk is under way
-    /// or the last one was too recent.
+    /// Starts a full walk of each tree that is tracked through inotify and returns true, unless
+    /// such a walk is under way or the last one was too recent.
     pub fn suggest_a_full_walk(&mut self) -> bool {
         let is_free = |followed: &FollowedTree| {
             followed.checking_walk.is_none() && Instant::now() >= followed.next_suggested_walk

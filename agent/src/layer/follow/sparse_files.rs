@@ -13,7 +13,8 @@ use crate::layer::walk::{allocated, kind};
 
 /// The most sparse files that one reading looks at, which bounds what they add to its cost.
 const FILES_PER_TURN: usize = 128;
-/// With more sparse files than this, each would wait for its turn longer than for the next walk.
+/// The most sparse files that are tracked. With more, each would wait longer for its turn to be
+/// looked at than for the next full walk.
 const MAX_FILES: usize = 20_000;
 
 #[derive(Default)]

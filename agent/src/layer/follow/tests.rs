@@ -169,7 +169,8 @@ fn blocks_that_show_just_after_a_files_last_event_are_counted() {
 fn holes_that_are_filled_long_after_their_last_event_are_counted_with_no_walk() {
     let (scratch, plan) = large_tree();
     let outside = tempfile::tempdir().unwrap();
-    // A file that was opened under a name outside the tree is as silent as a mapped one.
+    // Writes to a file that was opened under a name outside the tree raise no event, just as writes
+    // through `mmap` raise none.
     let sparse_file = |name: u32| {
         let file = tempfile::NamedTempFile::new_in(&outside).unwrap();
         file.as_file().set_len(1 << 20).unwrap();
@@ -179,7 +180,8 @@ fn holes_that_are_filled_long_after_their_last_event_are_counted_with_no_walk() 
     let files: Vec<_> = (0..200).map(sparse_file).collect();
     let mut reader = PlanReader::new(&plan);
     let before = reader.read(None).unwrap().bytes.0;
-    // The reader has changes waiting for as long as it takes those files for newly changed.
+    // The reader keeps looking again at sparse files that changed lately, so this reads until those
+    // changes are old.
     while reader.gather_events() {
         reader.read(None).unwrap();
     }

@@ -111,7 +111,8 @@ impl WatchedTree {
 
     fn look_at_sparse_files(&mut self) {
         for (watch, name) in self.sparse_files.take_turn() {
-            // A file that is gone is passed over, since an unknown name has its directory listed.
+            // A file that is gone is skipped, since looking again at a name that is no longer known
+            // would have its whole directory listed.
             if self.named_file(watch, &name).is_some() {
                 self.events.look_again(watch, &name);
             }
