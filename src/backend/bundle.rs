@@ -18,7 +18,7 @@ pub struct Bundle {
     libraries: BTreeSet<PathBuf>,
 }
 
-/// A bundle as a tar on disk, and the command that runs it once unpacked.
+/// Our executable and its libraries as a tar on disk, and the command that runs it once unpacked.
 pub struct Packed {
     pub tar: NamedTempFile,
     pub argv: Vec<String>,
@@ -37,7 +37,8 @@ impl Bundle {
         Ok(Self { executable: "/proc/self/exe".into(), platform: ours, libraries })
     }
 
-    /// Bundles another build of the agent, which must be static or find its libraries in the image.
+    /// Bundles a separately built executable of our agent, as `--agent` names one. It must be
+    /// static, or find its libraries in the image.
     pub fn of_file(executable: &Path) -> io::Result<Self> {
         let mut header = [0; 20];
         File::open(executable)?.read_exact(&mut header)?;
@@ -50,8 +51,8 @@ impl Bundle {
         Ok(Self { executable: executable.to_owned(), platform, libraries: BTreeSet::new() })
     }
 
-    /// Adds the bundle's files to `tar` under `prefix`. Returns the command that runs the agent once
-    /// those files are in `directory`.
+    /// Adds our executable and its libraries to `tar` under `prefix`. Returns the command that runs
+    /// it once those files are in `directory`.
     pub fn append_to(
         &self,
         tar: &mut tar::Builder<impl Write>,
@@ -71,7 +72,8 @@ impl Bundle {
         for library in &self.libraries {
             let name = library.file_name().unwrap_or_default().to_string_lossy();
             add(library, &name)?;
-            // The agent runs through our own loader, since the image's may be older or missing.
+            // Our executable runs through the dynamic loader that we bring, since the image's may
+            // be older or missing.
             if name.starts_with("ld-") || name.starts_with("ld64.") {
                 argv =
                     vec![format!("{directory}/{name}"), "--library-path".into(), directory.into()];

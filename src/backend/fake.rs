@@ -1,8 +1,8 @@
-//! A backend with no containers, for testing timing and faults under paused time. It says nothing
-//! of figures: those are tested on real engines.
+//! A backend with no containers, for testing timing and faults under paused time. Whether sizes are
+//! right is tested on real engines instead.
 //!
-//! A step's command is a script for it, such as `size 500; sleep 2s; oom; exit 3`. So is a service's
-//! `command`, which is performed as the container starts.
+//! This backend reads a step's command as a script, such as `size 500; sleep 2s; oom; exit 3`. It
+//! does the same with a service's `command`, as the container starts.
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};

@@ -1,7 +1,8 @@
 //! Looks into a container, and puts files there.
 //!
-//! A backend that can run the agent inside the container implements only [`AgentLink`], and gets
-//! the rest. Docker runs nothing of ours in the measured container, so it has its own [`Inspector`].
+//! A backend that can run our agent program inside the container implements only [`AgentLink`], and
+//! gets the rest. The Docker backend asks nothing of an agent in the measured container, so it has
+//! its own [`Inspector`].
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,10 +14,11 @@ use crate::agent::{
 use crate::record::{Failure, PerFigure};
 use crate::units::Bytes;
 
-/// Sizing trees may take as long as this many ordinary calls, since it can walk a million cold files.
+/// The time allowed for sizing directory trees, as a multiple of `--engine-timeout`. It is long
+/// because the walk may meet a million files that are not cached.
 pub(super) const CALLS_PER_WALK: u32 = 20;
 
-/// The two things that staging files takes.
+/// What it takes to put files into a container: reading its users and groups, and unpacking a tar.
 pub trait FileAccess {
     async fn accounts(&self) -> Result<Accounts, Failure>;
 
@@ -25,7 +27,8 @@ pub trait FileAccess {
 }
 
 pub trait Inspector: FileAccess {
-    /// Sizes trees of the image, before the start. A path that the image lacks gives `None`.
+    /// Sizes directory trees of the image, before the container's work starts. A path that the
+    /// image lacks gives `None`.
     async fn size_trees(&self, paths: &[PathBuf]) -> Result<Vec<Option<Tree>>, Failure>;
 
     /// Tries a port until it answers or the time is up. The inner error is that of the last try.
@@ -40,7 +43,7 @@ pub trait Inspector: FileAccess {
     async fn removed_but_open(&self, question: RemovedButOpen) -> Result<Option<Bytes>, Failure>;
 }
 
-/// A tree of the image.
+/// A directory tree of the image, with the cost of rewriting it.
 #[derive(Clone, Debug)]
 pub struct Tree {
     /// The tree's path, with its symlinks resolved.
@@ -57,14 +60,15 @@ impl From<FoundTree> for Tree {
     }
 }
 
-/// A way to put questions to an agent that runs inside the container.
+/// A way to put questions to our agent program, where it runs inside the measured container.
 pub trait AgentLink {
     fn container_name(&self) -> &str;
 
-    /// Returns the way in which the agent tells the container's layer from its image.
+    /// Returns how the writable layer is told from the image, when both are seen from inside the
+    /// container.
     fn view(&self) -> &View;
 
-    /// Returns how long an ordinary call may take.
+    /// Returns the time limit of one question. Those that are known to be slow get longer.
     fn timeout(&self) -> Duration;
 
     /// Sends `question`, followed by the contents of `file`, and waits up to `limit` for the answer.
@@ -114,7 +118,8 @@ impl<Link: AgentLink> Inspector for Link {
     }
 
     async fn removed_but_open(&self, question: RemovedButOpen) -> Result<Option<Bytes>, Failure> {
-        // gVisor keeps the whole layer in one file, whose size holds the removed files already.
+        // gVisor keeps the whole layer in one file, so the measured size includes the removed files
+        // already.
         if *self.view() == View::Gvisor {
             return Ok(None);
         }

@@ -1,4 +1,5 @@
-//! The seam between measuring and whatever runs the containers, and the backends behind it.
+//! The traits through which measuring drives whatever runs the containers, and their
+//! implementations for Docker and Kubernetes.
 
 mod bundle;
 mod claim;

@@ -1,7 +1,7 @@
-//! What a backend must do.
+//! The traits that a backend, which runs the containers to be measured, must implement.
 //!
-//! The seam is cut above the container, because a pod in a cluster has no pause, no archive API,
-//! and no state of being created but not started.
+//! They are at a higher level than Docker's calls, because a pod in a cluster has no pause, no
+//! archive API, and no state of being created but not started.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -30,7 +30,8 @@ pub trait Backend {
         None
     }
 
-    /// Returns what is known so far of a service's image. A cluster knows only once it has started.
+    /// Returns what is known so far of a service's image. In a cluster, nothing is known until the
+    /// service's container has started.
     fn image_of(&self, service: &Service) -> ImageFacts;
 
     /// Makes what the services of `pod` share. If this future is dropped, the backend's own
@@ -45,16 +46,17 @@ pub trait PodSandbox {
     /// called again, and then gives a fresh layer and the same volumes.
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure>;
 
-    /// Starts to remove the pod, once its sandboxes have been closed.
+    /// Starts to remove the pod. Call this once each of its containers has been closed.
     async fn close(&self);
 
-    /// Returns the pod's address, on a backend where pods that run together must be told of each
-    /// other.
+    /// Returns the pod's IP address, on a backend where pods that run at the same time must be told
+    /// each other's addresses.
     fn address(&self) -> Option<IpAddr> {
         None
     }
 
-    /// Tells the pod the names and addresses of all that run together, before any container opens.
+    /// Tells the pod the host names and addresses of all the pods that run at the same time. It is
+    /// called before any of the pod's containers is opened.
     async fn learn_of(&self, _hosts: &[(&str, IpAddr)]) -> Result<(), Failure> {
         Ok(())
     }
@@ -64,11 +66,12 @@ pub trait PodSandbox {
 pub trait Sandbox {
     fn inspector(&self) -> &impl Inspector;
 
-    /// Starts the main process, and the meters that read the container. All that the main process
-    /// prints must go to `log`.
+    /// Starts the main process, and returns the meters, each of which keeps reading one kind of
+    /// size of the container. All that the main process prints must go to `log`.
     async fn start(&self, log: &LogCounter) -> Result<Started, Failure>;
 
-    /// Runs a command to its end. Dropping this future does not stop it; closing the sandbox does.
+    /// Runs a command to its end. Dropping this future does not stop the command; closing the
+    /// container does.
     async fn exec(&self, job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure>;
 
     async fn status(&self) -> Result<Status, Failure>;
@@ -76,7 +79,8 @@ pub trait Sandbox {
     /// Says at once whether word has come that the kernel killed a process for want of memory.
     fn has_heard_of_oom(&self) -> bool;
 
-    /// Looks into whether the kernel killed a process for want of memory. It may be unknowable.
+    /// Finds out whether the kernel killed a process for want of memory. Returns `None` if that
+    /// cannot be known.
     async fn was_oom_killed(&self) -> Option<bool>;
 
     /// Ends the container at once if it still runs, so that its service can be opened again.
@@ -96,7 +100,8 @@ pub trait Sandbox {
         false
     }
 
-    /// Fetches the kubelet's own figure for the layer after the last step, where there is one.
+    /// Fetches the layer's size as the kubelet reports it after the last step, on a backend that
+    /// has a kubelet.
     async fn ask_the_kubelet(&self) -> Option<KubeletFigure> {
         None
     }
@@ -122,7 +127,7 @@ pub struct ImageFacts {
     pub volumes: Vec<String>,
     /// The node that the image ran on, if it ran in a cluster.
     pub node: Option<NodeFacts>,
-    /// How that node's kubelet rotates logs, if we may read its settings.
+    /// How the kubelet of the node that ran the image rotates logs, if we may read its settings.
     pub log_rotation: Option<LogRotation>,
 }
 
@@ -130,9 +135,9 @@ pub struct Started {
     pub meters: Vec<Meter>,
     /// The earliest time at which the main process may have begun to write.
     pub at: Instant,
-    /// The way in which the on-disk figure is read, or the reason that it cannot be.
+    /// The way in which the layer's size on disk is read, or the reason that it cannot be.
     pub probe: Result<ProbeKind, String>,
-    /// What the backend has noticed that makes the figure less sure.
+    /// What the backend has noticed that makes the measured size less reliable.
     pub conditions: RunConditions,
 }
 

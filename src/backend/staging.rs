@@ -10,7 +10,7 @@ use crate::files::{Archive, FileSource};
 use crate::record::{Failure, FailureKind};
 use crate::workload::{Content, StagedFile};
 
-/// Stages `files`, whose paths may be relative to `workdir`.
+/// Copies `files` into the container. Their paths may be relative to `workdir`.
 ///
 /// Each file must lie under one of the `writable` directories, since nothing can be unpacked in a
 /// read-only root.
@@ -86,7 +86,8 @@ pub fn add_file(
     Ok(())
 }
 
-/// Makes an empty file, which takes no block and so adds nothing to a figure.
+/// Makes an empty file in the container. It takes no block, and so adds nothing to the measured
+/// size.
 pub async fn touch(
     container: &impl FileAccess,
     directory: &str,

@@ -59,7 +59,8 @@ impl Cluster {
         timeout: Duration,
     ) -> Result<Self> {
         let (context, mut config) = discover(context).await?;
-        // A step or a log may be silent for hours, and every call has its own limit and retries.
+        // kube's own read timeout and retries are turned off. A step or a log may be silent for
+        // hours, and we give every call its own limit and retries.
         config.read_timeout = None;
         config.default_retry = false;
         let namespace = namespace.map_or(config.default_namespace.clone(), String::from);

@@ -41,7 +41,7 @@ fn kubeconfig_paths() -> Vec<PathBuf> {
     }
 }
 
-/// Returns `None` if none of the files exists.
+/// Reads and merges the kubeconfig files at `paths`. Returns `None` if none of them exists.
 fn read_and_merge(paths: &[PathBuf]) -> Result<Option<Kubeconfig>> {
     let mut merged: Option<Kubeconfig> = None;
     for path in paths.iter().filter(|path| path.exists()) {
@@ -56,7 +56,8 @@ fn read_and_merge(paths: &[PathBuf]) -> Result<Option<Kubeconfig>> {
 
 fn unreadable(path: &Path, error: &KubeconfigError) -> ClusterError {
     let cause = match error {
-        // A parser's message shows the lines around the mistake, and so perhaps a token.
+        // The parser's own message is not passed on: it shows the lines around the mistake, and so
+        // perhaps a token.
         KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
         other => other.to_string(),
     };

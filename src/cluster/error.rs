@@ -60,7 +60,8 @@ impl CallFault for ClusterFault {
 
     fn may_pass(&self) -> bool {
         match self {
-            // Pods that are created at once conflict over their quota.
+            // 409 is worth a retry, since pods that are created at once conflict over their
+            // ResourceQuota.
             Self::Status { status, .. } => matches!(status, 409 | 429 | 500..),
             Self::Throttled(_) | Self::Timeout(_) | Self::Connection(_) => true,
             Self::AlreadyExists(_)
@@ -86,7 +87,8 @@ impl From<kube::Error> for ClusterFault {
             kube::Error::Auth(auth) => Some(auth),
             _ => causes().find_map(|cause| cause.downcast_ref()),
         };
-        // The library's own messages quote what the plugin printed, which may hold the token.
+        // kube's own messages are not passed on: they quote what the credential plugin printed,
+        // which may hold the token.
         match auth {
             Some(AuthError::AuthExecRun { out, .. }) => Self::Credentials(format!(
                 "the credential plugin failed: {:.300}",

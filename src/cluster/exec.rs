@@ -109,7 +109,7 @@ fn exit_code_in(status: Status) -> Result<i64, ClusterFault> {
     code.ok_or(ClusterFault::InContainer(status.message.unwrap_or_default()))
 }
 
-/// The stream ends at the first error.
+/// Turns a command's stdout or stderr into a stream of pieces, which ends at the first error.
 fn pieces_of(
     reader: impl AsyncRead + Send + 'static,
     is_stderr: bool,

@@ -30,12 +30,14 @@ impl Cluster {
         self.call("read the node", || nodes.get(name)).await
     }
 
-    /// Fetches the kubelet's figures for a node and its pods. This takes the right `nodes/proxy`.
+    /// Fetches the kubelet's usage statistics for a node and its pods. The user needs RBAC access
+    /// to `nodes/proxy`.
     pub async fn kubelet_summary(&self, node: &str) -> Result<Summary> {
         self.ask_kubelet(node, "stats/summary").await
     }
 
-    /// Fetches the settings that a node's kubelet runs with. This takes the right `nodes/proxy`.
+    /// Fetches the settings that a node's kubelet runs with. The user needs RBAC access to
+    /// `nodes/proxy`.
     pub async fn kubelet_settings(&self, node: &str) -> Result<KubeletSettings> {
         #[derive(Deserialize)]
         struct Configz {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Cluster, ClusterError, ClusterFault, NamespacedKind, Result};
 
-/// kubectl asks for this many objects at a time too.
+/// The number of objects to ask for in each page of a list. kubectl uses the same.
 const PAGE_LENGTH: &str = "500";
 
 /// Which objects of a kind to list. With no field set, it is all of them in every namespace.
@@ -84,7 +84,8 @@ impl Cluster {
         if head.status == StatusCode::TOO_MANY_REQUESTS {
             return Err(ClusterFault::Throttled(Duration::from_secs(seconds.unwrap_or(1))));
         }
-        // The API server explains itself in a Status. What it only passes on may be any text.
+        // The API server's own errors are Status objects. An error that it only proxies may be any
+        // text.
         let explained =
             serde_json::from_slice(&body).ok().and_then(|status: Status| status.message);
         let message =

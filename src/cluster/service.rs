@@ -7,7 +7,7 @@ use kube::client::Body;
 use super::{Cluster, ClusterFault, Result, path_segment};
 
 /// Returns the path under which the API server passes requests on to `service`, which is
-/// `NAME:PORT`. To GET it takes the right `services/proxy`.
+/// `NAME:PORT`. A GET of it needs RBAC access to `services/proxy`.
 pub fn service_proxy_path(namespace: &str, service: &str) -> Result<String> {
     let namespace = path_segment(namespace)?;
     let service = path_segment(service)?;

@@ -46,7 +46,7 @@ pub struct PodReference {
 #[derive(Debug, Deserialize)]
 pub struct ContainerStats {
     pub name: String,
-    /// The figures for the container's writable layer.
+    /// The disk use of the container's writable layer.
     pub rootfs: Option<FsStats>,
     pub logs: Option<FsStats>,
 }
@@ -62,7 +62,8 @@ pub struct VolumeStats {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FsStats {
-    /// When the kubelet took these figures. It caches them.
+    /// When the kubelet measured these values. It caches them, so they may be older than the
+    /// request.
     pub time: Option<Timestamp>,
     pub used_bytes: Option<Bytes>,
     pub available_bytes: Option<Bytes>,

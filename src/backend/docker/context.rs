@@ -28,8 +28,8 @@ pub struct DockerContext<'a> {
     /// The images, by the references that the workload gives for them.
     pub images: HashMap<String, Image>,
     pub helpers: Helpers,
-    /// The name of the network of the pods that run together. The first of them makes it, and the
-    /// run's clean-up removes it.
+    /// The name of the network that the pods share when the workload runs them all at once. The
+    /// first pod makes it, and the run's clean-up removes it.
     pub private_network: tokio::sync::OnceCell<String>,
     /// The tasks that are removing the containers and volumes of the pods which have ended.
     pub removals: RefCell<Vec<JoinHandle<()>>>,
@@ -40,8 +40,8 @@ impl DockerContext<'_> {
         self.helpers.of(&service.name, &self.images[&service.image])
     }
 
-    /// Starts to remove the containers of each owner, and then the volumes. If that fails, the run's
-    /// clean-up tries again and reports it.
+    /// Starts to remove the containers of each of `owners`, which are services or pods, and then
+    /// the volumes. If that fails, the run's clean-up tries again and reports it.
     pub fn remove_in_background(&self, owners: Vec<String>, volumes: Vec<String>) {
         let engine = self.engine.clone();
         self.removals.borrow_mut().push(tokio::spawn(async move {

@@ -1,4 +1,5 @@
-//! A helper container, and the lines that we exchange with it.
+//! Runs a helper, which is an extra container of ours that looks at the measured one, and exchanges
+//! lines of text with it.
 //!
 //! A helper is made from the measured image where possible, so its own root shows that image untouched.
 
@@ -17,9 +18,10 @@ use crate::agent::{AgentCommand, Question, json_line};
 use crate::backend::{Bundle, Packed};
 use crate::record::{Failure, FailureKind};
 
-/// All that we mount in a helper container is below this directory.
+/// The directory below which everything is mounted in the containers that we start to look at the
+/// measured one.
 pub const MOUNTS: &str = "/.layersize";
-/// The agent and its libraries are unpacked in this directory.
+/// The directory of a container in which our own executable and its libraries are unpacked.
 pub const BUNDLE: &str = "/.layersize/bin";
 
 #[derive(Debug, thiserror::Error)]
@@ -46,18 +48,18 @@ pub enum Program {
     Shell(&'static str, Vec<String>),
 }
 
-/// What all the helpers of a run share.
+/// What is shared by all of a run's helpers, the extra containers that look at the measured ones.
 pub struct Helpers {
     engine: Engine,
-    /// Whether `--probe` lets the agent be used at all.
+    /// Whether `--probe` lets our own executable be run in containers at all.
     allows_the_agent: bool,
     /// The `--helper-image`, which runs our shell scripts in place of the measured image.
     shell_image: Option<Image>,
-    /// The agent as a tar, which is packed when it is first needed.
+    /// Our own executable and its libraries as a tar, which is packed when it is first needed.
     packed: OnceCell<Result<Packed, String>>,
 }
 
-/// Makes the helpers of one service.
+/// Makes the helpers of one service, which are extra containers that look at the service's own.
 pub struct ServiceHelpers<'a> {
     pub shared: &'a Helpers,
     service: &'a str,
@@ -65,17 +67,17 @@ pub struct ServiceHelpers<'a> {
     pub image: &'a Image,
 }
 
-/// A helper container that has not been created yet.
+/// The settings of a container, yet to be created, that will run our agent or a script of ours.
 pub struct Launch<'a> {
     helpers: &'a ServiceHelpers<'a>,
     program: Program,
     pub mounts: Vec<Mounted>,
     pub network: Network<'a>,
-    /// The container whose processes the helper is to see.
+    /// The container whose pid namespace the new one joins, so that it sees those processes.
     pub pids_of: Option<&'a DockerContainer>,
 }
 
-/// A helper container that is running.
+/// A running container in which our agent or a script looks at the measured container.
 pub struct Helper {
     container: DockerContainer,
     attachment: Attachment,
@@ -94,7 +96,7 @@ impl Helpers {
         ServiceHelpers { shared: self, service, image }
     }
 
-    /// Returns the packed agent, or the reason that it cannot run on this engine.
+    /// Returns the tar of our own executable, or the reason that it cannot run on this engine.
     pub fn agent(&self) -> Result<&Packed, String> {
         if !self.allows_the_agent {
             return Err("--probe rules our executable out".to_owned());
@@ -180,7 +182,8 @@ impl Launch<'_> {
         Ok(container)
     }
 
-    /// Puts one question to the agent, which must have been launched with [`AgentCommand::Answer`].
+    /// Starts the container, puts one question to our agent in it, and returns the answer. The
+    /// program to launch must be [`AgentCommand::Answer`].
     pub async fn ask<Q: Question>(
         self,
         question: Q,
@@ -209,7 +212,7 @@ impl Launch<'_> {
         self.run_once(limit, read).await
     }
 
-    /// Starts the helper, lets `exchange` talk to it for up to `limit`, and removes it.
+    /// Starts the container, lets `exchange` talk to it for up to `limit`, and removes it.
     async fn run_once<T>(
         self,
         limit: Duration,
@@ -260,8 +263,8 @@ impl Helper {
         sent.await.map_err(|_| HelperError::Ended(self.complaint.clone()))
     }
 
-    /// Starts the helper again if it ended only because our connection was lost. A helper that
-    /// crashed or was killed is an error.
+    /// Starts this inspecting container again if it ended only because our connection to it was
+    /// lost. One that crashed or was killed is an error.
     pub async fn revive(self) -> Result<Self, HelperError> {
         let Self { container, attachment, complaint, .. } = self;
         drop(attachment);

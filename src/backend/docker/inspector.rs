@@ -1,8 +1,8 @@
 //! Looks into a Docker container from outside it.
 //!
-//! The agent answers from a helper container where one can see what is asked. What only the measured
-//! container shows comes from the engine, and is judged by the agent's rules. A shell script stands in
-//! where the agent cannot run.
+//! Our agent program answers from an extra container, where one can see what is asked. What only
+//! the measured container shows comes from the engine, and is judged by the agent's rules. A shell
+//! script stands in where the agent cannot run.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -33,7 +33,8 @@ pub struct DockerInspector<'a> {
     pub service: &'a Service,
     pub context: &'a DockerContext<'a>,
     pub helpers: ServiceHelpers<'a>,
-    /// The ids of the sessions that the steps' commands have led.
+    /// The ids of the Unix sessions that the steps' commands have led, by which the processes that
+    /// they left running are found.
     pub step_sessions: RefCell<Vec<i64>>,
 }
 

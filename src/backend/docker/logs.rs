@@ -10,7 +10,8 @@ use crate::backend::logs::LogCounter;
 
 /// Counts the container's output in a task, which ends when the returned handle is dropped.
 ///
-/// A main process that `is_idle` is not expected to print, so a cut stream is just attached again.
+/// A main process that `is_idle` only keeps the container alive and is not expected to print, so a
+/// cut stream is just attached again.
 pub async fn follow(
     container: DockerContainer,
     mut is_idle: bool,

@@ -1,4 +1,5 @@
-//! The meter for what the kubelet would charge: a probe's readings, and the logs.
+//! Measures what the kubelet would charge a Docker container for, by joining each reading of its
+//! layer with the size of its logs.
 
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ pub fn meter(probe: Probe, log: LogCounter, engine_timeout: Duration) -> Meter {
     Meter { figure: Figure::OnDisk, is_required: true, timeout: engine_timeout * 5, read }
 }
 
-/// Sends the sampler's requests to the probe, and the probe's readings to the sampler. Returns only
-/// to give up, with the cause.
+/// Passes requests for a fresh reading to `probe`, which reads the layer, and passes its readings
+/// back with the logs' size. Returns only to give up, with the cause.
 async fn relay(mut probe: Probe, log: LogCounter, channels: MeterChannels) -> String {
     let mut requests = channels.requests.clone();
     let to_probe = probe.requests.clone();

@@ -1,6 +1,7 @@
 //! Lists a container's open files with the image's own `stat`.
 //!
-//! The agent could see them from a helper container only with `SYS_PTRACE`, which helpers lack.
+//! Our own program could see them from another container only with `SYS_PTRACE`, which we do not
+//! give to the containers that it runs in.
 
 use std::collections::HashMap;
 

@@ -30,7 +30,7 @@ pub async fn resolve(
     Ok(kind.map(|_| resolved.to_string_lossy().into_owned()))
 }
 
-/// Answers `question` for a container of `image`.
+/// Says whether a container of `image` has a file for the command that `question` names.
 pub async fn has_program(
     container: &DockerContainer,
     image: &Image,

@@ -1,4 +1,5 @@
-//! A pod made of Docker containers, which share volumes and the namespaces of one keeper.
+//! A pod made of Docker containers. They share volumes, and the namespaces of a keeper container,
+//! which does the job of Kubernetes's pause container.
 
 use std::net::Ipv4Addr;
 
@@ -38,7 +39,8 @@ impl<'a> DockerPod<'a> {
         Ok(opened)
     }
 
-    /// Returns the name under which the keeper is removed. No service owns it, since it outlasts all.
+    /// Returns the name that the pod's pause-like container is filed under for removal. It is no
+    /// service's name, since that container outlasts every service.
     fn keepers_owner(&self) -> String {
         format!("pod {}", self.pod.name)
     }
@@ -77,7 +79,8 @@ async fn own_network(context: &DockerContext<'_>, pod: &Pod<'_>) -> Result<OwnNe
         network.name = Some(context.private_network.get_or_try_init(create).await?.clone());
         network.aliases = pod.hostnames().into_iter().map(String::from).collect();
     } else if let (None, Some(own_name)) = (&network.name, &network.host_name) {
-        // A pod can always look up its own name, and Docker lists that only with a network.
+        // A pod can always look up its own name, but Docker puts that in /etc/hosts only for a
+        // container with a network.
         network.hosts.push((own_name.clone(), Ipv4Addr::LOCALHOST.into()));
     }
     Ok(network)

@@ -19,7 +19,8 @@ pub async fn were_any_oom_killed(container: &DockerContainer) -> Option<bool> {
 
 /// Lists the container's processes. Returns `None` if the container is no longer running.
 ///
-/// If the container `has_hook`, that may have left processes of its own, which are no step's.
+/// `has_hook` says that the container has a postStart hook, which may have left processes that
+/// belong to no step.
 pub async fn table(
     container: &DockerContainer,
     mut step_sessions: Vec<i64>,
@@ -33,19 +34,20 @@ pub async fn table(
     let main_pid = if is_podman { 1 } else { state.pid };
     let main = listed.iter().find(|process| process.pid == main_pid);
     let main_session = main.ok_or_else(EngineError::no_main_process)?.session;
-    // Podman numbers processes as the container does, and not as it did for the steps. So a step's
-    // session is known only by its leader having gone. A hook's looks the same, so beside a hook only
-    // the mark in a process's environment tells.
+    // Podman lists pids as they are inside the container, but gave the steps' pids as they are on
+    // the host. So a step's session is known only by its leader having gone. A postStart hook's
+    // session looks the same, so with a hook only the variable that marks a step's processes tells.
     if is_podman && has_hook {
         step_sessions.clear();
     } else if is_podman {
         step_sessions = listed.iter().map(|process| process.session).collect();
         step_sessions.retain(|session| listed.iter().all(|process| process.pid != *session));
     }
-    // Podman's own `ps` is in session 0.
+    // This drops the `ps` that Podman itself runs for the listing, which is in session 0.
     listed.retain(|process| process.session != 0);
 
-    // Reading the environments takes a second call, which only a server's daemons need.
+    // Reading the processes' environments takes a second call. It is needed only to tell a server's
+    // own daemons from those that steps started.
     let is_explained = |session| session == main_session || step_sessions.contains(&session);
     let mut marked_pids = Vec::new();
     if !is_idle && !listed.iter().all(|process| is_explained(process.session)) {

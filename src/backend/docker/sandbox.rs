@@ -1,4 +1,4 @@
-//! One service's container.
+//! Starts one service's Docker container, runs commands in it, and tells its status.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -54,7 +54,8 @@ impl<'a> DockerSandbox<'a> {
         self.oom_watch.get().map_or(OomNews::Unknown, OomWatch::news)
     }
 
-    /// Podman's init exits with 1 for a command that it cannot find, where Docker's gives 127.
+    /// Says whether Podman's init has printed that it cannot find the main command. It then exits
+    /// with 1, where Docker's gives 127.
     fn has_podmans_init_found_no_command(&self) -> bool {
         let words = "failed to exec pid1: No such file";
         self.log.get().is_some_and(|(log, _)| log.main_output().text().contains(words))
@@ -157,7 +158,8 @@ impl Sandbox for DockerSandbox<'_> {
     }
 }
 
-/// The runtime reports a command that it cannot find as if that command had printed the error.
+/// Says whether `output` is the runtime's error about a command that it cannot find. The runtime
+/// reports that as if the command had printed it.
 fn says_not_found(output: &str) -> bool {
     let is_from_the_runtime =
         ["OCI runtime exec failed", "Error: "].iter().any(|start| output.starts_with(start));

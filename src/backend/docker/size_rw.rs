@@ -1,4 +1,4 @@
-//! The meter for SizeRw, which is Docker's own figure for a layer.
+//! Polls SizeRw, which is the size of a writable layer as `docker ps -s` shows it.
 //!
 //! Each reading is a walk that the engine cannot cancel. So only one is in flight at a time, and the
 //! rest between two of them grows with their cost.
@@ -14,20 +14,22 @@ use crate::sampling::{Meter, MeterChannels, Sample};
 /// A reply has stalled if it takes at least this long, and [`STALL_FACTOR`] times the slowest so far.
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
 const STALL_FACTOR: u32 = 20;
-/// Where the request is not sized on SizeRw, the figure is given up after this many stalls in a row,
-/// or after twice as many failures at the end of a step.
+/// Where the storage request is not worked out from SizeRw, we stop reading it after this many
+/// stalled replies in a row, or after twice as many failures at the end of a step.
 const MAX_STALLS: u32 = 2;
-/// Where the request is not sized on SizeRw, readings that take this long are made only when a step ends.
+/// Where the storage request is not worked out from SizeRw, readings that take this long are made
+/// only when a step ends.
 const SLOW: Duration = Duration::from_millis(200);
 
-/// Makes the meter. If SizeRw `is_basis` of the request, it is worth more of the engine's time.
+/// Makes the task that polls SizeRw. `is_basis` says that the storage request will be worked out
+/// from SizeRw, which is then worth more of the engine's time.
 pub fn meter(container: DockerContainer, is_basis: bool) -> Meter {
     let timeout = container.engine.timeout * 5;
     let read = Box::new(move |channels| Box::pin(poll(container, is_basis, channels)) as _);
     Meter { figure: Figure::SizeRw, is_required: is_basis, timeout, read }
 }
 
-/// Takes readings until the figure has to be given up, and then returns the cause.
+/// Reads SizeRw again and again until it has to be given up, and then returns the cause.
 async fn poll(container: DockerContainer, is_basis: bool, mut channels: MeterChannels) -> String {
     // Some drivers compare the whole image on each reading, so the first may take minutes.
     let longest_limit = container.engine.timeout * if is_basis { 4 } else { 1 };
@@ -75,7 +77,8 @@ async fn poll(container: DockerContainer, is_basis: bool, mut channels: MeterCha
     }
 }
 
-/// Waits after a reading that took `cost`. A request ends the wait, and so does a new peak on disk.
+/// Waits after a reading of SizeRw that took `cost`. A request for a fresh reading ends the wait,
+/// and so does a new peak in the size on disk.
 async fn rest(cost: Duration, is_basis: bool, channels: &mut MeterChannels) {
     let time = if is_basis {
         Duration::from_millis(25).max(cost * 2)

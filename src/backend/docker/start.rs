@@ -23,18 +23,23 @@ const HOLD: &str = r#"until [ -e "$0" ]; do sleep 0.05 || sleep 1; done; exec "$
 
 #[derive(Clone, Copy)]
 pub enum StartOrder<'a> {
-    /// The probe is opened before the container starts.
+    /// The reader of the layer is started before the container.
     ProbeFirst,
-    /// Both start at once, which is safe because an idle command writes nothing.
+    /// The container and the reader of its layer start at once. That is safe for a command that
+    /// only keeps the container alive, and so writes nothing.
     AtOnce,
-    /// An idle container starts first, on an engine that shows the layer only then.
+    /// The container starts before the reader of its layer, on an engine that shows the layer only
+    /// then. Its command only keeps it alive, so no write is missed.
     ContainerFirst,
-    /// The container starts as the agent, which holds the main process back until the probe is open.
+    /// The container starts with our agent program, which holds the main process back until the
+    /// layer is being read.
     HeldByAgent(&'a Packed),
-    /// The image's shell holds the main process back, where the agent cannot run.
+    /// The image's shell holds the main process back until the layer is being read. This is for
+    /// engines where our own program cannot run.
     HeldByShell,
-    /// The container is paused while the probe opens, where the image has no shell either. Its main
-    /// process runs unwatched until the pause takes hold.
+    /// The container is paused while the reader of its layer starts, where neither our own program
+    /// nor a shell can hold the main process back. That process runs unwatched until the pause
+    /// takes hold.
     Paused,
 }
 
@@ -89,8 +94,8 @@ impl<'a> StartOrder<'a> {
         }
     }
 
-    /// Starts the container and opens its probe. Returns the probe or the reason that there is none,
-    /// and the time at which the container's work began.
+    /// Starts the container and its probe, which reads its layer. Returns the probe or the reason
+    /// that there is none, and the time at which the container's work began.
     pub async fn start(
         self,
         container: &DockerContainer,

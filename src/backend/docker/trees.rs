@@ -1,4 +1,4 @@
-//! Sizes trees of the image, before the container has touched them.
+//! Sizes directory trees of the image, before the container has touched them.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,8 @@ use crate::units::Bytes;
 
 /// Sizes each of `paths`, without what lies under `mounts`.
 ///
-/// The agent walks them in a helper container of the same image. Where it cannot, the engine sends them.
+/// Our agent program walks them in an extra container of the same image. Where that fails, they are
+/// downloaded through the engine.
 pub async fn size_all(
     container: &DockerContainer,
     helpers: &ServiceHelpers<'_>,

@@ -15,8 +15,8 @@ use crate::workload::{Mount, Pod, Service, StagedFile, Volume, VolumeKind};
 
 pub struct Volumes {
     made: HashMap<Volume, EngineVolume>,
-    /// The volumes whose first mode has been set. A container may have changed it since, so it is
-    /// not set again.
+    /// The volumes whose root directory has been given its initial permissions. A container may
+    /// have changed them since, so they are not set again.
     filled: RefCell<HashSet<Volume>>,
     /// The group that owns the volumes, if the pod has an `fs_group`.
     group: Option<u32>,
@@ -139,7 +139,8 @@ impl Volumes {
         Ok(())
     }
 
-    /// Only newer engines can mount part of a volume, so a part is mounted from the engine's host.
+    /// Returns a mount of `volume`, or of the path `part` in it. Only newer engines can mount part
+    /// of a volume, so a part is bind-mounted from the engine's host.
     fn mounted(
         &self,
         volume: &Volume,

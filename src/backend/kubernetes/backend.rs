@@ -16,7 +16,8 @@ use crate::workload::{Pod, Service, Workload};
 pub struct Kubernetes<'a>(ClusterContext<'a>);
 
 impl<'a> Kubernetes<'a> {
-    /// Checks that the workload can run in a cluster, and packs the agent. It creates nothing there.
+    /// Checks that the workload can run in a cluster, and packs the executable that we will copy
+    /// into its pods. Nothing is created in the cluster yet.
     pub fn prepare(
         objects: &'a RunObjects,
         workload: &'a Workload,
@@ -60,7 +61,8 @@ impl Backend for Kubernetes<'_> {
         EngineRecord {
             name: Some("Kubernetes".to_owned()),
             version: self.0.objects.cluster.version.clone(),
-            // The agent refuses to read a container whose root is any other filesystem.
+            // The driver can be stated without asking, since outside gVisor we refuse to measure a
+            // container whose root is not an overlay.
             storage_driver: "overlayfs".to_owned(),
             ..EngineRecord::default()
         }

@@ -20,9 +20,10 @@ pub struct PodContainer {
     pub cluster: Cluster,
     pub pod: String,
     pub name: String,
-    /// How many containers of this name came before this one.
+    /// The container's restart count, which tells it from earlier and later containers of the same
+    /// name.
     pub restarts: i32,
-    /// The start of the command line that runs the agent in this container.
+    /// The start of the command line that runs our agent program in this container.
     pub agent: Arc<[String]>,
     pub view: View,
     pub state: watch::Receiver<PodState>,
@@ -33,7 +34,7 @@ impl PodContainer {
         [&self.agent[..], &command.arguments()].concat()
     }
 
-    /// Starts the agent with `command`, with one try.
+    /// Starts our agent program in the container, to perform `command`. A failure is not retried.
     pub async fn start_agent(&self, command: &AgentCommand) -> Result<ExecSession, ClusterFault> {
         self.cluster.exec(&self.pod, &self.name, &self.agent_argv(command)).await
     }

@@ -23,7 +23,8 @@ pub struct ClusterContext<'a> {
     pub workload: &'a Workload,
     pub eviction_threshold: Percent,
     pub agent: Packed,
-    /// The platform that the agent is built for. Only nodes of that platform can be used.
+    /// The platform of the executable that we copy into each pod. Only nodes of that platform can
+    /// be used.
     pub platform: Platform,
     /// The facts of each service's image, by the service's name, once its container has started.
     pub images: RefCell<HashMap<String, ImageFacts>>,

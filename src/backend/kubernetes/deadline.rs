@@ -1,4 +1,5 @@
-//! Works out a time longer than a pod can take, so that it ends by itself only if we were killed.
+//! Works out a pod's `activeDeadlineSeconds`. It is longer than the measurement can take, so it
+//! ends the pod only if layersize was killed.
 
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ pub const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 /// The deadline allows for this many restarts of a server that ends before the others are ready.
 const EARLY_RESTARTS: u32 = 10;
 
-/// Returns the deadline of every pod in `group`, since all of them run until the last step of any.
+/// Returns the `activeDeadlineSeconds` for the pods in `group`, which run at the same time. They
+/// share one deadline, since all of them run until the last step of any.
 pub fn deadline_seconds(group: &Group, pod_timeout: Span) -> i32 {
     let mut total = SPARE_TIME;
     for pod in &group.pods {

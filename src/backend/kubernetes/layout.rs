@@ -26,7 +26,8 @@ pub enum ContainerUser<'a> {
         uid: u32,
         gid: Option<u32>,
     },
-    /// Kubernetes takes no user's name. So the container runs as root, and the agent switches user.
+    /// The user is given by name, which Kubernetes does not take. So the container runs as root,
+    /// and our agent program in it switches user.
     Named(&'a str),
 }
 
@@ -59,7 +60,8 @@ fn label_of_length(name: &str, length: usize) -> String {
     format!("{lower:.length$}").trim_matches('-').to_owned()
 }
 
-/// Returns the path at which the agent sees the whole of a volume.
+/// Returns the path at which a volume is mounted whole, for our own program in the pod to read or
+/// fill.
 pub fn mount_point(volume: &str) -> String {
     if volume == OUR_VOLUME { HOME.to_owned() } else { format!("{HOME}/volumes/{volume}") }
 }

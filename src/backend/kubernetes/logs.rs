@@ -1,6 +1,7 @@
 //! Follows a container's log, and counts it.
 //!
-//! Where the agent outlives the main process, it announces that process's end in the log too.
+//! Where our agent program stays as process 1 after the main process has ended, it announces that
+//! end in the log too.
 
 use std::time::Duration;
 
@@ -29,7 +30,8 @@ const TIME_TO_FINISH_A_LINE: Duration = Duration::from_secs(3);
 /// The log is given up after this many connections in a row that end at once with nothing new.
 const MAX_FRUITLESS_TRIES: u32 = 20;
 
-/// What a meter needs of a log that a task is following.
+/// A handle on a container's log while a task streams it. It gives the log's size, and can wait for
+/// the count to catch up.
 pub struct FollowedLog {
     container: PodContainer,
     pub counter: LogCounter,
@@ -39,8 +41,8 @@ pub struct FollowedLog {
 
 /// Starts to follow the log in a task, which ends when the returned handle is dropped.
 ///
-/// The agent prints `end_mark` and the main process's exit code on each stream. Once both have
-/// come, all earlier output has too, and the code is sent to `exit_code`.
+/// When the main process ends, our process 1 prints `end_mark` and the exit code on both stdout and
+/// stderr. Once both have come, all earlier output has too, and the code is sent to `exit_code`.
 pub fn follow(
     container: &PodContainer,
     counter: &LogCounter,
@@ -64,7 +66,8 @@ pub fn follow(
 }
 
 impl FollowedLog {
-    /// Waits until the line that is the last one now has been counted. The stream can lag by seconds.
+    /// Waits until all that is in the log now has been counted, since the stream can lag by
+    /// seconds.
     pub async fn catch_up(&self) -> Result<(), ClusterError> {
         let Some(last) = self.time_of_last_line().await? else { return Ok(()) };
         let mut counted_up_to = self.counted_up_to.clone();
@@ -123,7 +126,8 @@ struct Follower {
     first_line: Option<FirstLine>,
 }
 
-/// The log's first line ties the node's clock to the counter's, and shows whether it has rotated.
+/// The time of the log's first line, by the node's clock and by ours. It ties the two clocks
+/// together, and a different first line shows that the log has rotated.
 #[derive(Clone, Copy)]
 struct FirstLine {
     stored_at: Timestamp,
@@ -202,9 +206,10 @@ impl Follower {
         }
     }
 
-    /// Removes the agent's announcement from the end of `line`, and returns the exit code in it.
+    /// Removes from the end of `line` the mark with which our process 1 announces the main
+    /// process's end, and returns the exit code in it.
     ///
-    /// The announcement need not start the line, since the process may not have finished its last one.
+    /// The mark need not start the line, since the main process may not have finished its last one.
     fn take_end_mark(&self, line: &mut Vec<u8>) -> Option<i64> {
         let text = line.strip_suffix(b"\n")?;
         let (before, digits) =

@@ -17,8 +17,8 @@ use crate::workload::{MainProcess, Service, VolumeKind};
 
 /// Each container requests only this much storage, so that a measurement takes no room from others.
 const STORAGE_REQUEST: Bytes = Bytes::mib(16);
-/// The setup container gets this much memory, because the agent's volume is in memory and the
-/// kubelet sizes that volume by the pod's limit.
+/// The memory limit of our own init container. It is this large because our executable is copied
+/// into an in-memory volume, and the kubelet sizes that volume by the pod's limit.
 const SETUP_MEMORY: Bytes = Bytes::mib(256);
 /// This script waits until the file `$0` exists.
 const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exit; done"#;
@@ -26,7 +26,7 @@ const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exi
 pub struct Manifest<'a> {
     pub layout: &'a Layout<'a>,
     pub options: &'a KubernetesOptions,
-    /// The start of the command line that runs the agent.
+    /// The start of the command line that runs our agent program in the pod.
     pub agent: &'a [String],
     pub platform: &'a Platform,
     /// The names and values of the workload's secret variables.
@@ -113,7 +113,8 @@ impl Manifest<'_> {
         volumes
     }
 
-    /// Writes the init container that waits while we put the agent and the files in their volumes.
+    /// Writes our own init container, which waits while we copy our executable and the workload's
+    /// files into their volumes.
     fn setup_container(&self) -> api::Container {
         let pod = self.layout.pod;
         let user = if self.is_restricted {
@@ -224,7 +225,8 @@ impl Manifest<'_> {
 
     fn mounts(&self, service: &Service) -> Vec<api::VolumeMount> {
         let mut mounts = vec![mount_for_the_agent(OUR_VOLUME)];
-        // The agent reads each emptyDir by a mount of its own, where nothing is mounted on top.
+        // Each emptyDir is mounted a second time for measuring, at a path where nothing is mounted
+        // on top of it.
         for directory in &service.watched {
             mounts.push(mount_for_the_agent(&self.layout.volume(&directory.volume)));
         }

@@ -1,4 +1,5 @@
-//! The meter for what the kubelet would charge: the agent's readings from inside, and the logs.
+//! Measures what the kubelet would charge a container for, by joining the size of its logs with the
+//! readings that our agent program takes inside it.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -17,15 +18,17 @@ use crate::sampling::{Meter, MeterChannels, Sample};
 
 const TIME_BEFORE_RECONNECTING: Duration = Duration::from_millis(200);
 
-/// The reason that an agent's readings stopped coming.
+/// The reason that readings stopped coming from inside the container.
 enum Interruption {
     /// The connection was lost, which costs only the samples until the next one is made.
     Cut,
-    /// A part of the layer or of the log cannot be seen, which costs the whole figure.
+    /// A part of the layer or of the log cannot be read, so the container's size cannot be measured
+    /// at all.
     Unreadable(String),
 }
 
-/// An agent that is watching the layer of the container that it runs in.
+/// A running instance of our agent program, which measures the layer of the container that it is
+/// in.
 pub struct WatchingAgent {
     container: PodContainer,
     command: AgentCommand,
@@ -67,7 +70,8 @@ impl WatchingAgent {
             if let Err(Interruption::Unreadable(cause)) = relay(session, log, &mut channels).await {
                 return cause;
             }
-            // The lost sample bears no ticket, so a step's closing reading is still waited for.
+            // The lost sample has the request number 0, so it answers no request, and a step that
+            // is waiting for its last reading goes on waiting.
             let cause = "the connection to the container was cut".to_owned();
             channels.send(Sample::of_size(0, Err(cause)));
             sleep(TIME_BEFORE_RECONNECTING).await;
@@ -79,7 +83,7 @@ impl WatchingAgent {
     }
 }
 
-/// Starts the agent, and waits for its first output.
+/// Starts our agent program in the container, and waits for its first output.
 async fn connect(
     container: &PodContainer,
     command: &AgentCommand,
@@ -95,7 +99,8 @@ async fn connect(
     container.cluster.call("read the layer", attempt).await
 }
 
-/// Sends the sampler's requests to the agent, and the agent's readings to the sampler.
+/// Passes requests for a fresh reading to our agent in the container, and passes its readings back
+/// with the logs' size.
 async fn relay(
     mut session: ExecSession,
     log: &FollowedLog,
@@ -104,7 +109,8 @@ async fn relay(
     use Interruption::{Cut, Unreadable};
 
     let mut requests = channels.requests.clone();
-    // A newly started agent knows nothing of the last request, so that is sent again.
+    // After a reconnection the reader in the container has started afresh and knows nothing of the
+    // last request, so that is sent again.
     requests.mark_changed();
     let send_requests = async {
         loop {

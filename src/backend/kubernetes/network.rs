@@ -1,4 +1,4 @@
-//! What a pod may reach, and the names by which it finds the pods that run with it.
+//! What a pod may reach, and the names by which it finds the other pods that run at the same time.
 //!
 //! We make no Service, since its name could be one that someone else in the namespace needs. Each
 //! pod gets a file of hosts instead.

@@ -1,4 +1,5 @@
-//! What a node and its kubelet tell a user who may ask. Most users may not, and lose nothing by it.
+//! Reads a node and its kubelet, if the user has the right to. Most users do not, and the
+//! measurement works without it.
 
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::units::{Bytes, Percent};
 const TIME_FOR_A_FRESH_FIGURE: Duration = Duration::from_secs(75);
 const TIME_BETWEEN_SUMMARIES: Duration = Duration::from_secs(2);
 
-/// Describes a real node for the capacity figures.
+/// Describes a real node, for working out how many pods fit on it.
 pub fn for_capacity(status: &NodeStatus) -> Option<Node> {
     let allocatable = |name| amount_in(status.allocatable.as_ref(), name);
     Some(Node {
@@ -44,10 +45,12 @@ pub async fn log_rotation(cluster: &Cluster, node: &str) -> Option<LogRotation> 
     rotation.is_within_limits().then_some(rotation)
 }
 
-/// Waits for the kubelet's figure for the container's layer, and pairs it with ours.
+/// Waits for the kubelet to report the size of the container's layer, and pairs that with our own
+/// reading.
 ///
-/// The kubelet's figures are cached, so only one that was taken from now on counts. A server may go
-/// on writing meanwhile, so the figure is compared with the nearest size that we read while waiting.
+/// The kubelet caches its sizes, so only one that it took from now on counts. A server may go on
+/// writing meanwhile, so the kubelet's size is compared with the nearest that we read while
+/// waiting.
 pub async fn kubelet_figure(
     container: &PodContainer,
     plan: ReadingPlan,

@@ -77,7 +77,8 @@ impl RunObjects {
         self.claim.shielded(async move { cluster.create(purpose, &object).await }).await
     }
 
-    /// Notes a pod for clean-up. This comes before its creation, whose reply may be lost.
+    /// Notes a pod for clean-up. Call this before creating the pod, since the reply to that may be
+    /// lost.
     pub(super) fn remember(&self, pod: CreatedPod) {
         self.pods_to_remove().insert(pod.name.clone(), pod);
     }

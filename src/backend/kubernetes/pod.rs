@@ -22,7 +22,8 @@ use crate::cluster::ClusterError;
 use crate::record::{Failure, FailureKind, NodeFacts};
 use crate::workload::{Pod, Service};
 
-/// An entrypoint is given up once this many of its containers in a row have ended unseen.
+/// We give up on an image's entrypoint once this many of its containers in a row have ended before
+/// we could look into them.
 const MAX_MISSED_CONTAINERS: u32 = 5;
 
 pub struct ClusterPod<'a> {
@@ -32,7 +33,7 @@ pub struct ClusterPod<'a> {
     /// The init container or sidecar that the kubelet is waiting for. We hold it back until the
     /// next container is wanted.
     held: RefCell<Option<PodContainer>>,
-    /// How many restarts came before the last container that was opened, by its name.
+    /// For each container's name, the restart count at which we last opened it.
     restarts: RefCell<HashMap<String, i32>>,
     _follower: AbortOnDropHandle<()>,
 }
@@ -86,7 +87,8 @@ impl<'a> ClusterPod<'a> {
     async fn release_held_container(&self) -> Result<(), Failure> {
         let Some(held) = self.held.take() else { return Ok(()) };
         let told = held.ask(Proceed { container: held.name.clone() }).await;
-        // A container that ends before it can answer has heard all the same.
+        // Being told to proceed may end the container before it can answer, and that counts as
+        // success.
         if told.is_err() && timeout(held.timeout(), held.end()).await.is_ok() {
             return Ok(());
         }
@@ -234,7 +236,8 @@ async fn require_usable_users(
     container: &PodContainer,
     uid: u32,
 ) -> Result<(), Failure> {
-    // Most services name no other user, and then the image's accounts need not be read.
+    // Most steps run as the container's own user, and then the image's /etc/passwd need not be
+    // read.
     if unsupported_user(service, uid, Some(&Accounts::default())).is_none() {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! One service's container, in its pod.
+//! Starts the work of one service's container in a pod, runs commands in it, and tells its status.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -24,7 +24,8 @@ use crate::record::{Failure, FailureKind, KubeletFigure, ProbeKind, RunCondition
 use crate::units::Bytes;
 use crate::workload::Service;
 
-/// A layer that nothing has written to holds only the runtime's mount points, which take less.
+/// The most that a writable layer may hold before the main process starts. An untouched layer has
+/// only the runtime's mount points, which take less.
 const LARGEST_UNTOUCHED_LAYER: Bytes = Bytes::mib(1);
 /// The kubelet may tell of a container's end this long before it tells why.
 const TIME_FOR_A_REASON: Duration = Duration::from_secs(3);
@@ -36,7 +37,8 @@ pub struct ClusterSandbox<'a> {
     container: PodContainer,
     facts: ContainerFacts,
     log_follower: OnceCell<AbortOnDropHandle<()>>,
-    /// The exit code of a main process that the agent outlives, once the log has announced it.
+    /// The main process's exit code, once our process 1 has announced it in the log. The container
+    /// outlives that process, so its own status does not tell.
     exit_code: watch::Sender<Option<i64>>,
 }
 
@@ -135,7 +137,8 @@ impl Sandbox for ClusterSandbox<'_> {
         job.user = job.user.or(ContainerUser::of(self.service).name());
         job.groups = self.layout.pod.groups();
         let command = AgentCommand::Run { container: self.container.name.clone() };
-        // Connecting is safe to repeat, since the agent runs nothing until it is sent the job.
+        // Connecting is safe to repeat, since our program in the container runs nothing until it is
+        // sent the job.
         let connect = || self.container.start_agent(&command);
         let session = self.container.cluster.call("run the command", connect).await?;
         let input = ExecInput { text: &json_line(&job), file: None };
@@ -178,7 +181,8 @@ impl Sandbox for ClusterSandbox<'_> {
     async fn crash(&self) -> Result<(), Failure> {
         let container = &self.container;
         let told = container.ask(Crash { container: container.name.clone() }).await;
-        // A container that ends before it can answer has heard all the same.
+        // Being told to crash may end the container before it can answer, and that counts as
+        // success.
         let has_ended = timeout(container.timeout(), container.end()).await.is_ok();
         if has_ended { Ok(()) } else { told }
     }

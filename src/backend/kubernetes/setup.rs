@@ -16,7 +16,8 @@ pub const TOOLS_NEEDED: &str =
 /// This script unpacks a tar from standard input. `$0` is the tar's length, and `$1` the directory.
 const UNPACK: &str = r#"head -c "$0" | tar -xmf - -C "$1""#;
 
-/// Copies the agent into the volume that all the pod's containers mount, and sees that it runs.
+/// Copies our agent's executable into the volume that all the pod's containers mount, and checks
+/// that it runs and is of our version.
 pub async fn deliver_agent(setup: &PodContainer, tar: &Path) -> Result<(), Failure> {
     let failure = |message| Failure::new(FailureKind::Setup, message);
     let length = tar.metadata().map_or(0, |metadata| metadata.len()).to_string();

@@ -79,7 +79,7 @@ impl PodState {
         id.split(':').next().unwrap_or_default()
     }
 
-    /// Says what has taken the whole pod from us, if anything has.
+    /// Says why the whole pod has ended, if it was evicted, failed, deleted or lost with its node.
     pub fn ending(&self) -> Option<String> {
         if let Some(PodStatus { phase, reason: reason @ Some(_), message, .. }) = &self.pod.status {
             if text(reason) == "Evicted" {
@@ -117,7 +117,8 @@ impl PodState {
         let is_running = status.state.as_ref().is_some_and(|state| state.running.is_some());
         let wait = status.state.as_ref().and_then(|state| state.waiting.as_ref());
         let last_end = status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
-        // Once the kubelet means to start the next one, an end shows only in the last state.
+        // Once the kubelet means to restart a container, that container's end shows only in
+        // `lastState`.
         let is_superseded = status.restart_count > restarts
             || restarts == 0
             || wait.is_some_and(|wait| text(&wait.reason) == "CrashLoopBackOff");
@@ -141,7 +142,8 @@ impl PodState {
         }
     }
 
-    /// Looks at the whole pod, because one container that fails holds up those after it.
+    /// Says why a container has not started. It looks at the whole pod, because one container that
+    /// fails holds up those after it.
     fn state_of_unstarted(&self) -> ContainerState {
         for status in self.init_statuses() {
             if let Some(end) = termination_of(status).filter(|end| end.exit_code != 0) {
@@ -188,7 +190,8 @@ fn termination_of(status: &ContainerStatus) -> Option<&ContainerStateTerminated>
     status.state.as_ref()?.terminated.as_ref()
 }
 
-/// A pull that the kubelet's own rate limit has put off, whose message names "QPS", comes later.
+/// Says whether a waiting container will never start. A pull that the kubelet's own rate limit has
+/// put off, whose message names "QPS", is tried again later and so does not count.
 fn is_hopeless(wait: &ContainerStateWaiting) -> bool {
     HOPELESS_REASONS.contains(&text(&wait.reason)) && !text(&wait.message).contains("QPS")
 }

@@ -71,7 +71,8 @@ impl CriLog {
 
     fn add_to_sample(&mut self, part: &[u8], starts_line: bool) {
         if starts_line {
-            // Real timestamps compress better than random ones, so the gzipped size errs upwards.
+            // The sample gets random timestamps. Real ones compress better, so the estimate of the
+            // gzipped size errs upwards.
             let nanos = fastrand::u32(..1_000_000_000);
             self.sample.extend(format!("2026-01-02T03:04:05.{nanos:09}Z stdout F ").bytes());
         }

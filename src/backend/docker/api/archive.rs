@@ -91,7 +91,7 @@ impl DockerContainer {
                 tokio::task::spawn_blocking(move || read(tar::Archive::new(reader))).await;
             outcome.map_err(io::Error::other).flatten()
         };
-        // A large tree takes as long as it takes, so only silence is timed.
+        // A large tree may take any time to download, so only the wait for each chunk has a limit.
         let outcome = match attempt().await {
             Err(_) => attempt().await,
             done => done,

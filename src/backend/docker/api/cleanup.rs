@@ -14,8 +14,8 @@ use super::error::{EngineFault, found};
 use super::{Engine, EngineError, Result};
 use crate::backend::owner::{Leftover, RUN};
 
-/// The time allowed for removing a container, as a multiple of an ordinary call's limit. Deleting a
-/// layer of a million files takes far longer than such a call.
+/// The time allowed for removing a container, as a multiple of `--engine-timeout`. Deleting a layer
+/// of a million files takes far longer than other calls do.
 const REMOVAL_FACTOR: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -59,8 +59,9 @@ pub enum ContainerPurpose<'a> {
         is_read_only: bool,
         runtime: Option<String>,
         keep: bool,
-        /// Whether the engine's init runs as process 1. An idle command needs it, since it reaps no
-        /// orphans. An entrypoint is process 1 itself, as in a pod.
+        /// Whether the engine's init runs as process 1. A command that only keeps the container
+        /// alive needs that, since it reaps no orphans. A real entrypoint is process 1 itself, as
+        /// in a pod.
         has_init: bool,
     },
     /// A container that looks at the measured one. It has a read-only root, and only the capability
@@ -156,9 +157,11 @@ impl Engine {
             cmd: spec.args,
             env: Some(env_strings(spec.env)),
             labels: Some(labels),
-            // Even to remove it by force, Podman would first give it ten seconds to stop.
+            // Without a timeout of 0, Podman gives a container ten seconds to stop, even when it is
+            // removed by force.
             stop_timeout: Some(0),
-            // Kubernetes runs no HEALTHCHECK, and one may write.
+            // The image's HEALTHCHECK is turned off, since Kubernetes runs none and it may write to
+            // the layer.
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".to_owned()]),
                 ..Default::default()
@@ -184,7 +187,8 @@ impl Engine {
                 host.runtime = runtime;
                 host.readonly_rootfs = Some(is_read_only);
                 host.memory = memory.and_then(|limit| limit.0.try_into().ok());
-                // A pod has no swap.
+                // A limit on memory plus swap that equals the memory limit allows no swap, as in a
+                // pod.
                 host.memory_swap = host.memory;
                 if let Network::Of(namespace_owner) = spec.network {
                     host.ipc_mode = Some(format!("container:{}", namespace_owner.id));
@@ -192,7 +196,8 @@ impl Engine {
             }
             ContainerPurpose::Helper { pids_of } => {
                 confine(&mut body, &mut host);
-                // The helper's input closes when we exit, even by SIGKILL, and then it ends.
+                // With these settings the container's stdin closes when we exit, even by SIGKILL,
+                // and our program in it then ends.
                 body.open_stdin = Some(true);
                 body.stdin_once = Some(true);
                 host.cap_add = Some(vec!["DAC_READ_SEARCH".to_owned()]);
@@ -239,7 +244,7 @@ fn set_own_network(own: &OwnNetwork, body: &mut ContainerCreateBody, host: &mut 
     }
     body.hostname = own.host_name.clone();
     if own.blocks_other_names {
-        // Nothing listens there, so a lookup fails at once.
+        // No DNS server listens on localhost, so a lookup of an outside name fails at once.
         host.dns = Some(vec![Ipv4Addr::LOCALHOST.to_string()]);
     }
     // Docker's built-in networks do not look names up, so only another network gets aliases.

@@ -22,7 +22,8 @@ const TIME_FOR_FIRST_ANSWER: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Engine {
     pub(super) docker: Docker,
-    /// How long one ordinary call may take.
+    /// The time limit of one call to the engine. Calls that are known to be slow get a multiple of
+    /// it.
     pub timeout: Duration,
     pub facts: Arc<Facts>,
     pub(super) claim: Arc<Claim>,
@@ -33,8 +34,9 @@ pub struct Engine {
 pub(super) struct ToRemove {
     pub service: String,
     pub id: String,
-    /// Whether this is a helper container that mounts a volume, and so must be removed before the
-    /// rest. An image's `VOLUME` is removed with its container only if no helper still mounts it.
+    /// Whether this is one of our own inspecting containers and mounts a volume, and so must be
+    /// removed before the rest. An image's `VOLUME` is removed with its container only if no other
+    /// still mounts it.
     pub goes_first: bool,
     /// The cell that is set once the container has been removed. Its service, its pod and the run
     /// may each ask for the removal, and this makes sure that the engine is asked only once.
@@ -95,8 +97,8 @@ impl Engine {
         &self.claim.id
     }
 
-    /// Makes a call that is safe to repeat, with retries and the ordinary time limit. `verb` says
-    /// what the call does, for error messages.
+    /// Makes a call that is safe to repeat, with retries and the time limit of `--engine-timeout`.
+    /// `verb` says what the call does, for error messages.
     pub(super) async fn call<T, F, Call>(
         &self,
         verb: &'static str,

@@ -87,7 +87,8 @@ impl DockerContainer {
                 code = watch => return code,
             }
         }
-        // The end of the stream proves nothing: it may have been cut.
+        // The end of the output does not prove that the command has ended, since the connection may
+        // have been cut.
         let stream_ended = Instant::now();
         let end = self.exit_code(&id, Duration::ZERO, &mut start_guard).await?;
         Ok(ExecEnd { is_output_cut: !is_attached || stream_ended.elapsed() > 2 * POLL, ..end })

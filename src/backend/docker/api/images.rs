@@ -15,8 +15,8 @@ use crate::record::Layers;
 use crate::retry;
 use crate::units::{Bytes, Platform};
 
-/// The time for which a pull may be silent, as a multiple of an ordinary call's limit. Unpacking a
-/// large layer can be silent for far longer than such a call takes.
+/// The time for which a pull may be silent, as a multiple of `--engine-timeout`. Unpacking a large
+/// layer can be silent for far longer than other calls take.
 const SILENCE_FACTOR: u32 = 20;
 
 #[derive(Clone, Debug)]
@@ -110,7 +110,8 @@ impl Engine {
             found(self.call("inspect an image", || docker.inspect_image(reference)).await)
         };
         let Some(mut image) = inspect(&self.docker).await? else { return Ok(None) };
-        // A container is made from the whole image, by this id, and not from one variant's.
+        // The id is taken before a platform's variant is looked up, since a container is made from
+        // the id of the whole image.
         let id = image
             .id
             .take()
@@ -203,7 +204,7 @@ impl Engine {
     /// Makes an image from a tar of a root filesystem, and returns its name. The image is removed
     /// at the end of the run, unless `keep` is set.
     pub async fn import(&self, repository: &str, tar: Vec<u8>, keep: bool) -> Result<String> {
-        // Podman reads one label from each parameter.
+        // Each label gets a `changes` parameter of its own, since Podman reads only one from each.
         let labels = self
             .claim
             .labels(keep)

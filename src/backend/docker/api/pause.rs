@@ -6,8 +6,8 @@ use super::error::EngineFault;
 use super::{DockerContainer, Result};
 use crate::retry;
 
-/// The time allowed for a pause, as a multiple of an ordinary call's limit. It is long because a
-/// pause that we stop waiting for may still take hold, in the middle of a step.
+/// The time allowed for pausing a container, as a multiple of `--engine-timeout`. It is long
+/// because a pause that we stop waiting for may still take hold, in the middle of a step.
 const PAUSE_FACTOR: u32 = 4;
 
 impl DockerContainer {

@@ -36,8 +36,9 @@ pub struct ProbeOpener<'a> {
 }
 
 impl ProbeOpener<'_> {
-    /// Starts a probe and waits for its first reading. The inner error says why each kind of probe
-    /// failed, and the outer one means that the container could not be inspected.
+    /// Starts a probe, which is a reader of the container's layer, and waits for its first reading.
+    /// The inner error says why each way of reading failed, and the outer one means that the
+    /// container could not be inspected.
     pub async fn open(&self) -> Result<Result<Probe, String>, Failure> {
         let removed =
             Failure::new(FailureKind::ContainerStopped, "the container was removed from outside");
@@ -104,9 +105,10 @@ impl ProbeOpener<'_> {
             sources.push((MountSource::Volume(volume.name.clone()), path.clone()));
             path
         });
-        // A marker file proves that the helper sees the real layer: some engines resolve a bind's
-        // source on another machine, and make it there if it is missing. A read-only root takes no
-        // marker, but nothing can be written to it either.
+        // A marker file, put in the measured container, proves that the container which reads the
+        // layer sees the real one: some engines resolve a bind's source on another machine, and
+        // make it there if it is missing. A read-only root takes no marker, but nothing can be
+        // written to it either.
         let marker =
             (!self.service.is_read_only).then(|| format!(".layersize-{:.12}", self.container.id));
         plan.marker = marker.clone();
@@ -116,8 +118,8 @@ impl ProbeOpener<'_> {
                 .await
                 .map_err(|failure| ProbeError::Unreadable(failure.message))
         };
-        // A helper looks for the marker only when it is first asked for a reading, so it can start
-        // while the marker is being made.
+        // The reading container looks for the marker file only when it is first asked for a
+        // reading, so it can start while the file is being made.
         let start = async |program| {
             let mut launch = self.helpers.launch(program);
             let mounts = sources.into_iter().map(|(source, path)| Mounted {

@@ -1,4 +1,5 @@
-//! Takes readings with `du` in a helper container, for engines where our own executable cannot run.
+//! Measures a layer with `du` in an extra container, for engines where our own executable cannot
+//! run.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -22,8 +23,8 @@ const REST_PER_LISTING: u32 = 4;
 
 pub struct Du {
     plan: ReadingPlan,
-    /// Whether the helper container is made from the measured image, and so can tell a copy of the
-    /// image's file from a new one.
+    /// Whether the container that runs `du` is made from the measured image, and so can tell a copy
+    /// of the image's file from a new one.
     sees_image: bool,
     /// The listing of every file that `du -a` is printing now, if there is one.
     listing: Option<Listing>,
@@ -154,7 +155,8 @@ impl Protocol for Du {
         let facts = self.ask(helper, "facts").await?;
         let filesystem = self.parse_facts(&facts);
         let mut answered = 0;
-        // These are the request and the layer's size for which the last listing was started.
+        // The next two variables hold the request's serial number, and the layer's size, for which
+        // the last listing of every file was started.
         let mut listed_for = 0;
         let mut listed_size = None;
         let mut listing_began = Instant::now();
@@ -185,8 +187,8 @@ impl Protocol for Du {
                     listed_size = Some(reading.bytes);
                 }
             }
-            // A request counts as answered only once its listing has come, so the step waits for
-            // it.
+            // A request for a reading counts as answered only once the listing of every file has
+            // come, so the step that made the request waits for that listing.
             if self.listing.is_none() {
                 answered = ticket;
             }

@@ -58,8 +58,9 @@ impl Listing {
         Some(())
     }
 
-    /// Returns the breakdown. `sees_image` says whether the helper container was made from the
-    /// measured image, and so could tell a copy of the image's file from a new one.
+    /// Returns the breakdown by directory. `sees_image` says whether the container that ran `du`
+    /// was made from the measured image, and so could tell a copy of the image's file from a new
+    /// one.
     pub fn finish(self, sees_image: bool) -> Composition {
         self.ranking.into_composition(self.layer, self.all, sees_image)
     }

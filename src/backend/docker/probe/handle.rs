@@ -35,13 +35,14 @@ pub struct Probe {
     metacopy: Option<bool>,
     pub requests: watch::Sender<ReadingRequest>,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
-    /// The first reading, which showed that the probe works. It is kept until [`Self::next`]
-    /// returns it.
+    /// The first reading, which showed that this way of reading the layer works. It is kept until
+    /// [`Self::next`] returns it.
     first: Option<(Instant, Message)>,
     _reader: AbortOnDropHandle<()>,
 }
 
-/// The reader's ends of a probe's channels: requests come in, and readings go out.
+/// The ends of two channels that the task which reads the layer holds: requests come in, and
+/// readings go out.
 #[derive(Clone)]
 pub struct ReaderChannels {
     pub requests: watch::Receiver<ReadingRequest>,
@@ -94,7 +95,7 @@ impl Probe {
 }
 
 impl ReaderChannels {
-    /// Sends a message to the probe's owner, and returns whether the owner still listens.
+    /// Sends a reading to whoever started this reader, and returns whether they still listen.
     pub fn send(&self, message: Message) -> bool {
         self.deliveries.send(Ok((Instant::now(), message))).is_ok()
     }

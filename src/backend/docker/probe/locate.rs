@@ -20,7 +20,8 @@ pub async fn locate(
     state: &State,
     helpers: &ServiceHelpers<'_>,
 ) -> Result<Overlay, ProbeError> {
-    // Another user might read the layer at first, and then fail on a directory of mode 000.
+    // Only root may read the layer directly. Another user might succeed at first, and then fail on
+    // a directory of mode 000.
     if kind == ProbeKind::Direct && !rustix::process::geteuid().is_root() {
         return Err(ProbeError::NotLocal);
     }

@@ -1,5 +1,5 @@
-//! Reads a container's layer in one of three ways, called probes: directly, with our agent in a
-//! helper container, or with `du` in one.
+//! Reads a container's layer in one of three ways, called probes: directly from this process, with
+//! our own program in an extra container, or with `du` in one.
 
 mod choice;
 mod du;

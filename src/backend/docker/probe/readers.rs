@@ -1,4 +1,5 @@
-//! Carries requests to an on-disk reader, and its readings back.
+//! Carries requests for a fresh reading to whatever reads the layer, a thread or a container, and
+//! carries the readings back.
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -7,8 +8,8 @@ use super::handle::ReaderChannels;
 use crate::agent::{self, Message, ReadingPlan};
 use crate::backend::docker::helper::{Helper, HelperError};
 
-/// The time for which a connection to a helper container must last to count as having worked. A
-/// helper whose connections keep ending sooner is given up.
+/// The time for which a connection to the container that reads the layer must last to count as
+/// having worked. A container whose connections keep ending sooner is given up.
 const STEADY: Duration = Duration::from_secs(2);
 const MAX_REVIVALS: u32 = 3;
 
@@ -28,7 +29,8 @@ pub async fn direct(plan: ReadingPlan, mut channels: ReaderChannels) -> String {
     "the walking thread ended".to_owned()
 }
 
-/// A way to get readings out of one kind of helper container, until its stream ends.
+/// A way to talk to the container that reads the layer, and get readings from it until its stream
+/// ends.
 pub trait Protocol: Send {
     fn converse(
         &mut self,
@@ -37,8 +39,9 @@ pub trait Protocol: Send {
     ) -> impl Future<Output = Result<Infallible, HelperError>> + Send;
 }
 
-/// Takes readings from a helper container, and reconnects when the connection is cut, which loses
-/// only some samples. If the helper has died or keeps failing, it gives up and returns the cause.
+/// Takes readings from `helper`, the container that reads the layer, and reconnects when the
+/// connection is cut, which loses only some samples. If that container has died or keeps failing,
+/// this gives up and returns the cause.
 pub async fn keep_alive(
     mut helper: Helper,
     mut channels: ReaderChannels,
@@ -62,8 +65,8 @@ pub async fn keep_alive(
     cause.to_string()
 }
 
-/// The protocol of our agent in a helper container: each request and each reading is a line of
-/// JSON.
+/// The protocol of a container in which our own program reads the layer: each request and each
+/// reading is a line of JSON.
 pub struct Streamed;
 
 impl Protocol for Streamed {
@@ -72,7 +75,8 @@ impl Protocol for Streamed {
         helper: &mut Helper,
         channels: &mut ReaderChannels,
     ) -> Result<Infallible, HelperError> {
-        // A helper that has been reconnected has forgotten the last request, so it is sent again.
+        // After a reconnection the reader has started afresh and forgotten the last request, so
+        // that is sent again.
         channels.requests.mark_changed();
         loop {
             tokio::select! {
