@@ -1,4 +1,5 @@
-//! The one place where what was learned becomes a record, and loses its secrets.
+//! Turns what was learned while measuring into the records of the result file, and hides the
+//! secrets in them. No other place does either.
 
 use super::execution::Executed;
 use super::recorder::Recorded;
@@ -147,7 +148,8 @@ pub fn service(
     record
 }
 
-/// Returns the record of the log, or `None` if it was empty and its rotation is the usual one.
+/// Returns the record of the container's log, or `None` if the log was empty and its rotation is
+/// the kubelet's default.
 fn logs(executed: &Executed, of_kubelet: Option<LogRotation>) -> Option<LogRecord> {
     let mut history = executed.log_history.clone().unwrap_or_default();
     if history.iter().all(|point| point.written.plain == 0) {

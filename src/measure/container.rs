@@ -22,11 +22,11 @@ pub const LONGEST_POLL: Duration = Duration::from_millis(250);
 /// A process that SIGKILL has ended has this exit code.
 pub const KILLED: i64 = 137;
 
-/// Opens another sandbox for the same service, after the last one has crashed.
+/// Makes a new container for the same service, after the last one has been ended for a restart.
 pub type Reopen<'a, S> = Box<dyn Fn() -> LocalBoxFuture<'a, Result<S, Failure>> + 'a>;
 
 pub struct MeasuredContainer<'a, S> {
-    /// The current sandbox and its log. A restart replaces both.
+    /// The container that runs the service now. A restart replaces both it and `log`.
     sandbox: RefCell<Rc<S>>,
     log: RefCell<LogCounter>,
     reopen: Reopen<'a, S>,
@@ -73,7 +73,7 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
         self.log.borrow().clone()
     }
 
-    /// Says whether the current sandbox has been started. Until then its status means nothing.
+    /// Says whether the current container has been started. Until then its status means nothing.
     pub fn has_started(&self) -> bool {
         self.has_started.get()
     }
@@ -84,8 +84,8 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
         Ok(started)
     }
 
-    /// Puts a new sandbox in the place of the current one. It has a fresh layer and a fresh log, and
-    /// has not been started.
+    /// Ends the current container and puts a new one in its place. The new one has a fresh layer
+    /// and a fresh log, and has not been started.
     pub async fn replace(&self) -> Result<(), Failure> {
         self.has_started.set(false);
         Box::pin(self.sandbox().crash()).await?;
@@ -94,8 +94,9 @@ impl<'a, S: Sandbox> MeasuredContainer<'a, S> {
         Ok(())
     }
 
-    /// Takes the exit code that the main process is to end with from the one of `steps` that waits
-    /// for its end. The process may end during an earlier one.
+    /// Sets the exit code that the main process is expected to end with, from the one of `steps`
+    /// that waits for its end. That is done in advance, since the process may end during an earlier
+    /// step.
     pub fn expect_the_end_in(&self, steps: &[Step]) {
         if let Some(step) = steps.iter().find(|step| step.waits_for_the_end()) {
             self.expected_exit_code.set(step.exit_code.into());

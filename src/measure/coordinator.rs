@@ -14,7 +14,8 @@ use crate::workload::{Pod, Service};
 
 /// A pod is quiet once no file in it has grown for this long.
 const QUIET_TIME: Duration = Duration::from_secs(20);
-/// A probe is given this long to write, when the wait for quiet is stretched to take one in.
+/// The time that a kubelet's exec probe is given to do its writing. The wait for a pod's files to
+/// stop growing lasts at least a probe's period plus this.
 const TIME_OF_A_PROBE: Duration = Duration::from_secs(2);
 
 pub struct PodCoordinator<'a> {
@@ -39,13 +40,13 @@ impl<'a> PodCoordinator<'a> {
     }
 
     /// Waits for all that the kubelet would finish before it starts `service`: the init containers,
-    /// the sidecars' start, and the hooks of the main containers before it.
+    /// the sidecars' start, and the postStart hooks of the main containers before it.
     pub async fn wait_for_earlier_containers(&self, service: &Service) {
         let earlier = self.pod.services.iter().take_while(|other| other.name != service.name);
         let awaited = earlier.filter(|other| !other.role.is_main() || other.has_hook());
         let are_all_cleared =
             |cleared: &HashSet<String>| awaited.clone().all(|other| cleared.contains(&other.name));
-        // The sender is ours, so this wait cannot fail.
+        // This wait fails only if the channel's sender is dropped, and `self` holds it.
         let _ = self.cleared.subscribe().wait_for(are_all_cleared).await;
     }
 
@@ -75,8 +76,8 @@ impl<'a> PodCoordinator<'a> {
         usage.note(parts);
     }
 
-    /// Waits until no file in the pod has grown for a while. That time takes in a run of each probe,
-    /// since one that writes may come less often.
+    /// Waits until no file in the pod has grown for a while. The wait is long enough for each of
+    /// the kubelet's exec probes to run once, since one that writes may have a longer period.
     pub async fn wait_for_quiet(&self) {
         let probes = self.pod.services.iter().flat_map(|service| &service.probes);
         let periods = probes.map(|probe| probe.period.duration() + TIME_OF_A_PROBE);

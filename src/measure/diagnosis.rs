@@ -30,7 +30,7 @@ pub async fn outliving_work(container: &MeasuredContainer<'_, impl Sandbox>) -> 
 }
 
 /// Runs `work`, and fails if someone pauses the container. A paused container writes nothing, so
-/// its figure would be too low.
+/// its measured size would be too low.
 pub async fn unless_paused(
     container: &MeasuredContainer<'_, impl Sandbox>,
     work: impl Future<Output = Result<(), Failure>>,

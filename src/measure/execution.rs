@@ -1,5 +1,5 @@
-//! Takes a service through its ordinary steps and its measured tails, in step with the services that
-//! run beside it.
+//! Takes a service through its usual steps and then its tails, which are rare work on top of them.
+//! It keeps pace with the services that run beside it.
 
 use std::collections::HashMap;
 
@@ -23,19 +23,20 @@ pub struct Execution<'a, 'pod, 'group, S> {
     done: Executed,
 }
 
-/// What an execution learned, however far it got.
+/// What running one service's steps has learned, however far they got.
 #[derive(Default)]
 pub struct Executed {
     pub recorded: Recorded,
-    /// What was seen over the ordinary steps, which are all that come before the tails.
+    /// The disk use that was seen over the service's usual steps, before any of its rare extra
+    /// work.
     pub ordinary: Option<Phase>,
-    /// What each measured tail added, by its name. It is `None` for an optional tail whose command
-    /// the image lacks.
+    /// What each tail, a piece of rare extra work, added when it ran, by its name. The value is
+    /// `None` for an optional tail whose command the image lacks.
     pub tails: HashMap<String, Option<Phase>>,
     pub trends: Vec<Trend>,
     pub entrypoint_ended: bool,
     pub log_rotation: LogRotation,
-    /// How the log of the container that ran the ordinary steps grew.
+    /// How the container's log grew, up to the first restart that we caused.
     pub log_history: Option<Vec<LogPoint>>,
     pub sampling: PerFigure<Sampling>,
     pub volumes: Vec<VolumeRecord>,
@@ -64,20 +65,22 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         self.recorder.require_no_oom(was_killed == Some(true))
     }
 
-    /// The services of a group run their ordinary steps at once.
+    /// Runs the service's usual steps, which come before any rare extra work. All the services that
+    /// run at the same time do so at once.
     async fn run_ordinary_steps(&mut self) -> Result<(), Failure> {
         let service = self.service;
         let group = self.in_group.group;
         self.meet().await?;
         self.run_steps(&service.steps, None, self.last_counted_tail().is_none()).await?;
         if group.long_running().count() > 1 {
-            // A neighbour's last step may have made this container write, so it is read once more.
+            // Another service's last step may have made this container write, so it is read once
+            // more.
             self.meet().await?;
             self.recorder.sampler.read_afresh().await?;
             self.meet().await?;
         }
-        // A tail may be about to end or replace the main process, so this is the last time to see
-        // whether it has ended by itself.
+        // The rare extra work that comes next may end or replace the main process, so this is the
+        // last chance to see whether it has ended by itself.
         if !service.runs_to_end() && (service.may_end() || service.has_restarts()) {
             self.done.entrypoint_ended = !self.recorder.container.is_alive().await?;
         }
@@ -91,13 +94,15 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         Ok(())
     }
 
-    /// Returns the position of the last tail with steps that counts towards the request.
+    /// Returns the position of the last tail (a piece of rare extra work) that runs steps and
+    /// counts towards the storage request.
     fn last_counted_tail(&self) -> Option<usize> {
         let tails = self.in_group.group.measured_tails();
         tails.iter().rposition(|one| one.tail.counted && !one.tail.steps().is_empty())
     }
 
-    /// The services of a group run one tail at a time.
+    /// Runs the tails, which are rare extra work, of all the services that run at the same time.
+    /// One tail runs at a time, and every service is measured under it.
     async fn run_tails(&mut self) -> Result<(), Failure> {
         let last_counted = self.last_counted_tail();
         for (index, tail) in self.in_group.group.measured_tails().into_iter().enumerate() {
@@ -109,8 +114,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
             } else {
                 self.watch_tail(tail, is_last_counted).await?;
             }
-            // All services wait until each has taken its last reading, or the next round's writes would
-            // be counted in this one.
+            // All services wait until each has taken its last reading, or the writes of the next
+            // piece of work would be counted in this one.
             self.meet().await?;
         }
         Ok(())
@@ -134,7 +139,7 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         Ok(())
     }
 
-    /// Watches this service while another runs a tail.
+    /// Measures this service while `owner`, another service, runs the rare extra work of `tail`.
     async fn watch_tail(
         &mut self,
         ScheduledTail { owner, tail }: ScheduledTail<'_>,
@@ -156,7 +161,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         self.recorder.sampler.during(self.in_group.meet()).await
     }
 
-    /// Runs `steps` in order. If `is_last_counted`, no later step counts towards the request.
+    /// Runs `steps` in order. `is_last_counted` says that no step after these counts towards the
+    /// storage request.
     async fn run_steps(
         &mut self,
         steps: &[Step],

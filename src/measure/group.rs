@@ -12,15 +12,17 @@ use crate::workload::{Group, Pod, Service};
 
 pub struct GroupCoordinator<'a> {
     pub group: &'a Group<'a>,
-    /// This token is cancelled by an interrupt, or by the first failure in the group.
+    /// The token that stops all the services that run at the same time. An interrupt cancels it,
+    /// and so does the first failure among them.
     pub stop: CancellationToken,
     first_to_fail: Cell<Option<&'a Service>>,
     /// The point at which all the long-running services wait for each other.
     meeting: Barrier,
     pub readiness: Readiness<'a>,
-    /// Whether the running tail is an optional one whose command its owner's image lacks.
+    /// Whether the tail (a piece of rare extra work) that one service is running turned out to be
+    /// optional and missing from its image. The other services then record nothing for it.
     pub is_tail_absent: Cell<bool>,
-    /// The start and the end of each ordinary step that has ended.
+    /// The start and end times of each finished step of the services' usual work.
     pub step_times: RefCell<Vec<StepTime>>,
 }
 
@@ -37,12 +39,13 @@ impl<'a> GroupCoordinator<'a> {
         }
     }
 
-    /// Waits until every long-running service of the group has come to the same point.
+    /// Waits until all the services that run at the same time, but for init containers, have come
+    /// to the same point.
     pub async fn meet(&self) {
         self.meeting.wait().await;
     }
 
-    /// Stops the group's other services, because `service` has failed.
+    /// Stops the other services that run at the same time, because `service` has failed.
     pub fn fail(&self, service: &'a Service) {
         if !self.stop.is_cancelled() {
             self.first_to_fail.set(Some(service));

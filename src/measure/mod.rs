@@ -1,4 +1,5 @@
-//! Runs a workload's services, steps and tails on a backend. It knows no engine.
+//! Runs a workload's containers and their steps on a backend, and measures them. Nothing here is
+//! specific to Docker or to Kubernetes.
 
 mod assemble;
 mod container;

@@ -11,7 +11,8 @@ use crate::agent::RemovedButOpen;
 use crate::record::Failure;
 use crate::units::Bytes;
 
-/// A look falls due once this much free space has gone that the readings do not explain.
+/// The free space that must go, unexplained by the container's readings, before we look for files
+/// that were removed but are still open.
 const WORTH_A_LOOK: Bytes = Bytes::mib(32);
 /// Removed files that hold less than this are not reported.
 const WORTH_A_WARNING: Bytes = Bytes::mib(16);
@@ -26,10 +27,12 @@ impl<F: AsyncFn(RemovedButOpen) -> Result<Option<Bytes>, Failure>> Look for F {}
 pub struct OpenFileWatch {
     /// The user of the running step. Only that user can see the step's open files.
     user: RefCell<Option<String>>,
-    /// The highest sum of the container's size and the disk's free space, since a look last fell
-    /// due. Only others' writes, and files that no walk sees, make that sum fall.
+    /// The highest sum of the container's size and the disk's free space, since a search for
+    /// removed files was last triggered. Only others' writes, and files that no walk sees, make
+    /// that sum fall.
     most_accounted_for: Cell<Bytes>,
-    /// A look that has fallen due stays due, even if others then free as much space.
+    /// The signal to search for removed files. Once given it stays pending, even if others then
+    /// free as much space as had gone.
     look_is_due: Notify,
     largest: Cell<Option<Bytes>>,
 }
@@ -50,12 +53,13 @@ impl OpenFileWatch {
         }
     }
 
-    /// Returns the most that any look found in removed files.
+    /// Returns the largest total of removed but open files that any search found.
     pub fn largest(&self) -> Option<Bytes> {
         self.largest.get()
     }
 
-    /// Runs `work`, and meanwhile calls `look` each time that one falls due.
+    /// Runs `work`, and meanwhile calls `look` to search for removed files whenever free space goes
+    /// unexplained.
     pub async fn during<T>(&self, look: impl Look, work: impl Future<Output = T>) -> T {
         let keep_looking = async {
             self.look_while_possible(look).await;
@@ -77,7 +81,7 @@ impl OpenFileWatch {
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => return,
-                // The engine's fault may pass, so the look stays due.
+                // The engine's fault may pass, so the search is tried again.
                 Err(_) => self.look_is_due.notify_one(),
             }
             tokio::time::sleep(TIME_BETWEEN_LOOKS).await;

@@ -1,4 +1,4 @@
-//! Takes the pods of one group from nothing to their records.
+//! Creates, measures and removes the pods that run at the same time, and returns their records.
 
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
@@ -57,7 +57,8 @@ pub async fn measure_group(
     measured
 }
 
-/// Does some of the setting up of `pod`. If that fails, the rest of its group is stopped.
+/// Runs `work`, a part of setting up `pod`, unless the run has been stopped. If it fails, the pods
+/// that run at the same time are stopped too.
 async fn unless_stopped<'a, T>(
     pod: &Pod<'a>,
     coordinator: &GroupCoordinator<'a>,

@@ -1,4 +1,5 @@
-//! Repeats a container's probes, as the kubelet does for as long as the container runs.
+//! Repeats a container's exec probes (liveness and readiness), as the kubelet does for as long as
+//! the container runs.
 
 use futures_util::future::join_all;
 use tokio::sync::watch;
@@ -9,10 +10,12 @@ use crate::agent::Job;
 use crate::backend::{JobOutput, OutputEnd, Sandbox};
 use crate::workload::RepeatedProbe;
 
-/// Says whether the probes are due. They are not until a container's start-up check has passed.
+/// Says whether the container's liveness and readiness probes should be running. They should not
+/// until its startup probe has passed.
 pub type ProbeSwitch = watch::Sender<bool>;
 
-/// Runs `work`, and meanwhile repeats the probes whenever `switch` is on.
+/// Runs `work`, and meanwhile repeats the container's liveness and readiness probes whenever
+/// `switch` is on.
 pub async fn with_probes<T>(
     container: &MeasuredContainer<'_, impl Sandbox>,
     switch: &ProbeSwitch,
@@ -42,7 +45,8 @@ async fn repeat(
         if *is_on.borrow() {
             let job = Job { argv: probe.command.argv(), ..Job::default() };
             let mut output = JobOutput { end: &mut OutputEnd::new(0), log: None };
-            // Only what a probe writes matters here. A broken container fails the steps too.
+            // The outcome is ignored, since only what a kubelet's probe writes to disk matters
+            // here. A broken container fails the steps too.
             let _ = container.sandbox().exec(job, &mut output).await;
         }
     }

@@ -11,7 +11,8 @@ use tokio::time::{Instant, timeout};
 
 use crate::workload::{Group, Service};
 
-/// All servers must stay ready for this long, since one that has no check may be about to end.
+/// The time for which all servers must stay ready before the work begins. A server with no
+/// readiness check counts as ready at once, and may be about to end.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,14 +25,16 @@ pub enum ServerState {
 }
 
 pub struct Readiness<'a> {
-    /// The services of the pods that serve others. There are none unless the pods run together.
+    /// The services of every pod that is not a Job, which the others may depend on. There are none
+    /// unless the workload runs all its pods at once.
     servers: Vec<&'a Service>,
     board: watch::Sender<Board<'a>>,
 }
 
 struct Board<'a> {
     states: HashMap<&'a str, ServerState>,
-    /// Whether all servers have settled. From then on, the end of one is a failure.
+    /// Whether all servers have been ready at the same time for a moment. From then on, a server
+    /// that ends is a failure, and is not started again.
     has_settled: bool,
 }
 
@@ -60,7 +63,7 @@ impl<'a> Readiness<'a> {
     /// Waits until all servers have been ready for a moment.
     pub async fn wait_until_settled(&self) {
         let mut board = self.board.subscribe();
-        // The sender is ours, so these waits cannot fail.
+        // These waits fail only if the channel's sender is dropped, and `self` holds it.
         while !self.has_settled() {
             let _ = board.wait_for(|board| board.has_settled || board.are_all_ready()).await;
             let setback = board.wait_for(|board| board.has_settled || !board.are_all_ready());

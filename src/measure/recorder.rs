@@ -1,4 +1,4 @@
-//! Runs one service's steps under its sampler, and keeps the record of each.
+//! Runs one service's steps while its disk use is sampled, and keeps the record of each.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -31,8 +31,8 @@ pub struct StepRecorder<'a, 'pod, S> {
 
 #[derive(Default)]
 pub struct Recorded {
-    /// The way in which the on-disk figure was read, or the reason that it could not be. It is
-    /// `None` if the container never started.
+    /// The way in which the size on disk was read, or the reason that it could not be. It is `None`
+    /// if the container never started.
     pub probe: Option<Result<ProbeKind, String>>,
     pub conditions: RunConditions,
     pub steps: Vec<StepRecord>,
@@ -98,7 +98,9 @@ impl<'a, 'pod, S: Sandbox> StepRecorder<'a, 'pod, S> {
 
     /// Does the work of the open step, takes its closing reading, and returns how and when it ended.
     ///
-    /// If that reading `may_be_last` of those that the request rests on, work that outlives it is noted.
+    /// `may_be_last` says that this reading may be the last that counts towards the storage
+    /// request. Any process that the steps have left running is then noted, since it could write
+    /// more.
     pub async fn finish_step(
         &mut self,
         work: impl AsyncFnOnce(&mut OutputEnd) -> Result<StepEnd, Failure>,

@@ -26,7 +26,8 @@ impl Redactor {
         let env = env.filter(|(_, value)| value.len() >= SHORTEST_HIDDEN);
         let env = env.map(|(name, value)| (value.clone(), format!("${{{name}}}")));
         let mut hidden: Vec<_> = secrets.chain(env).collect();
-        // A shell drops a value's final newline, and a tool may print one line of a key.
+        // Each line of a value is hidden by itself too, since a shell drops a value's final
+        // newline, and a tool may print one line of a key.
         for (value, name) in hidden.clone() {
             let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_HIDDEN);
             hidden.extend(

@@ -1,4 +1,4 @@
-//! Takes one service from a fresh sandbox to its end.
+//! Measures one service, from the creation of its container to its removal.
 
 use std::cell::OnceCell;
 
@@ -28,7 +28,8 @@ pub async fn measure_service<'a>(
     in_group: &GroupCoordinator<'a>,
     run: Run<'_>,
 ) -> Learned {
-    // These live outside `work`, so that an interrupt at any await loses none of them.
+    // These variables live outside `work`, so that an interrupt, which drops that future at any
+    // await, loses none of them.
     let opened = OnceCell::new();
     let probe_switch = ProbeSwitch::default();
     let mut learned = Learned::default();
@@ -63,12 +64,13 @@ pub async fn measure_service<'a>(
             Err(symptom) => Err(root_cause(symptom, container, run.redactor).await),
         }
     };
-    // The future is large, and there is one for each service.
+    // The future is boxed because it is large, and there is one for each service.
     let outcome = in_group.stop.run_until_cancelled(Box::pin(work)).await;
     learned.failure = outcome.unwrap_or_else(|| Err(in_group.why_stopped(in_pod.pod))).err();
     if let Some(failure) = &mut learned.failure {
         in_group.fail(service);
-        // A neighbour's step may have failed only because this container had stopped.
+        // If another service of the pod failed, the real cause may be that this container had
+        // stopped.
         if failure.kind == FailureKind::Pod
             && let Some(container) = opened.get()
             && container.has_started()

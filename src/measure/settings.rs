@@ -1,4 +1,4 @@
-//! What holds for a whole run.
+//! The settings and shared objects of a whole run of measurements.
 
 use super::redactor::Redactor;
 use crate::backend::ProgressListener;
@@ -19,7 +19,7 @@ pub(super) struct Run<'a> {
 pub struct Settings {
     /// How many pods run at once, unless all run together.
     pub jobs: usize,
-    /// A service that grows past this is stopped.
+    /// The most disk that one service may use. A service that grows past it is stopped.
     pub max_size: Bytes,
     /// A service is stopped when the engine's disk has less than this free.
     pub min_free: Bytes,

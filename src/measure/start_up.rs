@@ -10,13 +10,14 @@ use crate::backend::Sandbox;
 use crate::record::{Failure, FailureKind};
 use crate::workload::StepOrigin;
 
-/// A server is given up once it has ended this many times with no other pod to blame.
+/// A server is not started again once it has ended this many times without the excuse that another
+/// pod was still starting.
 const MAX_UNEXCUSED_ENDS: u32 = 5;
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(8);
 
-/// Starts the container, and runs its hook and its checks. Among pods that run together, a server
-/// that ends before all are ready is started again.
+/// Starts the container, and runs its postStart hook and its startup and readiness checks. Where
+/// all pods run at once, a server that ends before all are ready is started again.
 pub async fn start_up(
     recorder: &mut StepRecorder<'_, '_, impl Sandbox>,
     readiness: &Readiness<'_>,
@@ -87,7 +88,8 @@ async fn try_once(
     recorder.sampler.during(until_all_are_ready).await?
 }
 
-/// Says whether `failure` came of the container's end. The kubelet also ends one whose hook fails.
+/// Says whether `failure` came of the container's end. A failed postStart hook counts, since the
+/// kubelet ends the container for that.
 async fn is_from_an_end(failure: &Failure, recorder: &StepRecorder<'_, '_, impl Sandbox>) -> bool {
     use FailureKind::*;
     match failure.kind {

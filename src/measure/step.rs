@@ -17,7 +17,8 @@ const NOT_FOUND: i64 = 127;
 #[derive(PartialEq)]
 pub enum StepEnd {
     Done,
-    /// The image lacks the step's command, and the step's tail is optional.
+    /// The image lacks the step's command, which is no failure because the workload marks that
+    /// extra work as optional.
     Absent,
 }
 
@@ -25,7 +26,8 @@ pub struct StepRun<'a, 'pod, S> {
     pub container: &'a MeasuredContainer<'pod, S>,
     pub coordinator: &'a PodCoordinator<'a>,
     pub step: &'a Step,
-    /// Whether a missing command only means that an optional tail does not apply to this image.
+    /// Whether the step begins optional extra work, so that a missing command only means that the
+    /// work does not apply to this image.
     pub may_be_absent: bool,
 }
 
@@ -78,7 +80,8 @@ impl<S: Sandbox> StepRun<'_, '_, S> {
         }
     }
 
-    /// Leaves in `output` what the last try that failed has printed.
+    /// Runs `command` until it exits with 0, or the step's time is up. What the last failed try
+    /// printed is left in `output`.
     async fn repeat_until_it_passes(
         &self,
         command: &Command,

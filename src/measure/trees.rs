@@ -1,4 +1,5 @@
-//! Sizes a service's `copy_up` tails, in the untouched image.
+//! Sizes the directory trees that a service's `copy_up` entries name, in the untouched image. Each
+//! stands for the rare case that the whole tree is rewritten.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,7 +9,8 @@ use crate::backend::{Inspector, Sandbox, Tree};
 use crate::record::{Failure, FailureKind};
 use crate::workload::TailSource;
 
-/// The tree of each `copy_up` tail, by the tail's name. An optional one that the image lacks is `None`.
+/// The image's directory tree for each `copy_up` entry of a service, by the entry's name. An
+/// optional one that the image lacks is `None`.
 pub type Trees = HashMap<String, Option<Tree>>;
 
 pub async fn size_trees(container: &MeasuredContainer<'_, impl Sandbox>) -> Result<Trees, Failure> {

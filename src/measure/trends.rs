@@ -14,7 +14,7 @@ const FEWEST_READINGS: usize = 6;
 /// makes files all the time, and ends.
 const NEW_FILES_OF_A_LOG: u64 = 2;
 
-/// When one ordinary step ran.
+/// When one step of a service's usual work ran.
 pub struct StepTime {
     pub service: String,
     pub step: String,
@@ -38,8 +38,9 @@ pub fn trend(
     let last = snapshots.last()?;
     let late = &snapshots[snapshots.len() / 2..];
     let time_of = |one: &Snapshot| Span::from(one.at - time.from);
-    // Only the total decides whether there is a rate, so an uneven part of it is given its mean,
-    // unless it has stopped growing.
+    // Only the total decides whether there is a rate of growth. So a part of it that grows
+    // unevenly, such as the logs or an emptyDir, is given its mean rate, unless it has stopped
+    // growing.
     let mean = |size: &dyn Fn(&Snapshot) -> Bytes| {
         let has_stopped = size(last) <= size(&late[0]);
         if has_stopped { Rate::ZERO } else { Rate::of(size(last).above(size(first)), length) }

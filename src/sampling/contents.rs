@@ -1,7 +1,8 @@
 //! Keeps what on-disk readings tell besides their total: where the bytes are, and what was written
 //! to volumes.
 //!
-//! A phase is either all the ordinary steps together, or one measured tail.
+//! Most of it is kept for each phase, which is either all of a service's usual steps together, or
+//! one piece of rare extra work.
 
 use std::collections::HashMap;
 
@@ -13,26 +14,30 @@ use crate::units::Bytes;
 
 #[derive(Default)]
 pub struct Contents {
-    /// The total size and the breakdown of the largest reading in this phase.
+    /// The total size and the breakdown of the largest reading in the current stretch of work,
+    /// which `begin_phase` starts.
     largest: Option<(Bytes, Breakdown)>,
     peak_inodes: Option<u64>,
-    /// The highest sizes of the current container's layer and logs in this phase.
+    /// The highest sizes of the current container's layer and logs in the current stretch of work,
+    /// which `begin_phase` starts.
     pub peak_of_layer: Bytes,
     pub peak_of_logs: Bytes,
-    /// The most bytes that any one reading found in files created during this phase.
+    /// The most bytes that any one reading found in files created during the current stretch of
+    /// work, which `begin_phase` starts.
     most_born: Bytes,
     empty_dirs: IndexMap<String, EmptyDirSizes>,
     volumes: HashMap<String, VolumeWrites>,
     pub fell_back_to_walking: Option<String>,
 }
 
-/// The sizes that one emptyDir has had during the current phase.
+/// The sizes that one emptyDir has had during the work that is being measured: the usual steps, or
+/// one piece of rare extra work.
 #[derive(Default)]
 struct EmptyDirSizes {
     latest: Bytes,
     lowest: Bytes,
-    /// The most that the emptyDir's size stood above its lowest earlier size. It starts empty, so
-    /// in the first phase this is its peak.
+    /// The most that the emptyDir's size stood above its lowest earlier size. An emptyDir starts
+    /// empty, so over the service's usual steps, which run first, this is its peak.
     rise: Bytes,
 }
 
@@ -62,7 +67,8 @@ impl Contents {
             volume.written = volume.written.max(changed).max(bytes.above(volume.at_first));
         }
         if let Some(composition) = reading.composition {
-            // The composition is ranked by its own size, since it may be older than the reading.
+            // The breakdown is compared by its own total, and not by the reading's, since it may be
+            // older than the reading.
             let charged =
                 Bytes::total([composition.layer, composition.empty_dirs, logs]).unwrap_or_default();
             self.peak_inodes = self.peak_inodes.max(Some(composition.inodes));
@@ -92,7 +98,8 @@ impl Contents {
         }
     }
 
-    /// Returns the most that this phase added to each emptyDir.
+    /// Returns the most that each emptyDir has grown in the current stretch of work, which
+    /// `begin_phase` starts.
     pub fn empty_dirs(&self) -> Vec<EmptyDirRecord> {
         let dirs = self.empty_dirs.iter();
         dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), name: None, peak: dir.rise })

@@ -1,7 +1,7 @@
-//! Sums up the readings of one figure, such as the size on disk: over the current step, over the
-//! current phase, and over the whole run.
+//! Sums up the readings of one kind of size, on disk or Docker's SizeRw: over the current step,
+//! over the current phase, and over the whole run.
 //!
-//! A phase is either all the ordinary steps together, or one measured tail.
+//! A phase is either all of a service's usual steps together, or one piece of rare extra work.
 
 use std::time::Duration;
 
@@ -13,14 +13,16 @@ use crate::units::{Bytes, Span};
 #[derive(Default)]
 pub struct FigureReadings {
     pub figure: Figure,
-    /// Whether the measurement fails if this figure's meter stops giving readings.
+    /// Whether the measurement fails if readings of this kind of size stop coming.
     pub is_required: bool,
-    /// The longest time that this figure's meter may take over a reading that was asked for.
+    /// The longest time that a reading of this kind of size may take once it was asked for.
     pub timeout: Duration,
     pub is_given_up: bool,
-    /// The number of the newest request that the meter has answered, even if with an error.
+    /// The serial number of the newest request for a fresh reading that has been answered, even if
+    /// with an error.
     pub last_answered: Ticket,
-    /// The number of the newest request that the meter has answered with a reading.
+    /// The serial number of the newest request for a fresh reading that has been answered with a
+    /// size.
     pub last_read: Ticket,
     readings: u64,
     lost: u64,
@@ -34,7 +36,8 @@ pub struct FigureReadings {
     pub phase: Option<Window>,
 }
 
-/// A summary of the readings since a step or a phase began, including the one that it began with.
+/// A summary of the readings over one stretch of work, such as a step, including the reading that
+/// the stretch began with.
 #[derive(Clone, Copy)]
 pub struct Window {
     start: Bytes,
@@ -92,8 +95,8 @@ impl FigureReadings {
         self.last_loss = Some(reason);
     }
 
-    /// Stops reading this figure. The current step and phase will have no reading at their ends, so
-    /// what is known of them is dropped.
+    /// Stops reading this kind of size. The work that is under way will have no reading at its end,
+    /// so its summaries so far are dropped.
     pub fn give_up(&mut self) {
         self.is_given_up = true;
         self.latest = None;
@@ -101,8 +104,8 @@ impl FigureReadings {
         self.phase = None;
     }
 
-    /// Goes on with a container that started at `time`. Nothing could be missed while there was none,
-    /// and the current step now sums up only the new one.
+    /// Goes on with a new container that started at `time`. The time with no container is not
+    /// counted as a gap in the readings, and the current step now sums up only the new container.
     pub fn resume(&mut self, time: Span) {
         self.unread_since = time;
         self.step = None;
@@ -116,7 +119,8 @@ impl FigureReadings {
         self.phase = self.latest.map(Window::starting_at);
     }
 
-    /// Returns the record of how this figure was sampled, or `None` if no reading was even tried.
+    /// Returns the record of how this kind of size was sampled, or `None` if no reading was even
+    /// tried.
     pub fn sampling(&self) -> Option<Sampling> {
         (self.readings + self.lost > 0).then(|| Sampling {
             readings: self.readings,

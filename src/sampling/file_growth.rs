@@ -10,7 +10,7 @@ use crate::agent::{FileSize, FileSizes};
 use crate::record::Point;
 use crate::units::{Bytes, Rate, Span};
 
-/// A file that grew fewer times than this shows no habit of growing.
+/// The fewest times that a file must have grown to count as one that keeps growing.
 const FEWEST_GROWTHS: usize = 3;
 
 /// One reading of a set of files, such as an emptyDir's.
@@ -51,7 +51,8 @@ pub fn rate_of_files(readings: &[FilesAt]) -> Option<Rate> {
     let of_others = rate(&others, |size| size.allocated).max(of_others_data);
     match (of_growing, of_others) {
         (Some(growing), Some(others)) => Some(growing.plus(others)),
-        // An uneven part may be too small to upset a total that grows steadily.
+        // One of the two parts grows unevenly, but it may be too small to keep the total from
+        // growing steadily.
         _ => rate(&totals, |size| size.allocated).filter(|rate| *rate > Rate::ZERO),
     }
 }
@@ -61,7 +62,8 @@ pub fn rate_of_files(readings: &[FilesAt]) -> Option<Rate> {
 fn sizes_if_it_keeps_growing(readings: &[FilesAt], inode: u64) -> Option<Vec<Size>> {
     let first_listed = readings.iter().position(|reading| reading.file(inode).is_some())?;
     let mut file = readings[first_listed].file(inode)?;
-    // Until it is first listed, the file is smaller by what the total gained at that moment.
+    // Before the file first appears among those that changed last, its size is unknown. It is taken
+    // to have been smaller by what the total gained at that moment.
     let total_before = readings[first_listed.saturating_sub(1)].total();
     let gain = readings[first_listed].total().less(total_before);
     let mut sizes = vec![Size::of(file).less(gain); first_listed];

@@ -15,11 +15,14 @@ const WARM_UPS: [u64; 3] = [10, 25, 50];
 /// How far, in percent, one rise may differ from the mean rise, for growth to count as steady.
 const TOLERANCE: u64 = 35;
 const FEWEST_STAIRS: usize = 3;
-/// Changes that follow each other within this share of the time, in percent, make one stair.
+/// Changes in size that follow each other within this share of the time, in percent, count as one
+/// sudden change.
 const WIDTH_OF_A_STAIR: u64 = 5;
-/// A size must have stood still for this share of the time, in percent, for a rise to be a burst.
+/// The share of the time, in percent, for which a size must have stood still for its next rise to
+/// count as a separate burst, and not as part of the warm-up.
 const PAUSE_BEFORE_A_BURST: u64 = 15;
-/// A rise is too small to be a burst if the whole warm-up rose by this many times as much.
+/// A rise is too small to count as a separate burst if the whole warm-up rose by this many times as
+/// much.
 const WARM_UP_PER_BURST: u64 = 20;
 
 /// Returns the rate at which the size grows after its warm-up. The rate is zero for a size that
@@ -36,7 +39,8 @@ pub fn steady_rate(points: &[Point]) -> Option<Rate> {
     if is_bounded && !curve.has_a_burst() { Some(Rate::ZERO) } else { None }
 }
 
-/// The size between two times, in milliseconds. `points` may reach beyond them.
+/// A size over time, between the times `start` and `end` in milliseconds. `points` may reach beyond
+/// them.
 #[derive(Clone, Copy)]
 struct Curve<'a> {
     points: &'a [Point],
@@ -63,7 +67,7 @@ impl Curve<'_> {
         self.part(percent, 100)
     }
 
-    /// Returns one figure for each of the equal stretches.
+    /// Cuts the curve into equal stretches of time, and returns the value of `figure` for each.
     fn by_stretch(self, figure: impl Fn(Self) -> u64) -> Vec<u64> {
         let share = 100 / STRETCHES;
         (0..STRETCHES).map(|index| figure(self.part(index * share, (index + 1) * share))).collect()
@@ -111,8 +115,9 @@ impl Curve<'_> {
         largest
     }
 
-    /// Returns the rate at which the stretches rise, if they rise evenly. Where large scratch files
-    /// drown a slow growth in the means, the floors still show it.
+    /// Returns the rate of growth if the size rises evenly from each stretch of time to the next.
+    /// Where large scratch files drown a slow growth in the stretches' means, their lowest lasting
+    /// sizes still show it.
     fn even_rate(self) -> Option<Rate> {
         let lowest = self.by_stretch(Self::lowest);
         let lasting_rise = lowest.last()?.saturating_sub(*lowest.first()?);

@@ -1,4 +1,4 @@
-//! The sizes of a container's logs, as a meter reports them, and how they grew.
+//! The sizes of a container's logs at one reading, and how they grew.
 
 use crate::record::{LogPoint, Written};
 use crate::units::{Bytes, Span};

@@ -1,5 +1,5 @@
-//! A meter reads one figure, such as the size on disk or Docker's SizeRw, at its own pace, and
-//! sends its samples to the sampler.
+//! Defines a meter: a task that reads one kind of size, on disk or Docker's SizeRw, at its own
+//! pace, and sends its samples to the sampler.
 
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use crate::units::Bytes;
 
 pub struct Meter {
     pub figure: Figure,
-    /// Whether the measurement fails if this meter stops giving readings. Otherwise its figure is
-    /// left out from then on.
+    /// Whether the measurement fails if this task stops giving readings. Otherwise the kind of size
+    /// that it reads is left out from then on.
     pub is_required: bool,
-    /// The longest time that the meter may take over a reading that was asked for.
+    /// The longest time that this task may take over a reading that was asked for.
     pub timeout: Duration,
-    /// Starts the meter. Its future sends samples until it is dropped, and returns only to give up,
-    /// with the cause.
+    /// Starts the task that takes the readings. The future sends samples until it is dropped, and
+    /// returns only to give up, with the cause.
     pub read: Box<dyn FnOnce(MeterChannels) -> BoxFuture<'static, String>>,
 }
 
@@ -30,19 +30,21 @@ pub struct Sample {
     pub at: Instant,
     /// The reading, or why it failed. A failure loses only this one sample.
     pub reading: Result<Reading, String>,
-    /// The container's logs, if they count towards this figure. `reading` does not include them.
+    /// The size of the container's logs, or zero for a kind of size that leaves logs out, as SizeRw
+    /// does. `reading` does not include them.
     pub logs: Logs,
 }
 
-/// What the meters are told about the figure from which the storage request is worked out. A slow
-/// meter uses it to take a reading when that figure reaches a new peak.
+/// News of the size from which the storage request is worked out. A task that reads another size
+/// slowly uses it to take a reading when there is a new peak.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latest {
     /// How many readings have been the highest of their step so far.
     pub peaks_seen: u64,
 }
 
-/// A meter's channels to the sampler: requests for fresh readings come in, and samples go out.
+/// The channels between a task that reads a container's size and the sampler that collects its
+/// readings: requests for fresh readings come in, and samples go out.
 #[derive(Clone)]
 pub struct MeterChannels {
     pub requests: watch::Receiver<ReadingRequest>,
@@ -57,7 +59,7 @@ pub(super) enum Event {
 }
 
 impl Sample {
-    /// Makes a sample, timed now, for a meter that reads only a total size.
+    /// Makes a sample, timed now, that has only a total size and no breakdown.
     pub fn of_size(ticket: Ticket, size: Result<Bytes, String>) -> Self {
         let reading = size.map(|bytes| Reading { bytes, ..Reading::default() });
         Self { ticket, at: Instant::now(), reading, logs: Logs::default() }
@@ -66,7 +68,7 @@ impl Sample {
 
 impl MeterChannels {
     pub fn send(&self, sample: Sample) {
-        // If the sampler has gone, this meter is about to be dropped.
+        // Sending fails only if the sampler has gone, and then this task is about to be dropped.
         let _ = self.events.send((self.figure, Event::Sample(Box::new(sample))));
     }
 }

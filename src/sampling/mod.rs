@@ -1,5 +1,5 @@
-//! Turns the samples from a container's meters into peaks, rises and time series. It does not
-//! depend on any engine.
+//! Turns the readings of a container's size into peaks, rises and time series. Nothing here depends
+//! on any engine.
 
 mod contents;
 mod figure_readings;

@@ -1,7 +1,8 @@
-//! Gathers one container's figures while its steps run.
+//! Gathers the readings of one container's size while its steps run.
 //!
-//! To end a step, the sampler sends its meters a request with a new serial number, called a ticket,
-//! and waits for samples that carry it. Those readings began after the step's work ended.
+//! To end a step, the sampler sends the tasks that take the readings a request with a new serial
+//! number, called a ticket, and waits for samples that carry it. Those readings began after the
+//! step's work ended.
 
 use std::time::Duration;
 
@@ -21,25 +22,25 @@ use crate::record::{
 };
 use crate::units::{Bytes, Span};
 
-/// How many times a fresh reading is asked for, as at the end of a step, before its figure is given
-/// up.
+/// How many times a fresh reading is asked for, as at the end of a step, before we stop reading
+/// that kind of size.
 const CLOSING_TRIES: u32 = 8;
 
-/// A check that runs on each reading of the figure from which the storage request is worked out. It
+/// A check that runs on each reading of the size from which the storage request is worked out. It
 /// is given the reading, all that the container has written, and the free disk space. An error from
 /// it stops the work.
 pub type Guard<'a> = Box<dyn Fn(&Snapshot, Bytes, Option<Bytes>) -> Result<(), Failure> + 'a>;
 
 pub struct Sampler<'a> {
-    /// The figure from which the storage request is worked out. It is the size on disk if a meter
-    /// reads that, and Docker's SizeRw otherwise.
+    /// The kind of size from which the storage request is worked out. It is the size on disk if
+    /// that can be read, and Docker's SizeRw otherwise.
     pub basis: Figure,
     figures: Vec<FigureReadings>,
     contents: Contents,
     history: History,
     log_history: LogHistory,
-    /// The size of the files that the pod is given, which counts towards the size on disk from the
-    /// start. No meter's reading includes it.
+    /// The size of the files that the pod is given, as a ConfigMap would give them. It counts
+    /// towards the size on disk from the start, and no reading includes it.
     files: Bytes,
     guard: Guard<'a>,
     /// When the work of the first container began, once there has been one.
@@ -53,11 +54,13 @@ pub struct Sampler<'a> {
     first_ticket_of_phase: Ticket,
 }
 
-/// The usage that was seen over all the ordinary steps together, or over one measured tail.
+/// The disk use that was seen over one phase: either all of a service's usual steps together, or
+/// one piece of rare extra work.
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub usage: PerFigure<Usage>,
-    /// The most that a reading stood above the lowest reading before it in the same phase.
+    /// The most that a reading stood above the lowest reading before it, within this stretch of
+    /// work.
     pub rise: PerFigure<Bytes>,
     pub breakdown: Option<Breakdown>,
     pub peak_inodes: Option<u64>,
@@ -87,8 +90,9 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Starts the meters of a container whose work began at `started`. The first container settles
-    /// which figures there are, and all samples are timed from its start.
+    /// Starts `meters`, the tasks that read the size of a container whose work began at `started`.
+    /// The service's first container settles which kinds of size are read, and all samples are
+    /// timed from its start.
     pub fn attach(&mut self, meters: Vec<Meter>, started: Instant) {
         if self.started.is_none() {
             let readings =
@@ -122,7 +126,8 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Stops the meters, so that their container can be removed without a reading being lost.
+    /// Stops the tasks that read the container's size, so that it can be removed without a reading
+    /// being counted as lost.
     pub async fn detach(&mut self) {
         self.meters.shutdown().await;
     }
@@ -158,8 +163,8 @@ impl<'a> Sampler<'a> {
 
     pub fn phase(&self) -> Phase {
         let seen = self.both(|readings| Some(readings.phase?.rise));
-        // A tail may remove files and at once write others, with no reading at the low point in
-        // between. It has still risen by at least the size of the files that it created.
+        // The work may remove files and at once write others, with no reading at the low point in
+        // between. The size has still risen by at least that of the files which it created.
         let on_disk = seen.on_disk.map(|rise| rise.max(self.contents.most_born()));
         Phase {
             usage: self.both(|readings| Some(readings.phase?.usage())),
@@ -189,8 +194,8 @@ impl<'a> Sampler<'a> {
         self.contents.written_to(path)
     }
 
-    /// Takes samples until `work` ends. Fails early if the guard rejects a reading, or if a
-    /// required figure is lost.
+    /// Takes samples until `work` ends. Fails early if the check on each reading rejects one, or if
+    /// a size that the measurement depends on can no longer be read.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Failure> {
         let mut work = std::pin::pin!(work);
         let basis = self.basis;
@@ -198,7 +203,8 @@ impl<'a> Sampler<'a> {
         let mut heard_at = Instant::now();
         let mut is_asked = false;
         loop {
-            // A meter may be resting after a slow walk, so it is asked before it is given up.
+            // The task that takes readings may only be resting after a slow walk, so it is asked
+            // for one before it is given up.
             let allowed_silence = if is_asked { timeout + timeout / 2 } else { timeout / 2 };
             let deadline = heard_at + allowed_silence;
             tokio::select! {
@@ -222,7 +228,7 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Waits for a reading of each figure that begins after this call.
+    /// Waits for a reading of each kind of size that begins after this call.
     pub async fn read_afresh(&mut self) -> Result<(), Failure> {
         let asked_at = Instant::now();
         let first_ticket = self.request();
@@ -236,7 +242,8 @@ impl<'a> Sampler<'a> {
                 .filter(is_unread)
                 .find(|readings| readings.last_answered < ticket)
             {
-                // The meter may have to finish one reading before it can begin ours.
+                // The time limit is doubled, since a reading that is under way may have to finish
+                // before ours can begin.
                 let figure = silent.figure;
                 let deadline = asked_at + silent.timeout * 2;
                 match timeout_at(deadline, self.events.recv()).await {
@@ -286,7 +293,8 @@ impl<'a> Sampler<'a> {
         Err(Failure::new(FailureKind::ReadingsLost, message))
     }
 
-    /// Records one event from a meter, and returns whether it was a successful reading.
+    /// Records one event from the task that reads the size `figure`, and returns whether it was a
+    /// successful reading.
     fn take(&mut self, figure: Figure, event: Event) -> Result<bool, Failure> {
         if self.readings_of(figure).is_given_up {
             return Ok(false);
@@ -331,7 +339,8 @@ impl<'a> Sampler<'a> {
 
     fn take_contents(&mut self, ticket: Ticket, mut reading: Reading, logs: Bytes) {
         if ticket < self.first_ticket_of_phase {
-            // This reading began before the phase did, so its new files are the last phase's.
+            // This reading began before the current stretch of work did, so the files that it
+            // counts as new belong to the previous one.
             reading.born = Bytes::ZERO;
             reading.empty_dirs.iter_mut().for_each(|dir| dir.born = Bytes::ZERO);
         }

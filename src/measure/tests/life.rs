@@ -1,4 +1,5 @@
-//! What the kubelet would run around a container: its hook, its probes and its restarts.
+//! Tests what the kubelet would run around a container: its postStart hook, its exec probes and its
+//! restarts.
 
 use tokio_util::sync::CancellationToken;
 

@@ -1,4 +1,5 @@
-//! Steps, tails, tickets, deadlines and lost readings.
+//! Tests how usual and rare work is run and measured, with fresh readings at each step's end,
+//! deadlines and lost readings.
 
 use std::time::Duration;
 

@@ -13,12 +13,13 @@ use crate::workload::WorkloadFile;
 
 const SETTINGS: Settings = Settings { jobs: 1, max_size: Bytes(1_000_000), min_free: Bytes::ZERO };
 
-/// `keys` are those of the service `s`, and may go on to other tables.
+/// Measures a workload of one service, `s`, whose TOML is `keys`. That text may go on to other
+/// tables.
 pub async fn run_until(fake: &Fake, keys: &str, interrupt: &CancellationToken) -> Record {
     run_file(fake, &format!("[services.s]\nimage = 'i'\n{keys}"), interrupt).await
 }
 
-/// `keys` are all of a workload's but its format and name.
+/// Measures the workload whose TOML, but for its format and name, is `keys`.
 pub async fn run_file(fake: &Fake, keys: &str, interrupt: &CancellationToken) -> Record {
     let text = format!("format = 1\nname = 'w'\n{keys}");
     let file = WorkloadFile::parse("w.toml", &text, Path::new("")).unwrap();
@@ -44,7 +45,7 @@ pub fn assert_fails(service: &ServiceRecord, kind: FailureKind, message: &str) {
     assert_eq!(service.request_bytes, None);
 }
 
-/// Returns the doubts about `record`, each as `SERVICE: KIND`.
+/// Returns the warnings that a size in `record` may be too low, each as `SERVICE: KIND`.
 pub fn doubts(record: &Record) -> Vec<String> {
     let all = warnings(std::slice::from_ref(record)).unwrap().into_iter();
     all.filter_map(|one| Some(format!("{}: {}", one.subject.as_ref()?, one.doubt()?))).collect()
