@@ -31,8 +31,8 @@ impl Distribution {
         self.buckets.values().map(|bucket| bucket.count).sum()
     }
 
-    /// Returns a size that was added, and that at least `percent` of all sizes do not pass. It is
-    /// less than 1% above the lowest such size.
+    /// Returns the given percentile: one of the added sizes, which at least `percent` of them do
+    /// not exceed. It is less than 1% above the exact percentile.
     pub fn percentile(&self, percent: u64) -> Option<Bytes> {
         let rank = (self.count() * percent).div_ceil(100);
         let mut so_far = 0;

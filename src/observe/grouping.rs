@@ -7,13 +7,15 @@ use regex_lite::Regex;
 
 use super::pod::Owner;
 
-/// What the pods of one workload have in common.
+/// The identity that the pods of one workload share: their top owner, or the value of a label.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Group {
     pub name: String,
-    /// The kind of the top owner. It is `None` for a label's value, and for a guess from a name.
+    /// The kind of the pods' top owner, such as Deployment. It is `None` if the pods are grouped by
+    /// a label's value, or by a guess from their names.
     pub kind: Option<String>,
-    /// The owner's namespace. A label's value makes one group across all namespaces.
+    /// The namespace of the pods' owner. It is `None` for pods that are grouped by a label's value,
+    /// which spans all namespaces.
     pub namespace: Option<String>,
 }
 
@@ -36,7 +38,8 @@ impl Group {
         Self { name, kind: None, namespace: Some(namespace.to_owned()) }
     }
 
-    /// Returns the group as a workload file's `object` would name it.
+    /// Returns the pods' owner as a workload file's `object` would name it: `Kind/name`, or only
+    /// the name if the kind is unknown.
     pub fn as_object(&self) -> String {
         match &self.kind {
             Some(kind) => format!("{kind}/{}", self.name),

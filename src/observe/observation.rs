@@ -13,11 +13,12 @@ use crate::record::{
 use crate::sizing::most_at_once;
 use crate::units::{Bytes, Growth, Span};
 
-/// The kubelet adds a block for /etc/hosts to a pod's total. So little needs no container's name.
+/// The most by which a pod's total may exceed its containers' sum without the rest being charged to
+/// one of them. The kubelet adds a block for /etc/hosts to every pod's total.
 const NEGLIGIBLE: Bytes = Bytes(64 << 10);
 const MAX_NAMES_SHOWN: usize = 10;
 
-/// All that one source has told of the pods in a scope.
+/// All that one source, the kubelets or Prometheus, has told of the selected pods.
 pub struct Observation {
     pub tally: Tally,
     pub about: ObservationRecord,
@@ -118,7 +119,8 @@ fn to_the_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-/// Returns `None` for a workload none of whose pods has a figure.
+/// Makes the result's entry for all the pods of one workload. Returns `None` if the size of none of
+/// them is known.
 fn pod_record(name: String, workload: &WorkloadTally) -> Option<PodRecord> {
     let (from, to) = workload.read_between?;
     let peak = workload.peaks.largest()?;
@@ -164,8 +166,9 @@ fn services_of(
     let namesake = mains().find(|(_, (name, _))| name.as_ref() == Some(&group.name));
     let principal = namesake.or(mains().next()).map(|(index, _)| index);
 
-    // The pod's peak is the floor. If any container may be an init container, their figures cannot
-    // be added up, and only the whole peak on one of them is sure to cover it.
+    // The containers' requests must cover at least the pod's peak. If any container may be an init
+    // container, their peaks cannot be added up, and only giving the pod's whole peak to one of
+    // them is sure to cover it.
     let explained = most_at_once(containers.iter().map(|(_, one)| (one.role, one.peak.0)));
     let rest = of_pod.peak.above(Bytes(explained));
     if let Some(index) = principal {
@@ -194,7 +197,8 @@ fn services_of(
             policy: ServicePolicy {
                 pods_per_sample: 1,
                 constant_unit: Bytes::GIB,
-                // The agent-env chart labels each pod with its key in the values file.
+                // The agent-env Helm chart labels each pod with its key in the values file, so the
+                // value of the label that the pods were grouped by is taken as that key.
                 values_key: (is_by_label && is_principal).then(|| group.name.clone()),
                 object: workload.object.clone(),
                 container: container.clone(),

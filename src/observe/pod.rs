@@ -19,7 +19,7 @@ const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 pub struct RunningPod {
     pub namespace: String,
     pub name: String,
-    /// The id under which the kubelet reports the pod. A name may be used again, and this is not.
+    /// The id under which the kubelet reports the pod. Unlike a name, it is never used again.
     pub uid: String,
     /// The pod's node, once it has been scheduled.
     pub node: Option<String>,
@@ -74,7 +74,8 @@ impl RunningPod {
         self.total(|container| container.request)
     }
 
-    /// Returns the size above which the whole pod is evicted, which is that of its containers' limits.
+    /// Returns the size above which the whole pod is evicted, which Kubernetes adds up from its
+    /// containers' limits.
     pub fn limit(&self) -> Option<Bytes> {
         self.total(|container| container.limit)
     }
@@ -152,8 +153,8 @@ impl RunningContainer {
 }
 
 impl ChargedVolume {
-    /// Returns `None` for a volume that is not ephemeral storage. The kubelet lists those too, and
-    /// only the pod's spec tells them apart.
+    /// Describes a volume that counts as the pod's ephemeral storage, or returns `None` for any
+    /// other. The kubelet reports both kinds, and only the pod's spec tells them apart.
     fn of(volume: &api::Volume, spec: &api::PodSpec) -> Option<Self> {
         let on_disk =
             volume.empty_dir.as_ref().filter(|dir| dir.medium.as_deref().is_none_or(str::is_empty));

@@ -27,7 +27,8 @@ pub struct DiskUse {
 }
 
 impl PodReading {
-    /// Sorts the kubelet's figures for `pod`, however much of it has been read.
+    /// Sorts the kubelet's statistics for `pod` into layers, logs and volumes, even if the kubelet
+    /// has not measured all of them yet.
     pub fn of(pod: &RunningPod, stats: &PodStats) -> Self {
         let containers = stats.containers().iter().map(|container| ContainerReading {
             name: container.name.clone(),

@@ -17,7 +17,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Says whether the scope has every pod of each node that it has any pod of.
+    /// Says whether the selection takes in all the pods of a node or none, as it does with no
+    /// namespace and no label selector.
     pub fn has_whole_nodes(&self) -> bool {
         self.namespace.is_none() && self.labels.is_none()
     }

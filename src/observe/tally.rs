@@ -10,19 +10,20 @@ use super::grouping::Group;
 use crate::record::{EmptyDirRecord, Role};
 use crate::units::{Bytes, Span};
 
-/// A workload's curve keeps the highest reading of each of this many stretches of time.
+/// The number of equal stretches of time in a workload's curve of disk use. The curve keeps the
+/// highest reading of each.
 pub const CURVE_LENGTH: u64 = 120;
-/// Where each pod has an owner of its own, there is no end of workloads. So of those whose pods are
-/// all gone, only this many are kept.
+/// The most workloads that are kept after all their pods have gone. Where each pod has an owner of
+/// its own, their number would otherwise grow without end.
 pub const MAX_PAST_WORKLOADS: usize = 500;
 
-/// The highest figures of one pod over its life.
+/// The peak disk use of one pod, and of its containers, over its life.
 #[derive(Clone, Debug, Default)]
 pub struct PodPeaks {
     /// The pod's top owner, as a workload file's `object` would name it.
     pub object: String,
     pub total: Bytes,
-    /// The containers that have a figure, by name.
+    /// The containers whose size is known, by name.
     pub containers: IndexMap<String, ContainerPeak>,
     /// The times of the first and the last reading. A pod with none has an unknown size.
     pub read_between: Option<(Timestamp, Timestamp)>,

@@ -17,7 +17,8 @@ use crate::cluster::{Cluster, ClusterError, Summary};
 use crate::record::ObservationRecord;
 use crate::units::Span;
 
-/// A round waits this long for its slowest node. An answer that comes later still counts.
+/// How long one round of polling waits for its slowest node. An answer that comes later still
+/// counts.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Nodes come and go too, so only this many of those that failed are remembered.
 const MAX_FAILED_NODES: usize = 1000;
@@ -114,7 +115,8 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Fails if every node has been refused, since waiting longer would show nothing.
+    /// Fails if access to every node's kubelet has been forbidden, since waiting longer would show
+    /// nothing.
     fn require_the_right(&self) -> Result<(), WatchError> {
         let is_refusal = |error: &ClusterError| error.status() == Some(403);
         if !self.has_any_node_answered

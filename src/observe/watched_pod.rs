@@ -16,9 +16,10 @@ pub struct WatchedPod {
 }
 
 impl WatchedPod {
-    /// Takes in a reading, and says whether the pod now has a figure.
+    /// Takes in a reading, and says whether the pod's size now counts as known.
     ///
-    /// A reading that lacks a part is too low. It can raise a peak, but alone it makes no figure.
+    /// A reading that lacks a layer or an emptyDir is too low. It can raise a peak, but the size is
+    /// known only once there has been a whole reading.
     pub fn read(&mut self, reading: &PodReading, at: Timestamp) -> bool {
         self.peaks.total = self.peaks.total.max(reading.total);
         for (position, container) in self.pod.containers.iter().enumerate() {
@@ -36,7 +37,8 @@ impl WatchedPod {
     }
 }
 
-/// Returns `None` if the kubelet has not read the container's layer.
+/// Returns what one container is charged for in `reading`, or `None` if the kubelet has not
+/// measured its layer yet.
 fn container_figures(
     pod: &RunningPod,
     container: &RunningContainer,
@@ -53,7 +55,7 @@ fn container_figures(
         let Some(used) = reading.volume(&volume.name) else { continue };
         let mut mounts =
             volume.mounts.iter().filter(|(name, _)| *name == container.name).peekable();
-        // An init container runs alone, so it answers for all that it mounts.
+        // An init container runs alone, so it is charged for every volume that it mounts.
         let is_charged = if container.role.is_long_running() {
             container_charged_for(volume, pod) == Some(&container.name)
         } else {
@@ -79,8 +81,9 @@ fn container_figures(
     })
 }
 
-/// Names the first lasting container that mounts `volume`. What only an init container mounts stays
-/// on the disk after it, and goes to the first main container.
+/// Names the container that is charged for `volume`: the first main container or sidecar that
+/// mounts it. What only an init container mounts stays on the disk after it, and goes to the first
+/// main container.
 fn container_charged_for<'a>(volume: &ChargedVolume, pod: &'a RunningPod) -> Option<&'a String> {
     let mut lasting = pod.containers.iter().filter(|one| one.role.is_long_running());
     let first = lasting.find(|one| volume.mounts.iter().any(|(name, _)| *name == one.name));

@@ -101,14 +101,16 @@ impl<'a> WatchedPods<'a> {
         self.running.insert(pod.uid.clone(), WatchedPod { pod, group, peaks });
     }
 
-    /// Takes in a kubelet's figures. A pod that is not listed yet waits for the next round.
+    /// Takes in a kubelet's statistics. A pod that we have not listed yet is skipped until the next
+    /// round of polling.
     pub fn read(&mut self, summary: &Summary, at: Timestamp) {
         for stats in summary.pods() {
             let Some(watched) = self.running.get_mut(&stats.pod_ref.uid) else { continue };
             let had_a_figure = watched.peaks.read_between.is_some();
             let reading = PodReading::of(&watched.pod, stats);
             if watched.read(&reading, at) {
-                // The first point also stands for the readings from before the pod was read whole.
+                // The first point of a pod's curve is its peak so far, so that it covers the
+                // earlier readings, which lacked some part of the pod.
                 let size = if had_a_figure { reading.total } else { watched.peaks.total };
                 self.tally.draw(&watched.group, at, size);
             }

@@ -1,5 +1,5 @@
-//! Groups evictions into bursts. A kubelet goes on evicting until its cached figures catch up, and a
-//! controller sends each pod's successor to the same fate.
+//! Groups evictions into bursts. A kubelet goes on evicting until its cached disk statistics catch
+//! up, and a controller sends each pod's successor to the same fate.
 
 use std::collections::HashMap;
 
@@ -14,11 +14,12 @@ const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(10);
 /// Evictions of one workload from one node, for one cause and close in time.
 pub struct Burst<'a> {
     pub workload: String,
-    /// There is at least one, and the oldest is first.
+    /// The evictions of the burst, oldest first. There is at least one.
     pub evictions: Vec<&'a Eviction>,
 }
 
-/// `evictions` must be in order of time, and so are the bursts, by their beginnings.
+/// Sorts `evictions`, which must be in order of time, into runs of related ones. Those are returned
+/// in the order in which they began.
 pub fn bursts(evictions: &[Eviction]) -> Vec<Burst<'_>> {
     let mut bursts: Vec<Burst> = Vec::new();
     let mut latest_burst = HashMap::new();
@@ -41,7 +42,8 @@ pub fn bursts(evictions: &[Eviction]) -> Vec<Burst<'_>> {
     bursts
 }
 
-/// Names the pod's workload without asking the cluster, which saved JSON could not do.
+/// Names the pod's workload without asking the cluster, since the evictions may come from saved
+/// JSON.
 fn workload_of(Eviction { namespace, name, pod, .. }: &Eviction) -> String {
     let group = match pod {
         Some(pod) => by_owner(namespace, name, pod.owner.as_ref(), &Parents::new()),

@@ -26,8 +26,8 @@ pub struct Explanation {
     /// The container or the emptyDir that passed its limit.
     pub part: Option<String>,
     pub limit: Option<Bytes>,
-    /// What the containers used and requested that were above their requests. The kubelet leaves
-    /// emptyDirs out of this.
+    /// The total use of the containers that the message names as above their requests, whose total
+    /// request is `request`. The kubelet leaves emptyDirs out of this use.
     pub used: Option<Bytes>,
     pub request: Option<Bytes>,
 }
@@ -53,7 +53,8 @@ static CAUSES: LazyLock<[(Cause, Regex); 6]> = LazyLock::new(|| {
     .map(|(cause, pattern)| (cause, Regex::new(pattern).expect("a valid pattern")))
 });
 
-/// Older kubelets word the request in the second way.
+/// Matches what an eviction's message says that one container used and requested. The second
+/// wording of the request is that of older kubelets.
 static USE_OF_A_CONTAINER: LazyLock<Regex> = LazyLock::new(|| {
     let pattern =
         r"was using (?<used>\w+), (request is|which exceeds its request of) (?<request>\w+)";
@@ -61,7 +62,8 @@ static USE_OF_A_CONTAINER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl Explanation {
-    /// Returns `None` for an eviction that was not for storage, such as one for memory.
+    /// Parses the kubelet's message about an eviction. Returns `None` for one that was not for
+    /// storage, such as one for memory.
     pub fn of(message: &str) -> Option<Self> {
         let (cause, found) = CAUSES
             .iter()

@@ -38,7 +38,8 @@ pub struct Eviction {
 pub struct PastEvictions {
     /// The evictions, oldest first.
     pub evictions: Vec<Eviction>,
-    /// The time of the oldest event of any kind. A pod that went before then is known only if it says so.
+    /// The time of the oldest event of any kind. An earlier eviction is known only if its pod still
+    /// exists and its status says so.
     pub events_since: Option<Timestamp>,
     /// How many pods in scope say that they were evicted, for a cause that is not storage or that we
     /// cannot read.
@@ -161,7 +162,7 @@ impl Notice {
         } else {
             disruption?.message.clone()
         };
-        // A pod records no time of its eviction, but its last change of state is that.
+        // A pod records no time for its eviction, so that of its last change of condition is taken.
         let time = match disruption {
             Some(condition) => condition.last_transition_time.as_ref(),
             None => {
@@ -175,7 +176,8 @@ impl Notice {
 impl Eviction {
     fn of((namespace, name, _): PodKey, notice: Notice, pod: Option<RunningPod>) -> Self {
         let Explanation { cause, part, limit, used, request } = notice.explanation;
-        // The message's request is of the same containers as its use, so that one comes first.
+        // The request in the eviction's message is preferred to the spec's, since it covers the
+        // same containers as the use in that message.
         let in_spec = pod.as_ref().map(|pod| pod.request().unwrap_or_default());
         Self {
             namespace,

@@ -72,7 +72,7 @@ impl SavedObjects {
         if is_any_known { Ok(()) } else { Err("it holds no pod and no event".to_owned()) }
     }
 
-    /// Returns whether the object is a pod or an event. Any other is passed over.
+    /// Keeps `object` if it is a pod or an event, and returns whether it was.
     fn add_object(&mut self, kind: &str, object: Value) -> Result<bool, String> {
         match kind {
             "Pod" => self.pods.push(parsed(object)?),
@@ -90,7 +90,8 @@ fn parsed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_json::from_value(value).map_err(|error| error.to_string())
 }
 
-/// `kubectl get events.events.k8s.io` gives the same events under other names.
+/// Converts an event of `events.k8s.io`, which has the same fields as a core event under other
+/// names.
 fn as_core_event(event: newer::Event) -> Event {
     Event {
         metadata: event.metadata,

@@ -8,7 +8,7 @@ use hyper::{HeaderMap, Uri};
 use super::error::PrometheusError;
 use crate::cluster::service_proxy_path;
 
-/// Each variant holds the text that goes before `/api/v1/query`.
+/// Where Prometheus is. Each variant holds the text that goes before `/api/v1/query`.
 #[derive(Debug, PartialEq)]
 pub enum Address {
     Url(String),

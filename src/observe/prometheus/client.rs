@@ -51,7 +51,8 @@ struct Data {
     result: Option<Vec<Series>>,
 }
 
-/// Prometheus explains a refusal under `error`, and the API server under `message`.
+/// The body of an error response. Prometheus puts its explanation under `error`, and the API server
+/// under `message`.
 #[derive(Deserialize)]
 struct Refusal {
     #[serde(alias = "message")]
@@ -64,7 +65,8 @@ impl Prometheus {
         headers: Headers,
         timeout: Duration,
     ) -> Result<Self, PrometheusError> {
-        // kube brings ring already, and a second provider would add a large C library to the build.
+        // TLS uses ring because kube brings it already, and a second provider would add a large C
+        // library to the build.
         #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls =
@@ -138,7 +140,8 @@ impl Prometheus {
     }
 }
 
-/// Keeps only the innermost cause, since the outer ones say no more than that a request failed.
+/// Turns a failed request's error into its innermost cause, since the outer ones say no more than
+/// that a request failed.
 fn connection_fault(error: impl Error) -> QueryFault {
     let causes = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source());
     QueryFault::Connection(causes.last().map(ToString::to_string).unwrap_or_default())

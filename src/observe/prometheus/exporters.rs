@@ -1,4 +1,5 @@
-//! The exporters that put the kubelet's figures into Prometheus, and what they call them.
+//! The exporters that put the kubelet's storage statistics into Prometheus, and the names of their
+//! metrics.
 
 #[derive(Clone, Copy)]
 pub struct Exporter<'a> {
@@ -11,7 +12,7 @@ pub struct Exporter<'a> {
 }
 
 pub const KNOWN_EXPORTERS: [Exporter; 4] = [
-    // This is k8s-ephemeral-storage-metrics.
+    // These are the metrics of the exporter k8s-ephemeral-storage-metrics.
     Exporter {
         pods: "ephemeral_storage_pod_usage",
         layers_and_logs: Some([
@@ -20,7 +21,7 @@ pub const KNOWN_EXPORTERS: [Exporter; 4] = [
         ]),
         volumes: Some("ephemeral_storage_container_volume_usage"),
     },
-    // This is kube-summary-exporter.
+    // These are the metrics of kube-summary-exporter.
     Exporter {
         pods: "kube_summary_pod_ephemeral_storage_used_bytes",
         layers_and_logs: Some([

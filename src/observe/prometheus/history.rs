@@ -29,7 +29,8 @@ pub struct HistoryRequest<'a> {
 impl HistoryRequest<'_> {
     pub async fn read(&self, prometheus: &Prometheus) -> Result<Observation, PrometheusError> {
         let selector = Requirement::parse_all(self.scope.labels.as_deref().unwrap_or_default())?;
-        // A server that cannot answer even this is down, and smaller queries would not help.
+        // A trivial query comes first. A server that cannot answer even that is down, and splitting
+        // the real queries into smaller ones would not help.
         prometheus.ask("query", &[("query", "vector(1)".into())]).await?;
         let seconds = self.since.0.div_ceil(1000).cast_signed();
         let time = Windows::covering(Timestamp::now().as_second(), seconds, 1);
@@ -42,7 +43,8 @@ impl HistoryRequest<'_> {
         let facts =
             PodFacts::fetch(prometheus, totals.exporter, namespace, time, !labels.is_empty())
                 .await?;
-        // A label that Prometheus does not keep would look like one that no pod has.
+        // A label that no pod has is an error: Prometheus may simply not keep it, which would look
+        // the same.
         for label in labels {
             if totals.pods.iter().all(|(pod, total)| label_of(pod, total, &facts, label).is_none())
             {
@@ -62,7 +64,8 @@ impl HistoryRequest<'_> {
         Ok(self.group(totals, &facts, drawn, gaps))
     }
 
-    /// Takes the exporter that knows the most pods. Two cannot be joined, since not all have UIDs.
+    /// Returns the pods' totals from the exporter that knows the most pods. Two exporters' series
+    /// cannot be joined, since not all of them give pods' UIDs.
     async fn find_exporter(
         &self,
         prometheus: &Prometheus,
@@ -155,7 +158,8 @@ impl HistoryRequest<'_> {
 
 fn peaks_of(pod: &PodKey, total: &PodTotal, facts: &PodFacts, owner: &Group) -> PodPeaks {
     let times = total.curve.iter().map(|(at, _)| *at);
-    // A server that moves the ends of a range query leaves the newest pods without a curve.
+    // Some servers move the ends of a range query, which leaves the newest pods with no points.
+    // Those pods are taken to have been read just now.
     let first = times.clone().min().unwrap_or_else(Timestamp::now);
     let last = times.max().unwrap_or(first);
     let peak = total.peak.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What Prometheus knows of pods beside their totals: their containers' figures from the exporter,
+//! What Prometheus knows of pods beside their totals: their containers' sizes from the exporter,
 //! and their owners, labels, requests and evictions from kube-state-metrics.
 
 use std::cmp::Reverse;
@@ -117,7 +117,8 @@ impl PodFacts {
         Ok(facts)
     }
 
-    /// Returns `None` if kube-state-metrics never saw the pod.
+    /// Returns the workload at the top of the pod's chain of owners, or `None` if
+    /// kube-state-metrics never saw the pod.
     pub fn top_owner(&self, pod: &PodKey) -> Option<Group> {
         self.owners.of(pod).next()?;
         let owner = self.owners.of(pod).find_map(controller_in);
@@ -174,7 +175,8 @@ impl PodFacts {
         containers.sort_by_cached_key(|_, one| (one.role.is_main(), Reverse(one.peak)));
         for (position, container) in containers.values_mut().enumerate() {
             container.position = position;
-            // The parts may have peaked at different times, but never together above the pod.
+            // A container's layer, logs and volumes may have peaked at different times, so the sum
+            // of their peaks is capped at the pod's own.
             container.peak = container.peak.min(total);
         }
         containers

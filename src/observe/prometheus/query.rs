@@ -50,7 +50,8 @@ pub struct Metric<'a> {
 }
 
 impl Metric<'_> {
-    /// A bare selector gives only the last sample before each step, and would lose a spike.
+    /// Returns the PromQL for each series' highest value over `seconds`. A bare selector would give
+    /// only the last sample before each step, and would lose a spike.
     fn highest_over(self, seconds: i64) -> String {
         let highest = |namespace: Option<(&str, &str)>| {
             let all = [Some(("__name__", self.name)), self.with, namespace].into_iter().flatten();

@@ -31,7 +31,8 @@ pub struct Series {
 pub struct PodKey {
     pub namespace: String,
     pub name: String,
-    /// Without a UID, the pods that had one name in turn cannot be told apart.
+    /// The pod's UID, if the exporter gives it. Without one, the pods that had one name in turn
+    /// cannot be told apart.
     pub uid: Option<String>,
 }
 

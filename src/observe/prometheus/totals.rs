@@ -1,4 +1,4 @@
-//! Finds the exporter, and reads each pod's total from it.
+//! Reads each pod's total disk use from one exporter's series in Prometheus.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -33,7 +33,8 @@ pub struct Totals<'a> {
 }
 
 impl<'a> Totals<'a> {
-    /// Reads the peak of each pod in `scope`, whose labels are not looked at yet.
+    /// Reads the peak of each pod in the namespace and on the node of `scope`. Its label selector
+    /// is applied later.
     ///
     /// The peaks come from an instant query, since some servers move the ends of a range query.
     pub async fn fetch(

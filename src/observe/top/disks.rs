@@ -36,7 +36,7 @@ pub struct Disk {
     pub until_eviction_inodes: Option<i128>,
 }
 
-/// Returns the node's one disk, or its two. Returns none if the kubelet has no figures for them yet.
+/// Returns the node's one disk, or its two. Returns none if the kubelet has not measured them yet.
 pub fn disks_of(summary: &Summary, thresholds: Option<&Thresholds>) -> Vec<Disk> {
     let Some(node_fs) = summary.node.fs else { return Vec::new() };
     let image_fs = summary.node.runtime.as_ref().and_then(|runtime| runtime.image_fs);
@@ -46,7 +46,8 @@ pub fn disks_of(summary: &Summary, thresholds: Option<&Thresholds>) -> Vec<Disk>
     let pods = Bytes::saturating_total(totals);
     let images = image_fs.and_then(|stats| stats.used_bytes).map(|used| used.above(layers));
 
-    // Nothing says whether the two are one filesystem, so equal sizes are taken to mean that.
+    // The kubelet does not say whether nodefs and imagefs are one filesystem, so equal capacities
+    // are taken to mean that.
     let is_separate = |stats: &FsStats| {
         stats.capacity_bytes.is_some_and(|capacity| Some(capacity) != node_fs.capacity_bytes)
     };

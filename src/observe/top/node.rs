@@ -21,17 +21,19 @@ pub struct NodeTop {
     /// Whether the kubelet's thresholds could be read.
     #[serde(skip)]
     pub are_thresholds_known: bool,
-    /// The shortage that `rank` is for: the one that the node is nearest to.
+    /// The resource, bytes or inodes, that the node is nearest to running out of. Each pod's `rank`
+    /// is its place in the order of eviction for that resource.
     pub ranked_by: Shortage,
-    /// The disk on which that shortage is.
+    /// The disk on which the node is nearest to evicting, and which the pods are ranked for.
     pub ranked_on: DiskRole,
-    /// The thousandths of that disk's bytes or inodes that may still be taken.
+    /// The thousandths of the fullest disk's bytes or inodes that may still be taken before
+    /// eviction.
     #[serde(skip)]
     pub room: Option<i128>,
-    /// How many of the node's pods have not been read yet, in any namespace. The kubelet would evict
-    /// one of which it has no figures before all others.
+    /// How many of the node's pods the kubelet has not measured in full yet, in any namespace. It
+    /// would evict a pod for which it has no statistics before all others.
     pub unread_pods: usize,
-    /// The pods that are in scope, in the order in which they would go.
+    /// The pods that the command selected, in the order in which they would be evicted.
     pub pods: Vec<PodTop>,
 }
 
@@ -47,7 +49,8 @@ pub struct PodTop {
     pub rank: Option<usize>,
     pub rank_by_inodes: Option<usize>,
     pub exempt: bool,
-    /// Whether the pod uses more of the disk in question than the request that it is ranked by.
+    /// Whether the pod uses more of the node's fullest disk than the request that the kubelet ranks
+    /// it by.
     pub above_request: Option<bool>,
     /// Whether the kubelet overlooks the pod's request, because the pod has `resources` of its own.
     pub request_ignored: bool,
@@ -74,7 +77,8 @@ pub struct NodePods {
 }
 
 impl NodeTop {
-    /// `kubelet` is the node's Summary, or the reason that there is none.
+    /// Describes a node, and ranks its pods for eviction. `kubelet` is the answer of its Summary
+    /// API, or the reason that there is none.
     pub(super) fn of(
         name: String,
         pods: NodePods,
@@ -98,7 +102,8 @@ impl NodeTop {
         let pressure = Pressure::nearest(&disks);
         let ranked_on = pressure.map_or(DiskRole::All, |pressure| pressure.disk);
         let ranked_by = pressure.map_or(Shortage::Bytes, |pressure| pressure.shortage);
-        // A pod whose request we may not see could have any place in the order.
+        // Pods are ranked only if we could list all of the node's, since one whose request we may
+        // not see could have any place in the order of eviction.
         let can_rank = are_others_listed || stats.is_empty();
         let ranks_for = |shortage| {
             if can_rank { ranks(&read, ranked_on, shortage) } else { vec![None; read.len()] }
@@ -132,7 +137,7 @@ impl NodeTop {
         }
     }
 
-    /// Returns the disk that the ranks are for.
+    /// Returns the node's disk that is nearest to eviction, which its pods are ranked for.
     pub fn tightest_disk(&self) -> Option<&Disk> {
         self.disks.iter().find(|disk| disk.holds == self.ranked_on)
     }
@@ -170,7 +175,8 @@ impl PodTop {
     }
 }
 
-/// Lists the parts in the order of the pod's spec, since the kubelet's own order is random.
+/// Lists a pod's layers, logs and volumes in the order of its spec, since the kubelet's own order
+/// is random.
 fn parts_of(pod: &RunningPod, reading: &PodReading) -> Vec<PartTop> {
     let mut parts = Vec::new();
     for container in &pod.containers {

@@ -12,8 +12,9 @@ use crate::observe::reading::DiskUse;
 use crate::observe::{PodReading, RunningPod};
 use crate::units::Bytes;
 
-/// Inodes decide the order only once less than this many thousandths of them may still be taken. Most
-/// disks run out of bytes first, however the two compare while there is plenty of both.
+/// Inodes decide the order of eviction only once less than this many thousandths of them may still
+/// be taken. Most disks run out of bytes first, however the two compare while there is plenty of
+/// both.
 const LITTLE_ROOM: i128 = 100;
 
 /// What a node runs out of.
@@ -29,7 +30,7 @@ pub enum Shortage {
 pub struct Pressure {
     pub disk: DiskRole,
     pub shortage: Shortage,
-    /// The thousandths of that disk's bytes or inodes that may still be taken.
+    /// The thousandths of the disk's bytes or inodes that may still be taken before eviction.
     pub room: i128,
 }
 

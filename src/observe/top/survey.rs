@@ -1,4 +1,4 @@
-//! Fetches the pods in a scope, the others on their nodes, and those nodes' figures.
+//! Fetches the selected pods, the other pods on their nodes, and those nodes' storage statistics.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -49,7 +49,8 @@ pub async fn survey(cluster: &Cluster, scope: &Scope) -> Result<Survey, ClusterE
     Ok(survey)
 }
 
-/// Adds the pods that are out of scope, since they count in the order of eviction too.
+/// Adds the pods on `nodes` that the command did not select, since they count in the order of
+/// eviction too.
 async fn add_other_pods(
     cluster: &Cluster,
     scope: &Scope,
@@ -59,7 +60,8 @@ async fn add_other_pods(
     if !scope.has_whole_nodes() && !nodes.is_empty() {
         let in_scope: HashSet<_> =
             nodes.values().flat_map(|node| &node.in_scope).map(|pod| &pod.uid).collect();
-        // The API server goes through all pods for each list, so several nodes share one.
+        // The API server goes through all pods for each list call, so several nodes share one call
+        // with no filter.
         let node = if nodes.len() == 1 { nodes.keys().next().cloned() } else { None };
         let selection = Scope { node, ..Scope::default() }.selection_of_pods()?;
         let keep = |pod: Pod| {
