@@ -15,12 +15,12 @@ pub struct LogRotation {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogRecord {
-    /// The rotation that the service's figures assume.
+    /// The kubelet's rotation settings that the service's recorded sizes assume.
     pub rotation: LogRotation,
     /// The rotation of the kubelet that ran the service, if it could be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub of_kubelet: Option<LogRotation>,
-    /// How the log grew, until any tail of restarts began.
+    /// How the log grew, up to the first restart that the measurement caused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<LogPoint>,
 }

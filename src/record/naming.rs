@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::Record;
 
 impl Record {
-    /// Returns a label made of the workload's name, the pin and the variables, as far as they are
-    /// needed to tell this result from the rest of `all`.
+    /// Returns a label made of the workload's name, the commit that chose its images, and the
+    /// variables, as far as they are needed to tell this result from the rest of `all`.
     pub fn label_among(&self, all: &[Self]) -> String {
         let all = all.iter().filter(|other| other.is_observed() == self.is_observed());
         if self.is_observed() {

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::units::{Bytes, Span};
 
-/// How a whole result was observed.
+/// How a result was gathered from pods that were already running in a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservationRecord {
-    /// Where the figures came from, in words. It never holds an address or a header.
+    /// Where the sizes came from, in words. The text never holds an address or a header.
     pub source: String,
     /// What counted as one workload, in words that follow "grouped by".
     pub grouped_by: String,
@@ -20,7 +20,7 @@ pub struct ObservationRecord {
 /// What was seen of all the pods of one workload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObservedPods {
-    /// The number of pods that have a figure.
+    /// The number of pods whose size is known.
     pub pods: u64,
     pub from: Timestamp,
     pub to: Timestamp,
@@ -46,14 +46,16 @@ pub struct ObservedContainer {
     /// The owner that all the pods share, as `Kind/name`, or as `name` if its kind is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
-    /// The container's name. It is absent if the source has only a figure for the whole pod.
+    /// The container's name. It is absent if the source gives only the whole pod's size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
-    /// Whether this is the container that is charged for what no container is known to hold.
+    /// Whether this container is charged for the part of the pod's use that cannot be traced to any
+    /// one container.
     pub is_principal: bool,
     /// Whether the service's peak is that of the whole pod.
     pub is_whole_pod: bool,
-    /// The service of a workload file, or of a measurement, that this container is.
+    /// The name of the service, in a workload file or a measured result, that this container was
+    /// matched to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stands_for: Option<String>,
 }

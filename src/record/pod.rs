@@ -13,24 +13,26 @@ pub struct PodRecord {
     /// The names of the pod's services, in the order in which they start.
     pub services: Vec<String>,
     /// The pod's use of disk as the kubelet adds it up, from the start of its first container to
-    /// the end of the ordinary steps (those outside any tail).
+    /// the end of its usual work. Rare extra work is left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Usage>,
-    /// The pod's peak plus the tails of all its services. A tail is what a bad day adds, such as a
-    /// heap dump.
+    /// The pod's peak plus the tails of all its services. A tail is rare work on top of the usual
+    /// peak, such as a heap dump.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst_case_bytes: Option<Bytes>,
     /// The pod's effective request, which Kubernetes computes from those of its containers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request_bytes: Option<Bytes>,
     /// The layers, logs, files and emptyDirs that add up to `on_disk`. The list is empty for a pod
-    /// of one service, whose figures are in that service's record.
+    /// of one service, whose sizes are in that service's record.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<PartRecord>,
-    /// The pod's size over time through the whole run, tails included.
+    /// The pod's size over time through the whole run, including the rare work after its usual
+    /// steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series: Vec<Point>,
-    /// What was seen of the workload's running pods, if the result is an observation.
+    /// What was seen of the workload's pods, if the result comes from pods that were already
+    /// running in a cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<ObservedPods>,
 }
@@ -62,7 +64,8 @@ pub enum Part {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// An ordinary container, which starts after the init containers and the sidecars.
+    /// A container under the pod's `containers`, which starts after the init containers and the
+    /// sidecars.
     #[default]
     Main,
     /// An init container, which runs to its end before the next container starts.

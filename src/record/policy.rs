@@ -1,4 +1,5 @@
-//! The settings that a result carries over from its workload, to be sized and applied with.
+//! The settings that a result carries over from its workload. They decide how its requests are
+//! worked out, and where they are written.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,8 +23,8 @@ pub struct Node {
     /// used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub images: Option<Bytes>,
-    /// The number of versions (pins) of the images that the node holds. It is used only if `images`
-    /// is not given.
+    /// The number of versions of the workload's images, each built for another commit, that the
+    /// node holds. It is used only if `images` is not given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pins: Option<u32>,
     /// The name of the setting that makes the node's disk larger.
@@ -57,10 +58,12 @@ pub struct ServicePolicy {
     /// ahead of the names in the workload.
     #[serde(skip)]
     pub is_key_given: bool,
-    /// The keys of further places that get the same request.
+    /// The keys of further containers, in the file that holds the requests, that get this service's
+    /// request too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
-    /// The keys in `also` that `--also` gave. The file must have these; it may lack the others.
+    /// The keys in `also` that `--also` gave. The file that holds the requests must have these, but
+    /// may lack the others.
     #[serde(skip)]
     pub also_given: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -25,7 +25,7 @@ pub struct Record {
     /// lack this key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_variables: Option<BTreeSet<String>>,
-    /// Whether every service ran to its end.
+    /// Whether every service was measured without failure, and so has a request.
     pub complete: bool,
     pub measured_at: jiff::Timestamp,
     pub layersize_version: String,

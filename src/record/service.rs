@@ -1,5 +1,5 @@
-//! The part of a result that describes one service. A service runs its ordinary steps, and then its
-//! tails. A tail is what a bad day adds to the ordinary work, such as a heap dump.
+//! The part of a result that describes one service. A service runs its usual steps, and then its
+//! tails. A tail is rare work on top of the usual peak, such as a heap dump.
 
 use serde::{Deserialize, Serialize};
 
@@ -33,34 +33,37 @@ pub struct ServiceRecord {
     /// The way of counting bytes (on disk, or SizeRw) that the worst case and the request are based
     /// on.
     pub basis: Figure,
-    /// The reason why `basis` is not `on_disk`, if it is not.
+    /// The reason why the request had to be worked out from Docker's SizeRw and not from the size
+    /// on disk, if it had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis_reason: Option<String>,
     /// The method by which `on_disk` was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<ProbeKind>,
-    /// The layer's size as `docker ps -s` shows it, over the ordinary steps (those outside any
-    /// tail).
+    /// The layer's size as `docker ps -s` shows it, over the usual steps, without any rare extra
+    /// work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_rw: Option<Usage>,
-    /// The size that the kubelet would charge, over the ordinary steps.
+    /// The size that the kubelet would charge, over the usual steps, without any rare extra work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Usage>,
-    /// The most inodes seen at once in the ordinary steps.
+    /// The most inodes seen at once during the usual steps, without any rare extra work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_inodes: Option<u64>,
-    /// Each emptyDir's own peak in the ordinary steps. Older results lack this key, as do those
-    /// whose `basis` is SizeRw.
+    /// Each emptyDir's own peak during the usual steps. Older results lack this key, as do those
+    /// that were sized from Docker's SizeRw.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub empty_dirs: Option<Vec<EmptyDirRecord>>,
-    /// The peak of the ordinary steps plus what the tails add.
+    /// The peak of the usual steps, plus what rare work such as a heap dump adds. The request is
+    /// this times a margin.
     #[serde(rename = "tail_bytes", skip_serializing_if = "Option::is_none")]
     pub worst_case: Option<Bytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_bytes: Option<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit_bytes: Option<Bytes>,
-    /// The part of the request that is there only so that its pod's request covers the pod.
+    /// The part of the container's request that was added so that the whole pod's request covers
+    /// the pod's worst case.
     #[serde(skip)]
     pub top_up: Bytes,
     /// The request that the result file held, if this release's sizing rule gives a different one.
@@ -82,27 +85,29 @@ pub struct ServiceRecord {
     /// The service's steps, in the order in which they ran.
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
-    /// How fast the service grew during each long ordinary step that ran in its pod.
+    /// How fast the service grew during each long step of the usual work in its pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trends: Vec<Trend>,
     /// How the log grew, and how it was taken to be rotated. Older results lack this key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<LogRecord>,
-    /// Where the bytes were, at or near the peak of the ordinary steps.
+    /// Where the bytes were, at or near the peak of the usual steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
     /// The image's `VOLUME` paths. What is written there counts in neither `on_disk` nor `size_rw`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeRecord>,
     pub sampling: PerFigure<Sampling>,
-    /// What the container was called in the cluster, if the result is an observation.
+    /// What the container was called in the cluster, if the result comes from pods that were
+    /// already running there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<ObservedContainer>,
 }
 
 impl ServiceRecord {
-    /// Returns the name under which the service's need is compared with others. Names are unique in
-    /// a result, but several observed workloads may all be one service of a workload file.
+    /// Returns the name under which this service's request is compared with those in other results.
+    /// Names are unique in a result, but several observed workloads may all be one service of a
+    /// workload file.
     pub fn sized_as(&self) -> &str {
         let stands_for = self.observed.as_ref().and_then(|seen| seen.stands_for.as_deref());
         stands_for.unwrap_or(&self.name)
@@ -120,7 +125,7 @@ impl ServiceRecord {
     }
 }
 
-/// Facts about a run that may make its figures less reliable. Each becomes a warning.
+/// Facts about a run that may make its measured sizes less reliable. Each becomes a warning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunConditions {
@@ -162,7 +167,7 @@ pub enum ProbeKind {
     Direct,
     Helper,
     Du,
-    /// Our agent read the layer from inside the measured container, as it does in a cluster.
+    /// Our own program read the layer from inside the measured container, as it does in a cluster.
     Inside,
 }
 
@@ -181,7 +186,8 @@ impl ProbeKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
-    /// The measured tail that the step belongs to.
+    /// The name of the tail, a piece of rare extra work, that the step belongs to. It is absent for
+    /// a step of the usual work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
     /// Whether the step only watched the container, so that its end does not mean
@@ -194,8 +200,8 @@ pub struct StepRecord {
 }
 
 impl StepRecord {
-    /// Returns the step's name, after that of its tail if it has one. The title is unique within a
-    /// service.
+    /// Returns the step's name, after that of the rare extra work that it belongs to, if any. The
+    /// title is unique within a service.
     pub fn title(&self) -> String {
         match &self.tail {
             Some(tail) => format!("{tail}: {}", self.name),
@@ -211,23 +217,26 @@ pub struct TailRecord {
     pub counted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Whether the image lacks the tree or command of this optional tail, which then has no size.
+    /// Whether this piece of rare work is optional, and the image lacks its directory tree or its
+    /// command. It then has no size.
     pub absent: bool,
-    /// The tree that a `copy_up` tail sizes, with its symlinks resolved.
+    /// The image's directory tree that this rare work is taken to rewrite, if it is of the kind
+    /// `copy_up`. Its symlinks are resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// The size of the tail. For a `copy_up` tail, any overlap with another tail's tree has not
-    /// been taken off.
+    /// What this rare work adds to the usual peak. If it rewrites a directory tree (`copy_up`), any
+    /// overlap with another such tree has not been taken off.
     pub bytes: PerFigure<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projection: Option<Projection>,
-    /// How many times the main process was started again, if that is what the tail measures.
+    /// How many times the main process was started again, if this rare work consists of restarts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
-    /// The most that the tail adds to each emptyDir. A declared tail has only the one that it names.
+    /// The most that this rare work adds to each emptyDir. If the workload states its size, only
+    /// the emptyDir that the workload names for it is listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty_dirs: Vec<EmptyDirRecord>,
-    /// Where the bytes were, at or near the peak of a measured tail.
+    /// Where the bytes were at or near the peak of this rare work, if it was really run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
 }

@@ -31,7 +31,8 @@ pub struct EmptyDirRate {
     pub per_hour: Rate,
 }
 
-/// The settings of a `growth_of` tail: the step whose rate of growth is extended, and for how long.
+/// How a `growth_of` entry extends growth over a pod's life: the step whose rate of growth is
+/// taken, and for how long it is taken to go on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Projection {
     pub service: String,

@@ -53,7 +53,7 @@ impl<T> Default for PerFigure<T> {
     }
 }
 
-/// A summary of a size over one step, or over all the ordinary steps (those outside any tail).
+/// A summary of a size over one step, or over all the steps of a service's usual work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub peak: Bytes,
@@ -63,8 +63,8 @@ pub struct Usage {
     pub growth: Growth,
 }
 
-/// The record of how one size (on disk, or SizeRw) was sampled through the whole run, tails
-/// included.
+/// The record of how one size (on disk, or SizeRw) was sampled through the whole run, rare extra
+/// work included.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sampling {
     pub readings: u64,

@@ -1,4 +1,4 @@
-//! Each request's arithmetic, term by term.
+//! Shows how each request was worked out, term by term.
 
 use super::Report;
 use super::document::{Block, Table, cell};
@@ -87,7 +87,8 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     table.into_block()
 }
 
-/// Says how the size of `tail` was found.
+/// Says how the size of `tail`, a piece of rare extra work, was found: by measuring, from the
+/// image, as declared, or by projection.
 pub fn origin_of(tail: &TailRecord) -> String {
     match tail.kind {
         TailKind::Measured => "measured".to_owned(),

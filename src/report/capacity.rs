@@ -1,4 +1,4 @@
-//! The node's capacity, and the queue's quota.
+//! Shows how many pods fit on a node, and the quota that a Kueue queue needs for them.
 
 use super::document::{Block, Table, cell};
 use crate::sizing::{Capacity, PodCapacity};
@@ -79,7 +79,8 @@ pub fn reservation(capacity: &Capacity, pod: &PodCapacity) -> String {
     }
 }
 
-/// Says in one sentence whether the most demanding reservation and the images fit on the disk.
+/// Says in one sentence whether the node's disk holds the images together with the requests of a
+/// node full of the most demanding pod.
 pub fn fit(capacity: &Capacity) -> Option<String> {
     let pods = capacity.pods.iter().filter(|pod| pod.pods_by_memory > 0);
     let pod = pods.max_by_key(|pod| (pod.volume_bytes, pod.reserved_bytes))?;

@@ -1,4 +1,4 @@
-//! What each container wrote in its ordinary steps, and any failure.
+//! Shows what each container wrote during its usual work, and any failure.
 
 use super::Report;
 use super::document::{Block, Table, cell};
@@ -10,7 +10,7 @@ use crate::record::{Failure, Record, Usage};
 use crate::sizing::Measurement;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
-    // An observation has no final size and no SizeRw.
+    // A result from pods that were already running has no final size and no SizeRw.
     let is_all_observed = report.records.iter().all(Record::is_observed);
     let figures = if is_all_observed { Figures::PeakOnly } else { Figures::All };
     let mut blocks = vec![containers(report, figures)];
@@ -47,7 +47,7 @@ pub fn failures(report: &Report) -> Vec<Block> {
 pub enum Figures {
     /// The table shows the final and the peak size, both on disk and by Docker's SizeRw.
     All,
-    /// The table shows only the peak that the request rests on.
+    /// The table shows only the peak that the request is worked out from.
     PeakOnly,
 }
 

@@ -38,7 +38,7 @@ pub enum Block {
     Hint(String),
 }
 
-/// One warning's text, with every subject that it holds for.
+/// One warning's text, with every service or pod that it applies to.
 #[derive(Debug)]
 pub struct SharedWarning {
     pub kind: &'static str,
@@ -74,7 +74,7 @@ pub struct Column {
 
 impl Table {
     /// Makes an empty table with these columns. A title that starts with `>` makes a column of
-    /// figures, aligned right. One that starts with `?` makes a column that a narrow terminal may
+    /// numbers, aligned right. One that starts with `?` makes a column that a narrow terminal may
     /// leave out.
     pub fn new(titles: &[&str]) -> Self {
         let column = |title: &&str| Column {

@@ -1,4 +1,5 @@
-//! What `evictions` prints: the bursts, newest first, and the next step for each cause.
+//! What `evictions` prints: the runs of related evictions, newest first, and the next step for each
+//! cause.
 
 use indexmap::IndexSet;
 use k8s_openapi::jiff::Timestamp;
@@ -9,7 +10,7 @@ use crate::observe::evictions::{Burst, Cause, PastEvictions, bursts};
 use crate::record::to_json;
 use crate::units::{Bytes, Quantity};
 
-/// A burst names only this many of its pods.
+/// The most pods that are named in the row for one run of related evictions.
 const PODS_NAMED: usize = 3;
 
 pub fn evictions_document(past: &PastEvictions) -> Document {

@@ -14,11 +14,12 @@ pub struct Report<'a> {
     pub(super) requests: Vec<Largest>,
     pub(super) capacity: Option<Capacity>,
     pub(super) warnings: Vec<Warning>,
-    /// What `--against` found. It is empty if there is no such file.
+    /// What comparing the results with the `--against` file found. It is empty if no file was
+    /// given.
     pub(super) review: Review,
     /// Earlier results to compare with.
     pub(super) baseline: &'a [Record],
-    /// The measurement that set each service's request among those earlier results.
+    /// The measurement that set each service's request among the earlier results of `baseline`.
     pub(super) baseline_measurements: Vec<Measurement<'a>>,
     /// The position at which each of `records` was given. JSON lists them in that order.
     pub given_positions: Vec<usize>,
@@ -102,14 +103,16 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Finds the evidence for `need` among the `records` that it was worked out from.
+/// Returns the result and the service that `need`, one container's storage requirement, was worked
+/// out from. `records` must be the same list that gave it.
 pub(super) fn measurement_of<'a>(need: &Need, records: &'a [Record]) -> Measurement<'a> {
     let record = &records[need.result_index];
     Measurement { record, service: &record.services[need.service_index] }
 }
 
 impl SharedWarning {
-    /// Groups `warnings` by their text, so that one which holds for many subjects is given once.
+    /// Merges `warnings` that have the same text, so that one which applies to many services is
+    /// given once.
     pub(super) fn merge<'a>(warnings: impl IntoIterator<Item = &'a Warning>) -> Vec<Self> {
         let mut subjects = IndexMap::<_, Vec<String>>::new();
         for Warning { subject, kind } in warnings {

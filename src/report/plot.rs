@@ -1,5 +1,5 @@
-//! Usage over time as SVG: a panel for each service, with its steps, its peak and its request; and
-//! one for each pod of several, with its parts.
+//! Draws disk use over time as SVG. Each service gets a panel with its steps, its peak and its
+//! request. So does each pod of several containers, with its layers, logs and emptyDirs.
 //!
 //! The background is clear and every colour is a mid-tone, so one file serves light and dark
 //! pages: an SVG inside `<img>` cannot learn the page's theme.

@@ -1,4 +1,5 @@
-//! Each pod of several containers, as the kubelet adds it up, with its parts beneath it.
+//! Shows the size of each pod of several containers, as the kubelet adds it up, with its layers,
+//! logs and emptyDirs beneath it.
 
 use super::document::{Block, Table, cell};
 use super::verdicts::request_cell;

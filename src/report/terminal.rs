@@ -5,7 +5,7 @@ use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 use super::document::{Block, Document, Table};
 use crate::safe_text::{plain, plain_lines};
 
-/// The terminal width below which columns of figures, and their headers, may wrap like other text.
+/// The terminal width below which columns of numbers, and their headers, may wrap like other text.
 const NARROW: u16 = 72;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,4 +1,5 @@
-//! The table that leads: for each service, what it needs, what it has, and whether that will do.
+//! The first table of a report: for each service, the request that it needs, the one that it has,
+//! and whether that will do.
 
 use indexmap::IndexSet;
 
@@ -117,7 +118,8 @@ impl VerdictRow {
     }
 }
 
-/// Names the doubts about a request in a few words, if there is a request and any doubt.
+/// Names in a few words the reasons why a recommended request may be too low. Returns `None` if
+/// there is no such reason, or no request.
 fn doubts_in_brief(largest: &Largest) -> Option<String> {
     let doubts: IndexSet<Doubt> = largest.doubts().filter_map(Warning::doubt).collect();
     if doubts.is_empty() || largest.request().is_none() {

@@ -2,8 +2,8 @@
 
 use crate::record::Role;
 
-/// Gives the most that a pod holds at once, from each container's own figure, in the order in
-/// which they start. Init containers run one at a time, beside only the sidecars before them.
+/// Gives the most that a pod holds at once, from each container's own amount, in the order in which
+/// they start. Init containers run one at a time, beside only the sidecars before them.
 pub fn most_at_once(containers: impl IntoIterator<Item = (Role, u64)>) -> u64 {
     let mut of_lasting_containers = 0_u64;
     let mut highest = 0;

@@ -16,8 +16,8 @@ const DISK_PER_INODE: Bytes = Bytes(16 << 10);
 
 #[derive(Debug, Serialize)]
 pub struct Capacity {
-    /// The node that the figures are for. Its `images` is the size that they assume, whether the
-    /// workload stated it or it was measured.
+    /// The node that the capacity is worked out for. Its `images` is the size that is assumed for
+    /// them, whether the workload stated it or it was measured.
     pub node: Node,
     pub measured_images_bytes: Bytes,
     /// There is one entry for each pod that has a request and a memory limit.
@@ -28,12 +28,12 @@ pub struct Capacity {
     pub quota_bytes: Option<Bytes>,
 }
 
-/// The figures for a node that runs nothing but copies of one pod.
+/// How many copies of one pod fit on a node that runs nothing else, and what they take of its disk.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct PodCapacity {
     #[serde(rename = "service")]
     pub name: String,
-    /// The request that one pod ships with.
+    /// The storage request that one pod will be deployed with.
     pub request_bytes: Bytes,
     /// How many pods the node's memory holds, up to `max_pods`.
     pub pods_by_memory: u64,
@@ -61,7 +61,8 @@ impl Capacity {
 
         let mut containers_by_pod = IndexMap::<_, Vec<_>>::new();
         let mut needs = needs_of(records)?;
-        // What was only found running is part of a sample only if the file ships it.
+        // A container that was only found running in a cluster counts only if the checked file
+        // deploys it too.
         needs.retain(|need| !need.is_unnamed || shipped.by_service.contains_key(&need.service));
         for largest in Largest::by_service(&needs) {
             containers_by_pod.entry(largest.set_by().pod.clone()).or_default().push(largest);
@@ -127,7 +128,8 @@ impl PodCapacity {
         let reserved_bytes = demand.request.times(pods_by_memory)?;
         let images = node.images.unwrap_or_default();
         let before_pressure = node.eviction_threshold.rest_of(node.disk)?;
-        // The scheduler ignores images, and eviction ignores what the system holds back.
+        // The scheduler ignores images, and eviction ignores the disk that is not allocatable. So
+        // the requests need room beside the larger of the two, and not beside both.
         let held_back = before_pressure.above(node.allocatable_disk);
         let needed = reserved_bytes.plus(images.max(held_back))?;
         let pods_that_schedule = pods_in(node.allocatable_disk);

@@ -1,4 +1,4 @@
-//! Decides which warnings are doubts. A doubt says that a figure may be too low.
+//! Decides which warnings are doubts. A doubt is a warning that a measured size may be too low.
 
 use std::str::FromStr;
 
@@ -6,7 +6,7 @@ use strum::{Display, IntoEnumIterator};
 
 use super::{Warning, WarningKind};
 
-/// The name of a doubt, as `--accept` takes it.
+/// A reason why a measured size may be too low, under the name that `--accept` takes.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, strum::EnumIter)]
 #[strum(serialize_all = "snake_case")]
 pub enum Doubt {
@@ -31,20 +31,21 @@ pub enum Doubt {
     WroteToVolume,
 }
 
-/// How far a warning undermines the figure that it is about.
+/// How far a warning undermines the measured size that it is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
     /// The warning gives no reason to think that the measured size is too low.
     NoDoubt,
-    /// The figure may have missed something, so `check --strict` refuses it.
+    /// The measurement may have missed something, so `check --strict` refuses it.
     RefusedIfStrict(Doubt),
-    /// The figure may be wrong by any amount, so `check` always refuses it.
+    /// The measured size may be wrong by any amount, so `check` always refuses it.
     AlwaysRefused(Doubt),
 }
 
 impl WarningKind {
-    /// Says whether this warning is a doubt, and when `check` refuses it. The match has no
-    /// catch-all arm, so that a new kind of warning cannot be forgotten.
+    /// Says whether this warning means that the measured size may be too low, and when `check`
+    /// refuses it. The match has no catch-all arm, so that a new kind of warning cannot be
+    /// forgotten.
     pub fn severity(&self) -> Severity {
         use Severity::{AlwaysRefused, NoDoubt, RefusedIfStrict};
         match self {

@@ -1,4 +1,4 @@
-//! What one emptyDir needs, apart from the rest of its pod.
+//! Works out how much room one emptyDir needs, apart from the rest of its pod.
 
 use std::path::Path;
 
@@ -17,7 +17,8 @@ pub struct MountedEmptyDir {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct EmptyDirNeed {
-    /// The directory's peak, plus what tails are known to add to it. A lower `sizeLimit` evicts the pod.
+    /// The directory's usual peak, plus what rare extra work is known to add to it. A lower
+    /// `sizeLimit` evicts the pod.
     pub measured: Bytes,
     /// The measured size times the policy's margin.
     pub with_margin: Bytes,
@@ -54,7 +55,7 @@ impl EmptyDirNeed {
             if let Some(added) = tail.empty_dirs.iter().find(is_this_one) {
                 measured = measured.plus(added.peak)?;
             }
-            // A declared tail is a size that the user states. If it does not say where its bytes go,
+            // The user has stated a size for this rare extra work, but not where its bytes go. So
             // each emptyDir gets room for it.
             if tail.kind == TailKind::Declared && tail.empty_dirs.is_empty() {
                 declared = declared.plus(tail.bytes.on_disk.unwrap_or_default())?;
@@ -69,8 +70,8 @@ impl EmptyDirNeed {
         })
     }
 
-    /// Takes the larger of two needs that describe the same bytes: those of two results for one
-    /// container, or of two containers that shared the directory while they were measured.
+    /// Takes the larger of two sizings of the same bytes: those of two results for one container,
+    /// or of two containers that shared the directory while they were measured.
     pub fn max(self, other: Self) -> Self {
         Self {
             measured: self.measured.max(other.measured),
@@ -79,8 +80,8 @@ impl EmptyDirNeed {
         }
     }
 
-    /// Adds the needs of two containers that were measured apart, but write to one directory in the
-    /// pod that ships.
+    /// Adds up the room for two containers that were measured apart, but write to one emptyDir in
+    /// the deployed pod.
     pub fn plus(self, other: Self) -> Result<Self, Overflow> {
         let limits = [self.size_limit, other.size_limit];
         let size_limit = Bytes::total(limits.into_iter().flatten())?;

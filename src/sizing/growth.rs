@@ -5,7 +5,7 @@ use crate::record::{Point, ServiceRecord, TailKind, Trend};
 use crate::units::{Bytes, Rate, Span};
 
 /// Returns a warning about the step whose growth, if it went on, would pass the request soonest.
-/// Growth that a projected tail already allows for is left out.
+/// Growth that the workload already projects over the pod's life, with `growth_of`, is left out.
 pub fn still_growing(service: &ServiceRecord) -> Option<WarningKind> {
     let counted = || service.tails.iter().filter(|tail| tail.counted);
     let is_projected = |trend: &Trend| {

@@ -14,7 +14,8 @@ pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, 
         Measurement::all(records)
             .any(|other| other.service.image == image && other.service.image_bytes > Bytes::ZERO)
     };
-    // An observation never tells an image's size, and must not hide those that were measured.
+    // A result from pods that were already running never has image sizes. It is left out, so that
+    // it does not make the measured ones count as unknown.
     let mut measured = Measurement::all(records).filter(|one| !one.record.is_observed()).peekable();
     if measured.peek().is_none() || !measured.all(|one| is_sized(&one.service.image)) {
         return Ok(None);
@@ -33,8 +34,9 @@ pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, 
 /// Returns the `node.images` that a workload stated, if it stated one.
 ///
 /// A stored result from a cluster may instead hold the sum of its node's own list of images. Those
-/// are compressed sizes, and so no measure of disk use. Such a result does not say where its figure
-/// came from, but no one types a size that is neither whole MB nor whole MiB beside these defaults.
+/// are compressed sizes, and so no measure of disk use. Such a result does not say where the size
+/// came from. It is known by having the default eviction threshold and a size that is neither whole
+/// MB nor whole MiB, which no one would type.
 fn stated_images(node: &Node, records: &[Record]) -> Option<Bytes> {
     let images = node.images?;
     let is_round = [1_000_000, Bytes::MIB.0].iter().any(|unit| images.0.is_multiple_of(*unit));

@@ -1,11 +1,12 @@
-//! Over several results, each container takes its largest need.
+//! Picks, for each container, the result that gives it the largest storage request.
 
 use indexmap::IndexMap;
 
 use super::{Need, Warning};
 use crate::units::{Bytes, Overflow};
 
-/// All the needs that are known for one container. There is at least one.
+/// The storage that one container needs according to each of the results that have it, of which
+/// there is at least one.
 #[derive(Debug)]
 pub struct Largest {
     needs: Vec<Need>,
@@ -13,16 +14,18 @@ pub struct Largest {
 }
 
 impl Largest {
-    /// Picks the largest of one container's `needs`, or returns `None` if there are none.
+    /// Picks the largest of `needs`, which are one container's storage requirements according to
+    /// different results. Returns `None` if there are none.
     pub fn of(needs: Vec<Need>) -> Option<Self> {
         // A service that failed ranks highest, because it may have been the largest.
         let rank = |need: &Need| (need.request.is_none(), need.request, need.worst_case);
-        // The search runs backwards, so that the first of several equal needs wins.
+        // The search runs backwards, so that the first of several results with equal sizes wins.
         let index_of_largest = (0..needs.len()).rev().max_by_key(|index| rank(&needs[*index]))?;
         Some(Self { needs, index_of_largest })
     }
 
-    /// Groups `needs` by the service's name, in the order of first appearance.
+    /// Groups `needs`, each a container's storage requirement from one result, by the service's
+    /// name, in the order of first appearance.
     pub fn by_service(needs: &[Need]) -> Vec<Self> {
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for need in needs {
@@ -31,8 +34,8 @@ impl Largest {
         groups.into_values().filter_map(Self::of).collect()
     }
 
-    /// Returns the need that sets the request. If the service failed in some result, it is that
-    /// result's need.
+    /// Returns the requirement from the result that sets the container's request. That is the
+    /// largest, or one in which the service failed.
     pub fn set_by(&self) -> &Need {
         &self.needs[self.index_of_largest]
     }

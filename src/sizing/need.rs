@@ -1,5 +1,5 @@
-//! What one container needs. The gate and the capacity rules see only this, and so work alike for
-//! any kind of evidence.
+//! The storage that one container needs. Checking a file and working out a node's capacity see only
+//! this, and so work alike for measured and for observed results.
 
 use super::empty_dirs::{MountedEmptyDir, mounted_empty_dirs};
 use super::warnings::doubts_about;
@@ -7,18 +7,18 @@ use super::{Measurement, Warning};
 use crate::record::{Policy, Record, Role, ServicePolicy, ServiceRecord};
 use crate::units::{Bytes, Overflow};
 
-/// What one container needs, according to one result.
+/// The storage that one container needs, according to one result.
 #[derive(Clone, Debug)]
 pub struct Need {
-    /// The position, among the results given, of the one that this need comes from. A report uses
+    /// The position, among the results given, of the one that these sizes come from. A report uses
     /// it to show the evidence.
     pub result_index: usize,
-    /// The position of the evidence among that result's services.
+    /// The position of the container among the services of the result that these sizes come from.
     pub service_index: usize,
     pub workload: String,
     pub service: String,
     /// Whether the container was only found running, and no workload file, measurement or `--key`
-    /// names it. A file need not have such a container.
+    /// names it. It is no error if the checked file lacks such a container.
     pub is_unnamed: bool,
     pub pod: String,
     pub role: Role,
@@ -26,7 +26,8 @@ pub struct Need {
     pub image_id: String,
     pub policy: Policy,
     pub service_policy: ServicePolicy,
-    /// The worst case and the request are both `None` if the service failed.
+    /// The container's usual peak plus its rare extra work. Both this and `request` are `None` if
+    /// measuring the service failed.
     pub worst_case: Option<Bytes>,
     pub request: Option<Bytes>,
     pub inodes: Option<u64>,
@@ -36,7 +37,7 @@ pub struct Need {
     pub doubts: Vec<Warning>,
 }
 
-/// Gives one need for each service of each result.
+/// Works out the storage that each service needs, separately for each result that has it.
 pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
     let mut needs = Vec::new();
     for (result_index, record) in records.iter().enumerate() {

@@ -1,4 +1,5 @@
-//! The warnings about an observation, and what it says about a measurement of the same container.
+//! The warnings about a result from pods that were already running, and about a measurement of the
+//! same container that they outgrew.
 
 use super::{Measurement, WarningKind};
 use crate::record::{PodRecord, Record};
@@ -26,13 +27,14 @@ pub fn observation_warnings(observed: Measurement, records: &[Record]) -> Vec<Wa
     found
 }
 
-/// Says whether any of `records` has seen the service of this name at its real work.
+/// Says whether any of `records` comes from running pods of the service `name`, and so has seen it
+/// at its real work.
 pub fn was_observed(name: &str, records: &[Record]) -> bool {
     Measurement::all(records).any(|one| one.record.is_observed() && one.service.sized_as() == name)
 }
 
-/// Returns the largest measured worst case of the same container. A figure for a whole pod is
-/// compared with that of the measured pod.
+/// Returns the largest worst case that any measured result gives for the `observed` container. If
+/// only its whole pod's size was observed, that of the measured pod is returned.
 fn measured_worst_case(observed: Measurement, records: &[Record]) -> Option<Bytes> {
     let is_whole_pod = observed.service.observed.as_ref()?.is_whole_pod;
     let worst_cases = records.iter().filter(|record| !record.is_observed()).filter_map(|record| {

@@ -1,7 +1,7 @@
 //! Works a saved measurement out again for a kubelet that rotates logs differently.
 //!
-//! The log's history is played through both rotations, and each figure moves by the difference. So a
-//! figure that rotation never touched stays exactly as it was measured.
+//! The log's history is played through both rotations, and each recorded size moves by the
+//! difference. So a size that rotation never touched stays exactly as it was measured.
 
 use super::rotation::{RotatingLog, log_ceiling};
 use crate::record::{LogPoint, LogRotation, Record, ServiceRecord, TailKind, Written};
@@ -100,13 +100,15 @@ impl ServiceRecord {
         }
     }
 
-    /// Adds to each measured tail what its logs would add beyond what they did. A tail is never
-    /// lowered, since its rise may have had other causes.
+    /// Raises each measured tail, a piece of rare extra work, by what its logs would add under the
+    /// `new` rotation beyond the `old`. A tail is never lowered, since its growth may have had
+    /// other causes.
     fn raise_tails(&mut self, old: &Replay, new: &Replay) -> Result<(), Overflow> {
         let times: Vec<_> = self.tails.iter().map(|tail| self.time_of(&tail.name)).collect();
         for (tail, time) in self.tails.iter_mut().zip(times) {
             let Some((from, to)) = time else { continue };
-            // What restarts keep of the logs is one whole earlier log.
+            // A restart keeps the whole log of the container before it, so the log's growth from
+            // the start up to the restarts is what counts.
             let (from, to) = if tail.restarts.is_some() { (Span(0), from) } else { (from, to) };
             if tail.kind == TailKind::Measured
                 && let Some(bytes) = &mut tail.bytes.on_disk
@@ -118,7 +120,7 @@ impl ServiceRecord {
         Ok(())
     }
 
-    /// Returns when the steps of `tail` began and ended.
+    /// Returns when the steps of the rare extra work named `tail` began and ended.
     fn time_of(&self, tail: &String) -> Option<(Span, Span)> {
         let mut steps = self.steps.iter().filter(|step| step.tail.as_ref() == Some(tail));
         let first = steps.next()?;
@@ -143,7 +145,8 @@ impl Replay {
             for slice in 1..=SLICES {
                 let between =
                     |from: u64, to: u64| to - to.saturating_sub(from) / SLICES * (SLICES - slice);
-                // A kubelet's clock is followed check by check, so a damaged time must not be endless.
+                // The time is capped at a year. The replay goes through each of a kubelet's checks
+                // in turn, so a damaged time could make it endless.
                 let at = Span(between(earlier.at_ms.0, point.at_ms.0)).min(Span::YEAR);
                 log.advance(at.duration(), written);
                 written = Written {
@@ -191,7 +194,7 @@ mod tests {
 
     #[test]
     fn a_peak_follows_the_rotation_both_ways_and_comes_back() {
-        // For an hour, 100 KiB a second that gzip to a tenth.
+        // The log grows by 100 KiB a second for an hour, and gzips to a tenth.
         let history = (1..=120).map(|half_minutes| {
             let plain = half_minutes * 30 * (100 << 10);
             let written = Written { plain, gzipped: plain / 10 };

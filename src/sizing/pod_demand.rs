@@ -1,4 +1,5 @@
-//! What one pod takes of a node and of a queue, counted from the requests that will ship.
+//! What one pod takes of a node and of a Kueue queue's quota, counted from the requests that it
+//! will be deployed with.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,14 +9,15 @@ use super::Largest;
 use super::at_once::most_at_once;
 use crate::units::{Bytes, Overflow};
 
-/// What a file says of the pods that ship. With no file, all of it is empty.
+/// What the checked file, such as a manifest, requests for the pods that it deploys. With no file,
+/// every field is empty.
 #[derive(Default)]
 pub struct ShippedRequests {
-    /// Each service has one entry for each pod that gets its request. A service that is not listed
-    /// ships with the request that we recommend.
+    /// The file's requests for each service, one for each pod that gets the service's request. A
+    /// service that is not listed is taken to get the request that we recommend.
     pub by_service: HashMap<String, Vec<ShippedRequest>>,
-    /// The pairs of a service and one of its `also` keys, where the key names a container that is
-    /// counted already. Such a key adds no pod to the quota.
+    /// The pairs of a service and one of its `also` keys, which name further containers that get
+    /// its request, where that container is counted already. Such a key adds no pod to the quota.
     pub repeated_keys: HashSet<(String, String)>,
     /// The sum of the requests of the file's pods that have no result.
     pub of_other_pods: Bytes,
@@ -31,7 +33,8 @@ impl ShippedRequests {
 #[derive(Clone, Copy, Debug)]
 pub struct ShippedRequest {
     pub own: Bytes,
-    /// What unmeasured containers add to the pod's request. Only one container of a pod carries it.
+    /// What the pod's unmeasured containers add to its request. It is set on only one container of
+    /// a pod, so that it counts once.
     pub of_neighbours: Bytes,
     /// The container's memory, if the file shows it.
     pub memory: Option<Bytes>,
@@ -61,7 +64,7 @@ impl PodDemand {
         let requests = (0..place_count).map(|place| request_at(place, &containers, shipped));
         let requests = requests.collect::<Result<Vec<_>, _>>()?;
 
-        // Pods that have no place of their own in the file are copies of the first.
+        // If more copies of the pod run than the file lists, the rest get the request of the first.
         let pods_per_sample =
             containers.iter().map(|one| pods_per_sample(one, shipped)).max().unwrap_or(1);
         let copies = requests[0].times(pods_per_sample.saturating_sub(place_count as u64))?;
@@ -89,7 +92,7 @@ fn pods_per_sample(container: &Largest, shipped: &ShippedRequests) -> u64 {
     u64::from(stated).max(1 + further_places.len() as u64)
 }
 
-/// Returns the whole pod's request at one of its places in the file.
+/// Returns the whole pod's request at the given one of its occurrences in the checked file.
 fn request_at(
     place: usize,
     containers: &[Largest],
@@ -110,9 +113,10 @@ fn request_at(
     Bytes(most_at_once(own_requests)).plus(of_neighbours)
 }
 
-/// Returns the container's memory as the file ships it, or else as the workload states it.
+/// Returns the container's memory as the checked file gives it, or else as the workload states it.
 ///
-/// Of several places, the one with the least memory counts, since a node holds the most of those.
+/// If the file has the container several times, the least memory counts, since a node holds the
+/// most of those.
 fn memory(container: &Largest, shipped: &ShippedRequests) -> Option<Bytes> {
     let in_file = shipped.of(container).iter().filter_map(|request| request.memory).min();
     in_file.or(container.all().iter().filter_map(|need| need.service_policy.memory).max())

@@ -5,8 +5,10 @@
 //! request    = the sum of its lasting containers' requests, or an init container's if that is more
 //! ```
 //!
-//! An init container may fill a shared emptyDir further than any lasting one sees it, so their
-//! requests can fall short of the margin on that worst case. The first main container gets the rest.
+//! A tail is rare work on top of the usual peak, and the lasting containers are all but the init
+//! containers. An init container may fill a shared emptyDir further than any lasting one sees it,
+//! so their requests can fall short of the margin on that worst case. The first main container gets
+//! the rest.
 
 use super::at_once::most_at_once;
 use crate::record::{PodRecord, Record, ServiceRecord};
@@ -74,7 +76,7 @@ fn worst_case(record: &Record, pod: &PodRecord) -> Result<Option<Bytes>, Overflo
     if sized.clone().next().is_none() {
         return Ok(None);
     }
-    // With no figure of the whole pod, its containers are taken to peak together.
+    // If the whole pod's peak was not measured, its containers are taken to peak together.
     let peaks = sized.clone().map(|(role, _, peak)| (role, peak.0));
     let peak = pod.on_disk.map_or(Bytes(most_at_once(peaks)), |usage| usage.peak);
     let tails = sized.map(|(role, worst_case, peak)| (role, worst_case.above(peak).0));

@@ -49,7 +49,8 @@ impl Trend {
 }
 
 impl ServiceRecord {
-    /// Sizes each projected tail from its step's trend.
+    /// Sizes each of the service's `growth_of` entries, by extending the rate of growth of the step
+    /// that it names over the pod's life.
     pub fn project_tails(&mut self) -> Result<(), NoRate> {
         for tail in &mut self.tails {
             let Some(projection) = &tail.projection else { continue };

@@ -4,6 +4,9 @@
 //! worst case = peak of the ordinary steps + the sum of the tails
 //! request    = max(margin x worst case, minimum), rounded up to round_to, and at least one round_to
 //! ```
+//!
+//! The ordinary steps are a service's usual work. A tail is rare work on top of that, such as a
+//! crash dump.
 
 use std::path::Path;
 
@@ -24,7 +27,7 @@ impl Policy {
     }
 }
 
-/// One service's arithmetic, term by term.
+/// How one service's request is worked out, term by term.
 #[derive(Debug)]
 pub struct Sizing<'a> {
     pub peak: Bytes,
@@ -34,31 +37,33 @@ pub struct Sizing<'a> {
     pub request: Bytes,
 }
 
-/// What one tail contributes to a request. A tail is an occasional cost on top of the ordinary
-/// steps, such as a crash dump.
+/// What one tail contributes to a request. A tail is rare work on top of the usual peak, such as a
+/// crash dump.
 #[derive(Debug)]
 pub struct Term<'a> {
     pub tail: &'a TailRecord,
-    /// Whether the tail is part of the worst case: the workload counts it, or it ran before a tail
-    /// that is counted.
+    /// Whether this rare work is part of the worst case: the workload marks it as counted, or it
+    /// ran before other work that is.
     pub is_added: bool,
-    /// The size that the tail adds, or would add if it were counted. It is `None` for an optional
-    /// tail whose files the image lacks.
+    /// The size that this rare work adds, or would add if it were counted. It is `None` for
+    /// optional work whose files the image lacks.
     pub bytes: Option<Bytes>,
-    /// The part of this tail's directory tree that another tail already counts.
+    /// The bytes of the directory tree that this rare work rewrites, as far as another term of the
+    /// request counts them already.
     pub overlap: Bytes,
     pub request_if_counted: Option<Bytes>,
 }
 
 impl<'a> Sizing<'a> {
-    /// Sizes the service on the figure that its request rests on, which is on-disk size or Docker's
-    /// SizeRw. Returns `None` if the service failed.
+    /// Works out the service's request from its size on disk or, where that could not be read, from
+    /// Docker's SizeRw. Returns `None` if the service failed.
     pub fn of(service: &'a ServiceRecord, policy: Policy) -> Result<Option<Self>, Overflow> {
         Self::in_figure(service, policy, service.basis)
     }
 
-    /// Sizes the service on `figure`. Returns `None` if the service failed, or if its peak or any
-    /// tail was not measured in that figure.
+    /// Sizes the service from `figure`, which is the size on disk or Docker's SizeRw. Returns
+    /// `None` if the service failed, or if its peak or any of its rare extra work was not measured
+    /// that way.
     pub fn in_figure(
         service: &'a ServiceRecord,
         policy: Policy,
@@ -71,8 +76,9 @@ impl<'a> Sizing<'a> {
         }
         let mut terms = Vec::new();
         for (index, tail) in service.tails.iter().enumerate() {
-            // Where trees overlap, a counted tail leaves the shared bytes to the tails before it.
-            // An uncounted one leaves them to every counted tail.
+            // Two tails (pieces of rare work) may rewrite overlapping directory trees, whose shared
+            // bytes must count once. A counted tail leaves them to the tails before it, and an
+            // uncounted one to every counted tail.
             let rivals = if tail.counted { &service.tails[..index] } else { &service.tails };
             let overlap = overlap(tail, rivals, figure)?;
             let bytes = tail.bytes.get(figure).map(|bytes| bytes.above(overlap));
@@ -98,7 +104,8 @@ impl<'a> Sizing<'a> {
     }
 }
 
-/// Returns how much of `tail`'s directory tree lies in the trees of the counted `rivals`.
+/// Returns how much of the directory tree that `tail` rewrites is also rewritten by those of
+/// `rivals` that count towards the request.
 fn overlap(tail: &TailRecord, rivals: &[TailRecord], figure: Figure) -> Result<Bytes, Overflow> {
     fn tree(tail: &TailRecord, figure: Figure) -> Option<(&Path, Bytes)> {
         if tail.kind != TailKind::CopyUp {

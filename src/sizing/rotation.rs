@@ -1,9 +1,9 @@
 //! The kubelet's log rotation.
 //!
-//! Every 10 s it looks at the current file. If that has reached the largest size, it drops the oldest
-//! gzipped file, gzips the last plain one, and only then starts a new one. So two files are plain and
-//! the rest gzipped, each as large as it grew. When the kubelet looks is not known, so every phase of
-//! its clock is followed, and the worst one counts.
+//! Every 10 s it looks at the current file. If that has reached the largest size, it drops the
+//! oldest gzipped file, gzips the last plain one, and only then starts a new one. So two files are
+//! plain and the rest gzipped, each as large as it grew. When the kubelet looks is not known, so
+//! many offsets of its clock are simulated, and the worst one counts.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -20,7 +20,8 @@ const PHASES: u32 = 100;
 const GZIP_SPEEDS: [u64; 2] = [u64::MAX, 100_000];
 const BLOCK: u64 = 4096;
 
-/// One container's log files, under each of the kubelets that might be rotating them.
+/// One container's log files, simulated under kubelets that differ in when they check and how fast
+/// they gzip.
 #[derive(Clone)]
 pub struct RotatingLog {
     kubelets: Vec<Kubelet>,

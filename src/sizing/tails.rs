@@ -1,10 +1,12 @@
-//! Decides which tails are part of the worst case.
+//! Decides which tails, the pieces of rare work on top of the usual peak, are part of the worst
+//! case.
 
 use crate::record::{ServiceRecord, TailRecord};
 
 impl ServiceRecord {
-    /// Says whether `tail` is uncounted but ran before a counted tail. It may then have written
-    /// files that the counted one would have, and so made that one look smaller.
+    /// Says whether `tail`, a piece of rare extra work, is left out of the request but ran before
+    /// one that counts. It may then have written files that the counted one would have, and so made
+    /// that one look smaller.
     pub fn hides_a_counted_tail(&self, tail: &TailRecord) -> bool {
         let ran = self.steps.iter().filter_map(|step| step.tail.as_ref());
         let mut from_it_on = ran.skip_while(|name| **name != tail.name);
@@ -17,7 +19,8 @@ impl ServiceRecord {
         !tail.counted && from_it_on.any(is_hidden)
     }
 
-    /// Says whether `tail` is part of the worst case.
+    /// Says whether `tail`, a piece of rare extra work, is added to the usual peak to give the
+    /// worst case.
     pub fn adds(&self, tail: &TailRecord) -> bool {
         tail.counted || self.hides_a_counted_tail(tail)
     }

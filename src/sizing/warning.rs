@@ -32,8 +32,8 @@ pub enum WarningKind {
         /// Where the growth was: the path of a directory, or the words "its logs".
         place: Option<String>,
         passes_in: Span,
-        /// Whether the service has a declared or projected tail, which may be meant to allow for
-        /// this growth.
+        /// Whether the workload declares or projects some extra size for the service, which may be
+        /// meant to allow for this growth.
         has_tail: bool,
     },
     Inodes {
@@ -86,10 +86,11 @@ pub enum WarningKind {
     UnsizedPod {
         /// The measured service that probably does the same work.
         twin: Option<String>,
-        /// The key that names the pod's place in the file.
+        /// The key that names the pod in the checked file, as `--also` would take it.
         key: String,
     },
-    /// The agent-env chart adds a pod of its own, because the file has no `default` service.
+    /// The agent-env Helm chart adds a pod of its own, with no request, because the checked file
+    /// has no `default` service.
     ChartsOwnDefault,
     UnreadConstant,
     ShortHistory {
@@ -105,7 +106,7 @@ pub enum WarningKind {
         worst_case: Bytes,
     },
     NotObserved {
-        /// A sentence that says what an observation could not see.
+        /// A sentence that says what could not be seen while running pods were observed.
         gap: String,
     },
 }

@@ -7,7 +7,7 @@ use super::{Measurement, Sizing, Warning, WarningKind};
 use crate::record::{Figure, KubeletFigure, Record, RunConditions};
 use crate::units::{Bytes, Overflow, Span};
 
-/// The longest gap between two readings that raises no doubt. In a longer one, a build's scratch
+/// The longest gap between two readings that raises no warning. In a longer one, a build's scratch
 /// files could come and go unseen.
 const LONGEST_SAFE_GAP: Span = Span::seconds(2);
 
@@ -45,8 +45,8 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
     Ok(warnings)
 }
 
-/// Gives the warnings which say that this measurement's figure may be too low. `records` are all
-/// the results, since one may clear a doubt about another.
+/// Gives the warnings which say that this measured size may be too low. `records` are all the
+/// results, since one may clear a warning about another.
 pub fn doubts_about(
     measurement: Measurement,
     records: &[Record],
@@ -133,8 +133,8 @@ fn service_warnings(
         found.push(WarningKind::LongGap { gap });
     }
     for figure in [Figure::OnDisk, Figure::SizeRw] {
-        // Lost readings of the figure that the request does not rest on matter only if all of them
-        // were lost.
+        // The request is worked out from one kind of size. Lost readings of the other kind matter
+        // only if they leave it with no value at all.
         let matters = figure == service.basis || service.usage(figure).is_none();
         if matters
             && let Some(sampling) = service.sampling.get(figure)
@@ -160,7 +160,8 @@ fn caveat_warnings(conditions: RunConditions) -> impl Iterator<Item = WarningKin
     found.into_iter().flatten()
 }
 
-/// Says whether our figure is within 1% or 128 KiB of the kubelet's.
+/// Says whether the layer's size as we read it is within 1% or 128 KiB of what the kubelet
+/// reported.
 pub fn agrees_with_kubelet(figure: KubeletFigure) -> bool {
     let tolerance = (figure.layer.0 / 100).max(128 << 10);
     figure.layer.0.abs_diff(figure.ours.0) <= tolerance

@@ -1,4 +1,4 @@
-//! A parsed workload file, ready to be given values.
+//! A parsed workload file, whose variables are yet to be given values.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,8 @@ pub struct Group<'a> {
     pub pods: Vec<Pod<'a>>,
 }
 
-/// A measured tail, and the service that runs it.
+/// A tail (a piece of rare extra work) that is really run to be measured, and the service that runs
+/// it.
 #[derive(Clone, Copy)]
 pub struct ScheduledTail<'a> {
     pub owner: &'a Service,
@@ -47,11 +48,12 @@ impl<'a> Group<'a> {
         self.pods.iter().flat_map(Pod::long_running)
     }
 
-    /// Returns the measured tails, in the order in which they run.
+    /// Returns the tails, the pieces of rare extra work, that are really run, in the order in which
+    /// they run.
     ///
-    /// A tail can do part of a later one's work and so hide its size, which is why the counted tails
-    /// go first. Nothing more can run in a container whose main process has ended, and restarts throw
-    /// its layer away, so those two kinds go late.
+    /// A tail can do part of a later one's work and so hide its size, which is why those that count
+    /// towards the request go first. Nothing more can run in a container whose main process has
+    /// ended, and restarts throw its layer away, so those two kinds go late.
     pub fn measured_tails(&self) -> Vec<ScheduledTail<'a>> {
         let of_service =
             |owner: &'a Service| owner.tails.iter().map(move |tail| ScheduledTail { owner, tail });

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::mistake::{Checked, KeyPath, suggest};
 use super::{Group, Service, Step, Tail, TailSource};
 
-/// Checks what services say of each other, and gives each the tails of those that run beside it.
+/// Checks the services that each step claims to put to work. Then gives each service the tails
+/// (rare extra work) of those that run beside it, since they may make it grow too.
 pub fn join_groups(key_path: &KeyPath, services: &mut [Service], is_together: bool) -> Checked<()> {
     for service in services.iter() {
         for step in service.all_steps() {
@@ -25,8 +26,8 @@ pub fn join_groups(key_path: &KeyPath, services: &mut [Service], is_together: bo
     Ok(())
 }
 
-/// Checks that `step` can reach each service that it claims to load. A false claim would clear a
-/// doubt.
+/// Checks that `step` can reach each service that its `loads` claims to put to work. A false claim
+/// would silence the warning that the service was measured with no load.
 fn check_loads(
     key_path: &KeyPath,
     service: &Service,
@@ -54,9 +55,9 @@ fn check_loads(
     Ok(())
 }
 
-/// Returns a copy, for `service`, of each measured or projected tail of the other services in its
-/// group. Load in one container can fill another's layer and logs, so every container that is still
-/// running is measured under every tail.
+/// Returns a copy, for `service`, of each measured or projected tail (a piece of rare extra work)
+/// of the other services that run at the same time. Load in one container can fill another's layer
+/// and logs, so every container that is still running is measured under every tail.
 fn neighbours_tails(group: &Group, service: &Service) -> Vec<Tail> {
     let mut tails = Vec::new();
     for other in group.long_running().filter(|other| other.name != service.name) {

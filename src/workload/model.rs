@@ -61,13 +61,13 @@ pub struct Service {
     pub policy: ServicePolicy,
     /// What the real container has, and this workload leaves out.
     pub not_carried: Vec<String>,
-    /// The steps that follow each start of the container: its hook and its checks or, for an init
-    /// container, the wait for its end.
+    /// The steps that follow each start of the container: its postStart hook and its startup and
+    /// readiness checks or, for an init container, the wait for its end.
     pub start_up: Vec<Step>,
     pub probes: Vec<RepeatedProbe>,
     pub steps: Vec<Step>,
-    /// The service's own tails, followed by those of the services that run at the same time, which
-    /// may make it grow too.
+    /// The tails, or pieces of rare work on top of the usual peak. The service's own come first,
+    /// and then those of the services that run at the same time, which may make it grow too.
     pub tails: Vec<Tail>,
 }
 
@@ -142,13 +142,13 @@ impl Service {
         self.mounts.iter().find(|mount| Path::new(&mount.path) == Path::new(path))
     }
 
-    /// Says whether the main process's end is part of the ordinary work, as a Job's or an init
+    /// Says whether the main process's end is part of its usual work, as a Job's or an init
     /// container's is.
     pub fn runs_to_end(&self) -> bool {
         self.start_up.iter().chain(&self.steps).any(Step::waits_for_the_end)
     }
 
-    /// Says whether any step waits for the main process to end, if only in a tail.
+    /// Says whether any step waits for the main process to end, even a step of rare extra work.
     pub fn may_end(&self) -> bool {
         self.all_steps().any(Step::waits_for_the_end)
     }
@@ -161,7 +161,8 @@ impl Service {
         self.start_up.iter().any(|step| step.origin == StepOrigin::PostStart)
     }
 
-    /// Returns the steps that make something work, and that count towards the request.
+    /// Returns the steps that do real work, rather than only watch or copy files in, and that count
+    /// towards the storage request.
     pub fn working_steps(&self) -> impl Iterator<Item = &Step> {
         let in_tails = self.tails.iter().filter(|tail| tail.counted).flat_map(Tail::steps);
         let commands = in_tails.filter(|step| matches!(step.action, Action::Run(_)));

@@ -8,7 +8,8 @@ use crate::record::{ObservedContainer, Record, Role, ServicePolicy};
 use crate::sizing::{Measurement, fill_requests};
 use crate::units::Overflow;
 
-/// A service that an observed container may be.
+/// A service of a workload file or of a measured result, which a container seen in a cluster may be
+/// matched to.
 struct KnownService<'a> {
     name: &'a str,
     pod: &'a str,
@@ -16,8 +17,9 @@ struct KnownService<'a> {
     policy: &'a ServicePolicy,
 }
 
-/// Sizes an observation under the names and the policy of `workload`. Its tails are not added,
-/// since they are guesses at the real work that was observed.
+/// Gives a result from running pods the names and the policy of `workload`, and sizes it again. The
+/// workload's rare extra work is not added, since that is a guess at the real work which was
+/// observed.
 pub fn adopt_workload(observation: &mut Record, workload: &Workload) -> Result<(), Overflow> {
     let known = workload.services.iter().map(|service| KnownService {
         name: &service.name,
@@ -37,7 +39,8 @@ pub fn adopt_workload(observation: &mut Record, workload: &Workload) -> Result<(
     fill_requests(observation)
 }
 
-/// Gives each observation among `records` the names that the measurements among them use.
+/// Renames the containers in the results that come from running pods, to match the services in the
+/// measured results among `records`.
 pub fn name_observations_as_measured(records: &mut [Record]) -> Result<(), Overflow> {
     if !records.iter().any(Record::is_observed) || records.iter().all(Record::is_observed) {
         return Ok(());
@@ -67,7 +70,8 @@ fn adopt_names(record: &mut Record, known: &[KnownService]) {
             service.pod = Some(found.pod.to_owned());
         }
     }
-    // Names are unique in a result, so only the largest of a service's containers takes its name.
+    // Several observed containers may match one service. Names are unique in a result, so only the
+    // largest of them takes the service's name.
     let mut largest = HashMap::new();
     for (index, service) in record.services.iter().enumerate() {
         if let Some(name) = service.observed.as_ref().and_then(|seen| seen.stands_for.clone()) {
@@ -105,7 +109,8 @@ fn adopt_names(record: &mut Record, known: &[KnownService]) {
     }
 }
 
-/// Finds the service that `seen` is. `all` are the containers that were observed with it.
+/// Finds the known service that the observed container `seen` matches. `all` are the containers
+/// that were observed with it.
 fn service_of<'a>(
     seen: &ObservedContainer,
     all: &[ObservedContainer],
@@ -120,8 +125,9 @@ fn service_of<'a>(
         let names_another = first.policy.container.is_some() && seen.container.is_some();
         (seen.is_principal && !is_another && !names_another).then_some(first)
     };
-    // A name such as `app` may be in many workloads, and then says nothing. But the agent-env chart
-    // makes an owner for each sample, and names the container after its key in the values file.
+    // A container's name such as `app` may be in many workloads, and then says nothing. But the
+    // agent-env Helm chart makes a new owner for each run, and names the container after its key in
+    // the values file, so a name that is such a key matches even if it is not unique.
     let by_container_name = || {
         let is_unique =
             || all.iter().filter(|other| other.container == seen.container).count() == 1;

@@ -44,8 +44,9 @@ impl<'a> Pod<'a> {
         mains.all(|service| service.runs_to_end())
     }
 
-    /// Says whether the pod is one of those that start first among pods that run together, and
-    /// whose containers are started again if they end before the others are ready.
+    /// Says whether the pod is a server that other pods may depend on: the workload runs all its
+    /// pods at once, and this one is not a Job. Such pods start first, and their containers are
+    /// started again if they end before the others are ready.
     pub fn serves_others(&self) -> bool {
         self.is_together && !self.is_job()
     }
@@ -76,7 +77,7 @@ impl<'a> Pod<'a> {
         self.services.iter().find_map(|service| service.fs_group)
     }
 
-    /// Returns the further groups that every process of the pod belongs to.
+    /// Returns the supplementary Unix groups that every process of the pod belongs to.
     pub fn groups(&self) -> Vec<u32> {
         let given = self.services.iter().flat_map(|service| &service.groups).copied();
         let distinct: IndexSet<_> = given.chain(self.fs_group()).collect();

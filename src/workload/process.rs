@@ -1,5 +1,5 @@
-//! Validates a service's main process, and what the kubelet would run beside it: its hook and its
-//! probes.
+//! Validates a service's main process, and what the kubelet would run beside it: its postStart hook
+//! and its startup, readiness and liveness probes.
 
 use super::mistake::{Checked, KeyPath, parsed};
 use super::raw_pod::{RawProbe, RawReady, ReadyPort};
@@ -11,7 +11,7 @@ use crate::units::Span;
 
 pub const DEFAULT_TIME_TO_GET_READY: Span = Span::seconds(120);
 const DEFAULT_PROBE_PERIOD: Span = Span::seconds(10);
-/// The kubelet repeats no probe more often than this.
+/// The shortest `periodSeconds` that Kubernetes allows for a liveness or readiness probe.
 const SHORTEST_PROBE_PERIOD: Span = Span::seconds(1);
 const MAX_PROBES: usize = 8;
 

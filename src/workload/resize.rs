@@ -53,7 +53,8 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
     Ok(reconcile_requests(record)?)
 }
 
-/// Gives a saved measurement the tails, policy, omissions and action that `service` has now.
+/// Gives a saved measurement the settings of `service` that can change without measuring again: how
+/// its rare extra work is counted, its policy, its `not_carried` list and its description.
 fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
     if measured.steps_hash != service.steps_hash {
         return Err(ResizeError::StepsChanged(service.name.clone()));
@@ -62,7 +63,8 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
     for tail in &service.tails {
         let mut fresh = tail.blank_record();
         let old = measured.tails.iter().find(|old| old.name == tail.name);
-        // Declared and projected tails are computed again. The others keep what was measured.
+        // Rare work whose size is declared, or projected from a rate, is computed again. The other
+        // kinds keep what was measured.
         let needs_measuring = !matches!(fresh.kind, TailKind::Declared | TailKind::Projected);
         if needs_measuring && let Some(old) = old {
             if old.absent && !tail.optional {
@@ -87,8 +89,8 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
     Ok(())
 }
 
-/// Returns the names of the uncounted tails that ran before a counted one, and so may have done
-/// part of its work.
+/// Returns the names of the tails (pieces of rare extra work) that are left out of the request but
+/// ran before one that counts, and so may have done part of its work.
 fn tails_that_hide_others(service: &ServiceRecord) -> Vec<String> {
     let tails = service.tails.iter().filter(|tail| service.hides_a_counted_tail(tail));
     tails.map(|tail| tail.name.clone()).collect()

@@ -7,8 +7,9 @@ use super::Workload;
 const MAX_READABLE_NAME: usize = 120;
 
 impl Workload {
-    /// Returns the default name of the result file. It differs for each pin, set of variables,
-    /// subset of services and platform, so that one result does not overwrite another.
+    /// Returns the default name of the result file. It differs for each commit that the images were
+    /// built for, set of variables, subset of services and platform, so that one result does not
+    /// overwrite another.
     pub fn result_name(&self, platform: Option<&str>) -> String {
         let mut parts = vec![self.name.as_str()];
         parts.extend(self.pin.as_ref().map(|pin| pin.short()));

@@ -8,7 +8,7 @@ use super::{Action, Command, Content, StagedFile, Step, StepOrigin, digest, raw}
 use crate::units::Span;
 
 pub const DEFAULT_TIMEOUT: Span = Span::seconds(3600);
-/// A wait for quiet ends after this long, unless the step has a `timeout` of its own.
+/// The default `timeout` of a step that waits for its pod's files to stop growing.
 pub const LONGEST_WAIT_FOR_QUIET: Span = Span::seconds(120);
 
 impl Validator<'_> {
@@ -173,8 +173,8 @@ impl Validator<'_> {
     }
 }
 
-/// Checks that no name is empty or used twice, since reports and baselines find steps and tails by
-/// name.
+/// Checks that no name is empty or used twice, since reports and comparisons with earlier results
+/// find each entry by its name.
 pub fn require_distinct<'a>(
     key_path: &KeyPath,
     names: impl Iterator<Item = &'a String>,

@@ -1,4 +1,5 @@
-//! Completes a short pin and wildcard variables from the tags of local images.
+//! Completes an abbreviated `--pin` (the commit that the images were built for), and wildcard
+//! variables, from the tags of local images.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -85,7 +86,7 @@ impl ImagePattern {
 }
 
 /// Returns the known start of a variable that has no full value yet, and a regular expression for
-/// the rest. Only a short pin has a known start.
+/// the rest. Only an abbreviated commit hash, given with `--pin`, has a known start.
 fn open_part(raw: &raw::Workload, known: &Bindings, name: &str) -> (String, String) {
     match raw.vars.get(name) {
         Some(var) => (String::new(), var.table().wildcard.unwrap_or_default()),

@@ -1,4 +1,4 @@
-//! Validates a service's tails, together with the ordinary steps that they add to.
+//! Validates a service's usual steps and its tails, which are rare work on top of the usual peak.
 
 use std::path::Path;
 
@@ -9,13 +9,14 @@ use super::{Action, Mount, Step, Tail, TailSource, VolumeKind, raw};
 use crate::record::{EmptyDirRecord, Projection, Trend};
 use crate::units::{Bytes, Life};
 
-/// The most steps that one service may have, counting those in its tails.
+/// The most steps that one service may have, counting those of its rare extra work.
 const MAX_STEPS: usize = 256;
 const MAX_TAILS: usize = 64;
-/// A kubelet waits up to five minutes before each later restart, so more would take hours.
+/// The most restarts that a workload may ask to measure. A kubelet waits up to five minutes before
+/// each later restart, so more would take hours.
 const MAX_RESTARTS: u32 = 10;
 
-/// What a tail may refer to in the rest of its service.
+/// The parts of a service that one of its tails, a piece of rare extra work, may refer to.
 struct TailOwner<'a> {
     name: &'a str,
     raw: &'a raw::Service,
@@ -120,7 +121,8 @@ impl Validator<'_> {
         }
     }
 
-    /// Gives each declared tail the mounts of the emptyDir that its `in` names.
+    /// Links each declared tail, which is rare work whose size the workload states, to the mounts
+    /// of the emptyDir that its `in` key names.
     pub fn place_declared_tails(
         key_path: &KeyPath,
         raw: &[raw::Tail],

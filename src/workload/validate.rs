@@ -13,8 +13,8 @@ use super::{FORMAT, Service, Workload, digest, raw};
 use crate::units::{Bytes, Pin};
 
 pub const MAX_SERVICES: usize = 64;
-/// The most characters in `background`. More would crowd the figures out of a pull request's
-/// description.
+/// The most characters in `background`, the text that opens a pull request's description. More
+/// would crowd out the sizes there.
 const MAX_BACKGROUND: usize = 4000;
 
 pub struct Validator<'a> {
@@ -97,7 +97,7 @@ impl<'a> Validator<'a> {
         let first_file = self.local_files.len();
 
         let image = self.recorded_text(&key_path.at("image"), &raw.image)?;
-        // The reference becomes part of a URL.
+        // Only these characters are allowed, since the image reference becomes part of a URL.
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]{}".contains(c);
         key_path.at("image").require(
             !image.is_empty() && image.chars().all(fits) && !image.contains(".."),
@@ -177,7 +177,7 @@ impl<'a> Validator<'a> {
         self.raw.vars.get(name).is_some_and(|var| var.table().secret)
     }
 
-    /// Fills in a template that is never recorded, and so may use secrets.
+    /// Fills in a template whose text never goes into a result file, and so may use secrets.
     pub fn private_text(&mut self, key_path: &KeyPath, template: &str) -> Checked<String> {
         let mut text = String::new();
         for piece in pieces(template).map_err(|error| key_path.mistake(error))? {

@@ -8,7 +8,8 @@ use super::raw;
 use crate::record::Record;
 use crate::units::Pin;
 
-/// The one variable that a workload need not declare.
+/// The name of the variable that holds the commit which the images were built for. `--pin` sets it,
+/// and it is the only one that a workload need not declare.
 pub const PIN: &str = "pin";
 
 /// A `NAME=VALUE` argument on the command line.
@@ -110,8 +111,8 @@ impl Bindings {
         Ok(Self { pin, values, given })
     }
 
-    /// Returns the text that `{{name}}` stands for, or `None` if the variable has no value yet or
-    /// is a pin that is shorter than `pin_length`.
+    /// Returns the text that `{{name}}` stands for. Returns `None` if the variable has no value
+    /// yet, or is the commit hash from `--pin` and has fewer digits than `pin_length`.
     pub(super) fn value(&self, raw: &raw::Workload, name: &str) -> Option<&str> {
         if name != PIN {
             return self.values.get(name).map(String::as_str);

@@ -1,4 +1,5 @@
-//! What a validated service does: its steps, its probes and its tails.
+//! What a validated service does: its usual steps, the probes that a kubelet would repeat, and its
+//! rare extra work.
 
 use std::path::PathBuf;
 
@@ -84,7 +85,8 @@ pub enum Content {
     Tar(Vec<StagedFile>),
 }
 
-/// Something that a bad day adds to a service's ordinary work, such as a heap dump.
+/// A tail: rare work on top of a service's usual peak, such as a heap dump, which its request may
+/// have to cover.
 #[derive(Debug)]
 pub struct Tail {
     pub name: String,
@@ -99,13 +101,13 @@ pub enum TailSource {
     Measured(Vec<Step>),
     /// The main process is started again this many times.
     Restarts(u32),
-    /// The tail belongs to another service that runs at the same time. This service is measured
-    /// while that one runs it.
+    /// The rare work belongs to another service that runs at the same time. This service is
+    /// measured while that one does it.
     Neighbours,
     Projected(Projection),
     CopyUp(String),
-    /// The workload states the size. `mounts` has an entry for each path at which the service
-    /// mounts the emptyDir that takes it, if the workload names one.
+    /// The workload states the size of the rare work. `mounts` has an entry for each path at which
+    /// the service mounts the emptyDir that takes it, if the workload names one.
     Declared {
         bytes: Bytes,
         mounts: Vec<EmptyDirRecord>,
@@ -157,7 +159,7 @@ impl Step {
 }
 
 impl StepOrigin {
-    /// Returns the key that sets the time limit of such a step.
+    /// Returns the workload's key that sets the time limit of a step with this origin.
     pub fn timeout_key(self) -> &'static str {
         match self {
             Self::Steps => "timeout",
@@ -176,12 +178,13 @@ impl Tail {
         if let TailSource::Restarts(count) = self.source { Some(count) } else { None }
     }
 
-    /// Returns the name that this tail of the service `owner` has in the services that run beside it.
+    /// Returns the name under which this rare work of the service `owner` is recorded for the
+    /// services that run beside it.
     pub fn name_beside(&self, owner: &str) -> String {
         format!("{owner}: {}", self.name)
     }
 
-    /// Returns the tail's entry for a result, as it is before anything is measured.
+    /// Returns this rare work's entry for a result file, as it is before anything is measured.
     pub fn blank_record(&self) -> TailRecord {
         let kind = match self.source {
             TailSource::Measured(_) | TailSource::Restarts(_) | TailSource::Neighbours => {

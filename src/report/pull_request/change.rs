@@ -49,7 +49,8 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     blocks
 }
 
-/// Shows what `apply` would do, which never lowers a value unless it is told to.
+/// Returns the rows for what `apply` would do to one container's settings. It never lowers a value
+/// unless it is told to.
 fn rows_in_file(comparison: &Comparison) -> Vec<SettingRow> {
     let row = |name: &str, setting, old: Option<Amount>, wanted: Bytes| {
         let kept = old.as_ref().filter(|old| old.bytes >= wanted);
@@ -91,7 +92,7 @@ fn row_since_baseline(largest: &Largest, report: &Report) -> SettingRow {
     let earlier = report.baseline_measurements.iter().find(|old| old.service.name == need.service);
     let old_request = earlier.map(|old| old.service.request_bytes);
     let is_in_doubt = largest.doubts().next().is_some();
-    // A figure that may be too low is no reason to give up what was requested before.
+    // If a warning says that the new measurement may be too low, a larger earlier request is kept.
     let kept = old_request
         .flatten()
         .filter(|old| is_in_doubt && need.request.is_some_and(|new| new < *old));

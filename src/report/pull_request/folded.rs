@@ -1,4 +1,4 @@
-//! The parts of a description that a reviewer need not read.
+//! The folded sections of a pull request's description, which a reviewer need not read.
 
 use crate::report::document::{Block, SharedWarning, Table};
 use crate::report::{Report, baseline, capacity, detail};

@@ -9,7 +9,8 @@ use crate::report::document::{Block, cell};
 use crate::sizing::{Measurement, Sizing, Term};
 use crate::units::{Bytes, Overflow, Quantity};
 
-/// Lists each tail that counts, and then shows the arithmetic of each request.
+/// Lists each piece of rare extra work that is added to a request, and then shows the arithmetic of
+/// each request.
 pub fn tails_and_rule(report: &Report) -> Result<Vec<Block>, Overflow> {
     let mut tails = Vec::new();
     let mut sums = Vec::new();

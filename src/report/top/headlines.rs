@@ -1,4 +1,4 @@
-//! The sentences that say what goes next, and why.
+//! The sentences that open `top`'s output: which pod would be evicted next, and why.
 
 use crate::observe::top::{Disk, NearLimit, NodeTop, PodTop, Shortage};
 use crate::units::{Bytes, Quantity};
@@ -6,7 +6,8 @@ use crate::units::{Bytes, Quantity};
 /// At most this many pods that are near a limit get a sentence.
 const LIMITS_NAMED: usize = 3;
 
-/// `nodes` must have the one nearest to evicting first.
+/// Returns the sentences on the fullest node, and on the pods that are near a limit. `nodes` must
+/// have the one nearest to evicting first.
 pub fn of(nodes: &[NodeTop]) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(node) = nodes.first()
@@ -45,7 +46,7 @@ pub fn share_of(limit: &NearLimit) -> String {
     format!("{}% of {} ({})", limit.percent(), limit.limit, Quantity(limit.limit_bytes))
 }
 
-/// Spells the size of a distance that may be negative.
+/// Returns the absolute value of a signed number of bytes.
 pub fn magnitude(distance: i128) -> Bytes {
     Bytes(distance.unsigned_abs().try_into().unwrap_or(u64::MAX))
 }

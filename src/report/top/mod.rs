@@ -1,4 +1,5 @@
-//! What `top` prints: first what goes next and why, then the nodes, and then their pods.
+//! What `top` prints: first which pod would be evicted next and why, then the nodes, and then their
+//! pods.
 
 mod headlines;
 mod tables;

@@ -120,7 +120,8 @@ fn part_rows(pod: &PodTop) -> impl Iterator<Item = Vec<String>> {
     })
 }
 
-/// Returns what can be shown with no right to the kubelets.
+/// Lists the pods that request no storage, which is all that can be shown to a user who may not
+/// read the kubelets.
 pub fn pods_with_no_request(nodes: &[NodeTop]) -> Vec<Block> {
     let mut table = Table::new(&["Pod with no request", "Node"]);
     for node in nodes {
