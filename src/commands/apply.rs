@@ -27,7 +27,7 @@ pub struct Args {
     to: PathBuf,
     #[command(flatten)]
     target: TargetArgs,
-    /// Make the maps above `resources`, as a file of overrides needs; takes --render
+    /// Make the maps above `resources` that a key names and the file lacks; takes --render
     #[arg(long)]
     create: bool,
     /// Only show the change
@@ -36,6 +36,9 @@ pub struct Args {
     /// Also write a request or a limit that is lower than the current one
     #[arg(long)]
     allow_lower: bool,
+    /// Let this rendered object change in other ways too, such as ConfigMap/web; may be repeated
+    #[arg(long, value_name = "OBJECT", requires = "render")]
+    allow_change: Vec<String>,
     #[command(flatten)]
     gate: GateArgs,
 }
@@ -52,7 +55,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let records = args.gate.load()?;
     let file = TargetFile::open(&args.to, &args.target)?;
     let placement = file.place(&records, args.gate.trust())?;
-    let options = EditOptions { may_lower: args.allow_lower, may_create: args.create };
+    let options = EditOptions {
+        may_lower: args.allow_lower,
+        may_create: args.create,
+        may_change: args.allow_change.clone(),
+    };
     let edit = placement.edit(&options).map_err(|error| file.blame(error))?;
 
     let name = &file.name;
@@ -62,7 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         write_atomically(&args.to, &file.encoding.encode(&edit.text))?;
     }
     console::print(&edit_summary(&edit, name, old))?;
-    console::warn_of(warnings(&records)?.iter().chain(&placement.warnings()));
+    console::warn_of(warnings(&records)?.iter().chain(&edit.file_warnings));
     console::warn_of(&edit.warnings);
     console::warn_of(edit.unmended.iter().map(|left| format!("not mended: {}", left.message)));
     if !edit.unproved.is_empty() {

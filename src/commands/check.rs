@@ -112,7 +112,7 @@ fn mending_command(
     file: &TargetFile,
     placement: &Placement,
 ) -> anyhow::Result<String> {
-    let options = EditOptions { may_lower: false, may_create: true };
+    let options = EditOptions::to_mend();
     let edit = placement.edit(&options).map_err(|error| file.blame(error))?;
     if let Some(left) = edit.unmended.first() {
         anyhow::bail!("apply cannot mend {}:{}", file.name, left.line);

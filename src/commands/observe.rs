@@ -162,7 +162,7 @@ impl Args {
     }
 
     fn size(&self, seen: Observation, workload: Option<&Workload>) -> anyhow::Result<Record> {
-        let default = Policy { margin: Margin::DOUBLE, round_to: Bytes::GIB, limit: None };
+        let default = Policy::DEFAULT;
         let mut record = seen.into_record("running pods".to_owned(), self.with_flags(default))?;
         match workload {
             Some(workload) => adopt_workload(&mut record, workload)?,

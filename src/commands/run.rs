@@ -94,6 +94,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             margin: args.margin.clone().map(raw::Scalar::Text),
             round_to: args.round_to.clone().map(raw::Scalar::Text),
             limit: None,
+            maximum: None,
         },
         services: IndexMap::from([(args.name.clone(), args.service()?)]),
         ..Default::default()

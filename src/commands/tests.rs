@@ -102,7 +102,7 @@ fn apply_allowing_lower(
 ) -> Result<String, GateError> {
     let target = parsed(text);
     let placement = Placement::new(&needs_of(records)?, &target, None, Trust { accepted })?;
-    Ok(placement.edit(&EditOptions { may_lower: true, may_create: false })?.text)
+    Ok(placement.edit(&EditOptions { may_lower: true, ..EditOptions::default() })?.text)
 }
 
 #[tokio::test(start_paused = true)]

@@ -32,7 +32,9 @@ impl Mirror {
         let absolute = std::path::absolute(path).map_err(&failed)?;
         let directory = absolute.parent().unwrap_or(&absolute).canonicalize().map_err(&failed)?;
         let original = directory.join(absolute.file_name().unwrap_or_default());
-        let root = tempfile::Builder::new().prefix("layersize-").tempdir().map_err(&failed)?;
+        let root =
+            tempfile::Builder::new().prefix("layersize-").tempdir_in(plain_temporary_directory());
+        let root = root.map_err(&failed)?;
         let mut mirror = Self { root, file: PathBuf::new(), files_copied: 0, bytes_copied: 0 };
         mirror.file = mirror.path_of(&original);
         fs::create_dir_all(mirror.directory()).map_err(&failed)?;
@@ -58,6 +60,29 @@ impl Mirror {
 
     pub fn directory(&self) -> &Path {
         self.file.parent().unwrap_or(self.root.path())
+    }
+
+    /// Returns a way to `path`, which is in the mirror, that means the same to any shell however it
+    /// is quoted. Each name that has another character than a plain one gets a symlink beside it.
+    pub fn plain_path_to(&self, path: &Path) -> Result<String, FileError> {
+        let failed = FileError::io("copy", path);
+        let mut way = self.root.path().to_owned();
+        for name in path.strip_prefix(self.root.path()).unwrap_or(path) {
+            let mut plain = name.to_string_lossy().replace(|c| !is_plain(c), "_");
+            if *plain != *name {
+                let leads_elsewhere = |link: &Path| {
+                    link.symlink_metadata().is_ok() && !link.read_link().is_ok_and(|to| to == name)
+                };
+                while leads_elsewhere(&way.join(&plain)) {
+                    plain.insert(0, '_');
+                }
+                if way.join(&plain).symlink_metadata().is_err() {
+                    symlink(name, way.join(&plain)).map_err(&failed)?;
+                }
+            }
+            way.push(plain);
+        }
+        Ok(way.to_string_lossy().into_owned())
     }
 
     fn path_of(&self, original: &Path) -> PathBuf {
@@ -103,4 +128,15 @@ impl Mirror {
             symlink(original, copy)
         }
     }
+}
+
+fn is_plain(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "._-".contains(character)
+}
+
+/// Returns where a mirror is made. The path goes into a shell's command, so it must be plain too.
+fn plain_temporary_directory() -> PathBuf {
+    let chosen = std::env::temp_dir();
+    let is_usable = chosen.to_string_lossy().chars().all(|c| is_plain(c) || c == '/');
+    if is_usable { chosen } else { PathBuf::from("/tmp") }
 }

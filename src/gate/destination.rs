@@ -50,6 +50,32 @@ impl<'a> Destination<'a> {
         if self.also_key.is_some() { None } else { self.need.service_policy.object.as_deref() }
     }
 
+    /// Says whether the key has the form `Kind/name/CONTAINER`, which is no key of a values file.
+    pub fn names_a_rendered_container(self) -> bool {
+        self.container_key().is_some_and(|key| key.contains('/'))
+    }
+
+    /// Says whether the user chose the destination's key. `init` writes the key `default` unasked.
+    pub fn has_a_chosen_key(self) -> bool {
+        let is_given = self.also_key.is_some() || self.need.service_policy.is_key_given;
+        is_given || self.values_key() != Some("default")
+    }
+
+    /// Says whether a container with another name may be this destination's, if it runs the image.
+    pub fn may_be_found_by_image(self) -> bool {
+        self.also_key.is_none()
+            && self.container().is_none()
+            && !self.need.is_unnamed
+            && !self.names_a_rendered_container()
+    }
+
+    /// Spells the flag that sends this destination to `key`, so that it can be pasted into a shell.
+    pub fn flag_for(self, key: &str) -> String {
+        let flag = if self.also_key.is_some() { "--also" } else { "--key" };
+        let quoted = |word| shlex::try_quote(word).unwrap_or_default();
+        format!("{flag} {}={}", quoted(&self.need.service), quoted(key))
+    }
+
     /// Says whether the file may lack this place. It may if only the workload's `also` names it,
     /// and not `--also`, since a workload serves several variants of a file.
     pub fn is_optional(self) -> bool {

@@ -1,12 +1,14 @@
 //! Plans the edit that gives every container what it needs, and leaves no pod worse off.
 
+use super::cluster_rules::injection_warnings;
 use super::entry::RequestEntry;
 use super::in_file::RequestPlace;
 use super::matching::ContainerId;
 use super::placement::Placement;
+use super::proof::Proof;
 use super::size_limits::UsedEmptyDir;
-use super::{Finding, GateError, proof};
-use crate::sizing::Need;
+use super::{Finding, GateError};
+use crate::sizing::{Need, Warning};
 use crate::targets::{Amount, TargetPod, Write};
 use crate::units::Bytes;
 
@@ -14,6 +16,15 @@ use crate::units::Bytes;
 pub struct EditOptions {
     pub may_lower: bool,
     pub may_create: bool,
+    /// The rendered objects that may change in other ways than planned.
+    pub may_change: Vec<String>,
+}
+
+impl EditOptions {
+    /// Returns the options of the `apply` command that `check` and `report` foresee.
+    pub fn to_mend() -> Self {
+        Self { may_create: true, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -22,6 +33,8 @@ pub struct Edit<'a> {
     pub text: String,
     pub changes: Vec<SettingChange<'a>>,
     pub warnings: Vec<String>,
+    /// The warnings about the file as it will be after the edit.
+    pub file_warnings: Vec<Warning>,
     /// The names of the places that get their first request, which may replace a chart's default
     /// that only a rendering could show.
     pub unproved: Vec<String>,
@@ -87,15 +100,24 @@ impl Placement<'_> {
                 return Err(GateError::Rejected { name: entry.name.clone(), cause });
             }
         }
+        self.require_room_in_quotas(&pods)?;
         if let Some(rendering) = &self.rendering
             && !writes.is_empty()
         {
             let planned_count = writes.len();
-            writes = proof::prove(rendering, &self.entries, &pods, writes)?;
+            let proof = Proof {
+                rendering,
+                entries: &self.entries,
+                planned: &pods,
+                may_create: options.may_create,
+                may_change: &options.may_change,
+            };
+            edit.warnings.extend(proof.run(&mut writes)?);
             edit.keeps_defaults = writes.len() > planned_count;
             edit.is_proved = true;
         }
         edit.text = self.target.edited(&writes)?;
+        edit.file_warnings = self.warnings_about(&pods);
         edit.unmended = self.judge_as(&pods)?.findings;
         edit.unmended.retain(|finding| finding.failure.is_some());
         Ok(edit)
@@ -111,7 +133,7 @@ impl<'a> Planner<'a> {
         request.needs = entry.largest.all();
         request.may_advise_lowering = entry.may_advise_lowering();
         if request.lowers() {
-            self.placement.trust.require_accepted(&entry.doubts, "lower a request")?;
+            self.placement.trust.require_accepted(entry.doubts.iter(), "lower a request")?;
         }
         let limit = self.plan_limit(entry, request.outcome())?;
         let new_limit = limit.as_ref().filter(|limit| limit.is_written).map(|limit| limit.wanted);
@@ -153,7 +175,9 @@ impl<'a> Planner<'a> {
             self.change(&entry.name, Setting::Limit, old, if is_enough { enough } else { wanted });
         limit.may_advise_lowering = entry.may_advise_lowering();
         if limit.tightens() {
-            self.placement.trust.require_accepted(&entry.doubts, "add or lower a limit")?;
+            let of_injections = injection_warnings(pod, true);
+            let doubts = entry.doubts.iter().chain(&of_injections);
+            self.placement.trust.require_accepted(doubts, "add or lower a limit")?;
             let is_unbounded = |index: &usize| {
                 let id = ContainerId { index: *index, ..entry.container };
                 pod.effective_limit(*index).is_none() && self.placement.entry_of(id).is_none()
@@ -174,7 +198,7 @@ impl<'a> Planner<'a> {
         let mut change = self.change(&dir.name, Setting::SizeLimit, old, wanted);
         change.may_advise_lowering = dir.writers.iter().all(|entry| entry.may_advise_lowering());
         if change.tightens() {
-            let doubts = dir.writers.iter().flat_map(|entry| &entry.doubts);
+            let doubts = dir.writers.iter().flat_map(|entry| entry.doubts.iter());
             self.placement.trust.require_accepted(doubts, "add or lower a sizeLimit")?;
         }
         if change.is_written {
@@ -222,6 +246,7 @@ impl<'a> Planner<'a> {
                 return Err(refusal.clone());
             }
             self.edit.warnings.extend(place.unproved.warning.clone());
+            self.edit.warnings.extend(place.unproved.spelling_warning.clone());
         }
         Ok(place)
     }

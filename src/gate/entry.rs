@@ -1,5 +1,8 @@
 //! One request in a file, and the needs behind it.
 
+use std::collections::HashSet;
+use std::rc::Rc;
+
 use super::GateError;
 use super::in_file::RequestPlace;
 use super::matching::ContainerId;
@@ -19,7 +22,7 @@ pub struct RequestEntry {
     /// The largest need, raised to a LimitRange's minimum and to a whole number of the place's unit.
     pub recommended: Bytes,
     /// The doubts about this container, and about any other that shares its pod or its place.
-    pub doubts: Vec<Warning>,
+    pub doubts: Rc<[Warning]>,
     /// Whether one of the `doubts` has not been accepted.
     pub is_in_doubt: bool,
     /// Whether the place is a constant that nothing is known to read.
@@ -29,7 +32,9 @@ pub struct RequestEntry {
 impl RequestEntry {
     /// Gives each of `entries` the doubts of all of them.
     pub fn share_doubts(entries: &mut [&mut Self]) {
-        let doubts: Vec<_> = entries.iter().flat_map(|entry| entry.doubts.clone()).collect();
+        let mut seen = HashSet::new();
+        let all = entries.iter().flat_map(|entry| entry.doubts.iter());
+        let doubts: Rc<[_]> = all.filter(|doubt| seen.insert(doubt.to_string())).cloned().collect();
         let is_in_doubt = entries.iter().any(|entry| entry.is_in_doubt);
         for entry in entries {
             entry.doubts = doubts.clone();

@@ -25,6 +25,8 @@ pub enum GateError {
     Unmeasured(String),
     #[error("{0}")]
     NewDefault(Box<NewDefault>),
+    #[error("{0}")]
+    AboveMaximum(Box<Warning>),
     #[error("{warning}\nPass --accept {doubt} to {action} all the same")]
     Doubted { warning: Box<Warning>, doubt: Doubt, action: &'static str },
 
@@ -51,8 +53,8 @@ pub enum GateError {
     )]
     NoContainer { wanted: String, found: String },
     #[error(
-        "it has no built-in kind with a pod template. A custom resource can be reached by a \
-         `values_key`, if it is alone in its file"
+        "it has no pod template, and no list of containers. Another map of a custom resource can be \
+         reached by a `values_key`, if that is alone in its file"
     )]
     NoPods,
     #[error(
@@ -107,14 +109,23 @@ pub enum GateError {
     NotReached { name: String, found: String },
     #[error("a request at {name} reaches {reached}, and not {wanted}: mend the key or `container`")]
     ReachesOthers { name: String, reached: String, wanted: String },
-    #[error("the edit is not kept: as rendered, it would also change {0}")]
-    SideEffects(String),
+    #[error("{cause}. This one would work: {flag}")]
+    AnotherKeyWorks { cause: Box<Self>, flag: String },
+    #[error("no place in the values reaches {container}. {account}")]
+    NoPlace { container: String, account: String },
+    #[error("it may be any of several containers, so pass one of these: {0}")]
+    SeveralPlaces(String),
+    #[error("the edit is not kept: as rendered, it would also change {changes}. {remedy}")]
+    SideEffects { changes: String, remedy: String },
 }
 
 impl GateError {
     /// Says whether the error means only that the file lacks the container, key or constant that
     /// was looked for.
     pub fn is_a_missing_place(&self) -> bool {
+        if let Self::AnotherKeyWorks { cause, .. } = self {
+            return cause.is_a_missing_place();
+        }
         matches!(
             self,
             Self::NoContainer { .. }

@@ -1,13 +1,15 @@
 //! Finds a service's place in the file itself.
 
+use std::cell::OnceCell;
+
 use super::GateError;
 use super::destination::Destination;
-use super::matching::{ContainerId, only_named};
+use super::matching::{ContainerId, IndexedPods};
 use crate::sizing::Need;
 use crate::targets::{
-    ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Slot, Target,
-    TargetContainer, TargetError, TargetPod, ValuesPlace, Write, Yaml, manifests, pod_of_constant,
-    resolve_key,
+    CAMEL_CASE, ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Slot, Target,
+    TargetContainer, TargetError, TargetPod, ValuesPlace, Write, Yaml, is_custom, manifests,
+    pod_of_constant, resolve_key, spelling_in,
 };
 
 /// Where one request goes, and the pod that the file shows around it.
@@ -31,6 +33,8 @@ pub struct UnprovedEdit {
     pub refusal: Option<GateError>,
     /// The warning that the user gets if the edit is made.
     pub warning: Option<String>,
+    /// The warning that the name for ephemeral storage is only a guess.
+    pub spelling_warning: Option<String>,
     /// What must be written beside the request, so that the pod loses nothing.
     pub further_writes: Vec<Write>,
     /// Whether other files may set the same values, which this one would then override.
@@ -40,9 +44,11 @@ pub struct UnprovedEdit {
 pub struct Finder<'a> {
     target: &'a Target,
     /// The pods in the file, if it holds manifests.
-    pub pods: Vec<TargetPod>,
+    pub pods: IndexedPods,
     /// Whether a rendering will show what the file cannot.
     is_rendered: bool,
+    /// The name that the file as a whole gives to ephemeral storage.
+    spelling_of_file: OnceCell<Option<&'static str>>,
 }
 
 impl<'a> Finder<'a> {
@@ -51,7 +57,12 @@ impl<'a> Finder<'a> {
             Target::Manifests(yaml) => manifests::pods(yaml)?,
             _ => Vec::new(),
         };
-        Ok(Self { target, pods, is_rendered })
+        Ok(Self {
+            target,
+            pods: IndexedPods::new(pods),
+            is_rendered,
+            spelling_of_file: OnceCell::new(),
+        })
     }
 
     /// Returns the workload's key that names a place in this kind of file.
@@ -61,8 +72,13 @@ impl<'a> Finder<'a> {
 
     pub fn no_names(&self) -> GateError {
         let is_python = matches!(self.target, Target::Python(_));
-        let remedy =
-            if is_python { "measure with `run --constant`" } else { "pass --key SERVICE=KEY" };
+        let remedy = match self.target {
+            Target::Values(_) if !self.is_rendered => {
+                "pass --key SERVICE=KEY, or --render 'helm template CHART -f {}' to have it found"
+            }
+            _ if is_python => "measure with `run --constant`",
+            _ => "pass --key SERVICE=KEY",
+        };
         GateError::NoNames { key: self.key(), remedy }
     }
 
@@ -70,11 +86,16 @@ impl<'a> Finder<'a> {
     /// this kind of file, such as no `constant` for Python.
     pub fn find(&self, destination: Destination) -> Result<Option<RequestPlace>, GateError> {
         match (self.target, destination.constant(), destination.values_key()) {
-            (Target::Python(text), Some(name), _) => {
+            (Target::Python(file), Some(name), _) => {
                 let unit = destination.need.service_policy.constant_unit;
-                let pod = pod_of_constant(text, name, unit)?;
+                let pod = pod_of_constant(file, name, unit)?;
                 let slot = Slot::Constant { name: name.to_owned(), unit };
                 Ok(Some(RequestPlace::new(name.to_owned(), slot, pod, 0)))
+            }
+            (Target::Values(_), ..)
+                if self.is_rendered && destination.names_a_rendered_container() =>
+            {
+                Ok(None)
             }
             (Target::Values(yaml), _, Some(key)) => self.in_values(yaml, key).map(Some),
             (Target::Compose(yaml), _, Some(key)) => {
@@ -95,19 +116,33 @@ impl<'a> Finder<'a> {
         let found = ValuesPlace::find(yaml, key, self.is_rendered)?;
         if !self.is_rendered {
             found.require_read_by_a_container(yaml)?;
+            found.require_sign_of_resources(yaml)?;
         }
-        let pod = found.pod(yaml)?;
-        let is_own = |container: &TargetContainer| container.resources == found.resources;
-        let index = pod.containers.iter().position(is_own).unwrap_or(0);
-        let slot = Slot::Resources { path: found.resources.clone(), spelling: found.spelling };
-        let unproved = UnprovedEdit {
+        let of_file = *self.spelling_of_file.get_or_init(|| spelling_in(&yaml.documents));
+        let spelling = found.own_spelling.or(of_file).unwrap_or(EPHEMERAL_STORAGE);
+        let mut unproved = UnprovedEdit {
             refusal: found.require_no_preset(yaml).err().map(GateError::from),
             warning: warning_for_values(yaml, key, &found),
-            further_writes: Vec::new(),
             may_override: true,
+            ..UnprovedEdit::default()
         };
+        if found.own_spelling.is_none() && spelling == CAMEL_CASE {
+            unproved.spelling_warning = Some(format!(
+                "{} gets `{CAMEL_CASE}`, since other keys of this file spell it so, but Kubernetes \
+                 reads only `{EPHEMERAL_STORAGE}`: pass --render to see which one the chart takes here",
+                found.name
+            ));
+        }
         let absence = ValuesPlace::find(yaml, key, false).err().map(GateError::from);
-        Ok(RequestPlace { unproved, absence, ..RequestPlace::new(found.name, slot, pod, index) })
+        Ok(RequestPlace { unproved, absence, ..RequestPlace::in_values(yaml, found, spelling)? })
+    }
+
+    /// Returns the place at `slot`, which a rendering has shown to be read.
+    pub fn found_in_values(&self, yaml: &Yaml, slot: &Slot) -> Result<RequestPlace, GateError> {
+        let Slot::Resources { path, spelling } = slot else {
+            unreachable!("the slots of a YAML file are maps")
+        };
+        RequestPlace::in_values(yaml, ValuesPlace::at(yaml, path.clone()), spelling)
     }
 
     fn in_manifests(
@@ -115,16 +150,33 @@ impl<'a> Finder<'a> {
         yaml: &Yaml,
         destination: Destination,
     ) -> Result<RequestPlace, GateError> {
-        let id = match self.at_values_key(yaml, destination) {
+        let at_key = self.at_values_key(yaml, destination);
+        // A key can reach any map of a lone custom resource, and not only its containers.
+        let is_lone_custom = yaml.document_count() == 1 && is_custom(&yaml.documents[0]);
+        let path_key = destination.values_key().filter(|key| key.starts_with('.'));
+        if is_lone_custom
+            && at_key.is_none()
+            && let Some(key) = path_key
+        {
+            let place = self.in_values(yaml, key);
+            let is_given = destination.need.service_policy.is_key_given;
+            let is_present = place.as_ref().is_ok_and(|place| place.absence.is_none());
+            if is_present || is_given || self.pods.named(destination).is_empty() {
+                return place;
+            }
+        }
+        let id = match at_key {
             Some(id) => id,
-            None => only_named(&self.pods, destination)?,
+            None => self.pods.only_named(destination)?,
         };
         let pod = &self.pods[id.pod];
         let path = id.get(&self.pods).resources.clone();
         let slot = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
         let mut place = RequestPlace::new(id.title(&self.pods), slot, pod.clone(), id.index);
-        if let Some(patch) = pod.object.as_ref().filter(|object| object.is_patch) {
-            place.unproved.refusal = Some(GateError::Patch(patch.to_string()));
+        if let Some(object) = &pod.object
+            && pod.is_patch
+        {
+            place.unproved.refusal = Some(GateError::Patch(object.to_string()));
         }
         Ok(place)
     }
@@ -146,6 +198,17 @@ impl<'a> Finder<'a> {
 impl RequestPlace {
     fn new(name: String, slot: Slot, pod: TargetPod, index: usize) -> Self {
         Self { name, slot, pod, index, unproved: UnprovedEdit::default(), absence: None }
+    }
+
+    fn in_values(
+        yaml: &Yaml,
+        found: ValuesPlace,
+        spelling: &'static str,
+    ) -> Result<Self, GateError> {
+        let pod = found.pod(yaml, spelling)?;
+        let is_own = |container: &TargetContainer| container.resources == found.resources;
+        let index = pod.containers.iter().position(is_own).unwrap_or(0);
+        Ok(Self::new(found.name, Slot::Resources { path: found.resources, spelling }, pod, index))
     }
 
     pub fn line(&self) -> usize {

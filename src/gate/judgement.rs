@@ -1,5 +1,7 @@
 //! Holds each container's request, limit and emptyDirs to what was measured.
 
+use std::collections::HashMap;
+
 use super::entry::RequestEntry;
 use super::matching::ContainerId;
 use super::placement::Placement;
@@ -41,7 +43,10 @@ impl Placement<'_> {
     /// Judges `pods`, which are this placement's pods with whatever sizes an edit would give them.
     pub(super) fn judge_as(&self, pods: &[TargetPod]) -> Result<Judgement, Overflow> {
         let mut judgement = Judgement::default();
-        let empty_dirs = self.empty_dirs()?;
+        let mut by_first_writer = HashMap::<_, Vec<_>>::new();
+        for dir in self.empty_dirs()? {
+            by_first_writer.entry(dir.writers[0].container).or_default().push(dir);
+        }
         for entry in &self.entries {
             let pod = &pods[entry.container.pod];
             let index = entry.container.index;
@@ -65,7 +70,7 @@ impl Placement<'_> {
             for problem in container_problems.into_iter().flatten() {
                 findings.push(problem.about(&entry.name, entry.line()));
             }
-            for dir in empty_dirs.iter().filter(|dir| dir.writers[0].container == entry.container) {
+            for dir in by_first_writer.get(&entry.container).into_iter().flatten() {
                 comparison.size_limits.extend(dir.wanted().map(|recommended_bytes| SizeLimit {
                     name: dir.name.clone(),
                     current: pod.empty_dirs[dir.index].size_limit.clone(),
@@ -86,10 +91,9 @@ impl Placement<'_> {
     /// Warns where the request may depend on something that the file does not show: a patch's base,
     /// or the namespace whose LimitRange applies.
     fn hidden_setting_problem(&self, entry: &RequestEntry, pod: &TargetPod) -> Option<Problem> {
-        let is_patch = pod.object.as_ref().is_some_and(|object| object.is_patch);
         let takes_default = pod.containers[entry.container.index].request.is_none()
             && pod.rules.default_request.is_some();
-        let text = if is_patch && self.rendering.is_none() {
+        let text = if pod.is_patch && self.rendering.is_none() {
             "is in a patch, whose base may hold a limit or another request: pass --render"
                 .to_owned()
         } else if takes_default {
@@ -104,7 +108,7 @@ impl Placement<'_> {
     /// Checks the cap on a container that has no limit of its own. The kubelet still holds its pod
     /// to the sum of the other containers' limits.
     fn pod_limit_problem(&self, entry: &RequestEntry, pod: &TargetPod) -> Option<Problem> {
-        let cap = pod.total(|index| Some(pod.effective_limit(index)?.bytes))?;
+        let cap = pod.total_limit()?;
         if pod.effective_limit(entry.container.index).is_some() {
             return None;
         }

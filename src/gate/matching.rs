@@ -1,10 +1,13 @@
 //! Which container in manifests a service means, and whether it runs the measured image.
 
+use std::collections::HashMap;
+use std::ops::Deref;
+
 use oci_spec::distribution::Reference;
 
 use super::GateError;
 use super::destination::Destination;
-use crate::targets::{TargetContainer, TargetPod, listed};
+use crate::targets::{Object, TargetContainer, TargetPod, listed, listed_out_of};
 
 /// The position of one container in a list of pods: which pod, and which of its containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,91 +31,170 @@ impl ContainerId {
         pods[self.pod].title_of(self.index)
     }
 
-    pub fn titles(ids: impl IntoIterator<Item = Self>, pods: &[TargetPod]) -> String {
-        listed(ids.into_iter().map(|id| id.title(pods)).collect())
+    pub fn titles(ids: &[Self], pods: &[TargetPod]) -> String {
+        listed_out_of(ids.len(), ids.iter().map(|id| id.title(pods)))
     }
 }
 
-/// Returns the containers that `destination` may mean.
-pub fn named(pods: &[TargetPod], destination: Destination) -> Vec<ContainerId> {
-    let service = destination.need.service.as_str();
-    let object = destination.object();
-    if let Some(key) = destination.container_key() {
-        return named_by_key(pods, key, destination);
-    }
-    if destination.also_key.is_some() {
-        return Vec::new();
-    }
-    if let Some(container) = destination.container() {
-        return containers_in(pods, object, |found| found.name == container);
-    }
-    let namesakes = containers_in(pods, object, |found| found.name == service);
-    if !namesakes.is_empty() {
-        return namesakes;
-    }
-    // A figure for a whole pod has no container's name, and any lasting container can request it.
-    if destination.need.is_unnamed && object.is_some() {
-        let mut lasting = containers_in(pods, object, |found| !found.is_init);
-        lasting.dedup_by_key(|id| id.pod);
-        return lasting;
-    }
-    // The agent-env chart names a container after its key in the values file.
-    containers_in(pods, object, |found| Some(found.name.as_str()) == destination.values_key())
+/// The pods of some manifests, in which a container is found without a look at all the others.
+#[derive(Default)]
+pub struct IndexedPods {
+    pods: Vec<TargetPod>,
+    all: Vec<ContainerId>,
+    by_name: HashMap<String, Vec<ContainerId>>,
+    by_object_name: HashMap<String, Vec<ContainerId>>,
+    by_repository: HashMap<String, Vec<ContainerId>>,
 }
 
-/// Returns the containers that `key` names. A key is `CONTAINER`, `Kind/name/CONTAINER`, or
-/// `Kind/name` for the object's main container.
-fn named_by_key(pods: &[TargetPod], key: &str, destination: Destination) -> Vec<ContainerId> {
-    let Some((object, container)) = key.rsplit_once('/') else {
-        return containers_in(pods, destination.object(), |found| found.name == key);
-    };
-    let in_object = containers_in(pods, Some(object), |found| found.name == container);
-    if !in_object.is_empty() {
-        return in_object;
+impl Deref for IndexedPods {
+    type Target = [TargetPod];
+
+    fn deref(&self) -> &[TargetPod] {
+        &self.pods
     }
-    containers_in(pods, Some(key), |found| !found.is_init)
 }
 
-fn containers_in(
-    pods: &[TargetPod],
-    object: Option<&str>,
-    is_wanted: impl Fn(&TargetContainer) -> bool,
-) -> Vec<ContainerId> {
-    let is_in_object = |id: &ContainerId| {
-        let owner = pods[id.pod].object.as_ref();
-        object.is_none_or(|wanted| owner.is_some_and(|owner| owner.is_named(wanted)))
-    };
-    ContainerId::all(pods).filter(is_in_object).filter(|id| is_wanted(id.get(pods))).collect()
-}
-
-/// Returns the one container that `destination` means, or an error if there are none or several.
-pub fn only_named(pods: &[TargetPod], destination: Destination) -> Result<ContainerId, GateError> {
-    let given = destination.container_key().or(destination.also_key).or(destination.container());
-    let name = given.unwrap_or(&destination.need.service).to_owned();
-    match named(pods, destination)[..] {
-        [id] => Ok(id),
-        [] if pods.is_empty() => Err(GateError::NoPods),
-        [] => {
-            let object = destination.object().map(|object| format!(" in {object}"));
-            Err(GateError::NoContainer {
-                wanted: format!("container `{name}`{}", object.unwrap_or_default()),
-                found: ContainerId::titles(ContainerId::all(pods), pods),
-            })
+impl IndexedPods {
+    pub fn new(pods: Vec<TargetPod>) -> Self {
+        let mut index = Self::default();
+        for id in ContainerId::all(&pods) {
+            let container = id.get(&pods);
+            index.all.push(id);
+            index.by_name.entry(container.name.clone()).or_default().push(id);
+            if let Some(object) = &pods[id.pod].object {
+                let name = Object::name_in(&object.name).to_owned();
+                index.by_object_name.entry(name).or_default().push(id);
+            }
+            if let Some(image) = &container.image {
+                index.by_repository.entry(last_name_of(image).to_owned()).or_default().push(id);
+            }
         }
-        ref several => {
-            let title = |id: &ContainerId| {
-                let object = pods[id.pod].object.as_ref();
-                match object.and_then(|object| object.namespace.as_ref()) {
-                    Some(namespace) => format!("{namespace}/{}", id.title(pods)),
-                    None => id.title(pods),
-                }
-            };
-            Err(GateError::SeveralContainers {
-                name,
-                found: listed(several.iter().map(title).collect()),
-            })
+        Self { pods, ..index }
+    }
+
+    pub fn titles(&self) -> String {
+        ContainerId::titles(&self.all, self)
+    }
+
+    /// Returns the containers that `destination` may mean.
+    pub fn named(&self, destination: Destination) -> Vec<ContainerId> {
+        let object = destination.object();
+        if let Some(key) = destination.container_key() {
+            return self.named_by_key(key, object);
+        }
+        if destination.also_key.is_some() {
+            return Vec::new();
+        }
+        if let Some(container) = destination.container() {
+            return self.with_name(container, object);
+        }
+        let namesakes = self.with_name(&destination.need.service, object);
+        if !namesakes.is_empty() {
+            return namesakes;
+        }
+        // A size for a whole pod has no container's name, and any lasting container can request it.
+        if destination.need.is_unnamed
+            && let Some(object) = object
+        {
+            let mut lasting = self.main_containers_of(object);
+            lasting.dedup_by_key(|id| id.pod);
+            return lasting;
+        }
+        // The agent-env chart names a container after its key in the values file.
+        let by_key = destination.values_key().map(|key| self.with_name(key, object));
+        by_key.filter(|found| !found.is_empty()).unwrap_or_else(|| self.nameless_for(destination))
+    }
+
+    /// Returns the containers that `key` names. A key is `CONTAINER`, `Kind/name/CONTAINER`, or
+    /// `Kind/name` for the object's main container.
+    fn named_by_key(&self, key: &str, object: Option<&str>) -> Vec<ContainerId> {
+        let Some((object, container)) = key.rsplit_once('/') else {
+            return self.with_name(key, object);
+        };
+        let in_object = self.with_name(container, Some(object));
+        if in_object.is_empty() { self.main_containers_of(key) } else { in_object }
+    }
+
+    /// Knative and Argo leave a container unnamed. It is known by its template's name, or its image.
+    fn nameless_for(&self, destination: Destination) -> Vec<ContainerId> {
+        if !destination.may_be_found_by_image() {
+            return Vec::new();
+        }
+        let mut found = self.running_image_of(destination);
+        found.retain(|id| id.get(self).is_nameless);
+        let is_in_namesake = |id: &ContainerId| {
+            let part = self[id.pod].object.as_ref().and_then(|object| object.part.as_ref());
+            part == Some(&destination.need.service)
+        };
+        if found.iter().any(is_in_namesake) {
+            found.retain(is_in_namesake);
+        }
+        found
+    }
+
+    pub fn running_image_of(&self, destination: Destination) -> Vec<ContainerId> {
+        let need = destination.need;
+        let mut found =
+            self.by_repository.get(last_name_of(&need.image)).cloned().unwrap_or_default();
+        found.retain(|id| {
+            destination.object().is_none_or(|object| self.is_in(object, *id))
+                && runs_image(id.get(self), &need.image, &need.image_id)
+        });
+        found
+    }
+
+    fn with_name(&self, name: &str, object: Option<&str>) -> Vec<ContainerId> {
+        match object {
+            Some(object) => self.in_object(object).filter(|id| id.get(self).name == name).collect(),
+            None => self.by_name.get(name).cloned().unwrap_or_default(),
         }
     }
+
+    fn main_containers_of(&self, object: &str) -> Vec<ContainerId> {
+        self.in_object(object).filter(|id| !id.get(self).is_init).collect()
+    }
+
+    fn in_object(&self, object: &str) -> impl Iterator<Item = ContainerId> {
+        let of_namesakes = self.by_object_name.get(Object::name_in(object)).into_iter().flatten();
+        of_namesakes.copied().filter(move |id| self.is_in(object, *id))
+    }
+
+    fn is_in(&self, object: &str, id: ContainerId) -> bool {
+        self[id.pod].object.as_ref().is_some_and(|owner| owner.is_named(object))
+    }
+
+    /// Returns the one container that `destination` means, or an error if there are none or several.
+    pub fn only_named(&self, destination: Destination) -> Result<ContainerId, GateError> {
+        let given =
+            destination.container_key().or(destination.also_key).or(destination.container());
+        let name = given.unwrap_or(&destination.need.service).to_owned();
+        match self.named(destination)[..] {
+            [id] => Ok(id),
+            [] if self.is_empty() => Err(GateError::NoPods),
+            [] => {
+                let object = destination.object().map(|object| format!(" in {object}"));
+                let wanted = format!("container `{name}`{}", object.unwrap_or_default());
+                Err(GateError::NoContainer { wanted, found: self.titles() })
+            }
+            ref several => {
+                let title = |id: &ContainerId| {
+                    let object = self[id.pod].object.as_ref();
+                    match object.and_then(|object| object.namespace.as_ref()) {
+                        Some(namespace) => format!("{namespace}/{}", id.title(self)),
+                        None => id.title(self),
+                    }
+                };
+                let found = listed(several.iter().map(title).collect());
+                Err(GateError::SeveralContainers { name, found })
+            }
+        }
+    }
+}
+
+/// Returns the part of an image's name that all its spellings share, such as `nginx`.
+pub fn last_name_of(image: &str) -> &str {
+    let without_digest = image.split('@').next().unwrap_or_default();
+    without_digest.rsplit('/').next().unwrap_or_default().split(':').next().unwrap_or_default()
 }
 
 /// Says whether `container` runs the image that was measured, whose name was `measured_image` and
@@ -120,8 +202,11 @@ pub fn only_named(pods: &[TargetPod], destination: Destination) -> Result<Contai
 /// `docker.io/library/nginx:latest`.
 pub fn runs_image(container: &TargetContainer, measured_image: &str, measured_id: &str) -> bool {
     let Some(image) = &container.image else { return false };
-    let Ok(runs) = image.parse::<Reference>() else { return image == measured_image };
-    let Ok(measured) = measured_image.parse::<Reference>() else { return image == measured_image };
+    if image == measured_image {
+        return true;
+    }
+    let Ok(runs) = image.parse::<Reference>() else { return false };
+    let Ok(measured) = measured_image.parse::<Reference>() else { return false };
     if let Some(digest) = runs.digest() {
         // On the containerd store, an image's id is its digest.
         if digest == measured_id || measured.digest().is_some() {

@@ -1,12 +1,14 @@
 //! Which results to trust, whether a file gives its pods enough, and the edit that would.
 //!
-//! This module does no I/O: a chart is rendered through a function that the caller gives.
+//! This module does no I/O: a chart is rendered through a `Renderer` that the caller gives.
 //!
 //! ```text
 //! results + file -> Placement -> Judgement   (check, report)
 //!                             -> Edit        (apply; check makes one to see that it can)
 //! ```
 
+mod cluster_rules;
+mod copies;
 mod destination;
 mod edit;
 mod entry;
@@ -14,16 +16,20 @@ mod error;
 mod expect;
 mod in_file;
 mod judgement;
+mod markers;
 mod matching;
 mod other_pods;
 mod placement;
 mod proof;
 mod rendering;
 mod review;
+mod search;
 mod shipped;
+mod side_effects;
 mod size_limits;
 #[cfg(test)]
 mod tests;
+mod tracer;
 mod trust;
 mod verdict;
 
@@ -35,5 +41,8 @@ pub use other_pods::OtherPod;
 pub use placement::Placement;
 pub use rendering::Renderer;
 pub use review::{EditForecast, Review};
-pub use trust::{Trust, require_complete, require_current, require_expected, require_measured};
+pub use trust::{
+    Trust, require_complete, require_current, require_expected, require_measured,
+    require_within_maximum,
+};
 pub use verdict::{Comparison, Verdict};

@@ -1,16 +1,17 @@
 //! The pods of a file that no result is for. A gate that ignored them could pass a pod with no request.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::entry::RequestEntry;
-use super::matching::runs_image;
+use super::matching::{last_name_of, runs_image};
 use super::placement::Placement;
 use super::{Finding, GateError, Verdict};
 use crate::sizing::{Warning, WarningKind};
 use crate::targets::{
-    ComposeService, Target, TargetContainer, TargetPod, ValuePath, ValuesPlace, Yaml,
+    ComposeService, EPHEMERAL_STORAGE, Target, TargetContainer, TargetPod, ValuePath, ValuesPlace,
+    Yaml, spelling_in,
 };
 use crate::units::Bytes;
 
@@ -37,6 +38,9 @@ impl OtherPod {
     }
 }
 
+/// The entries whose measured image, or whose image in the file, has each last name.
+type EntriesByImage<'a> = HashMap<&'a str, Vec<&'a RequestEntry>>;
+
 /// A pod as the file shows it, or why its request cannot be known.
 type ShownPod = Result<TargetPod, GateError>;
 
@@ -44,15 +48,19 @@ impl Placement<'_> {
     /// Returns the warnings that come from comparing the results with this file, and not from the
     /// results alone.
     pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings_about(&self.pods)
+    }
+
+    /// Does as [`Self::warnings`] does, for the pods with whatever sizes an edit would give them.
+    pub(super) fn warnings_about(&self, pods: &[TargetPod]) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for entry in &self.entries {
-            let is_about_the_file =
-                |doubt: &&Warning| matches!(doubt.kind, WarningKind::OtherImage { .. });
-            warnings.extend(entry.doubts.iter().filter(is_about_the_file).cloned());
+            warnings.extend(self.other_image(entry.container, &entry.largest));
             if entry.is_unread {
                 warnings.push(Warning::about(&entry.name, WarningKind::UnreadConstant));
             }
         }
+        warnings.extend(self.cluster_warnings(pods));
         warnings.extend(self.other_pods().into_iter().filter_map(|pod| pod.warning));
         warnings
     }
@@ -64,7 +72,11 @@ impl Placement<'_> {
         let measured: HashSet<&ValuePath> = reached.map(|id| &self.pods[id.pod].path).collect();
         let pods = self.shown_pods().into_iter().flatten();
         let unmeasured = pods.filter(|pod| !measured.contains(&pod.path));
-        unmeasured.map(|pod| self.describe(&pod)).chain(self.charts_own_default()).collect()
+        let by_image = self.entries_by_image();
+        unmeasured
+            .map(|pod| self.describe(&pod, &by_image))
+            .chain(self.charts_own_default())
+            .collect()
     }
 
     /// Returns the pod that the agent-env chart adds where a file has no `default` service.
@@ -135,17 +147,18 @@ impl Placement<'_> {
         }
         let names =
             services.iter().filter(|(_, service)| service.is_object()).map(|(name, _)| name);
-        names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml)?)).collect()
+        let spelling = spelling_in(&yaml.documents).unwrap_or(EPHEMERAL_STORAGE);
+        names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml, spelling)?)).collect()
     }
 
-    fn describe(&self, pod: &TargetPod) -> OtherPod {
+    fn describe(&self, pod: &TargetPod, by_image: &EntriesByImage) -> OtherPod {
         let name = pod.object.as_ref().map_or(pod.path.to_string(), ToString::to_string);
         let main = pod.containers.iter().find(|container| !container.is_init);
-        let request = pod.total(|index| Some(pod.effective_request(index)?.bytes));
+        let request = pod.total_request();
         let request_bytes = request.filter(|request| *request > Bytes::ZERO);
         let mut warning = None;
         if request_bytes.is_none() {
-            let twin = main.and_then(|container| self.twin_of(container));
+            let twin = main.and_then(|container| self.twin_of(container, by_image));
             let kind = WarningKind::UnsizedPod { twin, key: self.key_for(pod, main) };
             warning = Some(Warning::about(&name, kind));
         }
@@ -154,15 +167,30 @@ impl Placement<'_> {
         OtherPod { name, line: line.unwrap_or(1), request_bytes, warning }
     }
 
+    fn entries_by_image(&self) -> EntriesByImage<'_> {
+        let mut by_image = EntriesByImage::new();
+        for entry in &self.entries {
+            let in_file = &entry.container.get(&self.pods).image;
+            for image in in_file.iter().chain([&entry.largest.set_by().image]) {
+                by_image.entry(last_name_of(image)).or_default().push(entry);
+            }
+        }
+        by_image
+    }
+
     /// Returns the name of a measured service that has the same image as `container`.
-    fn twin_of(&self, container: &TargetContainer) -> Option<String> {
+    fn twin_of(&self, container: &TargetContainer, by_image: &EntriesByImage) -> Option<String> {
         let has_its_image = |entry: &&RequestEntry| {
             let need = entry.largest.set_by();
             let image_in_file = &entry.container.get(&self.pods).image;
             runs_image(container, &need.image, &need.image_id)
                 || (container.image.is_some() && container.image == *image_in_file)
         };
-        let twin = self.entries.iter().find(has_its_image)?;
+        let twin = by_image
+            .get(last_name_of(container.image.as_ref()?))?
+            .iter()
+            .copied()
+            .find(has_its_image)?;
         Some(twin.largest.set_by().service.clone())
     }
 
@@ -171,23 +199,22 @@ impl Placement<'_> {
         let container = main.map_or("", |main| main.name.as_str());
         match (self.target, &pod.object) {
             (Target::Python(_), _) => "CONSTANT".to_owned(),
-            (Target::Manifests(_), Some(object)) => {
-                let namespace = object.namespace.as_ref().map(|name| format!("{name}/"));
-                format!("{}{object}/{container}", namespace.unwrap_or_default())
-            }
             (_, None) => pod.path.last_key().unwrap_or_default().to_owned(),
             // The agent-env chart names a rendered container after its key in the file.
-            (Target::Values(yaml) | Target::Compose(yaml), Some(_)) => {
-                let is_a_key = yaml.documents[0]["services"].get(container).is_some();
-                if is_a_key { container.to_owned() } else { "KEY".to_owned() }
+            (Target::Values(yaml) | Target::Compose(yaml), Some(_))
+                if yaml.documents[0]["services"].get(container).is_some() =>
+            {
+                container.to_owned()
             }
+            (Target::Compose(_), Some(_)) => "KEY".to_owned(),
+            (_, Some(object)) => format!("{}/{container}", object.full_title()),
         }
     }
 }
 
 fn unless_a_patch(pod: &TargetPod) -> ShownPod {
     match &pod.object {
-        Some(object) if object.is_patch => Err(GateError::Patch(object.to_string())),
+        Some(object) if pod.is_patch => Err(GateError::Patch(object.to_string())),
         _ => Ok(pod.clone()),
     }
 }

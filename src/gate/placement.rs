@@ -8,11 +8,12 @@ use super::GateError;
 use super::destination::Destination;
 use super::entry::RequestEntry;
 use super::in_file::{Finder, RequestPlace};
-use super::matching::{ContainerId, named, only_named, runs_image};
+use super::matching::{ContainerId, runs_image};
 use super::rendering::{Renderer, Rendering};
+use super::tracer::{Located, Tracer};
 use super::trust::Trust;
 use crate::sizing::{Largest, Need, Severity, Warning, WarningKind};
-use crate::targets::{Slot, Target, TargetError, TargetPod, is_constant_read};
+use crate::targets::{Slot, Target, TargetError, TargetPod, ValuePath};
 use crate::units::Bytes;
 
 /// The measured services, each matched with its container and with the place of its request in one
@@ -22,11 +23,14 @@ pub struct Placement<'a> {
     pub(super) trust: Trust,
     pub(super) finder: Finder<'a>,
     pub(super) rendering: Option<Rendering<'a>>,
-    /// The rendered pods. Without a rendering, these are the measured pods as the file shows them.
+    /// The rendered pods. Without a rendering, these are all the pods of manifests, or the measured
+    /// pods as any other file shows them.
     pub(super) pods: Vec<TargetPod>,
     /// One entry for each container that gets a request. A service whose measurement failed has
     /// none.
     pub(super) entries: Vec<RequestEntry>,
+    /// The position in `entries` of the entry for each container.
+    entry_positions: HashMap<ContainerId, usize>,
     /// The pairs of a service and a container, where the container counts as one of that service's
     /// pods towards the quota.
     pub(super) counted_places: HashSet<(String, ContainerId)>,
@@ -35,13 +39,8 @@ pub struct Placement<'a> {
     pub(super) repeated_keys: HashSet<(String, String)>,
     /// A sentence for each service or container that is left out.
     pub skipped: IndexSet<String>,
-}
-
-/// The container that a destination leads to.
-struct Located {
-    place: Result<RequestPlace, GateError>,
-    container: ContainerId,
-    sharers: Vec<ContainerId>,
+    /// A sentence for each key that a search has found.
+    pub found_keys: IndexSet<String>,
 }
 
 fn is_unnamed_and_absent(destination: Destination, error: &GateError) -> bool {
@@ -54,27 +53,35 @@ impl<'a> Placement<'a> {
     pub fn new(
         needs: &[Need],
         target: &'a Target,
-        renderer: Option<&'a Renderer<'a>>,
+        renderer: Option<&'a dyn Renderer>,
         trust: Trust,
     ) -> Result<Self, GateError> {
         let rendering = renderer.map(|renderer| Rendering::new(renderer, target)).transpose()?;
+        let finder = Finder::new(target, rendering.is_some())?;
         let mut placement = Self {
             target,
             trust,
-            finder: Finder::new(target, rendering.is_some())?,
-            pods: rendering.as_ref().map(|found| found.pods.clone()).unwrap_or_default(),
+            pods: rendering.as_ref().map_or(&finder.pods, |found| &found.pods).to_vec(),
+            finder,
             rendering,
             entries: Vec::new(),
+            entry_positions: HashMap::new(),
             counted_places: HashSet::new(),
             repeated_keys: HashSet::new(),
             skipped: IndexSet::new(),
+            found_keys: IndexSet::new(),
         };
         let by_container = placement.locate_all(needs)?;
         if by_container.is_empty() && !needs.is_empty() {
-            return Err(placement.finder.no_names());
+            return Err(placement.nothing_placed());
         }
+        let mut reached = HashSet::new();
         for (located, needs) in by_container.into_values() {
-            placement.add_entry(located, needs)?;
+            // An `also` key for YAML can name a pod that the service's own constant reaches already.
+            if located.place.is_ok() || !reached.contains(&located.container) {
+                reached.extend(located.sharers.iter().copied());
+                placement.add_entry(located, needs)?;
+            }
         }
         placement.share_doubts_within_pods();
         placement.level_shared_places();
@@ -102,8 +109,9 @@ impl<'a> Placement<'a> {
         destinations.sort_by_key(|(destination, _)| destination.also_key.is_some());
         let mut first_key_to_reach = HashMap::new();
         let mut first_absence = None;
-        for (destination, needs) in destinations {
-            let located = match self.locate_or_skip(destination) {
+        let outcomes = self.locate(&Vec::from_iter(destinations.iter().map(|(one, _)| *one)))?;
+        for ((destination, needs), outcome) in destinations.into_iter().zip(outcomes) {
+            let located = match self.unless_skipped(destination, outcome) {
                 // A cluster runs more than any one file holds.
                 Err(error) if is_unnamed_and_absent(destination, &error) => {
                     let service = &destination.need.service;
@@ -114,6 +122,7 @@ impl<'a> Placement<'a> {
                 outcome => outcome?,
             };
             let Some(located) = located else { continue };
+            self.found_keys.extend(located.found_key.clone());
             if let Some((earlier, _)) = by_container.get(&located.container)
                 && let Ok(earlier) = &earlier.place
                 && let Ok(place) = &located.place
@@ -140,13 +149,35 @@ impl<'a> Placement<'a> {
         }
     }
 
-    fn locate_or_skip(&mut self, destination: Destination) -> Result<Option<Located>, GateError> {
+    /// Says whether places are searched for, so that a service needs no key.
+    fn searches(&self) -> bool {
+        self.rendering.is_some() && matches!(self.target, Target::Values(_))
+    }
+
+    fn nothing_placed(&self) -> GateError {
+        match &self.rendering {
+            Some(rendering) if self.searches() => GateError::NoContainer {
+                wanted: "rendered container with a service's name or its image".to_owned(),
+                found: rendering.pods.titles(),
+            },
+            _ => self.finder.no_names(),
+        }
+    }
+
+    /// Notes a destination that the file may lack, and names the service in any other error.
+    fn unless_skipped(
+        &mut self,
+        destination: Destination,
+        outcome: Result<Option<Located>, GateError>,
+    ) -> Result<Option<Located>, GateError> {
         let Need { service, workload, .. } = destination.need;
-        match (self.locate(destination), destination.also_key) {
+        match (outcome, destination.also_key) {
             (Ok(None), None) => {
-                let key = self.finder.key();
-                self.skipped
-                    .insert(format!("{service} is skipped: its workload gives it no `{key}`"));
+                let mut reason = format!("its workload gives it no `{}`", self.finder.key());
+                if self.searches() {
+                    reason += ", and no rendered container has its name or its image";
+                }
+                self.skipped.insert(format!("{service} is skipped: {reason}"));
                 Ok(None)
             }
             (Err(cause), Some(key)) if destination.is_optional() && cause.is_a_missing_place() => {
@@ -162,67 +193,49 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Finds the destination's container, and its place in the file. Returns `None` if the
+    /// Finds each destination's container, and its place in the file. An outcome is `None` if the
     /// destination has no name for this kind of file.
-    fn locate(&mut self, destination: Destination) -> Result<Option<Located>, GateError> {
-        let found = self.finder.find(destination);
-        let Some(rendering) = &self.rendering else {
-            let Some(place) = found? else { return Ok(None) };
-            let container = self.adopt_pod(&place);
-            return Ok(Some(Located { place: Ok(place), container, sharers: Vec::new() }));
-        };
-        let namesake = named(&self.pods, destination).first().map(|id| id.get(&self.pods));
-        let traced = match (found, namesake) {
-            (Ok(Some(mut place)), _) => {
-                rendering.trace(&mut place, destination).map(|reached| (place, reached))
+    fn locate(
+        &mut self,
+        destinations: &[Destination],
+    ) -> Result<Vec<Result<Option<Located>, GateError>>, GateError> {
+        if let Some(rendering) = &self.rendering {
+            return Tracer { finder: &self.finder, rendering }.locate(destinations);
+        }
+        let paths = self.pods.iter().map(|pod| pod.path.clone());
+        let mut pod_positions: HashMap<ValuePath, usize> = paths.zip(0..).collect();
+        let mut adopt = |place: RequestPlace| {
+            let pod = *pod_positions.entry(place.pod.path.clone()).or_insert(self.pods.len());
+            let own = &place.pod.containers[place.index];
+            if pod == self.pods.len() {
+                self.pods.push(place.pod.clone());
             }
-            (Ok(None), None) => return Ok(None),
-            (Ok(None), Some(_)) => Err(match destination.also_key {
-                Some(key) => GateError::NotAConstant {
-                    service: destination.need.service.clone(),
-                    key: key.to_owned(),
-                },
-                None => self.finder.no_names(),
-            }),
-            (Err(GateError::NoContainer { .. }), Some(container)) => {
-                Err(GateError::NotInPatch(container.name.clone()))
-            }
-            (Err(cause), _) => Err(cause),
+            // Two keys may show one pod differently, so the container is found by its place.
+            let containers = &mut self.pods[pod].containers;
+            let index = containers.iter().position(|known| known.resources == own.resources);
+            let index = index.unwrap_or_else(|| {
+                containers.push(own.clone());
+                containers.len() - 1
+            });
+            let container = ContainerId { pod, index };
+            Located { place: Ok(place), container, sharers: Vec::new(), found_key: None }
         };
-        Ok(Some(match traced {
-            Ok((place, (container, sharers))) => Located { place: Ok(place), container, sharers },
-            // The rendered container can still be judged, though there is nowhere to write.
-            Err(cause) => Located {
-                container: only_named(&self.pods, destination).map_err(|_| cause.clone())?,
-                place: Err(cause),
-                sharers: Vec::new(),
-            },
-        }))
-    }
-
-    /// Adds the pod around `place` to `self.pods` unless it is there already, and returns the
-    /// place's container.
-    fn adopt_pod(&mut self, place: &RequestPlace) -> ContainerId {
-        let known = self.pods.iter().position(|pod| pod.path == place.pod.path);
-        let pod = known.unwrap_or_else(|| {
-            self.pods.push(place.pod.clone());
-            self.pods.len() - 1
-        });
-        ContainerId { pod, index: place.index }
+        let places = destinations.iter().map(|destination| self.finder.find(*destination));
+        Ok(places.map(|place| Ok(place?.map(&mut adopt))).collect())
     }
 
     fn add_entry(&mut self, located: Located, needs: Vec<Need>) -> Result<(), GateError> {
-        let Located { place, container, sharers } = located;
+        let Located { place, container, sharers, .. } = located;
         let Some(largest) = Largest::of(needs) else { return Ok(()) };
         let Some(request) = largest.request() else { return Ok(()) };
-        // An `also` key for YAML can name a pod that the service's own constant reaches already.
-        if place.is_err() && self.entries.iter().any(|entry| entry.sharers.contains(&container)) {
-            return Ok(());
-        }
+        let rules = &mut self.pods[container.pod].rules;
+        let maxima = largest.all().iter().filter_map(|need| need.policy.maximum);
+        rules.maximum = maxima.chain(rules.maximum).min();
         let unit = place.as_ref().map_or(Bytes::MIB, |place| place.slot.unit());
-        let least = self.pods[container.pod].rules.least_request();
+        let least = rules.least_request();
         let mut doubts = Vec::from_iter(self.other_image(container, &largest));
         doubts.extend(largest.doubts().cloned());
+        self.entry_positions.insert(container, self.entries.len());
         self.entries.push(RequestEntry {
             name: match &place {
                 Ok(place) => place.name.clone(),
@@ -235,7 +248,7 @@ impl<'a> Placement<'a> {
             sharers,
             largest,
             is_in_doubt: self.trust.first_unaccepted(&doubts).is_some(),
-            doubts,
+            doubts: doubts.into(),
         });
         Ok(())
     }
@@ -245,8 +258,8 @@ impl<'a> Placement<'a> {
     /// a container.
     fn is_unread(&self, place: Option<&RequestPlace>) -> Result<bool, GateError> {
         match (self.target, place.map(|place| &place.slot), &self.rendering) {
-            (Target::Python(text), Some(Slot::Constant { name, .. }), None) => {
-                let is_read = is_constant_read(text, name).map_err(TargetError::from)?;
+            (Target::Python(file), Some(Slot::Constant { name, .. }), None) => {
+                let is_read = file.is_read(name).map_err(TargetError::from)?;
                 Ok(!is_read)
             }
             _ => Ok(false),
@@ -255,7 +268,7 @@ impl<'a> Placement<'a> {
 
     /// Returns a doubt if the container runs another image than the measured ones. Only an image in
     /// manifests is believed, since a chart may put one together from several values.
-    fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Warning> {
+    pub(super) fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Warning> {
         let container = id.get(&self.pods);
         let is_in_manifests = self.pods[id.pod].object.is_some();
         if !is_in_manifests {
@@ -310,18 +323,17 @@ impl<'a> Placement<'a> {
             Severity::RefusedIfStrict(_) => is_strict,
             Severity::AlwaysRefused(_) => true,
         };
-        let doubts = self.entries.iter().flat_map(|entry| &entry.doubts);
+        let of_cluster = self.cluster_warnings(&self.pods);
+        let doubts = self.entries.iter().flat_map(|entry| entry.doubts.iter()).chain(&of_cluster);
         self.trust.require_accepted(doubts.filter(is_refused), "check against it")
     }
 
     /// Notes each rendered container that has a service's name, but that no request reaches.
     fn note_unreached_namesakes(&mut self, needs: &[Need]) {
-        if self.rendering.is_none() {
-            return;
-        }
+        let Some(rendering) = &self.rendering else { return };
         let reached: IndexSet<_> = self.entries.iter().flat_map(RequestEntry::reached).collect();
         for need in needs.iter().filter(|need| need.request.is_some()) {
-            for id in named(&self.pods, Destination { need, also_key: None }) {
+            for id in rendering.pods.named(Destination { need, also_key: None }) {
                 if !reached.contains(&id) {
                     let other = id.title(&self.pods);
                     let service = &need.service;
@@ -334,6 +346,6 @@ impl<'a> Placement<'a> {
     }
 
     pub(super) fn entry_of(&self, container: ContainerId) -> Option<&RequestEntry> {
-        self.entries.iter().find(|entry| entry.container == container)
+        self.entry_positions.get(&container).map(|position| &self.entries[*position])
     }
 }

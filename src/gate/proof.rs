@@ -1,58 +1,113 @@
 //! Proves an edit by its effect: the rendering must change as planned, and in no other way.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::GateError;
+use super::copies::WrittenValues;
 use super::entry::RequestEntry;
-use super::rendering::Rendering;
-use crate::targets::{
-    Amount, EPHEMERAL_STORAGE, Segment, Slot, TargetPod, ValuePath, Write, Yaml, listed, manifests,
-};
+use super::rendering::{EditedRendering, Rendering};
+use super::side_effects::{SideEffects, is_checksum, is_same_size};
+use crate::targets::{Amount, EPHEMERAL_STORAGE, Slot, TargetPod, ValuePath, Write, Yaml};
 use crate::units::Quantity;
 
-/// Renders the file with `writes` made, and refuses unless its pods become `planned` and nothing
-/// else changes. Returns the writes, with any that are needed to keep the chart's default
-/// resources.
-pub fn prove(
-    rendering: &Rendering,
-    entries: &[RequestEntry],
-    planned: &[TargetPod],
-    mut writes: Vec<Write>,
-) -> Result<Vec<Write>, GateError> {
-    let before = &rendering.manifests;
-    // A chart may make up passwords, certificates and timestamps on every run.
-    let find_random_paths = || -> Result<_, GateError> {
-        let again = rendering.with(&[])?;
-        Ok(ValuePath::differences(&before.documents, &again.documents))
-    };
-    let mut random_paths = find_random_paths()?;
-    let expected = with_sizes(before, planned);
-    let mut after = rendering.with(&writes)?;
-    let carried: Vec<_> = entries
-        .iter()
-        .flat_map(|entry| lost_resources(entry, planned, &expected, &after.documents))
-        .collect();
-    if !carried.is_empty() {
-        writes.extend(carried);
-        after = rendering.with(&writes)?;
+/// A container that fell back on an edited place first gets a request of its own. That ends the
+/// fallback, so a second round gives it the rest of what it had.
+const ROUNDS_OF_REPAIR: usize = 2;
+
+pub struct Proof<'a> {
+    pub rendering: &'a Rendering<'a>,
+    pub entries: &'a [RequestEntry],
+    /// The rendered pods, with the sizes that the edit is meant to give them.
+    pub planned: &'a [TargetPod],
+    /// Whether a place may be added that a key names and the file lacks.
+    pub may_create: bool,
+    /// The rendered objects that may change in other ways than planned.
+    pub may_change: &'a [String],
+}
+
+impl Proof<'_> {
+    /// Renders the file with `writes` made, and refuses unless its pods become the planned ones and
+    /// nothing else changes. It adds the writes that keep what a container had from the chart, and
+    /// returns a sentence for each change that the user has allowed.
+    pub fn run(&self, writes: &mut Vec<Write>) -> Result<Vec<String>, GateError> {
+        let mut random_paths = self.find_random_paths()?;
+        let expected = with_sizes(&self.rendering.manifests, self.planned);
+        let after = self.render_and_repair(writes, &expected)?;
+        let mut effects = SideEffects::new(&self.rendering.manifests, self.planned, self.entries);
+        let written = WrittenValues::of(writes);
+        let mut changed = ValuePath::differences(&expected, &after.documents);
+        changed.retain(|path| {
+            let old = path.get(&expected);
+            let new = path.get(&after.documents);
+            let is_a_copy = !effects.is_in_any_resources(path) && written.explain(path, old, new);
+            !is_checksum(path, new) && !is_same_size(old, new, path) && !is_a_copy
+        });
+        let is_random = |path: &ValuePath, random_paths: &HashSet<ValuePath>| {
+            path.and_above().any(|above| random_paths.contains(&above))
+        };
+        if !changed.iter().all(|path| is_random(path, &random_paths)) {
+            // A clock in the chart may have ticked only now.
+            random_paths.extend(self.find_random_paths()?);
+        }
+        for path in changed.iter().filter(|path| !is_random(path, &random_paths)) {
+            effects.add_change(path, path.get(&expected), path.get(&after.documents));
+        }
+        after.removed.iter().for_each(|path| effects.add_removal(path));
+        after.added.into_iter().for_each(|object| effects.add_object(object));
+        effects.require_allowed(self.may_change)
     }
-    let mut effects = ValuePath::differences(&expected, &after.documents);
-    effects.retain(|path| {
-        !is_checksum(path) && !is_same_size(path.get(&expected), after.get(path), path)
-    });
-    let is_among = |path: &ValuePath, random_paths: &[ValuePath]| {
-        random_paths.iter().any(|random| path.starts_with(random))
-    };
-    if !effects.iter().all(|path| is_among(path, &random_paths)) {
-        // A clock in the chart may have ticked only now.
-        random_paths.extend(find_random_paths()?);
+
+    /// A chart may make up passwords, certificates and timestamps on every run.
+    fn find_random_paths(&self) -> Result<HashSet<ValuePath>, GateError> {
+        let again = self.rendering.with(&[])?;
+        let before = &self.rendering.manifests.documents;
+        Ok(ValuePath::differences(before, &again.documents).into_iter().collect())
     }
-    effects.retain(|path| !is_among(path, &random_paths));
-    if effects.is_empty() {
-        return Ok(writes);
+
+    fn render_and_repair(
+        &self,
+        writes: &mut Vec<Write>,
+        expected: &Value,
+    ) -> Result<EditedRendering, GateError> {
+        let mut after = self.rendering.with(writes)?;
+        for _ in 0..ROUNDS_OF_REPAIR {
+            let mut written: HashSet<_> = writes.iter().filter_map(Write::path).cloned().collect();
+            let lost = |entry| self.lost_resources(entry, expected, &after.documents);
+            let mut repairs: Vec<_> = self.entries.iter().flat_map(lost).collect();
+            repairs.retain(|write| write.path().is_some_and(|path| written.insert(path.clone())));
+            if repairs.is_empty() {
+                break;
+            }
+            writes.extend(repairs);
+            after = self.rendering.with(writes)?;
+        }
+        Ok(after)
     }
-    // The error gives only the paths, since the values may be a Secret's.
-    Err(GateError::SideEffects(listed(effects.iter().map(|path| describe(path, before)).collect())))
+
+    /// Returns the writes that put back the resources which the container lost in the edit. Filling
+    /// `resources` switches off a chart's preset or fallback.
+    fn lost_resources(&self, entry: &RequestEntry, expected: &Value, after: &Value) -> Vec<Write> {
+        let Ok(place) = &entry.place else { return Vec::new() };
+        let Slot::Resources { path, spelling } = &place.slot else { return Vec::new() };
+        if place.absence.is_some() && !self.may_create {
+            return Vec::new();
+        }
+        let mut writes = Vec::new();
+        for section in ["requests", "limits"] {
+            let rendered = entry.container.get(self.planned).resources.key(section);
+            for (name, size) in rendered.get(expected).as_object().into_iter().flatten() {
+                let amount = rendered.key(name);
+                if !size.is_null() && !is_same_size(size, amount.get(after), &amount) {
+                    let name = if name == EPHEMERAL_STORAGE { spelling } else { name.as_str() };
+                    let path = path.key(section).key(name);
+                    writes.push(Write::Yaml { path, scalar: size.clone() });
+                }
+            }
+        }
+        writes
+    }
 }
 
 fn with_sizes(manifests: &Yaml, pods: &[TargetPod]) -> Value {
@@ -73,59 +128,4 @@ fn with_sizes(manifests: &Yaml, pods: &[TargetPod]) -> Value {
         }
     }
     documents
-}
-
-/// Returns the writes that put back the resources which the container lost in the edit. Filling
-/// `resources` switches off a chart's preset or fallback.
-fn lost_resources(
-    entry: &RequestEntry,
-    pods: &[TargetPod],
-    expected: &Value,
-    after: &Value,
-) -> Vec<Write> {
-    let Ok(Slot::Resources { path, spelling }) = entry.place.as_ref().map(|place| &place.slot)
-    else {
-        return Vec::new();
-    };
-    let mut writes = Vec::new();
-    for section in ["requests", "limits"] {
-        let rendered = entry.container.get(pods).resources.key(section);
-        for (name, size) in rendered.get(expected).as_object().into_iter().flatten() {
-            if rendered.key(name).get(after).is_null() && !size.is_null() {
-                let name = if name == EPHEMERAL_STORAGE { spelling } else { name.as_str() };
-                writes
-                    .push(Write::Yaml { path: path.key(section).key(name), scalar: size.clone() });
-            }
-        }
-    }
-    writes
-}
-
-/// Says whether `path` is a checksum annotation, which restarts a pod when its settings change. The
-/// edit changes those settings, so such an annotation may change too.
-fn is_checksum(path: &ValuePath) -> bool {
-    path.parent().last_key() == Some("annotations")
-        && path.last_key().is_some_and(|key| key.to_lowercase().contains("checksum"))
-}
-
-/// Says whether two values at `path` are one amount in two spellings, as `cpu: 1` and `cpu: "1"`
-/// are, or 1Gi and 1024Mi.
-fn is_same_size(a: &Value, b: &Value, path: &ValuePath) -> bool {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let bytes = |value| text(value).parse::<Quantity>().ok();
-    let is_storage = matches!(path.last_key(), Some(EPHEMERAL_STORAGE | "sizeLimit"));
-    let is_resource = path.0.contains(&Segment::Key("resources".to_owned()));
-    (is_resource && text(a) == text(b))
-        || (is_storage && bytes(a).is_some() && bytes(a) == bytes(b))
-}
-
-fn describe(path: &ValuePath, before: &Yaml) -> String {
-    let objects = manifests::objects(before);
-    let Some(object) = objects.into_iter().find(|object| path.starts_with(object)) else {
-        return "which objects there are".to_owned();
-    };
-    let fields = before.get(&object);
-    let kind = fields["kind"].as_str().unwrap_or("?");
-    let name = fields["metadata"]["name"].as_str().unwrap_or("?");
-    format!("{kind}/{name} {path}").trim_end().to_owned()
 }

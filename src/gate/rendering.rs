@@ -1,115 +1,87 @@
-//! What a file becomes when it is rendered, and which containers a place in it reaches.
+//! What a file becomes when it is rendered, as it is and with an edit.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde_json::Value;
 
 use super::GateError;
-use super::destination::Destination;
-use super::in_file::RequestPlace;
-use super::matching::{ContainerId, named, runs_image};
-use crate::targets::{
-    CAMEL_CASE, EPHEMERAL_STORAGE, Slot, Target, TargetError, TargetPod, Write, Yaml, manifests,
-};
+use super::matching::IndexedPods;
+use crate::targets::{ChartValues, Object, Target, TargetError, ValuePath, Write, Yaml, manifests};
 
-/// An unlikely request, counted in the unit of the place that it is written to. It is looked for in
-/// the rendered pods, to see which containers that place reaches.
-const MARKER: u64 = 7919;
-
-/// A function that takes a text of the file, and returns the manifests rendered from it or the
-/// reason why it could not.
-pub type Renderer<'a> = dyn Fn(&str) -> Result<String, String> + 'a;
+/// The user's way to make manifests of a file. Each error is a cause that can be shown as it is.
+pub trait Renderer {
+    /// Returns the manifests that the file would give if it held `text`.
+    fn render(&self, text: &str) -> Result<String, String>;
+    /// Returns what the charts that are rendered show of their values.
+    fn chart_values(&self) -> Result<ChartValues, String>;
+}
 
 pub struct Rendering<'a> {
-    renderer: &'a Renderer<'a>,
+    pub renderer: &'a dyn Renderer,
     pub target: &'a Target,
     /// The manifests that the unedited file renders to.
     pub manifests: Yaml,
-    pub pods: Vec<TargetPod>,
+    pub pods: IndexedPods,
+}
+
+/// The manifests of an edited file, arranged so that a path means what it does in the unedited ones.
+pub struct EditedRendering {
+    /// The documents of the unedited rendering, with each object replaced by what it has become.
+    pub documents: Value,
+    pub added: Vec<Object>,
+    pub removed: Vec<ValuePath>,
 }
 
 impl<'a> Rendering<'a> {
-    pub fn new(renderer: &'a Renderer<'a>, target: &'a Target) -> Result<Self, GateError> {
+    pub fn new(renderer: &'a dyn Renderer, target: &'a Target) -> Result<Self, GateError> {
         let manifests = render(renderer, target, &[])?;
-        let pods = pods_of(&manifests)?;
+        manifests::require_separators(&manifests).map_err(bad_rendering)?;
+        let pods = manifests::pods(&manifests).map_err(bad_rendering)?;
         if pods.is_empty() {
             return Err(GateError::NothingRendered);
         }
-        Ok(Self { renderer, target, manifests, pods })
+        Ok(Self { renderer, target, manifests, pods: IndexedPods::new(pods) })
     }
 
-    pub fn with(&self, writes: &[Write]) -> Result<Yaml, GateError> {
-        render(self.renderer, self.target, writes)
-    }
-
-    /// Finds the rendered containers that `place` reaches, and returns the service's own and then
-    /// the others. If it reaches none, `place` is switched to the other spelling of ephemeral
-    /// storage and tried again.
-    pub fn trace(
-        &self,
-        place: &mut RequestPlace,
-        destination: Destination,
-    ) -> Result<(ContainerId, Vec<ContainerId>), GateError> {
-        let pods = &self.pods;
-        let name = place.name.clone();
-        let mut reached = self.reached_by(&place.slot)?;
-        if reached.is_empty()
-            && let Slot::Resources { spelling, .. } = &mut place.slot
-        {
-            *spelling = if *spelling == CAMEL_CASE { EPHEMERAL_STORAGE } else { CAMEL_CASE };
-            reached = self.reached_by(&place.slot).unwrap_or_default();
-        }
-        if reached.is_empty() {
-            let found = ContainerId::titles(ContainerId::all(pods), pods);
-            return Err(GateError::NotReached { name, found });
-        }
-        let wanted = named(pods, destination);
-        let need = destination.need;
-        let is_named = !wanted.is_empty() || destination.container().is_some();
-        let likeness = |id: &&ContainerId| {
-            let container = id.get(pods);
-            (
-                wanted.contains(id),
-                runs_image(container, &need.image, &need.image_id),
-                !container.is_init,
-            )
-        };
-        match reached.iter().rev().max_by_key(likeness).copied() {
-            Some(own) if wanted.contains(&own) || !is_named => {
-                reached.retain(|id| *id != own);
-                Ok((own, reached))
+    /// Renders the file with `writes` made.
+    pub fn with(&self, writes: &[Write]) -> Result<EditedRendering, GateError> {
+        let edited = render(self.renderer, self.target, writes)?;
+        let mut documents = self.manifests.documents.clone();
+        let mut old_paths = manifests::objects(&self.manifests);
+        let mut new_paths = manifests::objects(&edited);
+        // A name may be random, or hold a hash. Such objects are left over, and paired by kind alone.
+        let by_name: fn(&Value) -> Object = Object::of;
+        let by_kind = |fields: &Value| Object { name: String::new(), ..Object::of(fields) };
+        for identify in [by_name, by_kind] {
+            let mut unpaired = HashMap::<_, VecDeque<_>>::new();
+            for (position, path) in new_paths.into_iter().enumerate() {
+                unpaired
+                    .entry(identify(edited.get(&path)))
+                    .or_default()
+                    .push_back((position, path));
             }
-            _ => Err(GateError::ReachesOthers {
-                name,
-                reached: ContainerId::titles(reached, pods),
-                wanted: destination
-                    .container()
-                    .map_or_else(|| ContainerId::titles(wanted, pods), String::from),
-            }),
+            old_paths.retain(|old| {
+                let twins = unpaired.get_mut(&identify(self.manifests.get(old)));
+                let Some((_, new)) = twins.and_then(VecDeque::pop_front) else { return true };
+                old.set(&mut documents, edited.get(&new).clone());
+                false
+            });
+            let mut left_over: Vec<_> = unpaired.into_values().flatten().collect();
+            left_over.sort_by_key(|(position, _)| *position);
+            new_paths = left_over.into_iter().map(|(_, path)| path).collect();
         }
-    }
-
-    /// Renders the file with a marker request in `slot`, and returns the containers that get it.
-    fn reached_by(&self, slot: &Slot) -> Result<Vec<ContainerId>, GateError> {
-        let request =
-            |id: &ContainerId, pods| Some(ContainerId::get(*id, pods).request.as_ref()?.bytes);
-        let mut marker = slot.unit().times(MARKER)?;
-        while ContainerId::all(&self.pods).any(|id| request(&id, &self.pods) == Some(marker)) {
-            marker = marker.plus(slot.unit())?;
-        }
-        let marked = pods_of(&self.with(&[slot.request(marker)])?)?;
-        let was_there = |id: &ContainerId| {
-            let before = self.pods.get(id.pod).and_then(|pod| pod.containers.get(id.index));
-            before.is_some_and(|container| container.name == id.get(&marked).name)
-        };
-        let reached = ContainerId::all(&marked).filter(|id| request(id, &marked) == Some(marker));
-        Ok(reached.filter(was_there).collect())
+        let added = new_paths.iter().map(|path| Object::of(edited.get(path))).collect();
+        Ok(EditedRendering { documents, added, removed: old_paths })
     }
 }
 
-fn render(renderer: &Renderer, target: &Target, writes: &[Write]) -> Result<Yaml, GateError> {
+fn render(renderer: &dyn Renderer, target: &Target, writes: &[Write]) -> Result<Yaml, GateError> {
     let when = if writes.is_empty() { "" } else { " on the edited copy" };
-    let text = renderer(&target.edited(writes)?);
+    let text = renderer.render(&target.edited(writes)?);
     let text = text.map_err(|cause| GateError::RenderFailed { when, cause })?;
-    Yaml::parse(text).map_err(|cause| GateError::BadRendering(Box::new(TargetError::from(cause))))
+    Yaml::parse(text).map_err(|cause| bad_rendering(cause.into()))
 }
 
-fn pods_of(manifests: &Yaml) -> Result<Vec<TargetPod>, GateError> {
-    manifests::pods(manifests).map_err(|cause| GateError::BadRendering(Box::new(cause)))
+fn bad_rendering(cause: TargetError) -> GateError {
+    GateError::BadRendering(Box::new(cause))
 }

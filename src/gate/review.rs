@@ -41,7 +41,7 @@ impl Placement<'_> {
 
     /// Plans and proves the edit as `apply` does, and throws it away.
     pub fn plan(&self) -> EditForecast {
-        match self.edit(&EditOptions { may_lower: false, may_create: true }) {
+        match self.edit(&EditOptions::to_mend()) {
             Err(cause) => EditForecast::Refused(cause.to_string()),
             Ok(edit) if edit.is_proved => {
                 EditForecast::Proved { keeps_defaults: edit.keeps_defaults }

@@ -44,10 +44,11 @@ impl UsedEmptyDir<'_> {
 impl Placement<'_> {
     pub(super) fn empty_dirs(&self) -> Result<Vec<UsedEmptyDir<'_>>, Overflow> {
         let mut found = Vec::new();
+        let may_edit = self.may_edit_volumes();
         for (pod, contents) in self.pods.iter().enumerate() {
             for (index, dir) in contents.empty_dirs.iter().enumerate() {
                 if !dir.is_in_memory {
-                    found.extend(self.empty_dir(pod, index)?);
+                    found.extend(self.empty_dir(pod, index, may_edit)?);
                 }
             }
         }
@@ -58,7 +59,12 @@ impl Placement<'_> {
         matches!(self.target, Target::Manifests(yaml) if !manifests::are_from_a_chart(yaml))
     }
 
-    fn empty_dir(&self, pod: usize, index: usize) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
+    fn empty_dir(
+        &self,
+        pod: usize,
+        index: usize,
+        may_edit: bool,
+    ) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
         let volume = &self.pods[pod].empty_dirs[index].name;
         let mut writers = Vec::new();
         let mut need = EmptyDirNeed::default();
@@ -95,7 +101,7 @@ impl Placement<'_> {
         Ok(Some(UsedEmptyDir {
             name: format!("{owner} emptyDir {volume}"),
             line: in_file.as_ref().map_or(first.line(), |dir| dir.line),
-            path: if self.may_edit_volumes() { in_file.map(|dir| dir.path) } else { None },
+            path: if may_edit { in_file.map(|dir| dir.path) } else { None },
             pod,
             index,
             writers,

@@ -3,7 +3,7 @@
 use super::GateError;
 use super::expect::{Expectation, missing_combinations};
 use crate::record::Record;
-use crate::sizing::{Doubt, Warning};
+use crate::sizing::{Doubt, Warning, pods_above_maximum};
 use crate::workload::NewDefault;
 
 const MAX_MISSING_SHOWN: usize = 20;
@@ -41,6 +41,14 @@ pub fn require_complete(record: &Record) -> Result<(), GateError> {
     };
     let cause = service.failure.as_ref().map_or("not sized".into(), ToString::to_string);
     Err(GateError::Incomplete { service: service.name.clone(), cause })
+}
+
+/// Refuses a result in which a pod needs more than the policy's `maximum`.
+pub fn require_within_maximum(record: &Record) -> Result<(), GateError> {
+    match pods_above_maximum(record).next() {
+        Some(warning) => Err(GateError::AboveMaximum(Box::new(warning))),
+        None => Ok(()),
+    }
 }
 
 pub fn require_expected(records: &[Record], expected: &[Expectation]) -> Result<(), GateError> {

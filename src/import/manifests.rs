@@ -9,16 +9,17 @@ use super::cluster_services::ClusterService;
 use super::draft::Draft;
 use super::found_pod::{FoundPod, containers_of, pod_label};
 use super::identity::Identity;
+use super::operators;
 use super::outline::{ImportError, Imported, Outline, unique};
 use super::surroundings::Surroundings;
-use crate::targets::{ValuePath, Yaml, listed, manifests};
+use crate::targets::{ContainerShape, Layout, Object, Yaml, listed, manifests, pods_in};
 use crate::workload::{MAX_SERVICES, suggest};
 
 /// Writes a workload for the objects that `only` names, or for all if it is empty.
 pub fn workload_from(yaml: &Yaml, only: &[String]) -> Result<Imported, ImportError> {
     let mut outline = Outline::default();
     let chosen = choose_objects(yaml, only, &mut outline)?;
-    let mut pods = read_pods(yaml, &chosen)?;
+    let mut pods = read_pods(&chosen)?;
     let workload_name = pod_label(name_of(pods.first().ok_or(ImportError::NoPods)?.object));
     let cluster_services = connect(yaml, &mut pods, &mut outline);
     let containers = pods.iter().flat_map(|pod| &pod.containers);
@@ -31,7 +32,8 @@ pub fn workload_from(yaml: &Yaml, only: &[String]) -> Result<Imported, ImportErr
             draft.set("container", container);
             let uses_of_name = names.iter().filter(|name| ***name == container).count();
             if uses_of_name > 1 {
-                let owner = pod_label(name_of(pod.object));
+                let part = pod.title.split_once(':').map(|(_, part)| part);
+                let owner = pod_label(part.unwrap_or(name_of(pod.object)));
                 unique(&mut taken, &format!("{owner}-{container}"), '-')
             } else {
                 unique(&mut taken, container, '-')
@@ -43,10 +45,13 @@ pub fn workload_from(yaml: &Yaml, only: &[String]) -> Result<Imported, ImportErr
     outline.finish(&workload_name, Path::new(""))
 }
 
-/// An object of a built-in kind that makes pods.
+/// One pod, and the object that makes it.
 struct PodOwner<'a> {
     object: &'a Value,
-    spec_path: ValuePath,
+    name: Object,
+    /// The pod's `metadata` and `spec`.
+    template: Value,
+    omission: Option<String>,
 }
 
 fn choose_objects<'a>(
@@ -57,51 +62,62 @@ fn choose_objects<'a>(
     let mut owners = Vec::new();
     for path in manifests::objects(yaml) {
         let object = yaml.get(&path);
-        if let Some(spec_path) = manifests::pod_spec(yaml, &path) {
-            owners.push(PodOwner { object, spec_path });
-        } else if only.is_empty() && object.to_string().contains(r#""containers":[{"#) {
-            let title = title_of(object);
-            outline.left_out.insert(format!("{title}: it has containers, but is no built-in kind"));
+        for shape in pods_in(yaml, &path) {
+            let name = Object { part: shape.part.clone(), ..Object::of(object) };
+            let has_image = |found: &ContainerShape| yaml.get(&found.path)["image"].is_string();
+            let is_whole = match shape.layout {
+                Layout::BuiltIn | Layout::TektonTask => true,
+                Layout::Template | Layout::ArgoTemplate => shape.containers.iter().all(has_image),
+                Layout::Settings => false,
+            };
+            if is_whole {
+                let template = operators::template_of(yaml, object, &shape);
+                let omission = operators::omission(object, &shape);
+                owners.push(PodOwner { object, name, template, omission });
+            } else if only.is_empty() {
+                outline.left_out.insert(format!("{name}: only its operator knows its whole pod"));
+            }
         }
     }
     if only.is_empty() {
         let (tests, others): (Vec<_>, _) =
             owners.into_iter().partition(|owner| is_chart_test(owner.object));
         if !tests.is_empty() {
-            let titles = listed(tests.iter().map(|test| title_of(test.object)).collect());
+            let titles = listed(tests.iter().map(|test| test.name.to_string()).collect());
             outline.advice.push(format!("The chart's tests are skipped: {titles}"));
         }
         return Ok(others);
     }
     for wanted in only {
-        if !owners.iter().any(|owner| is_named(owner.object, wanted)) {
-            let titles: Vec<_> = owners.iter().map(|owner| title_of(owner.object)).collect();
+        if !owners.iter().any(|owner| owner.name.is_named(wanted)) {
+            let titles: Vec<_> = owners.iter().map(|owner| owner.name.to_string()).collect();
             let hint = suggest(wanted, titles.iter().map(String::as_str));
             return Err(ImportError::NoSuchObject { wanted: wanted.clone(), hint });
         }
     }
-    owners.retain(|owner| only.iter().any(|wanted| is_named(owner.object, wanted)));
+    owners.retain(|owner| only.iter().any(|wanted| owner.name.is_named(wanted)));
     Ok(owners)
 }
 
-fn read_pods<'a>(
-    yaml: &'a Yaml,
-    owners: &[PodOwner<'a>],
-) -> Result<Vec<FoundPod<'a>>, ImportError> {
+fn read_pods<'a>(owners: &'a [PodOwner<'a>]) -> Result<Vec<FoundPod<'a>>, ImportError> {
     // A malformed pod counts as one container here, and is reported below.
-    let sizes = owners.iter().map(|owner| containers_of(yaml.get(&owner.spec_path)));
+    let sizes = owners.iter().map(|owner| containers_of(&owner.template["spec"]));
     let container_count = sizes.map(|found| found.map_or(1, |found| found.len())).sum();
     if container_count > MAX_SERVICES {
         return Err(ImportError::TooManyContainers(container_count));
     }
     let mut pods = Vec::new();
     let mut taken = HashSet::new();
-    for PodOwner { object, spec_path } in owners {
-        let spec = yaml.get(spec_path);
-        let title = title_of(object);
+    for PodOwner { object, name, template, omission } in owners {
+        let spec = &template["spec"];
+        let title = name.to_string();
+        let own_name = match &name.part {
+            Some(part) => format!("{}-{part}", name.name),
+            None => name.name.clone(),
+        };
         let containers = containers_of(spec)
             .map_err(|cause| ImportError::Malformed { place: title.clone(), cause })?;
-        let identity = Identity::read(name_of(object), object, template_of(object));
+        let identity = Identity::read(&own_name, object, template);
         let hostname = spec["hostnameOverride"].as_str().or(identity.hostname.as_deref());
         let name = unique(&mut taken, &pod_label(hostname.unwrap_or(&identity.name)), '-');
         pods.push(FoundPod {
@@ -112,7 +128,7 @@ fn read_pods<'a>(
             identity,
             containers,
             hostnames: Vec::new(),
-            omissions: Vec::new(),
+            omissions: Vec::from_iter(omission.clone()),
         });
     }
     add_namespaces_to_shared_titles(&mut pods);
@@ -128,7 +144,9 @@ fn connect(yaml: &Yaml, pods: &mut [FoundPod], outline: &mut Outline) -> Vec<Clu
     };
     let services: Vec<_> =
         objects.filter(is_service).map(|object| ClusterService::read(object, pods)).collect();
-    outline.is_together = pods.len() > 1;
+    // The pods of a workflow or a pipeline run one after another, and do not talk to each other.
+    outline.is_together =
+        pods.len() > 1 && !pods.iter().all(|pod| operators::runs_in_turn(pod.object));
     if !outline.is_together {
         return services;
     }
@@ -148,29 +166,6 @@ fn connect(yaml: &Yaml, pods: &mut [FoundPod], outline: &mut Outline) -> Vec<Clu
 fn name_of(object: &Value) -> &str {
     let metadata = &object["metadata"];
     metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
-}
-
-fn title_of(object: &Value) -> String {
-    format!("{}/{}", object["kind"].as_str().unwrap_or_default(), name_of(object))
-}
-
-/// Returns the part of `object` that holds its pod's `metadata` and `spec`.
-fn template_of(object: &Value) -> &Value {
-    match object["kind"].as_str() {
-        Some("Pod") => object,
-        Some("PodTemplate") => &object["template"],
-        Some("CronJob") => &object["spec"]["jobTemplate"]["spec"]["template"],
-        _ => &object["spec"]["template"],
-    }
-}
-
-/// Says whether `wanted` names `object`, as `Kind/name`, `namespace/Kind/name` or a name alone.
-fn is_named(object: &Value, wanted: &str) -> bool {
-    let kind = object["kind"].as_str().unwrap_or_default();
-    let mut parts = wanted.rsplit('/');
-    parts.next() == Some(name_of(object))
-        && parts.next().is_none_or(|wanted_kind| wanted_kind.eq_ignore_ascii_case(kind))
-        && parts.next().is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
 }
 
 fn is_chart_test(object: &Value) -> bool {

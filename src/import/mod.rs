@@ -11,6 +11,7 @@ mod fields;
 mod found_pod;
 mod identity;
 mod manifests;
+mod operators;
 mod outline;
 mod pod;
 mod probes;

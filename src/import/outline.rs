@@ -48,7 +48,7 @@ timeout = "1h"
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
     #[error(
-        "it holds no pod: neither a built-in object with a pod template, nor the `services` of \
+        "it holds no pod: neither an object with a pod template, nor the `services` of \
          Compose or agent-env. For another chart's values, give what the chart renders"
     )]
     NoPods,

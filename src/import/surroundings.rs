@@ -9,7 +9,7 @@ use super::fields::{FieldResult, Fields, is_true, is_unset, scalar};
 use super::identity::Identity;
 use super::outline::Outline;
 use super::secret_values::SecretValues;
-use crate::targets::{Yaml, manifests};
+use crate::targets::{Yaml, manifests, pods_in};
 
 /// The ConfigMap that Kubernetes puts in every namespace, so that no input holds it.
 const CLUSTER_CERTIFICATE: &str = "kube-root-ca.crt";
@@ -46,8 +46,8 @@ impl<'a> Surroundings<'a> {
     pub fn new(yaml: &'a Yaml) -> Self {
         let paths = manifests::objects(yaml);
         let all: Vec<_> = paths.iter().map(|path| yaml.get(path)).collect();
-        let spec_paths = paths.iter().filter_map(|path| manifests::pod_spec(yaml, path));
-        let pod_specs: Vec<_> = spec_paths.map(|path| yaml.get(&path)).collect();
+        let pods = paths.iter().flat_map(|path| pods_in(yaml, path));
+        let pod_specs: Vec<_> = pods.map(|pod| yaml.get(&pod.spec)).collect();
         let mut objects = HashMap::<_, Vec<_>>::new();
         for &object in &all {
             if let Some(id) = object["kind"].as_str().zip(object["metadata"]["name"].as_str()) {

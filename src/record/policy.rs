@@ -12,6 +12,14 @@ pub struct Policy {
     /// The limit to write, as a multiple of the request. If it is `None`, no limit is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Margin>,
+    /// The most that the platform lets one pod request. A larger need is refused, and not cut.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maximum: Option<Bytes>,
+}
+
+impl Policy {
+    pub const DEFAULT: Self =
+        Self { margin: Margin::DOUBLE, round_to: Bytes::GIB, limit: None, maximum: None };
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,5 @@
-//! Decides which warnings are doubts. A doubt is a warning that a measured size may be too low.
+//! Decides which warnings are doubts. A doubt is a warning that a measured size may be too low,
+//! or that the cluster would not honour the request.
 
 use std::str::FromStr;
 
@@ -6,7 +7,7 @@ use strum::{Display, IntoEnumIterator};
 
 use super::{Warning, WarningKind};
 
-/// A reason why a measured size may be too low, under the name that `--accept` takes.
+/// A reason why a request may not protect its pod, under the name that `--accept` takes.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, strum::EnumIter)]
 #[strum(serialize_all = "snake_case")]
 pub enum Doubt {
@@ -15,6 +16,7 @@ pub enum Doubt {
     CompressedFilesystem,
     EntrypointEnded,
     EvictedPeak,
+    InjectedContainers,
     KubeletDiffers,
     LongGap,
     Metacopy,
@@ -23,6 +25,8 @@ pub enum Doubt {
     OomUnwatched,
     OtherImage,
     OutlivedStep,
+    OverQuota,
+    PodLevelResources,
     ShortHistory,
     StillGrowing,
     StorageDriver,
@@ -55,6 +59,9 @@ impl WarningKind {
             Self::CompressedFilesystem { .. } => RefusedIfStrict(Doubt::CompressedFilesystem),
             Self::EntrypointEnded => RefusedIfStrict(Doubt::EntrypointEnded),
             Self::EvictedPeak { .. } => RefusedIfStrict(Doubt::EvictedPeak),
+            Self::InjectedContainers { is_capped: true, .. } => {
+                RefusedIfStrict(Doubt::InjectedContainers)
+            }
             Self::KubeletDiffers(_) => RefusedIfStrict(Doubt::KubeletDiffers),
             Self::LongGap { .. } => RefusedIfStrict(Doubt::LongGap),
             Self::Metacopy => RefusedIfStrict(Doubt::Metacopy),
@@ -63,6 +70,8 @@ impl WarningKind {
             Self::OomUnwatched => RefusedIfStrict(Doubt::OomUnwatched),
             Self::OtherImage { .. } => RefusedIfStrict(Doubt::OtherImage),
             Self::OutlivedStep { .. } => RefusedIfStrict(Doubt::OutlivedStep),
+            Self::OverQuota { .. } => RefusedIfStrict(Doubt::OverQuota),
+            Self::PodLevelResources => RefusedIfStrict(Doubt::PodLevelResources),
             Self::ShortHistory { .. } => RefusedIfStrict(Doubt::ShortHistory),
             Self::StillGrowing { has_tail: false, .. } => RefusedIfStrict(Doubt::StillGrowing),
             Self::UnwatchedStart => RefusedIfStrict(Doubt::UnwatchedStart),
@@ -73,10 +82,12 @@ impl WarningKind {
                 RefusedIfStrict(Doubt::StorageDriver)
             }
 
-            Self::AboveWorstCase { .. }
+            Self::AboveMaximum { .. }
+            | Self::AboveWorstCase { .. }
             | Self::ChartsOwnDefault
             | Self::FiguresDiffer { .. }
             | Self::ImagesOutgrowNode { .. }
+            | Self::InjectedContainers { is_capped: false, .. }
             | Self::Inodes { .. }
             | Self::LostReadings { .. }
             | Self::NodesDiffer
@@ -85,6 +96,7 @@ impl WarningKind {
             | Self::RemovedButOpen { .. }
             | Self::RequestDiffers { .. }
             | Self::StillGrowing { has_tail: true, .. }
+            | Self::SurgeOverQuota { .. }
             | Self::TmpInMemory
             | Self::UnlikeDriver { .. }
             | Self::UnreadConstant

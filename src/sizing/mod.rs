@@ -21,6 +21,7 @@ mod rotation;
 pub mod samples;
 mod tails;
 mod warning;
+mod warning_text;
 mod warnings;
 
 pub use at_once::most_at_once;
@@ -36,4 +37,4 @@ pub use projection::NoRate;
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use rotation::{RotatingLog, log_ceiling};
 pub use warning::{Warning, WarningKind};
-pub use warnings::{agrees_with_kubelet, warnings};
+pub use warnings::{agrees_with_kubelet, pods_above_maximum, warnings};

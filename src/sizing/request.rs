@@ -230,7 +230,7 @@ mod tests {
         for _ in 0..5000 {
             let hundredths = random.u32(100..1000);
             let margin = Margin::try_from(f64::from(hundredths) / 100.0).unwrap();
-            let policy = Policy { margin, round_to: Bytes(random.u64(1..1 << 32)), limit: None };
+            let policy = Policy { margin, round_to: Bytes(random.u64(1..1 << 32)), ..POLICY };
             let minimum = random.bool().then(|| Bytes(random.u64(..1 << 36)));
             let tail = random.u64(..1 << 50) >> random.u32(..50);
             let request = |tail| policy.request(Bytes(tail), minimum).unwrap().0;

@@ -2,9 +2,9 @@
 
 use super::fill_requests;
 use crate::record::*;
-use crate::units::{Bytes, Growth, Margin, Percent, Span};
+use crate::units::{Bytes, Growth, Percent, Span};
 
-pub const POLICY: Policy = Policy { margin: Margin::DOUBLE, round_to: Bytes::GIB, limit: None };
+pub const POLICY: Policy = Policy::DEFAULT;
 
 pub fn size(text: &str) -> Bytes {
     text.parse().unwrap()

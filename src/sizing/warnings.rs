@@ -1,5 +1,7 @@
 //! Finds the warnings that a set of results calls for.
 
+use std::collections::HashSet;
+
 use super::growth::still_growing;
 use super::load::had_no_load;
 use super::observed::{observation_warnings, was_observed};
@@ -14,8 +16,9 @@ const LONGEST_SAFE_GAP: Span = Span::seconds(2);
 /// Gives each warning about `records` once.
 pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
     let mut warnings = Vec::new();
-    let mut add = |warning| {
-        if !warnings.contains(&warning) {
+    let mut sentences = HashSet::new();
+    let mut add = |warning: Warning| {
+        if sentences.insert(warning.to_string()) {
             warnings.push(warning);
         }
     };
@@ -30,6 +33,7 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
         }
     }
     for record in records {
+        pods_above_maximum(record).for_each(&mut add);
         if let Some(kind) = engine_warning(record) {
             add(Warning { subject: None, kind });
         }
@@ -56,6 +60,15 @@ pub fn doubts_about(
         .chain(engine_warning(measurement.record));
     let warnings = kinds.map(|kind| Warning::about(&measurement.service.name, kind));
     Ok(warnings.filter(|warning| warning.doubt().is_some()).collect())
+}
+
+/// Gives a warning for each pod that needs more than the policy lets a pod request.
+pub fn pods_above_maximum(record: &Record) -> impl Iterator<Item = Warning> {
+    record.pods.iter().filter_map(|pod| {
+        let request = pod.request_bytes?;
+        let maximum = record.policy.maximum.filter(|maximum| request > *maximum)?;
+        Some(Warning::about(&pod.name, WarningKind::AboveMaximum { request, maximum }))
+    })
 }
 
 fn engine_warning(record: &Record) -> Option<WarningKind> {

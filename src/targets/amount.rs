@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::yaml::YamlError;
 use super::{TargetError, ValuePath, Yaml};
 use crate::units::{Bytes, Quantity};
 
@@ -38,8 +39,14 @@ impl fmt::Display for Amount {
 
 impl Amount {
     pub fn read(yaml: &Yaml, path: &ValuePath) -> Result<Option<Self>, TargetError> {
+        yaml.require_one_reading(path)?;
         let text = match yaml.get(path) {
             Value::Null => return require_maps_above(yaml, path).map(|()| None),
+            // Kubernetes refuses the line break that most block scalars end in.
+            Value::String(text) if text.ends_with('\n') && yaml.is_block_scalar(path) => {
+                let line = yaml.line(path);
+                return Err(YamlError::BlockScalar { path: path.clone(), line }.into());
+            }
             Value::String(text) => text.clone(),
             other => other.to_string(),
         };
@@ -61,6 +68,11 @@ impl Amount {
             None => self.to_string(),
         }
     }
+}
+
+/// Returns a string's own text, and any other value as JSON spells it.
+pub fn text_of_scalar(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 fn require_maps_above(yaml: &Yaml, path: &ValuePath) -> Result<(), TargetError> {

@@ -40,6 +40,14 @@ pub enum TargetError {
          it renders into `check --against -`"
     )]
     JsonPatch,
+    #[error("a second object starts on line {0}: put a line `---` before it")]
+    NoSeparator(usize),
+    #[error(
+        "`{path}` shows no sign that {kind} takes `resources` there, and the API server would drop \
+         or refuse a field that it does not know. If its schema has that field, add `resources: {{}}` \
+         there first; otherwise give it a pod template, if it takes one, and name a container in that"
+    )]
+    NoSignOfResources { path: ValuePath, kind: String },
     #[error("`{path}` on line {line} must be a map")]
     NotAMap { path: ValuePath, line: usize },
     #[error("`{path}` on line {line}: {cause}")]

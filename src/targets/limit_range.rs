@@ -1,4 +1,4 @@
-//! The defaults and bounds that a namespace's LimitRanges put on ephemeral storage.
+//! The defaults and bounds that a namespace's LimitRanges, and the platform, put on ephemeral storage.
 
 use super::yaml::{ValuePath, Yaml};
 use super::{Amount, EPHEMERAL_STORAGE, TargetError};
@@ -17,6 +17,8 @@ pub struct LimitRules {
     pub default_limit: Option<Bytes>,
     /// The namespace whose LimitRanges are assumed to apply, if the pod names no namespace itself.
     pub assumed_namespace: Option<String>,
+    /// The most that the platform lets one pod request, according to the policy.
+    pub maximum: Option<Bytes>,
     for_containers: Vec<Bounds>,
     for_pods: Vec<Bounds>,
 }
@@ -60,8 +62,17 @@ impl LimitRules {
         Ok(())
     }
 
-    /// Describes the first LimitRange bound that the container's sizes, or its whole pod's, break.
+    /// Describes the first bound that the container's sizes, or its whole pod's, break.
     pub fn breach(&self, container: RequestAndLimit, pod: RequestAndLimit) -> Option<String> {
+        if let Some((request, maximum)) = pod.request.zip(self.maximum)
+            && request > maximum
+        {
+            return Some(format!(
+                "the whole pod requests {}, and `maximum` under [policy] is {}",
+                Quantity(request),
+                Quantity(maximum)
+            ));
+        }
         let of_pod = self.for_pods.iter().find_map(|bounds| bounds.breach(pod));
         let of_container = self.for_containers.iter().find_map(|bounds| bounds.breach(container));
         of_container.or(of_pod.map(|breach| format!("for the whole pod, {breach}")))

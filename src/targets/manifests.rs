@@ -1,11 +1,18 @@
 //! Finds the pods in Kubernetes manifests.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::pod::{Object, TargetPod};
-use super::yaml::{ValuePath, Yaml};
-use super::{EPHEMERAL_STORAGE, TargetError};
+use super::TargetError;
+use super::injection::injections;
+use super::object::Object;
+use super::pod::TargetPod;
+use super::quota::Quota;
+use super::replicas::Replicas;
+use super::shape::{Layout, PodShape, pods_in};
+use super::yaml::{ValuePath, Yaml, YamlError};
 
 /// Returns the path of every Kubernetes object in the file. A `List` is replaced by its items.
 pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
@@ -27,75 +34,128 @@ pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
     found
 }
 
-/// Returns the path of the pod's spec in `object`, if that is a built-in kind which has one.
-pub fn pod_spec(yaml: &Yaml, object: &ValuePath) -> Option<ValuePath> {
-    let fields = yaml.get(object);
-    // A custom resource may share a built-in kind's name. Its group always has a dot.
-    let is_built_in = !fields["apiVersion"].as_str()?.contains('.');
-    if !is_built_in {
-        return None;
+/// Refuses a document that holds two objects. It would be read as one, with the last of each key.
+pub fn require_separators(yaml: &Yaml) -> Result<(), TargetError> {
+    for document in (0..yaml.document_count()).map(ValuePath::document) {
+        let second_line_of = |key| match yaml.require_one_reading(&document.key(key)) {
+            Err(YamlError::Twice { second, .. }) => Some(second),
+            _ => None,
+        };
+        if let Some((version, kind)) = second_line_of("apiVersion").zip(second_line_of("kind")) {
+            return Err(TargetError::NoSeparator(version.min(kind)));
+        }
     }
-    let keys: &[&str] = match fields["kind"].as_str()? {
-        "Pod" => &["spec"],
-        "PodTemplate" => &["template", "spec"],
-        "Deployment"
-        | "StatefulSet"
-        | "DaemonSet"
-        | "ReplicaSet"
-        | "ReplicationController"
-        | "Job" => &["spec", "template", "spec"],
-        "CronJob" => &["spec", "jobTemplate", "spec", "template", "spec"],
-        _ => return None,
-    };
-    Some(keys.iter().fold(object.clone(), |path, key| path.key(key)))
+    Ok(())
 }
 
-/// Says whether the file should be read as manifests. A lone custom resource is read as a values
-/// file instead, since a values key can reach any map in it.
+/// Says whether the file should be read as manifests. A lone custom resource that shows no pod is
+/// read as a values file instead, since a values key can reach any map in it.
 pub fn are_manifests(yaml: &Yaml) -> bool {
     let objects = objects(yaml);
-    objects.len() > 1 || objects.iter().any(|object| pod_spec(yaml, object).is_some())
+    objects.len() > 1 || objects.iter().any(|object| !pods_in(yaml, object).is_empty())
 }
 
 pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
     let objects = objects(yaml);
-    let namespace_of = |path| yaml.get(path)["metadata"]["namespace"].as_str();
-    let mut limit_ranges = IndexMap::<_, Vec<_>>::new();
-    for path in objects.iter().filter(|path| yaml.get(path)["kind"] == "LimitRange") {
-        limit_ranges.entry(namespace_of(path)).or_default().push(path);
-    }
-    let named: Vec<_> = limit_ranges.keys().flatten().copied().collect();
+    let limit_ranges = ByNamespace::of_kind("LimitRange", yaml, &objects);
+    let quotas = ByNamespace::of_kind("ResourceQuota", yaml, &objects);
+    let autoscaled = most_replicas_by_object(yaml, &objects);
     let mut pods = Vec::new();
     for path in &objects {
-        let Some(spec) = pod_spec(yaml, path) else { continue };
-        let mut pod = TargetPod::read(yaml, &spec, EPHEMERAL_STORAGE)?;
         let fields = yaml.get(path);
-        // An object that names no namespace goes wherever it is installed. If the LimitRanges name
-        // only one, that is probably it.
-        let assumed = match named[..] {
-            [only] if namespace_of(path).is_none() => Some(only),
-            _ => None,
-        };
-        // A LimitRange that names no namespace applies to every pod.
-        let mut namespaces = vec![None];
-        if let Some(namespace) = namespace_of(path).or(assumed) {
-            namespaces.push(Some(namespace));
+        let object = Object::of(fields);
+        for shape in pods_in(yaml, path) {
+            let mut pod = match TargetPod::read(yaml, path, &shape) {
+                // What only looked like a container's settings is something else.
+                Err(_) if shape.layout == Layout::Settings => continue,
+                pod => pod?,
+            };
+            yaml.name_at(&path.key("metadata").key("name"))?;
+            let spec = yaml.get(&shape.spec);
+            let own_namespace = object.namespace.as_deref();
+            for limit_range in limit_ranges.applying_in(own_namespace) {
+                pod.rules.add(yaml, limit_range)?;
+            }
+            pod.rules.assumed_namespace = limit_ranges.assumed_for(own_namespace).map(String::from);
+            let namespace = own_namespace.or(quotas.assumed_for(own_namespace));
+            for quota in quotas.applying_in(own_namespace) {
+                let named_by_quota = yaml.get(quota)["metadata"]["namespace"].as_str();
+                pod.quotas.extend(Quota::read_for(
+                    yaml,
+                    quota,
+                    spec,
+                    named_by_quota.and(namespace),
+                )?);
+            }
+            pod.replicas = Replicas::of(yaml, path, &shape, autoscaled.get(&object).copied());
+            pod.injections = injections(metadata_of(yaml, &shape));
+            pod.has_own_resources = has_pod_level_resources(path, &shape, spec);
+            pod.is_patch = is_patch(fields, spec, shape.layout, &pod);
+            pod.object = Some(Object { part: shape.part, ..object.clone() });
+            pods.push(pod);
         }
-        for limit_range in namespaces.iter().filter_map(|name| limit_ranges.get(name)).flatten() {
-            pod.rules.add(yaml, limit_range)?;
-        }
-        pod.rules.assumed_namespace = assumed.map(String::from);
-        let metadata = &fields["metadata"];
-        let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
-        pod.object = Some(Object {
-            kind: fields["kind"].as_str().unwrap_or_default().to_owned(),
-            name: name.unwrap_or_default().to_owned(),
-            namespace: metadata["namespace"].as_str().map(String::from),
-            is_patch: is_patch(fields, yaml.get(&spec), &pod),
-        });
-        pods.push(pod);
     }
     Ok(pods)
+}
+
+/// The objects of one kind, grouped by the namespace that they name.
+struct ByNamespace<'a>(IndexMap<Option<&'a str>, Vec<&'a ValuePath>>);
+
+impl<'a> ByNamespace<'a> {
+    fn of_kind(kind: &str, yaml: &'a Yaml, objects: &'a [ValuePath]) -> Self {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for path in objects.iter().filter(|path| yaml.get(path)["kind"] == kind) {
+            groups.entry(yaml.get(path)["metadata"]["namespace"].as_str()).or_default().push(path);
+        }
+        Self(groups)
+    }
+
+    /// A pod that names no namespace goes wherever it is installed. If these objects name only
+    /// one, that is probably it.
+    fn assumed_for(&self, pods_namespace: Option<&str>) -> Option<&'a str> {
+        let mut named = self.0.keys().flatten().copied();
+        match (pods_namespace, named.next(), named.next()) {
+            (None, only, None) => only,
+            _ => None,
+        }
+    }
+
+    /// Returns the objects that apply to a pod. One that names no namespace applies to every pod.
+    fn applying_in(&self, pods_namespace: Option<&str>) -> Vec<&'a ValuePath> {
+        let named = pods_namespace.or(self.assumed_for(pods_namespace));
+        let namespaces = [None].into_iter().chain(named.map(Some));
+        namespaces.filter_map(|name| self.0.get(&name)).flatten().copied().collect()
+    }
+}
+
+/// Returns the `maxReplicas` of each HorizontalPodAutoscaler, by the object that it scales.
+fn most_replicas_by_object(yaml: &Yaml, objects: &[ValuePath]) -> HashMap<Object, u64> {
+    let scaled = |autoscaler: &Value| {
+        let target = &autoscaler["spec"]["scaleTargetRef"];
+        let kind = target["kind"].as_str()?.to_owned();
+        let name = target["name"].as_str()?.to_owned();
+        let object = Object { kind, name, ..Object::of(autoscaler) };
+        Some((object, autoscaler["spec"]["maxReplicas"].as_u64()?))
+    };
+    objects.iter().filter_map(|path| scaled(yaml.get(path))).collect()
+}
+
+fn metadata_of<'a>(yaml: &'a Yaml, pod: &PodShape) -> &'a Value {
+    let is_beside_the_spec = pod.layout != Layout::ArgoTemplate;
+    let owner = if is_beside_the_spec { pod.spec.parent() } else { pod.spec.clone() };
+    &yaml.get(&owner)["metadata"]
+}
+
+/// In the top-level spec of a custom resource, `resources` are usually its main container's.
+fn has_pod_level_resources(object: &ValuePath, pod: &PodShape, spec: &Value) -> bool {
+    let is_a_pods_spec = match pod.layout {
+        Layout::BuiltIn => true,
+        Layout::Template => pod.spec.last_key() == Some("spec") && pod.spec.parent() != *object,
+        _ => false,
+    };
+    let is_filled =
+        |section| spec["resources"][section].as_object().is_some_and(|map| !map.is_empty());
+    is_a_pods_spec && (is_filled("requests") || is_filled("limits"))
 }
 
 /// Says whether Helm printed these manifests, by the comment that it puts above each template's
@@ -106,7 +166,11 @@ pub fn are_from_a_chart(yaml: &Yaml) -> bool {
 
 /// Says whether the object lacks a field that the API server requires, and so must be a kustomize
 /// patch.
-fn is_patch(object: &Value, spec: &Value, pod: &TargetPod) -> bool {
+fn is_patch(object: &Value, spec: &Value, layout: Layout, pod: &TargetPod) -> bool {
+    // An operator may fill in any field, so only Argo's copy of a Deployment shows what it lacks.
+    if layout != Layout::BuiltIn {
+        return object["kind"] == "Rollout" && object["spec"]["selector"].is_null();
+    }
     let lacks_its_own = match object["kind"].as_str() {
         Some("Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
             // kustomize can add the selector to a base, which then has labels of its own.
@@ -120,15 +184,4 @@ fn is_patch(object: &Value, spec: &Value, pod: &TargetPod) -> bool {
     lacks_its_own
         || spec["containers"].is_null()
         || pod.containers.iter().any(|container| container.image.is_none())
-}
-
-impl Object {
-    /// Says whether `wanted` names this object, as `Kind/name`, `namespace/Kind/name` or a name
-    /// alone.
-    pub fn is_named(&self, wanted: &str) -> bool {
-        let mut parts = wanted.rsplit('/');
-        parts.next() == Some(&self.name)
-            && parts.next().is_none_or(|kind| kind.eq_ignore_ascii_case(&self.kind))
-            && parts.next().is_none_or(|namespace| self.namespace.as_deref() == Some(namespace))
-    }
 }

@@ -1,28 +1,40 @@
 //! Reads and edits the files that hold requests. Text in, text out.
 
 mod amount;
+mod candidates;
+mod chart;
 mod compose;
 mod compose_schema;
 mod error;
+mod injection;
 mod kind;
 mod limit_range;
 pub mod manifests;
 mod names;
+mod object;
 mod pod;
 mod python;
+mod quota;
+mod replicas;
+mod shape;
 mod target;
 mod values;
 mod values_key;
 mod yaml;
 
-pub use amount::{Amount, EPHEMERAL_STORAGE};
+pub use amount::{Amount, EPHEMERAL_STORAGE, text_of_scalar};
+pub use candidates::Candidates;
+pub use chart::{ChartFiles, ChartValues};
 pub use compose::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY, docker_size};
 pub use error::TargetError;
 pub use kind::FileKind;
-pub use names::listed;
+pub use names::{listed, listed_out_of};
+pub use object::Object;
 pub use pod::{TargetContainer, TargetPod};
-pub use python::{PythonError, is_read as is_constant_read};
+pub use python::PythonError;
+pub use quota::Quota;
+pub use shape::{ContainerShape, Layout, PodShape, is_custom, pods_in};
 pub use target::{Slot, Target, Write, pod_of_constant};
-pub use values::{CAMEL_CASE, ValuesPlace};
+pub use values::{CAMEL_CASE, ValuesPlace, spelling_in};
 pub use values_key::{KeyError, resolve as resolve_key};
 pub use yaml::{Segment, ValuePath, Yaml};

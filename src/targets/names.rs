@@ -4,9 +4,15 @@ const MAX_LISTED: usize = 30;
 
 /// Joins `names` with commas for a message. A long list is cut short, as in `a, b and 3 more`.
 pub fn listed(names: Vec<String>) -> String {
-    match names.len() {
+    listed_out_of(names.len(), names.into_iter())
+}
+
+/// Does as [`listed`] does for `count` names, and makes only those that it shows.
+pub fn listed_out_of(count: usize, names: impl Iterator<Item = String>) -> String {
+    let shown = names.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
+    match count {
         0 => "nothing".to_owned(),
-        1..=MAX_LISTED => names.join(", "),
-        count => format!("{} and {} more", names[..MAX_LISTED].join(", "), count - MAX_LISTED),
+        1..=MAX_LISTED => shown,
+        _ => format!("{shown} and {} more", count - MAX_LISTED),
     }
 }

@@ -1,12 +1,15 @@
 //! What a file says of a pod's ephemeral storage.
 
-use std::fmt;
-
 use serde_json::Value;
 
+use super::injection::Injection;
 use super::limit_range::{LimitRules, RequestAndLimit};
+use super::object::Object;
+use super::quota::Quota;
+use super::replicas::Replicas;
+use super::shape::{Layout, PodShape};
 use super::yaml::{ValuePath, Yaml};
-use super::{Amount, TargetError};
+use super::{Amount, EPHEMERAL_STORAGE, TargetError};
 use crate::units::{Bytes, Quantity};
 
 /// A pod as a file describes it. A values file or a Python generator shows only a part of the pod,
@@ -23,13 +26,12 @@ pub struct TargetPod {
     pub containers: Vec<TargetContainer>,
     pub empty_dirs: Vec<TargetEmptyDir>,
     pub rules: LimitRules,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Object {
-    pub kind: String,
-    pub name: String,
-    pub namespace: Option<String>,
+    /// The caps that this pod shares with others of its namespace.
+    pub quotas: Vec<Quota>,
+    pub replicas: Replicas,
+    pub injections: Vec<Injection>,
+    /// Whether the pod's spec has `resources` of its own, beside its containers'.
+    pub has_own_resources: bool,
     /// Whether the object lacks fields that the API server requires, and so must be a patch of
     /// another object.
     pub is_patch: bool,
@@ -38,6 +40,8 @@ pub struct Object {
 #[derive(Clone, Debug, Default)]
 pub struct TargetContainer {
     pub name: String,
+    /// Whether the file gives the container no name, so that `name` is only its default.
+    pub is_nameless: bool,
     pub image: Option<String>,
     /// Whether this is an init container that is no sidecar, and so ends before the next container
     /// starts.
@@ -47,6 +51,9 @@ pub struct TargetContainer {
     pub resources: ValuePath,
     pub request: Option<Amount>,
     pub limit: Option<Amount>,
+    /// The sizes that a Tekton step takes from its task's `stepTemplate`, where it has none of its own.
+    pub inherited_request: Option<Amount>,
+    pub inherited_limit: Option<Amount>,
     /// The memory that the scheduler counts for the container, if the file shows it.
     pub memory: Option<Bytes>,
     /// The line of the container's request in the file, or of the nearest enclosing key if it has
@@ -77,18 +84,35 @@ fn text_of(value: &Value) -> String {
 }
 
 impl TargetPod {
-    /// Reads the pod whose spec is at `spec`. `spelling` is the file's name for ephemeral storage.
-    pub fn read(yaml: &Yaml, spec: &ValuePath, spelling: &str) -> Result<Self, TargetError> {
+    /// Reads the containers and emptyDirs of one pod of `object`.
+    pub fn read(yaml: &Yaml, object: &ValuePath, shape: &PodShape) -> Result<Self, TargetError> {
         let mut containers = Vec::new();
-        for (list, is_init) in [("initContainers", true), ("containers", false)] {
-            for path in yaml.items(&spec.key(list)) {
-                let container = TargetContainer::read(yaml, &path.key("resources"), spelling)?;
-                let runs_to_end = is_init && yaml.get(&path)["restartPolicy"] != "Always";
-                containers.push(TargetContainer { is_init, runs_to_end, ..container });
+        for found in &shape.containers {
+            let mut container = TargetContainer::read(yaml, &found.resources, EPHEMERAL_STORAGE)?;
+            let name = yaml.name_at(&found.path.key("name"))?;
+            yaml.require_one_reading(&found.path.key("image"))?;
+            container.is_nameless = name.is_none_or(str::is_empty);
+            if container.is_nameless {
+                container.name = found.default_name.clone();
             }
+            container.is_init = found.is_init;
+            container.runs_to_end =
+                found.is_init && yaml.get(&found.path)["restartPolicy"] != "Always";
+            if shape.layout == Layout::TektonTask && found.path.parent().last_key() == Some("steps")
+            {
+                let key = found.resources.last_key().unwrap_or_default();
+                let shared = shape.spec.key("stepTemplate").key(key);
+                let template = TargetContainer::read(yaml, &shared, EPHEMERAL_STORAGE)?;
+                container.inherited_request = template.request;
+                container.inherited_limit = template.limit;
+            }
+            containers.push(container);
         }
-        let empty_dirs = TargetEmptyDir::read_all(yaml, spec)?;
-        Ok(Self { path: spec.clone(), containers, empty_dirs, ..Self::default() })
+        let mut empty_dirs = TargetEmptyDir::read_all(yaml, &shape.spec)?;
+        if shape.layout == Layout::ArgoTemplate {
+            empty_dirs.extend(TargetEmptyDir::read_all(yaml, &object.key("spec"))?);
+        }
+        Ok(Self { path: shape.spec.clone(), containers, empty_dirs, ..Self::default() })
     }
 
     /// Returns the whole pod's request or limit, given a function from a container's index to its
@@ -109,14 +133,23 @@ impl TargetPod {
 
     /// Returns the limit that a container ends up with: its own, or its namespace's default.
     pub fn effective_limit(&self, index: usize) -> Option<Amount> {
-        self.containers[index].limit.clone().or(self.rules.default_limit.map(Amount::from))
+        self.containers[index].stated_limit().or(self.rules.default_limit.map(Amount::from))
     }
 
     /// Returns the request that a container ends up with: its own, else its own limit, else its
     /// namespace's default.
     pub fn effective_request(&self, index: usize) -> Option<Amount> {
-        let TargetContainer { request, limit, .. } = &self.containers[index];
-        request.clone().or(limit.clone()).or(self.rules.default_request.map(Amount::from))
+        let container = &self.containers[index];
+        let stated = container.request.clone().or(container.inherited_request.clone());
+        stated.or(container.stated_limit()).or(self.rules.default_request.map(Amount::from))
+    }
+
+    pub fn total_request(&self) -> Option<Bytes> {
+        self.total(|index| Some(self.effective_request(index)?.bytes))
+    }
+
+    pub fn total_limit(&self) -> Option<Bytes> {
+        self.total(|index| Some(self.effective_limit(index)?.bytes))
     }
 
     /// Returns the reason, if any, why the API server would refuse the pod for this container's
@@ -127,7 +160,7 @@ impl TargetPod {
         if let Some((request, limit)) = request(index).zip(self.effective_limit(index))
             && request > limit.bytes
         {
-            let is_default = self.containers[index].limit.is_none();
+            let is_default = self.containers[index].stated_limit().is_none();
             let origin = if is_default { " (a LimitRange's default)" } else { "" };
             return Some(format!(
                 "a request of {} is above its ephemeral-storage limit of {}{origin}: raise or \
@@ -138,7 +171,7 @@ impl TargetPod {
         }
 
         let container = RequestAndLimit { request: request(index), limit: limit(index) };
-        let pod = RequestAndLimit { request: self.total(request), limit: self.total(limit) };
+        let pod = RequestAndLimit { request: self.total_request(), limit: self.total_limit() };
         self.rules.breach(container, pod)
     }
 
@@ -154,26 +187,22 @@ impl TargetPod {
     }
 }
 
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind, self.name)
-    }
-}
-
 impl TargetContainer {
+    fn stated_limit(&self) -> Option<Amount> {
+        self.limit.clone().or(self.inherited_limit.clone())
+    }
+
     /// Reads a container from its `resources` map and from the map around that.
     pub fn read(yaml: &Yaml, resources: &ValuePath, spelling: &str) -> Result<Self, TargetError> {
         let owner = resources.parent();
         let fields = yaml.get(&owner);
         let request = resources.key("requests").key(spelling);
         let limit = resources.key("limits").key(spelling);
-        yaml.require_single_keys(&request)?;
-        yaml.require_single_keys(&limit)?;
         let mounts = ["volumeMounts", "extraVolumeMounts"].map(|list| yaml.items(&owner.key(list)));
-        let mounts = mounts.iter().flatten().map(|path| yaml.get(path)).map(|mount| TargetMount {
-            volume: text_of(&mount["name"]),
-            path: text_of(&mount["mountPath"]),
-            is_read_only: mount["readOnly"] == true,
+        let mounts = mounts.iter().flatten().map(|mount| TargetMount {
+            volume: text_of(&yaml.get(mount)["name"]),
+            path: text_of(&yaml.get(mount)["mountPath"]),
+            is_read_only: yaml.is_true_in_yaml_1_1(&mount.key("readOnly")),
         });
         Ok(Self {
             name: text_of(&fields["name"]),

@@ -1,19 +1,20 @@
 //! A file that holds requests, and the writes that edit it.
 
-use std::cmp::Reverse;
 use std::path::Path;
 
 use serde_json::Value;
 
+use super::python::PythonFile;
 use super::{
-    FileKind, TargetContainer, TargetError, TargetPod, ValuePath, Yaml, compose_schema, python,
+    CAMEL_CASE, EPHEMERAL_STORAGE, FileKind, TargetContainer, TargetError, TargetPod, ValuePath,
+    Yaml, compose_schema, manifests,
 };
 use crate::units::{Bytes, Quantity};
 
 /// A file that holds requests.
 #[derive(Debug)]
 pub enum Target {
-    Python(String),
+    Python(PythonFile),
     Values(Yaml),
     Compose(Yaml),
     Manifests(Yaml),
@@ -50,9 +51,10 @@ impl Target {
         path: Option<&Path>,
     ) -> Result<Self, TargetError> {
         if kind == Some(FileKind::Python) {
-            return Ok(Self::Python(text));
+            return Ok(Self::Python(PythonFile::new(text)));
         }
-        let yaml = Yaml::parse(text)?;
+        let mut yaml = Yaml::parse(text)?;
+        manifests::require_separators(&yaml)?;
         if yaml.documents[0][0]["op"].is_string() {
             return Err(TargetError::JsonPatch);
         }
@@ -63,6 +65,7 @@ impl Target {
         Ok(match kind {
             FileKind::Compose => {
                 compose_schema::validate(&yaml)?;
+                yaml.is_for_kubernetes = false;
                 Self::Compose(yaml)
             }
             FileKind::Manifests => Self::Manifests(yaml),
@@ -72,7 +75,7 @@ impl Target {
 
     pub fn text(&self) -> &str {
         match self {
-            Self::Python(text) => text,
+            Self::Python(file) => &file.text,
             Self::Values(yaml) | Self::Compose(yaml) | Self::Manifests(yaml) => &yaml.text,
         }
     }
@@ -80,7 +83,8 @@ impl Target {
     /// Returns the file's text with all of `writes` made, and every other byte as it was.
     pub fn edited(&self, writes: &[Write]) -> Result<String, TargetError> {
         match self {
-            Self::Python(text) => edited_python(text, writes),
+            _ if writes.is_empty() => Ok(self.text().to_owned()),
+            Self::Python(file) => edited_python(file, writes),
             Self::Values(yaml) | Self::Compose(yaml) | Self::Manifests(yaml) => {
                 edited_yaml(yaml, writes)
             }
@@ -88,15 +92,15 @@ impl Target {
     }
 }
 
-fn edited_python(original: &str, writes: &[Write]) -> Result<String, TargetError> {
-    let mut text = original.to_owned();
+fn edited_python(original: &PythonFile, writes: &[Write]) -> Result<String, TargetError> {
+    let mut values = Vec::new();
     for write in writes {
         let Write::Constant { name, count } = write else {
             unreachable!("the slots of a Python file are constants")
         };
-        text = python::write(&text, name, *count)?;
+        values.push((name.as_str(), *count));
     }
-    Ok(text)
+    Ok(original.with(&values)?)
 }
 
 fn edited_yaml(original: &Yaml, writes: &[Write]) -> Result<String, TargetError> {
@@ -107,20 +111,17 @@ fn edited_yaml(original: &Yaml, writes: &[Write]) -> Result<String, TargetError>
         };
         values.push((path, scalar));
     }
-    // An anchor comes before the maps that merge it. Working from the end of the file gives those
-    // maps their own values first, so that an edit of the anchor no longer reaches them.
-    values.sort_by_cached_key(|(path, _)| Reverse(original.offset(path)));
-    let mut latest = None;
-    for (path, scalar) in values {
-        latest = Some(latest.as_ref().unwrap_or(original).with(path, scalar)?);
-    }
-    Ok(latest.as_ref().unwrap_or(original).text.clone())
+    Ok(original.with(&values)?.text)
 }
 
 /// Returns a pod of one container whose request is the Python constant `name`. That is all that a
 /// Python generator shows of its pod.
-pub fn pod_of_constant(text: &str, name: &str, unit: Bytes) -> Result<TargetPod, TargetError> {
-    let (request, line) = python::read(text, name, unit)?;
+pub fn pod_of_constant(
+    file: &PythonFile,
+    name: &str,
+    unit: Bytes,
+) -> Result<TargetPod, TargetError> {
+    let (request, line) = file.read(name, unit)?;
     let container = TargetContainer {
         name: name.into(),
         request: Some(request.into()),
@@ -140,6 +141,21 @@ impl Slot {
         match self {
             Self::Constant { unit, .. } => *unit,
             Self::Resources { .. } => Bytes::MIB,
+        }
+    }
+
+    /// Returns the same slot under the other name for ephemeral storage. A constant has none.
+    pub fn respelled(&self) -> Option<Self> {
+        let Self::Resources { path, spelling } = self else { return None };
+        let spelling = if *spelling == CAMEL_CASE { EPHEMERAL_STORAGE } else { CAMEL_CASE };
+        Some(Self::Resources { path: path.clone(), spelling })
+    }
+
+    /// Returns what a user types to name this slot.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Constant { name, .. } => name.clone(),
+            Self::Resources { path, .. } => format!(".{path}"),
         }
     }
 
@@ -167,6 +183,13 @@ impl Slot {
 }
 
 impl Write {
+    pub fn path(&self) -> Option<&ValuePath> {
+        match self {
+            Self::Constant { .. } => None,
+            Self::Yaml { path, .. } => Some(path),
+        }
+    }
+
     pub fn size(path: ValuePath, size: Bytes) -> Self {
         Self::Yaml { path, scalar: Quantity(size).to_string().into() }
     }
@@ -175,7 +198,6 @@ impl Write {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::targets::EPHEMERAL_STORAGE;
 
     #[test]
     fn an_edit_changes_only_its_value_and_a_second_changes_nothing() {

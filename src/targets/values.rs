@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::pod::{TargetContainer, TargetEmptyDir, TargetPod};
+use super::shape::is_custom;
 use super::values_key::{contents_of, require_present, resolve};
 use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
@@ -16,7 +17,8 @@ pub struct ValuesPlace {
     /// The name by which messages refer to this place, such as `services.web`.
     pub name: String,
     pub resources: ValuePath,
-    pub spelling: &'static str,
+    /// The name that the map itself gives to ephemeral storage, if it has that resource already.
+    pub own_spelling: Option<&'static str>,
 }
 
 impl ValuesPlace {
@@ -33,13 +35,19 @@ impl ValuesPlace {
         if !may_create {
             require_present(required, &yaml.documents)?;
         }
-        Ok(Self { name: required.to_string(), spelling: spelling(yaml, &resources), resources })
+        Ok(Self { name: required.to_string(), ..Self::at(yaml, resources) })
+    }
+
+    /// Returns the place whose `requests` are in the map at `resources`.
+    pub fn at(yaml: &Yaml, resources: ValuePath) -> Self {
+        let own_spelling = spelling_in(yaml.get(&resources));
+        Self { name: resources.to_string(), own_spelling, resources }
     }
 
     /// Returns the pod around these resources, as far as the file shows it.
-    pub fn pod(&self, yaml: &Yaml) -> Result<TargetPod, TargetError> {
+    pub fn pod(&self, yaml: &Yaml, spelling: &str) -> Result<TargetPod, TargetError> {
         let owner = self.resources.parent();
-        let container = TargetContainer::read(yaml, &self.resources, self.spelling)?;
+        let container = TargetContainer::read(yaml, &self.resources, spelling)?;
         let container = TargetContainer { name: self.name.clone(), ..container };
         // The mounts and lists beside `initResources` are the main container's.
         if self.resources.last_key() != Some("resources") {
@@ -54,15 +62,15 @@ impl ValuesPlace {
         let is_listed =
             owner.last_key().is_none() && list.last_key().is_some_and(is_container_list);
         let home = if is_listed { list.parent() } else { owner };
-        let mut containers = containers_at(yaml, &home, self.spelling);
+        let mut containers = containers_at(yaml, &home, spelling);
         match containers.iter_mut().find(|other| other.resources == self.resources) {
             Some(own) => own.name = container.name,
             None => containers.push(container),
         }
         // A chart may keep its volumes further up than its mounts.
         let mut empty_dirs = Vec::new();
-        for depth in (1..=home.0.len()).rev() {
-            let mut found = TargetEmptyDir::read_all(yaml, &ValuePath(home.0[..depth].to_vec()))?;
+        for owner in home.and_above() {
+            let mut found = TargetEmptyDir::read_all(yaml, &owner)?;
             found.retain(|dir| {
                 empty_dirs.iter().all(|nearer: &TargetEmptyDir| nearer.name != dir.name)
             });
@@ -94,6 +102,24 @@ impl ValuesPlace {
         }
     }
 
+    /// Refuses to add `resources` to a custom resource, whose schema may not have that field.
+    pub fn require_sign_of_resources(&self, yaml: &Yaml) -> Result<(), TargetError> {
+        let root = &yaml.documents[0];
+        // A resource that installs a chart holds its values, which have no schema of the cluster's.
+        let is_in_values = self
+            .resources
+            .and_above()
+            .any(|above| matches!(above.last_key(), Some("values" | "valuesObject")));
+        let is_present = self.resources.find(&yaml.documents).is_some();
+        match root["kind"].as_str() {
+            Some(kind) if is_custom(root) && !is_in_values && !is_present => {
+                let path = self.resources.parent();
+                Err(TargetError::NoSignOfResources { path, kind: kind.to_owned() })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses if filling `resources` would switch off a preset such as `resourcesPreset`.
     /// Bitnami's charts, and those that copy them, use a preset only while `resources` is empty.
     pub fn require_no_preset(&self, yaml: &Yaml) -> Result<(), TargetError> {
@@ -117,7 +143,7 @@ impl ValuesPlace {
 
 /// Says whether `key` names a list of containers. Charts have many names for those, such as
 /// `sidecars`, `extraContainers` and `extraInitContainers`.
-fn is_container_list(key: &str) -> bool {
+pub fn is_container_list(key: &str) -> bool {
     let key = key.to_lowercase();
     key.ends_with("containers") || key.ends_with("sidecars")
 }
@@ -154,22 +180,23 @@ fn is_resources(path: &ValuePath, map: &Value) -> bool {
         path.last_key().is_some_and(|key| key == "resources" || key.ends_with("Resources"));
     let is_below_resources = path.parent().last_key() == Some("resources");
     let has_sections = map.get("requests").or(map.get("limits")).is_some();
-    map.get("resources").is_none() && (is_so_named || (is_below_resources && has_sections))
+    let is_empty = map.as_object().is_none_or(|entries| entries.is_empty());
+    map.get("resources").is_none()
+        && (is_so_named || (is_below_resources && (has_sections || is_empty)))
 }
 
-/// Returns the name for ephemeral storage that the map at `resources` uses. Failing that, it is the
-/// camel-case name only if the rest of the file uses no other.
-fn spelling(yaml: &Yaml, resources: &ValuePath) -> &'static str {
-    fn uses(value: &Value, spelling: &str) -> bool {
-        let in_section = |section| value[section].get(spelling).is_some();
-        match value {
-            Value::Object(_) if in_section("requests") || in_section("limits") => true,
-            Value::Object(map) => map.values().any(|inner| uses(inner, spelling)),
-            Value::Array(items) => items.iter().any(|inner| uses(inner, spelling)),
-            _ => false,
-        }
+/// Returns the name for ephemeral storage that the maps in `value` use. It is the camel-case name
+/// only if they use no other.
+pub fn spelling_in(value: &Value) -> Option<&'static str> {
+    [EPHEMERAL_STORAGE, CAMEL_CASE].into_iter().find(|spelling| uses(value, spelling))
+}
+
+fn uses(value: &Value, spelling: &str) -> bool {
+    let in_section = |section| value[section].get(spelling).is_some();
+    match value {
+        Value::Object(_) if in_section("requests") || in_section("limits") => true,
+        Value::Object(map) => map.values().any(|inner| uses(inner, spelling)),
+        Value::Array(items) => items.iter().any(|inner| uses(inner, spelling)),
+        _ => false,
     }
-    let used_in =
-        |scope| [EPHEMERAL_STORAGE, CAMEL_CASE].into_iter().find(|name| uses(scope, name));
-    used_in(yaml.get(resources)).or_else(|| used_in(&yaml.documents)).unwrap_or(EPHEMERAL_STORAGE)
 }

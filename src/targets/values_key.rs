@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::names::listed_out_of;
 use super::yaml::ValuePath;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -113,11 +114,11 @@ pub fn contents_of(value: &Value) -> String {
         Some(name) => format!("[name={name}]"),
         None => format!("[{index}]"),
     };
-    super::listed(match value {
-        Value::Object(map) => map.keys().cloned().collect(),
-        Value::Array(items) => items.iter().enumerate().map(item).collect(),
-        _ => Vec::new(),
-    })
+    match value {
+        Value::Object(map) => listed_out_of(map.len(), map.keys().cloned()),
+        Value::Array(items) => listed_out_of(items.len(), items.iter().enumerate().map(item)),
+        _ => "nothing".to_owned(),
+    }
 }
 
 #[cfg(test)]

@@ -81,6 +81,9 @@ pub struct Policy {
     /// If set, a limit of this many times the request is written too, and a `sizeLimit` for each
     /// emptyDir. Default: no limit.
     pub limit: Option<Scalar>,
+    /// The most that the platform lets one pod request. `apply` and `check` refuse a larger need.
+    /// Default: no maximum.
+    pub maximum: Option<Scalar>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

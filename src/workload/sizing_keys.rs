@@ -8,7 +8,7 @@ use super::mistake::{Checked, KeyPath, parsed};
 use super::raw::{self, Scalar};
 use super::template::is_identifier;
 use crate::record::{LogRotation, Node, Policy, ServicePolicy};
-use crate::units::{Bytes, Margin, Overflow, Percent};
+use crate::units::{Bytes, Overflow, Percent};
 
 /// The lowest memory limit that Docker accepts.
 pub const MIN_MEMORY: Bytes = Bytes::mib(6);
@@ -21,15 +21,21 @@ fn scalar<T: FromStr<Err: Display>>(
 }
 
 pub fn policy(key_path: &KeyPath, raw: &raw::Policy) -> Checked<Policy> {
-    let round_to = scalar(&key_path.at("round_to"), &raw.round_to)?.unwrap_or(Bytes::GIB);
+    let round_to =
+        scalar(&key_path.at("round_to"), &raw.round_to)?.unwrap_or(Policy::DEFAULT.round_to);
     key_path.at("round_to").require(round_to > Bytes::ZERO, "round_to must be more than 0")?;
-    let margin = scalar(&key_path.at("margin"), &raw.margin)?.unwrap_or(Margin::DOUBLE);
+    let margin = scalar(&key_path.at("margin"), &raw.margin)?.unwrap_or(Policy::DEFAULT.margin);
     let limit = scalar(&key_path.at("limit"), &raw.limit).map_err(|_| {
         let cause =
             "a limit is a multiple of the request: write a number from 1 to 1000, such as 2";
         key_path.at("limit").mistake(cause)
     })?;
-    Ok(Policy { margin, round_to, limit })
+    let maximum = scalar(&key_path.at("maximum"), &raw.maximum)?;
+    key_path.at("maximum").require(
+        maximum.is_none_or(|maximum| maximum >= round_to),
+        "no request is below `round_to`, so the maximum must be at least that",
+    )?;
+    Ok(Policy { margin, round_to, limit, maximum })
 }
 
 /// Returns the request that the service would need for only the extra sizes that the workload

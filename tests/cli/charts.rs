@@ -1,5 +1,7 @@
 //! Real Helm and kustomize, on the charts in tests/fixtures/charts.
 
+mod search;
+
 use std::process::Command;
 
 use serde_json::{Value, json};

@@ -29,9 +29,9 @@ fn probes_become_ready_and_a_server_has_a_place_for_its_load() {
     let manifest = pod("{initContainers: [{name: proxy, image: p, restartPolicy: Always, \
         startupProbe: {tcpSocket: {port: 9}}}], containers: [{name: web, image: w, \
         ports: [{name: http, containerPort: 81}], readinessProbe: {httpGet: {path: /up, port: http}}}]}");
-    let custom = manifest.replace("kind: Pod", "kind: Rollout");
+    let custom = "{apiVersion: example.com/v1, kind: Cache, metadata: {name: p}, spec: {image: c, resources: {}}}";
     let ran = Sandbox::new().pipe(&format!("{manifest}---\n{custom}"), "init --from - --out -");
-    let ran = ran.exits(0).says("Rollout/p: it has containers");
+    let ran = ran.exits(0).says("Cache/p: only its operator knows its whole pod");
     let ran = ran.prints("init = \"sidecar\"").prints("startup = { tcp = 9 }");
     let ran = ran.prints("wait = \"quiet\"").prints("`no_load`").says("Add a load step");
     ran.prints(r#"ready = { http = "/up", port = 81 }"#).prints("YOUR LOAD GOES HERE");

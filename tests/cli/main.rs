@@ -3,7 +3,9 @@
 mod apply;
 mod charts;
 mod cluster;
+mod cluster_rules;
 mod compose;
+mod custom_resources;
 mod doubts;
 mod every_pod;
 mod evictions;
@@ -25,3 +27,4 @@ mod support;
 mod top;
 mod values;
 mod workloads;
+mod yaml_mistakes;

@@ -131,3 +131,69 @@ fn a_namesake_that_the_request_does_not_reach_is_named() {
     sandbox.write("v.yaml", VALUES);
     sandbox.run("apply r.json --to v.yaml").exits(0).says("a larger default or a preset");
 }
+
+#[test]
+fn a_files_name_stays_text_however_the_placeholders_are_quoted() {
+    let name = "it's $(touch x)/`touch x` \"a,b\" $(touch x).yaml";
+    for command in [
+        "./chart {}",
+        "./chart '{}'",
+        "./chart \"{}\"",
+        "sh -c './chart {}'",
+        "sh -c \"./chart '{dir}'/*.yaml\"",
+    ] {
+        let sandbox = with_chart(&deployment("a", r#"$(sed 's/^/          /' "$@")"#));
+        sandbox.write(name, VALUES);
+        let arguments = ["apply", "r.json", "--to", name, "--render", command];
+        sandbox.run(&shlex::try_join(arguments).unwrap()).exits(0);
+        assert!(sandbox.read(name).contains("1Gi") && !sandbox.path("x").exists(), "{command}");
+    }
+}
+
+#[test]
+fn allow_change_never_covers_a_measured_pods_other_resources() {
+    let limit = r#"          resources: {limits: {memory: $(wc -c <"$1")Mi}}"#;
+    let pod = deployment(
+        "a",
+        &format!("{RESOURCES}\n        - name: proxy\n          image: p\n{limit}"),
+    );
+    let ran = with_chart(&pod)
+        .run(&format!("apply r.json --to v.yaml {RENDER} --allow-change Deployment/a"));
+    ran.exits(2).says("limits.memory (14Mi -> 50Mi). --allow-change never covers");
+}
+
+#[test]
+fn the_count_of_renderings_does_not_grow_with_the_count_of_places() {
+    let renderings_for = |count: usize| {
+        let names: Vec<_> = (0..count).map(|number| format!("c{number}")).collect();
+        let container = |name: &String| {
+            format!(
+                "  - {{name: {name}, image: 'web:1', $(sed -n 's/^{name}: {{\\(.*\\)}}$/\\1/p' \"$1\")}}\n"
+            )
+        };
+        let containers: String = names.iter().map(container).collect();
+        let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:";
+        let sandbox = with_chart(&format!("{pod}\n{containers}$(echo >>renderings)"));
+        sandbox.name_services(&Vec::from_iter(names.iter().map(String::as_str)));
+        let places = names.iter().map(|name| format!("{name}: {{resources: {{}}}}\n"));
+        sandbox.write("v.yaml", places.collect::<String>());
+        sandbox.run(&format!("apply r.json --to v.yaml {RENDER}")).exits(0);
+        assert_eq!(sandbox.read("v.yaml").matches("1Gi").count(), count);
+        sandbox.read("renderings").len()
+    };
+    assert_eq!(renderings_for(40), renderings_for(2));
+}
+
+#[test]
+fn a_spelling_from_elsewhere_is_a_guess_until_a_rendering_settles_it() {
+    let values =
+        "resources: {requests: {cpu: 1}}\nother: {resources: {limits: {ephemeralStorage: 1Gi}}}\n";
+    let sandbox = with_chart(&deployment("a", r#"$(sed 's/^/          /;q' "$1")"#));
+    sandbox.write("v.yaml", values);
+    let ran = sandbox.run("apply r.json --to v.yaml --dry-run").exits(0);
+    ran.says("gets `ephemeralStorage`").says("reads only `ephemeral-storage`");
+    assert_eq!(
+        sandbox.mends("v.yaml", RENDER),
+        values.replace("cpu: 1", "cpu: 1, ephemeral-storage: 1Gi")
+    );
+}

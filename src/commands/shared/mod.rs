@@ -1,5 +1,6 @@
 //! Flags and steps that several subcommands have in common.
 
+mod chart;
 pub mod connection;
 pub mod console;
 pub mod measuring;

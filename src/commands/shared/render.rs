@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 
+use super::chart::read_chart;
 use crate::files::{Encoding, Mirror, Text};
 use crate::gate::Renderer;
-use crate::targets::FileKind;
+use crate::targets::{ChartValues, FileKind};
 
 const FILE: &str = "{}";
 const DIRECTORY: &str = "{dir}";
@@ -33,25 +34,16 @@ impl FromStr for RenderCommand {
 }
 
 impl RenderCommand {
-    /// Returns a function that writes a text to a temporary copy of the file at `path`, and runs
-    /// the command on it. The copy is removed when that function is dropped.
-    pub fn on_a_copy_of(
-        &self,
-        path: &Path,
-        encoding: Encoding,
-    ) -> anyhow::Result<Box<Renderer<'static>>> {
+    /// Returns a renderer that writes a text to a temporary copy of the file at `path`, and runs the
+    /// command on it. The copy is removed when the renderer is dropped.
+    pub fn on_a_copy_of(&self, path: &Path, encoding: Encoding) -> anyhow::Result<CopyRenderer> {
         let mirror = Mirror::of(path, self.directories_used())?;
-        let quoted = |path: &Path| {
-            Ok::<_, anyhow::Error>(shlex::try_quote(&path.to_string_lossy())?.into_owned())
-        };
-        let file = quoted(mirror.file())?;
-        let directory = quoted(mirror.directory())?;
-        let parts = self.0.split(FILE).map(|part| part.replace(DIRECTORY, &directory));
-        let line = parts.collect::<Vec<_>>().join(&file);
-        Ok(Box::new(move |text| {
-            let written = std::fs::write(mirror.file(), encoding.encode(text));
-            written.and_then(|()| output_of(&line)).map_err(|error| error.to_string())
-        }))
+        let mut line = self.0.replace(DIRECTORY, &mirror.plain_path_to(mirror.directory())?);
+        // A symlink to the file would be a second file to a command that reads the whole directory.
+        if line.contains(FILE) {
+            line = line.replace(FILE, &mirror.plain_path_to(mirror.file())?);
+        }
+        Ok(CopyRenderer { mirror, line, encoding })
     }
 
     /// Returns how many levels of directories around the file the command uses: 0 without `{dir}`,
@@ -62,6 +54,33 @@ impl RenderCommand {
             1 + climb.take_while(|part| part.starts_with("..")).count()
         };
         self.0.split(DIRECTORY).skip(1).map(depth).max().unwrap_or(0)
+    }
+}
+
+pub struct CopyRenderer {
+    mirror: Mirror,
+    /// The user's command, with the paths of the copies in it.
+    line: String,
+    encoding: Encoding,
+}
+
+impl Renderer for CopyRenderer {
+    fn render(&self, text: &str) -> Result<String, String> {
+        let written = std::fs::write(self.mirror.file(), self.encoding.encode(text));
+        written.and_then(|()| output_of(&self.line)).map_err(|error| error.to_string())
+    }
+
+    fn chart_values(&self) -> Result<ChartValues, String> {
+        let words = shlex::split(&self.line).unwrap_or_default();
+        let mut values = ChartValues::default();
+        for word in words.iter().skip_while(|word| !word.contains("helm")) {
+            let path = Path::new(word.trim_end_matches([';', '|', ')']));
+            let chart = read_chart(path).map_err(|cause| format!("cannot read {word}: {cause}"))?;
+            if let Some(chart) = chart {
+                values.add(&chart);
+            }
+        }
+        Ok(values)
     }
 }
 

@@ -172,6 +172,7 @@ impl GateArgs {
     pub fn load(&self) -> anyhow::Result<Vec<Record>> {
         let mut records = self.results.load(|record, new_defaults| {
             gate::require_complete(record)?;
+            gate::require_within_maximum(record)?;
             gate::require_current(new_defaults)
         })?;
         gate::require_expected(&records, &self.expect)?;

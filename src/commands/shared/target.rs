@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
 use super::console;
-use super::render::RenderCommand;
+use super::render::{CopyRenderer, RenderCommand};
 use crate::files::{Encoding, Text, odd_space_hint};
 use crate::gate::{GateError, Placement, Renderer, Trust};
 use crate::record::Record;
@@ -46,7 +46,7 @@ pub struct TargetFile {
     pub name: String,
     pub encoding: Encoding,
     pub target: Target,
-    renderer: Option<Box<Renderer<'static>>>,
+    renderer: Option<CopyRenderer>,
 }
 
 impl TargetFile {
@@ -97,11 +97,12 @@ impl TargetFile {
     }
 
     pub fn place(&self, records: &[Record], trust: Trust) -> anyhow::Result<Placement<'_>> {
-        let placement =
-            Placement::new(&needs_of(records)?, &self.target, self.renderer.as_deref(), trust);
+        let renderer = self.renderer.as_ref().map(|renderer| renderer as &dyn Renderer);
+        let placement = Placement::new(&needs_of(records)?, &self.target, renderer, trust);
         let hint = || odd_space_hint(self.target.text());
         let placement = placement.map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
         console::warn_of(&placement.skipped);
+        placement.found_keys.iter().for_each(|sentence| console::note(sentence));
         Ok(placement)
     }
 

@@ -1,13 +1,15 @@
 //! Module-level integer constants in Python source.
 
+mod names;
 mod syntax;
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tree_sitter::Node;
-
 use crate::units::Bytes;
-use syntax::{SyntaxError, line_of, parse, parts};
+use names::{Binding, Names};
+use syntax::SyntaxError;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum PythonError {
@@ -25,145 +27,64 @@ pub enum PythonError {
     TooLarge { name: String, line: usize },
 }
 
-/// Returns the size that the constant stands for, and the line that it is assigned on.
-pub fn read(text: &str, name: &str, unit: Bytes) -> Result<(Bytes, usize), PythonError> {
-    let (literal, line) = find(text, name)?;
-    let request = integer(&text[literal]).and_then(|value| unit.times(value).ok());
-    let request = request.ok_or_else(|| PythonError::TooLarge { name: name.to_owned(), line })?;
-    Ok((request, line))
+#[derive(Debug)]
+pub struct PythonFile {
+    pub text: String,
+    /// The file is parsed only when a constant is asked for, since `--render` can do without.
+    names: OnceCell<Result<Names, SyntaxError>>,
 }
 
-pub fn write(text: &str, name: &str, value: u64) -> Result<String, PythonError> {
-    let (literal, _) = find(text, name)?;
-    Ok([&text[..literal.start], &value.to_string(), &text[literal.end..]].concat())
-}
+impl PythonFile {
+    pub fn new(text: String) -> Self {
+        Self { text, names: OnceCell::new() }
+    }
 
-/// Says whether any expression in the file reads the constant. The constant must be assigned in
-/// that file.
-pub fn is_read(text: &str, name: &str) -> Result<bool, PythonError> {
-    let tree = parse(text)?;
-    let mut pending = vec![tree.root_node()];
-    while let Some(node) = pending.pop() {
-        if node.kind() == "identifier" && &text[node.byte_range()] == name {
-            return Ok(true);
+    /// Returns the size that the constant stands for, and the line that it is assigned on.
+    pub fn read(&self, name: &str, unit: Bytes) -> Result<(Bytes, usize), PythonError> {
+        let (literal, line) = self.find(name)?;
+        let request = integer(&self.text[literal]).and_then(|value| unit.times(value).ok());
+        let too_large = || PythonError::TooLarge { name: name.to_owned(), line };
+        Ok((request.ok_or_else(too_large)?, line))
+    }
+
+    /// Returns the text in which each named constant has its new value.
+    pub fn with(&self, values: &[(&str, u64)]) -> Result<String, PythonError> {
+        let mut by_start = BTreeMap::new();
+        for (name, value) in values {
+            let (literal, _) = self.find(name)?;
+            by_start.insert(literal.start, (literal.end, value));
         }
-        // These parts spell a name without reading the module's variable of that name.
-        let label = match node.kind() {
-            "assignment" => {
-                node.child_by_field_name("left").filter(|left| left.kind() == "identifier")
+        let mut edited = String::new();
+        let mut copied_up_to = 0;
+        for (start, (end, value)) in by_start {
+            edited += &format!("{}{value}", &self.text[copied_up_to..start]);
+            copied_up_to = end;
+        }
+        Ok(edited + &self.text[copied_up_to..])
+    }
+
+    /// Says whether any expression in the file reads the constant.
+    pub fn is_read(&self, name: &str) -> Result<bool, PythonError> {
+        Ok(self.names()?.read.contains(name))
+    }
+
+    fn names(&self) -> Result<&Names, SyntaxError> {
+        self.names.get_or_init(|| Names::of(&self.text)).as_ref().map_err(Clone::clone)
+    }
+
+    /// Returns the byte range and the line of the integer in the one assignment to `name`.
+    fn find(&self, name: &str) -> Result<(Range<usize>, usize), PythonError> {
+        let bindings = self.names()?.bindings.get(name).map_or(&[][..], Vec::as_slice);
+        let name = name.to_owned();
+        match bindings {
+            [] => Err(PythonError::Missing(name)),
+            [Binding { literal: Some(literal), line }] => Ok((literal.clone(), *line)),
+            [Binding { line, .. }] => Err(PythonError::NotALiteral { name, line: *line }),
+            [first, second, ..] => {
+                Err(PythonError::Twice { name, first: first.line, second: second.line })
             }
-            "attribute" => node.child_by_field_name("attribute"),
-            "keyword_argument" | "default_parameter" => node.child_by_field_name("name"),
-            _ => None,
-        };
-        pending.extend(parts(node).into_iter().filter(|part| Some(*part) != label));
-    }
-    Ok(false)
-}
-
-/// Returns the byte range and the line of the integer in the one assignment to `name`.
-fn find(text: &str, name: &str) -> Result<(Range<usize>, usize), PythonError> {
-    let tree = parse(text)?;
-    let mut search = BindingSearch { text, name, bindings: Vec::new() };
-    search.visit(tree.root_node(), true);
-    let name = name.to_owned();
-    match search.bindings[..] {
-        [] => Err(PythonError::Missing(name)),
-        [binding] => match literal_of(binding, text) {
-            Some(literal) => Ok((literal.byte_range(), line_of(literal))),
-            None => Err(PythonError::NotALiteral { name, line: line_of(binding) }),
-        },
-        [first, second, ..] => {
-            Err(PythonError::Twice { name, first: line_of(first), second: line_of(second) })
         }
     }
-}
-
-/// A walk of the syntax tree that collects every node which binds the module-level `name`, in any
-/// way.
-struct BindingSearch<'a> {
-    text: &'a str,
-    name: &'a str,
-    bindings: Vec<Node<'a>>,
-}
-
-impl<'a> BindingSearch<'a> {
-    fn visit(&mut self, node: Node<'a>, is_global: bool) {
-        if is_global && bound_by(node).is_some_and(|target| self.is_named_in(target)) {
-            self.bindings.push(node);
-        }
-        let is_global = if opens_scope(node) { self.declares_global(node) } else { is_global };
-        for part in parts(node) {
-            self.visit(part, is_global);
-        }
-    }
-
-    fn is_named_in(&self, target: Node) -> bool {
-        match target.kind() {
-            "identifier" => &self.text[target.byte_range()] == self.name,
-            // Assigning to `x.a` or `x[i]` changes an object, and leaves the name bound as it was.
-            "attribute" | "subscript" => false,
-            "aliased_import" => {
-                target.child_by_field_name("alias").is_some_and(|alias| self.is_named_in(alias))
-            }
-            "import_from_statement" | "import_statement" => target
-                .children_by_field_name("name", &mut target.walk())
-                .any(|imported| self.is_named_in(imported)),
-            "dotted_name" => target.child(0).is_some_and(|first| self.is_named_in(first)),
-            _ => parts(target).into_iter().any(|part| self.is_named_in(part)),
-        }
-    }
-
-    fn declares_global(&self, scope: Node) -> bool {
-        parts(scope).into_iter().any(|part| match part.kind() {
-            "global_statement" => self.is_named_in(part),
-            _ => !opens_scope(part) && self.declares_global(part),
-        })
-    }
-}
-
-fn opens_scope(node: Node) -> bool {
-    matches!(node.kind(), "function_definition" | "class_definition" | "lambda")
-}
-
-/// Returns the part of `node` that holds the names which it binds.
-fn bound_by(node: Node<'_>) -> Option<Node<'_>> {
-    match node.kind() {
-        // `X: int` alone binds nothing.
-        "assignment" => node.child_by_field_name("right").and(node.child_by_field_name("left")),
-        "augmented_assignment" | "for_statement" | "type_alias_statement" => {
-            node.child_by_field_name("left")
-        }
-        "named_expression" | "function_definition" | "class_definition" => {
-            node.child_by_field_name("name")
-        }
-        "as_pattern_target"
-        | "case_pattern"
-        | "delete_statement"
-        | "import_statement"
-        | "import_from_statement" => Some(node),
-        _ => None,
-    }
-}
-
-/// Returns the integer's node if `binding` is a plain `NAME = 1`, under no condition and not
-/// chained.
-fn literal_of<'a>(binding: Node<'a>, text: &str) -> Option<Node<'a>> {
-    let mut ancestors = std::iter::successors(binding.parent(), Node::parent);
-    let is_plain = binding.kind() == "assignment"
-        && ancestors.all(|node| matches!(node.kind(), "expression_statement" | "module"))
-        && binding.child_by_field_name("left")?.kind() == "identifier";
-    if !is_plain {
-        return None;
-    }
-    let mut value = binding.child_by_field_name("right")?;
-    while value.kind() == "parenthesized_expression" {
-        value = *parts(value).first()?;
-    }
-    // The grammar calls `20j` and Python 2's `20L` integers too.
-    let is_int =
-        value.kind() == "integer" && !text[value.byte_range()].ends_with(['j', 'J', 'l', 'L']);
-    is_int.then_some(value)
 }
 
 fn integer(literal: &str) -> Option<u64> {
@@ -180,6 +101,10 @@ fn integer(literal: &str) -> Option<u64> {
 mod tests {
     use super::*;
 
+    fn read(text: &str, name: &str, unit: Bytes) -> Result<(Bytes, usize), PythonError> {
+        PythonFile::new(text.to_owned()).read(name, unit)
+    }
+
     #[test]
     fn leaves_the_same_name_alone_everywhere_else() {
         let source = |value: &str| {
@@ -190,7 +115,7 @@ mod tests {
         };
         let found = read(&source("0x1_4"), "X", Bytes::GIB).unwrap();
         assert_eq!(found, (Bytes(20 << 30), 8));
-        assert_eq!(write(&source("0x1_4"), "X", 9).unwrap(), source("9"));
+        assert_eq!(PythonFile::new(source("0x1_4")).with(&[("X", 9)]).unwrap(), source("9"));
     }
 
     #[test]
@@ -201,7 +126,11 @@ mod tests {
             ("sizes[X] = X_2", true),
             ("'X'  # X\nMAX_X = other.X\nf(X=1)\nX: int", false),
         ] {
-            assert_eq!(is_read(&format!("X = 1\n{rest}"), "X"), Ok(expected), "{rest}");
+            assert_eq!(
+                PythonFile::new(format!("X = 1\n{rest}")).is_read("X"),
+                Ok(expected),
+                "{rest}"
+            );
         }
     }
 

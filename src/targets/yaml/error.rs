@@ -18,10 +18,31 @@ pub enum YamlError {
     #[error("line {0} is nested more than {MAX_DEPTH} levels deep, which is the limit")]
     TooDeep(usize),
     #[error(
-        "line {0} has a key that is null, a map or a list, which Helm and Kubernetes do not read. \
-         If this is a template, name its values file, or what it renders"
+        "line {0} has a key that is null, a map or a list, which Helm and Kubernetes do not read"
     )]
     OddKey(usize),
+    #[error(
+        "line {0} holds `{{{{`, so this is a Helm template and not yet YAML: name the chart's values \
+         file and pass --render, or give what the chart renders"
+    )]
+    Template(usize),
+    #[error(
+        "line {0} is a message from Helm, and not YAML: remove it, or keep Helm's standard error \
+         out of its output"
+    )]
+    HelmMessage(usize),
+    #[error(
+        "the `<<` on line {merge_line} follows `{path}` and gives it too. kubectl and Helm then \
+         take the merged value, and other programs the map's own: move the `<<` to the top of its map"
+    )]
+    LateMerge { path: ValuePath, merge_line: usize },
+    #[error("kubectl and Helm read `{word}` on line {line} as true or false: put it in quotes")]
+    BooleanName { word: String, line: usize },
+    #[error(
+        "`{path}` on line {line} is a block scalar, written after `|` or `>`: write the size on \
+         the line of its key"
+    )]
+    BlockScalar { path: ValuePath, line: usize },
     #[error(
         "with its aliases written out it passes a limit: they may stand for {MAX_ALIASED_VALUES} \
          values or 64Mi of text, {MAX_DEPTH} levels deep"

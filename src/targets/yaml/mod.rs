@@ -1,10 +1,13 @@
 //! YAML text, read twice: for where its parts are, and for what it means.
 //!
-//! An edit is made from the first reading, and kept only if the second says that it changes one
-//! value and no other, with aliases and merge keys resolved.
+//! An edit is made from the first reading, and kept only if the second says that it changes the
+//! wanted values and no others, with aliases and merge keys resolved.
 
+mod ambiguity;
+mod edit;
 mod error;
 mod meaning;
+mod mistakes;
 mod outline;
 mod path;
 mod splice;

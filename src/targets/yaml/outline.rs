@@ -1,10 +1,13 @@
 //! Where each part of a YAML text is. It knows nothing of what aliases and merge keys mean.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
 
 use super::error::{MAX_DEPTH, YamlError};
+use super::mistakes::mistake_near;
 use super::{Segment, ValuePath};
 
 #[derive(Debug)]
@@ -17,14 +20,22 @@ pub struct OutlineNode {
     pub kind: NodeKind,
     /// A list's items, or a map's keys and values alternately.
     pub children: Vec<OutlineNode>,
+    /// The parser's number for the anchor on this map or list, or 0 if it has none.
+    anchor: usize,
+    /// The positions of each key among a map's `children`, so that a large map is searched once.
+    key_positions: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum NodeKind {
     Map(StructureStyle),
     List(StructureStyle),
-    Scalar { text: String, style: Style },
-    Alias,
+    Scalar {
+        text: String,
+        style: Style,
+    },
+    /// An alias, with the number of the anchor that it stands for.
+    Alias(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,16 +67,17 @@ impl OutlineNode {
                 if is_too_deep {
                     YamlError::TooDeep(error.marker().line())
                 } else {
-                    YamlError::Invalid(error.to_string())
+                    mistake_near(text, error.marker().line())
+                        .unwrap_or_else(|| YamlError::Invalid(error.to_string()))
                 }
             })?;
             let finished = match event {
-                Event::MappingStart { style, .. } => {
-                    open.push(Self::new(span, NodeKind::Map(style)));
+                Event::MappingStart { style, anchor_id: anchor, .. } => {
+                    open.push(Self { anchor, ..Self::new(span, NodeKind::Map(style)) });
                     None
                 }
-                Event::SequenceStart { style, .. } => {
-                    open.push(Self::new(span, NodeKind::List(style)));
+                Event::SequenceStart { style, anchor_id: anchor, .. } => {
+                    open.push(Self { anchor, ..Self::new(span, NodeKind::List(style)) });
                     None
                 }
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
@@ -79,7 +91,7 @@ impl OutlineNode {
                     };
                     Some(Self::new(span, NodeKind::Scalar { text: value.into_owned(), style }))
                 }
-                Event::Alias { .. } => Some(Self::new(span, NodeKind::Alias)),
+                Event::Alias { anchor_id, .. } => Some(Self::new(span, NodeKind::Alias(anchor_id))),
                 _ => None,
             };
             if open.len() > MAX_DEPTH + 1 {
@@ -92,7 +104,7 @@ impl OutlineNode {
                     key.is_null() || matches!(key.kind, NodeKind::Map(_) | NodeKind::List(_))
                 };
                 if is_key && let Some(key) = finished.as_ref().filter(is_odd) {
-                    return Err(YamlError::OddKey(key.line));
+                    return Err(mistake_near(text, key.line).unwrap_or(YamlError::OddKey(key.line)));
                 }
                 parent.children.extend(finished);
             }
@@ -107,7 +119,16 @@ impl OutlineNode {
         let end = span.end.byte_offset().unwrap_or_default();
         let line = span.start.line();
         let column = span.start.col();
-        Self { bytes: start..end, line, column, kind, children: Vec::new() }
+        let key_positions = OnceCell::new();
+        Self {
+            bytes: start..end,
+            line,
+            column,
+            kind,
+            children: Vec::new(),
+            anchor: 0,
+            key_positions,
+        }
     }
 
     fn closed_at(mut self, closer: Span) -> Self {
@@ -131,16 +152,52 @@ impl OutlineNode {
             if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
     }
 
+    /// Returns the text of a scalar that has no quotes.
+    pub fn plain_text(&self) -> Option<&str> {
+        match &self.kind {
+            NodeKind::Scalar { text, style: Style::Plain } => Some(text),
+            _ => None,
+        }
+    }
+
     /// Returns the entries of this map whose key is `name`. Valid YAML has at most one.
-    pub fn entries_named<'a>(&'a self, name: &str) -> impl Iterator<Item = PathStep<'a>> {
-        let is_map = matches!(self.kind, NodeKind::Map(_));
-        let keys_and_values = if is_map { self.children.as_slice() } else { &[] };
-        let has_name = move |entry: &&[Self]| match &entry[0].kind {
-            NodeKind::Scalar { text, .. } => text == name,
-            _ => false,
-        };
-        let entries = keys_and_values.chunks_exact(2).filter(has_name);
-        entries.map(|entry| PathStep { parent: self, key: Some(&entry[0]), value: &entry[1] })
+    pub fn entries_named<'a>(&'a self, name: &str) -> impl Iterator<Item = PathStep<'a>> + use<'a> {
+        let positions = self.key_positions.get_or_init(|| self.find_keys()).get(name);
+        positions.into_iter().flatten().map(|&position| PathStep {
+            parent: self,
+            key: Some(&self.children[position]),
+            value: &self.children[position + 1],
+        })
+    }
+
+    fn find_keys(&self) -> HashMap<String, Vec<usize>> {
+        let mut positions = HashMap::<_, Vec<_>>::new();
+        if matches!(self.kind, NodeKind::Map(_)) {
+            for (position, key) in self.children.iter().enumerate().step_by(2) {
+                if let NodeKind::Scalar { text, .. } = &key.kind {
+                    positions.entry(text.clone()).or_default().push(position);
+                }
+            }
+        }
+        positions
+    }
+
+    /// Returns, for each anchor at or below this node, the positions among `children` that lead to it.
+    pub fn anchors(&self) -> HashMap<usize, Vec<usize>> {
+        let mut found = HashMap::new();
+        self.collect_anchors(&mut Vec::new(), &mut found);
+        found
+    }
+
+    fn collect_anchors(&self, way: &mut Vec<usize>, found: &mut HashMap<usize, Vec<usize>>) {
+        if self.anchor != 0 {
+            found.insert(self.anchor, way.clone());
+        }
+        for (position, child) in self.children.iter().enumerate() {
+            way.push(position);
+            child.collect_anchors(way, found);
+            way.pop();
+        }
     }
 
     /// Follows `path` from this node for as long as the text itself has its segments, and returns

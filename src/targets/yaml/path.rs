@@ -36,6 +36,11 @@ impl ValuePath {
         Self(self.0.split_last().map_or(&[][..], |(_, above)| above).to_vec())
     }
 
+    /// Returns this path, and then each one above it up to its document's.
+    pub fn and_above(&self) -> impl Iterator<Item = Self> {
+        (1..=self.0.len()).rev().map(|length| Self(self.0[..length].to_vec()))
+    }
+
     pub fn last_key(&self) -> Option<&str> {
         match self.0.last()? {
             Segment::Key(key) => Some(key),

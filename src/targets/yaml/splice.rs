@@ -1,5 +1,5 @@
-//! Proposes texts in which one scalar is set, in the file's own style and with every other byte
-//! kept. The caller reads each back to see what it really does.
+//! Proposes the bytes that set one scalar, in the file's own style and with every other byte kept.
+//! The caller reads the text back to see what they really do.
 
 use std::ops::Range;
 
@@ -11,9 +11,42 @@ use super::{Segment, ValuePath};
 
 const DEFAULT_INDENT: usize = 2;
 
+/// The habits of a whole file, which new lines follow.
+#[derive(Clone, Copy)]
+pub struct FileStyle {
+    newline: &'static str,
+    indent_step: usize,
+}
+
+impl FileStyle {
+    pub fn of(text: &str, outline: &OutlineNode) -> Self {
+        let newline = ["\r\n", "\n", "\r"].into_iter().find(|end| text.contains(end));
+        let indent_step = outline.indent_step().unwrap_or(DEFAULT_INDENT);
+        Self { newline: newline.unwrap_or("\n"), indent_step }
+    }
+}
+
+/// How a new entry is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// As a person would most likely write it: as a block, after the map's other entries.
+    Usual,
+    /// In braces, or before the other entries. That serves where the usual manner changes another value.
+    Unusual,
+}
+
+/// New text, and the bytes that it takes the place of.
+pub struct Replacement {
+    pub bytes: Range<usize>,
+    pub new: String,
+    /// How many maps and lists enclose the new text.
+    pub depth: usize,
+}
+
 pub struct Splice<'a> {
     text: &'a str,
-    outline: &'a OutlineNode,
+    style: FileStyle,
+    path: &'a ValuePath,
     /// The steps of the path that the text has already.
     steps: Vec<PathStep<'a>>,
     /// The remaining keys of the path, which the edit must add.
@@ -25,6 +58,7 @@ impl<'a> Splice<'a> {
     pub fn new(
         text: &'a str,
         outline: &'a OutlineNode,
+        style: FileStyle,
         path: &'a ValuePath,
         scalar: &'a Value,
     ) -> Self {
@@ -33,43 +67,48 @@ impl<'a> Splice<'a> {
             Segment::Key(key) => Some(key.as_str()),
             Segment::Index(_) => None,
         });
-        Self { text, outline, missing: missing.collect(), steps, scalar }
+        Self { text, style, path, missing: missing.collect(), steps, scalar }
     }
 
-    /// Returns the edited texts to try, starting with the one that a person would most likely
-    /// write.
-    pub fn candidates(&self) -> Vec<String> {
+    /// Returns the part of the path whose value this splice makes or replaces. Two splices with the
+    /// same claim cannot be made in one pass.
+    pub fn claim(&self) -> Vec<Segment> {
+        let adds_an_entry = self.steps.last().is_some_and(|step| !step.value.children.is_empty());
+        let length = self.steps.len() + usize::from(adds_an_entry);
+        self.path.0.iter().take(length).cloned().collect()
+    }
+
+    pub fn replacement(&self, manner: Manner) -> Option<Replacement> {
         let Some(&PathStep { parent, key, value }) = self.steps.last() else {
-            return vec![self.in_empty_file()];
+            return Some(self.in_empty_file());
         };
         let has_comment = || self.text[value.bytes.clone()].contains('#');
         let is_empty =
             value.is_null() || (value.is_flow() && value.children.is_empty() && !has_comment());
-        let candidates = match (&value.kind, key) {
-            _ if self.missing.is_empty() => vec![self.replacing(key, value)],
-            (NodeKind::Map(StructureStyle::Block), _) => self.in_block_map(value),
-            (_, Some(key)) if is_empty && !parent.is_flow() => {
-                vec![self.as_new_block(key, value), self.in_flow_style(Some(key), value)]
+        match (&value.kind, key) {
+            _ if self.missing.is_empty() => self.replacing(key, value),
+            (NodeKind::Map(StructureStyle::Block), _) => self.in_block_map(value, manner),
+            (_, Some(key)) if is_empty && !parent.is_flow() && manner == Manner::Usual => {
+                self.as_new_block(key, value)
             }
-            _ => vec![self.in_flow_style(key, value)],
-        };
-        candidates.into_iter().flatten().collect()
+            _ => self.in_flow_style(key, value),
+        }
     }
 
-    fn in_empty_file(&self) -> String {
+    fn in_empty_file(&self) -> Replacement {
         let lines = self.block_lines(0);
         let is_at_line_start = self.text.is_empty() || self.text.ends_with(['\n', '\r']);
         let lines = if is_at_line_start { lines.trim_start() } else { &lines };
-        [self.text, lines, self.newline()].concat()
+        self.at(self.text.len()..self.text.len(), &[lines, self.style.newline].concat())
     }
 
-    fn replacing(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<String> {
+    fn replacing(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<Replacement> {
         let NodeKind::Scalar { style, .. } = old.kind else {
-            return self.spliced(old.bytes.clone(), &self.spelled_scalar());
+            return Some(self.at(old.bytes.clone(), &self.spelled_scalar()));
         };
         match (style, self.scalar) {
             (Style::Quoted, Value::String(new)) => {
-                self.spliced(old.bytes.start + 1..old.bytes.end - 1, new)
+                Some(self.at(old.bytes.start + 1..old.bytes.end - 1, new))
             }
             _ => self.replacing_value(key, old, &self.spelled_scalar()),
         }
@@ -82,17 +121,17 @@ impl<'a> Splice<'a> {
         key: Option<&OutlineNode>,
         old: &OutlineNode,
         new: &str,
-    ) -> Option<String> {
+    ) -> Option<Replacement> {
         if self.is_left_out(old) {
             let at = self.after_colon(key?)?;
-            self.spliced(at..at, &format!(" {new}"))
+            Some(self.at(at..at, &format!(" {new}")))
         } else {
-            self.spliced(old.bytes.clone(), new)
+            Some(self.at(old.bytes.clone(), new))
         }
     }
 
-    fn in_block_map(&self, map: &OutlineNode) -> Vec<Option<String>> {
-        let Some(first) = map.children.first() else { return Vec::new() };
+    fn in_block_map(&self, map: &OutlineNode, manner: Manner) -> Option<Replacement> {
+        let first = map.children.first()?;
         let lines = self.block_lines(first.column);
         let end = self.line_end(map.bytes.end);
         let last = std::iter::successors(Some(map), |node| node.children.last()).last();
@@ -101,15 +140,16 @@ impl<'a> Splice<'a> {
         // Parsers differ on whether a block scalar that ends a file has a final newline, so no
         // reading could tell whether a line after it changes it.
         let may_append = !(ends_in_block_scalar && end == self.text.len());
-        // Where appending changes a block scalar, the new entry goes first.
-        let in_front = [lines.trim_start(), self.newline(), &" ".repeat(first.column)].concat();
-        let appended = if may_append { self.spliced(end..end, &lines) } else { None };
-        vec![appended, self.spliced(first.bytes.start..first.bytes.start, &in_front)]
+        if may_append && manner == Manner::Usual {
+            return Some(self.at(end..end, &lines));
+        }
+        let in_front = [lines.trim_start(), self.style.newline, &" ".repeat(first.column)].concat();
+        Some(self.at(first.bytes.start..first.bytes.start, &in_front))
     }
 
     /// Replaces an empty value, as in `key: {}` or `key: ~`, with an indented block. An example
     /// that is commented out below the key then still fits.
-    fn as_new_block(&self, key: &OutlineNode, old: &OutlineNode) -> Option<String> {
+    fn as_new_block(&self, key: &OutlineNode, old: &OutlineNode) -> Option<Replacement> {
         let removed = if self.is_left_out(old) {
             self.after_colon(key).map(|at| at..at)?
         } else {
@@ -118,10 +158,10 @@ impl<'a> Splice<'a> {
         let line_end = self.line_end(removed.end);
         let comment = self.text.get(removed.end..line_end)?;
         let lines = self.block_lines(key.column + self.indent_step());
-        self.spliced(removed.start..line_end, &format!("{comment}{lines}"))
+        Some(self.at(removed.start..line_end, &format!("{comment}{lines}")))
     }
 
-    fn in_flow_style(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<String> {
+    fn in_flow_style(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<Replacement> {
         let quote = if self.is_json() { "\"" } else { "" };
         let opened = self.missing.iter().map(|key| match spelled_key(key) {
             quoted if quoted.starts_with('"') => format!("{quoted}: "),
@@ -138,13 +178,13 @@ impl<'a> Splice<'a> {
             [.., key, value] if self.is_left_out(value) => (self.after_colon(key)?, " , "),
             [.., last] => (last.bytes.end, ", "),
         };
-        self.spliced(at..at, &format!("{separator}{entry}"))
+        Some(self.at(at..at, &format!("{separator}{entry}")))
     }
 
     /// Spells the missing keys and the scalar as nested block lines. Each line has its line break
     /// in front, so a file with no final one keeps none.
     fn block_lines(&self, indent: usize) -> String {
-        let newline = self.newline();
+        let newline = self.style.newline;
         let step = self.indent_step();
         let line = |(depth, key): (usize, &&str)| {
             format!("{newline}{}{}:", " ".repeat(indent + depth * step), spelled_key(key))
@@ -176,11 +216,7 @@ impl<'a> Splice<'a> {
 
     fn indent_step(&self) -> usize {
         let nearest = self.steps.iter().rev().find_map(|step| step.value.indent_step());
-        nearest.or_else(|| self.outline.indent_step()).unwrap_or(DEFAULT_INDENT)
-    }
-
-    fn newline(&self) -> &'static str {
-        ["\r\n", "\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n")
+        nearest.unwrap_or(self.style.indent_step)
     }
 
     fn after_colon(&self, key: &OutlineNode) -> Option<usize> {
@@ -194,8 +230,8 @@ impl<'a> Splice<'a> {
         self.text[from..].find(['\r', '\n']).map_or(self.text.len(), |length| from + length)
     }
 
-    fn spliced(&self, old: Range<usize>, new: &str) -> Option<String> {
-        Some([self.text.get(..old.start)?, new, self.text.get(old.end..)?].concat())
+    fn at(&self, bytes: Range<usize>, new: &str) -> Replacement {
+        Replacement { bytes, new: new.to_owned(), depth: self.steps.len() }
     }
 }
 

@@ -4,7 +4,7 @@ use super::*;
 fn set(text: &str) -> Result<String, YamlError> {
     let keys = ["services", "a", "resources", "requests", "ephemeral-storage"];
     let path = keys.iter().fold(ValuePath::document(0), |path, key| path.key(key));
-    Ok(Yaml::parse(text.to_owned())?.with(&path, &"3Gi".into())?.text)
+    Ok(Yaml::parse(text.to_owned())?.with(&[(&path, &"3Gi".into())])?.text)
 }
 
 /// Each case is the edited text, with what the edit adds between `«` and `»`.
@@ -97,8 +97,50 @@ fn a_file_past_a_limit_is_told_which() {
     let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
     let bomb = format!("a0: &a0 [x]\n{}", levels.collect::<String>());
     assert_eq!(set(&bomb), Err(YamlError::TooManyAliases));
-    assert_eq!(set("a: 1\nb: {{ .Values.b }}"), Err(YamlError::OddKey(2)));
+    assert_eq!(set("a: 1\nb: {{ .Values.b }}"), Err(YamlError::Template(2)));
+    assert_eq!(set("a: 1\n[b]: 2"), Err(YamlError::OddKey(2)));
     let nested = |depth| format!("a: {}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(set(&nested(100_000)), Err(YamlError::TooDeep(1)));
     assert!(set(&nested(MAX_DEPTH - 1)).is_ok());
+}
+
+#[test]
+fn many_values_at_once_read_as_they_would_one_by_one() {
+    let texts = [
+        "",
+        "a: {}\nb:\n  r:\n    x: 1\nc: # none\n",
+        "{a: {r: {}}, b: {r: {x: 1}}}",
+        "base: &base {r: {x: 1, z: 2}}\na:\n  <<: *base\nb:\n  text: |+\n    t\n\nc:\n  r: {}",
+    ];
+    let mut random = fastrand::Rng::with_seed(22);
+    let scalar = "1Gi".into();
+    for _ in 0..200 {
+        let original = Yaml::parse(random.choice(texts).unwrap().to_owned()).unwrap();
+        let mut paths = Vec::new();
+        for _ in 0..random.usize(1..8) {
+            let keys = [["a", "b", "c"], ["r", "s", "t"], ["x", "w", "z"]];
+            let keys = keys.map(|choices| random.choice(choices).unwrap());
+            paths.push(keys.iter().fold(ValuePath::document(0), |path, key| path.key(key)));
+        }
+        let values: Vec<_> = paths.iter().map(|path| (path, &scalar)).collect();
+        let at_once = original.with(&values).unwrap();
+        let one_by_one = values.iter().fold(original, |yaml, value| yaml.with(&[*value]).unwrap());
+        assert_eq!(at_once.documents, one_by_one.documents, "{}", at_once.text);
+    }
+}
+
+#[test]
+fn a_value_that_kubectl_reads_otherwise_is_refused() {
+    let small = "s: &s {ephemeral-storage: 1Mi}\n";
+    let in_requests = |map| format!("{small}services: {{a: {{resources: {{requests: {map}}}}}}}");
+    for (text, is_refused) in [
+        (in_requests("{ephemeral-storage: 2Mi, <<: *s}"), true),
+        (in_requests("{ephemeral-storage: 2Mi, <<: [{cpu: 1}, {<<: *s}]}"), true),
+        (in_requests("{<<: *s, ephemeral-storage: 2Mi}"), false),
+        (in_requests("{ephemeral-storage: 2Mi, <<: {cpu: 1}}"), false),
+        (in_requests("{<<: *s}"), false),
+        ("services: {a: {resources: {}, <<: {resources: {limits: {}}}}}".to_owned(), true),
+    ] {
+        assert_eq!(matches!(set(&text), Err(YamlError::LateMerge { .. })), is_refused, "{text}");
+    }
 }

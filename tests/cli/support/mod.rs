@@ -69,6 +69,19 @@ impl Sandbox {
         sandbox
     }
 
+    /// Replaces the one service of `r.json` by copies of it that have these names and no key.
+    pub fn name_services(&self, names: &[&str]) {
+        self.edit_json("r.json", |result| {
+            let mut service = result["services"][0].take();
+            service["policy"]["values_key"] = Value::Null;
+            let named = |name: &&str| {
+                service["name"] = (*name).into();
+                service.clone()
+            };
+            result["services"] = names.iter().map(named).collect();
+        });
+    }
+
     /// With `r.json`, the stand-in's result: the agent and the comparator each need 1Gi.
     pub fn with_stand_in_result() -> Self {
         let sandbox = Self::new();

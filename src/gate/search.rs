@@ -1,0 +1,130 @@
+//! Searches a values file, and the chart behind it, for the place that gives a container its request.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+
+use super::GateError;
+use super::matching::ContainerId;
+use super::rendering::Rendering;
+use crate::targets::{Candidates, EPHEMERAL_STORAGE, Slot, ValuePath, Yaml, listed, spelling_in};
+
+/// A place that the chart prefers hides the one that it falls back to. A second pass, without the
+/// places that the first one found, shows those too.
+const PASSES: usize = 2;
+
+#[derive(Default)]
+pub struct Search {
+    routes: HashMap<ContainerId, Vec<Route>>,
+    /// Every place that was tried, with the reason why it could not be marked, if there is one.
+    tried: IndexMap<ValuePath, Option<GateError>>,
+    /// Whether the defaults of a chart were among the places tried.
+    has_read_a_chart: bool,
+    /// The keys of the lists in those defaults that could not be tried.
+    default_lists: Vec<String>,
+}
+
+/// One place from which a container can get its request.
+struct Route {
+    slot: Slot,
+    /// How many containers the place reaches.
+    breadth: usize,
+    is_in_the_file: bool,
+}
+
+impl Search {
+    /// Tries places, from the likely ones to mere guesses, until each of `wanted` is reached.
+    pub fn run(
+        rendering: &Rendering,
+        file: &Yaml,
+        wanted: &HashSet<ContainerId>,
+    ) -> Result<Self, GateError> {
+        let chart = rendering.renderer.chart_values();
+        let chart = chart.map_err(|cause| GateError::RenderFailed { when: "", cause })?;
+        let Candidates { likely, guessed, default_lists } = Candidates::find(file, &chart);
+        let mut search = Self {
+            has_read_a_chart: !chart.defaults.is_empty(),
+            default_lists: default_lists.iter().map(|list| format!(".{list}")).collect(),
+            ..Self::default()
+        };
+        for paths in [likely, guessed] {
+            let slot_at = |path: ValuePath| {
+                let spelling = spelling_in(file.get(&path)).unwrap_or(EPHEMERAL_STORAGE);
+                Slot::Resources { path, spelling }
+            };
+            let slots: Vec<_> = paths.into_iter().map(slot_at).collect();
+            let respelled = slots.iter().filter_map(Slot::respelled).collect();
+            for slots in [slots, respelled] {
+                if wanted.iter().all(|id| search.routes.contains_key(id)) {
+                    return Ok(search);
+                }
+                search.try_slots(rendering, file, slots);
+            }
+        }
+        Ok(search)
+    }
+
+    fn try_slots(&mut self, rendering: &Rendering, file: &Yaml, mut slots: Vec<Slot>) {
+        for _ in 0..PASSES {
+            let mut traces = rendering.trace(slots.iter().cloned());
+            let mut has_found_any = false;
+            slots.retain(|slot| {
+                let Slot::Resources { path, .. } = slot else { return false };
+                let trace = traces.remove(slot).expect("every place is traced");
+                self.tried.entry(path.clone()).or_insert(trace.clone().err());
+                let Ok(reached) = trace else { return false };
+                let is_in_the_file = path.find(&file.documents).is_some();
+                for id in &reached {
+                    let route =
+                        Route { slot: slot.clone(), breadth: reached.len(), is_in_the_file };
+                    self.routes.entry(*id).or_default().push(route);
+                    has_found_any = true;
+                }
+                reached.is_empty()
+            });
+            if !has_found_any {
+                return;
+            }
+        }
+    }
+
+    /// Returns the place that reaches `container` and the fewest others. Among equals it is the
+    /// file's own, and then the one that the chart prefers.
+    pub fn narrowest(&self, container: ContainerId) -> Option<&Slot> {
+        let routes = self.routes.get(&container)?.iter();
+        let best = routes.min_by_key(|route| (route.breadth, !route.is_in_the_file));
+        best.map(|route| &route.slot)
+    }
+
+    /// Returns the keys of all the places that reach `container`.
+    pub fn keys_that_reach(&self, container: ContainerId) -> impl Iterator<Item = String> {
+        self.routes.get(&container).into_iter().flatten().map(|route| route.slot.key())
+    }
+
+    /// Says what was tried, and what the user can do about a container that nothing reaches.
+    pub fn account(&self) -> String {
+        let marked = self.tried.iter().filter(|(_, failure)| failure.is_none());
+        let keys = listed(marked.map(|(path, _)| format!(".{path}")).collect());
+        let mut account = format!("Tried: {keys}. ");
+        let mut failures =
+            self.tried.iter().filter_map(|(path, cause)| Some((path, cause.as_ref()?)));
+        if !self.has_read_a_chart {
+            account += "The command names no chart's directory or archive, so no defaults were \
+                tried: `helm pull` fetches one. ";
+        }
+        if !self.default_lists.is_empty() {
+            account += &format!(
+                "Helm replaces a list whole, so if the container is in {}, copy that list from the \
+                 chart's defaults into this file. ",
+                listed(self.default_lists.clone())
+            );
+        }
+        account += "If the chart reads another key, pass --key SERVICE=KEY --create. If it reads \
+            none, patch what it renders, and leave this service out with --service";
+        if let Some((path, cause)) = failures.next() {
+            let others = failures.count();
+            account += &format!(". .{path} and {others} more could not be tried: {cause}");
+        }
+        account
+    }
+}

@@ -1,0 +1,113 @@
+//! Lists the places in Helm values from which a chart may take a container's resources.
+
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::chart::ChartValues;
+use super::values::is_container_list;
+use super::yaml::{Segment, ValuePath, Yaml};
+
+/// The keys beside which charts usually read `resources`, even where their defaults leave it out.
+const SIGNS_OF_A_CONTAINER: [&str; 7] = [
+    "image",
+    "securityContext",
+    "containerSecurityContext",
+    "nodeSelector",
+    "podAnnotations",
+    "resourcesPreset",
+    "extraEnv",
+];
+
+/// Paths of maps that may hold `requests`. The file's own come first in each list.
+#[derive(Debug, Default)]
+pub struct Candidates {
+    /// The maps that the file, the chart's defaults or its templates show to hold resources.
+    pub likely: IndexSet<ValuePath>,
+    /// The `resources` that maps which look like a container's settings do not have yet.
+    pub guessed: IndexSet<ValuePath>,
+    /// The lists in the chart's defaults that hold such maps. Helm replaces a list whole, so a file
+    /// cannot add to one of their items.
+    pub default_lists: IndexSet<ValuePath>,
+}
+
+impl Candidates {
+    pub fn find(file: &Yaml, chart: &ChartValues) -> Self {
+        let mut found = Self::default();
+        found.collect(&ValuePath::document(0), &file.documents[0]);
+        let own_likely = found.likely.len();
+        let own_guessed = found.guessed.len();
+        for (root, defaults) in &chart.defaults {
+            found.collect(root, defaults);
+        }
+        for (paths, own) in [(&mut found.likely, own_likely), (&mut found.guessed, own_guessed)] {
+            for path in paths.split_off(own) {
+                match list_around(&path) {
+                    Some(list) => found.default_lists.insert(list),
+                    None => paths.insert(path),
+                };
+            }
+        }
+        let is_map_or_unset = |path: &&ValuePath| {
+            let in_defaults = chart.defaults.iter().filter(|(root, _)| path.starts_with(root));
+            let mut values = in_defaults
+                .map(|(root, defaults)| ValuePath(path.0[root.0.len()..].to_vec()).get(defaults));
+            may_hold_requests(file.get(path)) && values.all(may_hold_requests)
+        };
+        found.likely.extend(chart.read_by_templates.iter().filter(is_map_or_unset).cloned());
+        let Self { likely, guessed, .. } = &mut found;
+        guessed.retain(|path| !likely.contains(path));
+        found
+    }
+
+    fn collect(&mut self, path: &ValuePath, value: &Value) {
+        if has_sections(value) || (is_named_for_resources(path) && may_hold_requests(value)) {
+            self.likely.insert(path.clone());
+        }
+        for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+            self.collect(&path.index(index), item);
+        }
+        let Some(map) = value.as_object() else { return };
+        let is_listed_by_name = path.last_key().is_none() && map.contains_key("name");
+        let has_a_sign = SIGNS_OF_A_CONTAINER.iter().any(|key| map.contains_key(*key));
+        let is_in_containers = path.parent().last_key().is_some_and(is_container_list);
+        let is_root = path.0.len() == 1;
+        if !map.contains_key("resources")
+            && (has_a_sign || is_root || (is_listed_by_name && is_in_containers))
+        {
+            self.guessed.insert(path.key("resources"));
+        }
+        for (key, inner) in map {
+            if key != "requests" && key != "limits" {
+                self.collect(&path.key(key), inner);
+            }
+        }
+    }
+}
+
+fn has_sections(value: &Value) -> bool {
+    value["requests"].is_object() || value["limits"].is_object()
+}
+
+fn may_hold_requests(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Object(map) => {
+            map.is_empty() || map.contains_key("requests") || map.contains_key("limits")
+        }
+        _ => false,
+    }
+}
+
+/// Matches `resources` and `initResources`, and also `resources.webhook`, where a chart keeps the
+/// resources of all its containers under one key.
+fn is_named_for_resources(path: &ValuePath) -> bool {
+    let speaks_of_resources = |key: &str| key.to_lowercase().ends_with("resources");
+    path.last_key().is_some_and(speaks_of_resources)
+        || (path.last_key().is_some() && path.parent().last_key() == Some("resources"))
+}
+
+/// Returns the outermost list that `path` leads into.
+fn list_around(path: &ValuePath) -> Option<ValuePath> {
+    let depth = path.0.iter().skip(1).position(|segment| matches!(segment, Segment::Index(_)))?;
+    Some(ValuePath(path.0[..=depth].to_vec()))
+}

@@ -1,0 +1,75 @@
+//! The caps that a namespace's ResourceQuotas put on the ephemeral storage of all its pods together.
+
+use serde_json::Value;
+
+use super::yaml::{ValuePath, Yaml};
+use super::{Amount, TargetError};
+use crate::units::Bytes;
+
+/// Each spelling of a quota on ephemeral storage, and whether it counts limits in place of requests.
+const SPELLINGS: [(&str, bool); 3] = [
+    ("requests.ephemeral-storage", false),
+    ("ephemeral-storage", false),
+    ("limits.ephemeral-storage", true),
+];
+
+/// One cap of one ResourceQuota.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Quota {
+    pub name: String,
+    /// The namespace whose pods share the cap, if it is known.
+    pub namespace: Option<String>,
+    pub spelling: &'static str,
+    pub counts_limits: bool,
+    pub hard: Bytes,
+}
+
+impl Quota {
+    /// Reads those caps of the ResourceQuota at `path` that apply to a pod with this `spec`.
+    pub fn read_for(
+        yaml: &Yaml,
+        path: &ValuePath,
+        spec: &Value,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Self>, TargetError> {
+        let fields = yaml.get(path);
+        let mut quotas = Vec::new();
+        for (spelling, counts_limits) in SPELLINGS {
+            if let Some(hard) = Amount::read(yaml, &path.key("spec").key("hard").key(spelling))?
+                && covers(&fields["spec"], spec)
+            {
+                quotas.push(Self {
+                    name: fields["metadata"]["name"].as_str().unwrap_or_default().to_owned(),
+                    namespace: namespace.map(String::from),
+                    spelling,
+                    counts_limits,
+                    hard: hard.bytes,
+                });
+            }
+        }
+        Ok(quotas)
+    }
+}
+
+/// Says whether the pod is in all of the quota's scopes.
+fn covers(quota: &Value, pod: &Value) -> bool {
+    let mut plain = quota["scopes"].as_array().into_iter().flatten();
+    let mut selected = quota["scopeSelector"]["matchExpressions"].as_array().into_iter().flatten();
+    plain.all(|scope| is_in_scope(pod, scope, &Value::Null))
+        && selected.all(|expression| is_in_scope(pod, &expression["scopeName"], expression))
+}
+
+fn is_in_scope(pod: &Value, scope: &Value, expression: &Value) -> bool {
+    let class = &pod["priorityClassName"];
+    let is_listed = expression["values"].as_array().is_some_and(|names| names.contains(class));
+    match (scope.as_str(), expression["operator"].as_str()) {
+        (Some("Terminating"), _) => !pod["activeDeadlineSeconds"].is_null(),
+        (Some("NotTerminating"), _) => pod["activeDeadlineSeconds"].is_null(),
+        (Some("PriorityClass"), Some("In")) => is_listed,
+        (Some("PriorityClass"), Some("NotIn")) => !is_listed,
+        (Some("PriorityClass"), Some("DoesNotExist")) => class.is_null(),
+        (Some("PriorityClass"), _) => !class.is_null(),
+        // Counting a pod too many errs on the safe side.
+        _ => true,
+    }
+}

@@ -1,0 +1,147 @@
+//! Sets values in a YAML text, and proves that nothing else has changed.
+//!
+//! All the values are set together and the text is read back once, so that the cost does not grow
+//! with their number times its length.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::outline::{NodeKind, OutlineNode};
+use super::splice::{FileStyle, Manner, Replacement, Splice};
+use super::{ValuePath, Yaml, YamlError};
+
+/// A path, and the scalar that it is to hold.
+pub type NewValue<'a> = (&'a ValuePath, &'a Value);
+
+impl Yaml {
+    /// Returns the same text with each of `values` set, and with the maps above them added where
+    /// they are missing.
+    pub fn with(&self, values: &[NewValue]) -> Result<Self, YamlError> {
+        // An anchor comes before the maps that merge it. Working from the end of the file gives those
+        // maps their own values first, so that an edit of the anchor no longer reaches them.
+        let mut values = values.to_vec();
+        values.sort_by_cached_key(|(path, _)| Reverse(self.offset(path)));
+        for (path, _) in &values {
+            self.require_editable(path)?;
+        }
+        self.with_all_or_by_halves(&values)
+    }
+
+    /// Refuses a path at which no value can be set, whatever the value is.
+    pub fn require_editable(&self, path: &ValuePath) -> Result<(), YamlError> {
+        let line = self.line(path);
+        self.require_one_reading(path)?;
+        if self.is_block_scalar(path) {
+            return Err(YamlError::BlockScalar { path: path.clone(), line });
+        }
+        // An alias for the value alone can be replaced; one for a map is shared.
+        if let Some(step) = self.outline.follow(&path.parent()).last()
+            && matches!(step.value.kind, NodeKind::Alias(_))
+        {
+            let alias = self.text[step.value.bytes.clone()].to_owned();
+            return Err(YamlError::ThroughAlias { path: path.clone(), alias, line });
+        }
+        Ok(())
+    }
+
+    /// Halving finds the value that needs another manner of writing, or that must be refused.
+    fn with_all_or_by_halves(&self, values: &[NewValue]) -> Result<Self, YamlError> {
+        match self.written(values, Manner::Usual) {
+            Err(_) if values.len() > 1 => {
+                let (first, second) = values.split_at(values.len() / 2);
+                self.with_all_or_by_halves(first)?.with_all_or_by_halves(second)
+            }
+            Err(refusal) => self.written(values, Manner::Unusual).map_err(|_| refusal),
+            edited => edited,
+        }
+    }
+
+    /// Writes `values` in this `manner`, provided that the text then reads as it should.
+    fn written(&self, values: &[NewValue], manner: Manner) -> Result<Self, YamlError> {
+        let Some(&(path, _)) = values.first() else { return self.reparsed(self.text.clone()) };
+        let uneditable = || YamlError::Uneditable { path: path.clone(), line: self.line(path) };
+        let mut wanted = self.documents.clone();
+        for (path, scalar) in values {
+            path.set(&mut wanted, (*scalar).clone()).ok_or_else(uneditable)?;
+        }
+        let text = self.spliced(self.with_inherited(values), manner).ok_or_else(uneditable)?;
+        let edited = self.reparsed(text).map_err(|_| uneditable())?;
+        match ValuePath::differences(&wanted, &edited.documents).into_iter().next() {
+            Some(other) if other == *path => return Err(uneditable()),
+            Some(other) => return Err(YamlError::ReachesFurther { path: path.clone(), other }),
+            None => {}
+        }
+        for (path, _) in values {
+            edited.require_one_reading(path)?;
+        }
+        Ok(edited)
+    }
+
+    /// Returns `values`, after those that a merge key gives to the maps above them. A key of a map's
+    /// own hides all that the merge key gave under that name, so those must be written out.
+    fn with_inherited<'a>(&'a self, values: &[NewValue<'a>]) -> Vec<(ValuePath, &'a Value)> {
+        let mut all = IndexMap::new();
+        for &(path, scalar) in values {
+            if let Some(inherited) = self.inherited_map_above(path) {
+                for leaf in inherited.leaves(&self.documents) {
+                    let value = self.get(&leaf);
+                    all.entry(leaf).or_insert(value);
+                }
+            }
+            all.insert(path.clone(), scalar);
+        }
+        all.into_iter().collect()
+    }
+
+    /// Finds a map on the way to `path` that holds something, and is there only by a merge key.
+    fn inherited_map_above(&self, path: &ValuePath) -> Option<ValuePath> {
+        let spelled_out = self.outline.follow(path).len();
+        let next = ValuePath(path.parent().0.get(..=spelled_out)?.to_vec());
+        let holds_something = self.get(&next).as_object().is_some_and(|map| !map.is_empty());
+        holds_something.then_some(next)
+    }
+
+    /// Splices the values in. Where two need the same new map, the second waits for the next pass.
+    fn spliced(&self, mut pending: Vec<(ValuePath, &Value)>, manner: Manner) -> Option<String> {
+        let style = FileStyle::of(&self.text, &self.outline);
+        let mut text = self.text.clone();
+        let mut later_outline = None;
+        loop {
+            let outline = later_outline.as_ref().unwrap_or(&self.outline);
+            let mut claimed = HashSet::new();
+            let mut replacements = Vec::new();
+            let mut waiting = Vec::new();
+            for (path, scalar) in pending {
+                let splice = Splice::new(&text, outline, style, &path, scalar);
+                if claimed.insert(splice.claim()) {
+                    replacements.push(splice.replacement(manner)?);
+                } else {
+                    waiting.push((path, scalar));
+                }
+            }
+            text = replaced(&text, replacements)?;
+            if waiting.is_empty() {
+                return Some(text);
+            }
+            later_outline = Some(OutlineNode::of_documents(&text).ok()?);
+            pending = waiting;
+        }
+    }
+}
+
+/// Returns `text` with all the `replacements` made, or `None` if two overlap.
+fn replaced(text: &str, mut replacements: Vec<Replacement>) -> Option<String> {
+    // A map and its last entry end at the same byte, and the entry's new lines must come first.
+    replacements.sort_by_key(|one| (one.bytes.start, Reverse(one.depth)));
+    let mut edited = String::new();
+    let mut copied_up_to = 0;
+    for Replacement { bytes, new, .. } in replacements {
+        edited += text.get(copied_up_to..bytes.start)?;
+        edited += &new;
+        copied_up_to = bytes.end;
+    }
+    Some(edited + text.get(copied_up_to..)?)
+}
