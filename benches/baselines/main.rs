@@ -10,13 +10,14 @@ mod cost;
 mod harness;
 mod million;
 mod peaks;
+mod scale;
 mod speed;
 mod table;
 mod top;
 
 use harness::{IMAGE, ROOT, output};
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("peaks", peaks::run),
     ("slowdown", cost::slowdown),
     ("cpu", cost::cpu),
@@ -25,6 +26,7 @@ const SECTIONS: [(&str, fn()); 9] = [
     ("memory", cost::memory),
     ("million", million::run),
     ("top", top::run),
+    ("scale", scale::run),
     ("hour", cost::hour),
 ];
 
