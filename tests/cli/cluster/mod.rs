@@ -7,5 +7,6 @@ mod guest;
 mod life;
 mod long;
 mod reading;
+mod reading_back;
 mod running;
 mod support;
