@@ -50,6 +50,9 @@ pub struct DirectoryChanges {
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Events {
     inotify: OwnedFd,
+    /// Whether the tree is seen merged with an image. To open one of the image's files for writing
+    /// copies it up, and the only event for that is the closing.
+    is_merged: bool,
     pub changes: HashMap<WatchId, DirectoryChanges>,
 }
 
@@ -71,10 +74,11 @@ impl Events {
 
 #[cfg(target_os = "linux")]
 impl Events {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(is_merged: bool) -> io::Result<Self> {
         use rustix::fs::inotify::{CreateFlags, init};
         Ok(Self {
             inotify: init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?,
+            is_merged,
             changes: HashMap::new(),
         })
     }
@@ -84,12 +88,13 @@ impl Events {
         use std::os::fd::AsRawFd;
 
         use rustix::fs::inotify::{WatchFlags, add_watch};
-        let kinds = WatchFlags::CREATE
+        let mut kinds = WatchFlags::CREATE
             | WatchFlags::DELETE
             | WatchFlags::MODIFY
             | WatchFlags::ATTRIB
             | WatchFlags::MOVE
             | WatchFlags::EXCL_UNLINK;
+        kinds.set(WatchFlags::CLOSE_WRITE, self.is_merged);
         Ok(add_watch(&self.inotify, format!("/proc/self/fd/{}", directory.as_raw_fd()), kinds)?)
     }
 
@@ -132,7 +137,7 @@ impl Events {
 /// Stands in on other systems so that the crate compiles. Layers are only ever read on Linux.
 #[cfg(not(target_os = "linux"))]
 impl Events {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(_: bool) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

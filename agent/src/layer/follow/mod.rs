@@ -8,6 +8,7 @@
 mod checking_walk;
 mod directory;
 mod events;
+mod image_directories;
 mod open_directory;
 mod reader;
 mod sparse_files;

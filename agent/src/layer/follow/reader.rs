@@ -65,9 +65,8 @@ impl<'a> PlanReader<'a> {
         let mut index = 0;
         let reading = plan.read_with(born_since, *watched_since, |scope, ranking| {
             if trees.len() == index {
-                // A tree is never followed from inside a container, where the merged root also
-                // has all of the image's directories.
-                let walks_before_following = if plan.view == View::Upper { Some(0) } else { None };
+                // gVisor's inotify is its own, and has not been shown to report every change.
+                let walks_before_following = if plan.view == View::Gvisor { None } else { Some(0) };
                 trees.push(TreeReader::Walked(walks_before_following));
             }
             index += 1;

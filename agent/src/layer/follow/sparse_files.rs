@@ -8,7 +8,8 @@ use std::ffi::{CStr, CString};
 
 use rustix::fs::{FileType, Stat};
 
-use super::events::{CannotFollow, WatchId};
+use super::events::{CannotFollow, Events, WatchId};
+use crate::layer::moment::Moment;
 use crate::layer::walk::{allocated, kind};
 
 /// The most sparse files that one reading looks at, which bounds what they add to its cost.
@@ -29,7 +30,28 @@ pub fn is_sparse(stat: &Stat) -> bool {
 }
 
 impl SparseFiles {
-    pub fn add(&mut self, directory: WatchId, name: &CStr) -> Result<(), CannotFollow> {
+    /// Has a file looked at again if it has holes: at once if it changed since `unsettled_since`, and
+    /// otherwise in its turn. One that has just changed may be being filled through `mmap`. Or ext4
+    /// may be placing its blocks on the disk, and `stat` leaves them out meanwhile.
+    pub fn note(
+        &mut self,
+        directory: WatchId,
+        name: &CStr,
+        stat: &Stat,
+        unsettled_since: Moment,
+        events: &mut Events,
+    ) -> Result<(), CannotFollow> {
+        if !is_sparse(stat) {
+            return Ok(());
+        }
+        if Moment::of_last_change(stat) < unsettled_since {
+            return self.add(directory, name);
+        }
+        events.look_again(directory, name);
+        Ok(())
+    }
+
+    fn add(&mut self, directory: WatchId, name: &CStr) -> Result<(), CannotFollow> {
         if self.queued.insert((directory, name.to_owned())) {
             self.queue.push_back((directory, name.to_owned()));
         }

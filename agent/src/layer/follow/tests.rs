@@ -11,7 +11,7 @@ use super::PlanReader;
 use super::events::CannotFollow;
 use super::watched_tree::WatchedTree;
 use crate::layer::scope::Scope;
-use crate::layer::{Moment, Reading, ReadingPlan};
+use crate::layer::{Moment, Reading, ReadingPlan, View};
 
 /// Makes a tree with enough files to be followed through inotify, and a plan that reads it.
 fn large_tree() -> (tempfile::TempDir, ReadingPlan) {
@@ -246,4 +246,32 @@ fn watches_are_capped() {
     let start =
         |cap| WatchedTree::start(Scope { source: plan.layer.clone(), ..Scope::default() }, cap);
     assert!(matches!(start(1), Err(CannotFollow::TooManyDirectories(1))) && start(2).is_ok());
+}
+
+#[test]
+fn from_inside_only_the_layer_is_counted_and_a_copied_up_directory_is_noticed() {
+    let (scratch, plan) = large_tree();
+    let at = |name: &str| scratch.path().join(name);
+    let changed_at = |name| Moment::of_last_change(&rustix::fs::stat(at(name)).unwrap());
+    let copy_up = |name: &str| {
+        fs::set_permissions(at(name), at(name).metadata().unwrap().permissions()).unwrap()
+    };
+    fs::create_dir_all(at("image/deep")).unwrap();
+    fs::write(at("image/deep/old"), vec![1; 1 << 20]).unwrap();
+    while changed_at("") <= changed_at("image/deep/old") {
+        copy_up("");
+    }
+    let born = changed_at("");
+    copy_up("many");
+    (0..2100).for_each(|name| copy_up(&format!("many/{name}")));
+    let plan = ReadingPlan { view: View::Merged { born, mounts: Vec::new() }, ..plan };
+    let mut reader = PlanReader::new(&plan);
+    let before = reader.read(None).unwrap().bytes.0;
+    assert!(reader.follows_any() && before < 1 << 20);
+
+    copy_up("image");
+    fs::write(at("image/deep/new"), vec![1; 2 << 20]).unwrap();
+    let after = reader.read(None).unwrap();
+    assert_eq!(figures(&after), figures(&plan.read(None, Moment::now()).unwrap()));
+    assert!(reader.follows_any() && (2 << 20..3 << 20).contains(&after.bytes.0));
 }

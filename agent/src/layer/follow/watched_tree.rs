@@ -8,9 +8,11 @@ use rustix::fs::{Dir, FileType, Stat, fstat};
 
 use super::directory::{self, WatchedDirectory};
 use super::events::{CannotFollow, DirectoryChanges, Events, WatchId};
+use super::image_directories::ImageDirectories;
 use super::open_directory::{OpenDirectory, unless_gone};
 use super::sparse_files::{SparseFiles, is_sparse};
 use super::totals::{CountedFile, DirectoryFiles, TreeTotal};
+use crate::layer::View;
 use crate::layer::file_sizes::{FileSize, LatestFiles};
 use crate::layer::moment::{Moment, Recent};
 use crate::layer::ranking::Ranking;
@@ -28,6 +30,7 @@ pub struct WatchedTree {
     pub events: Events,
     pub total: TreeTotal,
     directories: HashMap<WatchId, WatchedDirectory>,
+    image_directories: ImageDirectories,
     sparse_files: SparseFiles,
     /// The files that changed last, each by its directory and its name.
     latest_files: LatestFiles<(WatchId, CString)>,
@@ -40,21 +43,15 @@ pub struct WatchedTree {
     entries_listed: usize,
 }
 
-/// Returns whether a file is likely to gain blocks at once with no event, and so cannot wait for its
-/// turn among the sparse files. It may be being filled through `mmap`. Or ext4 may be placing its
-/// blocks on the disk after a write: `stat` leaves them out meanwhile.
-fn is_gaining_blocks_silently(stat: &Stat, unsettled_since: Moment) -> bool {
-    is_sparse(stat) && Moment::of_last_change(stat) >= unsettled_since
-}
-
 impl WatchedTree {
     /// Watches and counts every directory of the tree, which costs about as much as one walk.
     pub fn start(scope: Scope, max_watches: usize) -> Result<Self, CannotFollow> {
         let mut tree = Self {
+            events: Events::new(scope.view != View::Upper)?,
             scope,
-            events: Events::new()?,
             total: TreeTotal::default(),
             directories: HashMap::new(),
+            image_directories: ImageDirectories::default(),
             sparse_files: SparseFiles::default(),
             latest_files: LatestFiles::default(),
             root: 0,
@@ -78,6 +75,7 @@ impl WatchedTree {
         // The second of slack is there because files are stamped by a coarser clock than ours.
         self.unsettled_since = Moment::now().less_a_second();
         self.events.gather()?;
+        self.look_at_image_directories()?;
         let has_events = !self.events.changes.is_empty();
         let bytes_changed_before = self.total.bytes_changed;
         self.look_at_sparse_files();
@@ -107,6 +105,37 @@ impl WatchedTree {
         }
         let has_changed = has_events || self.total.bytes_changed > bytes_changed_before;
         if self.total.has_doubtful_links() { Err(CannotFollow::Links) } else { Ok(has_changed) }
+    }
+
+    /// Makes up the event for each directory that overlay has copied up in silence.
+    fn look_at_image_directories(&mut self) -> Result<(), CannotFollow> {
+        for (watch, mut names) in self.image_directories.take_all() {
+            if !self.directories.contains_key(&watch) {
+                continue;
+            }
+            if let Some(opened) = self.open(watch)? {
+                let has_joined = |name: &CString| !matches!(opened.stat(name), Ok(Some(stat)) if self.scope.view.hides(&stat));
+                for name in names.extract_if(has_joined) {
+                    self.events.changes.entry(watch).or_default().subdirectories.push(name);
+                }
+            }
+            self.image_directories.put_back(watch, names);
+        }
+        Ok(())
+    }
+
+    /// Opens a subdirectory of a watched one, unless it is gone or is no part of the layer.
+    fn open_if_in_layer(
+        &mut self,
+        watch: WatchId,
+        opened: &OpenDirectory,
+        name: &CStr,
+    ) -> Result<Option<OpenDirectory>, CannotFollow> {
+        if opened.stat(name)?.is_some_and(|stat| self.scope.view.hides(&stat)) {
+            self.image_directories.add(watch, name);
+            return Ok(None);
+        }
+        opened.child(name)
     }
 
     fn look_at_sparse_files(&mut self) {
@@ -148,13 +177,17 @@ impl WatchedTree {
         } else {
             self.names_learned += changes.files.values().filter(|is_new| **is_new).count();
             for name in changes.files.keys() {
-                match opened.stat(name)?.filter(|stat| kind(stat) != FileType::Directory) {
+                let is_counted =
+                    |stat: &Stat| kind(stat) != FileType::Directory && !self.scope.view.hides(stat);
+                match opened.stat(name)?.filter(is_counted) {
                     Some(stat) => {
-                        if is_gaining_blocks_silently(&stat, self.unsettled_since) {
-                            self.events.look_again(watch, name);
-                        } else if is_sparse(&stat) {
-                            self.sparse_files.add(watch, name)?;
-                        }
+                        self.sparse_files.note(
+                            watch,
+                            name,
+                            &stat,
+                            self.unsettled_since,
+                            &mut self.events,
+                        )?;
                         let changed_at = Moment::of_last_change(&stat);
                         directory.last_change = directory.last_change.max(Some(changed_at));
                         self.latest_files.offer(changed_at, || (watch, name.clone()));
@@ -174,7 +207,7 @@ impl WatchedTree {
                 .directories
                 .get(&watch)
                 .is_some_and(|parent| !parent.children.contains_key(&name));
-            if is_missing && let Some(child) = opened.child(&name)? {
+            if is_missing && let Some(child) = self.open_if_in_layer(watch, &opened, &name)? {
                 self.add_tree(Some(watch), name, child)?;
             }
         }
@@ -246,12 +279,15 @@ impl WatchedTree {
                 Some(stat) if kind(&stat) == FileType::Directory => {
                     subdirectories.push(name.to_owned())
                 }
+                Some(stat) if self.scope.view.hides(&stat) => {}
                 Some(stat) => {
-                    if is_gaining_blocks_silently(&stat, self.unsettled_since) {
-                        self.events.look_again(watch, name);
-                    } else if is_sparse(&stat) {
-                        self.sparse_files.add(watch, name)?;
-                    }
+                    self.sparse_files.note(
+                        watch,
+                        name,
+                        &stat,
+                        self.unsettled_since,
+                        &mut self.events,
+                    )?;
                     let changed_at = Moment::of_last_change(&stat);
                     last_change = last_change.max(Some(changed_at));
                     let keeps_name = changed_at >= self.unsettled_since
@@ -292,7 +328,7 @@ impl WatchedTree {
                 levels.pop();
                 continue;
             };
-            if let Some(child) = opened.child(&name)? {
+            if let Some(child) = self.open_if_in_layer(*watch, opened, &name)? {
                 let parent = Some(*watch);
                 levels.extend(self.add_directory(parent, name, child)?);
             }
