@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    layersize::Cli::parse().run().into()
+    layersize::Cli::from_arguments().run().into()
 }

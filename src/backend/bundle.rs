@@ -1,4 +1,7 @@
-//! Our own executable with its dynamic loader and libraries, so that it runs in any image.
+//! The files that it takes to run our agent program in any image.
+//!
+//! A packaged build holds a small static agent for each architecture. A plain build sends its own
+//! executable, with its dynamic loader and libraries.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -6,88 +9,139 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tempfile::NamedTempFile;
-
-use crate::files::tar_header;
+use crate::files::{Payload, tar_header};
 use crate::units::Platform;
 
+/// The architecture and the bytes of each static agent, gathered by build.rs.
+const EMBEDDED_AGENTS: &[(&str, &[u8])] =
+    &include!(concat!(env!("OUT_DIR"), "/embedded_agents.rs"));
+
+const EXECUTABLE: &str = "layersize";
+/// An executable's first bytes, which tell the architecture that it is for.
+pub const ELF_HEADER_LENGTH: usize = 20;
+
+#[derive(Clone)]
 pub struct Bundle {
-    executable: PathBuf,
     pub platform: Platform,
-    /// The shared libraries, under the names that the dynamic loader asks for. A static build has none.
-    libraries: BTreeSet<PathBuf>,
+    /// Each file with its name. The libraries have the names that the dynamic loader asks for.
+    pub files: Vec<(String, Payload)>,
 }
 
-/// Our executable and its libraries as a tar on disk, and the command that runs it once unpacked.
+/// Our agent program and its libraries as a tar, and the command that runs it once unpacked.
 pub struct Packed {
-    pub tar: NamedTempFile,
+    pub tar: Payload,
     pub argv: Vec<String>,
+    pub has_loader: bool,
 }
 
 impl Bundle {
-    /// Bundles the running executable. Fails, with the reason, if it cannot run on `engine`.
-    pub fn for_engine(engine: &Platform) -> Result<Self, String> {
-        let ours = Platform::new(std::env::consts::OS, std::env::consts::ARCH);
-        if ours != *engine {
-            return Err(format!("this executable is for {ours}, and the engine is {engine}"));
-        }
-        let libraries =
-            libraries().map_err(|error| format!("cannot list our libraries: {error}"))?;
-        // /proc/self/exe leads to this executable even if its file has since been replaced.
-        Ok(Self { executable: "/proc/self/exe".into(), platform: ours, libraries })
-    }
-
-    /// Bundles a separately built executable of our agent, as `--agent` names one. It must be
-    /// static, or find its libraries in the image.
-    pub fn of_file(executable: &Path) -> io::Result<Self> {
-        let mut header = [0; 20];
-        File::open(executable)?.read_exact(&mut header)?;
-        let architecture = match header {
-            [0x7f, b'E', b'L', b'F', .., 0x3e, 0] => "amd64",
-            [0x7f, b'E', b'L', b'F', .., 0xb7, 0] => "arm64",
-            _ => return Err(io::Error::other("it is not a Linux executable for amd64 or arm64")),
-        };
-        let platform = Platform::new("linux", architecture);
-        Ok(Self { executable: executable.to_owned(), platform, libraries: BTreeSet::new() })
-    }
-
-    /// Adds our executable and its libraries to `tar` under `prefix`. Returns the command that runs
-    /// it once those files are in `directory`.
-    pub fn append_to(
-        &self,
-        tar: &mut tar::Builder<impl Write>,
-        prefix: &str,
-        directory: &str,
-    ) -> io::Result<Vec<String>> {
-        let mut add = |source: &Path, name: &str| {
-            let file = File::open(source)?;
-            tar.append_data(
-                &mut tar_header(file.metadata()?.len(), 0o755),
-                Path::new(prefix).join(name),
-                file,
-            )
-        };
-        add(&self.executable, "layersize")?;
-        let mut argv = Vec::new();
-        for library in &self.libraries {
-            let name = library.file_name().unwrap_or_default().to_string_lossy();
-            add(library, &name)?;
-            // Our executable runs through the dynamic loader that we bring, since the image's may
-            // be older or missing.
-            if name.starts_with("ld-") || name.starts_with("ld64.") {
-                argv =
-                    vec![format!("{directory}/{name}"), "--library-path".into(), directory.into()];
+    /// Chooses what to send to a machine of `platform`: the file that `--agent` names, or else an
+    /// embedded agent, or else this executable. The error says why nothing can run there.
+    pub fn of_agent(platform: &Platform, given: Option<&Path>) -> Result<Self, String> {
+        if let Some(path) = given {
+            let bundle = Self::of_file(path)?;
+            if bundle.platform != *platform {
+                return Err(format!("--agent is for {}, and not for {platform}", bundle.platform));
             }
+            return Ok(bundle);
         }
-        argv.push(format!("{directory}/layersize"));
-        Ok(argv)
+        match Self::embedded()?.into_iter().find(|bundle| bundle.platform == *platform) {
+            Some(bundle) => Ok(bundle),
+            None => Self::of_this_executable(platform)
+                .map_err(|cause| format!("{cause}: name a build for it with --agent")),
+        }
+    }
+
+    /// Returns the static agents of a packaged build. A plain build has none.
+    pub fn embedded() -> Result<Vec<Self>, String> {
+        let unpack = |(architecture, bytes): &(&str, &[u8])| {
+            let payload = Payload::of_bytes(bytes);
+            let payload = payload.map_err(|error| format!("cannot unpack our agent: {error}"))?;
+            Ok(Self::of_one_file(Platform::new("linux", architecture), payload))
+        };
+        EMBEDDED_AGENTS.iter().map(unpack).collect()
+    }
+
+    /// Bundles the running executable. Fails, with the reason, if it cannot run on `platform`.
+    pub fn of_this_executable(platform: &Platform) -> Result<Self, String> {
+        let ours = Platform::new(std::env::consts::OS, std::env::consts::ARCH);
+        if ours != *platform {
+            return Err(format!("this executable is for {ours}, and not for {platform}"));
+        }
+        let open_all = || -> io::Result<Self> {
+            // /proc/self/exe leads to this executable even if its file has since been replaced.
+            let mut bundle =
+                Self::of_one_file(ours, Payload::of_file(File::open("/proc/self/exe")?)?);
+            for library in libraries()? {
+                let name = library.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                bundle.files.push((name, Payload::of_file(File::open(library)?)?));
+            }
+            Ok(bundle)
+        };
+        open_all().map_err(|error| format!("cannot read our executable and its libraries: {error}"))
+    }
+
+    /// Bundles the executable that `--agent` names. It must be static, or find its libraries in the
+    /// image.
+    pub fn of_file(path: &Path) -> Result<Self, String> {
+        let open = || -> io::Result<Self> {
+            let payload = Payload::of_file(File::open(path)?)?;
+            let mut header = [0; ELF_HEADER_LENGTH];
+            payload.reader().read_exact(&mut header)?;
+            let platform = platform_of_executable(&header)
+                .ok_or(io::Error::other("it is not a Linux executable for amd64 or arm64"))?;
+            Ok(Self::of_one_file(platform, payload))
+        };
+        open().map_err(|error| format!("--agent {}: {error}", path.display()))
+    }
+
+    fn of_one_file(platform: Platform, executable: Payload) -> Self {
+        Self { platform, files: vec![(EXECUTABLE.to_owned(), executable)] }
+    }
+
+    /// Returns the name of the dynamic loader that we bring, since the image's may be older or
+    /// missing. Unlike a static agent, that loader heeds the image's `LD_PRELOAD`.
+    pub fn loader(&self) -> Option<&str> {
+        let mut names = self.files.iter().map(|(name, _)| name.as_str());
+        names.find(|name| name.starts_with("ld-") || name.starts_with("ld64."))
+    }
+
+    /// Returns the command that runs the executable once all the files are in `directory`.
+    pub fn argv(&self, directory: &str) -> Vec<String> {
+        let mut argv = Vec::new();
+        if let Some(loader) = self.loader() {
+            argv = vec![format!("{directory}/{loader}"), "--library-path".into(), directory.into()];
+        }
+        argv.push(format!("{directory}/{EXECUTABLE}"));
+        argv
+    }
+
+    /// Adds the files to `tar`, in the directory `prefix`.
+    pub fn append_to(&self, tar: &mut tar::Builder<impl Write>, prefix: &str) -> io::Result<()> {
+        for (name, file) in &self.files {
+            let path = Path::new(prefix).join(name);
+            tar.append_data(&mut tar_header(file.length, 0o755), path, file.reader())?;
+        }
+        Ok(())
     }
 
     /// Writes the bundle as a tar that is to be unpacked in `directory`.
     pub fn pack(&self, directory: &str) -> io::Result<Packed> {
-        let mut tar = tar::Builder::new(NamedTempFile::with_prefix("layersize-")?);
-        let argv = self.append_to(&mut tar, "", directory)?;
-        Ok(Packed { tar: tar.into_inner()?, argv })
+        let tar = Payload::written_by(|file| {
+            let mut tar = tar::Builder::new(file);
+            self.append_to(&mut tar, "")?;
+            tar.into_inner()
+        })?;
+        Ok(Packed { tar, argv: self.argv(directory), has_loader: self.loader().is_some() })
+    }
+}
+
+/// Tells from the first [`ELF_HEADER_LENGTH`] bytes of an executable which machines can run it.
+pub fn platform_of_executable(header: &[u8]) -> Option<Platform> {
+    match header {
+        [0x7f, b'E', b'L', b'F', .., 0x3e, 0] => Some(Platform::new("linux", "amd64")),
+        [0x7f, b'E', b'L', b'F', .., 0xb7, 0] => Some(Platform::new("linux", "arm64")),
+        _ => None,
     }
 }
 

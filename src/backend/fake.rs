@@ -5,7 +5,7 @@
 //! does the same with a service's `command`, as the container starts.
 
 use std::cell::{Cell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::logs::LogCounter;
 use super::*;
 use crate::agent::{Accounts, AwaitPort, FindProgram, Job, RemovedButOpen};
+use crate::files::Payload;
 use crate::record::{EngineRecord, Failure, Figure, ProbeKind, RunConditions};
 use crate::sampling::{Meter, MeterChannels, Sample};
 use crate::units::{Bytes, Span};
@@ -212,7 +213,7 @@ impl FileAccess for FakeSandbox<'_> {
         Ok(Accounts::default())
     }
 
-    async fn unpack(&self, _: &str, _: &Path) -> Result<(), Failure> {
+    async fn unpack(&self, _: &str, _: &Payload) -> Result<(), Failure> {
         Ok(())
     }
 }

@@ -4,13 +4,14 @@
 //! gets the rest. The Docker backend asks nothing of an agent in the measured container, so it has
 //! its own [`Inspector`].
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::agent::{
     Accounts, AwaitPort, FindProgram, FoundTree, LeftRunning, Question, ReadAccounts,
     RemovedButOpen, SizeTrees, Unpack, View,
 };
+use crate::files::Payload;
 use crate::record::{Failure, PerFigure};
 use crate::units::Bytes;
 
@@ -22,8 +23,8 @@ pub(super) const CALLS_PER_WALK: u32 = 20;
 pub trait FileAccess {
     async fn accounts(&self) -> Result<Accounts, Failure>;
 
-    /// Unpacks the local file `tar` in one of the container's directories.
-    async fn unpack(&self, directory: &str, tar: &Path) -> Result<(), Failure>;
+    /// Unpacks `tar` in one of the container's directories.
+    async fn unpack(&self, directory: &str, tar: &Payload) -> Result<(), Failure>;
 }
 
 pub trait Inspector: FileAccess {
@@ -75,7 +76,7 @@ pub trait AgentLink {
     async fn ask_with<Q: Question>(
         &self,
         question: Q,
-        file: Option<&Path>,
+        file: Option<&Payload>,
         limit: Duration,
     ) -> Result<Q::Answer, Failure>;
 
@@ -89,9 +90,8 @@ impl<Link: AgentLink> FileAccess for Link {
         self.ask(ReadAccounts).await
     }
 
-    async fn unpack(&self, directory: &str, tar: &Path) -> Result<(), Failure> {
-        let length = tar.metadata().map_or(0, |metadata| metadata.len());
-        let question = Unpack { directory: directory.into(), length };
+    async fn unpack(&self, directory: &str, tar: &Payload) -> Result<(), Failure> {
+        let question = Unpack { directory: directory.into(), length: tar.length };
         self.ask_with(question, Some(tar), self.timeout()).await
     }
 }

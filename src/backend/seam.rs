@@ -95,6 +95,11 @@ pub trait Sandbox {
         tokio::time::sleep(ENGINE_LAG).await;
     }
 
+    /// Returns the ephemeral-storage limit that the container really has, on a backend that sets one.
+    fn storage_limit(&self) -> Option<Bytes> {
+        None
+    }
+
     /// Says whether someone else has frozen the container's processes.
     async fn is_paused(&self) -> bool {
         false

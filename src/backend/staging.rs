@@ -109,5 +109,5 @@ pub async fn upload(
     let tar = archive.pack().await.map_err(|error| {
         Failure::new(FailureKind::Setup, format!("cannot pack the files: {error}"))
     })?;
-    container.unpack(directory, tar.path()).await
+    container.unpack(directory, &tar).await
 }

@@ -1,11 +1,13 @@
 //! A connection to a cluster, and the calls that are alike for every kind of object.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -65,7 +67,16 @@ impl Cluster {
         config.default_retry = false;
         let namespace = namespace.map_or(config.default_namespace.clone(), String::from);
         let server = config.cluster_url.to_string();
-        let unreachable = |cause: String| {
+        let provider =
+            config.auth_info.auth_provider.as_ref().map(|provider| provider.name.clone());
+        let unreachable = |mut cause: String| {
+            // A renewal may use up the refresh token, and only kubectl writes the new one back.
+            if provider.as_deref() == Some("oidc")
+                && (cause.contains("401") || cause.contains("oidc"))
+            {
+                cause += ". layersize does not renew the id-token of an oidc auth-provider: any \
+                    kubectl command does, or use a credential plugin such as kubelogin";
+            }
             ClusterError::Config(format!("the context {context}, at {server}: {cause}"))
         };
         let client = Client::try_from(config)
@@ -159,4 +170,10 @@ impl Cluster {
         let listed = self.call(purpose, || api.list_metadata(&parameters)).await?;
         Ok(listed.into_iter().map(|object| object.metadata).collect())
     }
+}
+
+/// Says whether `selector` matches an object with these `labels`. One that is left out or cannot be
+/// read counts as matching all.
+pub fn selects(selector: Option<LabelSelector>, labels: &BTreeMap<String, String>) -> bool {
+    Selector::try_from(selector.unwrap_or_default()).ok().is_none_or(|found| found.matches(labels))
 }

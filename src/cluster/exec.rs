@@ -1,17 +1,17 @@
 //! Runs one command in a container, as `kubectl exec` does.
 
 use std::io;
-use std::path::Path;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::{AttachParams, AttachedProcess};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
 use super::{Cluster, ClusterFault};
+use crate::files::Payload;
 
 const BUFFER_SIZE: usize = 256 << 10;
 
@@ -32,7 +32,7 @@ pub struct OutputPiece {
 #[derive(Clone, Copy, Default)]
 pub struct ExecInput<'a> {
     pub text: &'a str,
-    pub file: Option<&'a Path>,
+    pub file: Option<&'a Payload>,
 }
 
 impl Cluster {
@@ -90,10 +90,8 @@ impl ExecSession {
 impl ExecInput<'_> {
     async fn send_to(self, destination: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         destination.write_all(self.text.as_bytes()).await?;
-        if let Some(path) = self.file {
-            let file = tokio::fs::File::open(path).await?;
-            tokio::io::copy_buf(&mut BufReader::with_capacity(BUFFER_SIZE, file), destination)
-                .await?;
+        for chunk in self.file.map(Payload::chunks).into_iter().flatten() {
+            destination.write_all(&chunk?).await?;
         }
         Ok(())
     }

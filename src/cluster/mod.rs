@@ -10,7 +10,7 @@ mod reading;
 mod service;
 mod summary;
 
-pub use client::{Cluster, NamespacedKind};
+pub use client::{Cluster, NamespacedKind, selects};
 pub use error::{ClusterError, ClusterFault, Result};
 pub use exec::{ExecInput, ExecSession, OutputPiece};
 pub use node::{KubeletSettings, amount_in};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use futures_util::{AsyncBufRead, StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{LogParams, WatchEvent, WatchParams};
+use kube::api::{ListParams, LogParams, WatchEvent, WatchParams};
 use tokio::time::{sleep, timeout};
 
 use super::{Cluster, ClusterFault};
@@ -20,8 +21,9 @@ pub enum PodNews {
 
 /// The part of a container's log to read. Each line starts with the time at which it was stored.
 pub enum LogRequest {
-    /// All of the log, and then each new line for as long as the connection lasts.
-    Follow,
+    /// The lines that were stored since this time, or all of them, and then each new line for as
+    /// long as the connection lasts.
+    Follow { since: Option<Timestamp> },
     /// At most this many bytes, from the start of the last line.
     StartOfLastLine(i64),
 }
@@ -40,18 +42,21 @@ impl Cluster {
         }
     }
 
-    /// Fetches the pod, and watches it until the watch ends. Returns whether the pod was there.
+    /// Lists the pod, and watches it until the watch ends or answers 410. Returns whether the pod was there.
     async fn watch_pod_once(
         &self,
         name: &str,
         on_news: &impl Fn(PodNews),
     ) -> Result<bool, ClusterFault> {
         let pods = self.api::<Pod>();
-        let Some(pod) = pods.get_opt(name).await? else { return Ok(false) };
-        let version = pod.metadata.resource_version.clone().unwrap_or_default();
+        let by_name = format!("metadata.name={name}");
+        // The watch starts from the list's version. The pod's own may be so old that the server
+        // answers 410.
+        let mut listed = pods.list(&ListParams::default().fields(&by_name)).await?;
+        let Some(pod) = listed.items.pop() else { return Ok(false) };
+        let version = listed.metadata.resource_version.unwrap_or_default();
         on_news(PodNews::Changed(pod.into()));
-        let only_this_pod =
-            WatchParams::default().fields(&format!("metadata.name={name}")).timeout(WATCH_SECONDS);
+        let only_this_pod = WatchParams::default().fields(&by_name).timeout(WATCH_SECONDS);
         let mut events = pods.watch(&only_this_pod, &version).await?.boxed();
         while let Some(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) =
             events.try_next().await?
@@ -74,7 +79,10 @@ impl Cluster {
             ..Default::default()
         };
         match request {
-            LogRequest::Follow => parameters.follow = true,
+            LogRequest::Follow { since } => {
+                parameters.follow = true;
+                parameters.since_time = since.and_then(|time| time.to_string().parse().ok());
+            }
             LogRequest::StartOfLastLine(length) => {
                 parameters.tail_lines = Some(1);
                 parameters.limit_bytes = Some(length);

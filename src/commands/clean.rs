@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 
+use anyhow::Context;
 use futures_util::future::join_all;
 
 use super::Outcome;
 use super::shared::connection::{Connection, ConnectionArgs, block_on};
 use super::shared::console;
 use crate::backend::{Leftover, Liveness};
+use crate::files::ScratchDirectory;
 use crate::safe_text::plain;
 use crate::workload::MAX_SERVICES;
 
@@ -30,6 +32,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    if args.run.is_none() {
+        args.remove_abandoned_copies()?;
+    }
     block_on(async {
         match args.connection.connect().await? {
             // Containers hold on to volumes and images, so these go one at a time, in order.
@@ -48,6 +53,18 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
+    fn remove_abandoned_copies(&self) -> anyhow::Result<()> {
+        for path in ScratchDirectory::abandoned() {
+            let shown = path.display();
+            let verb = if self.dry_run { "would remove" } else { "removed" };
+            if !self.dry_run {
+                std::fs::remove_dir_all(&path).with_context(|| format!("cannot remove {shown}"))?;
+            }
+            console::print(&format!("{verb} the temporary copy {shown}\n"))?;
+        }
+        Ok(())
+    }
+
     async fn sweep<T: Display, E: Display>(
         &self,
         mut leftovers: Vec<Leftover<T>>,

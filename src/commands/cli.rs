@@ -1,6 +1,8 @@
 //! The subcommands, and which function runs each.
 
-use clap::{CommandFactory, Parser, Subcommand};
+use std::path::PathBuf;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::shared::console;
 use super::{
@@ -8,6 +10,8 @@ use super::{
     validate,
 };
 use crate::agent::AgentCommand;
+
+const PLUGIN_NAME: &str = "kubectl layersize";
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -72,6 +76,17 @@ enum Command {
 }
 
 impl Cli {
+    /// Parses this process's arguments, and exits after a mistake or `--help`. Under the name
+    /// `kubectl-layersize`, the help says `kubectl layersize`.
+    pub fn from_arguments() -> Self {
+        let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+        let mut command = Self::command();
+        if program.ends_with("kubectl-layersize") {
+            command = with_examples_for_kubectl(command).bin_name(PLUGIN_NAME);
+        }
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     /// Runs the command. Data goes to stdout; progress, warnings and errors go to stderr.
     ///
     /// Commands that measure start the current executable in helper containers, so it must hand
@@ -103,6 +118,13 @@ impl Cli {
             Outcome::Failed
         })
     }
+}
+
+fn with_examples_for_kubectl(mut command: clap::Command) -> clap::Command {
+    if let Some(examples) = command.get_after_help().map(ToString::to_string) {
+        command = command.after_help(examples.replace(" layersize ", &format!(" {PLUGIN_NAME} ")));
+    }
+    command.mut_subcommands(with_examples_for_kubectl)
 }
 
 fn finished(work: std::io::Result<()>) -> anyhow::Result<Outcome> {

@@ -8,9 +8,8 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
 use super::FileError;
+use super::scratch::{ScratchDirectory, is_plain};
 use crate::units::Bytes;
 
 const MAX_FILES: u64 = 20_000;
@@ -18,7 +17,7 @@ const MAX_SIZE: Bytes = Bytes::mib(256);
 
 /// A temporary copy of a file and its surroundings. Dropping the `Mirror` removes the copy.
 pub struct Mirror {
-    root: TempDir,
+    root: ScratchDirectory,
     file: PathBuf,
     files_copied: u64,
     bytes_copied: u64,
@@ -32,9 +31,7 @@ impl Mirror {
         let absolute = std::path::absolute(path).map_err(&failed)?;
         let directory = absolute.parent().unwrap_or(&absolute).canonicalize().map_err(&failed)?;
         let original = directory.join(absolute.file_name().unwrap_or_default());
-        let root =
-            tempfile::Builder::new().prefix("layersize-").tempdir_in(plain_temporary_directory());
-        let root = root.map_err(&failed)?;
+        let root = ScratchDirectory::new().map_err(&failed)?;
         let mut mirror = Self { root, file: PathBuf::new(), files_copied: 0, bytes_copied: 0 };
         mirror.file = mirror.path_of(&original);
         fs::create_dir_all(mirror.directory()).map_err(&failed)?;
@@ -128,15 +125,4 @@ impl Mirror {
             symlink(original, copy)
         }
     }
-}
-
-fn is_plain(character: char) -> bool {
-    character.is_ascii_alphanumeric() || "._-".contains(character)
-}
-
-/// Returns where a mirror is made. The path goes into a shell's command, so it must be plain too.
-fn plain_temporary_directory() -> PathBuf {
-    let chosen = std::env::temp_dir();
-    let is_usable = chosen.to_string_lossy().chars().all(|c| is_plain(c) || c == '/');
-    if is_usable { chosen } else { PathBuf::from("/tmp") }
 }

@@ -3,11 +3,15 @@
 mod atomic;
 mod error;
 mod mirror;
+mod payload;
+mod scratch;
 mod tar;
 mod text;
 
 pub use atomic::{check_writable, has_content, is_same_destination, write_atomically};
 pub use error::FileError;
 pub use mirror::Mirror;
+pub use payload::Payload;
+pub use scratch::ScratchDirectory;
 pub use tar::{Archive, FileSource, tar_header};
 pub use text::{Encoding, Text, odd_space_hint};

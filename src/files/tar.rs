@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use tar::{Builder, EntryType, Header, HeaderMode};
-use tempfile::NamedTempFile;
+
+use super::Payload;
 
 /// The list of entries for a tar archive. No local file is read until the archive is packed.
 #[derive(Default)]
@@ -84,8 +85,8 @@ impl Archive {
     }
 
     /// Writes the archive to a temporary file, since it may be too large to hold in memory.
-    pub async fn pack(self) -> io::Result<NamedTempFile> {
-        let pack = move || self.write(NamedTempFile::with_prefix("layersize-")?);
+    pub async fn pack(self) -> io::Result<Payload> {
+        let pack = move || Payload::written_by(|file| self.write(file));
         tokio::task::spawn_blocking(pack).await.map_err(io::Error::other).flatten()
     }
 

@@ -57,7 +57,7 @@ impl<'a, 'pod, S: Sandbox> StepRecorder<'a, 'pod, S> {
                 container.open_files.note_reading(snapshot.stored, free);
                 run.settings.check_free_space(free)?;
             }
-            run.settings.check_size(size)
+            run.settings.check_size(size, container.sandbox().storage_limit())
         };
         Self {
             container,

@@ -26,7 +26,16 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn check_size(&self, size: Bytes) -> Result<(), Failure> {
+    /// `real_limit` is the one that a cluster gave to the container, which may be below `max_size`.
+    pub(super) fn check_size(&self, size: Bytes, real_limit: Option<Bytes>) -> Result<(), Failure> {
+        if let Some(limit) = real_limit.filter(|limit| size > *limit && *limit < self.max_size) {
+            let message = format!(
+                "stopped at {size}, past the limit of {} that the cluster gave it. Where a limit \
+                 follows the request, as on GKE Autopilot, --storage-request raises it",
+                Quantity(limit)
+            );
+            return Err(Failure::new(FailureKind::SizeCap, message));
+        }
         if size <= self.max_size {
             return Ok(());
         }

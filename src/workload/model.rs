@@ -134,6 +134,12 @@ impl MainProcess {
 }
 
 impl Service {
+    /// Returns the libraries that the service's `env` has the dynamic loader put into every program.
+    pub fn preload(&self) -> Option<&str> {
+        let (_, libraries) = self.env.iter().find(|(name, _)| name == "LD_PRELOAD")?;
+        Some(libraries.as_str()).filter(|libraries| !libraries.is_empty())
+    }
+
     pub fn pod_name(&self) -> &str {
         self.pod.as_ref().unwrap_or(&self.name)
     }

@@ -1,7 +1,7 @@
 //! `--render`, with shell scripts for charts. tests/cli/charts.rs has real Helm and kustomize.
 
 use crate::manifests::deployment;
-use crate::support::Sandbox;
+use crate::support::{Sandbox, wait_until};
 
 const VALUES: &str = "resources: {}\n";
 const RENDER: &str = "--render './chart {}'";
@@ -196,4 +196,21 @@ fn a_spelling_from_elsewhere_is_a_guess_until_a_rendering_settles_it() {
         sandbox.mends("v.yaml", RENDER),
         values.replace("cpu: 1", "cpu: 1, ephemeral-storage: 1Gi")
     );
+}
+
+#[test]
+fn the_copy_goes_even_after_sigkill_and_clean_removes_one_that_was_abandoned() {
+    let sandbox = with_chart("");
+    std::fs::create_dir(sandbox.path("tmp")).unwrap();
+    let tmp = sandbox.path("tmp");
+    let sandbox = sandbox.env("TMPDIR", tmp.display()).env("KUBECONFIG", "none");
+    let render = "--render 'touch started; while [ -e {} ]; do sleep 0.1; done'";
+    let running = sandbox.spawn(&format!("apply r.json --to v.yaml {render}"));
+    wait_until("the command", || sandbox.path("started").exists());
+    sandbox.write("tmp/layersize-copy-old/.layersize-lock", "");
+    sandbox.run("clean --on kubernetes").prints("removed the temporary copy");
+    assert_eq!(sandbox.files_in("tmp").len(), 1);
+
+    running.signal(rustix::process::Signal::KILL);
+    wait_until("the copy to go", || sandbox.files_in("tmp").is_empty());
 }

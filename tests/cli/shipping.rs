@@ -45,3 +45,13 @@ fn a_closed_pipe_is_no_failure() {
         sandbox.command("report old.json").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[test]
+fn as_a_plugin_its_help_says_kubectl_layersize() {
+    let mut sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(&sandbox.program[0], sandbox.path("kubectl-layersize")).unwrap();
+    sandbox.program = vec![sandbox.path("kubectl-layersize").display().to_string()];
+    let ran = sandbox.run("top --help").exits(0);
+    ran.prints("Usage: kubectl layersize top").prints("  kubectl layersize top -A");
+    sandbox.run("--version").exits(0).prints("layersize 0.");
+}

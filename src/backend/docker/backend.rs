@@ -41,7 +41,12 @@ impl<'a> Docker<'a> {
             options,
             progress,
             images,
-            helpers: Helpers::new(engine.clone(), options.probe.allows_the_agent(), shell_image),
+            helpers: Helpers::new(
+                engine.clone(),
+                options.probe.allows_the_agent(),
+                options.agent.clone(),
+                shell_image,
+            ),
             private_network: Default::default(),
             removals: RefCell::default(),
         }))

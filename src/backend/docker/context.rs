@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use tokio::task::JoinHandle;
 
@@ -19,6 +20,7 @@ pub struct DockerOptions {
     pub platform: Option<Platform>,
     pub probe: ProbeChoice,
     pub helper_image: Option<String>,
+    pub agent: Option<PathBuf>,
 }
 
 pub struct DockerContext<'a> {

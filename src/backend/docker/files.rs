@@ -1,12 +1,12 @@
 //! Reads and writes a container's files through the engine, which works even before it has started.
 
 use std::io::{self, Read};
-use std::path::Path;
 
 use super::api::DockerContainer;
 use super::paths::resolve;
 use crate::agent::Accounts;
 use crate::backend::FileAccess;
+use crate::files::Payload;
 use crate::record::Failure;
 
 impl FileAccess for DockerContainer {
@@ -17,7 +17,7 @@ impl FileAccess for DockerContainer {
         })
     }
 
-    async fn unpack(&self, directory: &str, tar: &Path) -> Result<(), Failure> {
+    async fn unpack(&self, directory: &str, tar: &Payload) -> Result<(), Failure> {
         Ok(self.upload(directory, tar).await?)
     }
 }

@@ -4,6 +4,7 @@
 //! A helper is made from the measured image where possible, so its own root shows that image untouched.
 
 use std::cell::OnceCell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -53,6 +54,8 @@ pub struct Helpers {
     engine: Engine,
     /// Whether `--probe` lets our own executable be run in containers at all.
     allows_the_agent: bool,
+    /// The executable that `--agent` names.
+    given_agent: Option<PathBuf>,
     /// The `--helper-image`, which runs our shell scripts in place of the measured image.
     shell_image: Option<Image>,
     /// Our own executable and its libraries as a tar, which is packed when it is first needed.
@@ -88,8 +91,13 @@ pub struct Helper {
 }
 
 impl Helpers {
-    pub fn new(engine: Engine, allows_the_agent: bool, shell_image: Option<Image>) -> Self {
-        Self { engine, allows_the_agent, shell_image, packed: OnceCell::new() }
+    pub fn new(
+        engine: Engine,
+        allows_the_agent: bool,
+        given_agent: Option<PathBuf>,
+        shell_image: Option<Image>,
+    ) -> Self {
+        Self { engine, allows_the_agent, given_agent, shell_image, packed: OnceCell::new() }
     }
 
     pub fn of<'a>(&'a self, service: &'a str, image: &'a Image) -> ServiceHelpers<'a> {
@@ -102,7 +110,8 @@ impl Helpers {
             return Err("--probe rules our executable out".to_owned());
         }
         let packed = self.packed.get_or_init(|| {
-            let bundle = Bundle::for_engine(&self.engine.facts.platform)?;
+            let bundle =
+                Bundle::of_agent(&self.engine.facts.platform, self.given_agent.as_deref())?;
             bundle.pack(BUNDLE).map_err(|error| format!("cannot pack our executable: {error}"))
         });
         packed.as_ref().map_err(Clone::clone)
@@ -154,7 +163,7 @@ impl Launch<'_> {
         let (argv, bundle) = match self.program {
             Program::Agent(command) => {
                 let packed = shared.agent().map_err(HelperError::CannotBundle)?;
-                ([packed.argv.as_slice(), &command.arguments()].concat(), Some(packed.tar.path()))
+                ([packed.argv.as_slice(), &command.arguments()].concat(), Some(&packed.tar))
             }
             Program::Shell(script, arguments) => (
                 ["sh", "-c", script, "sh"].map(String::from).into_iter().chain(arguments).collect(),

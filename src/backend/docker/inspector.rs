@@ -5,7 +5,7 @@
 //! script stands in where the agent cannot run.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::api::{DockerContainer, Network};
 use super::context::DockerContext;
@@ -13,6 +13,7 @@ use super::helper::{HelperError, Program, ServiceHelpers};
 use super::{open_files, paths, processes, trees};
 use crate::agent::{Accounts, AgentCommand, AwaitPort, FindProgram, RemovedButOpen};
 use crate::backend::{FileAccess, Inspector, Tree};
+use crate::files::Payload;
 use crate::record::Failure;
 use crate::units::Bytes;
 use crate::workload::Service;
@@ -43,7 +44,7 @@ impl FileAccess for DockerInspector<'_> {
         self.container.accounts().await
     }
 
-    async fn unpack(&self, directory: &str, tar: &Path) -> Result<(), Failure> {
+    async fn unpack(&self, directory: &str, tar: &Payload) -> Result<(), Failure> {
         self.container.unpack(directory, tar).await
     }
 }

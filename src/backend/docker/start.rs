@@ -57,7 +57,11 @@ impl<'a> StartOrder<'a> {
         if service.is_idle() {
             return Ok(Self::ContainerFirst);
         }
-        if let Ok(agent) = context.helpers.agent() {
+        // The main process needs its `LD_PRELOAD`, which could break an agent that is not static.
+        let preloads = helpers.image.has_preload || service.preload().is_some();
+        if let Ok(agent) = context.helpers.agent()
+            && !(agent.has_loader && preloads)
+        {
             return Ok(Self::HeldByAgent(agent));
         }
         let unstarted = helpers.unstarted(Vec::new()).await?;
@@ -118,7 +122,7 @@ impl<'a> StartOrder<'a> {
             }
             Self::HeldByAgent(_) | Self::HeldByShell => {
                 if let Self::HeldByAgent(agent) = self {
-                    container.upload(BUNDLE, agent.tar.path()).await?;
+                    container.upload(BUNDLE, &agent.tar).await?;
                 }
                 container.start().await?;
                 let probe = opener.open().await?;

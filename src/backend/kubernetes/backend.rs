@@ -7,7 +7,6 @@ use super::objects::RunObjects;
 use super::options::KubernetesOptions;
 use super::pod::ClusterPod;
 use super::refusals::{Refusal, require_supported};
-use crate::agent::HOME;
 use crate::backend::{Backend, Bundle, ImageFacts, PodSandbox, ProgressListener};
 use crate::record::{EngineRecord, Failure, Node};
 use crate::units::{Percent, Platform};
@@ -16,7 +15,7 @@ use crate::workload::{Pod, Service, Workload};
 pub struct Kubernetes<'a>(ClusterContext<'a>);
 
 impl<'a> Kubernetes<'a> {
-    /// Checks that the workload can run in a cluster, and packs the executable that we will copy
+    /// Checks that the workload can run in a cluster, and chooses the executable that we will copy
     /// into its pods. Nothing is created in the cluster yet.
     pub fn prepare(
         objects: &'a RunObjects,
@@ -25,7 +24,6 @@ impl<'a> Kubernetes<'a> {
         progress: &'a dyn ProgressListener,
     ) -> Result<Self, Refusal> {
         require_supported(workload)?;
-        let bundle = choose_agent(options).map_err(Refusal::Agent)?;
         let stated_threshold = workload.node.as_ref().map(|node| node.eviction_threshold);
         Ok(Self(ClusterContext {
             objects,
@@ -33,8 +31,7 @@ impl<'a> Kubernetes<'a> {
             progress,
             workload,
             eviction_threshold: stated_threshold.unwrap_or(Percent::FIFTEEN),
-            agent: bundle.pack(HOME).map_err(|error| Refusal::Agent(error.to_string()))?,
-            platform: bundle.platform,
+            agents: choose_agents(options).map_err(Refusal::Agent)?,
             images: Default::default(),
             node: Default::default(),
             removals: Default::default(),
@@ -42,18 +39,20 @@ impl<'a> Kubernetes<'a> {
     }
 }
 
-fn choose_agent(options: &KubernetesOptions) -> Result<Bundle, String> {
-    let wanted = options.platform.clone().unwrap_or(Platform::new("linux", std::env::consts::ARCH));
-    let Some(path) = &options.agent else {
-        return Bundle::for_engine(&wanted)
-            .map_err(|cause| format!("{cause}: name a build for it with --agent"));
-    };
-    let bundle =
-        Bundle::of_file(path).map_err(|error| format!("--agent {}: {error}", path.display()))?;
-    if options.platform.is_some() && bundle.platform != wanted {
-        return Err(format!("--agent is for {}, and --platform is {wanted}", bundle.platform));
+/// Returns an agent for each architecture of node that a pod may be scheduled on.
+fn choose_agents(options: &KubernetesOptions) -> Result<Vec<Bundle>, String> {
+    let given = options.agent.as_deref();
+    if let Some(platform) = &options.platform {
+        return Ok(vec![Bundle::of_agent(platform, given)?]);
     }
-    Ok(bundle)
+    if let Some(path) = given {
+        return Ok(vec![Bundle::of_file(path)?]);
+    }
+    let embedded = Bundle::embedded()?;
+    if !embedded.is_empty() {
+        return Ok(embedded);
+    }
+    Ok(vec![Bundle::of_agent(&Platform::new("linux", std::env::consts::ARCH), None)?])
 }
 
 impl Backend for Kubernetes<'_> {

@@ -1,6 +1,5 @@
 //! One container of our pod, and the commands that we run in it.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use super::state::{ContainerState, PodState};
 use crate::agent::{AgentCommand, Question, View, json_line};
 use crate::backend::AgentLink;
 use crate::cluster::{Cluster, ClusterError, ClusterFault, ExecInput, ExecSession, OutputPiece};
+use crate::files::Payload;
 use crate::record::Failure;
 
 /// An upload's time limit grows by a second for each this many bytes.
@@ -47,9 +47,8 @@ impl PodContainer {
         input: ExecInput<'_>,
         limit: Duration,
     ) -> Result<Vec<u8>, ClusterError> {
-        let file_length = input.file.and_then(|path| Some(path.metadata().ok()?.len()));
-        let limit =
-            limit + Duration::from_secs(file_length.unwrap_or(0) / SLOWEST_BYTES_PER_SECOND);
+        let file_length = input.file.map_or(0, |file| file.length);
+        let limit = limit + Duration::from_secs(file_length / SLOWEST_BYTES_PER_SECOND);
         tokio::select! {
             biased;
             outcome = self.cluster.call_within(limit, purpose, || self.run_once(argv, input)) => outcome,
@@ -121,7 +120,7 @@ impl AgentLink for PodContainer {
     async fn ask_with<Q: Question>(
         &self,
         question: Q,
-        file: Option<&Path>,
+        file: Option<&Payload>,
         limit: Duration,
     ) -> Result<Q::Answer, Failure> {
         let argv = self.agent_argv(&AgentCommand::Answer);

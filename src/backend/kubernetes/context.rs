@@ -11,9 +11,9 @@ use super::deadline::LONGEST_BACK_OFF;
 use super::objects::RunObjects;
 use super::options::KubernetesOptions;
 use super::state::ContainerState;
-use crate::backend::{ImageFacts, Packed, ProgressListener};
+use crate::backend::{Bundle, ImageFacts, ProgressListener};
 use crate::record::{Failure, FailureKind, Node};
-use crate::units::{Percent, Platform};
+use crate::units::Percent;
 use crate::workload::Workload;
 
 pub struct ClusterContext<'a> {
@@ -22,10 +22,9 @@ pub struct ClusterContext<'a> {
     pub progress: &'a dyn ProgressListener,
     pub workload: &'a Workload,
     pub eviction_threshold: Percent,
-    pub agent: Packed,
-    /// The platform of the executable that we copy into each pod. Only nodes of that platform can
-    /// be used.
-    pub platform: Platform,
+    /// Our agent program, for each architecture of node that may be used. There is at least one,
+    /// and the same command line starts them all.
+    pub agents: Vec<Bundle>,
     /// The facts of each service's image, by the service's name, once its container has started.
     pub images: RefCell<HashMap<String, ImageFacts>>,
     pub node: OnceCell<Node>,
@@ -89,7 +88,9 @@ impl ClusterContext<'_> {
 }
 
 fn cannot_start(cause: &str) -> Failure {
-    let advice = if cause.contains("Image") {
+    let advice = if cause.contains("no match for platform") {
+        ". Pass --platform, to use only the nodes that the image is built for"
+    } else if cause.contains("Image") {
         ". Mend its name, or pass --pull-secret"
     } else if cause.contains("runAsNonRoot") {
         ". This namespace takes no root: give `user` as a number"

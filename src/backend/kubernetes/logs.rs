@@ -12,13 +12,11 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::container::PodContainer;
+use super::log_position::{LinesAreMissing, LogPosition};
 use crate::backend::Chunk;
 use crate::backend::logs::LogCounter;
 use crate::cluster::{ClusterError, ClusterFault, LogRequest};
 
-/// A log of up to this many bytes cannot have been rotated, so after a cut it can be read again
-/// from its start.
-const SURELY_UNROTATED: u64 = 8 << 20;
 /// A longer line is read in pieces of this many bytes, so that memory stays bounded.
 const LONGEST_PIECE: u64 = 1 << 20;
 /// The timestamp at the start of a line is shorter than this many bytes.
@@ -56,9 +54,9 @@ pub fn follow(
         end_mark,
         exit_code,
         counted_up_to: sender,
-        bytes_read: 0,
+        position: LogPosition::default(),
+        bytes_counted: 0,
         end_marks_seen: 0,
-        is_mid_line: false,
         first_line: None,
     };
     let log = FollowedLog { container: container.clone(), counter: counter.clone(), counted_up_to };
@@ -119,15 +117,14 @@ struct Follower {
     end_mark: String,
     exit_code: watch::Sender<Option<i64>>,
     counted_up_to: watch::Sender<Option<Timestamp>>,
-    /// How much of the stream has been counted, timestamps included.
-    bytes_read: u64,
+    position: LogPosition,
+    bytes_counted: u64,
     end_marks_seen: u32,
-    is_mid_line: bool,
     first_line: Option<FirstLine>,
 }
 
 /// The time of the log's first line, by the node's clock and by ours. It ties the two clocks
-/// together, and a different first line shows that the log has rotated.
+/// together.
 #[derive(Clone, Copy)]
 struct FirstLine {
     stored_at: Timestamp,
@@ -137,12 +134,14 @@ struct FirstLine {
 impl Follower {
     async fn run(mut self) {
         let mut fruitless_tries = 0;
-        while self.can_read_from_the_start() && fruitless_tries < MAX_FRUITLESS_TRIES {
+        while fruitless_tries < MAX_FRUITLESS_TRIES {
             let started = Instant::now();
-            let bytes_before = self.bytes_read;
-            self.read_until_cut().await;
+            let bytes_before = self.bytes_counted;
+            if self.read_until_cut().await.is_err() {
+                break;
+            }
             let was_useful =
-                self.bytes_read > bytes_before || started.elapsed() > Duration::from_secs(1);
+                self.bytes_counted > bytes_before || started.elapsed() > Duration::from_secs(1);
             fruitless_tries = if was_useful { 0 } else { fruitless_tries + 1 };
             // The stream also ends with the container, a moment before the cluster says so.
             if timeout(Duration::from_millis(500), self.container.end()).await.is_ok() {
@@ -152,44 +151,38 @@ impl Follower {
         self.counter.mark_as_broken();
     }
 
-    fn can_read_from_the_start(&self) -> bool {
-        self.counter.read().is_ok_and(|logs| logs.written.plain < SURELY_UNROTATED)
-    }
-
-    /// Connects, skips what has been counted already, and counts the rest until the stream ends.
-    async fn read_until_cut(&mut self) -> Option<()> {
+    /// Connects, passes over what has been counted already, and counts the rest until the stream
+    /// ends.
+    async fn read_until_cut(&mut self) -> Result<(), LinesAreMissing> {
         let PodContainer { cluster, pod, name, .. } = &self.container;
-        let mut stream = cluster.open_log(pod, name, LogRequest::Follow).await.ok()?;
-        let mut counted_part = (&mut stream).take(self.bytes_read);
-        let mut start = Vec::new();
-        counted_part.read_until(b' ', &mut start).await.ok()?;
-        let first_stamp = self.first_line.map(|line| line.stored_at);
-        let has_rotated = !start.is_empty() && take_stamp(&mut start) != first_stamp;
-        if has_rotated {
-            self.counter.mark_as_broken();
-            return None;
-        }
-        futures_util::io::copy_buf(&mut counted_part, &mut futures_util::io::sink()).await.ok()?;
+        let request = LogRequest::Follow { since: self.position.reconnect() };
+        let Ok(mut stream) = cluster.open_log(pod, name, request).await else { return Ok(()) };
+        let mut is_mid_line = false;
         loop {
             let mut piece = Vec::new();
-            (&mut stream).take(LONGEST_PIECE).read_until(b'\n', &mut piece).await.ok()?;
-            if piece.is_empty() {
-                return None;
+            let read = (&mut stream).take(LONGEST_PIECE).read_until(b'\n', &mut piece).await;
+            let stamp = if is_mid_line { None } else { take_stamp(&mut piece) };
+            let ends_line = piece.ends_with(b"\n");
+            let is_cut_in_a_stamp = !is_mid_line && stamp.is_none() && !ends_line;
+            if !matches!(read, Ok(1..)) || is_cut_in_a_stamp {
+                return Ok(());
             }
-            self.count(piece);
+            is_mid_line = !ends_line;
+            let new = self.position.advance(stamp, &piece)?;
+            if !new.is_empty() {
+                self.count(stamp, new.to_vec());
+            }
         }
     }
 
-    /// Counts one line, or one piece of a long line.
-    fn count(&mut self, mut piece: Vec<u8>) {
-        self.bytes_read += piece.len() as u64;
-        let stamp = if self.is_mid_line { None } else { take_stamp(&mut piece) };
-        self.is_mid_line = !piece.ends_with(b"\n");
+    /// Counts one line, or one piece of a long line. `stamp` is set if it starts a line.
+    fn count(&mut self, stamp: Option<Timestamp>, mut piece: Vec<u8>) {
+        self.bytes_counted += piece.len() as u64;
         let exit_code = self.take_end_mark(&mut piece);
         if let (None, Some(stored_at)) = (self.first_line, stamp) {
             self.first_line = Some(FirstLine { stored_at, counters_age: self.counter.age() });
         }
-        let latest = stamp.max(*self.counted_up_to.borrow());
+        let latest = self.position.latest_stamp;
         let age = match (self.first_line, latest) {
             (Some(first), Some(latest)) => {
                 first.counters_age + latest.duration_since(first.stored_at).unsigned_abs()

@@ -3,37 +3,46 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as api;
-use k8s_openapi::apimachinery::pkg::api::resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use super::layout::{
     ContainerUser, FILES_VOLUME, HOSTS_FILE, Layout, OUR_VOLUME, SETUP_CONTAINER, mount_point,
 };
 use super::options::KubernetesOptions;
-use crate::agent::{AgentCommand, SignalFile};
+use super::resources::{requirements, setup_memory};
+use crate::agent::{AgentCommand, HOME, SignalFile};
+use crate::backend::Bundle;
 use crate::record::Role;
-use crate::units::{Bytes, Platform, Quantity};
+use crate::units::Bytes;
 use crate::workload::{MainProcess, Service, VolumeKind};
 
-/// Each container requests only this much storage, so that a measurement takes no room from others.
-const STORAGE_REQUEST: Bytes = Bytes::mib(16);
-/// The memory limit of our own init container. It is this large because our executable is copied
-/// into an in-memory volume, and the kubelet sizes that volume by the pod's limit.
-const SETUP_MEMORY: Bytes = Bytes::mib(256);
+/// These ask autoscalers not to move the pod in mid-run, and meshes not to add a proxy to it.
+const OPT_OUT_ANNOTATIONS: [(&str, &str); 4] = [
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("linkerd.io/inject", "disabled"),
+    ("consul.hashicorp.com/connect-inject", "false"),
+];
+const OPT_OUT_LABELS: [(&str, &str); 3] = [
+    ("sidecar.istio.io/inject", "false"),
+    ("istio.io/dataplane-mode", "none"),
+    ("kuma.io/sidecar-injection", "disabled"),
+];
 /// This script waits until the file `$0` exists.
 const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exit; done"#;
 
 pub struct Manifest<'a> {
     pub layout: &'a Layout<'a>,
     pub options: &'a KubernetesOptions,
-    /// The start of the command line that runs our agent program in the pod.
-    pub agent: &'a [String],
-    pub platform: &'a Platform,
+    /// Our agent program, for each architecture of node that may be used.
+    pub agents: &'a [Bundle],
     /// The names and values of the workload's secret variables.
     pub secrets: &'a [(String, String)],
     pub deadline_seconds: i32,
     /// Whether to meet the `restricted` Pod Security Standard, which rules out root and sudo.
     pub is_restricted: bool,
+    /// Whether `--cpu` is a limit as well as a request.
+    pub limits_cpu: bool,
 }
 
 /// The values that must stay out of the pod's spec, by their keys in the pod's Secret.
@@ -92,14 +101,17 @@ impl Manifest<'_> {
             volumes: Some(self.volumes()),
             ..Default::default()
         };
-        (api::Pod { metadata, spec: Some(spec), status: None }, secret_data)
+        (
+            api::Pod { metadata: with_opt_outs(metadata), spec: Some(spec), status: None },
+            secret_data,
+        )
     }
 
     fn node_selector(&self) -> BTreeMap<String, String> {
-        let mut selector = BTreeMap::from([
-            ("kubernetes.io/os".to_owned(), self.platform.os.clone()),
-            ("kubernetes.io/arch".to_owned(), self.platform.architecture.clone()),
-        ]);
+        let mut selector = BTreeMap::from([("kubernetes.io/os".to_owned(), "linux".to_owned())]);
+        if let [only] = self.agents {
+            selector.insert("kubernetes.io/arch".to_owned(), only.platform.architecture.clone());
+        }
         selector.extend(self.options.node_selector.iter().cloned());
         selector
     }
@@ -140,7 +152,7 @@ impl Manifest<'_> {
             image_pull_policy: Some("IfNotPresent".to_owned()),
             command: Some(["sh", "-c", WAIT_FOR_FILE, &until].map(escape).into()),
             working_dir: Some("/".to_owned()),
-            resources: Some(self.resources(Some(SETUP_MEMORY))),
+            resources: Some(self.resources(Some(setup_memory(pod, self.options, &self.agents[0])))),
             security_context: Some(self.security_context(user, true)),
             volume_mounts: Some(mounts),
             ..Default::default()
@@ -185,7 +197,12 @@ impl Manifest<'_> {
     }
 
     fn agent_argv(&self, command: &AgentCommand) -> Vec<String> {
-        self.agent.iter().chain(&command.arguments()).map(|word| escape(word)).collect()
+        self.agents[0]
+            .argv(HOME)
+            .iter()
+            .chain(&command.arguments())
+            .map(|word| escape(word))
+            .collect()
     }
 
     /// Moves each argument that holds a secret into a new variable, which the kubelet then expands.
@@ -262,13 +279,7 @@ impl Manifest<'_> {
     }
 
     fn resources(&self, memory_limit: Option<Bytes>) -> api::ResourceRequirements {
-        let KubernetesOptions { max_size, memory_request, .. } = *self.options;
-        let memory_request = [memory_limit, memory_request].into_iter().flatten().min();
-        api::ResourceRequirements {
-            requests: Some(resource_list(STORAGE_REQUEST.min(max_size), memory_request)),
-            limits: Some(resource_list(max_size, memory_limit)),
-            claims: None,
-        }
+        requirements(self.options, memory_limit, self.limits_cpu)
     }
 
     fn security_context(&self, user: ContainerUser, is_read_only: bool) -> api::SecurityContext {
@@ -296,6 +307,19 @@ impl Manifest<'_> {
     }
 }
 
+/// Adds each label and annotation that opts out, unless the user has given it another value.
+fn with_opt_outs(mut metadata: ObjectMeta) -> ObjectMeta {
+    for (entries, opt_outs) in [
+        (&mut metadata.labels, &OPT_OUT_LABELS[..]),
+        (&mut metadata.annotations, &OPT_OUT_ANNOTATIONS[..]),
+    ] {
+        for (key, value) in opt_outs {
+            entries.get_or_insert_default().entry((*key).to_owned()).or_insert((*value).to_owned());
+        }
+    }
+    metadata
+}
+
 fn empty_dir(name: &str, is_in_memory: bool) -> api::Volume {
     let medium = is_in_memory.then(|| "Memory".to_owned());
     let source = api::EmptyDirVolumeSource { medium, ..Default::default() };
@@ -305,13 +329,6 @@ fn empty_dir(name: &str, is_in_memory: bool) -> api::Volume {
 fn mount_for_the_agent(volume: &str) -> api::VolumeMount {
     let mount_path = mount_point(volume);
     api::VolumeMount { name: volume.to_owned(), mount_path, ..Default::default() }
-}
-
-fn resource_list(storage: Bytes, memory: Option<Bytes>) -> BTreeMap<String, resource::Quantity> {
-    let quantity = |size| resource::Quantity(Quantity(size).to_string());
-    let mut list = BTreeMap::from([("ephemeral-storage".to_owned(), quantity(storage))]);
-    list.extend(memory.map(|size| ("memory".to_owned(), quantity(size))));
-    list
 }
 
 /// Keeps the kubelet from expanding `$(NAME)` in a word of a command. It reads `$$` as `$`.

@@ -1,10 +1,13 @@
 //! Runs pods in the user's own cluster.
 
+mod admission;
 mod backend;
 mod container;
 mod context;
 mod deadline;
+mod isolation;
 mod layout;
+mod log_position;
 mod logs;
 mod manifest;
 mod meter;
@@ -14,10 +17,11 @@ mod objects;
 mod options;
 mod pod;
 mod refusals;
+mod resources;
 mod sandbox;
 mod setup;
 mod state;
 
 pub use backend::Kubernetes;
 pub use objects::RunObjects;
-pub use options::{KubernetesOptions, Toleration};
+pub use options::{Cpu, KubernetesOptions, Toleration};

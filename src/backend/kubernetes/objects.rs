@@ -14,6 +14,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tokio::time::{Instant, sleep};
 
+use super::options::KubernetesOptions;
 use crate::backend::claim::Claim;
 use crate::backend::owner::{Leftover, RUN};
 use crate::cluster::{Cluster, ClusterError, NamespacedKind, Result};
@@ -55,14 +56,17 @@ impl RunObjects {
         Self { cluster, claim: Claim::for_a_new_run().into(), to_remove: Arc::default() }
     }
 
-    /// Returns the metadata that marks an object as this run's.
-    pub(super) fn metadata(&self, name: &str, keep: bool) -> ObjectMeta {
-        let labels = [(RUN, self.claim.id.as_str()), (POD_LABEL, name)];
+    /// Returns the metadata that marks an object as this run's, with the user's labels and
+    /// annotations.
+    pub(super) fn metadata(&self, name: &str, options: &KubernetesOptions) -> ObjectMeta {
+        let own_labels = [(RUN, self.claim.id.as_str()), (POD_LABEL, name)];
+        let own_labels = own_labels.map(|(key, value)| (key.to_owned(), value.to_owned()));
+        // A label's value is too short for the name of a host, so the owner is in annotations.
+        let own_annotations = self.claim.labels(options.keep);
         ObjectMeta {
             name: Some(name.to_owned()),
-            labels: Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()),
-            // A label's value is too short for the name of a host, so the owner is in annotations.
-            annotations: Some(self.claim.labels(keep).into_iter().collect()),
+            labels: Some(options.labels.iter().cloned().chain(own_labels).collect()),
+            annotations: Some(options.annotations.iter().cloned().chain(own_annotations).collect()),
             ..ObjectMeta::default()
         }
     }

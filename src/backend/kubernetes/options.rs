@@ -19,6 +19,12 @@ pub struct KubernetesOptions {
     pub pull_secrets: Vec<String>,
     pub allows_network: bool,
     pub memory_request: Option<Bytes>,
+    /// The CPU that each container requests.
+    pub cpu: Option<Cpu>,
+    pub storage_request: Option<Bytes>,
+    /// The user's labels and annotations, for every object that we create.
+    pub labels: Vec<(String, String)>,
+    pub annotations: Vec<(String, String)>,
     pub agent: Option<PathBuf>,
     /// How long each container may take to be scheduled, pulled and started.
     pub pod_timeout: Span,
@@ -53,5 +59,24 @@ impl FromStr for Toleration {
         }
         let operator = Some(if value.is_some() { "Equal" } else { "Exists" }.to_owned());
         Ok(Self(api::Toleration { key: Some(key), operator, value, effect, ..Default::default() }))
+    }
+}
+
+/// An amount of CPU, as Kubernetes spells one.
+#[derive(Clone, Debug)]
+pub struct Cpu(pub(super) String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a number of cores above 0, such as 2, 0.5 or 500m")]
+pub struct ParseCpuError;
+
+impl FromStr for Cpu {
+    type Err = ParseCpuError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.strip_suffix('m').unwrap_or(text);
+        let is_decimal = number.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let is_positive = number.parse::<f64>().is_ok_and(|cores| cores > 0.0);
+        if is_decimal && is_positive { Ok(Self(text.to_owned())) } else { Err(ParseCpuError) }
     }
 }

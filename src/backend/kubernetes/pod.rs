@@ -7,18 +7,17 @@ use std::net::IpAddr;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::admission::{Admitted, create_pod, with_advice};
 use super::container::PodContainer;
 use super::context::ClusterContext;
-use super::deadline::deadline_seconds;
 use super::layout::{Layout, SETUP_CONTAINER, dns_label};
-use super::manifest::{self, Manifest, SecretData};
 use super::objects::CreatedPod;
 use super::refusals::unsupported_user;
 use super::sandbox::ClusterSandbox;
-use super::{network, node, setup, state};
-use crate::agent::{Accounts, ContainerFacts, DescribeContainer, Proceed, View};
-use crate::backend::{AgentLink, FileAccess, ImageFacts, PodSandbox, Sandbox};
-use crate::cluster::ClusterError;
+use super::state::ContainerState;
+use super::{isolation, manifest, network, node, setup, state};
+use crate::agent::{Accounts, ContainerFacts, DescribeContainer, HOME, Proceed, View};
+use crate::backend::{AgentLink, Bundle, FileAccess, ImageFacts, PodSandbox, Sandbox};
 use crate::record::{Failure, FailureKind, NodeFacts};
 use crate::workload::{Pod, Service};
 
@@ -30,6 +29,8 @@ pub struct ClusterPod<'a> {
     context: &'a ClusterContext<'a>,
     layout: Layout<'a>,
     setup: PodContainer,
+    /// The agent that the pod's node was sent.
+    agent: &'a Bundle,
     /// The init container or sidecar that the kubelet is waiting for. We hold it back until the
     /// next container is wanted.
     held: RefCell<Option<PodContainer>>,
@@ -55,32 +56,37 @@ impl<'a> ClusterPod<'a> {
         } else {
             remember(context, &layout.name, false);
         }
-        let secret_data = create(context, &layout).await?;
+        let secret_data = create_pod(context, &layout).await?;
         let (state, _follower) = state::follow(objects.cluster.clone(), layout.name.clone());
         let setup = PodContainer {
             cluster: objects.cluster.clone(),
             pod: layout.name.clone(),
             name: SETUP_CONTAINER.to_owned(),
             restarts: 0,
-            agent: context.agent.argv.as_slice().into(),
+            agent: context.agents[0].argv(HOME).into(),
             view: View::default(),
             state,
         };
+        let must_be_cut_off = has_no_network && !options.allows_network;
+        look_at_admitted(context, &layout, &setup, must_be_cut_off).await?;
         context.wait_until_running(&setup, &first_service.name, setup::TOOLS_NEEDED).await?;
-        setup::deliver_agent(&setup, context.agent.tar.path()).await?;
-        if has_no_network && !options.allows_network {
-            setup::require_no_network(&setup).await?;
+        let agent = setup::deliver_agent(&setup, &context.agents).await?;
+        if must_be_cut_off {
+            isolation::require_policy_enforced(&setup).await?;
         }
         let setup_image = options.helper_image.as_ref().unwrap_or(&first_service.image);
         setup::fill_volumes(&setup, &layout, setup_image).await?;
         if !secret_data.is_empty() {
             let pod_uid = setup.state.borrow().uid().to_owned();
-            let metadata = objects.metadata(&layout.name, options.keep);
+            let metadata = objects.metadata(&layout.name, options);
             let secret = manifest::secret(metadata, &pod_uid, secret_data);
-            objects.create("create a Secret for the pod's environment", secret).await?;
+            objects
+                .create("create a Secret for the pod's environment", secret)
+                .await
+                .map_err(with_advice)?;
         }
         let held = Some(setup.clone()).into();
-        Ok(Self { context, layout, held, setup, restarts: RefCell::default(), _follower })
+        Ok(Self { context, layout, held, setup, agent, restarts: RefCell::default(), _follower })
     }
 
     /// Lets the kubelet go on from the container that we are holding back, if there is one.
@@ -121,9 +127,30 @@ impl<'a> ClusterPod<'a> {
             };
             match described.await {
                 Err(_) if tries_left > 0 && container.has_ended() => tries_left -= 1,
-                outcome => return Ok((container, outcome?)),
+                Err(failure) => {
+                    return Err(self.with_preload_as_a_cause(failure, service, &container));
+                }
+                Ok(facts) => return Ok((container, facts)),
             }
         }
+    }
+
+    /// Adds that `LD_PRELOAD` may be why our agent failed in a container that did start. The agent
+    /// has run in our own init container by now, so the cause is particular to this one.
+    fn with_preload_as_a_cause(
+        &self,
+        mut failure: Failure,
+        service: &Service,
+        container: &PodContainer,
+    ) -> Failure {
+        let has_started =
+            matches!(container.own_state(), ContainerState::Running | ContainerState::Ended { .. });
+        let is_pod_alive = container.state.borrow().ending().is_none();
+        let ran_our_agent = !service.main.uses_image_entrypoint() || !container.has_ended();
+        if self.agent.loader().is_some() && has_started && is_pod_alive && ran_our_agent {
+            failure.message += &format!(". {}", setup::blame_preload(service.preload()));
+        }
+        failure
     }
 
     async fn note_facts(
@@ -145,7 +172,7 @@ impl<'a> ClusterPod<'a> {
         let default_class = if facts.view == View::Gvisor { "gvisor" } else { "default" };
         let image = ImageFacts {
             id: state.image_digest(&container.name).to_owned(),
-            platform: self.context.platform.to_string(),
+            platform: self.agent.platform.to_string(),
             runtime: self.layout.pod.runtime_class().unwrap_or(default_class).to_owned(),
             workdir: facts.workdir.clone(),
             volumes: facts.volumes.clone(),
@@ -168,67 +195,43 @@ async fn deny_network(context: &ClusterContext<'_>, layout: &Layout<'_>) -> Resu
     let name = &layout.name;
     let ClusterContext { objects, options, .. } = context;
     remember(context, name, true);
-    let policy =
-        network::network_policy(objects.metadata(name, options.keep), layout.pod.is_together);
+    let policy = network::network_policy(objects.metadata(name, options), layout.pod.is_together);
     match objects.create("create a NetworkPolicy", policy).await {
         Err(error) if error.status() == Some(403) => {
             remember(context, name, false);
             if options.allows_network {
                 return Ok(());
             }
+            let error = with_advice(error).message;
             let message = format!(
                 "{error}. If the workload may have this cluster's network, pass --allow-network"
             );
             Err(Failure::new(FailureKind::Setup, message))
         }
-        other => Ok(other?),
+        other => other.map_err(with_advice),
     }
 }
 
-/// Creates the pod as its owner would run it or, only if that is refused, as a restricted pod.
-async fn create(context: &ClusterContext<'_>, layout: &Layout<'_>) -> Result<SecretData, Failure> {
-    let ClusterContext { objects, options, workload, agent, platform, .. } = context;
-    let mut groups = workload.groups().into_iter();
-    let group = groups.find(|group| group.pods.iter().any(|pod| pod.name == layout.pod.name));
-    let group = group.expect("every pod is in a group");
-    let attempt = async |is_restricted| {
-        let manifest = Manifest {
-            layout,
-            options,
-            agent: &agent.argv,
-            platform,
-            secrets: &workload.secrets,
-            deadline_seconds: deadline_seconds(&group, options.pod_timeout),
-            is_restricted,
-        };
-        let (pod, secret_data) = manifest.pod(objects.metadata(&layout.name, options.keep));
-        objects.create("create the pod", pod).await.map(|()| secret_data)
-    };
-    let outcome = match attempt(false).await {
-        Err(error) if matches!(error.status(), Some(400 | 403 | 422)) && !error.is_over_quota() => {
-            let subject = &layout.pod.services[0].name;
-            context.progress.event(subject, "refused as it is, so offering it as a restricted pod");
-            attempt(true).await
-        }
-        other => other,
-    };
-    outcome.map_err(with_advice)
-}
-
-/// Names the flag that helps, where the cluster refused the pod for its resources.
-fn with_advice(error: ClusterError) -> Failure {
-    if !matches!(error.status(), Some(400..500)) {
-        return error.into();
+/// Waits for the pod as the cluster has stored it, and checks what admission has made of it.
+async fn look_at_admitted(
+    context: &ClusterContext<'_>,
+    layout: &Layout<'_>,
+    setup: &PodContainer,
+    must_be_cut_off: bool,
+) -> Result<(), Failure> {
+    let mut state = setup.state.clone();
+    let first_news = state.wait_for(|pod| !pod.uid().is_empty() || pod.ending().is_some());
+    if timeout(setup.timeout() * 2, first_news).await.is_err() {
+        return Err(Failure::new(FailureKind::Engine, "cannot read the pod back from the cluster"));
     }
-    let message = error.to_string();
-    let advice = if message.contains("ephemeral-storage") {
-        ". --max-size sets each container's limit"
-    } else if message.contains("memory") {
-        ". `memory` sets the limit, and --memory-request the request"
-    } else {
-        ""
-    };
-    Failure::new(FailureKind::Setup, format!("{message}{advice}"))
+    let pod = state.borrow().pod();
+    let admitted = Admitted { pod: &pod, layout };
+    admitted.report_changes(context);
+    if must_be_cut_off {
+        isolation::require_no_mesh(&admitted)?;
+        isolation::require_no_granted_egress(&setup.cluster, &admitted).await?;
+    }
+    Ok(())
 }
 
 async fn require_usable_users(

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::admission::Admitted;
 use super::container::PodContainer;
 use super::context::ClusterContext;
 use super::layout::{ContainerUser, Layout, mount_point};
@@ -116,6 +117,12 @@ impl<'a> ClusterSandbox<'a> {
 impl Sandbox for ClusterSandbox<'_> {
     fn inspector(&self) -> &impl Inspector {
         &self.container
+    }
+
+    fn storage_limit(&self) -> Option<Bytes> {
+        let pod = self.container.state.borrow().pod();
+        Admitted { pod: &pod, layout: self.layout }
+            .limit_of(&self.container.name, "ephemeral-storage")
     }
 
     async fn start(&self, counter: &LogCounter) -> Result<Started, Failure> {

@@ -59,6 +59,10 @@ pub fn follow(
 }
 
 impl PodState {
+    pub fn pod(&self) -> Arc<Pod> {
+        self.pod.clone()
+    }
+
     pub fn uid(&self) -> &str {
         text(&self.pod.metadata.uid)
     }

@@ -35,7 +35,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             anyhow::bail!("the demo makes its own image, and so needs Docker: in a cluster, try `layersize run`")
         };
         let (image, launcher, library) =
-            match (&args.image, Bundle::for_engine(&engine.facts.platform)) {
+            match (&args.image, Bundle::of_this_executable(&engine.facts.platform)) {
                 (None, Ok(bundle)) => {
                     let (image, launcher) =
                         make_image(engine, &bundle, args.measuring.keeps_containers()).await?;
@@ -72,7 +72,8 @@ async fn make_image(
     keep: bool,
 ) -> anyhow::Result<(String, Vec<String>)> {
     let mut tar = tar::Builder::new(Vec::new());
-    let launcher = [bundle.append_to(&mut tar, "bin", "/bin")?, vec!["chore".to_owned()]].concat();
+    bundle.append_to(&mut tar, "bin")?;
+    let launcher = [bundle.argv("/bin"), vec!["chore".to_owned()]].concat();
     // With the run's id in it, the layer is shared with no other run that might remove it.
     let part = engine.run_id().repeat((1 << 20) / engine.run_id().len());
     for index in 0..LIBRARY_FILES {

@@ -98,3 +98,27 @@ fn a_cut_connection_costs_samples_or_fails_and_never_runs_a_step_twice() {
         .exits(0)
         .prints("removed pod");
 }
+
+#[test]
+#[ignore = "needs lab/cluster"]
+fn a_cut_connection_loses_nothing_of_a_long_log_and_counts_nothing_twice() {
+    let burst = "seq 1000000 1019999";
+    let sandbox = with_service(&format!(
+        "command = ['sh', '-c', 'for n in $(seq 12); do {burst}; sleep 0.5; done']
+        steps = [{{ name = 'watch', wait = 'end' }}]
+        [logs]
+        max_size = '100Mi'"
+    ));
+    let wire = Wire::lay(&sandbox);
+    let running = spawn(&sandbox, "-v");
+    running.wait_for("s: watch");
+    for _ in 0..3 {
+        let connections = running.times_said("read the layer: ");
+        wire.cut();
+        wait_until("the agent to be reached again", || {
+            running.times_said("read the layer: ") > connections || running.has_said("Saved")
+        });
+    }
+    // Each line has seven digits, a line end, and a prefix of 40 bytes.
+    assert_about(&finish(running, 0).json()["services"][0]["on_disk"]["peak"], 12 * 20_000 * 48);
+}

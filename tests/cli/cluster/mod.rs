@@ -1,6 +1,8 @@
 //! `--on kubernetes`, on the lab cluster: `lab/cluster DIR run cargo test --test cli -- --ignored cluster::`.
 //! Those in `long` take many minutes, and one of them stops the kubelet, so run them one at a time.
 
+mod admission;
+mod agents;
 mod connecting;
 mod failures;
 mod guest;
@@ -9,4 +11,5 @@ mod long;
 mod reading;
 mod reading_back;
 mod running;
+mod stand_in_server;
 mod support;

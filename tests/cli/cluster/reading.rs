@@ -1,7 +1,7 @@
 //! Reading the layer from inside, and where that cannot see.
 
 use super::support::*;
-use crate::support::{MIB, assert_about};
+use crate::support::{MIB, assert_about, number};
 
 const WORK: &str = "steps = [{ name = 'a', run = 'head -c 20M /dev/zero >/opt/new; chmod 600 /opt/library/a/*; rm -r /opt/small' }]";
 
@@ -63,4 +63,21 @@ fn removed_files_that_are_still_open_get_a_warning_and_no_charge() {
     let (ran, service) = measure(&sandbox, "", 0);
     assert_about(&service["on_disk"]["peak"], 0);
     assert_eq!(ran.sure_warnings(), ["removed_but_open"]);
+}
+
+#[test]
+#[ignore = "needs lab/cluster"]
+fn a_large_layer_is_followed_into_directories_that_only_the_image_had() {
+    let sandbox = with_service(
+        "steps = [
+          { name = 'fill', run = 'mkdir /many && cd /many && touch $(seq 3000)' },
+          { name = 'deep', run = 'head -c 9M /dev/zero >/opt/small/7/new; chmod 600 /opt/library/b/*; : >>/opt/library/c/aa' },
+          { name = 'remove', run = 'rm -r /opt/small /opt/library/b/aa' },
+        ]",
+    );
+    let (_, service) = measure(&sandbox, "", 0);
+    let final_of = |step: usize| &service["steps"][step]["usage"]["on_disk"]["final"];
+    assert_about(final_of(1), number(final_of(0)) + 18 * MIB);
+    assert_about(final_of(2), number(final_of(0)) + 8 * MIB);
+    assert!(service["sampling"]["on_disk"]["fell_back_to_walking"].is_null(), "{service}");
 }

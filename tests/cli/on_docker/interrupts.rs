@@ -97,11 +97,13 @@ fn run_of(container: &str) -> String {
 
 #[test]
 fn clean_removes_a_killed_run_with_its_image_and_spares_a_live_one() {
-    let sandbox = Sandbox::with_service(NAP);
+    let temporary = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::with_service(NAP).env("TMPDIR", temporary.path().display());
     let (live, killed) = (sandbox.spawn("measure w.toml"), sandbox.spawn("demo --probe helper"));
     killed.wait_for("builder: write 2,000");
     killed.signal(Signal::KILL);
     let killed = killed.finish();
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
     live.wait_for("s: nap");
     let [live_run, killed_run] =
         [live.pid(), killed.pid].map(|pid| run_of(&docker::containers_of(pid, false)[0]));

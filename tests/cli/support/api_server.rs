@@ -3,7 +3,7 @@
 //! The benchmark includes this file too, so it uses nothing else of the tests.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub is_a_write: bool,
+    pub authorization: Option<String>,
     pub path: String,
     pub query: HashMap<String, String>,
 }
@@ -31,13 +33,21 @@ pub enum Reply {
 }
 
 pub struct ApiServer {
-    address: SocketAddr,
+    pub address: SocketAddr,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl ApiServer {
-    /// Serves GET requests until the process ends. It answers `/version` itself.
+    /// Serves requests that only read, until the process ends. It answers `/version` itself.
     pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        Self::start_with_writes(move |request| {
+            assert!(!request.is_a_write, "only reading is allowed");
+            answer(request)
+        })
+    }
+
+    /// Does as [`Self::start`] does, for any request. It throws their bodies away.
+    pub fn start_with_writes(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { address: listener.local_addr().unwrap(), requests: Arc::default() };
         let requests = server.requests.clone();
@@ -104,14 +114,21 @@ impl Request {
 
 fn serve(mut stream: &TcpStream, answer: &impl Fn(Request) -> Reply) -> Option<()> {
     stream.set_nodelay(true).ok()?;
-    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let mut reader = BufReader::new(stream);
     loop {
-        let head: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
-        let target = head.first()?.strip_prefix("GET ").expect("only reading is allowed");
-        let target = target.split(' ').next()?;
+        let lines = reader.by_ref().lines().map_while(Result::ok);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let header = |name| head.iter().find_map(|line| line.strip_prefix(name));
+        let body_length = header("content-length: ").map_or(0, |length| length.parse().unwrap());
+        std::io::copy(&mut reader.by_ref().take(body_length), &mut std::io::sink()).ok()?;
+        let target = head.first()?.split(' ').nth(1)?;
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let request =
-            Request { path: path.to_owned(), query: serde_urlencoded::from_str(query).unwrap() };
+        let request = Request {
+            is_a_write: !head[0].starts_with("GET "),
+            authorization: header("authorization: ").map(String::from),
+            path: path.to_owned(),
+            query: serde_urlencoded::from_str(query).unwrap(),
+        };
         let reply = answer(request);
         let is_cut = matches!(reply, Reply::Cut(_));
         let (status, header, body): (_, _, Arc<str>) = match reply {

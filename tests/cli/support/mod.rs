@@ -25,6 +25,12 @@ pub fn source(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// Builds the static agents, and returns the path of the one for amd64.
+pub fn static_agent() -> String {
+    succeed(Command::new(source("packaging/build-agents")).arg(source("target/agents")));
+    source("target/agents/amd64")
+}
+
 pub struct Sandbox {
     directory: TempDir,
     env: Vec<(String, String)>,

@@ -2,18 +2,18 @@
 //! in the image.
 
 use std::io::{self, Read};
-use std::path::Path;
 use std::time::Duration;
 
 use bollard::query_parameters::{
     ContainerArchiveInfoOptions, DownloadFromContainerOptions, UploadToContainerOptions,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::engine::call_within;
 use super::error::{EngineFault, found};
 use super::{DockerContainer, EngineError, Result};
+use crate::files::Payload;
 use crate::retry;
 
 /// The bits of Go's `os.FileMode` with which the engine marks a directory and a symlink.
@@ -50,8 +50,8 @@ impl DockerContainer {
         Ok(Some(kind))
     }
 
-    /// Unpacks the local file `tar` into the container's `directory`.
-    pub async fn upload(&self, directory: &str, tar: &Path) -> Result<()> {
+    /// Unpacks `tar` into the container's `directory`.
+    pub async fn upload(&self, directory: &str, tar: &Payload) -> Result<()> {
         let options = UploadToContainerOptions {
             path: directory.to_owned(),
             no_overwrite_dir_non_dir: Some("true".to_owned()),
@@ -59,12 +59,10 @@ impl DockerContainer {
             copy_uidgid: Some("false".to_owned()),
         };
         let upload = || async {
-            let file = tokio::fs::File::open(tar).await?;
-            let body = bollard::body_try_stream(ReaderStream::with_capacity(file, 1 << 20));
+            let body = bollard::body_try_stream(stream::iter(tar.chunks()));
             self.engine.docker.upload_to_container(&self.id, Some(options.clone()), body).await
         };
-        let length = tar.metadata().map_or(0, |metadata| metadata.len());
-        let limit = self.engine.timeout + Duration::from_secs(length / SLOWEST_UPLOAD);
+        let limit = self.engine.timeout + Duration::from_secs(tar.length / SLOWEST_UPLOAD);
         call_within(limit, "copy files into the container", upload).await
     }
 

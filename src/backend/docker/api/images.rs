@@ -31,6 +31,8 @@ pub struct Image {
     pub cmd: Vec<String>,
     /// The value of `PATH` in the image's environment.
     pub search_path: Option<String>,
+    /// Whether the image's environment sets `LD_PRELOAD`.
+    pub has_preload: bool,
 }
 
 fn size(bytes: i64) -> Bytes {
@@ -157,6 +159,9 @@ impl Engine {
             volumes,
             entrypoint: config.entrypoint.unwrap_or_default(),
             cmd: config.cmd.unwrap_or_default(),
+            has_preload: config.env.iter().flatten().any(|entry| {
+                entry.strip_prefix("LD_PRELOAD=").is_some_and(|libraries| !libraries.is_empty())
+            }),
             search_path: config
                 .env
                 .iter()

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
+use crate::backend::Bundle;
 use crate::backend::docker::{DockerOptions, ProbeChoice};
-use crate::backend::kubernetes::{KubernetesOptions, Toleration};
+use crate::backend::kubernetes::{Cpu, KubernetesOptions, Toleration};
 use crate::measure::Settings;
 use crate::record::ProbeKind;
 use crate::units::{Bytes, Platform, Span};
@@ -35,9 +36,12 @@ pub struct EngineArgs {
     #[arg(long, value_enum, default_value_t)]
     probe: ProbeFlag,
     /// An image with sh and du, for when the du probe cannot use the measured one; in a cluster,
-    /// one with sh, sleep, head and tar
+    /// one with sh, sleep, head and chmod
     #[arg(long, value_name = "IMAGE")]
     helper_image: Option<String>,
+    /// A static Linux build of this version, to run in the containers in place of our own
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -60,9 +64,18 @@ struct ClusterArgs {
     /// Request this much memory, where a container's limit is more
     #[arg(long, value_name = "SIZE")]
     memory_request: Option<Bytes>,
-    /// A static Linux build of this version, where this executable cannot run on the nodes
-    #[arg(long, value_name = "FILE")]
-    agent: Option<PathBuf>,
+    /// Request this much CPU for each container; it is a limit too only where admission demands one
+    #[arg(long, value_name = "CORES")]
+    cpu: Option<Cpu>,
+    /// Request this much ephemeral storage for each container [default: 16Mi]
+    #[arg(long, value_name = "SIZE")]
+    storage_request: Option<Bytes>,
+    /// Put this label on all that is created; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Assignment>,
+    /// Put this annotation on all that is created; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    annotation: Vec<Assignment>,
     /// How long a container may wait to be scheduled, pulled and started [default: 30m]
     #[arg(long, value_name = "TIME")]
     pod_timeout: Option<Span>,
@@ -101,11 +114,22 @@ impl EngineArgs {
             ("--pull-secret", !cluster.pull_secret.is_empty()),
             ("--allow-network", cluster.allow_network),
             ("--memory-request", cluster.memory_request.is_some()),
-            ("--agent", cluster.agent.is_some()),
+            ("--cpu", cluster.cpu.is_some()),
+            ("--storage-request", cluster.storage_request.is_some()),
+            ("--label", !cluster.label.is_empty()),
+            ("--annotation", !cluster.annotation.is_empty()),
             ("--pod-timeout", cluster.pod_timeout.is_some()),
         ];
         for (flag, is_given) in given {
             ensure!(is_for_a_cluster || !is_given, "{flag} needs --on kubernetes");
+        }
+        ensure!(
+            cluster.storage_request.is_none_or(|request| request <= self.max_size),
+            "--storage-request is above --max-size, which is each container's limit"
+        );
+        // On Docker, another way of reading the layer would otherwise hide a file that is no agent.
+        if let Some(path) = &self.agent {
+            Bundle::of_file(path).map_err(anyhow::Error::msg)?;
         }
         let has_probe = !matches!(self.probe, ProbeFlag::Auto);
         ensure!(
@@ -122,16 +146,16 @@ impl EngineArgs {
             platform: self.platform.clone(),
             max_size: self.max_size,
             helper_image: self.helper_image.clone(),
-            node_selector: cluster
-                .node_selector
-                .iter()
-                .map(|one| (one.name.clone(), one.value.clone()))
-                .collect(),
+            node_selector: pairs(&cluster.node_selector),
+            labels: pairs(&cluster.label),
+            annotations: pairs(&cluster.annotation),
+            cpu: cluster.cpu.clone(),
+            storage_request: cluster.storage_request,
             tolerations: cluster.toleration.clone(),
             pull_secrets: cluster.pull_secret.clone(),
             allows_network: cluster.allow_network,
             memory_request: cluster.memory_request,
-            agent: cluster.agent.clone(),
+            agent: self.agent.clone(),
             pod_timeout: cluster.pod_timeout.unwrap_or(Span::seconds(1800)),
         }
     }
@@ -148,6 +172,11 @@ impl EngineArgs {
                 ProbeFlag::SizeRw => ProbeChoice::SizeRwOnly,
             },
             helper_image: self.helper_image.clone(),
+            agent: self.agent.clone(),
         }
     }
+}
+
+fn pairs(assignments: &[Assignment]) -> Vec<(String, String)> {
+    assignments.iter().map(|one| (one.name.clone(), one.value.clone())).collect()
 }
