@@ -8,17 +8,18 @@ use crate::sizing::{Warning, WarningKind};
 use crate::targets::{Quota, TargetPod};
 use crate::units::Bytes;
 
-/// What all the pods under one quota count towards it.
+/// The ephemeral storage that all the pods under one ResourceQuota count towards its cap.
 #[derive(Clone, Copy, Default)]
 struct QuotaUse {
     steady: Bytes,
-    /// The most that the rollout of any one object adds.
+    /// The most storage that the extra pods of any one object's rollout add to `steady`.
     surge: Bytes,
 }
 
 impl Placement<'_> {
-    /// Returns the warnings about `pods`, which are this placement's with the sizes before or after
-    /// an edit.
+    /// Warns of what in the cluster would undo or refuse the requests: pod-level resources,
+    /// injected containers and quotas. `pods` are `self.pods`, with their sizes before or after an
+    /// edit.
     pub(super) fn cluster_warnings(&self, pods: &[TargetPod]) -> Vec<Warning> {
         let mut warnings = Vec::new();
         let measured: IndexSet<_> = self.entries.iter().map(|entry| entry.container.pod).collect();
@@ -49,7 +50,8 @@ fn title_of(pod: &TargetPod) -> String {
     pod.object.as_ref().map_or_else(|| pod.path.to_string(), ToString::to_string)
 }
 
-/// `has_limit` says whether any container that the file shows has a limit, or is about to get one.
+/// Returns a warning for each webhook that adds containers to `pod`. `has_limit` says whether any
+/// container that the file shows has a limit, or is about to get one.
 pub fn injection_warnings(pod: &TargetPod, has_limit: bool) -> Vec<Warning> {
     let injections = pod.injections.iter().map(|injection| WarningKind::InjectedContainers {
         injector: injection.injector,

@@ -1,4 +1,5 @@
-//! Recognises a copy of the edit in a rendered object, such as a Secret that holds the values.
+//! Recognises a rendered object that changed only because it holds a copy of the edited values,
+//! such as a Secret that stores a chart's values.
 
 use std::collections::HashSet;
 
@@ -11,7 +12,7 @@ use crate::targets::{CAMEL_CASE, EPHEMERAL_STORAGE, ValuePath, Write, Yaml, text
 /// The values that an edit writes, as text.
 #[derive(Default)]
 pub struct WrittenValues {
-    /// The sizes of storage, which are telling enough to be recognised under any key.
+    /// The ephemeral-storage sizes, which are distinctive enough to be recognised under any key.
     sizes: HashSet<String>,
     /// The other amounts, such as a CPU's, each with the name of its resource.
     others: HashSet<(String, String)>,

@@ -1,9 +1,10 @@
-//! The names under which one service's request is looked for in a file.
+//! The names under which a file is searched for the request of one service (a measured container).
 
 use crate::sizing::Need;
 
-/// One place where a service's request should go. A service has one destination of its own, and one
-/// more for each of its `also` keys.
+/// One spot in a file where the request of a service (a measured container) should be written. A
+/// service has one destination of its own, and one more for each `also` key, by which the user
+/// gives another container the same request.
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub need: &'a Need,
@@ -21,8 +22,8 @@ impl<'a> Destination<'a> {
         self.also_key.or(self.need.service_policy.values_key.as_deref())
     }
 
-    /// Returns the name of the destination's constant in a Python file. An `also` key such as
-    /// `agent-1` is no Python name, and can only be meant for YAML.
+    /// Returns the name of the Python constant that holds this destination's request. An `also` key
+    /// such as `agent-1` is no Python name, and can only be meant for YAML.
     pub fn constant(self) -> Option<&'a str> {
         match self.also_key {
             Some(key) if key.chars().all(|c| c.is_alphanumeric() || c == '_') => Some(key),
@@ -50,18 +51,21 @@ impl<'a> Destination<'a> {
         if self.also_key.is_some() { None } else { self.need.service_policy.object.as_deref() }
     }
 
-    /// Says whether the key has the form `Kind/name/CONTAINER`, which is no key of a values file.
+    /// Says whether the key names a container in rendered manifests, as `Kind/name/CONTAINER` does,
+    /// and so is no key of a Helm values file.
     pub fn names_a_rendered_container(self) -> bool {
         self.container_key().is_some_and(|key| key.contains('/'))
     }
 
-    /// Says whether the user chose the destination's key. `init` writes the key `default` unasked.
+    /// Says whether the user chose the destination's key. The key `default` counts only if it came
+    /// from a flag, since `layersize init` writes it into workloads unasked.
     pub fn has_a_chosen_key(self) -> bool {
         let is_given = self.also_key.is_some() || self.need.service_policy.is_key_given;
         is_given || self.values_key() != Some("default")
     }
 
-    /// Says whether a container with another name may be this destination's, if it runs the image.
+    /// Says whether a container that lacks the service's name may still be matched to this
+    /// destination because it runs the measured image.
     pub fn may_be_found_by_image(self) -> bool {
         self.also_key.is_none()
             && self.container().is_none()
@@ -76,8 +80,9 @@ impl<'a> Destination<'a> {
         format!("{flag} {}={}", quoted(&self.need.service), quoted(key))
     }
 
-    /// Says whether the file may lack this place. It may if only the workload's `also` names it,
-    /// and not `--also`, since a workload serves several variants of a file.
+    /// Says whether this destination may be missing from the file without an error. That holds for
+    /// an `also` key that comes from the workload file and not from `--also`, since one workload
+    /// serves several variants of a file.
     pub fn is_optional(self) -> bool {
         let given = &self.need.service_policy.also_given;
         self.also_key.is_some_and(|key| !given.iter().any(|other| other == key))

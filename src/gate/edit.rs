@@ -16,12 +16,14 @@ use crate::units::Bytes;
 pub struct EditOptions {
     pub may_lower: bool,
     pub may_create: bool,
-    /// The rendered objects that may change in other ways than planned.
+    /// The rendered Kubernetes objects that `--allow-change` lets change in other ways than
+    /// planned.
     pub may_change: Vec<String>,
 }
 
 impl EditOptions {
-    /// Returns the options of the `apply` command that `check` and `report` foresee.
+    /// Returns the options that `check` and `report` assume when they predict what `apply` would
+    /// do.
     pub fn to_mend() -> Self {
         Self { may_create: true, ..Self::default() }
     }
@@ -35,16 +37,18 @@ pub struct Edit<'a> {
     pub warnings: Vec<String>,
     /// The warnings about the file as it will be after the edit.
     pub file_warnings: Vec<Warning>,
-    /// The names of the places that get their first request, which may replace a chart's default
-    /// that only a rendering could show.
+    /// The names of the Helm values that get their first request without `--render`. Such a request
+    /// may replace a chart's default, which only the rendered manifests would show.
     pub unproved: Vec<String>,
     /// The failures that `check` would still report after the edit.
     pub unmended: Vec<Finding>,
     /// Whether the edit adds YAML maps that only `--create` allows.
     pub creates: bool,
-    /// Whether a rendering has shown that the edit does what was planned, and nothing else.
+    /// Whether the manifests that `--render` printed show that the edit does what was planned, and
+    /// nothing else.
     pub is_proved: bool,
-    /// Whether the edit also writes out resources that the chart would otherwise stop giving.
+    /// Whether the edit also writes out the chart's default resources, such as CPU and memory,
+    /// which the chart stops applying once `resources` is filled.
     pub keeps_defaults: bool,
 }
 
@@ -59,7 +63,8 @@ pub struct SettingChange<'a> {
     pub is_written: bool,
     /// Whether the user may be told that a value which is kept could be lower.
     pub may_advise_lowering: bool,
-    /// The measured needs that a request was worked out from. For a limit this is empty.
+    /// What each result says that the container needs, from which a request was worked out. For a
+    /// limit this is empty.
     pub needs: &'a [Need],
 }
 
@@ -231,8 +236,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Returns the entry's place if it may be edited, and records the warnings that editing it
-    /// calls for.
+    /// Returns where in the file the entry's request is written, or the reason why it may not be
+    /// edited. Also records the warnings that editing there calls for.
     fn editable<'e>(&mut self, entry: &'e RequestEntry) -> Result<&'e RequestPlace, GateError> {
         let place = entry.place.as_ref().map_err(Clone::clone)?;
         if let Some(absence) = &place.absence {
@@ -251,8 +256,9 @@ impl<'a> Planner<'a> {
         Ok(place)
     }
 
-    /// Gives the new sizes to every planned container that takes its resources from the entry's
-    /// place. Refuses if that would harm one that shares the place.
+    /// Gives the new sizes, in the planned pods, to every container that takes its resources from
+    /// the same spot in the file as `entry`. Refuses if that would wrongly lower the request or
+    /// tighten the limit of one of the others.
     fn set_sizes(
         &mut self,
         entry: &RequestEntry,

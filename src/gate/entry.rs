@@ -1,4 +1,4 @@
-//! One request in a file, and the needs behind it.
+//! One request in a file, and the measurements that say how large it should be.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -12,20 +12,22 @@ use crate::units::{Bytes, Overflow};
 
 pub struct RequestEntry {
     pub name: String,
-    /// Where to write the request, or why that is unknown. A container that `--render` prints is
-    /// judged even if its place in the file is unknown.
+    /// Where in the file to write the request, or why that is unknown. A container that `--render`
+    /// prints is checked even if the value that sets its request is unknown.
     pub place: Result<RequestPlace, GateError>,
     pub container: ContainerId,
-    /// The other containers that take their resources from the same place.
+    /// The other containers that take their resources from the same spot in the file.
     pub sharers: Vec<ContainerId>,
     pub largest: Largest,
-    /// The largest need, raised to a LimitRange's minimum and to a whole number of the place's unit.
+    /// The largest request that any result calls for, raised to a LimitRange's minimum and to a
+    /// whole number of the unit in which the file states it.
     pub recommended: Bytes,
-    /// The doubts about this container, and about any other that shares its pod or its place.
+    /// The warnings that the figure may be too low or go unhonoured, for this container and for any
+    /// other that shares its pod or its spot in the file.
     pub doubts: Rc<[Warning]>,
-    /// Whether one of the `doubts` has not been accepted.
+    /// Whether any of the `doubts` has not been waived with `--accept`.
     pub is_in_doubt: bool,
-    /// Whether the place is a constant that nothing is known to read.
+    /// Whether the request is held in a Python constant that nothing is known to read.
     pub is_unread: bool,
 }
 
@@ -64,8 +66,8 @@ impl RequestEntry {
         self.largest.set_by().policy.limit.is_some()
     }
 
-    /// Returns the limit that the policy puts on `request`. A Python constant holds only a request,
-    /// and so gets none.
+    /// Returns the limit that the workload's sizing policy derives from `request`. A Python
+    /// constant holds only a request, and so gets no limit.
     pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
         if self.is_constant() { Ok(None) } else { self.largest.limit_for(request) }
     }

@@ -1,4 +1,4 @@
-//! Why the gate refuses.
+//! The reasons for refusing to trust results, or to check or edit a file against them.
 
 use crate::sizing::{Doubt, Warning};
 use crate::targets::{KeyError, PythonError, TargetError};

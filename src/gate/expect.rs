@@ -10,8 +10,8 @@ use crate::units::Pin;
 
 const PIN: &str = "pin";
 
-/// One `--expect NAME=A,B` flag. It names the pin or a variable, and the values that it must have
-/// been measured at.
+/// One `--expect NAME=A,B` flag. It names a workload variable or `pin` (the commit that selects the
+/// images), and lists the values of it that must each have a result.
 #[derive(Clone, Debug)]
 pub struct Expectation {
     name: String,

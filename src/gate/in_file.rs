@@ -1,4 +1,5 @@
-//! Finds a service's place in the file itself.
+//! Finds where a measured container's request stands in a file, from the file's text alone and
+//! without rendering it.
 
 use std::cell::OnceCell;
 
@@ -12,15 +13,15 @@ use crate::targets::{
     pod_of_constant, resolve_key, spelling_in,
 };
 
-/// Where one request goes, and the pod that the file shows around it.
+/// Where in a file one request is written, and the pod that the file shows around it.
 #[derive(Clone, Debug)]
 pub struct RequestPlace {
     pub name: String,
     pub slot: Slot,
     pub pod: TargetPod,
-    /// The position of the place's container in `pod`.
+    /// The index in `pod.containers` of the container that gets the request.
     pub index: usize,
-    /// The precautions that an edit of this place takes when there is no `--render` to prove it.
+    /// The precautions that an edit of this request takes when there is no `--render` to verify it.
     pub unproved: UnprovedEdit,
     /// The error to give without `--create`, if the maps above this place are missing from the
     /// file.
@@ -29,13 +30,15 @@ pub struct RequestPlace {
 
 #[derive(Clone, Debug, Default)]
 pub struct UnprovedEdit {
-    /// The reason, if any, why the edit is too risky to make without a rendering.
+    /// The reason, if any, why the edit is too risky to make unless `--render` verifies it.
     pub refusal: Option<GateError>,
     /// The warning that the user gets if the edit is made.
     pub warning: Option<String>,
-    /// The warning that the name for ephemeral storage is only a guess.
+    /// The warning that the key written for ephemeral storage, `ephemeralStorage`, is only a guess
+    /// at what the chart reads.
     pub spelling_warning: Option<String>,
-    /// What must be written beside the request, so that the pod loses nothing.
+    /// The values to write beside the request, so that the pod keeps the chart's default memory and
+    /// CPU.
     pub further_writes: Vec<Write>,
     /// Whether other files may set the same values, which this one would then override.
     pub may_override: bool,
@@ -45,9 +48,10 @@ pub struct Finder<'a> {
     target: &'a Target,
     /// The pods in the file, if it holds manifests.
     pub pods: IndexedPods,
-    /// Whether a rendering will show what the file cannot.
+    /// Whether `--render` was given, so that rendered manifests will show what the file cannot.
     is_rendered: bool,
-    /// The name that the file as a whole gives to ephemeral storage.
+    /// The key that the file as a whole uses for the resource: `ephemeral-storage` or
+    /// `ephemeralStorage`.
     spelling_of_file: OnceCell<Option<&'static str>>,
 }
 
@@ -65,7 +69,7 @@ impl<'a> Finder<'a> {
         })
     }
 
-    /// Returns the workload's key that names a place in this kind of file.
+    /// Returns the name of the workload setting that says where a request is in this kind of file.
     pub fn key(&self) -> &'static str {
         if matches!(self.target, Target::Python(_)) { "constant" } else { "values_key" }
     }
@@ -82,8 +86,8 @@ impl<'a> Finder<'a> {
         GateError::NoNames { key: self.key(), remedy }
     }
 
-    /// Finds the destination's place in the file. Returns `None` if the destination has no name for
-    /// this kind of file, such as no `constant` for Python.
+    /// Finds where the destination's request is written in the file. Returns `None` if the
+    /// destination has no name for this kind of file, such as no `constant` for Python.
     pub fn find(&self, destination: Destination) -> Result<Option<RequestPlace>, GateError> {
         match (self.target, destination.constant(), destination.values_key()) {
             (Target::Python(file), Some(name), _) => {
@@ -137,7 +141,8 @@ impl<'a> Finder<'a> {
         Ok(RequestPlace { unproved, absence, ..RequestPlace::in_values(yaml, found, spelling)? })
     }
 
-    /// Returns the place at `slot`, which a rendering has shown to be read.
+    /// Describes the `resources` map at `slot` in a Helm values file. The caller has already seen,
+    /// by rendering, that the chart reads that map.
     pub fn found_in_values(&self, yaml: &Yaml, slot: &Slot) -> Result<RequestPlace, GateError> {
         let Slot::Resources { path, spelling } = slot else {
             unreachable!("the slots of a YAML file are maps")

@@ -1,4 +1,4 @@
-//! Holds each container's request, limit and emptyDirs to what was measured.
+//! Checks each container's request, limit and emptyDirs against what was measured.
 
 use std::collections::HashMap;
 
@@ -40,7 +40,8 @@ impl Placement<'_> {
         self.judge_as(&self.pods)
     }
 
-    /// Judges `pods`, which are this placement's pods with whatever sizes an edit would give them.
+    /// Checks `pods` against the measurements. They are `self.pods`, with whatever sizes an edit
+    /// would give them.
     pub(super) fn judge_as(&self, pods: &[TargetPod]) -> Result<Judgement, Overflow> {
         let mut judgement = Judgement::default();
         let mut by_first_writer = HashMap::<_, Vec<_>>::new();

@@ -1,7 +1,8 @@
-//! Finds out which rendered containers each place in a file reaches.
+//! Finds out which rendered containers take their request from each spot in a file.
 //!
-//! Each place gets a marker, which is a request that no other place has. All the markers go into one
-//! rendering, so the count of renderings does not grow with the count of places.
+//! Each spot is given a marker: a request of a size that no other spot has, and that can thus be
+//! recognised in the rendered manifests. All the markers are rendered together, so more spots do
+//! not cost more runs of the render command.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,18 +14,22 @@ use super::rendering::Rendering;
 use crate::targets::{EPHEMERAL_STORAGE, Slot, text_of_scalar};
 use crate::units::{Bytes, Quantity};
 
-/// The first marker, counted in the unit of the place that it is written to.
+/// The first of the unique request sizes that are written to see which containers they reach. It
+/// counts in the unit of the value that it is written to, such as MiB.
 const FIRST_MARKER: u64 = 7919;
 
-/// The most renderings that may fail in the search for the places that a chart's schema forbids.
+/// The most runs of the render command that may fail while narrowing down which values a chart's
+/// schema forbids.
 const MAX_FAILED_RENDERINGS: usize = 40;
 
-/// For each place, the containers that got its marker, or the reason why it could not be marked.
+/// For each spot in a file, the rendered containers that got the unique trial request written
+/// there, or the reason why that could not be tried.
 pub type Traces = HashMap<Slot, Result<Vec<ContainerId>, GateError>>;
 
 impl Rendering<'_> {
-    /// Marks all of `slots` at once. A container that could take its request from several of them
-    /// counts only for the one that the chart prefers.
+    /// Finds the containers that take their request from each of `slots`, by writing a unique
+    /// request to all the slots at once and rendering. A container that could take its request from
+    /// several slots counts only for the one that the chart prefers.
     pub fn trace(&self, slots: impl IntoIterator<Item = Slot>) -> Traces {
         let slots = Vec::from_iter(IndexSet::<Slot>::from_iter(slots));
         let mut traces = Traces::new();
@@ -49,7 +54,8 @@ impl Rendering<'_> {
         traces
     }
 
-    /// Returns the containers that each of `slots` reaches, from one rendering.
+    /// Returns the containers that take their request from each of `slots`, in a single run of the
+    /// render command.
     fn trace_together(&self, slots: &[Slot]) -> Result<Vec<Vec<ContainerId>>, GateError> {
         let containers = || ContainerId::all(&self.pods);
         let requests = containers().filter_map(|id| id.get(&self.pods).request.as_ref());
@@ -69,7 +75,8 @@ impl Rendering<'_> {
         let marked = self.with(&writes)?.documents;
         let marker_of = |id: ContainerId| {
             let resources = &id.get(&self.pods).resources;
-            // A marker may switch another container on, which then moves this one in its list.
+            // A trial request may switch another container on, and so shift this container's
+            // position in its list.
             let name = resources.parent().key("name");
             if name.get(&marked) != self.manifests.get(&name) {
                 return None;

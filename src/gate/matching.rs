@@ -1,4 +1,5 @@
-//! Which container in manifests a service means, and whether it runs the measured image.
+//! Finds the container in manifests that a measurement is for, and tells whether it runs the
+//! measured image.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -36,7 +37,8 @@ impl ContainerId {
     }
 }
 
-/// The pods of some manifests, in which a container is found without a look at all the others.
+/// The pods of some manifests, indexed so that a container is found by its name, its object or its
+/// image without a scan.
 #[derive(Default)]
 pub struct IndexedPods {
     pods: Vec<TargetPod>,
@@ -76,7 +78,8 @@ impl IndexedPods {
         ContainerId::titles(&self.all, self)
     }
 
-    /// Returns the containers that `destination` may mean.
+    /// Returns the containers whose names fit `destination`, and so may be the one that was
+    /// measured.
     pub fn named(&self, destination: Destination) -> Vec<ContainerId> {
         let object = destination.object();
         if let Some(key) = destination.container_key() {
@@ -92,7 +95,8 @@ impl IndexedPods {
         if !namesakes.is_empty() {
             return namesakes;
         }
-        // A size for a whole pod has no container's name, and any lasting container can request it.
+        // A size that was observed for a whole pod names no container. Any container that is not an
+        // init container can carry the request, so each pod's first is taken.
         if destination.need.is_unnamed
             && let Some(object) = object
         {
@@ -100,7 +104,7 @@ impl IndexedPods {
             lasting.dedup_by_key(|id| id.pod);
             return lasting;
         }
-        // The agent-env chart names a container after its key in the values file.
+        // Inspect's Helm chart, agent-env, names a container after its key in the values file.
         let by_key = destination.values_key().map(|key| self.with_name(key, object));
         by_key.filter(|found| !found.is_empty()).unwrap_or_else(|| self.nameless_for(destination))
     }
@@ -115,7 +119,8 @@ impl IndexedPods {
         if in_object.is_empty() { self.main_containers_of(key) } else { in_object }
     }
 
-    /// Knative and Argo leave a container unnamed. It is known by its template's name, or its image.
+    /// Finds the unnamed containers that may be the measured one, as Knative and Argo allow. They
+    /// are matched by their image, and then by the name of their template.
     fn nameless_for(&self, destination: Destination) -> Vec<ContainerId> {
         if !destination.may_be_found_by_image() {
             return Vec::new();

@@ -1,4 +1,5 @@
-//! Which results to trust, whether a file gives its pods enough, and the edit that would.
+//! Decides which results to trust and whether a file gives its pods enough ephemeral storage, and
+//! plans the edit that would give them enough.
 //!
 //! This module does no I/O: a chart is rendered through a `Renderer` that the caller gives.
 //!

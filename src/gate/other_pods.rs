@@ -1,4 +1,5 @@
-//! The pods of a file that no result is for. A gate that ignored them could pass a pod with no request.
+//! Finds the pods of a file that no result covers. A check that ignored them could pass a pod with
+//! no request.
 
 use std::collections::{HashMap, HashSet};
 
@@ -38,7 +39,8 @@ impl OtherPod {
     }
 }
 
-/// The entries whose measured image, or whose image in the file, has each last name.
+/// The measured containers, grouped by the last part of their image's name, such as `nginx`. Each
+/// is listed under both the measured image and the image that the file names.
 type EntriesByImage<'a> = HashMap<&'a str, Vec<&'a RequestEntry>>;
 
 /// A pod as the file shows it, or why its request cannot be known.
@@ -79,7 +81,8 @@ impl Placement<'_> {
             .collect()
     }
 
-    /// Returns the pod that the agent-env chart adds where a file has no `default` service.
+    /// Returns the pod that Inspect's Helm chart, agent-env, adds where a file has no `default`
+    /// service.
     fn charts_own_default(&self) -> Option<OtherPod> {
         let (yaml, has_default) = match (self.target, &self.rendering) {
             (Target::Compose(yaml), None) => (yaml, ComposeService::default_name(yaml).is_some()),
@@ -133,9 +136,9 @@ impl Placement<'_> {
         }
     }
 
-    /// Returns the pods under `services`, if these look like values for the agent-env chart. That
-    /// takes some sign of the chart, since other charts keep Kubernetes Services under the same
-    /// key.
+    /// Returns the pods under `services`, if the file looks like values for agent-env, Inspect's
+    /// Helm chart. Some further sign of that chart is required, since other charts keep Kubernetes
+    /// Services under the same key.
     fn agent_env_pods(&self, yaml: &Yaml) -> Vec<ShownPod> {
         let path = ValuePath::document(0).key("services");
         let Some(services) = yaml.get(&path).as_object() else { return Vec::new() };
@@ -200,7 +203,7 @@ impl Placement<'_> {
         match (self.target, &pod.object) {
             (Target::Python(_), _) => "CONSTANT".to_owned(),
             (_, None) => pod.path.last_key().unwrap_or_default().to_owned(),
-            // The agent-env chart names a rendered container after its key in the file.
+            // Inspect's Helm chart, agent-env, names a container after its key in the file.
             (Target::Values(yaml) | Target::Compose(yaml), Some(_))
                 if yaml.documents[0]["services"].get(container).is_some() =>
             {

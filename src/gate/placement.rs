@@ -1,4 +1,4 @@
-//! The pods that ship, and which of their containers each service is.
+//! Matches each measured container with its counterpart among the pods that a file deploys.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,30 +16,32 @@ use crate::sizing::{Largest, Need, Severity, Warning, WarningKind};
 use crate::targets::{Slot, Target, TargetError, TargetPod, ValuePath};
 use crate::units::Bytes;
 
-/// The measured services, each matched with its container and with the place of its request in one
-/// file.
+/// The services (measured containers), each matched with its container in one file and with the
+/// spot where that file holds its request.
 pub struct Placement<'a> {
     pub(super) target: &'a Target,
     pub(super) trust: Trust,
     pub(super) finder: Finder<'a>,
     pub(super) rendering: Option<Rendering<'a>>,
-    /// The rendered pods. Without a rendering, these are all the pods of manifests, or the measured
-    /// pods as any other file shows them.
+    /// The pods that `--render` printed. Without `--render`, these are all the pods of a manifest
+    /// file, or just the measured pods of any other kind of file.
     pub(super) pods: Vec<TargetPod>,
     /// One entry for each container that gets a request. A service whose measurement failed has
     /// none.
     pub(super) entries: Vec<RequestEntry>,
     /// The position in `entries` of the entry for each container.
     entry_positions: HashMap<ContainerId, usize>,
-    /// The pairs of a service and a container, where the container counts as one of that service's
-    /// pods towards the quota.
+    /// The pairs of a measured service's name and a container in the file, where the container
+    /// counts as one of that service's pods when the namespace's quota is worked out.
     pub(super) counted_places: HashSet<(String, ContainerId)>,
-    /// The pairs of a service and one of its `also` keys, where the key names a container that is
-    /// counted already. Such a key adds no pod to the quota.
+    /// The pairs of a measured service's name and one of its `also` keys (which give its request to
+    /// further containers), where the key names a container that is counted already. Such a key
+    /// adds no pod to the quota.
     pub(super) repeated_keys: HashSet<(String, String)>,
-    /// A sentence for each service or container that is left out.
+    /// A message for the user about each measured service or container that is left out of the
+    /// check.
     pub skipped: IndexSet<String>,
-    /// A sentence for each key that a search has found.
+    /// A message for the user about each key that was found by searching the Helm values.
     pub found_keys: IndexSet<String>,
 }
 
@@ -77,7 +79,8 @@ impl<'a> Placement<'a> {
         }
         let mut reached = HashSet::new();
         for (located, needs) in by_container.into_values() {
-            // An `also` key for YAML can name a pod that the service's own constant reaches already.
+            // An `also` key that is meant for YAML has nowhere to be written in a Python file. It
+            // is dropped if the service's own constant already sets that container's request.
             if located.place.is_ok() || !reached.contains(&located.container) {
                 reached.extend(located.sharers.iter().copied());
                 placement.add_entry(located, needs)?;
@@ -89,13 +92,14 @@ impl<'a> Placement<'a> {
         Ok(placement)
     }
 
-    /// Finds the container of every destination, and groups the needs by container. Services that
-    /// mean one container share it, and it takes the largest of their needs.
+    /// Finds the container in the file that each measured need is for, and groups the needs by
+    /// container. If several measured services map to one container, it takes the largest need.
     fn locate_all(
         &mut self,
         needs: &[Need],
     ) -> Result<IndexMap<ContainerId, (Located, Vec<Need>)>, GateError> {
-        // Results that give a service the same names lead to the same place, which is found once.
+        // Results that give a service the same names lead to the same spot in the file, so that
+        // spot is looked up only once.
         let mut alike = IndexMap::<_, Vec<&Need>>::new();
         for need in needs {
             alike.entry((&need.service, &need.service_policy)).or_default().push(need);
@@ -105,14 +109,16 @@ impl<'a> Placement<'a> {
         for needs in alike.values() {
             destinations.extend(Destination::all_of(needs[0]).map(|one| (one, needs)));
         }
-        // Every service's own place is found first, so that an `also` key which repeats one shows.
+        // Every service's own container is found first, so that an `also` key which names one of
+        // those containers again is recognised as a repeat.
         destinations.sort_by_key(|(destination, _)| destination.also_key.is_some());
         let mut first_key_to_reach = HashMap::new();
         let mut first_absence = None;
         let outcomes = self.locate(&Vec::from_iter(destinations.iter().map(|(one, _)| *one)))?;
         for ((destination, needs), outcome) in destinations.into_iter().zip(outcomes) {
             let located = match self.unless_skipped(destination, outcome) {
-                // A cluster runs more than any one file holds.
+                // Observing a cluster finds more pods than any one file holds, so an observed
+                // container that this file lacks is skipped.
                 Err(error) if is_unnamed_and_absent(destination, &error) => {
                     let service = &destination.need.service;
                     self.skipped.insert(format!("{service} is skipped: this file lacks it"));
@@ -149,7 +155,8 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Says whether places are searched for, so that a service needs no key.
+    /// Says whether the Helm values are searched for the key that sets each container's request, so
+    /// that the user need not name it.
     fn searches(&self) -> bool {
         self.rendering.is_some() && matches!(self.target, Target::Values(_))
     }
@@ -164,7 +171,8 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Notes a destination that the file may lack, and names the service in any other error.
+    /// Passes `outcome` on, except that a destination which the file is allowed to lack becomes
+    /// `None`, with a note in `skipped`. Any other error gains the name of the measured service.
     fn unless_skipped(
         &mut self,
         destination: Destination,
@@ -193,8 +201,8 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Finds each destination's container, and its place in the file. An outcome is `None` if the
-    /// destination has no name for this kind of file.
+    /// Finds each destination's container, and where the file holds its request. An outcome is
+    /// `None` if the destination has no name for this kind of file.
     fn locate(
         &mut self,
         destinations: &[Destination],
@@ -210,7 +218,8 @@ impl<'a> Placement<'a> {
             if pod == self.pods.len() {
                 self.pods.push(place.pod.clone());
             }
-            // Two keys may show one pod differently, so the container is found by its place.
+            // Two keys may show one pod differently, so the container is identified by the path of
+            // its `resources`.
             let containers = &mut self.pods[pod].containers;
             let index = containers.iter().position(|known| known.resources == own.resources);
             let index = index.unwrap_or_else(|| {
@@ -253,9 +262,9 @@ impl<'a> Placement<'a> {
         Ok(())
     }
 
-    /// Says whether `place` is a Python constant that nothing else in its file reads. With a
-    /// rendering it never is, since a place is then known only if its value has been seen to reach
-    /// a container.
+    /// Says whether `place` is a Python constant that nothing else in its file reads. With
+    /// `--render` the answer is always no, since a constant is then used only if its value was seen
+    /// to reach a container.
     fn is_unread(&self, place: Option<&RequestPlace>) -> Result<bool, GateError> {
         match (self.target, place.map(|place| &place.slot), &self.rendering) {
             (Target::Python(file), Some(Slot::Constant { name, .. }), None) => {
@@ -266,8 +275,8 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Returns a doubt if the container runs another image than the measured ones. Only an image in
-    /// manifests is believed, since a chart may put one together from several values.
+    /// Returns a warning if the container runs another image than the measured ones. Only an image
+    /// in manifests is believed, since a chart may put one together from several values.
     pub(super) fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Warning> {
         let container = id.get(&self.pods);
         let is_in_manifests = self.pods[id.pod].object.is_some();
@@ -278,7 +287,8 @@ impl<'a> Placement<'a> {
         if largest.all().iter().any(|need| runs_image(container, &need.image, &need.image_id)) {
             return None;
         }
-        // Some sources of observations do not tell the image.
+        // A result that was observed in a cluster may have no image name, since not every source of
+        // metrics reports one.
         let mut needs = [largest.set_by()].into_iter().chain(largest.all());
         let need = needs.find(|need| !need.image.is_empty())?;
         let container = id.title(&self.pods);
@@ -286,8 +296,9 @@ impl<'a> Placement<'a> {
         Some(Warning::about(&need.service, kind))
     }
 
-    /// Gives each container the doubts about the others in its pod. The kubelet ranks and limits a pod
-    /// by its total, so lowering any one request takes protection from all.
+    /// Extends each warning against trusting a container's figure to the other containers in its
+    /// pod. The kubelet ranks and limits a pod by its total, so lowering any one request takes
+    /// protection from all.
     fn share_doubts_within_pods(&mut self) {
         let mut by_pod = IndexMap::<_, Vec<&mut RequestEntry>>::new();
         for entry in &mut self.entries {
@@ -296,8 +307,8 @@ impl<'a> Placement<'a> {
         by_pod.values_mut().for_each(|neighbours| RequestEntry::share_doubts(neighbours));
     }
 
-    /// Gives containers that take their resources from one place the largest of their recommended
-    /// requests, and all their doubts, since that place holds only one value.
+    /// Gives containers that take their resources from one spot in the file the largest of their
+    /// recommended requests, and all their `doubts`, since that spot holds only one value.
     fn level_shared_places(&mut self) {
         let mut by_slot = IndexMap::<_, Vec<&mut RequestEntry>>::new();
         for entry in &mut self.entries {
@@ -315,8 +326,9 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Refuses results with a doubt so grave that passing a check would mean nothing, unless the
-    /// user accepted it. A strict check refuses every doubt that was not accepted.
+    /// Refuses results with a warning so grave that passing a check would mean nothing, unless the
+    /// user waived it with `--accept`. A strict check refuses every unwaived warning that a figure
+    /// may be too low or go unhonoured.
     pub fn require_fit_to_check(&self, is_strict: bool) -> Result<(), GateError> {
         let is_refused = |warning: &&Warning| match warning.kind.severity() {
             Severity::NoDoubt => false,
@@ -328,7 +340,8 @@ impl<'a> Placement<'a> {
         self.trust.require_accepted(doubts.filter(is_refused), "check against it")
     }
 
-    /// Notes each rendered container that has a service's name, but that no request reaches.
+    /// Notes in `skipped` each rendered container that has the name of a measured service, but
+    /// takes its request from none of the values that are checked.
     fn note_unreached_namesakes(&mut self, needs: &[Need]) {
         let Some(rendering) = &self.rendering else { return };
         let reached: IndexSet<_> = self.entries.iter().flat_map(RequestEntry::reached).collect();

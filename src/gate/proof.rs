@@ -1,4 +1,5 @@
-//! Proves an edit by its effect: the rendering must change as planned, and in no other way.
+//! Verifies an edit by its effect: the rendered manifests must change as planned, and in no other
+//! way.
 
 use std::collections::HashSet;
 
@@ -12,8 +13,9 @@ use super::side_effects::{SideEffects, is_checksum, is_same_size};
 use crate::targets::{Amount, EPHEMERAL_STORAGE, Slot, TargetPod, ValuePath, Write, Yaml};
 use crate::units::Quantity;
 
-/// A container that fell back on an edited place first gets a request of its own. That ends the
-/// fallback, so a second round gives it the rest of what it had.
+/// How many times an edit is extended to restore resources that it made a container lose. Two
+/// rounds are needed for a container that fell back on another's edited `resources`: the first
+/// gives it a request of its own, which ends the fallback, and the second restores the rest.
 const ROUNDS_OF_REPAIR: usize = 2;
 
 pub struct Proof<'a> {
@@ -21,9 +23,10 @@ pub struct Proof<'a> {
     pub entries: &'a [RequestEntry],
     /// The rendered pods, with the sizes that the edit is meant to give them.
     pub planned: &'a [TargetPod],
-    /// Whether a place may be added that a key names and the file lacks.
+    /// Whether `--create` allows adding a map that a key names and the file lacks.
     pub may_create: bool,
-    /// The rendered objects that may change in other ways than planned.
+    /// The rendered Kubernetes objects that `--allow-change` lets change in other ways than
+    /// planned.
     pub may_change: &'a [String],
 }
 
@@ -48,7 +51,8 @@ impl Proof<'_> {
             path.and_above().any(|above| random_paths.contains(&above))
         };
         if !changed.iter().all(|path| is_random(path, &random_paths)) {
-            // A clock in the chart may have ticked only now.
+            // A timestamp in the chart may have been equal in the first two renderings, so look
+            // again for values that change by themselves.
             random_paths.extend(self.find_random_paths()?);
         }
         for path in changed.iter().filter(|path| !is_random(path, &random_paths)) {
@@ -59,7 +63,8 @@ impl Proof<'_> {
         effects.require_allowed(self.may_change)
     }
 
-    /// A chart may make up passwords, certificates and timestamps on every run.
+    /// Finds the values that differ between two renderings of the unedited file. A chart may make
+    /// up passwords, certificates and timestamps on every run, and those are no effect of the edit.
     fn find_random_paths(&self) -> Result<HashSet<ValuePath>, GateError> {
         let again = self.rendering.with(&[])?;
         let before = &self.rendering.manifests.documents;

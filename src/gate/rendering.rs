@@ -1,4 +1,4 @@
-//! What a file becomes when it is rendered, as it is and with an edit.
+//! Renders a file into manifests with the user's `--render` command, both unedited and edited.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -8,11 +8,13 @@ use super::GateError;
 use super::matching::IndexedPods;
 use crate::targets::{ChartValues, Object, Target, TargetError, ValuePath, Write, Yaml, manifests};
 
-/// The user's way to make manifests of a file. Each error is a cause that can be shown as it is.
+/// The user's way to turn a file into manifests, such as `helm template`. Each error is a message
+/// that can be shown to the user unchanged.
 pub trait Renderer {
     /// Returns the manifests that the file would give if it held `text`.
     fn render(&self, text: &str) -> Result<String, String>;
-    /// Returns what the charts that are rendered show of their values.
+    /// Returns the default values of the charts that are rendered, and the paths of the resources
+    /// that their templates read.
     fn chart_values(&self) -> Result<ChartValues, String>;
 }
 
@@ -24,7 +26,8 @@ pub struct Rendering<'a> {
     pub pods: IndexedPods,
 }
 
-/// The manifests of an edited file, arranged so that a path means what it does in the unedited ones.
+/// The manifests that an edited file renders to, reordered so that each object has the same path as
+/// in the unedited file's manifests.
 pub struct EditedRendering {
     /// The documents of the unedited rendering, with each object replaced by what it has become.
     pub documents: Value,
@@ -49,7 +52,8 @@ impl<'a> Rendering<'a> {
         let mut documents = self.manifests.documents.clone();
         let mut old_paths = manifests::objects(&self.manifests);
         let mut new_paths = manifests::objects(&edited);
-        // A name may be random, or hold a hash. Such objects are left over, and paired by kind alone.
+        // An object's name may be random, or hold a hash. The objects that cannot be paired by name
+        // are therefore paired by kind in a second pass.
         let by_name: fn(&Value) -> Object = Object::of;
         let by_kind = |fields: &Value| Object { name: String::new(), ..Object::of(fields) };
         for identify in [by_name, by_kind] {

@@ -1,4 +1,4 @@
-//! All that a report says of the file which holds the requests.
+//! Gathers all that a report says about the file that holds the requests.
 
 use super::{EditOptions, Judgement, OtherPod, Placement};
 use crate::sizing::{ShippedRequests, Warning};
@@ -10,7 +10,8 @@ pub struct Review {
     pub warnings: Vec<Warning>,
     pub shipped: ShippedRequests,
     pub other_pods: Vec<OtherPod>,
-    /// What `apply` would do. It is worked out only on request, since a proof costs renderings.
+    /// What `apply` would do. It is worked out only on request, since verifying an edit runs the
+    /// render command several more times.
     pub plan: Option<EditForecast>,
 }
 
@@ -18,7 +19,7 @@ pub enum EditForecast {
     NothingChanges {
         is_rendered: bool,
     },
-    /// The edit can be made, but no rendering has checked it. The strings are the warnings that
+    /// The edit can be made, but `--render` has not verified it. The strings are the warnings that
     /// `apply` would give.
     Unproved(Vec<String>),
     Proved {
@@ -39,7 +40,7 @@ impl Placement<'_> {
         })
     }
 
-    /// Plans and proves the edit as `apply` does, and throws it away.
+    /// Predicts what `apply` would do, by planning and verifying its edit without writing the file.
     pub fn plan(&self) -> EditForecast {
         match self.edit(&EditOptions::to_mend()) {
             Err(cause) => EditForecast::Refused(cause.to_string()),

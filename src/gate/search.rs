@@ -1,4 +1,5 @@
-//! Searches a values file, and the chart behind it, for the place that gives a container its request.
+//! Searches a Helm values file, and the chart behind it, for the key that sets a container's
+//! request.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,31 +10,34 @@ use super::matching::ContainerId;
 use super::rendering::Rendering;
 use crate::targets::{Candidates, EPHEMERAL_STORAGE, Slot, ValuePath, Yaml, listed, spelling_in};
 
-/// A place that the chart prefers hides the one that it falls back to. A second pass, without the
-/// places that the first one found, shows those too.
+/// How many times the candidate keys are tried. A key that the chart prefers hides the one that it
+/// falls back to, so a second pass, without the keys that the first one found, shows those too.
 const PASSES: usize = 2;
 
 #[derive(Default)]
 pub struct Search {
     routes: HashMap<ContainerId, Vec<Route>>,
-    /// Every place that was tried, with the reason why it could not be marked, if there is one.
+    /// Every `resources` path that was tried, with the error if a trial request could not be
+    /// written or rendered there.
     tried: IndexMap<ValuePath, Option<GateError>>,
-    /// Whether the defaults of a chart were among the places tried.
+    /// Whether a chart's own `values.yaml` was read for paths to try.
     has_read_a_chart: bool,
-    /// The keys of the lists in those defaults that could not be tried.
+    /// The keys of the lists in the chart's default values whose items could not be tried, since
+    /// Helm replaces a list whole.
     default_lists: Vec<String>,
 }
 
-/// One place from which a container can get its request.
+/// One spot in the Helm values from which a container can get its request.
 struct Route {
     slot: Slot,
-    /// How many containers the place reaches.
+    /// How many containers take their request from `slot`.
     breadth: usize,
     is_in_the_file: bool,
 }
 
 impl Search {
-    /// Tries places, from the likely ones to mere guesses, until each of `wanted` is reached.
+    /// Writes trial requests into the values, at likely paths first and at mere guesses last, until
+    /// one shows up in each of the `wanted` containers.
     pub fn run(
         rendering: &Rendering,
         file: &Yaml,
@@ -88,20 +92,22 @@ impl Search {
         }
     }
 
-    /// Returns the place that reaches `container` and the fewest others. Among equals it is the
-    /// file's own, and then the one that the chart prefers.
+    /// Returns the spot in the values that sets the request of `container` and of the fewest
+    /// others. Among equals, one that the file already has wins, and then the one that the chart
+    /// prefers.
     pub fn narrowest(&self, container: ContainerId) -> Option<&Slot> {
         let routes = self.routes.get(&container)?.iter();
         let best = routes.min_by_key(|route| (route.breadth, !route.is_in_the_file));
         best.map(|route| &route.slot)
     }
 
-    /// Returns the keys of all the places that reach `container`.
+    /// Returns every key in the values that was found to set the request of `container`.
     pub fn keys_that_reach(&self, container: ContainerId) -> impl Iterator<Item = String> {
         self.routes.get(&container).into_iter().flatten().map(|route| route.slot.key())
     }
 
-    /// Says what was tried, and what the user can do about a container that nothing reaches.
+    /// Says which keys were tried, and what the user can do about a container whose request none of
+    /// them sets.
     pub fn account(&self) -> String {
         let marked = self.tried.iter().filter(|(_, failure)| failure.is_none());
         let keys = listed(marked.map(|(path, _)| format!(".{path}")).collect());

@@ -1,4 +1,4 @@
-//! The requests that a file will ship once `apply` has edited it, which never lowers one unasked.
+//! Works out the requests that a file will hold after `apply`, which never lowers one unasked.
 
 use std::collections::{HashMap, HashSet};
 
@@ -31,8 +31,8 @@ impl Placement<'_> {
             let mut services: IndexSet<_> =
                 entry.largest.all().iter().map(|need| need.service.clone()).collect();
             services.retain(|name| self.counted_places.contains(&(name.clone(), entry.container)));
-            // A container that takes its resources from the same place, in a pod that was not
-            // measured, is one more copy of this service.
+            // A container in an unmeasured pod that takes its resources from the same spot in the
+            // file counts as one more copy of the measured container.
             let copies = entry.sharers.iter().filter(|id| !measured_pods.contains(&id.pod));
             for id in [&entry.container].into_iter().chain(copies) {
                 let is_first_of_its_pod = counted_pods.insert(id.pod);

@@ -1,4 +1,5 @@
-//! Describes the unplanned changes in a rendering, and refuses those that the user has not allowed.
+//! Describes the unplanned changes that an edit causes in the rendered manifests, and refuses those
+//! that the user has not allowed.
 
 use std::collections::HashSet;
 
@@ -22,7 +23,8 @@ pub struct SideEffects<'a> {
     /// The paths of every container's `resources`.
     resources: HashSet<&'a ValuePath>,
     measured_pods: HashSet<&'a ValuePath>,
-    /// The paths of all that encloses the `resources` of a container in a measured pod.
+    /// The paths of the `resources` of each container in a measured pod, and of every map and list
+    /// that encloses them.
     around_measured: HashSet<ValuePath>,
     found: Vec<SideEffect>,
 }
@@ -30,7 +32,7 @@ pub struct SideEffects<'a> {
 struct SideEffect {
     object: Object,
     description: String,
-    /// Whether it changes a measured pod's resources, which `--allow-change` never covers.
+    /// Whether this change alters a measured pod's resources, which `--allow-change` never covers.
     is_harmful: bool,
 }
 
@@ -84,7 +86,8 @@ impl<'a> SideEffects<'a> {
         self.found.push(SideEffect { object, description, is_harmful: false });
     }
 
-    /// Refuses unless every change is in one of the `allowed` objects. Returns a sentence for each.
+    /// Refuses unless every change is in one of the `allowed` objects. Returns a message for the
+    /// user about each allowed change.
     pub fn require_allowed(self, allowed: &[String]) -> Result<Vec<String>, GateError> {
         let (accepted, refused): (Vec<_>, Vec<_>) = self.found.into_iter().partition(|effect| {
             !effect.is_harmful && allowed.iter().any(|name| effect.object.is_named(name))
@@ -111,7 +114,8 @@ impl<'a> SideEffects<'a> {
     }
 }
 
-/// Shows a change as `old -> new`. Of a text it shows only the first line that differs.
+/// Shows a change as `old -> new`. For a text of several lines, only the first line that differs is
+/// shown.
 fn first_difference(old: &Value, new: &Value) -> String {
     let [old, new] =
         [old, new].map(|value| if value.is_null() { String::new() } else { text_of_scalar(value) });

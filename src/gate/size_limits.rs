@@ -1,4 +1,4 @@
-//! The emptyDirs that measured containers write to, and what each needs.
+//! Finds the emptyDirs that measured containers write to, and how much space each needs.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub struct UsedEmptyDir<'a> {
     pub index: usize,
     pub name: String,
     pub line: usize,
-    /// The measured containers that may write to it.
+    /// The measured containers that may write to this emptyDir.
     pub writers: Vec<&'a RequestEntry>,
     /// What the emptyDir needs, counting only the writers whose results have a figure for it.
     pub need: EmptyDirNeed,
@@ -69,7 +69,8 @@ impl Placement<'_> {
         let mut writers = Vec::new();
         let mut need = EmptyDirNeed::default();
         let mut why_incomplete = None;
-        // Containers that were measured together each saw the whole directory.
+        // Containers that were measured together each saw the whole directory, so their figures for
+        // it are not added up: the largest counts.
         let mut shared = HashMap::<_, EmptyDirNeed>::new();
         for (position, container) in self.pods[pod].containers.iter().enumerate() {
             let id = ContainerId { pod, index: position };
@@ -126,8 +127,8 @@ fn shared_as<'a>(entry: &'a RequestEntry, path: &str) -> Option<(&'a str, &'a st
     names.all(|name| name == Some(first)).then_some(first)
 }
 
-/// Returns the largest need of the emptyDir at `path` over the results of `entry`. If a result has
-/// no figure for it, `why_incomplete` is set to say so.
+/// Returns the most space that any result of `entry` calls for in the emptyDir mounted at `path`.
+/// If a result has no figure for that emptyDir, `why_incomplete` is set to say so.
 fn need_at(entry: &RequestEntry, path: &str, why_incomplete: &mut Option<String>) -> EmptyDirNeed {
     let mut largest = EmptyDirNeed::default();
     for need in entry.largest.all() {

@@ -1,4 +1,4 @@
-//! A property of every edit, over manifests and results made at random.
+//! Tests, on random manifests and results, that no edit lowers a request or a limit unasked.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -75,7 +75,8 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         }
         let total = |pod| -> Option<Bytes> { TargetPod::total(pod, |index| request(pod, index)) };
         assert!(total(&after) >= total(&before));
-        // What the plan foresaw is what the file now says, and a second edit has nothing to do.
+        // The edited file gets the verdict that the plan predicted, and a second edit changes
+        // nothing.
         let again = Placement::new(&needs, &edited, None, Trust::default()).unwrap();
         assert_eq!(again.judge().unwrap().passes(), edit.unmended.is_empty(), "{}", edit.text);
         assert_eq!(again.edit(&options).unwrap().text, edit.text);

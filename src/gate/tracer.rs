@@ -1,4 +1,5 @@
-//! Leads each service to its rendered container, by the place that its key names or by a search.
+//! Matches each measured container with its counterpart in the rendered manifests, by following the
+//! key that the user gave or by searching the Helm values.
 
 use std::collections::HashSet;
 
@@ -13,23 +14,25 @@ use super::rendering::Rendering;
 use super::search::Search;
 use crate::targets::{Slot, Target, Yaml, listed};
 
-/// The container that a destination leads to.
+/// The container in the file, or in its rendered manifests, that a measured request is meant for.
 pub struct Located {
     /// Where to write the request, or why that is unknown.
     pub place: Result<RequestPlace, GateError>,
     pub container: ContainerId,
-    /// The other containers that take their resources from the same place.
+    /// The other containers that take their resources from the same spot in the file.
     pub sharers: Vec<ContainerId>,
-    /// The sentence that tells the user which key a search found.
+    /// The message that tells the user which key a search of the Helm values found.
     pub found_key: Option<String>,
 }
 
-/// What is known so far of where one destination leads.
+/// What is known so far about where one measured request is written, and which rendered container
+/// it is for.
 struct Trail<'a> {
     destination: Destination<'a>,
-    /// The place in the file, or `None` if the destination has no name for this kind of file.
+    /// Where the file holds the request, or `None` if the destination has no name for this kind of
+    /// file.
     place: Result<Option<RequestPlace>, GateError>,
-    /// The rendered containers that the destination may mean.
+    /// The rendered containers that may be the measured one, going by their names or images.
     meant: Vec<ContainerId>,
     found_key: Option<String>,
 }
@@ -40,8 +43,8 @@ pub struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
-    /// Returns an outcome for each of `destinations`. It is `None` for one that leads nowhere and may
-    /// be skipped.
+    /// Finds the rendered container of each of `destinations`, and where the file holds its
+    /// request. An outcome is `None` for a destination that matches nothing and may be skipped.
     pub fn locate(
         &self,
         destinations: &[Destination],
@@ -59,7 +62,8 @@ impl Tracer<'_> {
         if let Target::Values(file) = self.rendering.target
             && self.search_for_the_rest(&mut trails, file)?
         {
-            // Only now do the markers stand exactly where the requests will.
+            // The search added keys, so the trial requests are rendered again: only now do they
+            // stand exactly where the real requests will.
             traces = self.trace(&trails);
         }
         Ok(trails.into_iter().map(|trail| self.end_trail(trail, &traces)).collect())
@@ -75,8 +79,8 @@ impl Tracer<'_> {
         self.rendering.trace(places.map(|place| place.slot.clone()))
     }
 
-    /// Switches each place that reaches nothing to the other name for ephemeral storage, if that
-    /// reaches something. Says whether any was switched.
+    /// Switches between `ephemeral-storage` and `ephemeralStorage` wherever a request reaches no
+    /// rendered container and the other spelling reaches one. Says whether any was switched.
     fn respell_unreached(&self, trails: &mut [Trail], traces: &Traces) -> bool {
         let mut places: Vec<_> =
             trails.iter_mut().filter_map(|trail| trail.place.as_mut().ok()?.as_mut()).collect();
@@ -92,7 +96,8 @@ impl Tracer<'_> {
         has_switched
     }
 
-    /// Picks the service's own container among those that the trail's place reaches, if it has a place.
+    /// Picks the measured container among the rendered ones that take their request from
+    /// `trail.place`. Returns `None` if the trail has no such spot in the file.
     fn own_container(
         &self,
         trail: &Trail,
@@ -124,8 +129,9 @@ impl Tracer<'_> {
         own.ok_or_else(reaches_others).map(Some)
     }
 
-    /// Finds a place for each trail that has none. A trail whose key failed still fails, and learns
-    /// which key would work. Says whether any place was found.
+    /// Searches the Helm values for a key for each of `trails` that has no working one. If the user
+    /// chose a key that failed, that stays an error, which now names a key that would work. Says
+    /// whether any trail gained a key.
     fn search_for_the_rest(&self, trails: &mut [Trail], file: &Yaml) -> Result<bool, GateError> {
         let claimed: HashSet<_> = trails.iter().flat_map(|trail| trail.meant.clone()).collect();
         let mut lost: Vec<_> =
@@ -160,8 +166,9 @@ impl Tracer<'_> {
         Ok(has_found_any)
     }
 
-    /// Narrows the containers that a trail may mean to those that run its image. With no namesake,
-    /// it looks for that image among the containers that no other service has `claimed` by name.
+    /// Narrows the trail's candidate containers to those that best fit the measured image and role.
+    /// If none has the measured container's name, it looks for that image among the containers that
+    /// no other measurement has `claimed` by name.
     fn likeliest(&self, trail: &Trail, claimed: &HashSet<ContainerId>) -> Vec<ContainerId> {
         let pods = &self.rendering.pods;
         let destination = trail.destination;

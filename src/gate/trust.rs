@@ -1,4 +1,4 @@
-//! Which results may be acted on.
+//! Decides which results are complete, current and certain enough to be acted on.
 
 use super::GateError;
 use super::expect::{Expectation, missing_combinations};
@@ -8,14 +8,15 @@ use crate::workload::NewDefault;
 
 const MAX_MISSING_SHOWN: usize = 20;
 
-/// The doubts that the user has overridden.
+/// The kinds of warning against trusting a figure that the user has waived with `--accept`.
 #[derive(Clone, Debug, Default)]
 pub struct Trust {
     pub accepted: Vec<Doubt>,
 }
 
 impl Trust {
-    /// Returns the first of `warnings` that is a doubt which the user has not accepted.
+    /// Returns the first of `warnings` that casts doubt on a figure and was not waived with
+    /// `--accept`.
     pub fn first_unaccepted<'a>(
         &self,
         warnings: impl IntoIterator<Item = &'a Warning>,
@@ -60,7 +61,7 @@ pub fn require_expected(records: &[Record], expected: &[Expectation]) -> Result<
     if missing.is_empty() { Ok(()) } else { Err(GateError::Unexpected(missing.join("\n  "))) }
 }
 
-/// Refuses if some service of the workload is in none of the results.
+/// Refuses if one of the containers that the workload describes is in none of the results.
 pub fn require_measured(records: &[Record]) -> Result<(), GateError> {
     let mut omitted = records.iter().flat_map(|record| &record.omitted_services);
     match omitted.find(|name| records.iter().all(|record| record.service(name).is_none())) {

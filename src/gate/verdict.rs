@@ -1,4 +1,4 @@
-//! How what a file holds for one container compares with what it needs.
+//! Says how the sizes that a file gives one container compare with what it was measured to need.
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ pub enum Verdict {
     Missing,
     TooLow,
     Enough,
-    /// The request is more than twice the need, and more than 1Gi above it.
+    /// The request is more than twice the recommended one, and more than 1Gi above it.
     FarAbove,
     LimitMissing,
     LimitTooLow,
@@ -38,15 +38,16 @@ impl Verdict {
     }
 }
 
-/// What one place in a file requests, beside what it should request.
+/// One request in a file, beside the request that the measurements recommend.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
-    /// The service whose need sets the recommended request.
+    /// The name of the measured container whose result sets the recommended request.
     pub service: String,
-    /// All the services whose request goes to this place.
+    /// The names of all the measured containers that share this request in the file.
     #[serde(skip)]
     pub services: Vec<String>,
-    /// The constant, the key in a values file, or the container in manifests.
+    /// The name of what holds the request: a Python constant, a key in a values file, or a
+    /// container in manifests.
     pub name: String,
     pub line: usize,
     pub worst_case_bytes: Bytes,
