@@ -1,4 +1,4 @@
-//! A size that a YAML file holds.
+//! Reads a Kubernetes quantity of bytes, such as `2Gi`, from a YAML file.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! Lists the places in Helm values from which a chart may take a container's resources.
+//! Lists the paths in Helm values from which a chart may take a container's resources.
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -18,15 +18,17 @@ const SIGNS_OF_A_CONTAINER: [&str; 7] = [
     "extraEnv",
 ];
 
-/// Paths of maps that may hold `requests`. The file's own come first in each list.
+/// The paths in Helm values of the maps that may hold `requests`. In each list, the paths from the
+/// user's file come before those from the chart.
 #[derive(Debug, Default)]
 pub struct Candidates {
     /// The maps that the file, the chart's defaults or its templates show to hold resources.
     pub likely: IndexSet<ValuePath>,
-    /// The `resources` that maps which look like a container's settings do not have yet.
+    /// A `resources` path for each map that looks like a container's settings but has no such key
+    /// yet.
     pub guessed: IndexSet<ValuePath>,
-    /// The lists in the chart's defaults that hold such maps. Helm replaces a list whole, so a file
-    /// cannot add to one of their items.
+    /// The lists in the chart's defaults whose items may hold resources. Helm replaces a list
+    /// whole, so a values file cannot add to one of their items.
     pub default_lists: IndexSet<ValuePath>,
 }
 

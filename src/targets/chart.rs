@@ -1,4 +1,4 @@
-//! What a Helm chart shows of the values that it reads.
+//! Learns which values a Helm chart reads, from its defaults and its templates.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,8 @@ pub struct ChartFiles {
 pub struct ChartValues {
     /// The defaults of each chart, with the path under which a file sets them.
     pub defaults: Vec<(ValuePath, Value)>,
-    /// The paths that templates read, and whose last key speaks of resources.
+    /// The `.Values` paths that the templates read, and whose last key contains `resources` or
+    /// `Resources`.
     pub read_by_templates: Vec<ValuePath>,
 }
 
@@ -60,7 +61,8 @@ impl ChartValues {
     }
 }
 
-/// A file that does not parse gives no hints. Helm reports it when it renders the chart.
+/// Returns the first YAML document in `text`, or null if it does not parse. The error is dropped,
+/// since Helm reports it when it renders the chart.
 fn first_document(text: &str) -> Value {
     Yaml::parse(text.to_owned()).map(|mut yaml| yaml.documents[0].take()).unwrap_or_default()
 }

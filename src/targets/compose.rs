@@ -1,4 +1,5 @@
-//! One service of a Compose file, and the pod that inspect-k8s-sandbox makes of it.
+//! Reads one service of a Compose file as the pod that inspect-k8s-sandbox, the Kubernetes sandbox
+//! of the Inspect framework, makes of it.
 
 use serde_json::Value;
 
@@ -10,7 +11,8 @@ use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
 use crate::units::Bytes;
 
-/// The agent-env chart gives this much memory and CPU to a service with no `resources` at all.
+/// Inspect's Helm chart, agent-env, gives this much memory and CPU to a service with no `resources`
+/// at all.
 pub const FALLBACK_MEMORY: &str = "2Gi";
 pub const FALLBACK_CPU: &str = "500m";
 
@@ -45,7 +47,8 @@ impl<'a> ComposeService<'a> {
         }
     }
 
-    /// Returns the name, in this file, of the service that Inspect calls `default`.
+    /// Returns the name, in this file, of the service that the Inspect framework renames to
+    /// `default`.
     pub fn default_name(yaml: &'a Yaml) -> Option<&'a str> {
         let services = yaml.documents[0]["services"].as_object()?;
         if services.contains_key("default") {
@@ -57,7 +60,8 @@ impl<'a> ComposeService<'a> {
         marked.or(first_of_several).map(|(name, _)| name.as_str())
     }
 
-    /// Returns the path of the `resources` that Inspect reads, which need not be there yet.
+    /// Returns the path of the `resources` that the Inspect framework reads for this service. They
+    /// need not be in the file yet.
     pub fn resources(&self) -> ValuePath {
         let [key, alias] = EXTENSION_KEYS;
         let extension = if self.fields.get(alias).is_some() { alias } else { key };
@@ -85,7 +89,8 @@ impl<'a> ComposeService<'a> {
         })
     }
 
-    /// Returns the memory request that Inspect makes of Compose's own keys, or the chart's fallback.
+    /// Returns the memory request that the Inspect framework derives from Compose keys such as
+    /// `mem_limit`, or its chart's default if the service sets no resources.
     fn memory_by_compose_keys(&self) -> Option<Bytes> {
         if self.takes_the_fallback() {
             return FALLBACK_MEMORY.parse().ok();
@@ -102,8 +107,8 @@ impl<'a> ComposeService<'a> {
         }
     }
 
-    /// Says whether the service sets no resources, and so gets the agent-env chart's fallback for
-    /// memory and CPU.
+    /// Says whether the service sets no resources, and so gets the default memory and CPU of
+    /// agent-env, Inspect's Helm chart.
     pub fn takes_the_fallback(&self) -> bool {
         let deployed = &self.fields["deploy"]["resources"];
         // Inspect ignores `mem_limit` and `cpus` wherever `deploy.resources` holds anything.
@@ -116,8 +121,8 @@ impl<'a> ComposeService<'a> {
         !from_compose && extension["requests"].is_null() && extension["limits"].is_null()
     }
 
-    /// Returns the writes that spell out the chart's fallback memory and CPU, which a first request
-    /// would switch off.
+    /// Returns the writes that state the Helm chart's default memory and CPU explicitly, since the
+    /// chart stops applying them once the service has any request.
     pub fn fallback_writes(&self) -> Vec<Write> {
         let mut writes = Vec::new();
         for section in ["requests", "limits"] {
@@ -138,7 +143,8 @@ pub fn docker_size(text: &str) -> Option<Bytes> {
     format!("{number}{}", if has_prefix { "i" } else { "B" }).parse().ok()
 }
 
-/// Says whether Python, in which Inspect's converter is written, takes the value for true.
+/// Says whether the value is truthy in Python, the language of the Inspect framework's converter
+/// from Compose to Helm values.
 fn is_set(value: &Value) -> bool {
     match value {
         Value::Null => false,

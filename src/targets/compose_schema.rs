@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::yaml::{ValuePath, Yaml, YamlError};
 
-/// The key under which Inspect reads a service's Kubernetes resources, and its alias.
+/// The Compose extension key under which the Inspect framework reads a service's Kubernetes
+/// resources, and its alias.
 pub const EXTENSION_KEYS: [&str; 2] = ["x-inspect_k8s_sandbox", "x-k8s"];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

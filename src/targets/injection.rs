@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::text_of_scalar;
 
-/// A program that adds containers, which the file does not show.
+/// A webhook that adds containers to a pod as it is created, so that the file does not show them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Injection {
     pub injector: &'static str,
@@ -38,7 +38,7 @@ const INJECTORS: [Injector; 4] = [
     },
 ];
 
-/// The values that turn one of the switches on, in lower case.
+/// The values, in lower case, with which an annotation or label turns a webhook's injection on.
 const ON: [&str; 8] = ["true", "t", "1", "y", "yes", "on", "enabled", "ingress"];
 
 /// Lists the injections that a pod with this `metadata` asks for.

@@ -8,10 +8,12 @@ use super::compose_schema::{self, EXTENSION_KEYS};
 use super::{TargetError, Yaml, manifests};
 use crate::units::Bytes;
 
-/// Helm charts seldom spell a service's keys this way, so one of them marks a Compose file.
+/// The keys of a Compose service that Helm charts seldom use, so that any one of them marks a file
+/// as Compose.
 const ONLY_IN_COMPOSE: [&str; 7] =
     ["mem_limit", "network_mode", "depends_on", "working_dir", "env_file", "x-default", "x-local"];
-/// The keys that both a Compose service and a service of the agent-env chart can have.
+/// The keys that a service can have both in Compose and in the values of agent-env, Inspect's Helm
+/// chart.
 const IN_BOTH: [&str; 5] = ["image", "command", "volumes", "networks", "ports"];
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::Display, strum::VariantNames)]
@@ -75,7 +77,8 @@ fn mentions_compose(path: &Path) -> bool {
     words.iter().any(|word| word.ends_with("compose")) && !words.contains(&"values")
 }
 
-/// Says whether the agent-env chart would refuse this service, which is valid Compose.
+/// Says whether this valid Compose service has something that agent-env, Inspect's Helm chart,
+/// would refuse in its values.
 fn is_unlike_values(service: &Value) -> bool {
     let mut keys = service.as_object().into_iter().flat_map(|map| map.keys());
     service["command"].is_string() || keys.any(|key| !IN_BOTH.contains(&key.as_str()))

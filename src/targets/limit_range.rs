@@ -17,7 +17,8 @@ pub struct LimitRules {
     pub default_limit: Option<Bytes>,
     /// The namespace whose LimitRanges are assumed to apply, if the pod names no namespace itself.
     pub assumed_namespace: Option<String>,
-    /// The most that the platform lets one pod request, according to the policy.
+    /// The most that the platform lets one pod request, as the workload's `policy.maximum` states
+    /// it.
     pub maximum: Option<Bytes>,
     for_containers: Vec<Bounds>,
     for_pods: Vec<Bounds>,
@@ -48,7 +49,8 @@ impl LimitRules {
                 Bounds { name: name.to_owned(), min: size("min")?, max: size("max")?, max_ratio };
             match yaml.get(&item)["type"].as_str() {
                 Some("Container") => {
-                    // The API server fills in a LimitRange's own gaps in this order.
+                    // The API server fills in the defaults that a LimitRange leaves out in this
+                    // order.
                     let limit = size("default")?.or(bounds.max);
                     let request = size("defaultRequest")?.or(limit).or(bounds.min);
                     adopt(&mut self.default_limit, limit, name)?;

@@ -34,7 +34,8 @@ pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
     found
 }
 
-/// Refuses a document that holds two objects. It would be read as one, with the last of each key.
+/// Refuses a document that holds two objects with no `---` between them. They would be read as one
+/// object, with the last value of each key.
 pub fn require_separators(yaml: &Yaml) -> Result<(), TargetError> {
     for document in (0..yaml.document_count()).map(ValuePath::document) {
         let second_line_of = |key| match yaml.require_one_reading(&document.key(key)) {
@@ -49,7 +50,7 @@ pub fn require_separators(yaml: &Yaml) -> Result<(), TargetError> {
 }
 
 /// Says whether the file should be read as manifests. A lone custom resource that shows no pod is
-/// read as a values file instead, since a values key can reach any map in it.
+/// read as a Helm values file instead, so that the user can name any map in it by a path.
 pub fn are_manifests(yaml: &Yaml) -> bool {
     let objects = objects(yaml);
     objects.len() > 1 || objects.iter().any(|object| !pods_in(yaml, object).is_empty())
@@ -66,7 +67,8 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
         let object = Object::of(fields);
         for shape in pods_in(yaml, path) {
             let mut pod = match TargetPod::read(yaml, path, &shape) {
-                // What only looked like a container's settings is something else.
+                // This map was only guessed to be a container's settings. It cannot be read as
+                // such, so the guess was wrong.
                 Err(_) if shape.layout == Layout::Settings => continue,
                 pod => pod?,
             };
@@ -110,8 +112,8 @@ impl<'a> ByNamespace<'a> {
         Self(groups)
     }
 
-    /// A pod that names no namespace goes wherever it is installed. If these objects name only
-    /// one, that is probably it.
+    /// Returns the namespace to assume for a pod that names none. Such a pod goes wherever it is
+    /// installed, and if these objects name only one namespace, that is probably the one.
     fn assumed_for(&self, pods_namespace: Option<&str>) -> Option<&'a str> {
         let mut named = self.0.keys().flatten().copied();
         match (pods_namespace, named.next(), named.next()) {
@@ -146,7 +148,8 @@ fn metadata_of<'a>(yaml: &'a Yaml, pod: &PodShape) -> &'a Value {
     &yaml.get(&owner)["metadata"]
 }
 
-/// In the top-level spec of a custom resource, `resources` are usually its main container's.
+/// Says whether the pod sets `resources` for itself as a whole. Those in the top-level spec of a
+/// custom resource do not count, since they are usually its main container's.
 fn has_pod_level_resources(object: &ValuePath, pod: &PodShape, spec: &Value) -> bool {
     let is_a_pods_spec = match pod.layout {
         Layout::BuiltIn => true,
@@ -167,7 +170,8 @@ pub fn are_from_a_chart(yaml: &Yaml) -> bool {
 /// Says whether the object lacks a field that the API server requires, and so must be a kustomize
 /// patch.
 fn is_patch(object: &Value, spec: &Value, layout: Layout, pod: &TargetPod) -> bool {
-    // An operator may fill in any field, so only Argo's copy of a Deployment shows what it lacks.
+    // An operator may fill in any field of a custom resource, so a missing field proves nothing.
+    // The exception is Argo's Rollout, which needs a selector as a Deployment does.
     if layout != Layout::BuiltIn {
         return object["kind"] == "Rollout" && object["spec"]["selector"].is_null();
     }

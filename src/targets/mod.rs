@@ -1,4 +1,5 @@
-//! Reads and edits the files that hold requests. Text in, text out.
+//! Reads and edits the files that hold requests: manifests, Helm values, Compose files and Python
+//! constants. This module takes and returns text, and does no I/O.
 
 mod amount;
 mod candidates;

@@ -7,7 +7,8 @@ pub fn listed(names: Vec<String>) -> String {
     listed_out_of(names.len(), names.into_iter())
 }
 
-/// Does as [`listed`] does for `count` names, and makes only those that it shows.
+/// Joins `names` as [`listed`] does, given that there are `count` of them. Only the names that are
+/// shown are taken from the iterator.
 pub fn listed_out_of(count: usize, names: impl Iterator<Item = String>) -> String {
     let shown = names.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
     match count {

@@ -36,13 +36,14 @@ impl Object {
             && pieces.next().is_none_or(|namespace| self.namespace.as_deref() == Some(namespace))
     }
 
-    /// Returns the object's own name in a text that [`Self::is_named`] takes.
+    /// Returns the bare name from a reference such as `namespace/Kind/name:part`, in any of the
+    /// forms that [`Self::is_named`] takes.
     pub fn name_in(wanted: &str) -> &str {
         let name = wanted.rsplit('/').next().unwrap_or_default();
         name.split(':').next().unwrap_or_default()
     }
 
-    /// Returns the title with the namespace in front, if the object names one.
+    /// Returns `Kind/name`, with the namespace in front if the object names one.
     pub fn full_title(&self) -> String {
         match &self.namespace {
             Some(namespace) => format!("{namespace}/{self}"),

@@ -12,8 +12,8 @@ use super::yaml::{ValuePath, Yaml};
 use super::{Amount, EPHEMERAL_STORAGE, TargetError};
 use crate::units::{Bytes, Quantity};
 
-/// A pod as a file describes it. A values file or a Python generator shows only a part of the pod,
-/// and the rest is left empty.
+/// A pod as a file describes it. A Helm values file, or a Python script that generates manifests,
+/// shows only a part of the pod, and the other fields are left empty.
 #[derive(Clone, Debug, Default)]
 pub struct TargetPod {
     /// The Kubernetes object, such as a Deployment, that holds the pod. Only pods in manifests have
@@ -26,7 +26,7 @@ pub struct TargetPod {
     pub containers: Vec<TargetContainer>,
     pub empty_dirs: Vec<TargetEmptyDir>,
     pub rules: LimitRules,
-    /// The caps that this pod shares with others of its namespace.
+    /// The ResourceQuota caps that this pod shares with the other pods of its namespace.
     pub quotas: Vec<Quota>,
     pub replicas: Replicas,
     pub injections: Vec<Injection>,
@@ -115,8 +115,9 @@ impl TargetPod {
         Ok(Self { path: shape.spec.clone(), containers, empty_dirs, ..Self::default() })
     }
 
-    /// Returns the whole pod's request or limit, given a function from a container's index to its
-    /// own. Init containers run one at a time, beside only the sidecars that started before them.
+    /// Returns the whole pod's request or limit, given a function that returns each container's by
+    /// its index. Init containers run one at a time, beside only the sidecars that started before
+    /// them.
     pub fn total(&self, size_of_container: impl Fn(usize) -> Option<Bytes>) -> Option<Bytes> {
         let mut lasting = 0_u64;
         let mut highest = None;
@@ -212,7 +213,8 @@ impl TargetContainer {
             request: Amount::read(yaml, &request)?,
             limit: Amount::read(yaml, &limit)?,
             memory: ["requests", "limits"].into_iter().find_map(|section| {
-                // A bad amount of memory is the API server's to refuse, and no reason to stop here.
+                // An invalid amount of memory is ignored here, and left for the API server to
+                // refuse.
                 let amount = Amount::read(yaml, &resources.key(section).key("memory")).ok()?;
                 amount.map(|amount| amount.bytes)
             }),
@@ -233,7 +235,7 @@ impl TargetEmptyDir {
             found.push(Self {
                 name: text_of(&yaml.get(volume)["name"]),
                 is_in_memory: !text_of(&settings["medium"]).is_empty(),
-                // The kubelet takes a limit of 0 for none.
+                // The kubelet treats a `sizeLimit` of 0 as no limit.
                 size_limit: Amount::read(yaml, &path)?.filter(|limit| limit.bytes > Bytes::ZERO),
                 line: yaml.line(&path),
                 path,

@@ -69,7 +69,8 @@ fn is_in_scope(pod: &Value, scope: &Value, expression: &Value) -> bool {
         (Some("PriorityClass"), Some("NotIn")) => !is_listed,
         (Some("PriorityClass"), Some("DoesNotExist")) => class.is_null(),
         (Some("PriorityClass"), _) => !class.is_null(),
-        // Counting a pod too many errs on the safe side.
+        // Any other scope is assumed to cover the pod, since counting a pod too many errs on the
+        // safe side.
         _ => true,
     }
 }

@@ -16,12 +16,14 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    /// `autoscaled` is the most replicas that an autoscaler gives to the object, if it has one.
+    /// Counts the copies of `pod` that `object` runs. `autoscaled` is the most replicas that an
+    /// autoscaler gives to the object, if it has one.
     pub fn of(yaml: &Yaml, object: &ValuePath, pod: &PodShape, autoscaled: Option<u64>) -> Self {
         let fields = yaml.get(object);
         let written = match pod.layout {
             _ if fields["kind"] == "PodTemplate" => 0,
-            // `parallelism` in a workflow caps different pods, and makes no copies of one.
+            // `parallelism` in a workflow caps how many different pods run at once, and makes no
+            // copies of any one pod.
             Layout::ArgoTemplate | Layout::TektonTask => 1,
             _ => {
                 let enclosing = pod.spec.and_above().take_while(|path| path != object);

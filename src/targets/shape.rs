@@ -1,4 +1,5 @@
-//! Finds where an object describes pods: by its kind if it is built in, and otherwise by shape.
+//! Finds where a Kubernetes object describes pods: at a known path for a built-in kind, and by the
+//! look of its fields for a custom resource.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,8 @@ use super::yaml::{Segment, ValuePath, Yaml};
 const GROUPS_WITHOUT_PODS: [&str; 4] =
     ["apiextensions.k8s.io", "admissionregistration.k8s.io", "kyverno.io", "gatekeeper.sh"];
 
-/// The keys below which a custom resource holds what others wrote, or the values of a chart.
+/// The keys of a custom resource that are not searched for pods, since they hold what other
+/// programs wrote, or the values of a chart.
 const KEYS_WITHOUT_PODS: [&str; 4] = ["metadata", "status", "values", "valuesObject"];
 
 /// Where one pod and its containers stand in a file.
@@ -41,15 +43,16 @@ pub enum Layout {
 #[derive(Clone, Debug)]
 pub struct ContainerShape {
     pub path: ValuePath,
-    /// The path of the map that holds its `requests`, which need not be in the file yet.
+    /// The path of the map that holds the container's `requests`, which need not be in the file
+    /// yet.
     pub resources: ValuePath,
     pub is_init: bool,
     /// The name that the container gets if the file gives it none.
     pub default_name: String,
 }
 
-/// Says whether `object` is of a kind that an operator adds, which may share a built-in kind's name.
-/// The group of such a kind always has a dot.
+/// Says whether `object` is a custom resource. Its kind may share a built-in kind's name, so the
+/// test is its API group, which for a custom resource always has a dot.
 pub fn is_custom(object: &Value) -> bool {
     group_of(object).contains('.')
 }
@@ -142,8 +145,8 @@ impl Search<'_> {
         path.last_key() == Some("spec") && std::ptr::eq(self.yaml.get(&path.parent()), self.object)
     }
 
-    /// Says whether the map at `path` stands for a container. Its `resources` are the sign, except
-    /// where they are a volume's, a quota's or a whole pod's.
+    /// Says whether the map at `path` in a custom resource holds one container's settings. The sign
+    /// is an image beside `resources`, unless those are a volume's, a quota's or a whole pod's.
     fn has_settings_of_a_container(&self, path: &ValuePath) -> bool {
         let fields = self.yaml.get(path);
         if self.is_own_spec(path) && group_of(self.object) == "monitoring.coreos.com" {
@@ -195,7 +198,7 @@ impl Search<'_> {
     }
 
     fn tekton_task(&self, task: &ValuePath) -> PodShape {
-        // Tekton renamed the field in its version 1.
+        // Tekton renamed `resources` to `computeResources` in `tekton.dev/v1`.
         let is_older = self.object["apiVersion"] != "tekton.dev/v1";
         let key = if is_older { "resources" } else { "computeResources" };
         let mut containers = self.listed(&task.key("steps"), false, "step");

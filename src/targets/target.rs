@@ -35,7 +35,7 @@ pub enum Slot {
     },
 }
 
-/// One value to write.
+/// One value that an edit sets in a file: a Python constant, or a scalar in YAML.
 #[derive(Clone, Debug)]
 pub enum Write {
     Constant { name: String, count: u64 },
@@ -114,8 +114,8 @@ fn edited_yaml(original: &Yaml, writes: &[Write]) -> Result<String, TargetError>
     Ok(original.with(&values)?.text)
 }
 
-/// Returns a pod of one container whose request is the Python constant `name`. That is all that a
-/// Python generator shows of its pod.
+/// Returns a pod of one container whose request is the Python constant `name`. A Python script that
+/// generates manifests shows nothing more of its pod.
 pub fn pod_of_constant(
     file: &PythonFile,
     name: &str,
@@ -144,7 +144,8 @@ impl Slot {
         }
     }
 
-    /// Returns the same slot under the other name for ephemeral storage. A constant has none.
+    /// Returns the same slot with `ephemeral-storage` swapped for `ephemeralStorage`, or the
+    /// reverse. Returns `None` for a Python constant.
     pub fn respelled(&self) -> Option<Self> {
         let Self::Resources { path, spelling } = self else { return None };
         let spelling = if *spelling == CAMEL_CASE { EPHEMERAL_STORAGE } else { CAMEL_CASE };

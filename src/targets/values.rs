@@ -1,4 +1,4 @@
-//! A service's `resources` in a Helm values file, and what the file shows around them.
+//! Reads a container's `resources` in a Helm values file, and what the file shows of its pod.
 
 use serde_json::Value;
 
@@ -8,22 +8,23 @@ use super::values_key::{contents_of, require_present, resolve};
 use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
 
-/// The other name that charts give the resource, since a template cannot reach a key with a dash.
+/// The other name that charts give to `ephemeral-storage`, since a template's dot syntax cannot
+/// reach a key with a dash.
 pub const CAMEL_CASE: &str = "ephemeralStorage";
 
-/// The map that a `values_key` leads to.
+/// One container's `resources` map in a Helm values file, as a workload's `values_key` names it.
 #[derive(Clone, Debug)]
 pub struct ValuesPlace {
-    /// The name by which messages refer to this place, such as `services.web`.
+    /// The name by which messages refer to this map, such as `services.web`.
     pub name: String,
     pub resources: ValuePath,
-    /// The name that the map itself gives to ephemeral storage, if it has that resource already.
+    /// The key that the map already uses, if any: `ephemeral-storage` or `ephemeralStorage`.
     pub own_spelling: Option<&'static str>,
 }
 
 impl ValuesPlace {
-    /// Finds the `resources` that `key` leads to. Unless `may_create` is set, the place that the
-    /// key names must be in the file, since that is the sign that the chart reads it.
+    /// Finds the `resources` that `key` leads to. Unless `may_create` is set, the map that the key
+    /// names must be in the file, since that is the sign that the chart reads it.
     pub fn find(yaml: &Yaml, key: &str, may_create: bool) -> Result<Self, TargetError> {
         if yaml.document_count() > 1 {
             return Err(TargetError::SeveralDocuments);
@@ -38,7 +39,7 @@ impl ValuesPlace {
         Ok(Self { name: required.to_string(), ..Self::at(yaml, resources) })
     }
 
-    /// Returns the place whose `requests` are in the map at `resources`.
+    /// Describes the map at `resources`, which holds a container's `requests` or will hold them.
     pub fn at(yaml: &Yaml, resources: ValuePath) -> Self {
         let own_spelling = spelling_in(yaml.get(&resources));
         Self { name: resources.to_string(), own_spelling, resources }
@@ -49,7 +50,8 @@ impl ValuesPlace {
         let owner = self.resources.parent();
         let container = TargetContainer::read(yaml, &self.resources, spelling)?;
         let container = TargetContainer { name: self.name.clone(), ..container };
-        // The mounts and lists beside `initResources` are the main container's.
+        // Beside a key such as `initResources`, the mounts and container lists belong to the main
+        // container, so they are not read for this one.
         if self.resources.last_key() != Some("resources") {
             let containers = vec![TargetContainer { mounts: Vec::new(), ..container }];
             return Ok(TargetPod {
@@ -67,7 +69,8 @@ impl ValuesPlace {
             Some(own) => own.name = container.name,
             None => containers.push(container),
         }
-        // A chart may keep its volumes further up than its mounts.
+        // A chart may keep its volumes in a map further up than the one with the mounts, so every
+        // enclosing map is searched.
         let mut empty_dirs = Vec::new();
         for owner in home.and_above() {
             let mut found = TargetEmptyDir::read_all(yaml, &owner)?;
@@ -79,8 +82,8 @@ impl ValuesPlace {
         Ok(TargetPod { containers, empty_dirs, path: home, ..TargetPod::default() })
     }
 
-    /// Refuses a place where no container would get the request, so that it can be neither edited
-    /// nor passed. Only a rendering could show otherwise.
+    /// Refuses a `resources` map from which no container seems to get its request, so that it is
+    /// neither edited nor passed by a check. Only rendering the chart could show that it is read.
     pub fn require_read_by_a_container(&self, yaml: &Yaml) -> Result<(), TargetError> {
         let name = self.name.clone();
         let fields = yaml.get(&self.resources);
@@ -105,7 +108,8 @@ impl ValuesPlace {
     /// Refuses to add `resources` to a custom resource, whose schema may not have that field.
     pub fn require_sign_of_resources(&self, yaml: &Yaml) -> Result<(), TargetError> {
         let root = &yaml.documents[0];
-        // A resource that installs a chart holds its values, which have no schema of the cluster's.
+        // A custom resource that installs a chart holds the chart's values, and the API server
+        // checks those against no schema.
         let is_in_values = self
             .resources
             .and_above()
@@ -151,7 +155,8 @@ pub fn is_container_list(key: &str) -> bool {
 /// Returns the containers that the map at `home` lists. Unless it has a `containers` list, the map
 /// also stands for a container itself.
 fn containers_at(yaml: &Yaml, home: &ValuePath, spelling: &str) -> Vec<TargetContainer> {
-    // What is wrong with another container's sizes is no reason to stop.
+    // An invalid size in another container is ignored, so that it does not stop the check of the
+    // measured one.
     let read = |owner: &ValuePath| {
         let resources = owner.key("resources");
         let found = TargetContainer::read(yaml, &resources, spelling).unwrap_or_default();
@@ -185,8 +190,8 @@ fn is_resources(path: &ValuePath, map: &Value) -> bool {
         && (is_so_named || (is_below_resources && (has_sections || is_empty)))
 }
 
-/// Returns the name for ephemeral storage that the maps in `value` use. It is the camel-case name
-/// only if they use no other.
+/// Returns the key that the maps in `value` use for ephemeral storage, if any. It is
+/// `ephemeralStorage` only if none of them uses `ephemeral-storage`.
 pub fn spelling_in(value: &Value) -> Option<&'static str> {
     [EPHEMERAL_STORAGE, CAMEL_CASE].into_iter().find(|spelling| uses(value, spelling))
 }

@@ -1,4 +1,5 @@
-//! Reads a `values_key`, which says where a service's `resources` are in a values file.
+//! Reads a `values_key`, the path that says where a container's `resources` are in a Helm values
+//! file.
 
 use serde_json::Value;
 
@@ -32,9 +33,9 @@ enum KeyPart<'a> {
     },
 }
 
-/// Splits a values key into its parts, or returns `None` if it is malformed. A plain key is a
-/// service of the agent-env chart. One that starts with a dot is a path from the top, as in Helm's
-/// `.Values`.
+/// Splits a values key into its parts, or returns `None` if it is malformed. A plain key such as
+/// `web` means `services.web`, as in agent-env, Inspect's Helm chart. A key that starts with a dot
+/// is a path from the top, as in Helm's `.Values`.
 fn parts_of(key: &str) -> Option<Vec<KeyPart<'_>>> {
     if !key.starts_with('.') {
         return Some(vec![KeyPart::Key("services"), KeyPart::Key(key)]);

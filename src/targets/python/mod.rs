@@ -30,7 +30,8 @@ pub enum PythonError {
 #[derive(Debug)]
 pub struct PythonFile {
     pub text: String,
-    /// The file is parsed only when a constant is asked for, since `--render` can do without.
+    /// The names that the file binds and reads. They are parsed only when a constant is asked for,
+    /// since a check with `--render` may need none.
     names: OnceCell<Result<Names, SyntaxError>>,
 }
 

@@ -18,14 +18,16 @@ pub struct Names {
 #[derive(Debug)]
 pub struct Binding {
     pub line: usize,
-    /// The bytes of the integer, if the statement is a plain `NAME = 1`.
+    /// The byte range of the integer in the source, if the statement is a plain `NAME = 1`.
     pub literal: Option<Range<usize>>,
 }
 
-/// Which of the names that a piece of code binds are the module's.
+/// The scope of a piece of Python code, which decides whether a name that it binds is a
+/// module-level one.
 enum Scope<'a> {
     Module,
-    /// In a function or a class, only those that it declares `global` are.
+    /// A function or a class, which binds at module level only these names that it declares
+    /// `global`.
     Local(HashSet<&'a str>),
 }
 

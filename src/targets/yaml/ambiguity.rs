@@ -1,7 +1,8 @@
 //! Refuses a value that kubectl and Helm would read otherwise than we do.
 //!
-//! They read YAML 1.1, with a parser that lets a `<<` override the keys before it. Only the way to a
-//! value that we use is checked: charts often print a label twice, and that harms no request.
+//! They read YAML 1.1, with a parser that lets a `<<` override the keys before it. Only the keys on
+//! the path to a value that we use are checked: charts often print a label twice, and that harms no
+//! request.
 
 use std::collections::HashMap;
 
@@ -14,12 +15,14 @@ const MERGE_KEY: &str = "<<";
 const OLD_BOOLEANS: &str = "y Y yes Yes YES on On ON n N no No NO off Off OFF";
 
 impl Yaml {
-    /// Refuses if programs differ on which value stands at `path`.
+    /// Refuses if YAML parsers would disagree on the value at `path`, as they do when a key is
+    /// given twice.
     pub fn require_one_reading(&self, path: &ValuePath) -> Result<(), YamlError> {
         self.node_at(path).map(|_| ())
     }
 
-    /// Returns the name at `path`, and refuses one that kubectl would send as true or false.
+    /// Returns the string at `path`, and refuses a word such as an unquoted `on`, which kubectl
+    /// would send as a boolean.
     pub fn name_at(&self, path: &ValuePath) -> Result<Option<&str>, YamlError> {
         if let Some(node) = self.node_at(path)? {
             self.require_no_boolean(node)?;
@@ -60,7 +63,8 @@ impl Yaml {
         Ok(Some(node))
     }
 
-    /// Finds the value of `key` in `map` or in what that merges. `path` names it in an error.
+    /// Finds the value of `key` in `map`, or in the maps that it merges with `<<`. `path` names the
+    /// value in an error.
     fn value_of<'a>(
         &'a self,
         map: &'a OutlineNode,

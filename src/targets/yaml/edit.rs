@@ -1,7 +1,7 @@
 //! Sets values in a YAML text, and proves that nothing else has changed.
 //!
-//! All the values are set together and the text is read back once, so that the cost does not grow
-//! with their number times its length.
+//! All the values are set together and the text is parsed again only once, so that the cost is not
+//! the number of values times the length of the text.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -37,7 +37,8 @@ impl Yaml {
         if self.is_block_scalar(path) {
             return Err(YamlError::BlockScalar { path: path.clone(), line });
         }
-        // An alias for the value alone can be replaced; one for a map is shared.
+        // An alias that stands for the value alone can be replaced. An alias for a map above the
+        // value cannot be edited through, since that map is shared.
         if let Some(step) = self.outline.follow(&path.parent()).last()
             && matches!(step.value.kind, NodeKind::Alias(_))
         {
@@ -47,7 +48,8 @@ impl Yaml {
         Ok(())
     }
 
-    /// Halving finds the value that needs another manner of writing, or that must be refused.
+    /// Writes all of `values` at once if that works, and otherwise each half in turn. Halving
+    /// isolates the value that needs another layout, or that must be refused.
     fn with_all_or_by_halves(&self, values: &[NewValue]) -> Result<Self, YamlError> {
         match self.written(values, Manner::Usual) {
             Err(_) if values.len() > 1 => {
@@ -59,7 +61,8 @@ impl Yaml {
         }
     }
 
-    /// Writes `values` in this `manner`, provided that the text then reads as it should.
+    /// Writes `values` in the layout that `manner` chooses, and refuses unless parsing the new text
+    /// shows those changes and no others.
     fn written(&self, values: &[NewValue], manner: Manner) -> Result<Self, YamlError> {
         let Some(&(path, _)) = values.first() else { return self.reparsed(self.text.clone()) };
         let uneditable = || YamlError::Uneditable { path: path.clone(), line: self.line(path) };
@@ -80,8 +83,9 @@ impl Yaml {
         Ok(edited)
     }
 
-    /// Returns `values`, after those that a merge key gives to the maps above them. A key of a map's
-    /// own hides all that the merge key gave under that name, so those must be written out.
+    /// Returns `values`, preceded by the entries that their enclosing maps inherit through a `<<`
+    /// merge key. Adding a key to a map hides all that the merge gave under that name, so the
+    /// inherited entries must be written out.
     fn with_inherited<'a>(&'a self, values: &[NewValue<'a>]) -> Vec<(ValuePath, &'a Value)> {
         let mut all = IndexMap::new();
         for &(path, scalar) in values {
@@ -104,7 +108,8 @@ impl Yaml {
         holds_something.then_some(next)
     }
 
-    /// Splices the values in. Where two need the same new map, the second waits for the next pass.
+    /// Returns the text with the `pending` values inserted. Where two need the same new map, the
+    /// second waits for the next pass.
     fn spliced(&self, mut pending: Vec<(ValuePath, &Value)>, manner: Manner) -> Option<String> {
         let style = FileStyle::of(&self.text, &self.outline);
         let mut text = self.text.clone();

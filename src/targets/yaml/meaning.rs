@@ -1,4 +1,4 @@
-//! What a YAML text means, with aliases and merge keys resolved.
+//! Parses a YAML text into values, with aliases and merge keys resolved.
 
 use std::convert::identity;
 use std::{fmt, iter};
@@ -10,7 +10,8 @@ use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy};
 
 use super::error::{MAX_ALIASED_VALUES, MAX_DEPTH, YamlError};
 
-/// A [`Value`] that also takes an integer too large for JSON, as text.
+/// A [`Value`] that can also be read from an integer too large for JSON, which it keeps as a
+/// string.
 struct AnyValue(Value);
 
 pub fn documents_of(text: &str) -> Result<Value, YamlError> {

@@ -1,4 +1,5 @@
-//! Recognises texts that people take for YAML, whose parse errors would name the wrong cause.
+//! Recognises texts that are mistaken for YAML, such as Helm templates and Helm's own messages,
+//! since the parser's error for them would name the wrong cause.
 
 use regex_lite::Regex;
 

@@ -1,4 +1,4 @@
-//! Where each part of a YAML text is. It knows nothing of what aliases and merge keys mean.
+//! Records where each node of a YAML text stands, without resolving aliases or merge keys.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -134,7 +134,8 @@ impl OutlineNode {
     fn closed_at(mut self, closer: Span) -> Self {
         self.bytes.end = match self.children.iter().rfind(|child| !child.bytes.is_empty()) {
             Some(last) if !self.is_flow() => last.bytes.end,
-            // The closing bracket's own span runs on over any comment.
+            // The parser's span for a closing bracket includes any comment after it, so only the
+            // start of that span is used.
             _ => closer.start.byte_offset().unwrap_or_default() + 1,
         };
         self

@@ -1,4 +1,4 @@
-//! The way to one value in a YAML file.
+//! Addresses one value in a YAML file by the keys and indices that lead to it.
 
 use std::fmt;
 

@@ -1,5 +1,5 @@
-//! Proposes the bytes that set one scalar, in the file's own style and with every other byte kept.
-//! The caller reads the text back to see what they really do.
+//! Proposes the text edit that sets one YAML scalar, in the file's own style and with every other
+//! byte kept. The caller parses the edited text to see what the edit really does.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use super::{Segment, ValuePath};
 
 const DEFAULT_INDENT: usize = 2;
 
-/// The habits of a whole file, which new lines follow.
+/// The line ending and the indentation of a file, which added lines copy.
 #[derive(Clone, Copy)]
 pub struct FileStyle {
     newline: &'static str,
@@ -26,16 +26,18 @@ impl FileStyle {
     }
 }
 
-/// How a new entry is written.
+/// The layout in which a new entry is added to a YAML map.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
-    /// As a person would most likely write it: as a block, after the map's other entries.
+    /// The entry is written as a person most likely would: as a block, after the map's other
+    /// entries.
     Usual,
-    /// In braces, or before the other entries. That serves where the usual manner changes another value.
+    /// The entry is written in braces, or before the other entries, for cases where the usual
+    /// layout would change another value.
     Unusual,
 }
 
-/// New text, and the bytes that it takes the place of.
+/// A piece of new text, and the byte range of the old text that it replaces.
 pub struct Replacement {
     pub bytes: Range<usize>,
     pub new: String,
@@ -70,8 +72,8 @@ impl<'a> Splice<'a> {
         Self { text, style, path, missing: missing.collect(), steps, scalar }
     }
 
-    /// Returns the part of the path whose value this splice makes or replaces. Two splices with the
-    /// same claim cannot be made in one pass.
+    /// Returns the start of the path, down to the value that this edit creates or replaces. Two
+    /// edits that return the same segments would collide, and so cannot be made in one pass.
     pub fn claim(&self) -> Vec<Segment> {
         let adds_an_entry = self.steps.last().is_some_and(|step| !step.value.children.is_empty());
         let length = self.steps.len() + usize::from(adds_an_entry);
@@ -114,8 +116,8 @@ impl<'a> Splice<'a> {
         }
     }
 
-    /// Returns the text with `new` in place of `old`. A value that is left out, as in `key:`, has
-    /// no bytes of its own, so the new one goes after the colon.
+    /// Returns the replacement that puts `new` in place of `old`. A value that is left out, as in
+    /// `key:`, has no bytes of its own, so the new one goes after the colon.
     fn replacing_value(
         &self,
         key: Option<&OutlineNode>,
@@ -137,8 +139,8 @@ impl<'a> Splice<'a> {
         let last = std::iter::successors(Some(map), |node| node.children.last()).last();
         let ends_in_block_scalar = last
             .is_some_and(|last| matches!(last.kind, NodeKind::Scalar { style: Style::Block, .. }));
-        // Parsers differ on whether a block scalar that ends a file has a final newline, so no
-        // reading could tell whether a line after it changes it.
+        // Parsers differ on whether a block scalar that ends a file has a final newline, so parsing
+        // the result could not tell whether an appended line changes that scalar.
         let may_append = !(ends_in_block_scalar && end == self.text.len());
         if may_append && manner == Manner::Usual {
             return Some(self.at(end..end, &lines));

@@ -16,7 +16,7 @@ pub struct Yaml {
     /// Whether kubectl or Helm will read this text. Compose has a parser without their quirks.
     pub is_for_kubernetes: bool,
     pub(super) outline: OutlineNode,
-    /// The way through `outline` to each anchor.
+    /// For each anchor's number, the child positions that lead from `outline` to the anchored node.
     pub(super) anchors: OnceCell<HashMap<usize, Vec<usize>>>,
 }
 
@@ -65,7 +65,8 @@ impl Yaml {
         }
     }
 
-    /// Returns the byte offset of the last part of `path` that is there.
+    /// Returns the byte offset of the value at `path`, or of the nearest value above it that the
+    /// text has.
     pub(super) fn offset(&self, path: &ValuePath) -> usize {
         self.outline.follow(path).last().map_or(0, |step| step.value.bytes.start)
     }
