@@ -32,7 +32,8 @@ pub struct RequestEntry {
 }
 
 impl RequestEntry {
-    /// Gives each of `entries` the doubts of all of them.
+    /// Gives each of `entries` the `doubts` of all of them, so that a warning against trusting one
+    /// container's figure holds for the others too.
     pub fn share_doubts(entries: &mut [&mut Self]) {
         let mut seen = HashSet::new();
         let all = entries.iter().flat_map(|entry| entry.doubts.iter());
