@@ -1,5 +1,5 @@
-//! Converts values for the agent-env Helm chart into a workload, by way of the pod that the chart
-//! makes of each service.
+//! Converts values for agent-env, the Inspect framework's Helm chart for sandboxes, into a workload
+//! file, by way of the pod that the chart makes of each entry under `services`.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -17,12 +17,15 @@ use crate::record::Role;
 use crate::targets::{FALLBACK_MEMORY, Yaml};
 use crate::workload::MAX_SERVICES;
 
-/// The image that the chart gives to the service `default`, unless the file overrides it.
+/// The image that Inspect's agent-env Helm chart gives to the service `default`, unless the values
+/// file overrides it.
 const DEFAULT_IMAGE: &str = "python:3.12-bookworm";
-/// The command that the chart gives to the service `default`, unless the file overrides it.
+/// The command that Inspect's agent-env Helm chart gives to the service `default`, unless the
+/// values file overrides it.
 const DEFAULT_COMMAND: [&str; 3] = ["tail", "-f", "/dev/null"];
 
-/// The keys that the chart hands to a service's container as they are.
+/// The keys that Inspect's agent-env Helm chart copies unchanged from an entry under `services` to
+/// its container.
 const CONTAINER_KEYS: [&str; 10] = [
     "image",
     "command",
@@ -84,7 +87,8 @@ pub fn workload_from(yaml: &Yaml) -> Result<Imported, ImportError> {
     outline.finish("agent-env", Path::new(""))
 }
 
-/// Says whether the chart's network policies let `client` connect to another service, `server`.
+/// Says whether the network policies of Inspect's agent-env Helm chart let the service `client`
+/// connect to another service, `server`.
 fn can_reach(client: &Value, server: &Value, root: &Value) -> bool {
     let is_isolated = |service: &Value| is_true(&service["networkIsolated"]);
     if std::ptr::eq(client, server) || is_isolated(client) || is_isolated(server) {
@@ -95,7 +99,7 @@ fn can_reach(client: &Value, server: &Value, root: &Value) -> bool {
         || items(&client["networks"]).iter().any(|network| of_server.contains(network))
 }
 
-/// Returns the names that the chart's DNS gives to a service.
+/// Returns the DNS names that Inspect's agent-env Helm chart gives to a service.
 fn dns_records(name: &str, service: &Value) -> Vec<String> {
     let further = items(&service["additionalDnsRecords"]).iter().filter_map(Value::as_str);
     let mut records: Vec<_> = further.map(String::from).collect();
@@ -105,7 +109,8 @@ fn dns_records(name: &str, service: &Value) -> Vec<String> {
     records
 }
 
-/// Returns a phrase for each thing that the file gives a service, and a workload cannot.
+/// Describes each thing that the Helm values give `service` and that a workload file cannot
+/// reproduce, so that the user can be warned.
 fn omissions(service: &Value, root: &Value) -> Vec<String> {
     let mut phrases = Vec::new();
     if !is_unset(&root["extraContainers"]) {
@@ -136,7 +141,7 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Builds the pod spec that the chart would render for a service.
+/// Builds the pod spec that Inspect's agent-env Helm chart would render for a service.
 fn pod_spec(name: &str, service: &Value) -> FieldResult<Value> {
     let mut container = match name {
         "default" => json!({"name": name, "image": DEFAULT_IMAGE, "command": DEFAULT_COMMAND}),
@@ -153,7 +158,7 @@ fn pod_spec(name: &str, service: &Value) -> FieldResult<Value> {
     let mut mounts = service.maps("volumeMounts")?.to_vec();
     let mut volumes = Vec::new();
     for (index, volume) in service["volumes"].as_array().into_iter().flatten().enumerate() {
-        // The short form `NAME:PATH` stands for a fresh claim and its mount.
+        // The short form `NAME:PATH` stands for a new PersistentVolumeClaim and its mount.
         let Some(short) = volume.as_str() else {
             volumes.push(volume.clone());
             continue;

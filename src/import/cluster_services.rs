@@ -7,23 +7,26 @@ use super::fields::scalar;
 use super::found_pod::FoundPod;
 use super::probes::port_number;
 
-/// A Service of the input, as it relates to the pods of the workload.
+/// A Kubernetes Service in the imported manifests, and how it leads to the pods that will be
+/// measured.
 pub struct ClusterService {
     name: String,
-    /// The names under which the cluster's DNS gives the Service.
+    /// The names under which the cluster's DNS resolves the Service.
     hosts: Vec<String>,
-    /// The workload's name for each pod that the Service selects, with the hosts that lead to it.
+    /// The name in the workload file of each pod that the Service selects, with the host names that
+    /// lead to that pod.
     backends: Vec<(String, Vec<String>)>,
     /// Each port that the Service forwards to a port of another number, with that number.
     moved_ports: Vec<(i64, i64)>,
 }
 
-/// One place where a container's settings name a Service.
+/// One occurrence of a Service's name in a container's commands, environment or files.
 struct Mention {
     port: Option<i64>,
     /// Whether the name is in a URL or has a port, and so is surely there to be connected to.
     is_endpoint: bool,
-    /// Whether the name is in one of its longer forms, and so is not just the application's name.
+    /// Whether the name is in a dotted form such as `web.default.svc`, and so is not just the
+    /// application's name.
     is_dotted: bool,
 }
 
@@ -31,7 +34,8 @@ impl ClusterService {
     pub fn read(object: &Value, pods: &[FoundPod]) -> Self {
         let name = scalar(&object["metadata"]["name"]).unwrap_or_default();
         let mut selected: Vec<_> = pods.iter().filter(|pod| selects(object, pod)).collect();
-        // A chart's Jobs often bear its servers' labels, but they answer no request.
+        // A chart's Jobs often bear its servers' labels but answer no request, so they are sorted
+        // last.
         selected.sort_by_key(|pod| pod.is_job());
         let of_pod = selected.first().and_then(|pod| pod.identity.namespace.as_deref());
         let namespace = object["metadata"]["namespace"].as_str().or(of_pod).unwrap_or("default");
@@ -66,12 +70,13 @@ impl ClusterService {
         self.mentions(draft).iter().any(|mention| mention.is_endpoint || mention.is_dotted)
     }
 
-    /// Returns a phrase for each thing that the container in `draft`, of the pod `pod`, gets from
-    /// this Service and will not get from a host name.
+    /// Describes each thing that the container in `draft`, of the pod `pod`, gets from this Service
+    /// and will not get from the plain host name that stands in for it, such as port forwarding.
     pub fn omissions(&self, draft: &Draft, pod: &str) -> Vec<String> {
         let name = &self.name;
         let mut mentions = self.mentions(draft);
-        // A pod's settings are full of its own name, which is often its Service's too.
+        // A pod's settings are full of its own name, which is often its Service's too. So only a
+        // mention in a URL or with a port counts for a pod that the Service selects.
         if self.backends.iter().any(|(backend, _)| backend == pod) {
             mentions.retain(|mention| mention.is_endpoint);
         }

@@ -1,4 +1,4 @@
-//! Converts one container of a pod into the keys of a workload's service.
+//! Converts one container of a pod into the keys of its entry in the workload file.
 
 use serde_json::Value;
 
@@ -58,7 +58,7 @@ impl ContainerInPod<'_> {
         Ok(())
     }
 
-    /// Returns a phrase for each of the container's fields that a workload cannot express.
+    /// Describes each of the container's fields that a workload file cannot express.
     fn omissions(&self) -> Vec<String> {
         let container = self.container;
         let mut phrases = CONTAINER.omissions(container);

@@ -1,18 +1,22 @@
-//! Decides, for every field of a pod's spec, whether it is carried into the workload, cannot change
-//! what the pod writes, or is listed in `not_carried`. The fields are those of Kubernetes 1.37.
+//! Decides, for every field of a pod's spec, whether it is converted into the workload file, cannot
+//! change what the pod writes, or is reported to the user under `not_carried`. The fields are those
+//! of Kubernetes 1.37.
 
 use serde_json::Value;
 
 use super::fields::{is_true, is_unset};
 
-/// The decision on each field of one Kubernetes type. Names are separated by spaces. A field that
-/// is not named here is listed, since nobody has decided that it cannot matter.
+/// Sorts the fields of one Kubernetes type by what importing does with them. Names are separated by
+/// spaces. A field that is not named here is reported to the user as not converted, since nobody
+/// has decided that it cannot matter.
 pub struct Coverage {
-    /// The fields that the importer reads. It lists a value of theirs that it cannot convert.
+    /// The fields that the importer converts. The code that reads one reports any value that it
+    /// cannot convert.
     carried: &'static str,
     /// The fields that cannot change what is written.
     harmless: &'static str,
-    /// The fields that are listed if they are set, each with the phrase for it.
+    /// The fields that are reported as not converted if they are set, each with the words that
+    /// describe it to the user.
     listed: &'static [(&'static str, &'static str)],
 }
 
@@ -43,8 +47,8 @@ pub const CONTAINER: Coverage = Coverage {
     listed: &[("stdin", "its open standard input"), ("volumeDevices", "its block devices")],
 };
 
-/// This serves a pod's security context and a container's. What only restricts a process is
-/// harmless, since a process without the restriction can write at least as much.
+/// The fields of a pod's or a container's security context. A field that only restricts a process
+/// is harmless, since a process without the restriction can write at least as much.
 const SECURITY_CONTEXT: Coverage = Coverage {
     carried: "appArmorProfile capabilities fsGroup procMount readOnlyRootFilesystem runAsGroup \
         runAsUser seccompProfile supplementalGroups",
@@ -57,8 +61,9 @@ const SECURITY_CONTEXT: Coverage = Coverage {
     ],
 };
 
-/// Every other kind of volume holds data from outside the pod, so its contents are listed. Those
-/// are `hostPath`, `nfs`, `csi`, `image`, `gitRepo` and the disks of the cloud providers.
+/// The kinds of volume that the importer can reproduce. Every other kind, such as `hostPath`,
+/// `nfs`, `csi`, `image`, `gitRepo` or a cloud provider's disk, holds data from outside the pod, so
+/// its contents are reported as missing.
 pub const CARRIED_VOLUMES: &str =
     "configMap downwardAPI emptyDir ephemeral persistentVolumeClaim projected secret";
 
@@ -96,7 +101,7 @@ const DEFAULT_CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID
     NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
 
 impl Coverage {
-    /// Returns a phrase for each field of `object` that is set and must be listed.
+    /// Describes each field of `object` that is set, and is neither converted nor harmless.
     pub fn omissions(&self, object: &Value) -> Vec<String> {
         let mut phrases = Vec::new();
         for (field, value) in object.as_object().into_iter().flatten() {
@@ -112,10 +117,11 @@ impl Coverage {
     }
 }
 
-/// Returns a phrase for each thing that a security context allows and a workload cannot.
+/// Describes each thing that a security context allows and a workload file cannot reproduce.
 pub fn security_omissions(context: &Value) -> Vec<String> {
     let mut phrases = SECURITY_CONTEXT.omissions(context);
-    // A privileged container has all of what follows, and is listed already.
+    // A privileged container has all the rights that are checked below, and is already reported as
+    // privileged.
     if is_true(&context["privileged"]) {
         return phrases;
     }
@@ -131,7 +137,8 @@ pub fn security_omissions(context: &Value) -> Vec<String> {
     phrases
 }
 
-/// Returns the phrase for those capabilities in the list `added` that a container lacks by default.
+/// Describes, for a warning, those capabilities in the list `added` that a container lacks by
+/// default. Returns `None` if there are none.
 pub fn added_capabilities(added: &Value) -> Option<String> {
     let names = added.as_array()?.iter().filter_map(Value::as_str);
     let is_extra = |name: &&str| {

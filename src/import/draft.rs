@@ -1,5 +1,5 @@
-//! Collects the keys of one service of the workload that is being written, and formats them as
-//! TOML.
+//! Collects the keys that describe one container in the generated workload file, and formats them
+//! as TOML.
 
 use indexmap::IndexMap;
 use toml::Value;
@@ -7,7 +7,8 @@ use toml::Value;
 use crate::safe_text::plain;
 use crate::units::Span;
 
-/// The longest line for a list or a table. A longer one is written with a line for each item.
+/// The longest line that a TOML list or table may take. A longer one is written with a line for
+/// each item.
 const LONGEST_LINE: usize = 100;
 
 #[derive(Default)]
@@ -94,7 +95,8 @@ pub fn key(name: &str) -> String {
     if is_bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
 }
 
-/// Formats a number of seconds as a workload's time, of at least a second and at most a week.
+/// Formats a number of seconds as a duration for a workload file, clamped to between a second and a
+/// week.
 pub fn seconds(count: u64) -> String {
     format!("{}s", count.clamp(1, Span::WEEK.duration().as_secs()))
 }

@@ -56,8 +56,9 @@ impl Environment {
         Ok(env)
     }
 
-    /// Turns `text` into a workload template, with each `$(NAME)` replaced by its value. As in
-    /// Kubernetes, `$$` is one `$`, and a reference to an unknown variable stays as it is.
+    /// Turns `text` into a string for the workload file, with braces escaped and each `$(NAME)`
+    /// replaced by its value. As in Kubernetes, `$$` is one `$`, and a reference to an unknown
+    /// variable stays as it is.
     pub fn expand(&self, mut text: &str) -> FieldResult<String> {
         let mut expanded = String::new();
         // Literal text is escaped a whole run at a time, so that no pair of braces is missed.
@@ -95,7 +96,8 @@ fn too_long() -> Malformed {
     Malformed("its environment or command comes to more than 1 MiB, which is the limit".to_owned())
 }
 
-/// Returns the template for the `valueFrom` of the variable `name`, or `None` if it stays unset.
+/// Resolves the `valueFrom` of the environment variable `name` into a string for the workload file,
+/// which may hold `{{placeholders}}`. Returns `None` if the variable stays unset.
 fn referenced(
     name: &str,
     source: &Value,

@@ -1,4 +1,4 @@
-//! A pod of the input, before it is converted.
+//! A pod in the file that is being imported, before it is converted for the workload file.
 
 use serde_json::Value;
 
@@ -17,7 +17,8 @@ pub struct FoundPod<'a> {
     pub containers: Vec<(Role, &'a Value)>,
     /// The names under which the other pods find this one.
     pub hostnames: Vec<String>,
-    /// A phrase for each thing outside `spec` that the pod has, and the workload lacks.
+    /// A description of each thing outside `spec` that the pod has, and that the workload file
+    /// cannot reproduce.
     pub omissions: Vec<String>,
 }
 

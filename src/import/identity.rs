@@ -13,7 +13,7 @@ pub struct Identity {
     pub labels: Map<String, Value>,
     annotations: Map<String, Value>,
     pub service_account: String,
-    /// The host name, where the manifest decides it.
+    /// The pod's host name, if the manifest decides it.
     pub hostname: Option<String>,
     /// The headless Service under whose name `hostname` is found.
     pub subdomain: Option<String>,
@@ -53,7 +53,8 @@ impl Identity {
     }
 
     /// Returns the value that the downward API gives for `source`, which has a `fieldRef` or a
-    /// `resourceFieldRef`. `spec` is the pod's, and `container` is the one that asks.
+    /// `resourceFieldRef`. `spec` is the pod's spec, and `container` is the container that gets the
+    /// value.
     pub fn downward_value(
         &self,
         source: &Value,
@@ -88,7 +89,8 @@ impl Identity {
             "metadata.uid" => "00000000-0000-4000-8000-000000000000",
             "spec.serviceAccountName" => &self.service_account,
             "spec.nodeName" => "localhost",
-            // A server that listens on its pod's address must be in reach of the other pods.
+            // A server that listens on its pod's address must be reachable by the other pods, so it
+            // is told to listen on every address.
             "status.podIP" | "status.podIPs" if self.has_neighbours => "0.0.0.0",
             "status.podIP" | "status.podIPs" | "status.hostIP" | "status.hostIPs" => "127.0.0.1",
             _ => return None,

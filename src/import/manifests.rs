@@ -1,4 +1,5 @@
-//! Finds the pods in Kubernetes manifests, and names their services.
+//! Finds the pods in Kubernetes manifests, and names each of their containers for the workload
+//! file.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -15,7 +16,8 @@ use super::surroundings::Surroundings;
 use crate::targets::{ContainerShape, Layout, Object, Yaml, listed, manifests, pods_in};
 use crate::workload::{MAX_SERVICES, suggest};
 
-/// Writes a workload for the objects that `only` names, or for all if it is empty.
+/// Generates a workload file for the objects that `only` names, or for all objects if `only` is
+/// empty.
 pub fn workload_from(yaml: &Yaml, only: &[String]) -> Result<Imported, ImportError> {
     let mut outline = Outline::default();
     let chosen = choose_objects(yaml, only, &mut outline)?;
@@ -135,8 +137,8 @@ fn read_pods<'a>(owners: &'a [PodOwner<'a>]) -> Result<Vec<FoundPod<'a>>, Import
     Ok(pods)
 }
 
-/// Reads the input's Services. If there are several pods, it makes them run together, each under
-/// the names of the Services that select it.
+/// Reads the Services in the manifests. If there are several pods, they are set to run at the same
+/// time, each reachable under the names of the Services that select it.
 fn connect(yaml: &Yaml, pods: &mut [FoundPod], outline: &mut Outline) -> Vec<ClusterService> {
     let objects = manifests::objects(yaml).into_iter().map(|path| yaml.get(&path));
     let is_service = |object: &&Value| {

@@ -1,4 +1,5 @@
-//! Writes a workload for the pods in manifests, in agent-env values or in a Compose file.
+//! Generates a workload file, which says what to run and measure, from the pods in manifests, in a
+//! Compose file, or in values for agent-env, the Inspect framework's Helm chart.
 
 mod agent_env;
 mod cluster_services;
@@ -26,8 +27,8 @@ pub use outline::{ImportError, Imported};
 
 use crate::targets::Target;
 
-/// Writes a workload for the pods in `source`. If `only` names any objects, the others' pods are
-/// left out.
+/// Generates a workload file for the pods in `source`. If `only` names any objects, the pods of all
+/// other objects are left out.
 pub fn workload_from(
     source: &Target,
     only: &[String],

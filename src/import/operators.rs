@@ -1,10 +1,10 @@
-//! Spells the pod that a custom resource describes as Kubernetes spells a pod's template.
+//! Rewrites the pod that a custom resource describes as an ordinary Kubernetes pod template.
 
 use serde_json::{Map, Value, json};
 
 use crate::targets::{Layout, PodShape, ValuePath, Yaml};
 
-/// The kinds whose operators start the template as it is written.
+/// The kinds of custom resource whose operators start the pod template as it is written.
 const KINDS_THAT_ADD_NOTHING: [&str; 2] = ["Rollout", "JobSet"];
 
 /// The fields of a Knative revision that concern only how requests reach it.
@@ -43,7 +43,8 @@ pub fn template_of(yaml: &Yaml, object: &Value, shape: &PodShape) -> Value {
     }
 }
 
-/// Returns the phrase for what the workload lacks because no operator runs, if that can be anything.
+/// Describes what the measured pod may lack because the custom resource's operator does not run.
+/// Returns `None` for a kind to which no operator adds anything.
 pub fn omission(object: &Value, shape: &PodShape) -> Option<String> {
     let kind = object["kind"].as_str().unwrap_or_default();
     if shape.layout == Layout::BuiltIn || KINDS_THAT_ADD_NOTHING.contains(&kind) {
@@ -101,7 +102,8 @@ fn argo_spec(yaml: &Yaml, workflow: &Value, shape: &PodShape) -> Value {
     spec
 }
 
-/// Tekton runs its steps one after another, so all but the last become init containers.
+/// Builds the pod spec for a Tekton task. Tekton runs its steps one after another, so all but the
+/// last become init containers.
 fn tekton_spec(yaml: &Yaml, shape: &PodShape) -> Value {
     let task = yaml.get(&shape.spec);
     let mut sidecars = Vec::new();
@@ -132,12 +134,12 @@ fn tekton_spec(yaml: &Yaml, shape: &PodShape) -> Value {
     json!({"restartPolicy": "Never", "initContainers": inits, "containers": [last], "volumes": task["volumes"]})
 }
 
-/// Turns the script under `key` into a command, if `program` takes one so. Otherwise the field stays,
-/// and is listed as not carried.
+/// Turns the script under `key` into a `program -c SCRIPT` command, if `program` is known to take
+/// `-c`. Otherwise the field stays, and is later reported as not converted.
 fn inline_script(container: &mut Map<String, Value>, key: &str, program: &str, preamble: &str) {
     let is_known = INTERPRETERS.contains(&program.rsplit('/').next().unwrap_or_default());
     if is_known && let Some(Value::String(script)) = container.shift_remove(key) {
-        // Kubernetes expands `$(NAME)` in a command, and a doubled `$` keeps it from that.
+        // Kubernetes expands `$(NAME)` in a command, and doubling each `$` prevents that.
         let script = format!("{preamble}{}", script.replace('$', "$$"));
         container.insert("command".to_owned(), json!([program, "-c", script, key]));
     }

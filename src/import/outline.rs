@@ -1,4 +1,4 @@
-//! The workload that is being written, whatever kind of file it comes from.
+//! Assembles the generated workload file, whatever kind of file is being imported.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -71,13 +71,15 @@ pub enum ImportError {
 
 pub struct Imported {
     pub text: String,
-    /// A sentence for each thing that could not be carried over.
+    /// A message for the user about each thing in the imported file that the workload file cannot
+    /// reproduce.
     pub left_out: Vec<String>,
     /// A sentence for each thing that the user may have to do before measuring.
     pub advice: Vec<String>,
 }
 
-/// The steps that a service starts out with.
+/// The measuring steps that the generated workload file gives to a container, for the user to
+/// extend.
 #[derive(Clone, Copy)]
 pub enum FirstSteps {
     None,
@@ -88,7 +90,7 @@ pub enum FirstSteps {
 /// An entry of the workload's `[vars]`.
 pub struct Variable {
     pub name: String,
-    /// The environment variable that gives it a value.
+    /// The environment variable from which this variable takes its value.
     pub env: String,
     pub default: Option<String>,
     pub is_secret: bool,
@@ -102,15 +104,18 @@ pub struct Outline {
     pub is_together: bool,
     has_server: bool,
     pub variables: Vec<Variable>,
-    /// A sentence for each thing that is left out and belongs to no service.
+    /// A message about each thing that the workload file cannot reproduce, and that belongs to no
+    /// single container.
     pub left_out: IndexSet<String>,
-    /// A sentence for each entry in a service's `not_carried`.
+    /// A message about each thing that the workload file cannot reproduce for one container, and
+    /// lists under that container's `not_carried`.
     listed: IndexSet<String>,
     pub advice: Vec<String>,
 }
 
 impl Outline {
-    /// Puts `omissions` in the service's `not_carried`, and warns of them under the name `owner`.
+    /// Lists `omissions`, the things that could not be reproduced for a container, under
+    /// `not_carried` in its `draft`. Also records a warning for each, under the name `owner`.
     pub fn list(
         &mut self,
         owner: &str,
@@ -140,7 +145,8 @@ impl Outline {
         require_room(&self.services)
     }
 
-    /// Puts the text together and validates it. `directory` is where the workload will be saved.
+    /// Puts the workload file's text together and validates it. `directory` is where the file will
+    /// be saved.
     pub fn finish(mut self, name: &str, directory: &Path) -> Result<Imported, ImportError> {
         let is_made_up = |variable: &&Variable| variable.default.as_deref() == Some(MADE_UP_SECRET);
         let made_up: Vec<_> = self

@@ -1,4 +1,4 @@
-//! Converts one pod into services of a workload, one for each of its containers.
+//! Converts one pod into entries of a workload file's `services`, one for each of its containers.
 
 use std::mem;
 
@@ -18,9 +18,9 @@ use crate::workload::escape;
 pub const API_ACCESS: &str = "its access to the Kubernetes API";
 
 impl FoundPod<'_> {
-    /// Adds a service to `outline` for each of the pod's containers. `name_service` is given each
-    /// container's name and role. It sets the keys that say where the container's request goes, and
-    /// returns the service's name.
+    /// Adds an entry to the workload file in `outline` for each of the pod's containers.
+    /// `name_service` is given each container's name and role. It sets the keys that say where the
+    /// container's request goes, and returns the entry's name.
     pub fn carry_over(
         &self,
         mut name_service: impl FnMut(&str, Role, &mut Draft) -> String,
@@ -52,7 +52,8 @@ impl FoundPod<'_> {
             in_pod.carry_over(&mut draft, surroundings).map_err(malformed)?;
             for cluster_service in cluster_services {
                 surroundings.omissions.extend(cluster_service.omissions(&draft, &self.name));
-                // A pod that runs alone has no `hostnames`, but may use its Service's name.
+                // A pod that is measured alone has no `hostnames`, but may still connect to itself
+                // by its Service's name, so that name is pointed at the loopback address.
                 if !outline.is_together && cluster_service.is_addressed_in(&draft) {
                     for host in cluster_service.hostnames_of(&self.name) {
                         draft.insert("host_aliases", host, "127.0.0.1");
@@ -62,7 +63,7 @@ impl FoundPod<'_> {
             outline.list(&self.title, omissions_of_pod.iter().cloned(), &mut draft);
             outline.list(&title, mem::take(&mut surroundings.omissions), &mut draft);
             // Every container is measured while any step of the pod runs, so only the first main
-            // container needs a step that watches.
+            // container of a server needs a step that waits for it to settle.
             let steps = match role {
                 Role::Main if self.is_job() => FirstSteps::RunJob,
                 Role::Main if is_first_main => FirstSteps::WatchServer,
@@ -73,7 +74,8 @@ impl FoundPod<'_> {
         Ok(())
     }
 
-    /// Returns a phrase for each thing that all the pod's containers have, and the workload lacks.
+    /// Describes each thing that applies to all the pod's containers, and that the workload file
+    /// cannot reproduce.
     fn omissions_of_pod(&self, surroundings: &Surroundings) -> Vec<String> {
         let mut phrases = self.omissions.clone();
         phrases.extend(POD.omissions(self.spec));
@@ -89,7 +91,8 @@ impl FoundPod<'_> {
         phrases
     }
 
-    /// Sets the keys that hold for the whole pod, whichever of its services gives them.
+    /// Sets the keys that apply to the whole pod, such as its host names and groups. A workload
+    /// file takes them from whichever of the pod's containers states them.
     fn carry_shared_keys(&self, draft: &mut Draft) -> FieldResult<()> {
         for host in &self.hostnames {
             draft.push("hostnames", host.as_str());

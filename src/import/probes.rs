@@ -1,4 +1,4 @@
-//! Converts a container's probes and its `postStart` hook into the keys of a workload's service.
+//! Converts a container's probes and its `postStart` hook into its keys in the workload file.
 
 use serde_json::Value;
 
@@ -64,7 +64,7 @@ fn handler_of(probe: &Value) -> Option<&Value> {
     handlers.into_iter().find(|handler| handler.is_object())
 }
 
-/// Converts a probe into the value of `ready` or `startup`.
+/// Converts a Kubernetes probe into the value of a workload file's `ready` or `startup` key.
 fn check_of(
     probe: &Value,
     container: &Value,
@@ -78,7 +78,8 @@ fn check_of(
     let port = port_number(&given, container).ok_or_else(|| {
         Malformed(format!("its probe names the port `{given}`, which is not among its ports"))
     })?;
-    // A workload's HTTP check has neither TLS nor headers, and might never pass without them.
+    // A workload file's HTTP check has neither TLS nor headers, and might never pass without them.
+    // A probe that needs either becomes a TCP check.
     let is_plain_http = probe["httpGet"].is_object()
         && handler["scheme"] != "HTTPS"
         && handler["httpHeaders"][0].is_null();

@@ -1,4 +1,4 @@
-//! Chooses what stands in the workload for the value of a Secret's key.
+//! Chooses what the generated workload file holds in place of each value of a Secret.
 //!
 //! A password is never copied out of a Secret. But an application and its database must still agree
 //! on it, and on the user and the host that the same Secret often holds.
@@ -21,26 +21,28 @@ const WORD_ENDS: [char; 13] = [' ', '\t', '\r', '\n', '"', '\'', '=', ':', '@', 
 
 #[derive(Default)]
 pub struct SecretValues {
-    /// The words that ConfigMaps and containers spell out. They are no secret, and a made-up value
-    /// would disagree with them.
+    /// The words that ConfigMaps and containers already state in plain text. A Secret's value that
+    /// equals one is copied, since it is no secret and a made-up value would disagree with it.
     public_words: HashSet<String>,
-    /// The hosts that a URL in a Secret can reach while the workload runs.
+    /// The hosts that are reachable while the pods are measured: localhost and the imported
+    /// Services.
     local_hosts: HashSet<String>,
-    /// The name of the variable for each value. Equal values share one, so that they stay equal
-    /// when the user sets it.
+    /// The name of the workload variable that replaces each secret value. Equal values share one
+    /// variable, so that they stay equal when the user sets it.
     variables: HashMap<Hidden, String>,
     declared: IndexSet<String>,
     names_taken: HashSet<String>,
 }
 
-/// What a secret variable stands for.
+/// The secret that a workload variable replaces: its value if that is known, and otherwise the
+/// Secret and the key that hold it.
 #[derive(PartialEq, Eq, Hash)]
 enum Hidden {
     Known(String),
     Unknown { secret: String, key: String },
 }
 
-/// What the workload gets for one key of a Secret.
+/// The text that the workload file holds in place of one value of a Secret.
 pub struct StandIn {
     pub template: String,
     /// Whether one made-up word replaces a longer text, such as a configuration file.
@@ -73,8 +75,9 @@ impl SecretValues {
         values
     }
 
-    /// Adds the user, host and database that a Secret's URL names. They are copied with that URL, so
-    /// a key that holds one of them alone must agree.
+    /// Marks as public the user, host and database in each of the Secret's URLs that point at an
+    /// imported Service or localhost. They are copied with that URL, so a key that holds one of
+    /// them alone must be copied too, to agree with it.
     fn add_words_of_local_urls(&mut self, secret: &Value) {
         let mut scratch = Self { local_hosts: self.local_hosts.clone(), ..Self::default() };
         let maps =
@@ -102,15 +105,16 @@ impl SecretValues {
         }
     }
 
-    /// Returns the stand-in for `key` of the Secret `name`. `object` is that Secret, if the input
-    /// holds it.
+    /// Returns the text that replaces the value of `key` in the Secret `name`. `object` is that
+    /// Secret, if the imported file holds it.
     pub fn stand_in(&mut self, name: &str, key: &str, object: Option<&Value>) -> StandIn {
         let Some(value) = object.and_then(|object| value_of(object, key)) else {
             let hidden = Hidden::Unknown { secret: name.to_owned(), key: key.to_owned() };
             return StandIn { template: self.variable(hidden, name, key), loses_text: false };
         };
         let is_one_word = is_one_word(&value);
-        // A key's name proves nothing: one that is named `database` may hold that one's password.
+        // A harmless-looking key is no reason to copy its value: a key named `database` may hold
+        // the database's password. Only a port number is trusted by its key.
         let is_port = key.to_lowercase().ends_with("port") && value.parse::<u16>().is_ok();
         if is_port || self.is_public(&value) {
             return StandIn { template: escape(&value), loses_text: false };
@@ -126,9 +130,9 @@ impl SecretValues {
         value.is_empty() || self.public_words.contains(value) || self.local_hosts.contains(value)
     }
 
-    /// Returns the template for a URL of a host in the input, with variables for its password and
-    /// for any secret in its query. A URL of another host may be a secret as a whole, as a
-    /// webhook's is.
+    /// Rewrites a URL that points at an imported Service or localhost, with `{{placeholders}}` for
+    /// its password and for any secret in its query. Returns `None` for any other host, whose URL
+    /// may be a secret as a whole, as a webhook's is.
     fn local_url(&mut self, url: &str, name: &str, key: &str) -> Option<String> {
         let (scheme, after_scheme) = url.split_once("://")?;
         let authority = after_scheme.split(['/', '?']).next()?;
@@ -164,7 +168,8 @@ impl SecretValues {
         Some(template)
     }
 
-    /// Returns the template for a password that is one part of a value.
+    /// Returns the `{{placeholder}}` that replaces a password inside a longer value, or the
+    /// password itself if the manifests state it in plain text anyway.
     fn hide(&mut self, password: &str, name: &str, key: &str) -> String {
         if self.is_public(password) {
             return escape(password);

@@ -11,7 +11,8 @@ use super::outline::Outline;
 use super::secret_values::SecretValues;
 use crate::targets::{Yaml, manifests, pods_in};
 
-/// The ConfigMap that Kubernetes puts in every namespace, so that no input holds it.
+/// The ConfigMap that Kubernetes puts in every namespace, so that its absence from the imported
+/// file is not reported.
 const CLUSTER_CERTIFICATE: &str = "kube-root-ca.crt";
 
 pub struct Surroundings<'a> {
@@ -24,7 +25,8 @@ pub struct Surroundings<'a> {
     secrets: SecretValues,
     /// The namespace of the pod that is being read.
     pub namespace: Option<String>,
-    /// A phrase for each thing that the container that is being read has, and the workload lacks.
+    /// A description of each thing that the current container has, and that the workload file
+    /// cannot reproduce.
     pub omissions: IndexSet<String>,
 }
 
@@ -64,12 +66,12 @@ impl<'a> Surroundings<'a> {
         }
     }
 
-    /// Notes that the current container has `what`, and that the workload does not.
+    /// Notes that the current container has `what`, and that the workload file cannot reproduce it.
     pub fn leave_out(&mut self, what: impl Into<String>) {
         self.omissions.insert(what.into());
     }
 
-    /// Gives `outline` a variable for each secret.
+    /// Declares a variable for each secret value in the workload file that `outline` is building.
     pub fn hand_over_to(self, outline: &mut Outline) {
         outline.variables.extend(self.secrets.into_variables());
     }
@@ -87,7 +89,8 @@ impl<'a> Surroundings<'a> {
         exact.or(possible).copied()
     }
 
-    /// Finds the object that `reference` names, and lists it if it is needed and missing.
+    /// Finds the object that `reference` names. If it is required and the imported file lacks it,
+    /// that is noted for a warning.
     fn follow(&mut self, kind: &str, reference: &Reference) -> Option<&'a Value> {
         let name = &reference.name;
         let object = self.find(kind, name);
@@ -118,7 +121,8 @@ impl<'a> Surroundings<'a> {
         entries
     }
 
-    /// Returns a template for each key of a Secret: for all of them, or for those in `wanted`.
+    /// Returns the text that replaces each value of a Secret in the workload file: for all its
+    /// keys, or for those in `wanted`.
     pub fn secret(
         &mut self,
         reference: &Reference,
@@ -150,8 +154,9 @@ impl<'a> Surroundings<'a> {
         self.pod_specs.iter().filter(has_claim).count() > 1
     }
 
-    /// Says whether a pod has a token, and the input grants it rights in the Kubernetes API. Nearly
-    /// every pod has a token, so only the grant shows that it does some of its work there.
+    /// Says whether a pod has a service account token, and the imported manifests grant it rights
+    /// in the Kubernetes API. Nearly every pod has a token, so only the grant shows that the pod
+    /// uses the API.
     pub fn grants_api_access(&self, identity: &Identity, spec: &Value) -> bool {
         let account = self.find("ServiceAccount", &identity.service_account);
         let holders = [Some(spec), account].into_iter().flatten();

@@ -1,4 +1,4 @@
-//! Converts a container's volume mounts into the keys of a workload's service.
+//! Converts a container's volume mounts into its keys in the workload file.
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -106,7 +106,8 @@ impl ContainerVolumes<'_> {
     ) -> FieldResult<IndexMap<String, VolumeFile>> {
         let items = settings.maps("items")?;
         let mut files = IndexMap::new();
-        // The kubelet keeps every kind but a ConfigMap in memory, where it is not charged.
+        // The kubelet keeps every kind of volume here but a ConfigMap in memory, where it does not
+        // count as ephemeral storage.
         let file = |text: String, item: &Value| VolumeFile {
             text,
             mode: item["mode"].as_u64().or(settings["defaultMode"].as_u64()),
@@ -153,7 +154,8 @@ impl ContainerVolumes<'_> {
     }
 }
 
-/// Returns the templates for those keys of a ConfigMap or a Secret that a volume shows.
+/// Returns the content of each key of a ConfigMap or a Secret that a volume shows, as a string for
+/// the workload file that may hold `{{placeholders}}`.
 fn texts_by_key(
     kind: &str,
     settings: &Value,
@@ -170,8 +172,8 @@ fn texts_by_key(
     Ok(entries.map(|(key, text)| (key, escape(&text))).collect())
 }
 
-/// Names what a volume holds when the pod starts. Returns `None` if it starts empty, as the
-/// directory that stands in for it does.
+/// Describes, for a warning, the data that a volume holds when the real pod starts. Returns `None`
+/// if the volume starts empty, as the directory that replaces it while measuring does.
 fn missing_contents(
     kind: &str,
     settings: &Value,

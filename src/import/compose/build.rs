@@ -1,4 +1,4 @@
-//! Says how to make the image of a service that only has a `build`.
+//! Says how to make the image of a Compose service that has `build` and no `image`.
 
 use serde_json::Value;
 

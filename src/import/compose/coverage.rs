@@ -1,11 +1,12 @@
-//! Decides which keys of a Compose service are listed in `not_carried`.
+//! Decides which keys of a Compose service the workload file cannot reproduce, and so must list
+//! under `not_carried` as a warning.
 
 use serde_json::Value;
 
 use crate::import::coverage::{added_capabilities, is_among};
 use crate::import::fields::is_unset;
 
-/// The keys that are converted into the workload.
+/// The keys of a Compose service that are converted into the workload file.
 const CARRIED_KEYS: &str = "build command container_name entrypoint env_file environment \
     extra_hosts group_add healthcheck hostname image links mem_limit networks read_only runtime \
     tmpfs user volumes working_dir";
@@ -16,8 +17,9 @@ const HARMLESS_KEYS: &str = "annotations attach cap_drop cpu_count cpu_percent c
     oom_score_adj pids_limit ports pre_stop profiles pull_policy pull_refresh_after restart scale \
     stop_grace_period stop_signal tty";
 
-/// Returns a phrase for each key of a service that can change what it writes, and that a workload
-/// cannot express. A key that is not named in this file is among them. `root` is the whole file.
+/// Describes each key of a Compose service that can change what it writes, and that a workload file
+/// cannot express. A key that this module does not know counts as one. `root` is the whole Compose
+/// file.
 pub fn omissions(fields: &Value, root: &Value) -> Vec<String> {
     let mut phrases = Vec::new();
     for (key, value) in fields.as_object().into_iter().flatten() {
@@ -46,8 +48,8 @@ pub fn omissions(fields: &Value, root: &Value) -> Vec<String> {
     phrases
 }
 
-/// Returns a phrase for each service whose end `depends_on` waits for. A workload has the opposite
-/// order, since its jobs start when its servers are ready.
+/// Describes each wait in `depends_on` for another service to complete. A workload file cannot
+/// reproduce such a wait, since it starts its jobs only after its servers are ready.
 fn waits_for_jobs(depends_on: &Value) -> impl Iterator<Item = String> {
     let entries = depends_on.as_object().into_iter().flatten();
     entries

@@ -73,7 +73,8 @@ fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<ComposePiec
     if !is_braced || (is_a_name && take(rest, "}")) {
         return Ok(ComposePiece::Reference { name, fallback: Fallback::Empty });
     }
-    // The colon makes an empty variable count as unset, which a workload's variables always do.
+    // The colon makes an empty variable count as unset. It can be ignored, since a workload file
+    // always treats its variables that way.
     take(rest, ":");
     let operator = ["-", "?", "+"].into_iter().find(|operator| take(rest, operator));
     if !is_a_name || operator.is_none() || depth >= MAX_NESTING {

@@ -1,5 +1,5 @@
-//! Converts paths between a Compose file and its workload. Each of the two names other files
-//! relative to its own directory.
+//! Converts paths between a Compose file and the workload file that is generated from it. Each of
+//! the two names other files relative to its own directory.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -23,8 +23,8 @@ impl Locations {
         if tidied.as_os_str().is_empty() { ".".into() } else { tidied }
     }
 
-    /// Returns `path` as the workload must write it: relative to the workload's directory if it is
-    /// inside that, and otherwise absolute.
+    /// Returns `path` as the generated workload file must state it: relative to that file's
+    /// directory if `path` is inside it, and otherwise absolute.
     pub fn relative_to_workload(&self, path: &Path) -> String {
         let absolute = |path: &Path| std::path::absolute(Path::new(".").join(path));
         let path = absolute(path).unwrap_or_else(|_| path.to_owned());

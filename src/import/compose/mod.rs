@@ -1,5 +1,5 @@
-//! Converts a Compose file into a workload. Each service gets a pod of its own, as it does in the
-//! agent-env Helm chart.
+//! Converts a Compose file into a workload file. Each service gets a pod of its own, as it does
+//! when the Inspect framework deploys the file with its agent-env Helm chart.
 
 mod build;
 mod coverage;

@@ -1,4 +1,5 @@
-//! Converts a Compose service's `tmpfs` and `volumes` into the keys of a workload's service.
+//! Converts a Compose service's `tmpfs` and `volumes` into that container's keys in the workload
+//! file.
 
 use std::path::{Component, Path};
 
@@ -39,7 +40,8 @@ impl ServiceReader<'_> {
         for ComposeMount { source, target, is_read_only } in mounts {
             match source {
                 MountOrigin::Memory => draft.push("memory_dirs", escape(&target)),
-                // The chart makes a claim of a named volume, which the kubelet does not charge.
+                // Inspect's Helm chart turns a named volume into a PersistentVolumeClaim, which the
+                // kubelet does not count as ephemeral storage.
                 MountOrigin::Volume(name) => {
                     if let Some(name) = name
                         && self.is_filled_by_others(&name)
@@ -54,7 +56,8 @@ impl ServiceReader<'_> {
         Ok(())
     }
 
-    /// Says whether the volume `name` comes from outside the project, or is another service's too.
+    /// Says whether the volume `name` is external to the Compose project, or is mounted by another
+    /// service too.
     fn is_filled_by_others(&self, name: &str) -> bool {
         let is_this_volume = |entry: &Value| {
             let source = self.read_mount(entry).map(|mount| mount.source);

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::targets::ComposeService;
 
-/// Returns the names under which the other services find `service`. It has none if it shares no
-/// network with any.
+/// Returns the host names under which the other services find `service`. There are none if it
+/// shares no network with another service.
 pub fn hostnames(service: &ComposeService, all: &[ComposeService]) -> IndexSet<String> {
     let fields = service.fields;
     let own_networks = networks_of(fields);
@@ -25,12 +25,13 @@ pub fn hostnames(service: &ComposeService, all: &[ComposeService]) -> IndexSet<S
     for link in all.iter().flat_map(|other| strings(&other.fields["links"])) {
         names.extend(link.strip_prefix(service.name).and_then(|rest| rest.strip_prefix(':')));
     }
-    // A host name takes no variable.
+    // A workload file allows no variable in a host name, so names that hold one are dropped.
     names.into_iter().filter(|name| !name.contains('$')).map(String::from).collect()
 }
 
 fn networks_of(fields: &Value) -> Vec<&str> {
-    // Inspect treats the mode `bridge` as the default network.
+    // The Inspect framework, which deploys Compose files to Kubernetes, treats the mode `bridge` as
+    // the default network.
     if fields["network_mode"].as_str().is_some_and(|mode| mode != "bridge") {
         return Vec::new();
     }

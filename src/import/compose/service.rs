@@ -1,4 +1,4 @@
-//! Converts one Compose service into a service of the workload.
+//! Converts one Compose service into the entry that describes its container in the workload file.
 
 use std::mem;
 use std::net::IpAddr;
@@ -22,9 +22,10 @@ pub struct ServiceReader<'a> {
     pub root: &'a Value,
     /// The names under which the other services find this one.
     pub hostnames: IndexSet<String>,
-    /// A phrase for each thing that the service has, and the workload lacks.
+    /// A description of each thing that the Compose service has, and that the workload file cannot
+    /// reproduce.
     pub omissions: IndexSet<String>,
-    /// Whether Inspect calls this service `default`.
+    /// Whether this is the service that the Inspect framework renames to `default`.
     pub is_default: bool,
     pub project: &'a str,
     pub locations: &'a Locations,
@@ -32,8 +33,9 @@ pub struct ServiceReader<'a> {
     pub outline: &'a mut Outline,
 }
 
-/// Chooses the steps that a service starts out with. It runs as a job if another service waits for
-/// its completion, and is otherwise watched as a server.
+/// Chooses the measuring steps that the generated workload file gives to `service`. It is run to
+/// its end as a job if another service waits for its completion, and is otherwise watched as a
+/// server.
 pub fn first_steps(service: &ComposeService, all: &[ComposeService]) -> FirstSteps {
     let awaits_its_end = |other: &ComposeService| {
         other.fields["depends_on"][service.name]["condition"] == "service_completed_successfully"
@@ -128,8 +130,8 @@ impl ServiceReader<'_> {
         let entrypoint = self.words("entrypoint")?;
         let arguments = self.words("command")?.filter(|words| !words.is_empty());
         match (entrypoint, arguments) {
-            // The agent-env chart keeps a `default` service with no command alive with `tail -f`. A
-            // workload does the same when no key is set.
+            // Inspect's Helm chart runs `tail -f` to keep a `default` service with no command
+            // alive. layersize does the same when the workload file sets no command.
             (None, None) if self.is_default => {}
             // An empty entrypoint clears the image's, so the command is the whole main process.
             (Some(entrypoint), Some(arguments)) if entrypoint.is_empty() => {
@@ -215,14 +217,16 @@ impl ServiceReader<'_> {
         if time_allowed > DEFAULT_TIME_TO_GET_READY {
             draft.set("start_timeout", seconds(time_allowed.duration().as_secs()));
         }
-        // Inspect makes a readiness probe of the health check, which the kubelet keeps repeating.
+        // The Inspect framework turns the health check into a readiness probe, which the kubelet
+        // keeps repeating, so it is repeated while measuring too.
         let every = seconds(interval.duration().as_secs());
         draft.push("probes", table([("run", Some(command)), ("every", Some(every.into()))]));
         Ok(())
     }
 
-    /// Returns the service's environment, as workload templates by name. An entry of `environment`
-    /// overrides one from an `env_file`, and a later file overrides an earlier one.
+    /// Returns the service's environment variables by name, with values that may hold the workload
+    /// file's `{{placeholders}}`. An entry of `environment` overrides one from an `env_file`, and a
+    /// later file overrides an earlier one.
     fn environment(&mut self) -> FieldResult<IndexMap<String, String>> {
         let fields = self.service.fields;
         let files = match &fields["env_file"] {

@@ -16,21 +16,24 @@ use crate::import::secrets::{has_url_with_password, is_secret_name};
 use crate::import::template::{OPEN_BRACE, append, placeholder};
 use crate::workload::{MAX_FILE_SIZE, escape};
 
-/// How the workload uses a value, which decides whether the variables in it are secret.
+/// How the workload file uses a value, which decides whether the variables in that value are marked
+/// secret.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ValueUse {
-    /// Results record the value, as they do an image's name.
+    /// The value is saved in result files, as an image's name is.
     Recorded,
-    /// Results leave the value out, as they do an environment variable's.
+    /// The value is kept out of result files, as an environment variable's is.
     Private,
-    /// Results leave the value out, and it is about to be split into words as a shell would.
+    /// The value is kept out of result files, and is about to be split into words as a shell would
+    /// split it.
     CommandLine,
 }
 
-/// The settings of a workload variable. References that agree in all of them share one variable.
+/// The settings of one entry of the workload file's `[vars]`. Compose references that agree in all
+/// of these settings share one entry.
 #[derive(PartialEq, Eq, Hash)]
 struct Declaration {
-    /// The environment variable that gives it a value.
+    /// The environment variable from which the workload's variable takes its value.
     env: String,
     default: Option<String>,
     is_secret: bool,
@@ -43,8 +46,8 @@ pub struct Variables {
     /// The name in the workload of each variable that has been declared so far.
     declared: IndexMap<Declaration, String>,
     names_taken: HashSet<String>,
-    /// The variables used as `${NAME:+replacement}`. A workload cannot express that form, so
-    /// setting one when measuring has no effect on it.
+    /// The variables used as `${NAME:+replacement}`. A workload file cannot express that form, so
+    /// setting such a variable when measuring does not change the replacement.
     used_in_replacements: IndexSet<String>,
 }
 
@@ -75,13 +78,14 @@ impl Variables {
         Ok(if has_url_with_password(&value) { MADE_UP_SECRET.to_owned() } else { value })
     }
 
-    /// Returns the workload's template for a Compose value, with a `{{placeholder}}` for each
-    /// reference.
+    /// Converts a Compose value into a string for the workload file, with a `{{placeholder}}` for
+    /// each reference to a variable.
     pub fn template(&mut self, value: &str, value_use: ValueUse) -> FieldResult<String> {
         self.template_among(value, value_use, &IndexMap::new())
     }
 
-    /// Returns the template for one entry of an `env_file`, which may refer to `earlier` entries.
+    /// Converts one entry of an `env_file` into a string with `{{placeholders}}` for the workload
+    /// file. The entry may refer to `earlier` ones.
     pub fn template_of_entry(
         &mut self,
         name: &str,
@@ -94,7 +98,8 @@ impl Variables {
         self.template_among(value, ValueUse::Private, earlier)
     }
 
-    /// Returns the template for `value`. A reference to a name in `known` takes the template there.
+    /// Converts a Compose value into a string with `{{placeholders}}` for the workload file. A
+    /// reference to a name in `known` is replaced by the string that `known` has for it.
     fn template_among(
         &mut self,
         value: &str,
@@ -102,7 +107,8 @@ impl Variables {
         known: &IndexMap<String, String>,
     ) -> FieldResult<String> {
         let mut template = String::new();
-        // Text is escaped a whole run at a time, since two braces may come from two pieces.
+        // Literal text is collected and escaped in one go, since a `{{` may be split across two
+        // adjacent pieces.
         let mut text = String::new();
         for piece in pieces(value)? {
             let default = self.default_of_piece(&piece)?;
@@ -152,7 +158,8 @@ impl Variables {
     ) -> String {
         let is_secret = value_use != ValueUse::Recorded;
         let may_be_empty = match fallback {
-            // A value that results record, such as an image's name, is of no use empty.
+            // A value that is saved in result files, such as an image's name, is useless if empty,
+            // so its variable gets no empty default.
             Fallback::Empty => is_secret,
             Fallback::Error => false,
             _ => true,
@@ -207,7 +214,8 @@ impl Variables {
         placeholder(name)
     }
 
-    /// Gives `outline` the declared variables, and what the user must be told about them.
+    /// Adds the declared variables to the workload file that `outline` is building, along with what
+    /// the user must be told about them.
     pub fn hand_over_to(self, outline: &mut Outline) {
         for name in self.used_in_replacements {
             outline.left_out.insert(format!("the effect of setting ${name} on `${{{name}:+...}}`"));
