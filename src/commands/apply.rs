@@ -1,4 +1,4 @@
-//! `layersize apply`
+//! `layersize apply` writes the recommended requests into the file that holds them.
 
 use std::path::PathBuf;
 

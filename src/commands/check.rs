@@ -1,4 +1,5 @@
-//! `layersize check`
+//! `layersize check` fails if a file gives a pod less ephemeral storage than it was measured to
+//! need.
 
 use std::path::{Path, PathBuf};
 
@@ -72,7 +73,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         ))
     };
 
-    // What was piped in cannot be edited.
+    // A file that was piped in cannot be edited, so no `apply` command is suggested for it.
     let command = match &mend {
         Ok(command) if file.path.is_some() => command.clone(),
         _ => None,

@@ -1,4 +1,5 @@
-//! `layersize clean`
+//! `layersize clean` removes what killed runs left on the engine, in the cluster and in the
+//! temporary directory.
 
 use std::fmt::Display;
 
@@ -37,7 +38,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     }
     block_on(async {
         match args.connection.connect().await? {
-            // Containers hold on to volumes and images, so these go one at a time, in order.
+            // Containers hold on to volumes and images, so leftovers are removed one at a time, in
+            // order.
             Connection::Docker(engine) => {
                 args.sweep(engine.leftovers().await?, 1, async |made| engine.remove(made).await)
                     .await

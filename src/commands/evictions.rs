@@ -1,4 +1,4 @@
-//! `layersize evictions`
+//! `layersize evictions` lists the pods that were evicted for storage, and why.
 
 use std::path::PathBuf;
 

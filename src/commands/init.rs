@@ -1,4 +1,4 @@
-//! `layersize init`
+//! `layersize init` writes a workload file for the user to start from.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! `layersize measure`
+//! `layersize measure` runs what a workload file describes, and saves and prints how much it wrote.
 
 use super::Outcome;
 use super::shared::connection::Connection;

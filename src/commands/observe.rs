@@ -1,4 +1,4 @@
-//! `layersize observe`
+//! `layersize observe` sizes requests from running pods, by the kubelets' or Prometheus's figures.
 
 use std::path::PathBuf;
 
@@ -44,7 +44,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "time")]
     metric: Option<String>,
     /// With --prometheus: send this header; may be repeated
-    // The parser of flags would quote a value that it refuses, so this one is checked later.
+    // clap would quote a value that it refuses, and a header may hold a secret, so this flag is
+    // validated later.
     #[arg(
         long,
         value_name = "NAME: VALUE",
@@ -73,13 +74,15 @@ pub struct Args {
     output: OutputArgs,
 }
 
-/// A kubelet reads layers this often, so asking more often shows nothing new.
+/// A kubelet measures containers' writable layers this often, so asking it more often shows nothing
+/// new.
 const KUBELETS_INTERVAL: Span = Span::seconds(10);
-/// By default Prometheus keeps 15 days, so this is nearly all that it has.
+/// How far back Prometheus is read unless `--since` is given. By default it keeps 15 days, so this
+/// is nearly all that it has.
 const TWO_WEEKS: Span = Span::seconds(14 * 86_400);
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    // Watching may take days, so all that can be refused is refused first.
+    // Watching may take days, so every flag and output path is checked before it starts.
     ensure!(args.round_to != Some(Bytes::ZERO), "--round-to must be more than 0");
     let workload = args.load_workload()?;
     let path = args.out.clone().unwrap_or_else(|| {

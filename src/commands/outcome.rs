@@ -1,4 +1,4 @@
-//! Exit codes.
+//! The ways in which a command can end, and their exit codes.
 
 use std::process::ExitCode;
 

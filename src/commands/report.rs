@@ -1,4 +1,4 @@
-//! `layersize report`
+//! `layersize report` prints saved results, and can compare them with earlier ones or with a file.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `layersize run`
+//! `layersize run` measures one command in one image, with no workload file.
 
 use indexmap::IndexMap;
 
@@ -88,7 +88,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let file = WorkloadFile::from_raw(raw::Workload {
         format: FORMAT,
         name: "run".to_owned(),
-        // As a variable, the image goes into the result's file name.
+        // The image is given as a workload variable, since variables go into the result's file
+        // name.
         vars: IndexMap::from([("image".to_owned(), raw::Var::Default(args.image.clone()))]),
         policy: raw::Policy {
             margin: args.margin.clone().map(raw::Scalar::Text),
@@ -102,7 +103,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let bindings = file.bind(None, &[])?;
     let services = file.select(&[])?;
     let mut workload = file.build(&bindings, &services)?;
-    // Another command in the same image must not replace this one's result.
+    // A hash of the invocation goes into the result's file name, so that another command in the
+    // same image does not overwrite this result.
     let invocation = workload.hash.trim_start_matches("sha256:")[..8].to_owned();
     workload.variables.insert("invocation".to_owned(), invocation);
     args.measuring.execute(async |_| Ok(workload))

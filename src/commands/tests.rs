@@ -1,4 +1,5 @@
-//! A property of `init --from`, `measure` and `apply` together, on the fake backend.
+//! Tests `init --from`, `measure` and `apply` together on the fake backend: they must never lower
+//! the request of a server that was measured without load.
 
 use std::path::Path;
 
@@ -36,7 +37,7 @@ fn random_container(random: &mut Rng, name: String, ends: bool) -> Value {
     container
 }
 
-/// The object's name begins with its kind.
+/// Returns a random Deployment, StatefulSet or Job, whose name begins with its kind.
 fn random_object(random: &mut Rng, number: usize) -> Value {
     let (kind, version) = *random
         .choice(&[("Deployment", "apps/v1"), ("StatefulSet", "apps/v1"), ("Job", "batch/v1")])
@@ -136,6 +137,6 @@ async fn no_sequence_of_commands_lowers_the_request_of_a_server_that_had_no_load
             }
         }
     }
-    // Both outcomes must come up, or the property would hold for nothing.
+    // Both refusals and edits must occur, or the test would pass without checking anything.
     assert!(refusals > 10 && edits > 10, "{refusals} refusals and {edits} edits");
 }

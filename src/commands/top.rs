@@ -1,4 +1,4 @@
-//! `layersize top`
+//! `layersize top` shows which running pods are evicted next, and how full their nodes are.
 
 use super::Outcome;
 use super::shared::connection::block_on;

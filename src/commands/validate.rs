@@ -1,4 +1,4 @@
-//! `layersize validate`
+//! `layersize validate` checks a workload file without running anything.
 
 use super::Outcome;
 use super::shared::console;

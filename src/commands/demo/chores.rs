@@ -1,4 +1,5 @@
-//! The work that the demo's containers do. Their image has no shell: only this executable.
+//! The work that the demo's containers do. It is built into this executable, since their image
+//! holds no shell.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};

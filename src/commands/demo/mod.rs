@@ -1,4 +1,4 @@
-//! `layersize demo`
+//! `layersize demo` measures a built-in example of two containers.
 
 mod chores;
 
@@ -64,8 +64,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     })
 }
 
-/// Makes an image that holds our executable, and some library files for the demo to copy up.
-/// Returns the image's name, and the command that starts a chore in it.
+/// Makes an image that holds our executable, and some library files that the demo changes to cause
+/// an overlay copy-up. Returns the image's name, and the command that starts one of the demo's
+/// tasks in it.
 async fn make_image(
     engine: &Engine,
     bundle: &Bundle,
@@ -74,7 +75,8 @@ async fn make_image(
     let mut tar = tar::Builder::new(Vec::new());
     bundle.append_to(&mut tar, "bin")?;
     let launcher = [bundle.argv("/bin"), vec!["chore".to_owned()]].concat();
-    // With the run's id in it, the layer is shared with no other run that might remove it.
+    // The files hold the run's id, so that the image's layer is shared with no other run that might
+    // remove it.
     let part = engine.run_id().repeat((1 << 20) / engine.run_id().len());
     for index in 0..LIBRARY_FILES {
         let path = Path::new("opt/library").join(format!("part-{index}"));

@@ -61,7 +61,8 @@ impl ChartReader {
         let unpacked = GzDecoder::new(archive).take(MAX_UNPACKED_BYTES);
         for entry in tar::Archive::new(unpacked).entries()? {
             let mut entry = entry?;
-            // An archive holds the chart's own directory.
+            // Every path in a chart's archive starts with the chart's own directory, which is
+            // dropped.
             let name: std::path::PathBuf = entry.path()?.iter().skip(1).collect();
             if entry.header().entry_type().is_file() {
                 self.read_file(chart, &name, &mut entry)?;

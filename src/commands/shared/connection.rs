@@ -1,4 +1,5 @@
-//! What every command that talks to an engine or a cluster needs.
+//! The flags and the connection that every command which talks to a container engine or a cluster
+//! needs.
 
 use anyhow::ensure;
 
@@ -61,7 +62,8 @@ impl ConnectionArgs {
 }
 
 impl Connection {
-    /// Removes all that this run made and is not to be kept.
+    /// Removes everything that this run created on the engine or in the cluster, except what
+    /// `--keep` preserves.
     pub async fn clean_up(&self) -> anyhow::Result<()> {
         let advice = |error: &dyn std::fmt::Display, flags| {
             anyhow::anyhow!("{error}. Run `layersize clean{flags}` when that is mended")
@@ -75,7 +77,8 @@ impl Connection {
     }
 }
 
-/// Runs `work` on one thread. That is enough, since walks have their own threads and the rest waits.
+/// Runs `work` on a single-threaded runtime. That is enough, since directory walks have their own
+/// threads and everything else only waits for I/O.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let output = runtime.block_on(work);

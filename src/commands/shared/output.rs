@@ -1,4 +1,4 @@
-//! `--format`, `--details` and `--plot`.
+//! The flags `--format`, `--details` and `--plot`, and the printing that they control.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub enum Format {
     Json,
 }
 
-/// A report has one format more than other tables.
+/// The output formats of a report: those of every other table, and a pull request's description.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 enum ReportFormat {
     #[default]

@@ -1,4 +1,5 @@
-//! Shows progress on stderr: a live line for each service on a terminal, plain lines elsewhere.
+//! Shows progress on stderr: a live line for each measured container on a terminal, and plain lines
+//! elsewhere.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

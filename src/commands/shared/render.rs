@@ -39,7 +39,8 @@ impl RenderCommand {
     pub fn on_a_copy_of(&self, path: &Path, encoding: Encoding) -> anyhow::Result<CopyRenderer> {
         let mirror = Mirror::of(path, self.directories_used())?;
         let mut line = self.0.replace(DIRECTORY, &mirror.plain_path_to(mirror.directory())?);
-        // A symlink to the file would be a second file to a command that reads the whole directory.
+        // The file's shell-safe path is made only if the command uses it. Making it may add a
+        // symlink, which a command that reads the whole directory would take for a second file.
         if line.contains(FILE) {
             line = line.replace(FILE, &mirror.plain_path_to(mirror.file())?);
         }

@@ -1,4 +1,4 @@
-//! The result files that `report`, `apply` and `check` start from.
+//! Loads the result files that `report`, `apply` and `check` start from.
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +32,7 @@ pub struct ResultArgs {
     also: Vec<Assignment>,
 }
 
-/// For the commands that act on results, and so need them to be whole.
+/// The flags of `apply` and `check`, which act on results and so need them to be complete.
 #[derive(Debug, clap::Args)]
 pub struct GateArgs {
     #[command(flatten)]
@@ -76,7 +76,8 @@ impl ResultArgs {
         let workload = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
         let mut records =
             self.paths.iter().map(|path| load_one(path)).collect::<Result<Vec<_>, _>>()?;
-        // Observed containers get their names first, since the flags use those.
+        // Containers that were observed in a cluster are given their service names first, since
+        // `--service`, `--key` and `--also` refer to those names.
         match &workload {
             Some(file) => {
                 for record in records.iter_mut().filter(|record| record.is_observed()) {
@@ -123,7 +124,8 @@ impl ResultArgs {
             }
             policy.also_given.push(key.value.clone());
         }
-        // A place that is named twice is still one pod.
+        // An `also` key that repeats the service's own key is dropped, so that one pod is not
+        // counted twice.
         policy.also.retain(|key| Some(key) != policy.values_key.as_ref());
     }
 
@@ -144,8 +146,8 @@ impl ResultArgs {
         Ok(())
     }
 
-    /// Drops the pods that have no service named by `--service`. The others keep all their
-    /// services, since a pod is sized as a whole.
+    /// Drops the pods in which `--service` names no container. The other pods keep all their
+    /// containers, since a pod is sized as a whole.
     fn keep_chosen_pods(&self, record: &mut Record) {
         let Record { pods, services, .. } = record;
         if !self.service.is_empty() {
@@ -185,8 +187,8 @@ impl GateArgs {
         Trust { accepted: self.accept.iter().copied().chain(size_rw).collect() }
     }
 
-    /// Returns the arguments that give another command the same results, and accept the same
-    /// doubts.
+    /// Returns the command-line arguments that make another command load the same results, and
+    /// waive the same warnings with `--accept`.
     pub fn words(&self) -> Vec<String> {
         let ResultArgs { paths, workload, service, key, also } = &self.results;
         let assigned = |key: &Assignment| format!("{}={}", key.name, key.value);

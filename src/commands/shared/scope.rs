@@ -43,7 +43,8 @@ impl ScopeArgs {
         Ok((cluster, scope))
     }
 
-    /// Returns the scope for where there is no cluster, and so no default namespace.
+    /// Returns the choice of pods exactly as the flags give it. This serves when there is no
+    /// cluster connection, and so no default namespace to fill in.
     pub fn as_given(&self) -> Scope {
         Scope {
             namespace: self.namespace.clone(),

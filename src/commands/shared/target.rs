@@ -1,4 +1,5 @@
-//! Opens the generator, values file, Compose file or manifests that hold the requests.
+//! Opens the file that holds the requests: a Python script that generates manifests, Helm values, a
+//! Compose file or manifests.
 
 use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
@@ -122,7 +123,7 @@ const STANDARD_INPUT: &str = "standard input";
 /// tell.
 fn kind_by_ending(path: &Path) -> anyhow::Result<Option<FileKind>> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    // What a shell makes of `<(helm template .)` has no ending.
+    // The path that a shell substitutes for `<(helm template .)` is a pipe, and has no extension.
     let is_pipe = path.metadata().is_ok_and(|found| !found.is_file());
     match ending.as_str() {
         "py" => Ok(Some(FileKind::Python)),

@@ -1,4 +1,5 @@
-//! A workload file, with `--pin` and `--set`.
+//! The argument that names a workload file, and the flags `--pin` and `--set` that fill in its
+//! variables.
 
 use std::path::PathBuf;
 

@@ -105,7 +105,8 @@ impl EngineArgs {
         }
     }
 
-    /// A flag that would be ignored is a mistake.
+    /// Refuses flags that are invalid, or that do not apply to the chosen backend and would
+    /// otherwise be silently ignored.
     pub fn require_fit(&self, is_for_a_cluster: bool) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         let given = [
@@ -127,7 +128,8 @@ impl EngineArgs {
             cluster.storage_request.is_none_or(|request| request <= self.max_size),
             "--storage-request is above --max-size, which is each container's limit"
         );
-        // On Docker, another way of reading the layer would otherwise hide a file that is no agent.
+        // The `--agent` executable is checked now. On Docker, measuring would otherwise fall back
+        // to another way of reading the writable layer, and hide that the file is unusable.
         if let Some(path) = &self.agent {
             Bundle::of_file(path).map_err(anyhow::Error::msg)?;
         }

@@ -45,7 +45,8 @@ impl MeasuringArgs {
         self.engine.keep
     }
 
-    /// Does the whole job. `workload` gets the connection, since it may need to list tags or make an image.
+    /// Connects, measures, cleans up, saves the result and prints it. The closure `workload` builds
+    /// what to measure, and gets the connection since it may need to list tags or make an image.
     pub fn execute(
         &self,
         workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
@@ -73,7 +74,8 @@ impl MeasuringArgs {
         let connection = connected.context("interrupted")??;
         let measured = self.measure(&connection, interrupt, workload).await;
         // Removing a large container takes long, and CI follows SIGTERM with SIGKILL, so the result
-        // is saved first. But on a disk that the workload has filled, there is room only afterwards.
+        // is saved before clean-up. If that fails it is saved again afterwards, since the measured
+        // containers may have filled the disk.
         let is_saved =
             measured.as_ref().is_ok_and(|(record, path)| save(record, path, false).is_ok());
         let cleaned = connection.clean_up().await;

@@ -1,4 +1,4 @@
-//! Where a result may go, and getting it there.
+//! Checks where a result file may be saved, and saves it.
 
 use std::path::Path;
 
@@ -10,7 +10,8 @@ use crate::gate::Review;
 use crate::record::{Record, incomplete_path};
 use crate::report::Report;
 
-/// A slip in `--out` must not replace anything but a result.
+/// Refuses a `path` that cannot be written, or where saving would overwrite a file that is not a
+/// result, so that a slip in `--out` destroys nothing.
 pub fn check_destination(path: &Path) -> anyhow::Result<()> {
     check_writable(path)?;
     for path in [path, &incomplete_path(path)] {
@@ -23,8 +24,9 @@ pub fn check_destination(path: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// An incomplete result goes beside `path`, never over it. `is_last_try`: look for another place
-/// if that fails.
+/// Saves `record` at `path`. An incomplete result goes beside `path`, never over it. If writing
+/// fails and `is_last_try` is set, the result goes to the temporary directory, and the error says
+/// where.
 pub fn save(record: &Record, path: &Path, is_last_try: bool) -> anyhow::Result<()> {
     let (json, is_complete) =
         (Report::new(std::slice::from_ref(record), Review::default())?.to_json(), record.complete);
@@ -40,7 +42,8 @@ pub fn save(record: &Record, path: &Path, is_last_try: bool) -> anyhow::Result<(
         });
     }
     console::note(&format!("Saved {}", destination.display()));
-    // An earlier try's failure would otherwise fail every `results/*.json` from now on.
+    // An incomplete result from an earlier try is removed, since it would make every later command
+    // on `results/*.json` fail.
     if is_complete && Record::load(&beside).is_ok() && std::fs::remove_file(&beside).is_ok() {
         console::note(&format!("Removed {}, which it supersedes", beside.display()));
     }
