@@ -16,7 +16,8 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let write = || -> io::Result<()> {
         let mut draft = draft_beside(&target)?;
         if let Some(existing) = existing {
-            // Only root can give a file away; anyone else's copy stays theirs.
+            // Only root can change a file's owner, so a failure is ignored: the new file then
+            // belongs to the user who wrote it.
             let _ = fchown(&draft, Some(existing.uid()), Some(existing.gid()));
             draft.as_file().set_permissions(existing.permissions())?;
         }

@@ -1,7 +1,7 @@
 //! A temporary copy of a file, in which relative paths still lead where they did.
 //!
-//! The file and the directories that are asked for are copied. All else beside them and above
-//! them is a symlink, so `../../base` is there without the cost of a copy.
+//! The file and the directories that the caller asks for are copied. Everything else beside and
+//! above them is a symlink to the original, so `../../base` resolves without the cost of a copy.
 
 use std::fs;
 use std::io;
@@ -24,8 +24,9 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// Makes a mirror for the file at `path`. `directories` is how many levels of directory above
-    /// the file are copied whole. The file's own copy starts empty, for the caller to write.
+    /// Makes a temporary copy of the surroundings of the file at `path`. `directories` is how many
+    /// levels of directory above the file are copied whole. The file's own copy starts empty, for
+    /// the caller to write.
     pub fn of(path: &Path, directories: usize) -> Result<Self, FileError> {
         let failed = FileError::io("copy", path);
         let absolute = std::path::absolute(path).map_err(&failed)?;
@@ -59,8 +60,9 @@ impl Mirror {
         self.file.parent().unwrap_or(self.root.path())
     }
 
-    /// Returns a way to `path`, which is in the mirror, that means the same to any shell however it
-    /// is quoted. Each name that has another character than a plain one gets a symlink beside it.
+    /// Returns a path to the same file as `path`, which is inside the copy, that needs no quoting
+    /// in any shell. Each component with a special character is replaced by a plainly named symlink
+    /// that is created beside it.
     pub fn plain_path_to(&self, path: &Path) -> Result<String, FileError> {
         let failed = FileError::io("copy", path);
         let mut way = self.root.path().to_owned();
@@ -86,7 +88,8 @@ impl Mirror {
         self.root.path().join(original.strip_prefix("/").unwrap_or(original))
     }
 
-    /// Gives the mirror each entry of `directory` that it lacks, as a copy or as a symlink.
+    /// Adds to the temporary copy each entry of `directory` that it lacks, as a copy or as a
+    /// symlink.
     fn fill(&mut self, directory: &Path, as_copies: bool) -> io::Result<()> {
         // A directory that we may not list is left empty. The command that reads the mirror could
         // not have listed the original either.

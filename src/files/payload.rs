@@ -21,8 +21,8 @@ impl Payload {
         Ok(Self { length: file.metadata()?.len(), file: file.into() })
     }
 
-    /// Keeps what `write` writes in a file that has no name. It may hold secrets, and such a file
-    /// goes with this process even after SIGKILL.
+    /// Keeps what `write` writes in a temporary file that has no name. The data may hold secrets,
+    /// and a nameless file disappears with this process, even after SIGKILL.
     pub fn written_by(write: impl FnOnce(File) -> io::Result<File>) -> io::Result<Self> {
         Self::of_file(write(tempfile::tempfile()?)?)
     }

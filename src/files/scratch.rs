@@ -10,9 +10,11 @@ use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
 const PREFIX: &str = "layersize-copy-";
-/// The file that marks a directory as ours. Its owner holds a lock on it for as long as it lives.
+/// The name of the file that marks a temporary directory as ours. The process that made the
+/// directory holds a lock on this file for as long as it lives.
 const LOCK: &str = ".layersize-lock";
-/// This script waits until its standard input closes, which happens even if we are killed.
+/// The shell script that removes the directory `$0` once its standard input closes. That input is a
+/// pipe from this process, so it closes even if we are killed.
 const REMOVE_AT_OUR_END: &str = r#"read -r _; exec rm -rf -- "$0""#;
 
 pub struct ScratchDirectory {
@@ -22,7 +24,7 @@ pub struct ScratchDirectory {
 }
 
 impl ScratchDirectory {
-    /// Makes a directory that only this user can enter, and whose path has only plain characters.
+    /// Makes a directory that only this user can enter, and whose path needs no quoting in a shell.
     pub fn new() -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700));
@@ -35,7 +37,8 @@ impl ScratchDirectory {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // A signal to our whole process group must not end the remover too.
+            // The shell that removes the directory gets its own process group, so that a signal to
+            // our whole group does not end it too.
             .process_group(0)
             .spawn()?;
         Ok(Self { directory, remover, _lock: lock })
@@ -45,8 +48,8 @@ impl ScratchDirectory {
         self.directory.path()
     }
 
-    /// Lists this user's scratch directories that outlived both their owner and its remover, as
-    /// when the machine lost power.
+    /// Lists this user's temporary directories that outlived both the process that made them and
+    /// the shell that should have removed them, as when the machine lost power.
     pub fn abandoned() -> Vec<PathBuf> {
         let entries = fs::read_dir(home_of_scratch()).into_iter().flatten().flatten();
         let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
@@ -58,7 +61,8 @@ impl ScratchDirectory {
 
 impl Drop for ScratchDirectory {
     fn drop(&mut self) {
-        // Waiting closes the remover's input first. If it fails, `directory` still removes itself.
+        // `wait` first closes the input of the shell in `remover`, which then removes the
+        // directory. If that fails, dropping `directory` still removes it.
         let _ = self.remover.wait();
     }
 }

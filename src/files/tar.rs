@@ -70,7 +70,8 @@ impl Archive {
         self.0.push((path.to_owned(), ArchiveEntry::Contents(local.to_owned())));
     }
 
-    /// Moves what is at or below `directory` to an archive that is to be unpacked there.
+    /// Removes the entries at or below `directory` from this archive, and returns them as a new
+    /// archive whose paths are relative to `directory`.
     pub fn take_below(&mut self, directory: &Path) -> Self {
         let taken = self.0.extract_if(.., |(path, _)| path.starts_with(directory));
         let made_relative = taken.map(|(path, entry)| {
@@ -94,7 +95,8 @@ impl Archive {
         let mut tar = Builder::new(out);
         tar.follow_symlinks(false);
         tar.sparse(false);
-        // This mode gives each local file to root, with permissions 644 or 755.
+        // This mode makes root the owner of each local file in the archive, with permissions 644 or
+        // 755.
         tar.mode(HeaderMode::Deterministic);
         for (path, entry) in self.0 {
             let path = path.strip_prefix("/").unwrap_or(&path);
