@@ -168,7 +168,8 @@ impl IndexedPods {
         self[id.pod].object.as_ref().is_some_and(|owner| owner.is_named(object))
     }
 
-    /// Returns the one container that `destination` means, or an error if there are none or several.
+    /// Returns the one container that `destination` means, or an error if there are none or
+    /// several.
     pub fn only_named(&self, destination: Destination) -> Result<ContainerId, GateError> {
         let given =
             destination.container_key().or(destination.also_key).or(destination.container());

@@ -69,8 +69,8 @@ pub const CARRIED_VOLUMES: &str =
 
 pub const VOLUME_MOUNT: Coverage = Coverage {
     carried: "mountPath name subPath subPathExpr",
-    // `mountPropagation` has an effect only with a host path or a privileged container, and the user
-    // is warned of each of those already.
+    // `mountPropagation` has an effect only with a host path or a privileged container, and the
+    // user is warned of each of those already.
     harmless: "bindMountOptions mountPropagation readOnly recursiveReadOnly",
     listed: &[],
 };

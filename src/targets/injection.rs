@@ -8,7 +8,8 @@ use super::text_of_scalar;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Injection {
     pub injector: &'static str,
-    /// The ephemeral-storage limit that an annotation gives to the added container, as it is written.
+    /// The ephemeral-storage limit that an annotation gives to the added container, as it is
+    /// written.
     pub limit: Option<String>,
 }
 

@@ -48,7 +48,8 @@ impl FileKind {
             return Ok(Self::Compose);
         }
         if has_compose_key {
-            // Compose rejects a bare `resources`, so such a file is broken or is some chart's values.
+            // Compose rejects a bare `resources`, so such a file is broken or is some chart's
+            // values.
             return if has("resources") {
                 Err(TargetError::UnclearKind)
             } else {

@@ -1,4 +1,5 @@
-//! The defaults and bounds that a namespace's LimitRanges, and the platform, put on ephemeral storage.
+//! The defaults and bounds that a namespace's LimitRanges, and the platform, put on ephemeral
+//! storage.
 
 use super::yaml::{ValuePath, Yaml};
 use super::{Amount, EPHEMERAL_STORAGE, TargetError};

@@ -51,7 +51,8 @@ pub struct TargetContainer {
     pub resources: ValuePath,
     pub request: Option<Amount>,
     pub limit: Option<Amount>,
-    /// The sizes that a Tekton step takes from its task's `stepTemplate`, where it has none of its own.
+    /// The sizes that a Tekton step takes from its task's `stepTemplate`, where it has none of its
+    /// own.
     pub inherited_request: Option<Amount>,
     pub inherited_limit: Option<Amount>,
     /// The memory that the scheduler counts for the container, if the file shows it.

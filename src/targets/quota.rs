@@ -1,4 +1,5 @@
-//! The caps that a namespace's ResourceQuotas put on the ephemeral storage of all its pods together.
+//! The caps that a namespace's ResourceQuotas put on the ephemeral storage of all its pods
+//! together.
 
 use serde_json::Value;
 
@@ -6,7 +7,8 @@ use super::yaml::{ValuePath, Yaml};
 use super::{Amount, TargetError};
 use crate::units::Bytes;
 
-/// Each spelling of a quota on ephemeral storage, and whether it counts limits in place of requests.
+/// Each spelling of a quota on ephemeral storage, and whether it counts limits in place of
+/// requests.
 const SPELLINGS: [(&str, bool); 3] = [
     ("requests.ephemeral-storage", false),
     ("ephemeral-storage", false),

@@ -9,7 +9,8 @@ const DEFAULT_SURGE_PERCENT: u64 = 25;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Replicas {
-    /// The most copies that run outside a rollout. A DaemonSet's nodes are unknown, so it counts as one.
+    /// The most copies that run outside a rollout. A DaemonSet's nodes are unknown, so it counts as
+    /// one.
     pub steady: u64,
     /// The further copies that run during a rollout.
     pub surge: u64,

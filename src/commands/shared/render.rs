@@ -34,8 +34,8 @@ impl FromStr for RenderCommand {
 }
 
 impl RenderCommand {
-    /// Returns a renderer that writes a text to a temporary copy of the file at `path`, and runs the
-    /// command on it. The copy is removed when the renderer is dropped.
+    /// Returns a renderer that writes a text to a temporary copy of the file at `path`, and runs
+    /// the command on it. The copy is removed when the renderer is dropped.
     pub fn on_a_copy_of(&self, path: &Path, encoding: Encoding) -> anyhow::Result<CopyRenderer> {
         let mirror = Mirror::of(path, self.directories_used())?;
         let mut line = self.0.replace(DIRECTORY, &mirror.plain_path_to(mirror.directory())?);

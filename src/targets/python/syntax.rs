@@ -19,8 +19,8 @@ pub fn parse(text: &str) -> Result<Tree, SyntaxError> {
     let mut parser = Parser::new();
     let python = tree_sitter_python::LANGUAGE.into();
     parser.set_language(&python).expect("the grammar is built with this tree-sitter");
-    // Python also ends a line at a lone CR, and the grammar does not. Replacing each CR with an LF
-    // keeps every byte offset.
+    // Python also ends a line at a lone CR, and the grammar does not. In a file with no LF,
+    // swapping CR for LF keeps every byte offset.
     let text = if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") };
     let tree = parser.parse(blank_comment_lines(&text), None);
     let tree = tree.expect("parsing has a language and no time limit");

@@ -20,8 +20,8 @@ impl Yaml {
     /// Returns the same text with each of `values` set, and with the maps above them added where
     /// they are missing.
     pub fn with(&self, values: &[NewValue]) -> Result<Self, YamlError> {
-        // An anchor comes before the maps that merge it. Working from the end of the file gives those
-        // maps their own values first, so that an edit of the anchor no longer reaches them.
+        // An anchor comes before the maps that merge it. Working from the end of the file gives
+        // those maps their own values first, so that an edit of the anchor no longer reaches them.
         let mut values = values.to_vec();
         values.sort_by_cached_key(|(path, _)| Reverse(self.offset(path)));
         for (path, _) in &values {

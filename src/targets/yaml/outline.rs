@@ -183,7 +183,8 @@ impl OutlineNode {
         positions
     }
 
-    /// Returns, for each anchor at or below this node, the positions among `children` that lead to it.
+    /// Returns, for each anchor at or below this node, the positions among `children` that lead to
+    /// it.
     pub fn anchors(&self) -> HashMap<usize, Vec<usize>> {
         let mut found = HashMap::new();
         self.collect_anchors(&mut Vec::new(), &mut found);

@@ -50,7 +50,8 @@ impl Yaml {
         self.outline.follow(path).last().map_or(1, |step| step.line())
     }
 
-    /// Says whether PyYAML and kubectl read the value as true. Unlike our parser, they also take `yes` and `on`.
+    /// Says whether PyYAML and kubectl read the value as true. Unlike our parser, they also take
+    /// `yes` and `on`.
     pub fn is_true_in_yaml_1_1(&self, path: &ValuePath) -> bool {
         let steps = self.outline.follow(path);
         let is_quoted = steps.get(path.0.len() - 1).is_some_and(|step| {
