@@ -2,6 +2,8 @@ name: layersize
 description: Measure ephemeral storage, write a job summary, and fail if the requests are too small.
 
 inputs:
+  package:
+    description: A wheel or an archive that `packaging/build` wrote. Leave it out to build layersize with cargo.
   workload:
     description: A workload file to measure. Leave it out to only report on `results`.
   pin:
@@ -29,6 +31,22 @@ inputs:
 runs:
   using: composite
   steps:
+    - name: Unpack the package, if there is one
+      shell: bash
+      env:
+        PACKAGE: ${{ inputs.package }}
+      run: |
+        [[ -n $PACKAGE ]] || exit 0
+        unpacked=$(mktemp -d "$RUNNER_TEMP/layersize-package.XXXXXX")
+        case $PACKAGE in
+        *.whl) python3 -m zipfile --extract "$PACKAGE" "$unpacked" ;;
+        *.tar.gz) tar -xzf "$PACKAGE" -C "$unpacked" ;;
+        *) echo "::error::package must be a .whl or a .tar.gz file" && exit 2 ;;
+        esac
+        executable=$(find "$unpacked" -type f -name layersize)
+        chmod +x "$executable"
+        dirname "$executable" >>"$GITHUB_PATH"
+
     - name: Name this build, unless layersize is on the PATH
       id: build
       shell: bash
@@ -40,7 +58,8 @@ runs:
         echo "key=layersize-$(inputs | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
 
     - if: steps.build.outputs.key
-      uses: actions/cache@v4
+      id: restore
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/layersize
         key: ${{ steps.build.outputs.key }}
@@ -52,6 +71,13 @@ runs:
         [[ -x $RUNNER_TEMP/layersize/bin/layersize ]] ||
           cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/layersize"
         echo "$RUNNER_TEMP/layersize/bin" >>"$GITHUB_PATH"
+
+    # The build is saved before the gate runs. `actions/cache` would save it only if the job passed.
+    - if: steps.build.outputs.key && steps.restore.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/layersize
+        key: ${{ steps.build.outputs.key }}
 
     - name: Measure, report and check
       shell: bash

@@ -18,10 +18,13 @@ def main(path: str, *assignments: str) -> int:
     given = dict(assignment.split("=", 1) for assignment in assignments)
     assert given.keys() <= inputs.keys()
     inputs |= given
+    added_to_path = Path("path.txt").resolve()
+    added_to_path.write_text("")
     runner = {
         "GITHUB_ACTIONS": "true",
-        "GITHUB_ACTION_PATH": str(Path(path).parent),
-        "GITHUB_PATH": "path.txt",
+        "GITHUB_ACTION_PATH": str(Path(path).resolve().parent),
+        "GITHUB_PATH": str(added_to_path),
+        "GITHUB_OUTPUT": str(Path("output.txt").resolve()),
         "GITHUB_STEP_SUMMARY": "summary.md",
         "RUNNER_TEMP": str(Path.cwd()),
     }
@@ -35,6 +38,7 @@ def main(path: str, *assignments: str) -> int:
             name: re.sub(r"\$\{\{ inputs\.(\w+) }}", lambda found: inputs[found[1]], value)
             for name, value in step.get("env", {}).items()
         }
+        env["PATH"] = ":".join([*added_to_path.read_text().splitlines()[::-1], os.environ["PATH"]])
         bash = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
         if status := subprocess.run(bash, env={**os.environ, **runner, **env}).returncode:
             return status
