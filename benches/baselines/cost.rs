@@ -89,7 +89,7 @@ pub fn hour() {
     let scratch = tempfile::tempdir().unwrap();
     let result = scratch.path().join("hour.json");
     output(&[
-        BINARY,
+        binary(),
         "measure",
         &format!("{ROOT}/benches/hour.toml"),
         "--out",

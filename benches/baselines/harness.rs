@@ -1,6 +1,7 @@
 //! Running things, and timing them.
 
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,11 +10,18 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-pub const BINARY: &str = env!("CARGO_BIN_EXE_layersize");
 pub const IMAGE: &str = "layersize-test:bench";
 pub const PROBES: [&str; 2] = ["direct", "helper"];
 pub const TIME: [&str; 3] = ["/usr/bin/time", "-f", "%M"];
 pub const CPU_WINDOW: Duration = Duration::from_secs(10);
+
+/// Returns the path of the packaged build, which is what users install. The first call builds it.
+pub fn binary() -> &'static str {
+    static PATH: OnceLock<String> = OnceLock::new();
+    PATH.get_or_init(|| {
+        output(&[&format!("{ROOT}/packaging/build"), &format!("{ROOT}/target/dist")])
+    })
+}
 
 /// The stdout of a command that must succeed.
 pub fn output(argv: &[&str]) -> String {
@@ -94,8 +102,9 @@ impl Workload {
 
     /// `wrapper` is a program to run layersize under, if any.
     pub fn command(&self, wrapper: &[&str], probe: &str) -> Command {
-        let argv = [wrapper, &[BINARY, "measure", "w.toml", "--format", "json", "--probe", probe]]
-            .concat();
+        let argv =
+            [wrapper, &[binary(), "measure", "w.toml", "--format", "json", "--probe", probe]]
+                .concat();
         let mut command = Command::new(argv[0]);
         command.args(&argv[1..]).current_dir(&self.0).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

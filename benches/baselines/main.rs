@@ -1,4 +1,4 @@
-//! Runs layersize and each baseline side by side, and prints the table of docs/figures.md.
+//! Runs the packaged build and each baseline side by side, and prints the table of docs/figures.md.
 //!
 //! `cargo bench` runs every section but `hour`; `cargo bench -- peaks cpu` runs those named. It
 //! needs root on the engine's host, GNU time, for `slowdown` the stand-in's images, and for `top` kubectl.
@@ -15,7 +15,7 @@ mod speed;
 mod table;
 mod top;
 
-use harness::{IMAGE, ROOT, output};
+use harness::{IMAGE, ROOT, binary, output};
 
 const SECTIONS: [(&str, fn()); 10] = [
     ("peaks", peaks::run),
@@ -41,6 +41,7 @@ fn main() {
         assert!(SECTIONS.iter().any(|(known, _)| known == name), "there is no section `{name}`");
     }
     output(&[&format!("{ROOT}/lab/test-image"), IMAGE]);
+    binary();
     table::line(["Measure", "Target", "Read directly", "By the helper", "Baseline", "Verdict"]);
     table::line(["---"; 6]);
     for (name, section) in SECTIONS {

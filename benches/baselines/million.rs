@@ -123,7 +123,7 @@ fn time_to_close(service: &Value) -> f64 {
 fn time_to_see_a_change(tree: &str) -> f64 {
     let mut file = std::fs::File::create(format!("{tree}/files/1/changing")).unwrap();
     let plan = json!({"watch": {"layer": tree, "view": "Upper", "image": [], "empty_dirs": [], "volumes": []}});
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     let mut reader = command
         .args(["internal", &plan.to_string()])
         .stdin(Stdio::piped())

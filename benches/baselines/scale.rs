@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{BINARY, ROOT, medians, seconds};
+use crate::harness::{ROOT, binary, medians, seconds};
 use crate::table::{at_most, row, same_code};
 
 /// A kind of file: its title, its name, and the text that it has for the service of one number.
@@ -69,7 +69,13 @@ fn check_and_apply(kind: &Kind, count: usize) -> f64 {
     fs::write(directory.path().join(kind.file), text).unwrap();
     fs::write(directory.path().join("r.json"), result_with(count)).unwrap();
     let exit_code_of = |arguments: [&str; 4]| {
-        Command::new(BINARY).args(arguments).current_dir(&directory).output().unwrap().status.code()
+        Command::new(binary())
+            .args(arguments)
+            .current_dir(&directory)
+            .output()
+            .unwrap()
+            .status
+            .code()
     };
     seconds(|| {
         assert_eq!(exit_code_of(["check", "r.json", "--against", kind.file]), Some(1));

@@ -1,6 +1,6 @@
 //! Wall time, against the hand-typed commands and against du.
 
-use crate::harness::{BINARY, ByHand, IMAGE, Workload, medians, output, seconds};
+use crate::harness::{ByHand, IMAGE, Workload, binary, medians, output, seconds};
 use crate::table::{at_most, row, same_code};
 
 pub fn wall_times() {
@@ -50,7 +50,7 @@ fn wall_time(title: &str, target: &str, limits: [Option<f64>; 2], services: usiz
 /// Gives du's time.
 pub fn one_walk(count: &str, tree: &str) -> f64 {
     let walk = serde_json::json!({"walk": tree}).to_string();
-    let (ours, du) = ([BINARY, "internal", &walk], ["du", "-sB1", tree]);
+    let (ours, du) = ([binary(), "internal", &walk], ["du", "-sB1", tree]);
     assert_eq!(output(&ours), output(&du).split('\t').next().unwrap());
     let [ours, du] = medians(5, [&|| seconds(|| output(&ours)), &|| seconds(|| output(&du))]);
     let ratio = at_most(ours, du, format!("{:.2}x ({:.0} ms)", ours / du, ours * 1000.0));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::api_server::{ApiServer, Reply};
-use crate::harness::{TIME, peak_megabytes, seconds};
+use crate::harness::{TIME, binary, peak_megabytes, seconds};
 use crate::table::{at_most, row, same_code};
 
 const NODES: usize = 500;
@@ -83,7 +83,7 @@ pub fn run() {
         printed
     };
     let mut printed = String::new();
-    let top = [&TIME[..], &[env!("CARGO_BIN_EXE_layersize"), "top", "-A"]].concat();
+    let top = [&TIME[..], &[binary(), "top", "-A"]].concat();
     let ours = seconds(|| printed = run(&top));
     let by_hand = seconds(|| {
         for node in 0..NODES {

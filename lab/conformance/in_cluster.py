@@ -86,10 +86,11 @@ def compare_with_docker(work: Path, _: Node) -> bool:
     return all_hold
 
 
-def catch_spikes(work: Path, _: Node) -> bool:
+def spikes_caught(work: Path, thousands_of_files: int) -> int:
     pauses = random.Random(7)
     spike = "dd if=/dev/zero of=/tmp/spike bs=1M count=200; sleep 0.1; rm /tmp/spike"
-    steps = [
+    fill = f"for d in $(seq {thousands_of_files}); do mkdir /opt/$d; cd /opt/$d; touch $(seq 1000); done"
+    steps = [f"{{ name = 'fill', run = '{fill}' }}"] + [
         f"{{ name = '{n}', run = 'sleep {pauses.uniform(1, 2)}; {spike}' }}" for n in range(20)
     ]
     workload = f"""
@@ -98,6 +99,11 @@ def catch_spikes(work: Path, _: Node) -> bool:
         services.s = {{ image = "layersize-test:conformance", steps = [{", ".join(steps)}] }}
     """
     [service] = measure_in_cluster(work, workload, [])["services"]
-    caught = sum(step["usage"]["on_disk"]["peak"] >= 200 * MIB for step in service["steps"])
-    print(f"\nIn the cluster, 200 MiB held for 100 ms was caught {caught} times of 20.")
-    return bool(caught == 20)
+    filled, *spiked = [step["usage"]["on_disk"] for step in service["steps"]]
+    return sum(usage["peak"] >= filled["final"] + 200 * MIB for usage in spiked)
+
+
+def catch_spikes(work: Path, _: Node) -> bool:
+    print_heading("200 MiB held for 100 ms, in the cluster", "Caught, of 20")
+    rows = {"on a small layer": spikes_caught(work, 0), "beside 100,000 files": spikes_caught(work, 100)}
+    return all([print_row(title, [caught], caught == 20) for title, caught in rows.items()])
