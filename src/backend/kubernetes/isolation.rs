@@ -30,10 +30,7 @@ pub async fn require_no_granted_egress(
         let Some(spec) = policy.spec else { continue };
         let is_for_egress = spec.policy_types.iter().flatten().any(|kind| kind == "Egress");
         let grants_egress = is_for_egress && spec.egress.is_some_and(|rules| !rules.is_empty());
-        if grants_egress
-            && name != admitted.layout.name
-            && selects(spec.pod_selector, &labels)
-        {
+        if grants_egress && name != admitted.layout.name && selects(spec.pod_selector, &labels) {
             return Err(refusal(&format!("the NetworkPolicy {name} grants the pod egress")));
         }
     }
