@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::fields::scalar;
 use super::outline::{MADE_UP_SECRET, Variable, unique};
-use super::secrets::{is_secret_name, password_in};
+use super::secrets::is_secret_name;
 use super::template::{append, placeholder};
 use crate::workload::escape;
 
@@ -147,8 +147,8 @@ impl SecretValues {
             return None;
         }
         let mut template = format!("{scheme}://");
-        if let Some(password) = password_in(after_scheme) {
-            template += &escape(&login[..login.len() - password.len()]);
+        if let Some((user, password)) = login.split_once(':') {
+            template += &escape(&format!("{user}:"));
             append(&mut template, &self.hide(password, name, &format!("{key}_password")));
             template.push('@');
         } else if !login.is_empty() {

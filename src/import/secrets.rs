@@ -63,8 +63,9 @@ pub fn has_url_with_password(value: &str) -> bool {
 }
 
 /// Returns the password of a URL, given the text that follows its `://`.
-pub fn password_in(after_scheme: &str) -> Option<&str> {
-    let ends_authority = |c: char| matches!(c, '/' | '?' | '#' | '"') || c.is_whitespace();
+fn password_in(after_scheme: &str) -> Option<&str> {
+    // A `#` does not end it, since many database drivers take one unescaped in a password.
+    let ends_authority = |c: char| matches!(c, '/' | '?' | '"') || c.is_whitespace();
     let authority = after_scheme.split(ends_authority).next()?;
     let (user_and_password, _host) = authority.rsplit_once('@')?;
     let (_user, password) = user_and_password.split_once(':')?;
@@ -109,6 +110,7 @@ mod tests {
         for value in [
             "postgres://user:pw@host/db",
             "redis://:pw@host:6379",
+            "postgres://user:p#w@host/db",
             "amqp://user:p@ss:word@host",
             "--cache http://cache:80/ --db jdbc:mysql://user:pw@host",
         ] {

@@ -26,6 +26,7 @@ fn a_secrets_url_keeps_its_shape_and_shares_its_password_with_the_database() {
             "s",
             "data: {DB_PASSWORD: aHVudGVyMg==}\nstringData: {DB_USER: shop, \
              URL: 'postgres://shop:hunter2@db:5432/orders?ssl=off&token=hunter3', \
+             UNESCAPED: 'postgres://shop:hunter#7@db/orders', \
              HOOK: 'https://chat.example/hunter4', CONFIG: 'key: hunter5', database: hunter6}",
         ),
     ];
