@@ -1,7 +1,8 @@
 //! Makes text safe to print. Names, paths and output come from containers and files, and could
 //! otherwise steer a terminal or a CI runner.
 
-/// Returns `text` as one line that cannot move a cursor, reorder text, or command a CI runner.
+/// Returns `text` as one line that cannot move a cursor, override the direction of text, or
+/// command GitHub's runner.
 pub fn plain(text: &str) -> String {
     let is_invisible = |c: char| {
         c.is_control()

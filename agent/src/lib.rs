@@ -7,7 +7,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `command` | The long-running things that the agent can be started as. |
-//! | `question` | The protocol for all that has one answer. |
+//! | `question` | The requests that layersize sends, each of which gets one reply. |
 //! | `layer` | Reads a writable layer as the kubelet counts it. |
 //! | `inspect` | Looks at a container's processes, ports, files and accounts. |
 //! | `pod` | Does in a pod what an engine does on Docker: runs commands, and unpacks files. |

@@ -38,7 +38,7 @@ impl Payload {
     pub fn chunks(&self) -> impl Iterator<Item = io::Result<Bytes>> + use<> {
         let mut reader = self.reader();
         (0..self.length.div_ceil(CHUNK_LENGTH)).map(move |_| {
-            let mut chunk = Vec::with_capacity(1 << 20);
+            let mut chunk = Vec::new();
             reader.by_ref().take(CHUNK_LENGTH).read_to_end(&mut chunk)?;
             Ok(chunk.into())
         })

@@ -50,8 +50,8 @@ pub struct Finder<'a> {
     pub pods: IndexedPods,
     /// Whether `--render` was given, so that rendered manifests will show what the file cannot.
     is_rendered: bool,
-    /// The key that the file as a whole uses for the resource: `ephemeral-storage` or
-    /// `ephemeralStorage`.
+    /// How other maps in the file spell the resource: `ephemeral-storage` if any does, and otherwise
+    /// `ephemeralStorage` if any does.
     spelling_of_file: OnceCell<Option<&'static str>>,
 }
 
@@ -222,7 +222,7 @@ impl RequestPlace {
 }
 
 /// Refuses an ambiguous `default` key: the Inspect framework renames one Compose service to
-/// `default`, while another service has the measured one's name.
+/// `default`, while another service has the measured one's name. A key that the user chose stands.
 fn require_no_rival(
     yaml: &Yaml,
     found: &ComposeService,

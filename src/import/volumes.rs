@@ -154,8 +154,8 @@ impl ContainerVolumes<'_> {
     }
 }
 
-/// Returns the content of each key of a ConfigMap or a Secret that a volume shows, as a string for
-/// the workload file that may hold `{{placeholders}}`.
+/// Returns the content of each key of a ConfigMap or a Secret that a volume shows, as the workload
+/// file will have it. A secret value is replaced by the `{{placeholder}}` of a variable.
 fn texts_by_key(
     kind: &str,
     settings: &Value,

@@ -74,7 +74,8 @@ pub fn trend(
     let new_files = inodes.next().zip(inodes.next_back()).map(|(from, to)| to.saturating_sub(from));
     let appends = files_per_hour > Some(Rate::ZERO)
         && new_files.is_none_or(|count| count <= NEW_FILES_OF_A_LOG);
-    // Growth that no directory's size shows is most likely in the one that was written to last.
+    // Small appends may not fill a new disk block, so no directory's size moves. The growth is then
+    // most likely in the directory that was written to last.
     let written_last = if appends { last.busy.first() } else { None };
     let directory = fastest_directory(late).or(written_last.map(|(path, _)| path.clone()));
     Some(Trend {

@@ -253,7 +253,8 @@ pub enum TailKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VolumeRecord {
     pub path: String,
-    /// The bytes written to the volume. It is absent if the volume could not be watched.
+    /// The most that the volume's new and changed files took at one time. It is absent if the volume
+    /// could not be watched.
     pub written: Option<Bytes>,
 }
 

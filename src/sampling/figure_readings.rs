@@ -95,8 +95,8 @@ impl FigureReadings {
         self.last_loss = Some(reason);
     }
 
-    /// Stops reading this kind of size. The work that is under way will have no reading at its end,
-    /// so its summaries so far are dropped.
+    /// Stops reading this figure, which is either the size on disk or Docker's SizeRw. The running
+    /// step will have no reading at its end, so the summaries that include it are dropped.
     pub fn give_up(&mut self) {
         self.is_given_up = true;
         self.latest = None;

@@ -116,8 +116,8 @@ impl Curve<'_> {
     }
 
     /// Returns the rate of growth if the size rises evenly from each stretch of time to the next.
-    /// Where large scratch files drown a slow growth in the stretches' means, their lowest lasting
-    /// sizes still show it.
+    /// Large scratch files that come and go can drown a slow growth in the stretches' means, so the
+    /// size that each stretch falls back to between such files is tried too.
     fn even_rate(self) -> Option<Rate> {
         let lowest = self.by_stretch(Self::lowest);
         let lasting_rise = lowest.last()?.saturating_sub(*lowest.first()?);

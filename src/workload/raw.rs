@@ -115,7 +115,8 @@ pub struct Node {
     pub disk_setting: Option<String>,
     /// Disk pressure starts when less than this share is free. Default 10%.
     pub eviction_threshold: Option<String>,
-    /// How many samples of an eval run at once. It is used to compute the Kueue quota. Default 1.
+    /// How many tasks of an AI evaluation (its samples) run at the same time, each with its own pods.
+    /// It is used to compute the Kueue quota. Default 1.
     pub samples: Option<u32>,
     /// The most pods that the node takes. Default 110.
     pub max_pods: Option<u32>,

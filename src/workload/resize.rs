@@ -37,8 +37,8 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
         let service = service.ok_or_else(|| ResizeError::ServiceGone(measured.name.clone()))?;
         adopt_settings(measured, service)?;
         let after = Sizing::of(measured, workload.policy)?.map(|sizing| sizing.request);
-        // The request in the file was computed under the old settings. It can be compared with
-        // this release's rule only if the new settings give the same request as the old.
+        // The request in the file was computed under the old settings. It is kept, to warn if this
+        // version of layersize computes another, only if the new settings make no difference.
         measured.request_bytes = if after == before { measured.stored_request } else { None };
     }
     let names = workload.services.iter().map(|service| service.name.clone());

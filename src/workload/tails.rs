@@ -1,4 +1,5 @@
-//! Validates a service's usual steps and its tails, which are rare work on top of the usual peak.
+//! Validates a service's usual steps and its tails. A tail is rare disk use that is added to the
+//! usual peak. It is measured by extra steps, sized from the image, projected or declared.
 
 use std::path::Path;
 

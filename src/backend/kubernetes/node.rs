@@ -14,7 +14,8 @@ use crate::record::{KubeletFigure, LogRotation, Node};
 use crate::sizing::agrees_with_kubelet;
 use crate::units::{Bytes, Percent};
 
-/// A kubelet reads a layer about every 10 s, and under CRI-O every minute.
+/// How long to wait for the kubelet to read a layer again. It does so about every 10 s, but under
+/// CRI-O only every minute.
 const TIME_FOR_A_FRESH_FIGURE: Duration = Duration::from_secs(75);
 const TIME_BETWEEN_SUMMARIES: Duration = Duration::from_secs(2);
 

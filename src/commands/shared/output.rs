@@ -22,7 +22,7 @@ enum ReportFormat {
     Table,
     Markdown,
     Json,
-    /// A whole description, in Markdown
+    /// A description for a pull request, in Markdown, to post as it is
     PullRequest,
 }
 

@@ -24,7 +24,8 @@ pub struct ResultArgs {
     /// Take only this service; may be repeated
     #[arg(long, value_name = "NAME")]
     service: Vec<String>,
-    /// Where a service's request goes, in place of its values_key; may be repeated
+    /// The key in the values file, or the container in manifests, that gets a service's request; may
+    /// be repeated
     #[arg(long, value_name = "SERVICE=KEY")]
     key: Vec<Assignment>,
     /// A further place that gets a service's request; may be repeated

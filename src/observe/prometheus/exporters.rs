@@ -5,7 +5,8 @@
 pub struct Exporter<'a> {
     /// The metric of a pod's total.
     pub pods: &'a str,
-    /// The metrics of a container's writable layer and of its logs.
+    /// The names of the metrics for a container's writable layer and for its logs, if the exporter
+    /// has them.
     pub layers_and_logs: Option<[&'a str; 2]>,
     /// The metric of an emptyDir, which has a series for each container that mounts it.
     pub volumes: Option<&'a str>,
