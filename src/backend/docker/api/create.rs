@@ -27,9 +27,9 @@ pub struct ContainerSpec<'a> {
     pub purpose: ContainerPurpose<'a>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub enum Network<'a> {
-    #[default]
+    /// The container has no network, and no /etc/hosts either. Only containers of our own get this.
     None,
     Own(&'a OwnNetwork),
     /// The container shares this other container's network namespace, loopback included.
@@ -223,7 +223,12 @@ fn confine(body: &mut ContainerCreateBody, host: &mut HostConfig) {
 
 fn set_network(network: Network, body: &mut ContainerCreateBody, host: &mut HostConfig) {
     match network {
-        Network::None => host.network_mode = Some("none".to_owned()),
+        Network::None => {
+            host.network_mode = Some("none".to_owned());
+            // The namespace stays empty either way. This skips Docker's hook that sets one up, which
+            // takes over half of a container's start.
+            body.network_disabled = Some(true);
+        }
         Network::Of(other) => host.network_mode = Some(format!("container:{}", other.id)),
         Network::Own(own) => set_own_network(own, body, host),
     }
