@@ -7,28 +7,39 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::targets::{CAMEL_CASE, EPHEMERAL_STORAGE, ValuePath, Write, Yaml, text_of_scalar};
+use crate::targets::{Amount, TargetContainer, ValuePath, Write, Yaml, text_of_scalar};
+use crate::units::{Bytes, Quantity};
 
-/// The values that an edit writes, as text.
-#[derive(Default)]
+/// The amounts that an edit writes, and the sizes that it replaces.
 pub struct WrittenValues {
-    /// The ephemeral-storage sizes, which are distinctive enough to be recognised under any key.
-    sizes: HashSet<String>,
-    /// The other amounts, such as a CPU's, each with the name of its resource.
-    others: HashSet<(String, String)>,
+    written: HashSet<NamedAmount>,
+    replaced: HashSet<Bytes>,
+}
+
+/// An amount under its last two keys, as in `requests.cpu: 1`. A copy of the values keeps those
+/// keys, and another setting that a chart derives from the amount does not.
+#[derive(PartialEq, Eq, Hash)]
+struct NamedAmount([String; 3]);
+
+impl NamedAmount {
+    fn at(path: &ValuePath, value: &Value) -> Self {
+        let key_of = |path: &ValuePath| path.last_key().unwrap_or_default().to_owned();
+        Self([key_of(&path.parent()), key_of(path), text_of_scalar(value)])
+    }
 }
 
 impl WrittenValues {
-    pub fn of(writes: &[Write]) -> Self {
-        let mut written = Self::default();
-        for write in writes {
-            let Write::Yaml { path, scalar } = write else { continue };
-            match path.last_key().unwrap_or_default() {
-                EPHEMERAL_STORAGE | CAMEL_CASE => written.sizes.insert(text_of_scalar(scalar)),
-                name => written.others.insert((name.to_owned(), text_of_scalar(scalar))),
-            };
+    /// `measured` are the containers that the edit is for, as they were before it.
+    pub fn of<'a>(writes: &[Write], measured: impl Iterator<Item = &'a TargetContainer>) -> Self {
+        let written = writes.iter().filter_map(|write| match write {
+            Write::Yaml { path, scalar } => Some(NamedAmount::at(path, scalar)),
+            _ => None,
+        });
+        let replaced = measured.flat_map(|container| [&container.request, &container.limit]);
+        Self {
+            written: written.collect(),
+            replaced: replaced.flatten().map(|amount: &Amount| amount.bytes).collect(),
         }
-        written
     }
 
     /// Says whether the value at `path` went from `old` to `new` only by gaining written values.
@@ -38,10 +49,10 @@ impl WrittenValues {
                 |(key, value): (&String, &Value)| self.explain(&path.key(key), &Value::Null, value);
             return old.is_null() && entries.iter().all(explains_entry);
         }
-        let text = text_of_scalar(new);
-        let name = path.last_key().unwrap_or_default().to_owned();
-        if self.sizes.contains(&text) || self.others.contains(&(name, text)) {
-            return true;
+        if self.written.contains(&NamedAmount::at(path, new)) {
+            // Any other old value was not the one that the edit replaces, so it was no copy.
+            let old_size = text_of_scalar(old).parse::<Quantity>();
+            return old.is_null() || old_size.is_ok_and(|size| self.replaced.contains(&size.0));
         }
         let Some((old, new)) = embedded(old).zip(embedded(new)) else { return false };
         let changed = ValuePath::differences(&old, &new);

@@ -104,7 +104,8 @@ pub enum GateError {
     NothingRendered,
     #[error(
         "a request at {name} reaches no container that --render prints (found: {found}): name the \
-         key that the chart reads, with --key SERVICE=KEY"
+         key that the chart reads, with --key SERVICE=KEY. If a later file or an overlay overrides \
+         it, edit that one"
     )]
     NotReached { name: String, found: String },
     #[error("a request at {name} reaches {reached}, and not {wanted}: mend the key or `container`")]

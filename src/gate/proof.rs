@@ -39,7 +39,8 @@ impl Proof<'_> {
         let expected = with_sizes(&self.rendering.manifests, self.planned);
         let after = self.render_and_repair(writes, &expected)?;
         let mut effects = SideEffects::new(&self.rendering.manifests, self.planned, self.entries);
-        let written = WrittenValues::of(writes);
+        let measured = self.entries.iter().map(|entry| entry.container.get(&self.rendering.pods));
+        let written = WrittenValues::of(writes, measured);
         let mut changed = ValuePath::differences(&expected, &after.documents);
         changed.retain(|path| {
             let old = path.get(&expected);

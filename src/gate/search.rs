@@ -110,13 +110,24 @@ impl Search {
     /// them sets.
     pub fn account(&self) -> String {
         let marked = self.tried.iter().filter(|(_, failure)| failure.is_none());
-        let keys = listed(marked.map(|(path, _)| format!(".{path}")).collect());
-        let mut account = format!("Tried: {keys}. ");
+        let keys: Vec<_> = marked.map(|(path, _)| format!(".{path}")).collect();
         let mut failures =
             self.tried.iter().filter_map(|(path, cause)| Some((path, cause.as_ref()?)));
+        let mut account = String::new();
+        if let Some((path, cause)) = failures.next() {
+            let others = match failures.count() {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            account += &format!(".{path}{others} could not be tried: {cause}. ");
+        }
+        if !keys.is_empty() {
+            account += &format!("Tried: {}. ", listed(keys));
+            account += "A later -f or --set in the command would hide what this file sets. ";
+        }
         if !self.has_read_a_chart {
-            account += "The command names no chart's directory or archive, so no defaults were \
-                tried: `helm pull` fetches one. ";
+            account += "No chart's defaults were tried: if the command runs a chart, name its \
+                directory or its archive, which `helm pull` fetches. ";
         }
         if !self.default_lists.is_empty() {
             account += &format!(
@@ -127,10 +138,6 @@ impl Search {
         }
         account += "If the chart reads another key, pass --key SERVICE=KEY --create. If it reads \
             none, patch what it renders, and leave this service out with --service";
-        if let Some((path, cause)) = failures.next() {
-            let others = failures.count();
-            account += &format!(". .{path} and {others} more could not be tried: {cause}");
-        }
         account
     }
 }

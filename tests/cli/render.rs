@@ -98,6 +98,7 @@ fn the_command_sees_only_a_copy_and_its_faults_are_told() {
         ("echo [ {}", "what --render printed: not valid YAML"),
         ("yes {}", "its output is larger than 16Mi"),
         ("! grep -q requests {} && ./chart {}", "--render failed on the edited copy"),
+        ("(echo no such chart {} >&2; exit 1) | cat", "| no such chart"),
     ] {
         sandbox.refuses("v.yaml", &format!("--render '{command}'"), cause);
     }
@@ -213,4 +214,23 @@ fn the_copy_goes_even_after_sigkill_and_clean_removes_one_that_was_abandoned() {
 
     running.signal(rustix::process::Signal::KILL);
     wait_until("the copy to go", || sandbox.files_in("tmp").is_empty());
+}
+
+#[test]
+fn a_size_that_follows_the_request_is_no_copy_of_it() {
+    let size = r#"$(grep -o '[0-9]*Gi' "$1" || echo 20Gi)"#;
+    for (kind, spec) in [
+        ("PersistentVolumeClaim", format!("resources: {{requests: {{storage: {size}}}}}")),
+        ("Queue", format!("perJob: {{requests: {{ephemeral-storage: {size}}}}}")),
+    ] {
+        let other = format!(
+            "\n---\n{{apiVersion: v1, kind: {kind}, metadata: {{name: o}}, spec: {{{spec}}}}}"
+        );
+        let sandbox = with_chart(&(deployment("a", RESOURCES) + &other));
+        sandbox.refuses(
+            "v.yaml",
+            RENDER,
+            &format!("(20Gi -> 1Gi). If that is meant, pass --allow-change {kind}/o"),
+        );
+    }
 }

@@ -101,7 +101,9 @@ fn output_of(line: &str) -> io::Result<String> {
     );
     let status = child.wait()?;
     let output = output.map_err(io::Error::other)?;
-    if status.success() {
+    // A pipe hides the failure of its first command, and then only stderr tells of it.
+    let has_only_complained = output.content.trim().is_empty() && errors.metadata()?.len() > 0;
+    if status.success() && !has_only_complained {
         return Ok(output.content);
     }
     let mut error_output = Vec::new();
@@ -110,5 +112,6 @@ fn output_of(line: &str) -> io::Result<String> {
     let error_output = String::from_utf8_lossy(&error_output);
     let lines: Vec<_> = error_output.lines().map(|line| format!("\n  | {line:.400}")).collect();
     let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].concat();
-    Err(io::Error::other(format!("{status}{last}")))
+    let outcome = if status.success() { "it printed nothing".into() } else { status.to_string() };
+    Err(io::Error::other(format!("{outcome}{last}")))
 }
