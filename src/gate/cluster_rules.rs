@@ -18,8 +18,8 @@ struct QuotaUse {
 
 impl Placement<'_> {
     /// Warns of what in the cluster would undo or refuse the requests: pod-level resources,
-    /// injected containers and quotas. `pods` are `self.pods`, with their sizes before or after an
-    /// edit.
+    /// overrides, misspelled keys, injected containers and quotas. `pods` are `self.pods`, with their
+    /// sizes before or after an edit.
     pub(super) fn cluster_warnings(&self, pods: &[TargetPod]) -> Vec<Warning> {
         let mut warnings = Vec::new();
         let measured: IndexSet<_> = self.entries.iter().map(|entry| entry.container.pod).collect();
@@ -27,6 +27,16 @@ impl Placement<'_> {
             let pod = &pods[position];
             if pod.has_own_resources {
                 warnings.push(Warning::about(title_of(pod), WarningKind::PodLevelResources));
+            }
+            for key in pod.overrides.iter().cloned() {
+                warnings
+                    .push(Warning::about(title_of(pod), WarningKind::OverriddenRequest { key }));
+            }
+            for (index, container) in pod.containers.iter().enumerate() {
+                if let Some(key) = container.misspelled_key.clone() {
+                    let kind = WarningKind::MisspelledResource { key };
+                    warnings.push(Warning::about(pod.title_of(index), kind));
+                }
             }
             warnings.extend(injection_warnings(pod, pod.total_limit().is_some()));
         }

@@ -112,6 +112,12 @@ pub enum WarningKind {
         maximum: Bytes,
     },
     PodLevelResources,
+    OverriddenRequest {
+        key: String,
+    },
+    MisspelledResource {
+        key: String,
+    },
     InjectedContainers {
         injector: &'static str,
         /// The limit that an annotation gives to the added container.
@@ -189,6 +195,8 @@ impl WarningKind {
             Self::NotObserved { .. } => "not_observed",
             Self::AboveMaximum { .. } => "above_maximum",
             Self::PodLevelResources => "pod_level_resources",
+            Self::OverriddenRequest { .. } => "overridden_request",
+            Self::MisspelledResource { .. } => "misspelled_resource",
             Self::InjectedContainers { .. } => "injected_containers",
             Self::OverQuota { .. } => "over_quota",
             Self::SurgeOverQuota { .. } => "surge_over_quota",

@@ -179,6 +179,16 @@ impl fmt::Display for WarningKind {
                 Quantity(*request),
                 Quantity(*maximum)
             ),
+            Self::OverriddenRequest { key } => write!(
+                f,
+                "its operator puts `{key}` in place of a container's own request, and layersize does \
+                 not read that. Remove it, or set the request there by hand."
+            ),
+            Self::MisspelledResource { key } => write!(
+                f,
+                "has `{key}`, which Kubernetes refuses or ignores. The key is `ephemeral-storage`, \
+                 under `requests` or `limits`."
+            ),
             Self::PodLevelResources => f.write_str(
                 "has pod-level `resources`, so under disk pressure the kubelet ranks it as if it had \
                  no storage request. Move them to its containers.",

@@ -11,6 +11,9 @@ use crate::units::{Bytes, Quantity};
 
 /// Kubernetes' name for the resource.
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+/// The other name that charts give to `ephemeral-storage`, since a template's dot syntax cannot
+/// reach a key with a dash.
+pub const CAMEL_CASE: &str = "ephemeralStorage";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]

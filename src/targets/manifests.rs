@@ -1,16 +1,15 @@
 //! Finds the pods in Kubernetes manifests.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::TargetError;
 use super::injection::injections;
 use super::object::Object;
+use super::overrides::overrides;
 use super::pod::TargetPod;
 use super::quota::Quota;
-use super::replicas::Replicas;
+use super::replicas::{Replicas, most_replicas_by_object};
 use super::shape::{Layout, PodShape, pods_in};
 use super::yaml::{ValuePath, Yaml, YamlError};
 
@@ -92,6 +91,7 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
             pod.replicas = Replicas::of(yaml, path, &shape, autoscaled.get(&object).copied());
             pod.injections = injections(metadata_of(yaml, &shape));
             pod.has_own_resources = has_pod_level_resources(path, &shape, spec);
+            pod.overrides = overrides(yaml, path, &shape);
             pod.is_patch = is_patch(fields, spec, shape.layout, &pod);
             pod.object = Some(Object { part: shape.part, ..object.clone() });
             pods.push(pod);
@@ -128,18 +128,6 @@ impl<'a> ByNamespace<'a> {
         let namespaces = [None].into_iter().chain(named.map(Some));
         namespaces.filter_map(|name| self.0.get(&name)).flatten().copied().collect()
     }
-}
-
-/// Returns the `maxReplicas` of each HorizontalPodAutoscaler, by the object that it scales.
-fn most_replicas_by_object(yaml: &Yaml, objects: &[ValuePath]) -> HashMap<Object, u64> {
-    let scaled = |autoscaler: &Value| {
-        let target = &autoscaler["spec"]["scaleTargetRef"];
-        let kind = target["kind"].as_str()?.to_owned();
-        let name = target["name"].as_str()?.to_owned();
-        let object = Object { kind, name, ..Object::of(autoscaler) };
-        Some((object, autoscaler["spec"]["maxReplicas"].as_u64()?))
-    };
-    objects.iter().filter_map(|path| scaled(yaml.get(path))).collect()
 }
 
 fn metadata_of<'a>(yaml: &'a Yaml, pod: &PodShape) -> &'a Value {

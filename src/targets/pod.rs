@@ -9,7 +9,7 @@ use super::quota::Quota;
 use super::replicas::Replicas;
 use super::shape::{Layout, PodShape};
 use super::yaml::{ValuePath, Yaml};
-use super::{Amount, EPHEMERAL_STORAGE, TargetError};
+use super::{Amount, CAMEL_CASE, EPHEMERAL_STORAGE, TargetError};
 use crate::units::{Bytes, Quantity};
 
 /// A pod as a file describes it. A Helm values file, or a Python script that generates manifests,
@@ -32,6 +32,8 @@ pub struct TargetPod {
     pub injections: Vec<Injection>,
     /// Whether the pod's spec has `resources` of its own, beside its containers'.
     pub has_own_resources: bool,
+    /// The keys of the settings in the same object that replace the containers' own requests.
+    pub overrides: Vec<String>,
     /// Whether the object lacks fields that the API server requires, and so must be a patch of
     /// another object.
     pub is_patch: bool,
@@ -51,8 +53,8 @@ pub struct TargetContainer {
     pub resources: ValuePath,
     pub request: Option<Amount>,
     pub limit: Option<Amount>,
-    /// The sizes that a Tekton step takes from its task's `stepTemplate`, where it has none of its
-    /// own.
+    /// The sizes that the container takes from Tekton's `stepTemplate` or Argo's `templateDefaults`,
+    /// where it has none of its own.
     pub inherited_request: Option<Amount>,
     pub inherited_limit: Option<Amount>,
     /// The memory that the scheduler counts for the container, if the file shows it.
@@ -61,6 +63,9 @@ pub struct TargetContainer {
     /// none.
     pub line: usize,
     pub mounts: Vec<TargetMount>,
+    /// A key of the container's `resources` that is meant for ephemeral storage, but that Kubernetes
+    /// does not know.
+    pub misspelled_key: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +89,17 @@ fn text_of(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
+fn misspelled_key(resources: &Value) -> Option<String> {
+    let mistakes = [
+        format!("/{EPHEMERAL_STORAGE}"),
+        format!("/{CAMEL_CASE}"),
+        format!("/requests/{CAMEL_CASE}"),
+        format!("/limits/{CAMEL_CASE}"),
+    ];
+    let pointer = mistakes.iter().find(|pointer| resources.pointer(pointer).is_some())?;
+    Some(format!("resources{}", pointer.replace('/', ".")))
+}
+
 impl TargetPod {
     /// Reads the containers and emptyDirs of one pod of `object`.
     pub fn read(yaml: &Yaml, object: &ValuePath, shape: &PodShape) -> Result<Self, TargetError> {
@@ -99,13 +115,13 @@ impl TargetPod {
             container.is_init = found.is_init;
             container.runs_to_end =
                 found.is_init && yaml.get(&found.path)["restartPolicy"] != "Always";
-            if shape.layout == Layout::TektonTask && found.path.parent().last_key() == Some("steps")
-            {
-                let key = found.resources.last_key().unwrap_or_default();
-                let shared = shape.spec.key("stepTemplate").key(key);
-                let template = TargetContainer::read(yaml, &shared, EPHEMERAL_STORAGE)?;
+            if let Some(defaults) = &found.default_resources {
+                let template = TargetContainer::read(yaml, defaults, EPHEMERAL_STORAGE)?;
                 container.inherited_request = template.request;
                 container.inherited_limit = template.limit;
+            }
+            if shape.layout != Layout::Settings {
+                container.misspelled_key = misspelled_key(yaml.get(&found.resources));
             }
             containers.push(container);
         }

@@ -1,11 +1,31 @@
 //! Counts how many copies of a pod run at once.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
+use super::object::Object;
 use super::shape::{Layout, PodShape};
 use super::yaml::{ValuePath, Yaml};
 
 const DEFAULT_SURGE_PERCENT: u64 = 25;
+/// The keys by which Kubernetes, KubeRay, KEDA and the Actions runner's scale set count replicas.
+/// The largest that is set counts.
+const KEYS_OF_COUNTS: [&str; 7] = [
+    "replicas",
+    "minReplicas",
+    "maxReplicas",
+    "minReplicaCount",
+    "maxReplicaCount",
+    "minRunners",
+    "maxRunners",
+];
+const KNATIVE_ANNOTATIONS: [&str; 4] = [
+    "autoscaling.knative.dev/min-scale",
+    "autoscaling.knative.dev/max-scale",
+    "autoscaling.knative.dev/minScale",
+    "autoscaling.knative.dev/maxScale",
+];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Replicas {
@@ -38,10 +58,28 @@ impl Replicas {
     }
 }
 
-fn copies_made_by(spec: &Value) -> Option<u64> {
-    let at_once = spec["parallelism"].as_u64();
-    let of_job = at_once.map(|count| count.min(spec["completions"].as_u64().unwrap_or(count)));
-    spec["replicas"].as_u64().or(of_job)
+/// Returns the most replicas of each object that another one scales: a HorizontalPodAutoscaler,
+/// KEDA's ScaledObject, or an Argo Rollout that takes its pod from a Deployment.
+pub fn most_replicas_by_object(yaml: &Yaml, objects: &[ValuePath]) -> HashMap<Object, u64> {
+    let scaled = |scaler: &Value| {
+        let spec = &scaler["spec"];
+        let target = spec.get("scaleTargetRef").or(spec.get("workloadRef"))?;
+        let kind = target["kind"].as_str().unwrap_or("Deployment").to_owned();
+        let name = target["name"].as_str()?.to_owned();
+        Some((Object { kind, name, ..Object::of(scaler) }, copies_made_by(spec)?))
+    };
+    objects.iter().filter_map(|path| scaled(yaml.get(path))).collect()
+}
+
+fn copies_made_by(fields: &Value) -> Option<u64> {
+    let stated = KEYS_OF_COUNTS.iter().filter_map(|key| fields[key].as_u64()).max();
+    let annotations = &fields["metadata"]["annotations"];
+    let of_knative =
+        KNATIVE_ANNOTATIONS.iter().filter_map(|key| annotations[key].as_str()?.parse().ok());
+    let at_once = fields["parallelism"].as_u64();
+    let of_job = at_once.map(|count| count.min(fields["completions"].as_u64().unwrap_or(count)));
+    // Knative takes 0 for no bound.
+    stated.or(of_job).or(of_knative.filter(|count| *count > 0).max())
 }
 
 fn surge(object: &Value, replicas: u64) -> u64 {

@@ -46,6 +46,8 @@ pub struct ContainerShape {
     /// The path of the map that holds the container's `requests`, which need not be in the file
     /// yet.
     pub resources: ValuePath,
+    /// The path of the `resources` that the container falls back to, if its kind has such defaults.
+    pub default_resources: Option<ValuePath>,
     pub is_init: bool,
     /// The name that the container gets if the file gives it none.
     pub default_name: String,
@@ -172,6 +174,8 @@ impl Search<'_> {
         let kind = self.object["kind"].as_str().unwrap_or_default().to_lowercase();
         let name = path.last_key().filter(|key| *key != "spec").unwrap_or(&kind);
         let mut pod = self.pod_spec(Layout::Settings, path);
+        // A listed container of the same name is a patch of the operator's own, and not a second one.
+        pod.containers.retain(|listed| self.yaml.get(&listed.path)["name"] != name);
         pod.containers.push(ContainerShape::new(path.clone(), false, name));
         pod
     }
@@ -180,7 +184,11 @@ impl Search<'_> {
         let mut mains = self.listed(&template.key("containerSet").key("containers"), false, "main");
         for key in ["container", "script"] {
             if self.yaml.get(template)[key].is_object() {
-                mains.push(ContainerShape::new(template.key(key), false, "main"));
+                let defaults = template.parent().parent().key("templateDefaults").key(key);
+                mains.push(ContainerShape {
+                    default_resources: Some(defaults.key("resources")),
+                    ..ContainerShape::new(template.key(key), false, "main")
+                });
             }
         }
         if mains.is_empty() {
@@ -202,6 +210,9 @@ impl Search<'_> {
         let is_older = self.object["apiVersion"] != "tekton.dev/v1";
         let key = if is_older { "resources" } else { "computeResources" };
         let mut containers = self.listed(&task.key("steps"), false, "step");
+        for step in &mut containers {
+            step.default_resources = Some(task.key("stepTemplate").key(key));
+        }
         containers.extend(self.listed(&task.key("sidecars"), false, "sidecar"));
         for container in &mut containers {
             container.resources = container.path.key(key);
@@ -217,7 +228,14 @@ impl Search<'_> {
 
 impl ContainerShape {
     fn new(path: ValuePath, is_init: bool, default_name: &str) -> Self {
-        Self { resources: path.key("resources"), path, is_init, default_name: default_name.into() }
+        let resources = path.key("resources");
+        Self {
+            path,
+            resources,
+            default_resources: None,
+            is_init,
+            default_name: default_name.into(),
+        }
     }
 }
 

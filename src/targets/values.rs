@@ -6,11 +6,7 @@ use super::pod::{TargetContainer, TargetEmptyDir, TargetPod};
 use super::shape::is_custom;
 use super::values_key::{contents_of, require_present, resolve};
 use super::yaml::{ValuePath, Yaml};
-use super::{EPHEMERAL_STORAGE, TargetError};
-
-/// The other name that charts give to `ephemeral-storage`, since a template's dot syntax cannot
-/// reach a key with a dash.
-pub const CAMEL_CASE: &str = "ephemeralStorage";
+use super::{CAMEL_CASE, EPHEMERAL_STORAGE, TargetError};
 
 /// One container's `resources` map in a Helm values file, as a workload's `values_key` names it.
 #[derive(Clone, Debug)]

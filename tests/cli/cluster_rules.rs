@@ -134,3 +134,17 @@ fn a_need_above_the_maximum_is_refused_and_not_cut() {
     cap_at(2 << 30);
     sandbox.mends("m.yaml", "");
 }
+
+#[test]
+fn a_key_that_kubernetes_does_not_know_is_named_and_strict_refuses_it() {
+    for (resources, key) in [
+        ("{requests: {ephemeralStorage: 5Gi}}", "`resources.requests.ephemeralStorage`"),
+        ("{ephemeral-storage: 5Gi}", "`resources.ephemeral-storage`"),
+    ] {
+        let sandbox =
+            with_manifests(&deployment("a", &format!("          resources: {resources}\n")));
+        sandbox.run("apply r.json --to m.yaml").exits(0).says(key);
+        let ran = sandbox.run("check r.json --against m.yaml --strict");
+        ran.exits(2).says("--accept misspelled_resource");
+    }
+}

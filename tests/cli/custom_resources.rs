@@ -173,3 +173,70 @@ fn a_policy_that_matches_pods_and_a_volumes_resources_are_no_pods() {
     let text = format!("{policy}\n---\n{}", object("example.com/v1", "Disk", claim));
     with_manifests(&text).refuses("m.yaml", "", "it has no pod template");
 }
+
+#[test]
+fn an_argo_template_takes_its_sizes_from_the_defaults() {
+    let with_defaults = |resources: Value| {
+        let templates = json!([{"name": "a", "container": {"image": "web:1"}}]);
+        let spec = json!({"templateDefaults": {"container": {"resources": resources}}, "templates": templates});
+        with_manifests(&object("argoproj.io/v1alpha1", "Workflow", spec).to_string())
+    };
+    let larger = with_defaults(json!({"requests": {"ephemeral-storage": "5Gi"}}));
+    larger.run("apply r.json --to m.yaml").exits(0).prints("kept at 5Gi");
+    let limited = with_defaults(json!({"limits": {"ephemeral-storage": "100Mi"}}));
+    limited.refuses("m.yaml", "", "above its ephemeral-storage limit of 100Mi");
+}
+
+#[test]
+fn a_setting_that_overrides_the_request_is_named_and_strict_refuses_it() {
+    let small = json!({"requests": {"ephemeral-storage": "10Mi"}});
+    let task = json!({"steps": [{"name": "web", "image": "web:1"}]});
+    let tekton = |kind, spec| object("tekton.dev/v1", kind, spec);
+    let patch = json!({"containers": [{"name": "main", "resources": small}]}).to_string();
+    let workflow = json!({"podSpecPatch": patch, "templates": [{"name": "a", "container": {"image": "web:1"}}]});
+    let pipeline = json!({
+        "taskRunSpecs": [{"pipelineTaskName": "b"}, {"pipelineTaskName": "a", "computeResources": small}],
+        "pipelineSpec": {"tasks": [{"name": "a", "taskSpec": task}]},
+    });
+    let of_whole_task = json!({"computeResources": {"requests": {"cpu": 1}}, "taskSpec": task});
+    let of_step =
+        json!({"stepSpecs": [{"name": "web", "computeResources": small}], "taskSpec": task});
+    let prometheus =
+        json!({"image": "web:1", "containers": [{"name": "prometheus", "resources": small}]});
+    for (resource, key) in [
+        (object("argoproj.io/v1alpha1", "Workflow", workflow), "spec.podSpecPatch"),
+        (tekton("TaskRun", of_whole_task), "spec.computeResources"),
+        (tekton("TaskRun", of_step), "spec.stepSpecs"),
+        (tekton("PipelineRun", pipeline), "spec.taskRunSpecs[1].computeResources"),
+        (object("monitoring.coreos.com/v1", "Prometheus", prometheus), "spec.containers[0]"),
+    ] {
+        let sandbox = with_manifests(&resource.to_string());
+        sandbox.run("apply r.json --to m.yaml").exits(0).says(&format!("puts `{key}` in place"));
+        let ran = sandbox.run("check r.json --against m.yaml --strict");
+        ran.exits(2).says("--accept overridden_request");
+    }
+}
+
+#[test]
+fn a_quota_counts_replicas_as_each_operator_spells_them() {
+    let quota = object("v1", "ResourceQuota", json!({"hard": {"ephemeral-storage": "4Gi"}}));
+    let web = template("web");
+    let ray = json!({"workerGroupSpecs": [{"replicas": 1, "maxReplicas": 5, "template": web}]});
+    let mut scaled = web.clone();
+    scaled["metadata"] = json!({"annotations": {"autoscaling.knative.dev/min-scale": "5"}});
+    let idle =
+        object("apps/v1", "Deployment", json!({"replicas": 0, "selector": {}, "template": web}));
+    let keda = json!({"scaleTargetRef": {"name": "x"}, "maxReplicaCount": 5});
+    let rollout = json!({"workloadRef": {"kind": "Deployment", "name": "x"}, "replicas": 5});
+    let runners = json!({"minRunners": 5, "template": web});
+    for objects in [
+        vec![object("ray.io/v1", "RayCluster", ray)],
+        vec![object("actions.github.com/v1alpha1", "AutoscalingRunnerSet", runners)],
+        vec![object("serving.knative.dev/v1", "Service", json!({"template": scaled}))],
+        vec![idle.clone(), object("keda.sh/v1alpha1", "ScaledObject", keda)],
+        vec![idle, object("argoproj.io/v1alpha1", "Rollout", rollout)],
+    ] {
+        let text: String = objects.iter().map(|object| format!("{object}\n---\n")).collect();
+        with_manifests(&format!("{text}{quota}")).refuses("m.yaml", "", "together come to 5Gi");
+    }
+}
