@@ -31,9 +31,9 @@ pub fn node_and_pods(capacity: &Capacity) -> [Block; 2] {
     let description = format!(
         "A {} disk with {} allocatable, {} of memory and {images}. Disk pressure starts below {} \
          free. Each row is a node that runs only that pod, and at most {} of them.",
-        Quantity(node.disk),
-        Quantity(node.allocatable_disk),
-        Quantity(node.allocatable_memory),
+        size_of_node(node.disk),
+        size_of_node(node.allocatable_disk),
+        size_of_node(node.allocatable_memory),
         node.eviction_threshold,
         node.max_pods,
     );
@@ -67,7 +67,7 @@ pub fn reservation(capacity: &Capacity, pod: &PodCapacity) -> String {
     let share = format!(
         "{} of its {}",
         Quantity(pod.reserved_bytes),
-        Quantity(capacity.node.allocatable_disk)
+        size_of_node(capacity.node.allocatable_disk)
     );
     if pod.schedules {
         format!("{name}: a node holds {count} {pods} at {request} each, reserving {share}.")
@@ -85,11 +85,11 @@ pub fn fit(capacity: &Capacity) -> Option<String> {
     let pods = capacity.pods.iter().filter(|pod| pod.pods_by_memory > 0);
     let pod = pods.max_by_key(|pod| (pod.volume_bytes, pod.reserved_bytes))?;
     let reserved = Quantity(pod.reserved_bytes);
-    let disk = Quantity(capacity.node.disk);
+    let disk = size_of_node(capacity.node.disk);
     let Some((images, volume)) = capacity.node.images.zip(pod.volume_bytes) else {
         return Some(format!(
-            "Whether {reserved} and the images fit on the {disk} disk is unknown, since their size \
-             on disk is: set node.images."
+            "Whether {reserved} and the images fit on the {disk} disk is unknown, since a node \
+             does not tell its images' size on disk: set node.images."
         ));
     };
     let subject = format!("The reservation of {reserved} and {images} of images");
@@ -114,7 +114,7 @@ pub fn quota(capacity: &Capacity) -> Option<String> {
 }
 
 fn row(capacity: &Capacity, pod: &PodCapacity) -> [String; 6] {
-    let allocatable = Quantity(capacity.node.allocatable_disk);
+    let allocatable = size_of_node(capacity.node.allocatable_disk);
     let cause = if pod.is_short_of_inodes { ", for want of inodes" } else { "" };
     [
         pod.name.clone(),
@@ -128,4 +128,22 @@ fn row(capacity: &Capacity, pod: &PodCapacity) -> [String; 6] {
         cell(pod.pods_at_full_use.map(|count| format!("{count} of {}{cause}", pod.pods_by_memory))),
         cell(pod.volume_bytes.map(Quantity)),
     ]
+}
+
+/// Writes a node's disk or memory as it was declared, such as `200Gi`. A real node's sizes are not
+/// round, so those are shortened for reading.
+fn size_of_node(size: Bytes) -> String {
+    let is_round = size.0.is_multiple_of(Bytes::MIB.0) || size.0.is_multiple_of(1_000_000);
+    if is_round { Quantity(size).to_string() } else { size.in_binary_units() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_real_nodes_size_is_shortened() {
+        let sizes = [200 << 30, 11_316_252_654, 12_278_920 << 10].map(Bytes);
+        assert_eq!(sizes.map(size_of_node), ["200Gi", "10.54 GiB", "11.71 GiB"]);
+    }
 }

@@ -15,7 +15,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let figures = if is_all_observed { Figures::PeakOnly } else { Figures::All };
     let mut blocks = vec![containers(report, figures)];
     if Measurement::all(report.records).any(|source| !source.service.tails.is_empty()) {
-        let note = "That table leaves out the tails: what a bad day adds.";
+        let note = "The worst case is that peak plus the tails. A tail is rare work, such as a large input.";
         blocks.push(Block::Paragraph(note.to_owned()));
     }
     blocks.extend(pods::blocks(report));

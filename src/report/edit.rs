@@ -42,5 +42,10 @@ fn change_line(change: &SettingChange) -> String {
 
 fn image_line(need: &Need) -> String {
     let request = Quantity(need.request.unwrap_or_default());
-    format!("  {request} from {} ({:.19})", need.image, need.image_id)
+    match (need.image.as_str(), need.image_id.as_str()) {
+        // An observation has no image's id, and from Prometheus it may have no image at all.
+        ("", _) => format!("  {request} from running pods"),
+        (image, "") => format!("  {request} from running pods of {image}"),
+        (image, id) => format!("  {request} from {image} ({id:.19})"),
+    }
 }

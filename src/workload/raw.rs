@@ -243,7 +243,7 @@ pub struct Service {
     /// The steps of the service's ordinary work, which run in order.
     #[serde(default)]
     pub steps: Vec<Step>,
-    /// The tails. Each is something that a bad day adds to the ordinary work, such as a heap dump.
+    /// The tails. Each is rare work, such as a heap dump, that is added to the ordinary peak.
     #[serde(default)]
     pub tails: Vec<Tail>,
 }

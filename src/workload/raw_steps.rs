@@ -61,13 +61,13 @@ pub struct File {
     pub secret: bool,
 }
 
-/// A tail is something that a bad day adds to the ordinary work, such as a heap dump. It takes one
+/// A tail is rare work, such as a heap dump, that is added to the ordinary peak. It takes one
 /// of `steps`, `restarts`, `copy_up`, `allow` and `growth_of`.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tail {
     pub name: String,
-    /// The steps that do the bad day's extra work. They run after the service's own steps, and the
+    /// The steps that do the tail's extra work. They run after the service's own steps, and the
     /// largest rise in size during them is added to the worst case.
     pub steps: Option<Vec<Step>>,
     /// How many times the main process is started again, as in a crash loop. Each time it gets a

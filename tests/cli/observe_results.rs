@@ -66,7 +66,10 @@ fn a_label_and_a_workload_lead_to_the_generators_constants() {
         let sandbox =
             observe(Sandbox::new(), sandboxes(15_000), &format!("{on_observe} --out r.json"));
         sandbox.write("task.py", fs::read(source("tests/fixtures/generator.py")).unwrap());
-        sandbox.run(&format!("apply r.json --to task.py {on_apply}")).exits(0);
+        sandbox
+            .run(&format!("apply r.json --to task.py {on_apply}"))
+            .exits(0)
+            .prints("from running pods");
         let text = sandbox.read("task.py");
         assert!(text.contains("AGENT_EPHEMERAL_STORAGE_GIB: Final[int] = 30"), "{text}");
         let report =

@@ -34,7 +34,9 @@ pub fn tails_and_rule(report: &Report) -> Result<Vec<Block>, Overflow> {
     }
     let mut blocks = Vec::new();
     if !tails.is_empty() {
-        blocks.push(Block::Paragraph("A bad day adds these tails to that work:".to_owned()));
+        blocks.push(Block::Paragraph(
+            "Rare work adds these sizes, called tails, to that peak:".to_owned(),
+        ));
         blocks.push(Block::List(tails));
     }
     if !sums.is_empty() {
