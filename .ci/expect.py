@@ -1,13 +1,17 @@
-"""Checks for .ci/end-to-end.
+"""Checks for .ci/end-to-end and .ci/check-packages.
 
 expect.py values RESULT         Helm values on stdin hold the result's requests
 expect.py pods RESULT           so do the manifests on stdin, as the chart renders them
 expect.py failure RESULT TEXT   the one service failed with TEXT, and has no request
 expect.py only-storage OLD NEW  two renderings differ, and only in ephemeral storage
+expect.py krew ARCHIVE          the krew manifest on stdin leads to that archive's executable
 """
 
+import fnmatch
+import hashlib
 import json
 import sys
+import tarfile
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +52,16 @@ def check_only_storage_differs(*paths: str) -> None:
     assert without_storage(old) == without_storage(new)
 
 
+def check_krew_manifest(archive: Path) -> None:
+    [platform] = yaml.safe_load(sys.stdin)["spec"]["platforms"]
+    assert platform["selector"]["matchLabels"] == {"os": "linux", "arch": "amd64"}
+    assert platform["uri"].endswith(f"/{archive.name}")
+    assert platform["sha256"] == hashlib.sha256(archive.read_bytes()).hexdigest()
+    with tarfile.open(archive) as opened:
+        for files in platform["files"]:
+            assert fnmatch.filter(opened.getnames(), files["from"]), files
+
+
 def check_result(kind: str, result: str, text: str = "") -> None:
     services = json.loads(Path(result).read_text())["services"]
     if kind == "failure":
@@ -64,5 +78,7 @@ def check_result(kind: str, result: str, text: str = "") -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "only-storage":
         check_only_storage_differs(*sys.argv[2:])
+    elif sys.argv[1] == "krew":
+        check_krew_manifest(Path(sys.argv[2]))
     else:
         check_result(*sys.argv[1:])

@@ -43,8 +43,8 @@ need_prometheus() {
 }
 
 need_conda_tools() {
-  [[ -x $cache/tools/bin/kustomize ]] ||
-    micromamba create -qy -p "$cache/tools" -c conda-forge kubernetes-helm kustomize actionlint
+  [[ -x $cache/tools/bin/kubectl ]] ||
+    micromamba create -qy -p "$cache/tools" -c conda-forge kubernetes-helm kubernetes-client=1.34 kustomize actionlint
 }
 
 need_python() {
@@ -52,6 +52,15 @@ need_python() {
     python3 -m venv "$cache/python"
     "$cache/python/bin/pip" install --quiet ruff mypy jsonschema pyyaml types-pyyaml
     "$cache/python/bin/pip" install --quiet --no-deps inspect-k8s-sandbox==0.14.0
+  fi
+}
+
+# Builds the archive and the wheel into target/dist, and leaves no older ones there.
+need_dist() {
+  if [[ ! -e $work/has-dist ]]; then
+    rm -rf target/dist
+    packaging/build target/dist
+    touch "$work/has-dist"
   fi
 }
 

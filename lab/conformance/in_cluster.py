@@ -89,7 +89,8 @@ def compare_with_docker(work: Path, _: Node) -> bool:
 def spikes_caught(work: Path, thousands_of_files: int) -> int:
     pauses = random.Random(7)
     spike = "dd if=/dev/zero of=/tmp/spike bs=1M count=200; sleep 0.1; rm /tmp/spike"
-    fill = f"for d in $(seq {thousands_of_files}); do mkdir /opt/$d; cd /opt/$d; touch $(seq 1000); done"
+    fill_one = "mkdir /opt/$d; cd /opt/$d; touch $(seq 1000)"
+    fill = f"for d in $(seq {thousands_of_files}); do {fill_one}; done"
     steps = [f"{{ name = 'fill', run = '{fill}' }}"] + [
         f"{{ name = '{n}', run = 'sleep {pauses.uniform(1, 2)}; {spike}' }}" for n in range(20)
     ]
@@ -105,5 +106,8 @@ def spikes_caught(work: Path, thousands_of_files: int) -> int:
 
 def catch_spikes(work: Path, _: Node) -> bool:
     print_heading("200 MiB held for 100 ms, in the cluster", "Caught, of 20")
-    rows = {"on a small layer": spikes_caught(work, 0), "beside 100,000 files": spikes_caught(work, 100)}
+    rows = {
+        "on a small layer": spikes_caught(work, 0),
+        "beside 100,000 files": spikes_caught(work, 100),
+    }
     return all([print_row(title, [caught], caught == 20) for title, caught in rows.items()])
