@@ -1,0 +1,5 @@
+image: debian:12-slim
+
+resources:
+  requests:
+    memory: 64Mi
