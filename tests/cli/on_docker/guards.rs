@@ -40,8 +40,8 @@ fn an_entrypoint_is_watched_from_its_start_on_a_slow_engine_or_there_is_a_doubt(
     let proxy = Proxy::new("/pause", Fault::Delay(Duration::from_secs(3)), |_| true);
     let sandbox = Sandbox::with_service(
         "entrypoint = true
-        args = ['sh', '-c', 'head -c 60M /dev/zero >/tmp/f; sleep 1; rm /tmp/f; exec sleep 600']
-        steps = [{ name = 'watch', wait = '3s' }]",
+        args = ['sh', '-c', 'head -c 60M /dev/zero >/tmp/f; sleep 2; rm /tmp/f; exec sleep 600']
+        steps = [{ name = 'watch', wait = '4s' }]",
     )
     .env("DOCKER_HOST", proxy.address());
     for probe in ["auto", "helper", "du"] {
