@@ -72,7 +72,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let shown = path.display();
     ensure!(args.force || !path.exists(), "{shown} exists: pass --force to replace it, or --out");
     write_atomically(&path, text.as_bytes())?;
-    console::note(&format!("Wrote {shown}. Next: layersize measure {shown}"));
+    let needs_a_pin = shipped.is_some_and(|(_, text)| text.contains("{{pin}}"));
+    let pin = if needs_a_pin { " --pin SHA" } else { "" };
+    console::note(&format!("Wrote {shown}. Next: layersize measure {shown}{pin}"));
     Ok(Outcome::Fine)
 }
 

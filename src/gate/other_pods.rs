@@ -25,6 +25,9 @@ pub struct OtherPod {
     /// The warning that the pod gets if it has no request.
     #[serde(skip)]
     warning: Option<Warning>,
+    /// Whether only `helm test` runs the pod. Such a pod is not worth a warning on every run.
+    #[serde(skip)]
+    is_chart_test: bool,
 }
 
 impl OtherPod {
@@ -63,7 +66,8 @@ impl Placement<'_> {
             }
         }
         warnings.extend(self.cluster_warnings(pods));
-        warnings.extend(self.other_pods().into_iter().filter_map(|pod| pod.warning));
+        let others = self.other_pods().into_iter().filter(|pod| !pod.is_chart_test);
+        warnings.extend(others.filter_map(|pod| pod.warning));
         warnings
     }
 
@@ -100,6 +104,7 @@ impl Placement<'_> {
             line: yaml.line(&path),
             request_bytes: None,
             warning: Some(Warning::about(path.to_string(), WarningKind::ChartsOwnDefault)),
+            is_chart_test: false,
         })
     }
 
@@ -167,7 +172,13 @@ impl Placement<'_> {
         }
         // A line number in rendered manifests would not point into the user's file.
         let line = if self.rendering.is_some() { None } else { main.map(|main| main.line) };
-        OtherPod { name, line: line.unwrap_or(1), request_bytes, warning }
+        OtherPod {
+            name,
+            line: line.unwrap_or(1),
+            request_bytes,
+            warning,
+            is_chart_test: pod.is_chart_test,
+        }
     }
 
     fn entries_by_image(&self) -> EntriesByImage<'_> {

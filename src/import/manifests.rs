@@ -83,7 +83,7 @@ fn choose_objects<'a>(
     }
     if only.is_empty() {
         let (tests, others): (Vec<_>, _) =
-            owners.into_iter().partition(|owner| is_chart_test(owner.object));
+            owners.into_iter().partition(|owner| manifests::is_chart_test(owner.object));
         if !tests.is_empty() {
             let titles = listed(tests.iter().map(|test| test.name.to_string()).collect());
             outline.advice.push(format!("The chart's tests are skipped: {titles}"));
@@ -168,11 +168,6 @@ fn connect(yaml: &Yaml, pods: &mut [FoundPod], outline: &mut Outline) -> Vec<Clu
 fn name_of(object: &Value) -> &str {
     let metadata = &object["metadata"];
     metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
-}
-
-fn is_chart_test(object: &Value) -> bool {
-    let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str();
-    hooks.is_some_and(|hooks| hooks.contains("test"))
 }
 
 /// Puts the namespace in front of each title that several pods have, to tell them apart.

@@ -90,7 +90,7 @@ impl<S: Sandbox> StepRun<'_, '_, S> {
         let deadline = Instant::now() + self.step.timeout.duration();
         let blank = output.clone();
         let key = if self.step.origin == StepOrigin::Startup { "startup" } else { "ready" };
-        let mut cause = format!("`{key}` had not answered");
+        let mut last_code = None;
         while Instant::now() < deadline {
             let mut printed = blank.clone();
             let attempt = self.container.exec(self.step, command, &mut printed);
@@ -99,11 +99,19 @@ impl<S: Sandbox> StepRun<'_, '_, S> {
             if code == 0 {
                 return Ok(());
             }
-            cause = format!("`{key}` still gave exit code {code}");
+            last_code = Some(code);
             *output = printed;
             sleep(LONGEST_POLL).await;
         }
-        Err(self.timed_out(&cause))
+        Err(match last_code {
+            None => self.timed_out(&format!("`{key}` had not answered")),
+            // Shells and engines give these two codes for a program that is missing or cannot run.
+            Some(code @ (126 | 127)) => Failure::new(
+                FailureKind::Timeout,
+                format!("`{key}` still gave exit code {code}: the image cannot run its program"),
+            ),
+            Some(code) => self.timed_out(&format!("`{key}` still gave exit code {code}")),
+        })
     }
 
     fn timed_out(&self, state: &str) -> Failure {

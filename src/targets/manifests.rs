@@ -92,6 +92,7 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
             pod.injections = injections(metadata_of(yaml, &shape));
             pod.has_own_resources = has_pod_level_resources(path, &shape, spec);
             pod.overrides = overrides(yaml, path, &shape);
+            pod.is_chart_test = is_chart_test(fields);
             pod.is_patch = is_patch(fields, spec, shape.layout, &pod);
             pod.object = Some(Object { part: shape.part, ..object.clone() });
             pods.push(pod);
@@ -147,6 +148,12 @@ fn has_pod_level_resources(object: &ValuePath, pod: &PodShape, spec: &Value) -> 
     let is_filled =
         |section| spec["resources"][section].as_object().is_some_and(|map| !map.is_empty());
     is_a_pods_spec && (is_filled("requests") || is_filled("limits"))
+}
+
+/// Says whether `object` is a hook that only `helm test` runs.
+pub fn is_chart_test(object: &Value) -> bool {
+    let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str();
+    hooks.is_some_and(|hooks| hooks.contains("test"))
 }
 
 /// Says whether Helm printed these manifests, by the comment that it puts above each template's

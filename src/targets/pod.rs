@@ -37,6 +37,8 @@ pub struct TargetPod {
     /// Whether the object lacks fields that the API server requires, and so must be a patch of
     /// another object.
     pub is_patch: bool,
+    /// Whether only `helm test` runs the pod.
+    pub is_chart_test: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -182,7 +184,7 @@ impl TargetPod {
             let origin = if is_default { " (a LimitRange's default)" } else { "" };
             return Some(format!(
                 "a request of {} is above its ephemeral-storage limit of {}{origin}: raise or \
-                 remove the limit, or set `limit` under [policy]",
+                 remove the limit, or pass a --workload that sets `limit` under [policy]",
                 Quantity(request),
                 limit.explained(),
             ));

@@ -77,6 +77,10 @@ pub fn render_toml_error(origin: &str, source: &str, error: &toml::de::Error) ->
             let key = quoted.next().unwrap_or_default();
             format!("unknown key `{key}`: {}", suggest(key, quoted))
         }
+        // TOML makes a new service of a step or a tail that names none of those above.
+        None if message == "missing field `image`" && line.trim_start().starts_with("[[") => {
+            "missing key `image`: if this belongs to another service, mend the name".to_owned()
+        }
         None => message.replace("missing field", "missing key") + &odd_space_hint(line),
     };
     render(origin, source, span, &cause)

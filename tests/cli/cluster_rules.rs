@@ -148,3 +148,12 @@ fn a_key_that_kubernetes_does_not_know_is_named_and_strict_refuses_it() {
         ran.exits(2).says("--accept misspelled_resource");
     }
 }
+
+#[test]
+fn a_charts_test_pod_gets_no_warning_and_fails_only_all_pods() {
+    let hook = "---\n{apiVersion: v1, kind: Pod, metadata: {name: t, annotations: {helm.sh/hook: test}}, \
+        spec: {containers: [{name: wget, image: busybox}]}}\n";
+    let sandbox = with_manifests(&(deployment("a", SIZED) + hook));
+    assert_eq!(warnings_of(&sandbox), [""; 0]);
+    sandbox.run("check r.json --against m.yaml --all-pods").exits(2).says("Pod/t");
+}

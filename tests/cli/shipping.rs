@@ -16,6 +16,8 @@ fn the_shipped_workloads_are_valid_and_need_no_checkout() {
         );
         sandbox.run(&format!("validate {name}.toml")).exits(0);
     }
+    let again = sandbox.run("init --template lean-open-problems --force").exits(0);
+    again.says("Next: layersize measure lean-open-problems.toml --pin SHA");
     let pin = "67338a157bbb8d87e9a349d662f82a868bda6327";
     let ran = sandbox
         .run(&format!("validate lean-open-problems.toml --pin {pin} --set version=0.1.11rc7"));

@@ -55,6 +55,8 @@ fn a_mistake_shows_its_file_line_and_likely_fix() {
     validate(format!("{HEAD}{leaky}")).exits(2).says("did you mean `run`?").never_shows("nter2");
     validate(format!("{HEAD}{STEP}\nempty_dirs = ['/a/../b']")).exits(2).says("with no `..`");
     validate("").exits(2).says("missing key `format`");
+    let stray_step = "format = 1\nname = 'w'\n[[services.other.steps]]\nname = 'a'\nrun = 'b'";
+    validate(stray_step).exits(2).says("if this belongs to another service, mend the name");
 }
 
 #[test]

@@ -88,8 +88,8 @@ fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
         (
             "pods_unread",
             |node| node.unread_pods > 0,
-            "some pods have not been read yet, and have no rank. One of which the kubelet has no figures would go \
-             before all others",
+            "some pods have not been read yet, and have no rank. Until the kubelet has read a pod, it would evict \
+             that pod first",
         ),
     ];
     for (kind, holds, text) in about_nodes {

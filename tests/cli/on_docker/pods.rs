@@ -177,6 +177,8 @@ fn a_service_that_never_gets_ready_fails_with_the_last_answer() {
         let keys = format!("[services.s]\nready = {ready}\nstart_timeout = '4s'\n{SERVER}");
         with_perl(&keys).measure("", 2).0.says(cause).says("raise `start_timeout`");
     }
+    let keys = format!("[services.s]\nready = ['absent']\nstart_timeout = '4s'\n{SERVER}");
+    with_perl(&keys).measure("", 2).0.says("the image cannot run its program");
 }
 
 #[test]

@@ -16,6 +16,7 @@ pub type WatchId = i32;
 #[derive(Debug, thiserror::Error)]
 pub enum CannotFollow {
     #[error("inotify's queue overflowed")]
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Overflow,
     #[error("hard links came or went")]
     Links,
