@@ -114,7 +114,10 @@ impl WatchedTree {
                 continue;
             }
             if let Some(opened) = self.open(watch)? {
-                let has_joined = |name: &CString| !matches!(opened.stat(name), Ok(Some(stat)) if self.scope.view.hides(&stat));
+                let has_joined = |name: &CString| match opened.stat(name) {
+                    Ok(Some(stat)) => !self.scope.view.hides(&stat),
+                    _ => true,
+                };
                 for name in names.extract_if(has_joined) {
                     self.events.changes.entry(watch).or_default().subdirectories.push(name);
                 }
@@ -181,13 +184,8 @@ impl WatchedTree {
                     |stat: &Stat| kind(stat) != FileType::Directory && !self.scope.view.hides(stat);
                 match opened.stat(name)?.filter(is_counted) {
                     Some(stat) => {
-                        self.sparse_files.note(
-                            watch,
-                            name,
-                            &stat,
-                            self.unsettled_since,
-                            &mut self.events,
-                        )?;
+                        let since = self.unsettled_since;
+                        self.sparse_files.note(watch, name, &stat, since, &mut self.events)?;
                         let changed_at = Moment::of_last_change(&stat);
                         directory.last_change = directory.last_change.max(Some(changed_at));
                         self.latest_files.offer(changed_at, || (watch, name.clone()));
@@ -281,13 +279,8 @@ impl WatchedTree {
                 }
                 Some(stat) if self.scope.view.hides(&stat) => {}
                 Some(stat) => {
-                    self.sparse_files.note(
-                        watch,
-                        name,
-                        &stat,
-                        self.unsettled_since,
-                        &mut self.events,
-                    )?;
+                    let since = self.unsettled_since;
+                    self.sparse_files.note(watch, name, &stat, since, &mut self.events)?;
                     let changed_at = Moment::of_last_change(&stat);
                     last_change = last_change.max(Some(changed_at));
                     let keeps_name = changed_at >= self.unsettled_since
