@@ -62,7 +62,7 @@ impl<'a> SideEffects<'a> {
         let owner = path.and_above().find(|above| self.objects.contains(above));
         let owner = owner.unwrap_or_else(|| path.clone());
         let object = Object::of(self.before.get(&owner));
-        let within = ValuePath(path.0[owner.0.len() - 1..].to_vec());
+        let within = path.shown_within(&owner);
         let mut description = format!("{object} {within}");
         if object.kind != "Secret" {
             description += &format!(" ({})", first_difference(old, new));

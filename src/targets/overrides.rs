@@ -41,8 +41,7 @@ pub fn overrides(yaml: &Yaml, object: &ValuePath, pod: &PodShape) -> Vec<String>
             found.retain(|patch| yaml.get(patch)["name"].as_str() == own && sets_storage(patch));
         }
     }
-    let within_object = |path: ValuePath| ValuePath(path.0[object.0.len() - 1..].to_vec());
-    found.into_iter().map(|path| within_object(path).to_string()).collect()
+    found.iter().map(|path| path.shown_within(object)).collect()
 }
 
 fn is_filled(value: &Value) -> bool {

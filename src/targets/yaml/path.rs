@@ -36,6 +36,12 @@ impl ValuePath {
         Self(self.0.split_last().map_or(&[][..], |(_, above)| above).to_vec())
     }
 
+    /// Returns this path as messages show it: from `object`, which encloses it, and not from the top
+    /// of the file.
+    pub fn shown_within(&self, object: &Self) -> String {
+        Self(self.0[object.0.len() - 1..].to_vec()).to_string()
+    }
+
     /// Returns this path, and then each one above it up to its document's.
     pub fn and_above(&self) -> impl Iterator<Item = Self> {
         (1..=self.0.len()).rev().map(|length| Self(self.0[..length].to_vec()))
