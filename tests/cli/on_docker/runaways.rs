@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use procfs_core::FromRead;
+use procfs_core::process::Status;
+use rustix::process::Signal;
+
 use crate::support::{BINARY, MIB, Sandbox, number};
 
 #[test]
@@ -18,17 +22,26 @@ fn a_service_is_stopped_at_the_cap_or_before_the_disk_fills() {
     }
 }
 
-#[test]
-fn a_flood_of_output_does_not_grow_our_memory() {
-    let sandbox = Sandbox::with_service(
-        "steps = [{ name = 'flood', run = 'head -c 300M /dev/zero' }, { name = 'nap', run = 'sleep 2' }]",
-    );
+/// Our own peak resident size, in bytes, once a step has printed `output` bytes.
+fn peak_memory_after_printing(output: u64) -> u64 {
+    let sandbox = Sandbox::with_service(&format!(
+        "steps = [{{ name = 'print', run = 'head -c {output} /dev/zero' }}, {{ name = 'nap', run = 'sleep 600' }}]",
+    ));
     let running = sandbox.spawn("measure w.toml");
     running.wait_for("s: nap");
-    let status = fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
-    let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 50_000, "{peak} kB");
-    running.finish().exits(0);
+    let status = Status::from_file(format!("/proc/{}/status", running.pid())).unwrap();
+    running.signal(Signal::INT);
+    running.finish().exits(130).leaves_nothing();
+    status.vmhwm.unwrap() * 1024
+}
+
+#[test]
+fn a_flood_of_output_does_not_grow_our_memory() {
+    // The resident size includes the executable's own pages, so only the difference is judged.
+    let flood = 300 * MIB;
+    let quiet_peak = peak_memory_after_printing(1);
+    let flooded_peak = peak_memory_after_printing(flood);
+    assert!(flooded_peak < quiet_peak + flood / 10, "{quiet_peak} B, then {flooded_peak} B");
 }
 
 #[test]
