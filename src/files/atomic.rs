@@ -1,12 +1,16 @@
 //! Writes a file beside its target and then renames it, so that a reader sees either the old file
 //! or the new one.
+//!
+//! Where the filesystem allows it, the draft has no name until it is whole. SIGKILL then leaves no
+//! copy of a file that may hold secrets.
 
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt;
 
 use super::FileError;
 
@@ -19,13 +23,9 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
             // Only root can change a file's owner, so a failure is ignored: the new file then
             // belongs to the user who wrote it.
             let _ = fchown(&draft, Some(existing.uid()), Some(existing.gid()));
-            draft.as_file().set_permissions(existing.permissions())?;
         }
-        draft.as_file_mut().write_all(bytes)?;
-        // A full disk may only show when the data is flushed.
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
-        Ok(())
+        draft.write_all(bytes)?;
+        draft.commit()
     };
     write().map_err(FileError::io("write", path))
 }
@@ -33,7 +33,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
 /// Fails now if [`write_atomically`] would, so that a long run is not wasted.
 pub fn check_writable(path: &Path) -> Result<(), FileError> {
     let (target, _) = destination(path)?;
-    let written = draft_beside(&target).and_then(|mut draft| draft.as_file_mut().write_all(b"\n"));
+    let written = draft_beside(&target).and_then(|mut draft| draft.write_all(b"\n"));
     written.map_err(FileError::io("write", path))
 }
 
@@ -74,12 +74,25 @@ fn destination(path: &Path) -> Result<(PathBuf, Option<Metadata>), FileError> {
     Ok((target, existing))
 }
 
-fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
-    let directory = target.parent().filter(|parent| !parent.as_os_str().is_empty());
-    let directory = directory.unwrap_or(Path::new("."));
-    fs::create_dir_all(directory)?;
-    tempfile::Builder::new()
-        .prefix(".layersize-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory)
+fn draft_beside(target: &Path) -> io::Result<AtomicWriteFile> {
+    if let Some(directory) = target.parent() {
+        fs::create_dir_all(directory)?;
+    }
+    // The crate would fail where even root may not change an owner, as on NFS.
+    AtomicWriteFile::options().preserve_owner(false).open(target)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_that_is_never_dropped_leaves_no_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut draft = draft_beside(&directory.path().join("values.yaml")).unwrap();
+        draft.write_all(b"password: hunter2").unwrap();
+        // SIGKILL runs no destructor either.
+        std::mem::forget(draft);
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
+    }
 }
