@@ -1,7 +1,7 @@
 //! Runs the user's `--render` command, on a copy of the file.
 
 use std::io::{self, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 
@@ -72,17 +72,35 @@ impl Renderer for CopyRenderer {
     }
 
     fn chart_values(&self) -> Result<ChartValues, String> {
-        let words = shlex::split(&self.line).unwrap_or_default();
         let mut values = ChartValues::default();
-        for word in words.iter().skip_while(|word| !word.contains("helm")) {
-            let path = Path::new(word.trim_end_matches([';', '|', ')']));
-            let chart = read_chart(path).map_err(|cause| format!("cannot read {word}: {cause}"))?;
+        for path in possible_charts(&self.line) {
+            let chart = read_chart(&path)
+                .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
             if let Some(chart) = chart {
                 values.add(&chart);
             }
         }
         Ok(values)
     }
+}
+
+/// Returns the path that each argument of a Helm command in `line` would name, taking account of
+/// each `cd` before it.
+fn possible_charts(line: &str) -> Vec<PathBuf> {
+    let words = shlex::split(line).unwrap_or_default();
+    let mut words = words.iter().map(|word| word.trim_matches([';', '|', '(', ')']));
+    let mut directory = PathBuf::new();
+    let mut has_seen_helm = false;
+    let mut paths = Vec::new();
+    while let Some(word) = words.next() {
+        if word == "cd" {
+            directory.extend(words.next());
+        } else if has_seen_helm && !word.is_empty() {
+            paths.push(directory.join(word));
+        }
+        has_seen_helm |= word.contains("helm");
+    }
+    paths
 }
 
 fn output_of(line: &str) -> io::Result<String> {

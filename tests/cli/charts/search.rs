@@ -77,11 +77,14 @@ fn an_empty_file_gets_places_from_the_defaults_of_a_directory_or_an_archive() {
     helm(&["package", "fallback"]);
 
     let resources = json!({"resources": {"requests": {"ephemeral-storage": "1Gi"}}});
-    for chart in ["fallback", "fallback-1.0.0.tgz"] {
+    for command in [
+        "helm template fallback -f {}",
+        "helm template fallback-1.0.0.tgz -f {}",
+        "cd fallback && helm template . -f {}",
+        "(cd fallback/charts; helm template .. -f {})",
+    ] {
         sandbox.write("v.yaml", "");
-        sandbox
-            .run(&format!("apply r.json --to v.yaml --render 'helm template {chart} -f {{}}'"))
-            .exits(0);
+        sandbox.run(&format!("apply r.json --to v.yaml --render '{command}'")).exits(0);
         let expected = json!({"api": resources, "cache": {"server": resources}});
         assert_eq!(values_in(&sandbox, "v.yaml"), expected);
     }
