@@ -32,7 +32,7 @@ impl WrittenValues {
     /// `measured` are the containers that the edit is for, as they were before it.
     pub fn of<'a>(writes: &[Write], measured: impl Iterator<Item = &'a TargetContainer>) -> Self {
         let written = writes.iter().filter_map(|write| match write {
-            Write::Yaml { path, scalar } => Some(NamedAmount::at(path, scalar)),
+            Write::Yaml { path, value } => Some(NamedAmount::at(path, value)),
             _ => None,
         });
         let replaced = measured.flat_map(|container| [&container.request, &container.limit]);

@@ -100,17 +100,23 @@ impl Proof<'_> {
         if place.absence.is_some() && !self.may_create {
             return Vec::new();
         }
+        let resources = &entry.container.get(self.planned).resources;
         let mut writes = Vec::new();
         for section in ["requests", "limits"] {
-            let rendered = entry.container.get(self.planned).resources.key(section);
+            let rendered = resources.key(section);
             for (name, size) in rendered.get(expected).as_object().into_iter().flatten() {
                 let amount = rendered.key(name);
                 if !size.is_null() && !is_same_size(size, amount.get(after), &amount) {
                     let name = if name == EPHEMERAL_STORAGE { spelling } else { name.as_str() };
                     let path = path.key(section).key(name);
-                    writes.push(Write::Yaml { path, scalar: size.clone() });
+                    writes.push(Write::Yaml { path, value: size.clone() });
                 }
             }
+        }
+        let claims = resources.key("claims");
+        if claims.get(expected).is_array() && claims.get(after).is_null() {
+            let value = claims.get(expected).clone();
+            writes.push(Write::Yaml { path: path.key("claims"), value });
         }
         writes
     }

@@ -128,7 +128,7 @@ impl<'a> ComposeService<'a> {
         for section in ["requests", "limits"] {
             for (resource, amount) in [("memory", FALLBACK_MEMORY), ("cpu", FALLBACK_CPU)] {
                 let path = self.resources().key(section).key(resource);
-                writes.push(Write::Yaml { path, scalar: amount.into() });
+                writes.push(Write::Yaml { path, value: amount.into() });
             }
         }
         writes

@@ -35,11 +35,11 @@ pub enum Slot {
     },
 }
 
-/// One value that an edit sets in a file: a Python constant, or a scalar in YAML.
+/// One value that an edit sets in a file: a Python constant, or a scalar or a list in YAML.
 #[derive(Clone, Debug)]
 pub enum Write {
     Constant { name: String, count: u64 },
-    Yaml { path: ValuePath, scalar: Value },
+    Yaml { path: ValuePath, value: Value },
 }
 
 impl Target {
@@ -106,10 +106,10 @@ fn edited_python(original: &PythonFile, writes: &[Write]) -> Result<String, Targ
 fn edited_yaml(original: &Yaml, writes: &[Write]) -> Result<String, TargetError> {
     let mut values = Vec::new();
     for write in writes {
-        let Write::Yaml { path, scalar } = write else {
+        let Write::Yaml { path, value } = write else {
             unreachable!("the slots of a YAML file are maps")
         };
-        values.push((path, scalar));
+        values.push((path, value));
     }
     Ok(original.with(&values)?.text)
 }
@@ -192,7 +192,7 @@ impl Write {
     }
 
     pub fn size(path: ValuePath, size: Bytes) -> Self {
-        Self::Yaml { path, scalar: Quantity(size).to_string().into() }
+        Self::Yaml { path, value: Quantity(size).to_string().into() }
     }
 }
 

@@ -1,5 +1,7 @@
 //! `--render`, with shell scripts for charts. tests/cli/charts.rs has real Helm and kustomize.
 
+use serde_json::{Value, json};
+
 use crate::manifests::deployment;
 use crate::support::{Sandbox, wait_until};
 
@@ -38,6 +40,18 @@ fn an_edit_with_any_other_effect_is_not_kept_and_no_value_is_shown() {
     let sandbox = with_chart(&(deployment("a", RESOURCES) + &secret(r#"hunter$(wc -c <"$1")"#)));
     sandbox.refuses("v.yaml", RENDER, "it would also change Secret/s data.key");
     sandbox.run(&format!("apply r.json --to v.yaml {RENDER}")).exits(2).never_shows("hunter");
+}
+
+#[test]
+fn a_container_keeps_the_device_claims_of_a_default_that_the_edit_replaces() {
+    let default = "resources: {claims: [{name: gpu}], requests: {cpu: 75m}}";
+    let resources = format!(
+        r#"$(if grep -q requests "$1"; then echo "{RESOURCES}"; else echo '          {default}'; fi)"#
+    );
+    let values = with_chart(&deployment("a", &resources)).mends("v.yaml", RENDER);
+    let requests = json!({"cpu": "75m", "ephemeral-storage": "1Gi"});
+    let expected = json!({"resources": {"requests": requests, "claims": [{"name": "gpu"}]}});
+    assert_eq!(serde_saphyr::from_str::<Value>(&values).unwrap(), expected);
 }
 
 #[test]

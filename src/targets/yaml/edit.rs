@@ -13,7 +13,7 @@ use super::outline::{NodeKind, OutlineNode};
 use super::splice::{FileStyle, Manner, Replacement, Splice};
 use super::{ValuePath, Yaml, YamlError};
 
-/// A path, and the scalar that it is to hold.
+/// A path, and the value that it is to hold.
 pub type NewValue<'a> = (&'a ValuePath, &'a Value);
 
 impl Yaml {
@@ -67,8 +67,8 @@ impl Yaml {
         let Some(&(path, _)) = values.first() else { return self.reparsed(self.text.clone()) };
         let uneditable = || YamlError::Uneditable { path: path.clone(), line: self.line(path) };
         let mut wanted = self.documents.clone();
-        for (path, scalar) in values {
-            path.set(&mut wanted, (*scalar).clone()).ok_or_else(uneditable)?;
+        for (path, value) in values {
+            path.set(&mut wanted, (*value).clone()).ok_or_else(uneditable)?;
         }
         let text = self.spliced(self.with_inherited(values), manner).ok_or_else(uneditable)?;
         let edited = self.reparsed(text).map_err(|_| uneditable())?;
@@ -88,14 +88,14 @@ impl Yaml {
     /// inherited entries must be written out.
     fn with_inherited<'a>(&'a self, values: &[NewValue<'a>]) -> Vec<(ValuePath, &'a Value)> {
         let mut all = IndexMap::new();
-        for &(path, scalar) in values {
+        for &(path, value) in values {
             if let Some(inherited) = self.inherited_map_above(path) {
                 for leaf in inherited.leaves(&self.documents) {
                     let value = self.get(&leaf);
                     all.entry(leaf).or_insert(value);
                 }
             }
-            all.insert(path.clone(), scalar);
+            all.insert(path.clone(), value);
         }
         all.into_iter().collect()
     }
@@ -119,12 +119,12 @@ impl Yaml {
             let mut claimed = HashSet::new();
             let mut replacements = Vec::new();
             let mut waiting = Vec::new();
-            for (path, scalar) in pending {
-                let splice = Splice::new(&text, outline, style, &path, scalar);
+            for (path, value) in pending {
+                let splice = Splice::new(&text, outline, style, &path, value);
                 if claimed.insert(splice.claim()) {
                     replacements.push(splice.replacement(manner)?);
                 } else {
-                    waiting.push((path, scalar));
+                    waiting.push((path, value));
                 }
             }
             text = replaced(&text, replacements)?;

@@ -1,4 +1,4 @@
-//! Proposes the text edit that sets one YAML scalar, in the file's own style and with every other
+//! Proposes the text edit that sets one YAML value, in the file's own style and with every other
 //! byte kept. The caller parses the edited text to see what the edit really does.
 
 use std::ops::Range;
@@ -53,7 +53,7 @@ pub struct Splice<'a> {
     steps: Vec<PathStep<'a>>,
     /// The remaining keys of the path, which the edit must add.
     missing: Vec<&'a str>,
-    scalar: &'a Value,
+    new_value: &'a Value,
 }
 
 impl<'a> Splice<'a> {
@@ -62,14 +62,14 @@ impl<'a> Splice<'a> {
         outline: &'a OutlineNode,
         style: FileStyle,
         path: &'a ValuePath,
-        scalar: &'a Value,
+        new_value: &'a Value,
     ) -> Self {
         let steps = outline.follow(path);
         let missing = path.0[steps.len()..].iter().filter_map(|segment| match segment {
             Segment::Key(key) => Some(key.as_str()),
             Segment::Index(_) => None,
         });
-        Self { text, style, path, missing: missing.collect(), steps, scalar }
+        Self { text, style, path, missing: missing.collect(), steps, new_value }
     }
 
     /// Returns the start of the path, down to the value that this edit creates or replaces. Two
@@ -106,13 +106,13 @@ impl<'a> Splice<'a> {
 
     fn replacing(&self, key: Option<&OutlineNode>, old: &OutlineNode) -> Option<Replacement> {
         let NodeKind::Scalar { style, .. } = old.kind else {
-            return Some(self.at(old.bytes.clone(), &self.spelled_scalar()));
+            return Some(self.at(old.bytes.clone(), &self.spelled_value()));
         };
-        match (style, self.scalar) {
+        match (style, self.new_value) {
             (Style::Quoted, Value::String(new)) => {
                 Some(self.at(old.bytes.start + 1..old.bytes.end - 1, new))
             }
-            _ => self.replacing_value(key, old, &self.spelled_scalar()),
+            _ => self.replacing_value(key, old, &self.spelled_value()),
         }
     }
 
@@ -170,7 +170,7 @@ impl<'a> Splice<'a> {
             plain => format!("{quote}{plain}{quote}: "),
         });
         let entry = opened.collect::<Vec<_>>().join("{")
-            + &self.spelled_scalar()
+            + &self.spelled_value()
             + &"}".repeat(self.missing.len() - 1);
         if !matches!(old.kind, NodeKind::Map(_)) {
             return self.replacing_value(key, old, &format!("{{{entry}}}"));
@@ -183,7 +183,7 @@ impl<'a> Splice<'a> {
         Some(self.at(at..at, &format!("{separator}{entry}")))
     }
 
-    /// Spells the missing keys and the scalar as nested block lines. Each line has its line break
+    /// Spells the missing keys and the value as nested block lines. Each line has its line break
     /// in front, so a file with no final one keeps none.
     fn block_lines(&self, indent: usize) -> String {
         let newline = self.style.newline;
@@ -191,11 +191,11 @@ impl<'a> Splice<'a> {
         let line = |(depth, key): (usize, &&str)| {
             format!("{newline}{}{}:", " ".repeat(indent + depth * step), spelled_key(key))
         };
-        self.missing.iter().enumerate().map(line).collect::<String>() + " " + &self.spelled_scalar()
+        self.missing.iter().enumerate().map(line).collect::<String>() + " " + &self.spelled_value()
     }
 
-    fn spelled_scalar(&self) -> String {
-        match self.scalar {
+    fn spelled_value(&self) -> String {
+        match self.new_value {
             Value::String(text) if !self.is_json() && is_plain(text) => text.clone(),
             other => other.to_string(),
         }
