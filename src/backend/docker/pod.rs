@@ -3,7 +3,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::api::{ContainerPurpose, ContainerSpec, DockerContainer, Mounted, Network, OwnNetwork};
+use super::api::{ContainerPurpose, ContainerSpec, DockerContainer, Image, Mounted, Network, OwnNetwork};
 use super::context::DockerContext;
 use super::helper::{BUNDLE, Program};
 use super::inspector::DockerInspector;
@@ -12,7 +12,7 @@ use super::start::StartOrder;
 use super::volumes::Volumes;
 use crate::agent::AgentCommand;
 use crate::backend::{PodSandbox, Sandbox};
-use crate::record::Failure;
+use crate::record::{Failure, FailureKind};
 use crate::workload::{MainProcess, Pod, Service};
 
 const STAY: &str = "while sleep 3600; do :; done";
@@ -90,10 +90,10 @@ impl PodSandbox for DockerPod<'_> {
     async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure> {
         let context = self.context;
         let helpers = context.helpers_of(service);
+        let argv = main_argv(helpers.image, &service.main)?;
         let order = StartOrder::choose(context, service, &helpers).await?;
         let mut mounts = self.volumes.prepare(service, &helpers).await?;
-        let holding_command = order.holding_command(helpers.image, &service.main);
-        let (entrypoint, args) = match (holding_command, &service.main) {
+        let (entrypoint, args) = match (order.holding_command(argv), &service.main) {
             (Some(command), _) => {
                 mounts.push(Mounted::scratch(BUNDLE));
                 (Some(command), None)
@@ -137,4 +137,22 @@ impl PodSandbox for DockerPod<'_> {
         let volumes = if self.context.options.keep { Vec::new() } else { self.volumes.names() };
         self.context.remove_in_background(owners.chain([self.keepers_owner()]).collect(), volumes);
     }
+}
+
+/// Returns the whole command line of the main process, as the kubelet's runtime would make it.
+fn main_argv(image: &Image, main: &MainProcess) -> Result<Vec<String>, Failure> {
+    if let Some(argv) = main.argv() {
+        return Ok(argv);
+    }
+    let args = match main {
+        MainProcess::Entrypoint { args: Some(args), .. } if !args.is_empty() => args,
+        _ => &image.cmd,
+    };
+    let argv = [image.entrypoint.as_slice(), args].concat();
+    if argv.is_empty() {
+        let message = "the image has no ENTRYPOINT and no CMD: give the service a `command`, or \
+                       give `run` one after `--`";
+        return Err(Failure::new(FailureKind::Setup, message));
+    }
+    Ok(argv)
 }

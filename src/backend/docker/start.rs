@@ -5,7 +5,7 @@
 
 use tokio::time::Instant;
 
-use super::api::{DockerContainer, EngineError, Image};
+use super::api::{DockerContainer, EngineError};
 use super::context::DockerContext;
 use super::helper::{BUNDLE, ServiceHelpers};
 use super::paths::has_program;
@@ -14,7 +14,7 @@ use crate::agent::{AgentCommand, FindProgram};
 use crate::backend::Packed;
 use crate::backend::staging::touch;
 use crate::record::Failure;
-use crate::workload::{MainProcess, Service};
+use crate::workload::Service;
 
 /// A main process that is held back starts once a file of this name exists.
 const RELEASE: &str = "go";
@@ -79,12 +79,8 @@ impl<'a> StartOrder<'a> {
         Ok(Self::HeldByShell)
     }
 
-    /// Returns the command line that holds the main process back, if this order uses one.
-    pub fn holding_command(self, image: &Image, main: &MainProcess) -> Option<Vec<String>> {
-        let MainProcess::Entrypoint { args, .. } = main else { return None };
-        let of_image =
-            || [image.entrypoint.as_slice(), args.as_ref().unwrap_or(&image.cmd)].concat();
-        let argv = main.argv().unwrap_or_else(of_image);
+    /// Returns the command line that holds `argv` back, if this order uses one.
+    pub fn holding_command(self, argv: Vec<String>) -> Option<Vec<String>> {
         let until = format!("{BUNDLE}/{RELEASE}");
         match self {
             Self::HeldByAgent(agent) => {

@@ -72,6 +72,17 @@ fn an_entrypoint_is_process_1_as_in_a_pod() {
 }
 
 #[test]
+fn empty_args_leave_the_images_own_command_and_an_image_with_none_is_refused() {
+    let service = "entrypoint = true\nargs = []\nsteps = [{ name = 'a', wait = 'end' }]";
+    let image = docker::image_with(&["-c", "CMD head -c 3M /dev/zero >/tmp/f; sleep 1"]);
+    let sandbox = Sandbox::with_services_on(&image, &format!("[services.s]\n{service}"));
+    assert_about(&sandbox.measure("", 0).1["on_disk"]["peak"], 3 * MIB);
+
+    let (ran, _) = Sandbox::with_service(service).measure("", 2);
+    ran.says("the image has no ENTRYPOINT and no CMD: give the service a `command`");
+}
+
+#[test]
 fn a_helper_that_is_given_another_directory_than_the_layer_is_not_believed() {
     let (layer, other) =
         if is_containerd_store() { ("/fs\"", "/./\"") } else { ("/diff\"", "/work\"") };
