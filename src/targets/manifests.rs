@@ -11,7 +11,7 @@ use super::pod::TargetPod;
 use super::quota::Quota;
 use super::replicas::{Replicas, most_replicas_by_object};
 use super::shape::{Layout, PodShape, pods_in};
-use super::yaml::{ValuePath, Yaml, YamlError};
+use super::yaml::{ValuePath, Yaml, YamlError, is_filled_map};
 
 /// Returns the path of every Kubernetes object in the file. A `List` is replaced by its items.
 pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
@@ -145,9 +145,8 @@ fn has_pod_level_resources(object: &ValuePath, pod: &PodShape, spec: &Value) -> 
         Layout::Template => pod.spec.last_key() == Some("spec") && pod.spec.parent() != *object,
         _ => false,
     };
-    let is_filled =
-        |section| spec["resources"][section].as_object().is_some_and(|map| !map.is_empty());
-    is_a_pods_spec && (is_filled("requests") || is_filled("limits"))
+    let resources = &spec["resources"];
+    is_a_pods_spec && (is_filled_map(&resources["requests"]) || is_filled_map(&resources["limits"]))
 }
 
 /// Says whether `object` is a hook that only `helm test` runs.

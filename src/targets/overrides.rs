@@ -1,11 +1,9 @@
 //! Finds the settings of a custom resource that its operator puts in place of a container's own
 //! request.
 
-use serde_json::Value;
-
 use super::EPHEMERAL_STORAGE;
 use super::shape::{Layout, PodShape};
-use super::yaml::{ValuePath, Yaml};
+use super::yaml::{ValuePath, Yaml, is_filled_map};
 
 /// Returns the key of each such setting that bears on `pod`, which is one of the pods of `object`.
 pub fn overrides(yaml: &Yaml, object: &ValuePath, pod: &PodShape) -> Vec<String> {
@@ -30,7 +28,7 @@ pub fn overrides(yaml: &Yaml, object: &ValuePath, pod: &PodShape) -> Vec<String>
                 found.extend(lists.map(|key| run.key(key)).into_iter().filter(sets_storage));
                 // A whole task's resources replace each step's, even if they name only CPU.
                 let of_whole_task = run.key("computeResources");
-                if is_filled(yaml.get(&of_whole_task)) {
+                if is_filled_map(yaml.get(&of_whole_task)) {
                     found.push(of_whole_task);
                 }
             }
@@ -42,8 +40,4 @@ pub fn overrides(yaml: &Yaml, object: &ValuePath, pod: &PodShape) -> Vec<String>
         }
     }
     found.iter().map(|path| path.shown_within(object)).collect()
-}
-
-fn is_filled(value: &Value) -> bool {
-    value.as_object().is_some_and(|map| !map.is_empty())
 }

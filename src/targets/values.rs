@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::pod::{TargetContainer, TargetEmptyDir, TargetPod};
 use super::shape::is_custom;
 use super::values_key::{contents_of, require_present, resolve};
-use super::yaml::{ValuePath, Yaml};
+use super::yaml::{ValuePath, Yaml, is_filled_map};
 use super::{CAMEL_CASE, EPHEMERAL_STORAGE, TargetError};
 
 /// One container's `resources` map in a Helm values file, as a workload's `values_key` names it.
@@ -137,7 +137,7 @@ impl ValuesPlace {
     }
 
     pub fn is_empty(&self, yaml: &Yaml) -> bool {
-        yaml.get(&self.resources).as_object().is_none_or(|map| map.is_empty())
+        !is_filled_map(yaml.get(&self.resources))
     }
 }
 
@@ -181,7 +181,7 @@ fn is_resources(path: &ValuePath, map: &Value) -> bool {
         path.last_key().is_some_and(|key| key == "resources" || key.ends_with("Resources"));
     let is_below_resources = path.parent().last_key() == Some("resources");
     let has_sections = map.get("requests").or(map.get("limits")).is_some();
-    let is_empty = map.as_object().is_none_or(|entries| entries.is_empty());
+    let is_empty = !is_filled_map(map);
     map.get("resources").is_none()
         && (is_so_named || (is_below_resources && (has_sections || is_empty)))
 }

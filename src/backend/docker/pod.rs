@@ -3,7 +3,9 @@
 
 use std::net::Ipv4Addr;
 
-use super::api::{ContainerPurpose, ContainerSpec, DockerContainer, Image, Mounted, Network, OwnNetwork};
+use super::api::{
+    ContainerPurpose, ContainerSpec, DockerContainer, Image, Mounted, Network, OwnNetwork,
+};
 use super::context::DockerContext;
 use super::helper::{BUNDLE, Program};
 use super::inspector::DockerInspector;

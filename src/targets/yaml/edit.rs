@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::outline::{NodeKind, OutlineNode};
 use super::splice::{FileStyle, Manner, Replacement, Splice};
-use super::{ValuePath, Yaml, YamlError};
+use super::{ValuePath, Yaml, YamlError, is_filled_map};
 
 /// A path, and the value that it is to hold.
 pub type NewValue<'a> = (&'a ValuePath, &'a Value);
@@ -104,8 +104,7 @@ impl Yaml {
     fn inherited_map_above(&self, path: &ValuePath) -> Option<ValuePath> {
         let spelled_out = self.outline.follow(path).len();
         let next = ValuePath(path.parent().0.get(..=spelled_out)?.to_vec());
-        let holds_something = self.get(&next).as_object().is_some_and(|map| !map.is_empty());
-        holds_something.then_some(next)
+        is_filled_map(self.get(&next)).then_some(next)
     }
 
     /// Returns the text with the `pending` values inserted. Where two need the same new map, the

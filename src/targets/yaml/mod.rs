@@ -17,4 +17,4 @@ mod text;
 
 pub use error::YamlError;
 pub use path::{Segment, ValuePath};
-pub use text::Yaml;
+pub use text::{Yaml, is_filled_map};

@@ -72,3 +72,7 @@ impl Yaml {
         self.outline.follow(path).last().map_or(0, |step| step.value.bytes.start)
     }
 }
+
+pub fn is_filled_map(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| !map.is_empty())
+}

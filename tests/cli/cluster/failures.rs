@@ -1,7 +1,7 @@
 //! Each of these ends its service with the cause, and no request.
 
 use super::support::*;
-use crate::support::{assert_about, wait_until};
+use crate::support::{Running, Sandbox, assert_about, wait_until};
 
 #[test]
 #[ignore = "needs lab/cluster"]
@@ -61,6 +61,21 @@ fn an_eviction_or_a_deletion_is_named() {
     finish(running, 2).says("the pod was deleted from outside");
 }
 
+/// Starts a measurement, and cuts its connection three times during the step `watch`.
+fn measure_and_cut_three_times(sandbox: &Sandbox) -> (Wire, Running) {
+    let wire = Wire::lay(sandbox);
+    let running = spawn(sandbox, "-v");
+    running.wait_for("s: watch");
+    for _ in 0..3 {
+        let connections = running.times_said("read the layer: ");
+        wire.cut();
+        wait_until("the agent to be reached again", || {
+            running.times_said("read the layer: ") > connections || running.has_said("Saved")
+        });
+    }
+    (wire, running)
+}
+
 #[test]
 #[ignore = "needs lab/cluster"]
 fn a_cut_connection_costs_samples_or_fails_and_never_runs_a_step_twice() {
@@ -68,16 +83,7 @@ fn a_cut_connection_costs_samples_or_fails_and_never_runs_a_step_twice() {
         "command = ['sh', '-c', 'seq 50000; until [ -e /tmp/go ]; do sleep 0.1; done; seq 50000']
         steps = [{ name = 'watch', wait = 'end' }]",
     );
-    let wire = Wire::lay(&sandbox);
-    let running = spawn(&sandbox, "-v");
-    running.wait_for("s: watch");
-    for _ in 0..3 {
-        let connections = running.times_said("read the layer: ");
-        wire.cut();
-        wait_until("the agent to be reached again", || {
-            running.times_said("read the layer: ") > connections
-        });
-    }
+    let (_wire, running) = measure_and_cut_three_times(&sandbox);
     kubectl(&format!("-n guest exec {} -- touch /tmp/go", pod_of(&running)["metadata"]["name"]));
     let ran = finish(running, 0);
     assert!(ran.warns_of("lost_readings"));
@@ -85,7 +91,8 @@ fn a_cut_connection_costs_samples_or_fails_and_never_runs_a_step_twice() {
 
     let sandbox =
         with_service("steps = [{ name = 'nap', run = 'echo ran >/proc/1/fd/1; sleep 600' }]");
-    let (wire, running) = (Wire::lay(&sandbox), spawn(&sandbox, "--keep"));
+    let wire = Wire::lay(&sandbox);
+    let running = spawn(&sandbox, "--keep");
     running.wait_for("s: nap");
     let metadata = pod_of(&running)["metadata"].take();
     let runs = || kubectl(&format!("-n guest logs {}", metadata["name"]));
@@ -109,16 +116,7 @@ fn a_cut_connection_loses_nothing_of_a_long_log_and_counts_nothing_twice() {
         [logs]
         max_size = '100Mi'"
     ));
-    let wire = Wire::lay(&sandbox);
-    let running = spawn(&sandbox, "-v");
-    running.wait_for("s: watch");
-    for _ in 0..3 {
-        let connections = running.times_said("read the layer: ");
-        wire.cut();
-        wait_until("the agent to be reached again", || {
-            running.times_said("read the layer: ") > connections || running.has_said("Saved")
-        });
-    }
+    let (_wire, running) = measure_and_cut_three_times(&sandbox);
     // Each line has seven digits, a line end, and a prefix of 40 bytes.
     assert_about(&finish(running, 0).json()["services"][0]["on_disk"]["peak"], 12 * 20_000 * 48);
 }
