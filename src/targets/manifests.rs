@@ -9,7 +9,8 @@ use super::object::Object;
 use super::overrides::overrides;
 use super::pod::TargetPod;
 use super::quota::Quota;
-use super::replicas::{Replicas, most_replicas_by_object};
+use super::replicas::Replicas;
+use super::scalers::Scalers;
 use super::shape::{Layout, PodShape, pods_in};
 use super::yaml::{ValuePath, Yaml, YamlError, is_filled_map};
 
@@ -59,7 +60,7 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
     let objects = objects(yaml);
     let limit_ranges = ByNamespace::of_kind("LimitRange", yaml, &objects);
     let quotas = ByNamespace::of_kind("ResourceQuota", yaml, &objects);
-    let autoscaled = most_replicas_by_object(yaml, &objects);
+    let scalers = Scalers::among(yaml, &objects);
     let mut pods = Vec::new();
     for path in &objects {
         let fields = yaml.get(path);
@@ -88,7 +89,7 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
                     named_by_quota.and(namespace),
                 )?);
             }
-            pod.replicas = Replicas::of(yaml, path, &shape, autoscaled.get(&object).copied());
+            pod.replicas = Replicas::of(yaml, path, &shape, scalers.most_replicas_of(&object));
             pod.injections = injections(metadata_of(yaml, &shape));
             pod.has_own_resources = has_pod_level_resources(path, &shape, spec);
             pod.overrides = overrides(yaml, path, &shape);

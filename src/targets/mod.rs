@@ -18,6 +18,7 @@ mod pod;
 mod python;
 mod quota;
 mod replicas;
+mod scalers;
 mod shape;
 mod target;
 mod values;

@@ -1,10 +1,7 @@
 //! Counts how many copies of a pod run at once.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 
-use super::object::Object;
 use super::shape::{Layout, PodShape};
 use super::yaml::{ValuePath, Yaml};
 
@@ -58,20 +55,7 @@ impl Replicas {
     }
 }
 
-/// Returns the most replicas of each object that another one scales: a HorizontalPodAutoscaler,
-/// KEDA's ScaledObject, or an Argo Rollout that takes its pod from a Deployment.
-pub fn most_replicas_by_object(yaml: &Yaml, objects: &[ValuePath]) -> HashMap<Object, u64> {
-    let scaled = |scaler: &Value| {
-        let spec = &scaler["spec"];
-        let target = spec.get("scaleTargetRef").or(spec.get("workloadRef"))?;
-        let kind = target["kind"].as_str().unwrap_or("Deployment").to_owned();
-        let name = target["name"].as_str()?.to_owned();
-        Some((Object { kind, name, ..Object::of(scaler) }, copies_made_by(spec)?))
-    };
-    objects.iter().filter_map(|path| scaled(yaml.get(path))).collect()
-}
-
-fn copies_made_by(fields: &Value) -> Option<u64> {
+pub fn copies_made_by(fields: &Value) -> Option<u64> {
     let stated = KEYS_OF_COUNTS.iter().filter_map(|key| fields[key].as_u64()).max();
     let annotations = &fields["metadata"]["annotations"];
     let of_knative =

@@ -77,6 +77,14 @@ fn a_quota_counts_every_pod_in_its_namespace_and_scope() {
         ),
         (pods(2) + &other + &quota(hard), vec!["over_quota"]),
         (pods(1) + autoscaler + &quota(hard), vec!["over_quota"]),
+        (in_namespace(pods(1), "ours") + autoscaler + &quota(hard), vec!["over_quota"]),
+        (pods(1) + &in_namespace(autoscaler.into(), "ours") + &quota(hard), vec!["over_quota"]),
+        (
+            in_namespace(pods(1), "ours")
+                + &in_namespace(autoscaler.into(), "theirs")
+                + &quota(hard),
+            vec![],
+        ),
         (pods(9) + &quota(&format!("{hard}, scopes: [Terminating]")), vec![]),
         (pods(9) + &quota(&format!("{hard}, {selector}")), vec![]),
         (

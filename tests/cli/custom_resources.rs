@@ -229,14 +229,21 @@ fn a_quota_counts_replicas_as_each_operator_spells_them() {
     let keda = json!({"scaleTargetRef": {"name": "x"}, "maxReplicaCount": 5});
     let rollout = json!({"workloadRef": {"kind": "Deployment", "name": "x"}, "replicas": 5});
     let runners = json!({"minRunners": 5, "template": web});
-    for objects in [
-        vec![object("ray.io/v1", "RayCluster", ray)],
-        vec![object("actions.github.com/v1alpha1", "AutoscalingRunnerSet", runners)],
-        vec![object("serving.knative.dev/v1", "Service", json!({"template": scaled}))],
-        vec![idle.clone(), object("keda.sh/v1alpha1", "ScaledObject", keda)],
-        vec![idle, object("argoproj.io/v1alpha1", "Rollout", rollout)],
+    let rollout = object("argoproj.io/v1alpha1", "Rollout", rollout);
+    let unbounded_keda = json!({"scaleTargetRef": {"name": "x"}, "minReplicaCount": 1});
+    let autoscaler = json!({"scaleTargetRef": {"kind": "Rollout", "name": "x"}, "maxReplicas": 8});
+    let autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", autoscaler);
+    for (objects, replicas) in [
+        (vec![object("ray.io/v1", "RayCluster", ray)], 5),
+        (vec![object("actions.github.com/v1alpha1", "AutoscalingRunnerSet", runners)], 5),
+        (vec![object("serving.knative.dev/v1", "Service", json!({"template": scaled}))], 5),
+        (vec![idle.clone(), object("keda.sh/v1alpha1", "ScaledObject", keda)], 5),
+        (vec![idle.clone(), object("keda.sh/v1alpha1", "ScaledObject", unbounded_keda)], 100),
+        (vec![idle.clone(), rollout.clone()], 5),
+        (vec![idle, rollout, autoscaler], 8),
     ] {
+        let cause = format!("together come to {replicas}Gi");
         let text: String = objects.iter().map(|object| format!("{object}\n---\n")).collect();
-        with_manifests(&format!("{text}{quota}")).refuses("m.yaml", "", "together come to 5Gi");
+        with_manifests(&format!("{text}{quota}")).refuses("m.yaml", "", &cause);
     }
 }
