@@ -327,8 +327,8 @@ impl<'a> Placement<'a> {
     }
 
     /// Refuses results with a warning so grave that passing a check would mean nothing, unless the
-    /// user waived it with `--accept`. A strict check refuses every unwaived warning that a figure
-    /// may be too low or go unhonoured.
+    /// user waived it with `--accept`. A strict check refuses every unwaived warning that a
+    /// measured size may be too low, or that the cluster would not honour the request.
     pub fn require_fit_to_check(&self, is_strict: bool) -> Result<(), GateError> {
         let is_refused = |warning: &&Warning| match warning.kind.severity() {
             Severity::NoDoubt => false,

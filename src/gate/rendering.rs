@@ -46,7 +46,8 @@ impl<'a> Rendering<'a> {
         Ok(Self { renderer, target, manifests, pods: IndexedPods::new(pods) })
     }
 
-    /// Renders the file with `writes` made.
+    /// Renders the values file with `writes` made, and puts each new object in the place of its old
+    /// self, so that the two renderings can be compared.
     pub fn with(&self, writes: &[Write]) -> Result<EditedRendering, GateError> {
         let edited = render(self.renderer, self.target, writes)?;
         let mut documents = self.manifests.documents.clone();

@@ -107,8 +107,8 @@ pub struct Outline {
     /// A message about each thing that the workload file cannot reproduce, and that belongs to no
     /// single container.
     pub left_out: IndexSet<String>,
-    /// A message about each thing that the workload file cannot reproduce for one container, and
-    /// lists under that container's `not_carried`.
+    /// A message about each thing that the workload file cannot reproduce for one container.
+    /// The file names these under that container's `not_carried`.
     listed: IndexSet<String>,
     pub advice: Vec<String>,
 }

@@ -1,5 +1,5 @@
-//! Takes a service through its usual steps and then its tails, which are rare work on top of them.
-//! It keeps pace with the services that run beside it.
+//! Takes a service through its ordinary steps and then its tails, which are rare work on top of
+//! them. It keeps pace with the services that run beside it.
 
 use std::collections::HashMap;
 
@@ -27,7 +27,7 @@ pub struct Execution<'a, 'pod, 'group, S> {
 #[derive(Default)]
 pub struct Executed {
     pub recorded: Recorded,
-    /// The disk use that was seen over the service's usual steps, before any of its rare extra
+    /// The disk use that was seen over the service's ordinary steps, before any of its rare extra
     /// work.
     pub ordinary: Option<Phase>,
     /// What each tail, a piece of rare extra work, added when it ran, by its name. The value is
@@ -65,8 +65,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         self.recorder.require_no_oom(was_killed == Some(true))
     }
 
-    /// Runs the service's usual steps, which come before any rare extra work. All the services that
-    /// run at the same time do so at once.
+    /// Runs the service's ordinary steps, which come before any rare extra work. All the services
+    /// that run at the same time do so at once.
     async fn run_ordinary_steps(&mut self) -> Result<(), Failure> {
         let service = self.service;
         let group = self.in_group.group;

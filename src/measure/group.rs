@@ -22,7 +22,7 @@ pub struct GroupCoordinator<'a> {
     /// Whether the tail (a piece of rare extra work) that one service is running turned out to be
     /// optional and missing from its image. The other services then record nothing for it.
     pub is_tail_absent: Cell<bool>,
-    /// The start and end times of each finished step of the services' usual work.
+    /// The start and end times of each finished step of the services' ordinary work.
     pub step_times: RefCell<Vec<StepTime>>,
 }
 

@@ -1,4 +1,4 @@
-//! Measures what restarts of a container add to its usual peak.
+//! Measures what restarts of a container add to its ordinary peak.
 //!
 //! The kubelet charges a restarted container for its fresh layer, for its emptyDirs, which keep their
 //! files, and for the log of the one container before it.
@@ -14,7 +14,7 @@ use crate::units::Bytes;
 use crate::workload::{Action, LONGEST_WAIT_FOR_QUIET, Service, Step, StepOrigin, Tail};
 
 /// Starts the container `count` more times, and returns the disk use that was seen meanwhile. Its
-/// `rise` is what restarts add to the peak of `ordinary`, the use over the usual steps.
+/// `rise` is what restarts add to the peak of `ordinary`, the use over the ordinary steps.
 pub async fn restart(
     recorder: &mut StepRecorder<'_, '_, impl Sandbox>,
     tail: &Tail,
@@ -75,8 +75,8 @@ pub async fn restart(
     Ok(Phase { rise, ..phase })
 }
 
-/// Returns the first of the service's usual steps if that only waits, since it then says how long a
-/// start of the main process takes.
+/// Returns the first of the service's ordinary steps if that only waits, since it then says how
+/// long a start of the main process takes.
 fn first_wait(service: &Service) -> Option<&Step> {
     service.steps.first().filter(|step| step.only_watches() || step.waits_for_the_end())
 }

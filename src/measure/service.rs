@@ -69,7 +69,7 @@ pub async fn measure_service<'a>(
     learned.failure = outcome.unwrap_or_else(|| Err(in_group.why_stopped(in_pod.pod))).err();
     if let Some(failure) = &mut learned.failure {
         in_group.fail(service);
-        // If another service of the pod failed, the real cause may be that this container had
+        // If another container of the pod failed, the real cause may be that this container had
         // stopped.
         if failure.kind == FailureKind::Pod
             && let Some(container) = opened.get()

@@ -14,7 +14,7 @@ const FEWEST_READINGS: usize = 6;
 /// makes files all the time, and ends.
 const NEW_FILES_OF_A_LOG: u64 = 2;
 
-/// When one step of a service's usual work ran.
+/// When one step of a service's ordinary work ran.
 pub struct StepTime {
     pub service: String,
     pub step: String,

@@ -70,8 +70,8 @@ pub struct ServicePolicy {
     /// request too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
-    /// The keys in `also` that `--also` gave. The file that holds the requests must have these, but
-    /// may lack the others.
+    /// The further containers that `--also` named on the command line. The edited file must have
+    /// these. It may lack those that the workload named, since a workload serves several files.
     #[serde(skip)]
     pub also_given: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

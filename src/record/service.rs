@@ -1,5 +1,5 @@
-//! The part of a result that describes one service. A service runs its usual steps, and then its
-//! tails. A tail is rare work on top of the usual peak, such as a heap dump.
+//! The part of a result that describes one service. A service runs its ordinary steps, and then its
+//! tails. A tail is rare work on top of the ordinary peak, such as a heap dump.
 
 use serde::{Deserialize, Serialize};
 
@@ -40,21 +40,22 @@ pub struct ServiceRecord {
     /// The method by which `on_disk` was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<ProbeKind>,
-    /// The layer's size as `docker ps -s` shows it, over the usual steps, without any rare extra
-    /// work.
+    /// The layer's peak and final size as `docker ps -s` shows them, over the ordinary steps,
+    /// without any rare extra work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_rw: Option<Usage>,
-    /// The size that the kubelet would charge, over the usual steps, without any rare extra work.
+    /// The size that the kubelet would charge, over the ordinary steps, without any rare extra
+    /// work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Usage>,
-    /// The most inodes seen at once during the usual steps, without any rare extra work.
+    /// The most inodes seen at once during the ordinary steps, without any rare extra work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_inodes: Option<u64>,
-    /// Each emptyDir's own peak during the usual steps. Older results lack this key, as do those
+    /// Each emptyDir's own peak during the ordinary steps. Older results lack this key, as do those
     /// that were sized from Docker's SizeRw.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub empty_dirs: Option<Vec<EmptyDirRecord>>,
-    /// The peak of the usual steps, plus what rare work such as a heap dump adds. The request is
+    /// The peak of the ordinary steps, plus what rare work such as a heap dump adds. The request is
     /// this times a margin.
     #[serde(rename = "tail_bytes", skip_serializing_if = "Option::is_none")]
     pub worst_case: Option<Bytes>,
@@ -85,13 +86,13 @@ pub struct ServiceRecord {
     /// The service's steps, in the order in which they ran.
     pub steps: Vec<StepRecord>,
     pub tails: Vec<TailRecord>,
-    /// How fast the service grew during each long step of the usual work in its pod.
+    /// How fast the service grew during each long step of the ordinary work in its pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trends: Vec<Trend>,
     /// How the log grew, and how it was taken to be rotated. Older results lack this key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<LogRecord>,
-    /// Where the bytes were, at or near the peak of the usual steps.
+    /// Where the bytes were, at or near the peak of the ordinary steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
     /// The image's `VOLUME` paths. What is written there counts in neither `on_disk` nor `size_rw`.
@@ -187,7 +188,7 @@ impl ProbeKind {
 pub struct StepRecord {
     pub name: String,
     /// The name of the tail, a piece of rare extra work, that the step belongs to. It is absent for
-    /// a step of the usual work.
+    /// a step of the ordinary work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
     /// Whether the step only watched the container, so that its end does not mean
@@ -224,8 +225,8 @@ pub struct TailRecord {
     /// `copy_up`. Its symlinks are resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// What this rare work adds to the usual peak. If it rewrites a directory tree (`copy_up`), any
-    /// overlap with another such tree has not been taken off.
+    /// What this rare work adds to the ordinary peak. If it rewrites a directory tree (`copy_up`),
+    /// any overlap with another such tree has not been taken off.
     pub bytes: PerFigure<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projection: Option<Projection>,

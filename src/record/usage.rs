@@ -53,7 +53,7 @@ impl<T> Default for PerFigure<T> {
     }
 }
 
-/// A summary of a size over one step, or over all the steps of a service's usual work.
+/// A summary of a size over one step, or over all the steps of a service's ordinary work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub peak: Bytes,

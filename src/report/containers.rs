@@ -1,4 +1,4 @@
-//! Shows what each container wrote during its usual work, and any failure.
+//! Shows what each container wrote during its ordinary work, and any failure.
 
 use super::Report;
 use super::document::{Block, Table, cell};

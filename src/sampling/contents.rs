@@ -1,8 +1,8 @@
 //! Keeps what on-disk readings tell besides their total: where the bytes are, and what was written
 //! to volumes.
 //!
-//! Most of it is kept for each phase, which is either all of a service's usual steps together, or
-//! one piece of rare extra work.
+//! Most of it is kept for each phase, which is either all of a service's ordinary steps together,
+//! or one piece of rare extra work.
 
 use std::collections::HashMap;
 
@@ -30,14 +30,14 @@ pub struct Contents {
     pub fell_back_to_walking: Option<String>,
 }
 
-/// The sizes that one emptyDir has had during the work that is being measured: the usual steps, or
-/// one piece of rare extra work.
+/// The sizes that one emptyDir has had during the work that is being measured: the ordinary steps,
+/// or one piece of rare extra work.
 #[derive(Default)]
 struct EmptyDirSizes {
     latest: Bytes,
     lowest: Bytes,
     /// The most that the emptyDir's size stood above its lowest earlier size. An emptyDir starts
-    /// empty, so over the service's usual steps, which run first, this is its peak.
+    /// empty, so over the service's ordinary steps, which run first, this is its peak.
     rise: Bytes,
 }
 

@@ -1,7 +1,7 @@
 //! Sums up the readings of one kind of size, on disk or Docker's SizeRw: over the current step,
 //! over the current phase, and over the whole run.
 //!
-//! A phase is either all of a service's usual steps together, or one piece of rare extra work.
+//! A phase is either all of a service's ordinary steps together, or one piece of rare extra work.
 
 use std::time::Duration;
 

@@ -20,7 +20,8 @@ pub struct FilesAt<'a> {
     pub sizes: &'a FileSizes,
 }
 
-/// The size of some files at one time, counted in two ways.
+/// The size of some files at one time, both as the blocks that they occupy and as the data that
+/// they hold.
 #[derive(Clone, Copy, Default)]
 struct Size {
     allocated: u64,

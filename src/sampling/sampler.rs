@@ -54,7 +54,7 @@ pub struct Sampler<'a> {
     first_ticket_of_phase: Ticket,
 }
 
-/// The disk use that was seen over one phase: either all of a service's usual steps together, or
+/// The disk use that was seen over one phase: either all of a service's ordinary steps together, or
 /// one piece of rare extra work.
 #[derive(Clone, Debug)]
 pub struct Phase {

@@ -44,7 +44,7 @@ pub enum Severity {
     NoDoubt,
     /// The measurement may have missed something, so `check --strict` refuses it.
     RefusedIfStrict(Doubt),
-    /// The measured size may be wrong by any amount, so `check` always refuses it.
+    /// The measured size may be wrong by any amount, so `check` refuses it even without `--strict`.
     AlwaysRefused(Doubt),
 }
 

@@ -17,7 +17,7 @@ pub struct MountedEmptyDir {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct EmptyDirNeed {
-    /// The directory's usual peak, plus what rare extra work is known to add to it. A lower
+    /// The directory's ordinary peak, plus what rare extra work is known to add to it. A lower
     /// `sizeLimit` evicts the pod.
     pub measured: Bytes,
     /// The measured size times the policy's margin.

@@ -26,8 +26,8 @@ pub struct Need {
     pub image_id: String,
     pub policy: Policy,
     pub service_policy: ServicePolicy,
-    /// The container's usual peak plus its rare extra work. Both this and `request` are `None` if
-    /// measuring the service failed.
+    /// The container's ordinary peak plus its rare extra work. Both this and `request` are `None`
+    /// if measuring the service failed.
     pub worst_case: Option<Bytes>,
     pub request: Option<Bytes>,
     pub inodes: Option<u64>,

@@ -5,7 +5,7 @@
 //! request    = the sum of its lasting containers' requests, or an init container's if that is more
 //! ```
 //!
-//! A tail is rare work on top of the usual peak, and the lasting containers are all but the init
+//! A tail is rare work on top of the ordinary peak, and the lasting containers are all but the init
 //! containers. An init container may fill a shared emptyDir further than any lasting one sees it,
 //! so their requests can fall short of the margin on that worst case. The first main container gets
 //! the rest.

@@ -5,8 +5,8 @@
 //! request    = max(margin x worst case, minimum), rounded up to round_to, and at least one round_to
 //! ```
 //!
-//! The ordinary steps are a service's usual work. A tail is rare work on top of that, such as a
-//! crash dump.
+//! The ordinary steps are what a service does every time. A tail is rare work on top of that, such
+//! as a crash dump.
 
 use std::path::Path;
 
@@ -37,8 +37,8 @@ pub struct Sizing<'a> {
     pub request: Bytes,
 }
 
-/// What one tail contributes to a request. A tail is rare work on top of the usual peak, such as a
-/// crash dump.
+/// What one tail contributes to a request. A tail is rare work on top of the ordinary peak, such as
+/// a crash dump.
 #[derive(Debug)]
 pub struct Term<'a> {
     pub tail: &'a TailRecord,

@@ -1,4 +1,4 @@
-//! Decides which tails, the pieces of rare work on top of the usual peak, are part of the worst
+//! Decides which tails, the pieces of rare work on top of the ordinary peak, are part of the worst
 //! case.
 
 use crate::record::{ServiceRecord, TailRecord};
@@ -19,7 +19,7 @@ impl ServiceRecord {
         !tail.counted && from_it_on.any(is_hidden)
     }
 
-    /// Says whether `tail`, a piece of rare extra work, is added to the usual peak to give the
+    /// Says whether `tail`, a piece of rare extra work, is added to the ordinary peak to give the
     /// worst case.
     pub fn adds(&self, tail: &TailRecord) -> bool {
         tail.counted || self.hides_a_counted_tail(tail)

@@ -66,7 +66,7 @@ pub struct Service {
     pub start_up: Vec<Step>,
     pub probes: Vec<RepeatedProbe>,
     pub steps: Vec<Step>,
-    /// The tails, or pieces of rare work on top of the usual peak. The service's own come first,
+    /// The tails, or pieces of rare work on top of the ordinary peak. The service's own come first,
     /// and then those of the services that run at the same time, which may make it grow too.
     pub tails: Vec<Tail>,
 }
@@ -148,7 +148,7 @@ impl Service {
         self.mounts.iter().find(|mount| Path::new(&mount.path) == Path::new(path))
     }
 
-    /// Says whether the main process's end is part of its usual work, as a Job's or an init
+    /// Says whether the main process's end is part of its ordinary work, as a Job's or an init
     /// container's is.
     pub fn runs_to_end(&self) -> bool {
         self.start_up.iter().chain(&self.steps).any(Step::waits_for_the_end)

@@ -1,5 +1,5 @@
-//! Validates a service's usual steps and its tails. A tail is rare disk use that is added to the
-//! usual peak. It is measured by extra steps, sized from the image, projected or declared.
+//! Validates a service's ordinary steps and its tails. A tail is rare disk use that is added to the
+//! ordinary peak. It is measured by extra steps, sized from the image, projected or declared.
 
 use std::path::Path;
 

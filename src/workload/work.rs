@@ -1,5 +1,5 @@
-//! What a validated service does: its usual steps, the probes that a kubelet would repeat, and its
-//! rare extra work.
+//! What a validated service does: its ordinary steps, the probes that a kubelet would repeat, and
+//! its rare extra work.
 
 use std::path::PathBuf;
 
@@ -85,8 +85,8 @@ pub enum Content {
     Tar(Vec<StagedFile>),
 }
 
-/// A tail: rare work on top of a service's usual peak, such as a heap dump, which its request may
-/// have to cover.
+/// A tail: rare work on top of a service's ordinary peak, such as a heap dump, which its request
+/// may have to cover.
 #[derive(Debug)]
 pub struct Tail {
     pub name: String,

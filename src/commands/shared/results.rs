@@ -38,7 +38,7 @@ pub struct ResultArgs {
 pub struct GateArgs {
     #[command(flatten)]
     pub results: ResultArgs,
-    /// Require a result for every combination of these values of `pin` or a variable
+    /// Require a result for every combination of these values; NAME is `pin` or a workload's variable
     #[arg(long, value_name = "NAME=A,B")]
     expect: Vec<Expectation>,
     /// Trust a result despite this kind of doubt, such as long_gap; may be repeated

@@ -105,8 +105,8 @@ impl Disk {
         })
     }
 
-    /// Returns the thousandths of the disk that may still be filled. With no threshold, that is all the
-    /// free space.
+    /// Returns the thousandths of the disk that may still be filled. If the kubelet has no eviction
+    /// threshold, that is all the free space.
     pub fn room_for_bytes(&self) -> i128 {
         let room = self.until_eviction_bytes.unwrap_or(self.available_bytes.0.into());
         room * 1000 / i128::from(self.capacity_bytes.0)

@@ -9,7 +9,8 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 
 #[derive(Default)]
 pub struct PauseLock {
-    /// The lock that a pause holds alone, and that starts and other calls share.
+    /// Pausing the container takes this lock alone, so that it overlaps no other call to the
+    /// engine. Those calls, such as the start of a command, share the lock.
     lock: RwLock<()>,
     /// Whether we gave up on a command that the engine may yet start. No pause is safe after that.
     has_lost_a_start: AtomicBool,
