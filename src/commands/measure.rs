@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use super::shared::connection::Connection;
-use super::shared::measuring::MeasuringArgs;
+use super::shared::measuring::{MeasuringArgs, Origin};
 use super::shared::variables::WorkloadArgs;
 
 #[derive(Debug, clap::Args)]
@@ -26,7 +26,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (file, mut bindings) = args.workload.load()?;
     let services = file.select(&args.service)?;
     file.require_values(&bindings)?;
-    args.measuring.execute(async |connection| {
+    let origin = Origin::File { path: &args.workload.workload, name: file.name() };
+    args.measuring.execute(origin, async |connection| {
         let open = file.open_variables(&bindings);
         if !open.is_empty() {
             match connection {

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use super::Outcome;
 use super::shared::connection::block_on;
 use super::shared::console;
-use super::shared::measuring::saving::{check_destination, save};
+use super::shared::measuring::saving::Destination;
 use super::shared::output::OutputArgs;
 use super::shared::progress::ProgressDisplay;
 use super::shared::scope::ScopeArgs;
@@ -15,7 +15,7 @@ use super::shared::signals::Interrupt;
 use crate::backend::ProgressListener;
 use crate::gate::Review;
 use crate::observe::{Address, Headers, HistoryRequest, Observation, Prometheus, Watch};
-use crate::record::{Policy, Record};
+use crate::record::{Policy, Record, Subject};
 use crate::report::Report;
 use crate::sizing::fill_requests;
 use crate::units::{Bytes, Life, Margin, Span};
@@ -89,15 +89,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         format!("results/observed-{}.json", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"))
             .into()
     });
-    check_destination(&path)?;
+    let destination = Destination::new(path.clone(), Subject::RunningPods)?;
     args.output.check_writable()?;
     ensure!(!args.output.would_draw_over(&path), "--plot and --out name the same file");
 
     block_on(async {
         let interrupt = Interrupt::listen()?;
         let outcome = args.observe(&interrupt).await.and_then(|observation| {
-            let record = args.size(observation, workload.as_ref())?;
-            let saved = save(&record, &path, true);
+            let mut record = args.size(observation, workload.as_ref())?;
+            destination.link(&mut record, args.workload.as_deref());
+            let saved = destination.save(&record, true);
             let report = Report::new(std::slice::from_ref(&record), Review::default())?;
             saved.and(args.output.emit(&report))
         });

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::Outcome;
-use super::shared::measuring::MeasuringArgs;
+use super::shared::measuring::{MeasuringArgs, Origin};
 use crate::workload::raw_pod::{Directory, LocalTree};
 use crate::workload::{Assignment, FORMAT, WorkloadFile, escape, raw};
 
@@ -87,7 +87,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     );
     let file = WorkloadFile::from_raw(raw::Workload {
         format: FORMAT,
-        name: "run".to_owned(),
+        name: Origin::Run.workload_name().to_owned(),
         // The image is given as a workload variable, since variables go into the result's file
         // name.
         vars: IndexMap::from([("image".to_owned(), raw::Var::Default(args.image.clone()))]),
@@ -107,7 +107,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     // same image does not overwrite this result.
     let invocation = workload.hash.trim_start_matches("sha256:")[..8].to_owned();
     workload.variables.insert("invocation".to_owned(), invocation);
-    args.measuring.execute(async |_| Ok(workload))
+    args.measuring.execute(Origin::Run, async |_| Ok(workload))
 }
 
 impl Args {

@@ -44,13 +44,19 @@ pub fn has_content(path: &Path) -> bool {
 /// Returns whether writing to one path would replace the file at the other. The directories of both
 /// must exist.
 pub fn is_same_destination(a: &Path, b: &Path) -> bool {
-    let resolved = |path| {
-        let (target, _) = destination(path).ok()?;
-        let target = std::path::absolute(target).ok()?;
-        let directory = target.parent()?.canonicalize().ok()?;
-        Some(directory.join(target.file_name()?))
-    };
-    resolved(a).is_some_and(|a| Some(a) == resolved(b))
+    real_path(a).is_some_and(|a| Some(a) == real_path(b))
+}
+
+/// Returns the directory that holds the file at `path`, or would hold it, with no symlink left.
+pub fn real_directory_of(path: &Path) -> Option<PathBuf> {
+    Some(real_path(path)?.parent()?.to_owned())
+}
+
+fn real_path(path: &Path) -> Option<PathBuf> {
+    let (target, _) = destination(path).ok()?;
+    let target = std::path::absolute(target).ok()?;
+    let directory = target.parent()?.canonicalize().ok()?;
+    Some(directory.join(target.file_name()?))
 }
 
 /// Returns the path that a write to `path` replaces, and the metadata of the file there, if any.

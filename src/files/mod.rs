@@ -8,7 +8,9 @@ mod scratch;
 mod tar;
 mod text;
 
-pub use atomic::{check_writable, has_content, is_same_destination, write_atomically};
+pub use atomic::{
+    check_writable, has_content, is_same_destination, real_directory_of, write_atomically,
+};
 pub use error::FileError;
 pub use mirror::Mirror;
 pub use payload::Payload;

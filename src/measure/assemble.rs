@@ -38,6 +38,7 @@ pub fn record(
         format: FORMAT,
         workload: workload.name.clone(),
         workload_hash: workload.hash.clone(),
+        workload_file: None,
         background: workload.background.clone(),
         pin: workload.pin.clone(),
         variables: workload.variables.clone(),

@@ -64,6 +64,7 @@ impl Observation {
             format: FORMAT,
             workload: name,
             workload_hash: String::new(),
+            workload_file: None,
             background: None,
             pin: None,
             variables: Default::default(),

@@ -24,6 +24,30 @@ pub enum RecordError {
     Damaged { path: PathBuf, flaw: &'static str },
 }
 
+/// What a result is about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    /// The result is a measurement of the workload with this name.
+    Workload(String),
+    RunningPods,
+}
+
+impl Subject {
+    /// Reads the subject of the result at `path`, even of a damaged one or one of a newer format.
+    /// Returns `None` if the file is no result.
+    pub fn of_result_at(path: &Path) -> Option<Self> {
+        let text = Text::read_unicode(path, MAX_FILE_SIZE).ok()?;
+        let json: serde_json::Value = serde_json::from_str(&text).ok()?;
+        if !json["format"].is_u64() || !json["layersize_version"].is_string() {
+            None
+        } else if json["observation"].is_null() {
+            Some(Self::Workload(json["workload"].as_str()?.to_owned()))
+        } else {
+            Some(Self::RunningPods)
+        }
+    }
+}
+
 impl Record {
     pub fn load(path: &Path) -> Result<Self, RecordError> {
         #[derive(Deserialize)]
@@ -41,13 +65,6 @@ impl Record {
             Some(flaw) => Err(RecordError::Damaged { path: path.to_owned(), flaw }),
             None => Ok(record),
         }
-    }
-
-    /// Returns whether the file at `path` is a result, even a damaged one or one of a newer format.
-    pub fn is_at(path: &Path) -> bool {
-        let text = Text::read_unicode(path, MAX_FILE_SIZE).unwrap_or_default();
-        let json: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
-        json["format"].is_u64() && json["layersize_version"].is_string()
     }
 
     /// Describes the first thing wrong with this result that deserializing it cannot catch.

@@ -15,9 +15,10 @@ mod run;
 mod service;
 mod trend;
 mod usage;
+mod workload_link;
 
 pub use cluster::{KubeletFigure, NodeFacts};
-pub use codec::to_json;
+pub use codec::{Subject, to_json};
 pub use failure::{Failure, FailureKind};
 pub use logs::{LogPoint, LogRecord, LogRotation, Written};
 pub use naming::{incomplete_path, sort_for_reading};
@@ -28,3 +29,4 @@ pub use run::{EngineRecord, FORMAT, Record};
 pub use service::*;
 pub use trend::{EmptyDirRate, Projection, Trend};
 pub use usage::*;
+pub use workload_link::link_to_workload;

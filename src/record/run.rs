@@ -1,6 +1,7 @@
 //! The top level of a result, which describes the whole run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,9 @@ pub struct Record {
     pub format: u32,
     pub workload: String,
     pub workload_hash: String,
+    /// The path of the workload file, from the directory of this result's own file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload_file: Option<PathBuf>,
     /// The text that opens a pull request's description.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub background: Option<String>,

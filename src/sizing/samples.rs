@@ -50,6 +50,7 @@ pub fn record(services: Vec<ServiceRecord>) -> Record {
         format: FORMAT,
         workload: "sample".into(),
         workload_hash: String::new(),
+        workload_file: None,
         background: None,
         pin: None,
         variables: Default::default(),

@@ -102,6 +102,10 @@ impl WorkloadFile {
         })
     }
 
+    pub fn name(&self) -> &str {
+        &self.raw.name
+    }
+
     pub fn service_names(&self) -> impl Iterator<Item = &str> {
         self.raw.services.keys().map(String::as_str)
     }

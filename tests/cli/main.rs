@@ -22,6 +22,7 @@ mod pull_request;
 mod real_prometheus;
 mod render;
 mod report;
+mod saving;
 mod shipping;
 mod support;
 mod top;

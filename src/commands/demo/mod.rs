@@ -10,7 +10,7 @@ use crate::backend::Bundle;
 use crate::backend::docker::Engine;
 use crate::commands::Outcome;
 use crate::commands::shared::connection::Connection;
-use crate::commands::shared::measuring::MeasuringArgs;
+use crate::commands::shared::measuring::{MeasuringArgs, Origin};
 use crate::files::tar_header;
 use crate::workload::{WorkloadFile, raw};
 
@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    args.measuring.execute(async |connection| {
+    args.measuring.execute(Origin::Demo, async |connection| {
         let Connection::Docker(engine) = connection else {
             anyhow::bail!("the demo makes its own image, and so needs Docker: in a cluster, try `layersize run`")
         };

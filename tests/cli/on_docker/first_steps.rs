@@ -7,7 +7,10 @@ use crate::support::{MIB, Sandbox, assert_about, number};
 fn the_demo_makes_its_own_image_and_really_writes_spikes_and_copies_up() {
     let sandbox = Sandbox::new();
     sandbox.run("demo").exits(0).prints("Worst case").leaves_nothing();
-    let services = &sandbox.json("results/demo.json")["services"];
+    assert_eq!(sandbox.files_in("results"), ["demo"]);
+    let result = sandbox.json("results/demo/demo.json");
+    assert_eq!(result.get("workload_file"), None);
+    let services = &result["services"];
     assert!(
         number(&services[0]["on_disk"]["peak"])
             > number(&services[0]["on_disk"]["final"]) + 50 * MIB

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::support::docker::{self, Undo};
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{Sandbox, wait_until};
+use crate::support::{Sandbox, source, wait_until};
 
 const WORK: &str = "steps = [{ name = 'a', run = 'true' }]";
 
@@ -44,4 +44,50 @@ fn only_a_result_a_plot_of_ours_or_an_empty_file_is_replaced() {
         sandbox.run("measure w.toml --out empty.json --plot empty.svg").exits(0);
     }
     sandbox.run("report empty.json --plot logo.svg").exits(2).says("not a plot of ours");
+}
+
+#[test]
+fn a_result_remembers_its_workload_file_if_that_can_be_read_again() {
+    let sandbox = Sandbox::with_service(WORK);
+    let absolute = sandbox.path("w.toml");
+    sandbox.run(&format!("measure {} --out a/b/r.json", absolute.display())).exits(0);
+    assert_eq!(sandbox.json("a/b/r.json")["workload_file"], "../../w.toml");
+
+    sandbox.pipe(&sandbox.read("w.toml"), "measure /dev/stdin --out piped.json").exits(0);
+    sandbox.run(&format!("run --image {} --out run.json -- true", docker::test_image())).exits(0);
+    for name in ["piped.json", "run.json"] {
+        assert_eq!(sandbox.json(name).get("workload_file"), None);
+    }
+
+    sandbox.write_service("steps = [{ name = 'a', run = 'false' }]");
+    sandbox.run("measure w.toml").exits(2);
+    assert_eq!(sandbox.json("results/w.incomplete.json")["workload_file"], "../w.toml");
+}
+
+#[test]
+fn the_default_name_does_not_replace_another_workloads_result() {
+    let sandbox = Sandbox::with_service(WORK);
+    let other = std::fs::read_to_string(source("tests/fixtures/format-1/result.json")).unwrap();
+    sandbox.write("results/w.json", &other);
+    sandbox.run("measure w.toml").exits(2).never_shows("starting");
+    assert_eq!(sandbox.read("results/w.json"), other);
+}
+
+#[test]
+fn a_file_that_appears_during_the_run_is_not_replaced_and_the_result_is_kept() {
+    let waits = "steps = [{ name = 'waits', run = 'until [ -e /tmp/go ]; do sleep 0.1; done' }]";
+    let sandbox = Sandbox::with_service(waits);
+    let spare = sandbox.path("spare");
+    std::fs::create_dir(&spare).unwrap();
+    let sandbox = sandbox.env("TMPDIR", spare.display());
+    let running = sandbox.spawn("measure w.toml --out r.json");
+    running.wait_for("s: waits");
+    sandbox.write("r.json", "notes");
+    docker::docker(&format!(
+        "exec {} touch /tmp/go",
+        docker::containers_of(running.pid(), false)[0]
+    ));
+    running.finish().exits(2);
+    assert_eq!(sandbox.read("r.json"), "notes");
+    assert_eq!(sandbox.json(&format!("spare/{}", sandbox.files_in("spare")[0]))["complete"], true);
 }

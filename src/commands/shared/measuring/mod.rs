@@ -3,7 +3,7 @@
 mod flags;
 pub mod saving;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
@@ -17,21 +17,52 @@ use crate::backend::kubernetes::Kubernetes;
 use crate::commands::Outcome;
 use crate::gate::Review;
 use crate::measure::measure;
-use crate::record::Record;
+use crate::record::{Record, Subject};
 use crate::report::Report;
 use crate::sizing::fill_requests;
 use crate::workload::Workload;
 use flags::EngineArgs;
-use saving::{check_destination, save};
+use saving::Destination;
+
+/// Where a measurement's workload comes from. Unlike the workload, this is known before connecting.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    File { path: &'a Path, name: &'a str },
+    Run,
+    Demo,
+}
+
+impl<'a> Origin<'a> {
+    pub fn workload_name(self) -> &'a str {
+        match self {
+            Self::File { name, .. } => name,
+            Self::Run => "run",
+            Self::Demo => "demo",
+        }
+    }
+
+    fn subject(self) -> Subject {
+        Subject::Workload(self.workload_name().to_owned())
+    }
+
+    fn file(self) -> Option<&'a Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    fn default_directory(self) -> &'static Path {
+        // The demo's services are nobody's pods, so a check of `results/*.json` must not find them.
+        Path::new(if matches!(self, Self::Demo) { "results/demo" } else { "results" })
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub struct MeasuringArgs {
     /// Where to save the result [default: in --out-dir, named by what was measured]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Where results go that --out does not name
-    #[arg(long, value_name = "DIR", default_value = "results", conflicts_with = "out")]
-    out_dir: PathBuf,
+    /// Where results go that --out does not name [default: results; for the demo, results/demo]
+    #[arg(long, value_name = "DIR", conflicts_with = "out")]
+    out_dir: Option<PathBuf>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -49,11 +80,12 @@ impl MeasuringArgs {
     /// what to measure, and gets the connection since it may need to list tags or make an image.
     pub fn execute(
         &self,
+        origin: Origin<'_>,
         workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<Outcome> {
         block_on(async {
             let interrupt = Interrupt::listen()?;
-            let outcome = self.until_interrupted(&interrupt, workload).await;
+            let outcome = self.until_interrupted(&interrupt, origin, workload).await;
             let Some(signal) = interrupt.signal() else { return outcome };
             if let Err(error) = outcome {
                 console::error(&format!("{error:#}"));
@@ -65,22 +97,26 @@ impl MeasuringArgs {
     async fn until_interrupted(
         &self,
         interrupt: &Interrupt,
+        origin: Origin<'_>,
         workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
     ) -> anyhow::Result<Outcome> {
         self.engine.require_fit(self.connection.is_for_a_cluster())?;
         self.output.check_writable()?;
-        self.out.as_deref().map_or(Ok(()), check_destination)?;
+        if let Some(path) = &self.out {
+            Destination::new(path.clone(), origin.subject())?;
+        }
         let connected = interrupt.token.run_until_cancelled(self.connection.connect()).await;
         let connection = connected.context("interrupted")??;
-        let measured = self.measure(&connection, interrupt, workload).await;
+        let measured = self.measure(&connection, interrupt, origin, workload).await;
         // Removing a large container takes long, and CI follows SIGTERM with SIGKILL, so the result
         // is saved before clean-up. If that fails it is saved again afterwards, since the measured
         // containers may have filled the disk.
-        let is_saved =
-            measured.as_ref().is_ok_and(|(record, path)| save(record, path, false).is_ok());
+        let is_saved = measured
+            .as_ref()
+            .is_ok_and(|(record, destination)| destination.save(record, false).is_ok());
         let cleaned = connection.clean_up().await;
-        let outcome = measured.and_then(|(record, path)| {
-            let saved = if is_saved { Ok(()) } else { save(&record, &path, true) };
+        let outcome = measured.and_then(|(record, destination)| {
+            let saved = if is_saved { Ok(()) } else { destination.save(&record, true) };
             let shown = self.show(&record);
             saved.and(shown)
         });
@@ -95,18 +131,18 @@ impl MeasuringArgs {
         &self,
         connection: &Connection,
         interrupt: &Interrupt,
+        origin: Origin<'_>,
         workload: impl AsyncFnOnce(&Connection) -> anyhow::Result<Workload>,
-    ) -> anyhow::Result<(Record, PathBuf)> {
+    ) -> anyhow::Result<(Record, Destination)> {
         let token = &interrupt.token;
         let options = self.engine.docker_options();
         let workload =
             token.run_until_cancelled(workload(connection)).await.context("interrupted")??;
         let platform = options.platform.as_ref().map(ToString::to_string);
-        let path = self
-            .out
-            .clone()
-            .unwrap_or_else(|| self.out_dir.join(workload.result_name(platform.as_deref())));
-        check_destination(&path)?;
+        let directory = self.out_dir.as_deref().unwrap_or(origin.default_directory());
+        let default_path = || directory.join(workload.result_name(platform.as_deref()));
+        let path = self.out.clone().unwrap_or_else(default_path);
+        let destination = Destination::new(path.clone(), origin.subject())?;
         anyhow::ensure!(!self.output.would_draw_over(&path), "--plot and --out name the same file");
         for service in &workload.services {
             console::note(&format!("{}: {}", service.name, service.image));
@@ -126,7 +162,8 @@ impl MeasuringArgs {
             }
         };
         fill_requests(&mut record)?;
-        Ok((record, path))
+        destination.link(&mut record, origin.file());
+        Ok((record, destination))
     }
 
     fn show(&self, record: &Record) -> anyhow::Result<Outcome> {
