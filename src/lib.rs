@@ -9,6 +9,7 @@
 mod backend;
 mod cluster;
 mod commands;
+mod diagnostic;
 mod files;
 mod gate;
 mod import;

@@ -8,10 +8,10 @@ use super::Outcome;
 use super::shared::console;
 use super::shared::results::GateArgs;
 use super::shared::target::{TargetArgs, TargetFile};
-use crate::files::write_atomically;
+use super::shared::verdict::{print_diagnostics, what_is_open};
+use crate::files::EditLock;
 use crate::gate::EditOptions;
 use crate::report::edit_summary;
-use crate::sizing::warnings;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -19,15 +19,15 @@ Examples:
   layersize apply results/*.json --to generator.py
   layersize apply results/*.json --to compose.yaml --also agent=agent-1
   layersize apply results/*.json --to deployment.yaml --dry-run --allow-lower
-  layersize apply results/*.json --to values.yaml --render 'helm template chart -f {}'
-  layersize apply results/*.json --to prod/patch.yaml --render 'kustomize build {dir}'")]
+  layersize apply results/*.json --to prod.yaml --chart ./chart
+  layersize apply results/*.json --to prod/patch.yaml --raise-limits")]
 pub struct Args {
     /// The Python generator, Helm values file, Compose file or manifests to edit
     #[arg(long, value_name = "FILE")]
     to: PathBuf,
     #[command(flatten)]
     target: TargetArgs,
-    /// Make the maps above `resources` that a key names and the file lacks; takes --render
+    /// Make the maps above `resources` that a key names and the file lacks; takes a rendering
     #[arg(long)]
     create: bool,
     /// Only show the change
@@ -36,8 +36,11 @@ pub struct Args {
     /// Also write a request or a limit that is lower than the current one
     #[arg(long)]
     allow_lower: bool,
+    /// Also raise a limit or a sizeLimit that is in the way
+    #[arg(long)]
+    raise_limits: bool,
     /// Let this rendered object change in other ways too, such as ConfigMap/web; may be repeated
-    #[arg(long, value_name = "OBJECT", requires = "render")]
+    #[arg(long, value_name = "OBJECT")]
     allow_change: Vec<String>,
     #[command(flatten)]
     gate: GateArgs,
@@ -48,42 +51,49 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         args.to.as_os_str() != "-",
         "--to needs a file to edit; `check --against -` reads a pipe"
     );
-    ensure!(
-        !args.create || args.target.render.is_some(),
-        "--create needs --render: only a rendering shows that the chart reads the new maps"
-    );
-    let records = args.gate.load()?;
+    let results = args.gate.load()?;
+    let on_wait = || console::note(&format!("Waiting for another edit of {}", args.to.display()));
+    let is_to_be_written = !args.dry_run && !args.to.is_dir();
+    let lock = is_to_be_written.then(|| EditLock::take(&args.to, on_wait)).transpose()?;
     let file = TargetFile::open(&args.to, &args.target)?;
-    let placement = file.place(&records, args.gate.trust())?;
+    let name = &file.name;
+    let inputs = file.beside(&results);
+    ensure!(
+        !inputs.renderers.is_empty() || (!args.create && args.allow_change.is_empty()),
+        "--create and --allow-change need a rendering: pass --chart or --render"
+    );
+    let plan = file.plan(&inputs)?;
     let options = EditOptions {
         may_lower: args.allow_lower,
         may_create: args.create,
+        may_raise_limits: args.raise_limits,
         may_change: args.allow_change.clone(),
     };
-    let edit = placement.edit(&options).map_err(|error| file.blame(error))?;
+    let edit = match plan.edit(&options) {
+        Ok(edit) => edit,
+        Err(refusal) => {
+            let judgement = plan.judge()?;
+            print_diagnostics(&judgement);
+            console::error(&file.blame(refusal).to_string());
+            console::note(&format!("{name} is unchanged. {}", what_is_open(&judgement)));
+            return Ok(Outcome::Failed);
+        }
+    };
 
-    let name = &file.name;
     let old = file.target.text();
-    let is_changed = edit.text != old;
-    if is_changed && !args.dry_run {
-        write_atomically(&args.to, &file.encoding.encode(&edit.text))?;
-    }
+    let written = match lock {
+        _ if edit.text == old => format!("{name} is unchanged"),
+        None => format!("Dry run: {name} was not written"),
+        Some(lock) => {
+            lock.replace(&file.encoding.encode(old), &file.encoding.encode(&edit.text))?;
+            let count = edit.changes.iter().filter(|change| change.is_written).count();
+            format!("Wrote {count} {} to {name}", if count == 1 { "size" } else { "sizes" })
+        }
+    };
     console::print(&edit_summary(&edit, name, old))?;
-    console::warn_of(warnings(&records)?.iter().chain(&edit.file_warnings));
-    console::warn_of(&edit.warnings);
-    console::warn_of(edit.unmended.iter().map(|left| format!("not mended: {}", left.message)));
-    if !edit.unproved.is_empty() {
-        console::note(&format!(
-            "If the chart has a larger default or a preset for {}, this replaces it: --render would show that",
-            edit.unproved.join(" or ")
-        ));
-    }
-    if !is_changed {
-        console::note(&format!("{name} is unchanged"));
-    } else if args.dry_run {
-        console::note(&format!("Dry run: {name} was not written"));
-    } else {
-        console::note(&format!("Wrote {name}"));
-    }
-    Ok(Outcome::Fine)
+    console::diagnose(&edit.warnings);
+    print_diagnostics(&edit.after);
+    console::note(&format!("{written}. {}", what_is_open(&edit.after)));
+    // Another `apply` would change nothing more, so `check` would not exit 1 here.
+    Ok(if edit.after.passes() { Outcome::Fine } else { Outcome::Failed })
 }

@@ -23,7 +23,7 @@ Examples:
   layersize apply results/app.json --to values.yaml
   layersize check results/*.json --against values.yaml
 
-Exit codes: 0 fine; 1 a check failed and apply can mend it; 2 could not do the job;
+Exit codes: 0 the pods are safe; 1 a plain apply would make them so; 2 a doubt or an error;
 128 + n after signal n.";
 
 /// Measure what a container writes, and size its Kubernetes ephemeral-storage request.

@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use super::Outcome;
 use super::shared::console;
 use super::shared::output::OutputArgs;
-use super::shared::results::{ResultArgs, load_one};
+use super::shared::results::{ResultArgs, Results, load_one};
 use super::shared::target::{TargetArgs, TargetFile};
-use crate::gate::{EditForecast, Review, Trust, require_complete};
+use crate::gate::{EditForecast, Review, require_complete};
 use crate::record::{Record, sort_for_reading};
 use crate::report::Report;
 
@@ -38,13 +38,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    ensure!(
-        args.against.is_some() || args.target.render.is_none(),
-        "--render needs --against FILE"
-    );
-    ensure!(args.against.is_some() || args.target.kind.is_none(), "--as needs --against FILE");
+    if let Some(flag) = args.target.words().first() {
+        ensure!(args.against.is_some(), "{flag} needs --against FILE");
+    }
     args.output.check_writable()?;
-    let mut records = args.results.load(|_, _| Ok(()))?;
+    let mut results = args.results.load(|_| Ok(()))?;
+    let records = &mut results.records;
     if let Some(samples) = args.samples {
         let has_node = records.iter().any(|record| record.node.is_some());
         ensure!(has_node, "--samples needs a [node]: add one to the workload, and pass --workload");
@@ -52,11 +51,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             node.samples = samples;
         }
     }
-    let given_positions = sort_for_reading(&mut records);
+    let given_positions = sort_for_reading(records);
     let mut baseline = args.load_baseline()?;
     sort_for_reading(&mut baseline);
 
-    let mut report = Report::new(&records, args.review(&records)?)?;
+    let mut report = Report::new(&results.records, args.review(&results)?)?;
     report.compare_with(&baseline)?;
     report.given_positions = given_positions;
     report.leads_with_capacity = args.samples.is_some();
@@ -65,14 +64,17 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
-    fn review(&self, records: &[Record]) -> anyhow::Result<Review> {
-        let Some(path) = &self.against else { return Ok(Review::default()) };
+    fn review(&self, results: &Results) -> anyhow::Result<Review> {
+        let Some(path) = &self.against else {
+            return Ok(Review { trust: results.trust.clone(), ..Review::default() });
+        };
         let file = TargetFile::open(path, &self.target)?;
-        let placement = file.place(records, Trust::default())?;
-        let mut review = placement.review()?;
+        let inputs = file.beside(results);
+        let plan = file.plan(&inputs)?;
+        let mut review = plan.review()?;
         if self.output.is_for_a_pull_request() {
-            review.plan = Some(match records.iter().try_for_each(require_complete) {
-                Ok(()) => placement.plan(),
+            review.forecast = Some(match results.records.iter().try_for_each(require_complete) {
+                Ok(()) => plan.forecast(),
                 Err(_) => EditForecast::Refused("a result is incomplete".to_owned()),
             });
         }

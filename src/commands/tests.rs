@@ -5,15 +5,15 @@ use std::path::Path;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use strum::IntoEnumIterator;
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::fake::{Fake, FakeMeter};
-use crate::gate::{EditOptions, GateError, Placement, Trust};
+use crate::diagnostic::{AcceptFlag, Code, Trust};
+use crate::gate::{EditOptions, Plan, PlanInputs};
 use crate::import::{Locations, workload_from};
 use crate::measure::{Settings, measure};
 use crate::record::Record;
-use crate::sizing::{Doubt, fill_requests, needs_of};
+use crate::sizing::fill_requests;
 use crate::targets::{FileKind, Target, TargetPod, manifests};
 use crate::units::{Bytes, Span};
 use crate::workload::WorkloadFile;
@@ -96,14 +96,20 @@ async fn init_and_measure(text: &str, only: &[String]) -> Record {
     record
 }
 
-fn apply_allowing_lower(
-    records: &[Record],
-    text: &str,
-    accepted: Vec<Doubt>,
-) -> Result<String, GateError> {
+/// Returns the edited text, and whether a doubt kept a request from being lowered.
+fn apply_allowing_lower(records: &[Record], text: &str) -> (String, bool) {
     let target = parsed(text);
-    let placement = Placement::new(&needs_of(records)?, &target, None, Trust { accepted })?;
-    Ok(placement.edit(&EditOptions { may_lower: true, ..EditOptions::default() })?.text)
+    let others = Code::doubts().filter(|code| *code != Code::NoLoad);
+    let trust = Trust {
+        flags: others.map(|code| AcceptFlag { code, scope: None }).collect(),
+        is_strict: false,
+    };
+    let inputs = PlanInputs { trust, ..PlanInputs::plain(records, &target) };
+    let plan = Plan::new(&inputs).unwrap();
+    let options = EditOptions { may_lower: true, ..EditOptions::default() };
+    let edit = plan.edit(&options).unwrap();
+    let is_held_back = edit.changes.iter().any(|change| change.held_back_by.is_some());
+    (edit.text, is_held_back)
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,18 +129,13 @@ async fn no_sequence_of_commands_lowers_the_request_of_a_server_that_had_no_load
                 |object: &Value| format!("{}/{}", object["kind"], object["metadata"]["name"]);
             let only: Vec<_> = chosen.map(|object| name_of(object).replace('"', "")).collect();
             records.push(init_and_measure(&text, &only).await);
-            let accepted = Doubt::iter().filter(|doubt| *doubt != Doubt::NoLoad).collect();
-            match apply_allowing_lower(&records[random.usize(..records.len())..], &text, accepted) {
-                Ok(edited) => {
-                    let requests =
-                        requests_of_servers(&text).into_iter().zip(requests_of_servers(&edited));
-                    requests.for_each(|(before, after)| assert!(after >= before, "seed {seed}"));
-                    edits += usize::from(edited != text);
-                    text = edited;
-                }
-                Err(GateError::Doubted { doubt: Doubt::NoLoad, .. }) => refusals += 1,
-                Err(other) => panic!("seed {seed}: {other}"),
-            }
+            let (edited, is_held_back) =
+                apply_allowing_lower(&records[random.usize(..records.len())..], &text);
+            let requests = requests_of_servers(&text).into_iter().zip(requests_of_servers(&edited));
+            requests.for_each(|(before, after)| assert!(after >= before, "seed {seed}"));
+            edits += usize::from(edited != text);
+            refusals += usize::from(is_held_back);
+            text = edited;
         }
     }
     // Both refusals and edits must occur, or the test would pass without checking anything.

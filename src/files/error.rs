@@ -15,6 +15,8 @@ pub enum FileError {
     NotUnicode { path: PathBuf, line: usize },
     #[error("cannot write {0}: it is not a regular file")]
     NotAFile(PathBuf),
+    #[error("{0} has changed since it was read, so nothing was written: run this again")]
+    ChangedMeanwhile(PathBuf),
     #[error("cannot copy {path}: it holds more than {files} files or {}, the limits for a copy", Quantity(*size))]
     TooLargeToCopy { path: PathBuf, files: u64, size: Bytes },
 }

@@ -2,6 +2,7 @@
 
 mod atomic;
 mod error;
+mod lock;
 mod mirror;
 mod payload;
 mod scratch;
@@ -12,6 +13,7 @@ pub use atomic::{
     check_writable, has_content, is_same_destination, real_directory_of, write_atomically,
 };
 pub use error::FileError;
+pub use lock::EditLock;
 pub use mirror::Mirror;
 pub use payload::Payload;
 pub use scratch::ScratchDirectory;

@@ -2,98 +2,168 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::GateError;
+use super::entry::RequestEntry;
+use super::matching::ContainerId;
 use super::placement::Placement;
-use crate::sizing::{Warning, WarningKind};
-use crate::targets::{Quota, TargetPod};
-use crate::units::Bytes;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::sizing::larger_than_a_node;
+use crate::targets::{Injection, Quota, TargetPod};
+use crate::units::{Bytes, Quantity};
 
 /// The ephemeral storage that all the pods under one ResourceQuota count towards its cap.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct QuotaUse {
     steady: Bytes,
     /// The most storage that the extra pods of any one object's rollout add to `steady`.
     surge: Bytes,
+    pod_positions: Vec<usize>,
 }
 
 impl Placement<'_> {
-    /// Warns of what in the cluster would undo or refuse the requests: pod-level resources,
-    /// overrides, misspelled keys, injected containers and quotas. `pods` are `self.pods`, with their
-    /// sizes before or after an edit.
-    pub(super) fn cluster_warnings(&self, pods: &[TargetPod]) -> Vec<Warning> {
+    /// Warns of what in the cluster would undo or refuse the requests. `pods` are `self.pods`, with
+    /// their sizes before or after an edit.
+    pub(super) fn cluster_warnings(&self, pods: &[TargetPod]) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
         let measured: IndexSet<_> = self.entries.iter().map(|entry| entry.container.pod).collect();
         for position in measured {
             let pod = &pods[position];
-            if pod.has_own_resources {
-                warnings.push(Warning::about(title_of(pod), WarningKind::PodLevelResources));
-            }
-            for key in pod.overrides.iter().cloned() {
-                warnings
-                    .push(Warning::about(title_of(pod), WarningKind::OverriddenRequest { key }));
-            }
-            for (index, container) in pod.containers.iter().enumerate() {
-                if let Some(key) = container.misspelled_key.clone() {
-                    let kind = WarningKind::MisspelledResource { key };
-                    warnings.push(Warning::about(pod.title_of(index), kind));
-                }
-            }
-            warnings.extend(injection_warnings(pod, pod.total_limit().is_some()));
+            let found = settings_in_the_way(pod).into_iter();
+            warnings.extend(found.map(|one| self.affecting_pods(one, &[position])));
+            warnings.extend(self.injections(position, pod.total_limit().is_some()));
+            warnings.extend(self.outgrows_the_node(position, pod));
         }
         let quotas = quota_uses(pods).into_iter();
-        warnings.extend(quotas.filter_map(|(quota, used)| quota_warning(quota, used)));
+        warnings.extend(quotas.filter_map(|(quota, used)| self.quota_warning(quota, &used)));
         warnings
     }
 
-    /// Refuses an edit that takes a quota past its cap, or further past it.
-    pub(super) fn require_room_in_quotas(&self, edited: &[TargetPod]) -> Result<(), GateError> {
+    /// Returns a doubt for each quota that the `edited` pods take past its cap, or further past it.
+    pub(super) fn quotas_passed_by(&self, edited: &[TargetPod]) -> Vec<Diagnostic> {
         let before = quota_uses(&self.pods);
         let mut raised = quota_uses(edited);
         raised.retain(|quota, after| after.steady > before[quota].steady);
-        let warnings: Vec<_> =
-            raised.into_iter().filter_map(|(quota, used)| quota_warning(quota, used)).collect();
-        self.trust.require_accepted(&warnings, "make the edit")
+        let warnings = raised.iter().filter_map(|(quota, used)| self.quota_warning(quota, used));
+        warnings.filter(|one| self.is_open(one)).collect()
+    }
+
+    /// Returns a doubt if the pod would not fit on a node once each container has at least what it
+    /// needs. If the needs alone do not fit, the results have that doubt already.
+    pub(super) fn outgrows_the_node(&self, position: usize, pod: &TargetPod) -> Option<Diagnostic> {
+        let is_known =
+            |entry: &RequestEntry| entry.doubts.iter().any(|one| one.code == Code::DoesNotFit);
+        if self.entries_in(position).any(is_known) {
+            return None;
+        }
+        let needs = self.entries_in(position).flat_map(|entry| entry.largest.all());
+        let allocatable = needs.filter_map(|need| need.allocatable).min()?;
+        let request = pod.total(|index| {
+            let entry = self.entry_of(ContainerId { pod: position, index });
+            let current = pod.effective_request(index).map(|amount| amount.bytes);
+            current.max(entry.map(|entry| entry.recommended))
+        })?;
+        let doubt = larger_than_a_node(request, allocatable)?.about(pod.title());
+        Some(self.affecting_pods(doubt, &[position]))
+    }
+
+    /// Returns a diagnostic for each webhook that adds containers to a pod. `has_limit` says whether
+    /// any container that the file shows has a limit, or is about to get one.
+    pub(super) fn injections(&self, position: usize, has_limit: bool) -> Vec<Diagnostic> {
+        let pod = &self.pods[position];
+        let found = pod.injections.iter().map(|one| injection(one, has_limit).about(pod.title()));
+        found.map(|one| self.affecting_pods(one, &[position])).collect()
+    }
+
+    fn quota_warning(&self, quota: &Quota, used: &QuotaUse) -> Option<Diagnostic> {
+        let cap = format!("its {} is {}", quota.spelling, Quantity(quota.hard));
+        let in_a_rollout = Bytes::saturating_total([used.steady, used.surge]);
+        let warning = if used.steady > quota.hard {
+            let message = format!(
+                "all the replicas together come to {}, and {cap}, so some pods would not start",
+                Quantity(used.steady)
+            );
+            Diagnostic::new(Code::OverQuota, message)
+        } else if in_a_rollout > quota.hard {
+            let message = format!(
+                "the replicas fit, but with a rollout's surge they come to {}, and {cap}, so a \
+                 rollout may stall",
+                Quantity(in_a_rollout)
+            );
+            Diagnostic::new(Code::SurgeOverQuota, message)
+        } else {
+            return None;
+        };
+        let warning = warning.about(format!("ResourceQuota/{}", quota.name));
+        Some(self.affecting_pods(warning, &used.pod_positions))
+    }
+
+    fn affecting_pods(&self, doubt: Diagnostic, positions: &[usize]) -> Diagnostic {
+        let entries = positions.iter().flat_map(|position| self.entries_in(*position));
+        entries.fold(doubt, |doubt, entry| entry.largest.set_by().affected_by(doubt))
     }
 }
 
-fn title_of(pod: &TargetPod) -> String {
-    pod.object.as_ref().map_or_else(|| pod.path.to_string(), ToString::to_string)
+fn settings_in_the_way(pod: &TargetPod) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    if pod.has_own_resources {
+        let message = "has pod-level `resources`, so under disk pressure the kubelet ranks it as if \
+            it had no storage request";
+        found.push(Diagnostic::new(Code::PodLevelResources, message).about(pod.title()));
+    }
+    for key in &pod.overrides {
+        let message = format!(
+            "its operator puts `{key}` in place of a container's own request, and layersize does \
+             not read that"
+        );
+        found.push(Diagnostic::new(Code::OverriddenRequest, message).about(pod.title()));
+    }
+    for (index, container) in pod.containers.iter().enumerate() {
+        if let Some(key) = &container.misspelled_key {
+            let message = format!("has `{key}`, which Kubernetes refuses or ignores");
+            found.push(
+                Diagnostic::new(Code::MisspelledResource, message).about(pod.title_of(index)),
+            );
+        }
+    }
+    found
 }
 
-/// Returns a warning for each webhook that adds containers to `pod`. `has_limit` says whether any
-/// container that the file shows has a limit, or is about to get one.
-pub fn injection_warnings(pod: &TargetPod, has_limit: bool) -> Vec<Warning> {
-    let injections = pod.injections.iter().map(|injection| WarningKind::InjectedContainers {
-        injector: injection.injector,
-        injected_limit: injection.limit.clone(),
-        is_capped: has_limit || injection.limit.is_some(),
-    });
-    injections.map(|kind| Warning::about(title_of(pod), kind)).collect()
+fn injection(Injection { injector, limit }: &Injection, has_limit: bool) -> Diagnostic {
+    let code = Code::InjectedContainers;
+    if let Some(limit) = limit {
+        let message = format!(
+            "{injector} adds a container with an ephemeral-storage limit of {limit}, and the \
+             kubelet holds the whole pod to the sum of its limits"
+        );
+        Diagnostic::new(code, message)
+            .with_help("Remove that annotation, or give every container a limit.")
+    } else if has_limit {
+        let message = format!(
+            "{injector} adds containers that were not measured, and what they write counts \
+             towards the sum of the others' limits"
+        );
+        Diagnostic::new(code, message)
+    } else {
+        let message = format!(
+            "{injector} adds containers that this file does not show. If one has an \
+             ephemeral-storage limit, that caps the whole pod"
+        );
+        Diagnostic::new(code, message)
+            .with_help("Look at a running pod's limits.")
+            .only_a_warning_if(true)
+    }
 }
 
 fn quota_uses(pods: &[TargetPod]) -> IndexMap<&Quota, QuotaUse> {
     let mut uses = IndexMap::<_, QuotaUse>::new();
-    for pod in pods {
+    for (position, pod) in pods.iter().enumerate() {
         for quota in &pod.quotas {
             let each = if quota.counts_limits { pod.total_limit() } else { pod.total_request() };
             let of_copies = |count: u64| Bytes(each.unwrap_or_default().0.saturating_mul(count));
             let used = uses.entry(quota).or_default();
             used.steady = Bytes::saturating_total([used.steady, of_copies(pod.replicas.steady)]);
             used.surge = used.surge.max(of_copies(pod.replicas.surge));
+            used.pod_positions.push(position);
         }
     }
     uses
-}
-
-fn quota_warning(quota: &Quota, used: QuotaUse) -> Option<Warning> {
-    let Quota { spelling, hard, .. } = *quota;
-    let in_a_rollout = Bytes::saturating_total([used.steady, used.surge]);
-    let kind = if used.steady > hard {
-        WarningKind::OverQuota { spelling, hard, needed: used.steady }
-    } else if in_a_rollout > hard {
-        WarningKind::SurgeOverQuota { spelling, hard, needed: in_a_rollout }
-    } else {
-        return None;
-    };
-    Some(Warning::about(format!("ResourceQuota/{}", quota.name), kind))
 }

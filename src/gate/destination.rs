@@ -1,5 +1,6 @@
 //! The names under which a file is searched for the request of one service (a measured container).
 
+use super::GateError;
 use crate::sizing::Need;
 
 /// One spot in a file where the request of a service (a measured container) should be written. A
@@ -80,11 +81,15 @@ impl<'a> Destination<'a> {
         format!("{flag} {}={}", quoted(&self.need.service), quoted(key))
     }
 
-    /// Says whether this destination may be missing from the file without an error. That holds for
-    /// an `also` key that comes from the workload file and not from `--also`, since one workload
-    /// serves several variants of a file.
-    pub fn is_optional(self) -> bool {
-        let given = &self.need.service_policy.also_given;
-        self.also_key.is_some_and(|key| !given.iter().any(|other| other == key))
+    /// Says whether `cause` only means that the file lacks this destination, and no flag demanded
+    /// it. A workload serves several files, but a flag is meant for this one.
+    pub fn may_be_absent_for(self, cause: &GateError) -> bool {
+        let policy = &self.need.service_policy;
+        let is_demanded = match self.also_key {
+            Some(key) => policy.also_given.iter().any(|given| given == key),
+            None => policy.is_key_given,
+        };
+        let has_no_name = matches!(cause, GateError::NoNames { .. });
+        !is_demanded && (cause.is_a_missing_place() || has_no_name)
     }
 }

@@ -1,32 +1,25 @@
 //! Plans the edit that gives every container what it needs, and leaves no pod worse off.
 
-use super::cluster_rules::injection_warnings;
+use super::GateError;
 use super::entry::RequestEntry;
 use super::in_file::RequestPlace;
+use super::judgement::{Judgement, ShortCap};
 use super::matching::ContainerId;
 use super::placement::Placement;
 use super::proof::Proof;
 use super::size_limits::UsedEmptyDir;
-use super::{Finding, GateError};
-use crate::sizing::{Need, Warning};
-use crate::targets::{Amount, TargetPod, Write};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::sizing::Need;
+use crate::targets::{Amount, EPHEMERAL_STORAGE, Slot, Target, TargetPod, Write};
 use crate::units::Bytes;
 
 #[derive(Debug, Default)]
 pub struct EditOptions {
     pub may_lower: bool,
     pub may_create: bool,
-    /// The rendered Kubernetes objects that `--allow-change` lets change in other ways than
-    /// planned.
+    pub may_raise_limits: bool,
+    /// The rendered objects that `--allow-change` lets change in other ways than planned.
     pub may_change: Vec<String>,
-}
-
-impl EditOptions {
-    /// Returns the options that `check` and `report` assume when they predict what `apply` would
-    /// do.
-    pub fn to_mend() -> Self {
-        Self { may_create: true, ..Self::default() }
-    }
 }
 
 #[derive(Debug, Default)]
@@ -34,22 +27,24 @@ pub struct Edit<'a> {
     /// The whole text of the file after the edit.
     pub text: String,
     pub changes: Vec<SettingChange<'a>>,
-    pub warnings: Vec<String>,
-    /// The warnings about the file as it will be after the edit.
-    pub file_warnings: Vec<Warning>,
-    /// The names of the Helm values that get their first request without `--render`. Such a request
-    /// may replace a chart's default, which only the rendered manifests would show.
-    pub unproved: Vec<String>,
-    /// The failures that `check` would still report after the edit.
-    pub unmended: Vec<Finding>,
+    /// The warnings about the edit itself, and the doubts that held a part of it back.
+    pub warnings: Vec<Diagnostic>,
+    /// What `check` would say of the edited file.
+    pub after: Judgement,
     /// Whether the edit adds YAML maps that only `--create` allows.
     pub creates: bool,
-    /// Whether the manifests that `--render` printed show that the edit does what was planned, and
-    /// nothing else.
-    pub is_proved: bool,
+    /// Whether the edit raises a limit that only `--raise-limits` allows it to.
+    pub raises_limits: bool,
     /// Whether the edit also writes out the chart's default resources, such as CPU and memory,
     /// which the chart stops applying once `resources` is filled.
     pub keeps_defaults: bool,
+}
+
+impl Edit<'_> {
+    /// Returns the open doubts that arise only with this edit, if the file had none before it.
+    pub fn doubts_in_the_way(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.warnings.iter().chain(&self.after.warnings).filter(|one| one.fails_the_check())
+    }
 }
 
 /// The old and the wanted value of one request, limit or `sizeLimit`, whether or not the edit
@@ -61,6 +56,8 @@ pub struct SettingChange<'a> {
     pub old: Option<Amount>,
     pub wanted: Bytes,
     pub is_written: bool,
+    /// The doubt for which a value that would have been written is not.
+    pub held_back_by: Option<Code>,
     /// Whether the user may be told that a value which is kept could be lower.
     pub may_advise_lowering: bool,
     /// What each result says that the container needs, from which a request was worked out. For a
@@ -75,72 +72,88 @@ pub enum Setting {
     SizeLimit,
 }
 
-struct Planner<'a> {
+/// The part of an edit that one placement calls for, before it is proved.
+pub(super) struct Draft<'a> {
     placement: &'a Placement<'a>,
     options: &'a EditOptions,
     /// The pods, with the sizes that they will have after the writes planned so far.
-    pods: Vec<TargetPod>,
-    writes: Vec<Write>,
-    edit: Edit<'a>,
+    pub pods: Vec<TargetPod>,
+    pub writes: Vec<Write>,
+    pub changes: Vec<SettingChange<'a>>,
+    pub warnings: Vec<Diagnostic>,
+    pub creates: bool,
+    pub raises_limits: bool,
 }
 
 impl Placement<'_> {
-    pub fn edit<'a>(&'a self, options: &'a EditOptions) -> Result<Edit<'a>, GateError> {
-        let mut planner = Planner {
+    pub(super) fn draft<'a>(&'a self, options: &'a EditOptions) -> Result<Draft<'a>, GateError> {
+        let mut draft = Draft {
             placement: self,
             options,
             pods: self.pods.clone(),
             writes: Vec::new(),
-            edit: Edit::default(),
+            changes: Vec::new(),
+            warnings: Vec::new(),
+            creates: false,
+            raises_limits: false,
         };
         for entry in &self.entries {
-            planner.plan_container(entry)?;
+            draft.plan_container(entry)?;
+        }
+        for entry in self.entries.iter().filter(|_| options.may_raise_limits) {
+            draft.raise_the_cap_on(entry)?;
         }
         for dir in &self.empty_dirs()? {
-            planner.plan_empty_dir(dir)?;
+            draft.plan_empty_dir(dir)?;
         }
-        let Planner { pods, mut writes, mut edit, .. } = planner;
         for entry in &self.entries {
-            if let Some(cause) = entry.reached().find_map(|id| pods[id.pod].rejection(id.index)) {
+            let rejection = |id: ContainerId| draft.pods[id.pod].rejection(id.index);
+            if let Some(cause) = entry.reached().find_map(rejection) {
                 return Err(GateError::Rejected { name: entry.name.clone(), cause });
             }
         }
-        self.require_room_in_quotas(&pods)?;
-        if let Some(rendering) = &self.rendering
-            && !writes.is_empty()
-        {
-            let planned_count = writes.len();
-            let proof = Proof {
-                rendering,
-                entries: &self.entries,
-                planned: &pods,
-                may_create: options.may_create,
-                may_change: &options.may_change,
-            };
-            edit.warnings.extend(proof.run(&mut writes)?);
-            edit.keeps_defaults = writes.len() > planned_count;
-            edit.is_proved = true;
-        }
-        edit.text = self.target.edited(&writes)?;
-        edit.file_warnings = self.warnings_about(&pods);
-        edit.unmended = self.judge_as(&pods)?.findings;
-        edit.unmended.retain(|finding| finding.failure.is_some());
-        Ok(edit)
+        Ok(draft)
     }
 }
 
-impl<'a> Planner<'a> {
+impl<'a> Draft<'a> {
+    pub fn quotas_passed(&self) -> Vec<Diagnostic> {
+        self.placement.quotas_passed_by(&self.pods)
+    }
+
+    /// Proves `writes` by this placement's rendering, if it has one. The proof may add to them.
+    pub fn prove(&self, writes: &mut Vec<Write>) -> Result<Vec<Diagnostic>, GateError> {
+        let Some(rendering) = &self.placement.rendering else { return Ok(Vec::new()) };
+        let proof = Proof {
+            rendering,
+            entries: &self.placement.entries,
+            planned: &self.pods,
+            may_create: self.options.may_create,
+            may_change: &self.options.may_change,
+        };
+        proof.run(writes)
+    }
+
     fn plan_container(&mut self, entry: &'a RequestEntry) -> Result<(), GateError> {
+        let placement = self.placement;
         let ContainerId { pod, index } = entry.container;
-        let before = &self.placement.pods[pod];
+        let before = &placement.pods[pod];
         let old = before.effective_request(index);
         let mut request = self.change(&entry.name, Setting::Request, old, entry.recommended);
         request.needs = entry.largest.all();
         request.may_advise_lowering = entry.may_advise_lowering();
         if request.lowers() {
-            self.placement.trust.require_accepted(entry.doubts.iter(), "lower a request")?;
+            self.hold_back(&mut request, entry.doubts.iter());
+        } else if request.is_written {
+            let of_file = placement.outgrows_the_node(pod, before);
+            let doubts = entry.doubts.iter().chain(&of_file);
+            self.hold_back(&mut request, doubts.filter(|doubt| doubt.code == Code::DoesNotFit));
         }
-        let limit = self.plan_limit(entry, request.outcome())?;
+        let Some(outcome) = request.outcome().filter(|size| *size >= entry.recommended) else {
+            self.changes.push(request);
+            return Ok(());
+        };
+        let limit = self.plan_limit(entry, outcome)?;
         let new_limit = limit.as_ref().filter(|limit| limit.is_written).map(|limit| limit.wanted);
         // A container with no request of its own takes its limit as its request. The request is
         // written out so that it does not rise to the new limit.
@@ -148,70 +161,115 @@ impl<'a> Planner<'a> {
         if request.is_written || new_limit.is_some() {
             let RequestPlace { slot, unproved, .. } = self.editable(entry)?;
             if request.is_written || pins_request {
-                self.writes.push(slot.request(request.outcome()));
+                self.writes.push(slot.request(outcome));
             }
             self.writes.extend(new_limit.and_then(|limit| slot.limit(limit)));
-            if self.placement.rendering.is_none() {
+            if placement.rendering.is_none() {
                 self.writes.extend(unproved.further_writes.iter().cloned());
-                if unproved.may_override && unproved.warning.is_none() && request.old.is_none() {
-                    self.edit.unproved.push(entry.name.clone());
-                }
             }
-            self.set_sizes(entry, request.outcome(), new_limit)?;
+            self.set_sizes(entry, outcome, new_limit)?;
         }
-        self.edit.changes.push(request);
-        self.edit.changes.extend(limit);
+        self.changes.push(request);
+        self.changes.extend(limit);
         Ok(())
     }
 
     fn plan_limit(
-        &self,
+        &mut self,
         entry: &RequestEntry,
         request: Bytes,
     ) -> Result<Option<SettingChange<'a>>, GateError> {
+        let placement = self.placement;
+        let pod = &placement.pods[entry.container.pod];
+        let old = pod.effective_limit(entry.container.index);
         let wanted = entry.limit_for(request)?;
         let enough = entry.limit_for(entry.recommended)?;
-        let Some((wanted, enough)) = wanted.zip(enough) else { return Ok(None) };
-        let pod = &self.placement.pods[entry.container.pod];
-        let old = pod.effective_limit(entry.container.index);
+        let Some((wanted, enough)) = wanted.zip(enough) else {
+            let stated = pod.containers[entry.container.index].stated_limit();
+            let in_the_way = stated.filter(|limit| limit.bytes < request && !entry.is_constant());
+            return Ok(
+                in_the_way.and_then(|old| self.raise(&entry.name, Setting::Limit, old, request))
+            );
+        };
         // A limit that `check` would pass is not raised just because the request is generous.
         let is_enough = old.as_ref().is_some_and(|old| old.bytes >= enough.max(request));
         let mut limit =
             self.change(&entry.name, Setting::Limit, old, if is_enough { enough } else { wanted });
         limit.may_advise_lowering = entry.may_advise_lowering();
+        // A request that is kept must stay within the limit.
+        limit.is_written &= limit.wanted >= request;
         if limit.tightens() {
-            let of_injections = injection_warnings(pod, true);
-            let doubts = entry.doubts.iter().chain(&of_injections);
-            self.placement.trust.require_accepted(doubts, "add or lower a limit")?;
-            let is_unbounded = |index: &usize| {
-                let id = ContainerId { index: *index, ..entry.container };
-                pod.effective_limit(*index).is_none() && self.placement.entry_of(id).is_none()
-            };
-            if let Some(other) = (0..pod.containers.len()).find(is_unbounded) {
-                let name = entry.name.clone();
-                let other = pod.title_of(other);
-                return Err(GateError::UnmeasuredNeighbour { name, other });
-            }
+            let of_injections = placement.injections(entry.container.pod, true);
+            self.hold_back(&mut limit, entry.doubts.iter().chain(&of_injections));
+        }
+        let is_unbounded = |index: &usize| {
+            let id = ContainerId { index: *index, ..entry.container };
+            pod.effective_limit(*index).is_none() && placement.entry_of(id).is_none()
+        };
+        if limit.tightens()
+            && let Some(other) = (0..pod.containers.len()).find(is_unbounded)
+        {
+            let name = entry.name.clone();
+            let other = pod.title_of(other);
+            return Err(GateError::UnmeasuredNeighbour { name, other });
         }
         Ok(Some(limit))
     }
 
+    /// Raises another container's limit, where the sum of such limits would evict the pod of `entry`.
+    /// Only manifests show where that container's limit is written.
+    fn raise_the_cap_on(&mut self, entry: &RequestEntry) -> Result<(), GateError> {
+        let placement = self.placement;
+        let pod = &self.pods[entry.container.pod];
+        let Some(ShortCap { cap, worst_case, needed }) = placement.short_cap(entry, pod) else {
+            return Ok(());
+        };
+        let is_in_the_file =
+            matches!(placement.target, Target::Manifests(_)) && placement.rendering.is_none();
+        let mut limits = pod.containers.iter().map(|container| container.limit.clone()).enumerate();
+        let limited = limits.rfind(|(_, limit)| limit.is_some());
+        let Some((index, Some(old))) = limited.filter(|_| is_in_the_file && cap < worst_case)
+        else {
+            return Ok(());
+        };
+        let request = pod.effective_request(index);
+        let name = pod.title_of(index);
+        let change = self.raise(&name, Setting::Limit, old, needed);
+        self.changes.extend(change);
+        let container = &mut self.pods[entry.container.pod].containers[index];
+        let slot =
+            Slot::Resources { path: container.resources.clone(), spelling: EPHEMERAL_STORAGE };
+        if container.request.is_none() {
+            self.writes.extend(request.as_ref().map(|request| slot.request(request.bytes)));
+            container.request = request;
+        }
+        self.writes.extend(slot.limit(needed));
+        container.limit = Some(needed.into());
+        Ok(())
+    }
+
     fn plan_empty_dir(&mut self, dir: &UsedEmptyDir) -> Result<(), GateError> {
-        let Some(wanted) = dir.wanted() else { return Ok(()) };
         let Some(path) = &dir.path else { return Ok(()) };
         let old = self.pods[dir.pod].empty_dirs[dir.index].size_limit.clone();
-        let mut change = self.change(&dir.name, Setting::SizeLimit, old, wanted);
+        let change = match (dir.wanted(), old) {
+            (Some(wanted), old) => Some(self.change(&dir.name, Setting::SizeLimit, old, wanted)),
+            (None, Some(old)) if old.bytes < dir.need.measured => {
+                let wanted = dir.need.with_margin.round_up_to(Bytes::MIB)?;
+                self.raise(&dir.name, Setting::SizeLimit, old, wanted)
+            }
+            (None, _) => None,
+        };
+        let Some(mut change) = change else { return Ok(()) };
         change.may_advise_lowering = dir.writers.iter().all(|entry| entry.may_advise_lowering());
         if change.tightens() {
-            let doubts = dir.writers.iter().flat_map(|entry| entry.doubts.iter());
-            self.placement.trust.require_accepted(doubts, "add or lower a sizeLimit")?;
+            self.hold_back(&mut change, dir.writers.iter().flat_map(|entry| entry.doubts.iter()));
         }
         if change.is_written {
             self.editable(dir.writers[0])?;
-            self.writes.push(Write::size(path.clone(), wanted));
-            self.pods[dir.pod].empty_dirs[dir.index].size_limit = Some(wanted.into());
+            self.writes.push(Write::size(path.clone(), change.wanted));
+            self.pods[dir.pod].empty_dirs[dir.index].size_limit = Some(change.wanted.into());
         }
-        self.edit.changes.push(change);
+        self.changes.push(change);
         Ok(())
     }
 
@@ -231,8 +289,37 @@ impl<'a> Planner<'a> {
             old,
             wanted,
             is_written,
+            held_back_by: None,
             may_advise_lowering: true,
             needs: &[],
+        }
+    }
+
+    /// Returns the change that gets a limit out of the way, if `--raise-limits` allows it.
+    fn raise(
+        &mut self,
+        name: &str,
+        setting: Setting,
+        old: Amount,
+        wanted: Bytes,
+    ) -> Option<SettingChange<'a>> {
+        self.raises_limits |= self.options.may_raise_limits;
+        self.options.may_raise_limits.then(|| self.change(name, setting, Some(old), wanted))
+    }
+
+    /// Keeps `change` from being written if any of `doubts` is open.
+    fn hold_back<'d>(
+        &mut self,
+        change: &mut SettingChange,
+        mut doubts: impl Iterator<Item = &'d Diagnostic>,
+    ) {
+        if let Some(doubt) = doubts.find(|doubt| self.placement.is_open(doubt)) {
+            change.is_written = false;
+            change.held_back_by = Some(doubt.code);
+            // This doubt arises only with the limit, so no judgement of the file would name it.
+            if doubt.code == Code::InjectedContainers {
+                self.warnings.push(doubt.clone());
+            }
         }
     }
 
@@ -244,14 +331,13 @@ impl<'a> Planner<'a> {
             if !self.options.may_create {
                 return Err(absence.clone());
             }
-            self.edit.creates = true;
+            self.creates = true;
         }
         if self.placement.rendering.is_none() {
             if let Some(refusal) = &place.unproved.refusal {
                 return Err(refusal.clone());
             }
-            self.edit.warnings.extend(place.unproved.warning.clone());
-            self.edit.warnings.extend(place.unproved.spelling_warning.clone());
+            self.warnings.extend(place.unproved.warnings.iter().cloned());
         }
         Ok(place)
     }
@@ -295,11 +381,8 @@ impl<'a> Planner<'a> {
 
 impl SettingChange<'_> {
     /// Returns the setting's value after the edit.
-    fn outcome(&self) -> Bytes {
-        match &self.old {
-            Some(old) if !self.is_written => old.bytes,
-            _ => self.wanted,
-        }
+    fn outcome(&self) -> Option<Bytes> {
+        if self.is_written { Some(self.wanted) } else { self.old.as_ref().map(|old| old.bytes) }
     }
 
     fn lowers(&self) -> bool {
@@ -309,6 +392,6 @@ impl SettingChange<'_> {
     /// Says whether this change adds or lowers a limit, so that the pod could be evicted at a size
     /// that it survives today.
     fn tightens(&self) -> bool {
-        self.lowers() || self.old.is_none()
+        self.lowers() || (self.is_written && self.old.is_none())
     }
 }

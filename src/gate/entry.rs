@@ -1,12 +1,12 @@
 //! One request in a file, and the measurements that say how large it should be.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::GateError;
 use super::in_file::RequestPlace;
 use super::matching::ContainerId;
-use crate::sizing::{Largest, Warning};
+use crate::diagnostic::{Diagnostic, without_repeats};
+use crate::sizing::Largest;
 use crate::targets::Slot;
 use crate::units::{Bytes, Overflow};
 
@@ -22,26 +22,22 @@ pub struct RequestEntry {
     /// The largest request that any result calls for, raised to a LimitRange's minimum and to a
     /// whole number of the unit in which the file states it.
     pub recommended: Bytes,
-    /// The warnings that the figure may be too low or go unhonoured, for this container and for any
-    /// other that shares its pod or its spot in the file.
-    pub doubts: Rc<[Warning]>,
-    /// Whether any of the `doubts` has not been waived with `--accept`.
-    pub is_in_doubt: bool,
+    /// The doubts that were not accepted, about this container and about any other that shares its
+    /// pod or its place.
+    pub doubts: Rc<[Diagnostic]>,
+    /// Whether the file or its rendering shows that the container runs a measured image.
+    pub shows_measured_image: bool,
     /// Whether the request is held in a Python constant that nothing is known to read.
     pub is_unread: bool,
 }
 
 impl RequestEntry {
-    /// Gives each of `entries` the `doubts` of all of them, so that a warning against trusting one
-    /// container's figure holds for the others too.
+    /// Gives each of `entries` the `doubts` of all of them.
     pub fn share_doubts(entries: &mut [&mut Self]) {
-        let mut seen = HashSet::new();
-        let all = entries.iter().flat_map(|entry| entry.doubts.iter());
-        let doubts: Rc<[_]> = all.filter(|doubt| seen.insert(doubt.to_string())).cloned().collect();
-        let is_in_doubt = entries.iter().any(|entry| entry.is_in_doubt);
+        let all = entries.iter().flat_map(|entry| entry.doubts.iter().cloned());
+        let doubts: Rc<[_]> = without_repeats(all).into();
         for entry in entries {
             entry.doubts = doubts.clone();
-            entry.is_in_doubt = is_in_doubt;
         }
     }
 
@@ -60,7 +56,7 @@ impl RequestEntry {
 
     /// Says whether the user may be told that a smaller request or limit would do.
     pub fn may_advise_lowering(&self) -> bool {
-        !self.is_unread && !self.is_in_doubt
+        self.shows_measured_image && self.doubts.is_empty()
     }
 
     pub fn policy_asks_for_a_limit(&self) -> bool {

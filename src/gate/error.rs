@@ -1,9 +1,8 @@
 //! The reasons for refusing to trust results, or to check or edit a file against them.
 
-use crate::sizing::{Doubt, Warning};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::targets::{KeyError, PythonError, TargetError};
 use crate::units::Overflow;
-use crate::workload::NewDefault;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum GateError {
@@ -18,18 +17,11 @@ pub enum GateError {
     Incomplete { service: String, cause: String },
     #[error("--expect: there is no result for:\n  {0}")]
     Unexpected(String),
-    #[error(
-        "{0} is in the workload but in no result: measure it, or name the services to check with \
-         --service"
-    )]
-    Unmeasured(String),
     #[error("{0}")]
-    NewDefault(Box<NewDefault>),
-    #[error("{0}")]
-    AboveMaximum(Box<Warning>),
-    #[error("{warning}\nPass --accept {doubt} to {action} all the same")]
-    Doubted { warning: Box<Warning>, doubt: Doubt, action: &'static str },
+    AboveMaximum(Box<Diagnostic>),
 
+    #[error("{cause} [{code}]", code = Code::Unplaced)]
+    NothingPlaced { cause: Box<Self> },
     #[error(
         "no service has a name in this file: set `{key}` in the workload and pass --workload, or \
          {remedy}"
@@ -49,7 +41,7 @@ pub enum GateError {
     UnitsDiffer(String),
     #[error(
         "there is no {wanted} (found: {found}). Set `container` or `object` in the workload, or \
-         pass --key SERVICE=CONTAINER; --service leaves out what ships elsewhere"
+         pass --key SERVICE=CONTAINER"
     )]
     NoContainer { wanted: String, found: String },
     #[error(
@@ -66,11 +58,6 @@ pub enum GateError {
          \"Deployment/web\" or \"NAMESPACE/Deployment/web\""
     )]
     SeveralContainers { name: String, found: String },
-    #[error(
-        "{0} looks like a patch, and its base may hold a larger request or a limit: pass --render \
-         'kustomize build {{dir}}'"
-    )]
-    Patch(String),
 
     #[error(
         "--all-pods sees no pod in it. Only manifests, Compose files and agent-env values show \
@@ -96,14 +83,18 @@ pub enum GateError {
     )]
     HarmsAnother { name: String, other: String, harm: &'static str },
 
-    #[error("--render failed{when}: {cause}")]
-    RenderFailed { when: &'static str, cause: String },
-    #[error("what --render printed: {0}")]
+    #[error("{0}")]
+    UnreadableChart(String),
+    #[error("`{command}` failed{when}: {cause}")]
+    RenderFailed { command: String, when: &'static str, cause: String },
+    #[error("in the rendering: {0}")]
     BadRendering(Box<TargetError>),
-    #[error("--render printed no pod: it must print Kubernetes manifests, as helm template does")]
+    #[error(
+        "the rendering printed no pod: it must print manifests, agent-env values or a Compose file"
+    )]
     NothingRendered,
     #[error(
-        "a request at {name} reaches no container that --render prints (found: {found}): name the \
+        "a request at {name} reaches no rendered container (found: {found}): name the \
          key that the chart reads, with --key SERVICE=KEY. If a later file or an overlay overrides \
          it, edit that one"
     )]

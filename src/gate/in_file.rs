@@ -6,11 +6,13 @@ use std::cell::OnceCell;
 use super::GateError;
 use super::destination::Destination;
 use super::matching::{ContainerId, IndexedPods};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::sizing::Need;
 use crate::targets::{
     CAMEL_CASE, ComposeService, EPHEMERAL_STORAGE, FALLBACK_CPU, FALLBACK_MEMORY, Slot, Target,
-    TargetContainer, TargetError, TargetPod, ValuesPlace, Write, Yaml, is_custom, manifests,
-    pod_of_constant, resolve_key, spelling_in,
+    TargetContainer, TargetError, TargetPod, ValuePath, ValuesPlace, Write, Yaml,
+    are_agent_env_values, fallback_writes, is_custom, manifests, pod_of_constant, resolve_key,
+    spelling_in,
 };
 
 /// Where in a file one request is written, and the pod that the file shows around it.
@@ -32,22 +34,30 @@ pub struct RequestPlace {
 pub struct UnprovedEdit {
     /// The reason, if any, why the edit is too risky to make unless `--render` verifies it.
     pub refusal: Option<GateError>,
-    /// The warning that the user gets if the edit is made.
-    pub warning: Option<String>,
-    /// The warning that the key written for ephemeral storage, `ephemeralStorage`, is only a guess
-    /// at what the chart reads.
-    pub spelling_warning: Option<String>,
+    /// The warnings that the user gets if the edit is made.
+    pub warnings: Vec<Diagnostic>,
     /// The values to write beside the request, so that the pod keeps the chart's default memory and
     /// CPU.
     pub further_writes: Vec<Write>,
-    /// Whether other files may set the same values, which this one would then override.
-    pub may_override: bool,
+}
+
+impl UnprovedEdit {
+    fn keep_the_fallback(&mut self, name: &str, resources: &ValuePath) {
+        let message = format!(
+            "set no resources, so the agent-env chart gave it {FALLBACK_MEMORY} of memory and \
+             {FALLBACK_CPU} of CPU. A request would switch those off, so they are written out beside it"
+        );
+        self.warnings.push(Diagnostic::new(Code::FallbackKept, message).about(name));
+        self.further_writes = fallback_writes(resources);
+    }
 }
 
 pub struct Finder<'a> {
     target: &'a Target,
     /// The pods in the file, if it holds manifests.
     pub pods: IndexedPods,
+    /// Whether the file is a Compose file or agent-env values, which show their pods with no chart.
+    pub is_for_agent_env: bool,
     /// Whether `--render` was given, so that rendered manifests will show what the file cannot.
     is_rendered: bool,
     /// How other maps in the file spell the resource: `ephemeral-storage` if any does, and otherwise
@@ -61,8 +71,13 @@ impl<'a> Finder<'a> {
             Target::Manifests(yaml) => manifests::pods(yaml)?,
             _ => Vec::new(),
         };
+        let is_for_agent_env = match target {
+            Target::Values(yaml) => !is_rendered && are_agent_env_values(yaml),
+            other => matches!(other, Target::Compose(_)),
+        };
         Ok(Self {
             target,
+            is_for_agent_env,
             pods: IndexedPods::new(pods),
             is_rendered,
             spelling_of_file: OnceCell::new(),
@@ -78,7 +93,7 @@ impl<'a> Finder<'a> {
         let is_python = matches!(self.target, Target::Python(_));
         let remedy = match self.target {
             Target::Values(_) if !self.is_rendered => {
-                "pass --key SERVICE=KEY, or --render 'helm template CHART -f {}' to have it found"
+                "pass --key SERVICE=KEY, or --chart to have it found"
             }
             _ if is_python => "measure with `run --constant`",
             _ => "pass --key SERVICE=KEY",
@@ -126,16 +141,21 @@ impl<'a> Finder<'a> {
         let spelling = found.own_spelling.or(of_file).unwrap_or(EPHEMERAL_STORAGE);
         let mut unproved = UnprovedEdit {
             refusal: found.require_no_preset(yaml).err().map(GateError::from),
-            warning: warning_for_values(yaml, key, &found),
-            may_override: true,
             ..UnprovedEdit::default()
         };
         if found.own_spelling.is_none() && spelling == CAMEL_CASE {
-            unproved.spelling_warning = Some(format!(
-                "{} gets `{CAMEL_CASE}`, since other keys of this file spell it so, but Kubernetes \
-                 reads only `{EPHEMERAL_STORAGE}`: pass --render to see which one the chart takes here",
-                found.name
-            ));
+            let message = format!(
+                "gets `{CAMEL_CASE}`, since other keys of this file spell it so, but Kubernetes \
+                 reads only `{EPHEMERAL_STORAGE}`"
+            );
+            unproved
+                .warnings
+                .push(Diagnostic::new(Code::GuessedSpelling, message).about(&found.name));
+        }
+        let is_of_a_sandbox =
+            found.resources.parent().parent() == ValuePath::document(0).key("services");
+        if self.is_for_agent_env && is_of_a_sandbox && found.is_empty(yaml) {
+            unproved.keep_the_fallback(&found.name, &found.resources);
         }
         let absence = ValuesPlace::find(yaml, key, false).err().map(GateError::from);
         Ok(RequestPlace { unproved, absence, ..RequestPlace::in_values(yaml, found, spelling)? })
@@ -177,13 +197,7 @@ impl<'a> Finder<'a> {
         let pod = &self.pods[id.pod];
         let path = id.get(&self.pods).resources.clone();
         let slot = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
-        let mut place = RequestPlace::new(id.title(&self.pods), slot, pod.clone(), id.index);
-        if let Some(object) = &pod.object
-            && pod.is_patch
-        {
-            place.unproved.refusal = Some(GateError::Patch(object.to_string()));
-        }
-        Ok(place)
+        Ok(RequestPlace::new(id.title(&self.pods), slot, pod.clone(), id.index))
     }
 
     /// Finds the container that a values key such as `.spec.containers[0]` points at. This works
@@ -247,31 +261,7 @@ fn in_compose(service: &ComposeService) -> Result<RequestPlace, GateError> {
         if !service.fields["extends"].is_null() {
             place.unproved.refusal = Some(TargetError::Extends(service.path.clone()).into());
         }
-        place.unproved.further_writes = service.fallback_writes();
-        place.unproved.warning = Some(format!(
-            "{name} set no resources, so the agent-env chart gave it {FALLBACK_MEMORY} of memory \
-             and {FALLBACK_CPU} of CPU. A request would switch those off, so they are written out \
-             beside it"
-        ));
+        place.unproved.keep_the_fallback(&name, &service.resources());
     }
     Ok(place)
-}
-
-fn warning_for_values(yaml: &Yaml, key: &str, place: &ValuesPlace) -> Option<String> {
-    let name = &place.name;
-    let is_in_a_list = place.resources.parent().last_key().is_none() && key.contains('[');
-    if !key.starts_with('.') && place.is_empty(yaml) {
-        Some(format!(
-            "{name} had no `resources`, and adding them drops the agent-env chart's fallback memory \
-             limit ({FALLBACK_MEMORY}) and CPU limit ({FALLBACK_CPU}): set resources.limits, here \
-             or in another values file, or pass --render, which keeps them"
-        ))
-    } else if place.resources.find(&yaml.documents).is_none() && !is_in_a_list {
-        Some(format!(
-            "{name} had no `resources`, so this file does not show that the chart reads them, or \
-             what they replace: pass --render to prove the edit"
-        ))
-    } else {
-        None
-    }
 }

@@ -1,13 +1,11 @@
-//! Finds the container in manifests that a measurement is for, and tells whether it runs the
-//! measured image.
+//! Finds the container in manifests that a measurement is for.
 
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use oci_spec::distribution::Reference;
-
 use super::GateError;
 use super::destination::Destination;
+use super::images::{last_name_of, runs_image};
 use crate::targets::{Object, TargetContainer, TargetPod, listed, listed_out_of};
 
 /// The position of one container in a list of pods: which pod, and which of its containers.
@@ -193,55 +191,6 @@ impl IndexedPods {
                 let found = listed(several.iter().map(title).collect());
                 Err(GateError::SeveralContainers { name, found })
             }
-        }
-    }
-}
-
-/// Returns the part of an image's name that all its spellings share, such as `nginx`.
-pub fn last_name_of(image: &str) -> &str {
-    let without_digest = image.split('@').next().unwrap_or_default();
-    without_digest.rsplit('/').next().unwrap_or_default().split(':').next().unwrap_or_default()
-}
-
-/// Says whether `container` runs the image that was measured, whose name was `measured_image` and
-/// whose id was `measured_id`. One image has several spellings, such as `nginx` and
-/// `docker.io/library/nginx:latest`.
-pub fn runs_image(container: &TargetContainer, measured_image: &str, measured_id: &str) -> bool {
-    let Some(image) = &container.image else { return false };
-    if image == measured_image {
-        return true;
-    }
-    let Ok(runs) = image.parse::<Reference>() else { return false };
-    let Ok(measured) = measured_image.parse::<Reference>() else { return false };
-    if let Some(digest) = runs.digest() {
-        // On the containerd store, an image's id is its digest.
-        if digest == measured_id || measured.digest().is_some() {
-            return digest == measured_id || measured.digest() == Some(digest);
-        }
-    }
-    runs.registry() == measured.registry()
-        && runs.repository() == measured.repository()
-        && runs.tag() == measured.tag()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_image_has_several_spellings() {
-        let [a, b] = ["a", "b"].map(|digit| format!("sha256:{}", digit.repeat(64)));
-        for (runs, measured, is_same) in [
-            ("nginx".into(), "docker.io/library/nginx:latest".to_owned(), true),
-            ("nginx:1".into(), "nginx:2".into(), false),
-            ("ghcr.io/x/nginx:1".into(), "x/nginx:1".into(), false),
-            (format!("nginx:1@{b}"), "nginx:1".into(), true),
-            (format!("nginx:1@{b}"), format!("nginx:1@{a}"), false),
-            (format!("nginx@{a}"), "nginx:1".into(), true),
-            (format!("nginx@{b}"), "nginx:1".to_owned(), false),
-        ] {
-            let container = TargetContainer { image: Some(runs), ..Default::default() };
-            assert_eq!(runs_image(&container, &measured, &a), is_same, "{:?}", container.image);
         }
     }
 }

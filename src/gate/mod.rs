@@ -1,26 +1,30 @@
-//! Decides which results to trust and whether a file gives its pods enough ephemeral storage, and
-//! plans the edit that would give them enough.
+//! Judges whether a file gives its pods enough ephemeral storage, and plans the edit that would.
 //!
 //! This module does no I/O: a chart is rendered through a `Renderer` that the caller gives.
 //!
 //! ```text
-//! results + file -> Placement -> Judgement   (check, report)
-//!                             -> Edit        (apply; check makes one to see that it can)
+//! results + file -> Plan -> Judgement   (check, report)
+//!                        -> Edit, with the Judgement after it   (apply; check sees if it would pass)
 //! ```
 
 mod cluster_rules;
+mod completeness;
 mod copies;
 mod destination;
 mod edit;
 mod entry;
 mod error;
 mod expect;
+mod images;
 mod in_file;
 mod judgement;
+mod left_out;
 mod markers;
 mod matching;
 mod other_pods;
 mod placement;
+mod plan;
+mod plan_inputs;
 mod proof;
 mod rendering;
 mod review;
@@ -31,19 +35,17 @@ mod size_limits;
 #[cfg(test)]
 mod tests;
 mod tracer;
-mod trust;
 mod verdict;
 
+pub use completeness::{require_complete, require_expected, require_within_maximum};
 pub use edit::{Edit, EditOptions, Setting, SettingChange};
 pub use error::GateError;
 pub use expect::Expectation;
-pub use judgement::{Finding, Judgement};
+pub use judgement::Judgement;
+pub use left_out::LeftOutService;
 pub use other_pods::OtherPod;
-pub use placement::Placement;
+pub use plan::Plan;
+pub use plan_inputs::PlanInputs;
 pub use rendering::Renderer;
 pub use review::{EditForecast, Review};
-pub use trust::{
-    Trust, require_complete, require_current, require_expected, require_measured,
-    require_within_maximum,
-};
 pub use verdict::{Comparison, Verdict};

@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+use super::GateError;
 use super::entry::RequestEntry;
-use super::matching::{last_name_of, runs_image};
+use super::images::{last_name_of, runs_a_measured_image};
 use super::placement::Placement;
-use super::{Finding, GateError, Verdict};
-use crate::sizing::{Warning, WarningKind};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::sizing::Need;
 use crate::targets::{
     ComposeService, EPHEMERAL_STORAGE, Target, TargetContainer, TargetPod, ValuePath, ValuesPlace,
     Yaml, spelling_in,
@@ -22,9 +23,9 @@ pub struct OtherPod {
     pub line: usize,
     /// The pod's effective request. A request of 0 buys nothing, and so counts as none.
     pub request_bytes: Option<Bytes>,
-    /// The warning that the pod gets if it has no request.
+    /// What is said of the pod if it has no request.
     #[serde(skip)]
-    warning: Option<Warning>,
+    warning: Option<Diagnostic>,
     /// Whether only `helm test` runs the pod. Such a pod is not worth a warning on every run.
     #[serde(skip)]
     is_chart_test: bool,
@@ -32,13 +33,18 @@ pub struct OtherPod {
 
 impl OtherPod {
     /// Returns the failure that `--all-pods` reports if this pod has no request.
-    pub fn as_failure(&self) -> Option<Finding> {
-        Some(Finding {
-            failure: Some(Verdict::Missing),
-            line: self.line,
-            message: self.warning.as_ref()?.to_string(),
-            is_about_the_request: true,
-        })
+    pub(super) fn as_failure(&self) -> Option<Diagnostic> {
+        let Diagnostic { message, help, .. } = self.warning.as_ref()?;
+        Some(
+            Diagnostic::new(Code::Missing, message)
+                .with_help(help)
+                .about(&self.name)
+                .at_line(self.line),
+        )
+    }
+
+    pub(super) fn as_warning(&self) -> Option<Diagnostic> {
+        self.warning.clone().filter(|_| !self.is_chart_test)
     }
 }
 
@@ -50,27 +56,6 @@ type EntriesByImage<'a> = HashMap<&'a str, Vec<&'a RequestEntry>>;
 type ShownPod = Result<TargetPod, GateError>;
 
 impl Placement<'_> {
-    /// Returns the warnings that come from comparing the results with this file, and not from the
-    /// results alone.
-    pub fn warnings(&self) -> Vec<Warning> {
-        self.warnings_about(&self.pods)
-    }
-
-    /// Does as [`Self::warnings`] does, for the pods with whatever sizes an edit would give them.
-    pub(super) fn warnings_about(&self, pods: &[TargetPod]) -> Vec<Warning> {
-        let mut warnings = Vec::new();
-        for entry in &self.entries {
-            warnings.extend(self.other_image(entry.container, &entry.largest));
-            if entry.is_unread {
-                warnings.push(Warning::about(&entry.name, WarningKind::UnreadConstant));
-            }
-        }
-        warnings.extend(self.cluster_warnings(pods));
-        let others = self.other_pods().into_iter().filter(|pod| !pod.is_chart_test);
-        warnings.extend(others.filter_map(|pod| pod.warning));
-        warnings
-    }
-
     /// Returns the file's pods that no result is for. Pods whose requests cannot be known are left
     /// out.
     pub fn other_pods(&self) -> Vec<OtherPod> {
@@ -90,7 +75,7 @@ impl Placement<'_> {
     fn charts_own_default(&self) -> Option<OtherPod> {
         let (yaml, has_default) = match (self.target, &self.rendering) {
             (Target::Compose(yaml), None) => (yaml, ComposeService::default_name(yaml).is_some()),
-            (Target::Values(yaml), None) if !self.agent_env_pods(yaml).is_empty() => {
+            (Target::Values(yaml), None) if self.finder.is_for_agent_env => {
                 (yaml, yaml.documents[0]["services"].get("default").is_some())
             }
             _ => return None,
@@ -99,11 +84,15 @@ impl Placement<'_> {
             return None;
         }
         let path = ValuePath::document(0).key("services").key("default");
+        let message =
+            "the file has no such service, so the agent-env chart adds its own, with no request";
+        let help = "Name a service `default`, or in Compose mark one with `x-default: true`.";
+        let warning = Diagnostic::new(Code::UnsizedPod, message).with_help(help);
         Some(OtherPod {
             name: path.to_string(),
             line: yaml.line(&path),
             request_bytes: None,
-            warning: Some(Warning::about(path.to_string(), WarningKind::ChartsOwnDefault)),
+            warning: Some(warning.about(path.to_string()).only_a_warning_if(true)),
             is_chart_test: false,
         })
     }
@@ -132,48 +121,24 @@ impl Placement<'_> {
             return self.pods.iter().cloned().map(Ok).collect();
         }
         match self.target {
-            Target::Python(_) => Vec::new(),
-            Target::Manifests(_) => self.finder.pods.iter().map(unless_a_patch).collect(),
+            Target::Manifests(_) => self.finder.pods.iter().cloned().map(Ok).collect(),
             Target::Compose(yaml) => {
                 ComposeService::all(yaml).iter().map(|service| Ok(service.pod()?)).collect()
             }
-            Target::Values(yaml) => self.agent_env_pods(yaml),
+            Target::Values(yaml) if self.finder.is_for_agent_env => agent_env_pods(yaml),
+            Target::Python(_) | Target::Values(_) => Vec::new(),
         }
-    }
-
-    /// Returns the pods under `services`, if the file looks like values for agent-env, Inspect's
-    /// Helm chart. Some further sign of that chart is required, since other charts keep Kubernetes
-    /// Services under the same key.
-    fn agent_env_pods(&self, yaml: &Yaml) -> Vec<ShownPod> {
-        let path = ValuePath::document(0).key("services");
-        let Some(services) = yaml.get(&path).as_object() else { return Vec::new() };
-        let is_agent_env = services.contains_key("default")
-            || services.values().any(|service| service["image"].is_string())
-            || self.pods.iter().any(|pod| pod.path.parent() == path);
-        if !is_agent_env {
-            return Vec::new();
-        }
-        let names =
-            services.iter().filter(|(_, service)| service.is_object()).map(|(name, _)| name);
-        let spelling = spelling_in(&yaml.documents).unwrap_or(EPHEMERAL_STORAGE);
-        names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml, spelling)?)).collect()
     }
 
     fn describe(&self, pod: &TargetPod, by_image: &EntriesByImage) -> OtherPod {
-        let name = pod.object.as_ref().map_or(pod.path.to_string(), ToString::to_string);
         let main = pod.containers.iter().find(|container| !container.is_init);
         let request = pod.total_request();
         let request_bytes = request.filter(|request| *request > Bytes::ZERO);
-        let mut warning = None;
-        if request_bytes.is_none() {
-            let twin = main.and_then(|container| self.twin_of(container, by_image));
-            let kind = WarningKind::UnsizedPod { twin, key: self.key_for(pod, main) };
-            warning = Some(Warning::about(&name, kind));
-        }
+        let warning = request_bytes.is_none().then(|| self.has_no_request(pod, by_image));
         // A line number in rendered manifests would not point into the user's file.
         let line = if self.rendering.is_some() { None } else { main.map(|main| main.line) };
         OtherPod {
-            name,
+            name: pod.title(),
             line: line.unwrap_or(1),
             request_bytes,
             warning,
@@ -181,23 +146,57 @@ impl Placement<'_> {
         }
     }
 
+    /// Returns a doubt if `pod` runs a measured image, since it then probably does the measured work.
+    fn has_no_request(&self, pod: &TargetPod, by_image: &EntriesByImage) -> Diagnostic {
+        let mains = || pod.containers.iter().filter(|container| !container.is_init);
+        let twin = mains().find_map(|one| Some((one, self.twin_of(one, by_image)?)));
+        let is_left_out = self.inputs.left_out.iter().any(|service| service.owns(pod));
+        let key = self.key_for(pod, twin.map(|(container, _)| container).or(mains().next()));
+        let quoted = |word| shlex::try_quote(word).unwrap_or_default();
+        let diagnostic = match twin {
+            Some((_, need)) if !is_left_out => {
+                let service = &need.service;
+                let message = format!("runs the image of {service}, and has no request");
+                let help = format!(
+                    "Measure it; or, if it does the same work, pass --also {}={}",
+                    quoted(service),
+                    quoted(&key)
+                );
+                need.affected_by(Diagnostic::new(Code::UnsizedPod, message).with_help(help))
+            }
+            _ => {
+                let message = "has no request and no result, so it is first in line for eviction";
+                let help = format!(
+                    "Measure it; or, if it does a measured service's work, pass --also SERVICE={}",
+                    quoted(&key)
+                );
+                Diagnostic::new(Code::UnsizedPod, message).with_help(help).only_a_warning_if(true)
+            }
+        };
+        diagnostic.about(pod.title())
+    }
+
     fn entries_by_image(&self) -> EntriesByImage<'_> {
         let mut by_image = EntriesByImage::new();
         for entry in &self.entries {
             let in_file = &entry.container.get(&self.pods).image;
-            for image in in_file.iter().chain([&entry.largest.set_by().image]) {
+            let measured = entry.largest.all().iter().map(|need| &need.image);
+            for image in in_file.iter().chain(measured) {
                 by_image.entry(last_name_of(image)).or_default().push(entry);
             }
         }
         by_image
     }
 
-    /// Returns the name of a measured service that has the same image as `container`.
-    fn twin_of(&self, container: &TargetContainer, by_image: &EntriesByImage) -> Option<String> {
+    /// Returns a measured service that has the same image as `container`.
+    fn twin_of<'e>(
+        &self,
+        container: &TargetContainer,
+        by_image: &EntriesByImage<'e>,
+    ) -> Option<&'e Need> {
         let has_its_image = |entry: &&RequestEntry| {
-            let need = entry.largest.set_by();
             let image_in_file = &entry.container.get(&self.pods).image;
-            runs_image(container, &need.image, &need.image_id)
+            runs_a_measured_image(container, &entry.largest)
                 || (container.image.is_some() && container.image == *image_in_file)
         };
         let twin = by_image
@@ -205,7 +204,7 @@ impl Placement<'_> {
             .iter()
             .copied()
             .find(has_its_image)?;
-        Some(twin.largest.set_by().service.clone())
+        Some(twin.largest.set_by())
     }
 
     /// Returns the key that `--also` takes for the pod's `main` container, or a placeholder for it.
@@ -226,9 +225,9 @@ impl Placement<'_> {
     }
 }
 
-fn unless_a_patch(pod: &TargetPod) -> ShownPod {
-    match &pod.object {
-        Some(object) if pod.is_patch => Err(GateError::Patch(object.to_string())),
-        _ => Ok(pod.clone()),
-    }
+fn agent_env_pods(yaml: &Yaml) -> Vec<ShownPod> {
+    let services = yaml.documents[0]["services"].as_object().into_iter().flatten();
+    let names = services.filter(|(_, service)| service.is_object()).map(|(name, _)| name);
+    let spelling = spelling_in(&yaml.documents).unwrap_or(EPHEMERAL_STORAGE);
+    names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml, spelling)?)).collect()
 }

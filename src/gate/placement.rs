@@ -1,26 +1,31 @@
 //! Matches each measured container with its counterpart among the pods that a file deploys.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::GateError;
 use super::destination::Destination;
 use super::entry::RequestEntry;
+use super::images::{other_image, runs_a_measured_image};
 use super::in_file::{Finder, RequestPlace};
-use super::matching::{ContainerId, runs_image};
-use super::rendering::{Renderer, Rendering};
+use super::matching::ContainerId;
+use super::plan_inputs::PlanInputs;
+use super::rendering::Rendering;
 use super::tracer::{Located, Tracer};
-use super::trust::Trust;
-use crate::sizing::{Largest, Need, Severity, Warning, WarningKind};
-use crate::targets::{Slot, Target, TargetError, TargetPod, ValuePath};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::sizing::{Largest, Need};
+use crate::targets::{
+    Slot, Target, TargetContainer, TargetError, TargetPod, ValuePath, is_among_a_charts_values,
+};
 use crate::units::Bytes;
 
 /// The services (measured containers), each matched with its container in one file and with the
 /// spot where that file holds its request.
 pub struct Placement<'a> {
     pub(super) target: &'a Target,
-    pub(super) trust: Trust,
+    pub(super) inputs: &'a PlanInputs<'a>,
     pub(super) finder: Finder<'a>,
     pub(super) rendering: Option<Rendering<'a>>,
     /// The pods that `--render` printed. Without `--render`, these are all the pods of a manifest
@@ -38,31 +43,53 @@ pub struct Placement<'a> {
     /// further containers), where the key names a container that is counted already. Such a key
     /// adds no pod to the quota.
     pub(super) repeated_keys: HashSet<(String, String)>,
-    /// A message for the user about each measured service or container that is left out of the
-    /// check.
-    pub skipped: IndexSet<String>,
+    /// The doubts and warnings about what has no place, and so is not judged.
+    pub(super) unplaced: Vec<Diagnostic>,
     /// A message for the user about each key that was found by searching the Helm values.
-    pub found_keys: IndexSet<String>,
+    pub(super) found_keys: IndexSet<String>,
 }
 
-fn is_unnamed_and_absent(destination: Destination, error: &GateError) -> bool {
-    let GateError::OfService { cause, .. } = error else { return false };
-    let is_absent = cause.is_a_missing_place() || matches!(**cause, GateError::NoNames { .. });
-    is_absent && destination.need.is_unnamed && destination.also_key.is_none()
+fn absence(destination: Destination, cause: &dyn Display) -> Diagnostic {
+    let need = destination.need;
+    let diagnostic = match destination.also_key {
+        Some(key) => {
+            Diagnostic::new(Code::NotInFile, format!("also goes to `{key}`, which this file lacks"))
+        }
+        // An observation holds more pods than any one file does.
+        None if need.is_unnamed => {
+            Diagnostic::new(Code::NotInFile, "was observed, and this file lacks it")
+        }
+        None => {
+            let service = shlex::try_quote(&need.service).unwrap_or_default();
+            let help = format!("If it ships elsewhere, pass --except {service}.");
+            let doubt =
+                Diagnostic::new(Code::Unplaced, format!("has no place in this file: {cause}"));
+            need.affected_by(doubt.with_help(help))
+        }
+    };
+    diagnostic.about(&need.service)
+}
+
+fn of_service(need: &Need, cause: GateError) -> GateError {
+    let Need { service, workload, .. } = need;
+    GateError::OfService {
+        service: service.clone(),
+        workload: workload.clone(),
+        cause: cause.into(),
+    }
 }
 
 impl<'a> Placement<'a> {
     pub fn new(
         needs: &[Need],
-        target: &'a Target,
-        renderer: Option<&'a dyn Renderer>,
-        trust: Trust,
+        inputs: &'a PlanInputs<'a>,
+        rendering: Option<Rendering<'a>>,
     ) -> Result<Self, GateError> {
-        let rendering = renderer.map(|renderer| Rendering::new(renderer, target)).transpose()?;
+        let target = inputs.target;
         let finder = Finder::new(target, rendering.is_some())?;
         let mut placement = Self {
             target,
-            trust,
+            inputs,
             pods: rendering.as_ref().map_or(&finder.pods, |found| &found.pods).to_vec(),
             finder,
             rendering,
@@ -70,13 +97,10 @@ impl<'a> Placement<'a> {
             entry_positions: HashMap::new(),
             counted_places: HashSet::new(),
             repeated_keys: HashSet::new(),
-            skipped: IndexSet::new(),
+            unplaced: Vec::new(),
             found_keys: IndexSet::new(),
         };
         let by_container = placement.locate_all(needs)?;
-        if by_container.is_empty() && !needs.is_empty() {
-            return Err(placement.nothing_placed());
-        }
         let mut reached = HashSet::new();
         for (located, needs) in by_container.into_values() {
             // An `also` key that is meant for YAML has nowhere to be written in a Python file. It
@@ -89,6 +113,9 @@ impl<'a> Placement<'a> {
         placement.share_doubts_within_pods();
         placement.level_shared_places();
         placement.note_unreached_namesakes(needs);
+        if inputs.judges_all_pods {
+            placement.require_every_pod_shown()?;
+        }
         Ok(placement)
     }
 
@@ -116,18 +143,19 @@ impl<'a> Placement<'a> {
         let mut first_absence = None;
         let outcomes = self.locate(&Vec::from_iter(destinations.iter().map(|(one, _)| *one)))?;
         for ((destination, needs), outcome) in destinations.into_iter().zip(outcomes) {
-            let located = match self.unless_skipped(destination, outcome) {
-                // Observing a cluster finds more pods than any one file holds, so an observed
-                // container that this file lacks is skipped.
-                Err(error) if is_unnamed_and_absent(destination, &error) => {
-                    let service = &destination.need.service;
-                    self.skipped.insert(format!("{service} is skipped: this file lacks it"));
-                    first_absence.get_or_insert(error);
+            let located = match outcome {
+                Ok(Some(located)) => located,
+                Ok(None) => {
+                    self.unplaced.extend(self.has_no_name(destination));
                     continue;
                 }
-                outcome => outcome?,
+                Err(cause) if destination.may_be_absent_for(&cause) => {
+                    self.unplaced.push(absence(destination, &cause));
+                    first_absence.get_or_insert(of_service(destination.need, cause));
+                    continue;
+                }
+                Err(cause) => return Err(of_service(destination.need, cause)),
             };
-            let Some(located) = located else { continue };
             self.found_keys.extend(located.found_key.clone());
             if let Some((earlier, _)) = by_container.get(&located.container)
                 && let Ok(earlier) = &earlier.place
@@ -149,10 +177,11 @@ impl<'a> Placement<'a> {
             let (_, known) = by_container.entry(located.container).or_insert((located, vec![]));
             known.extend(needs.iter().copied().cloned());
         }
-        match first_absence {
-            Some(error) if by_container.is_empty() => Err(error),
-            _ => Ok(by_container),
+        if by_container.is_empty() && !needs.is_empty() {
+            let cause = first_absence.unwrap_or_else(|| self.nothing_placed());
+            return Err(GateError::NothingPlaced { cause: cause.into() });
         }
+        Ok(by_container)
     }
 
     /// Says whether the Helm values are searched for the key that sets each container's request, so
@@ -171,34 +200,12 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Passes `outcome` on, except that a destination which the file is allowed to lack becomes
-    /// `None`, with a note in `skipped`. Any other error gains the name of the measured service.
-    fn unless_skipped(
-        &mut self,
-        destination: Destination,
-        outcome: Result<Option<Located>, GateError>,
-    ) -> Result<Option<Located>, GateError> {
-        let Need { service, workload, .. } = destination.need;
-        match (outcome, destination.also_key) {
-            (Ok(None), None) => {
-                let mut reason = format!("its workload gives it no `{}`", self.finder.key());
-                if self.searches() {
-                    reason += ", and no rendered container has its name or its image";
-                }
-                self.skipped.insert(format!("{service} is skipped: {reason}"));
-                Ok(None)
-            }
-            (Err(cause), Some(key)) if destination.is_optional() && cause.is_a_missing_place() => {
-                self.skipped
-                    .insert(format!("{service} also goes to `{key}`, which this file lacks"));
-                Ok(None)
-            }
-            (outcome, _) => outcome.map_err(|cause| GateError::OfService {
-                service: service.clone(),
-                workload: workload.clone(),
-                cause: Box::new(cause),
-            }),
+    fn has_no_name(&self, destination: Destination) -> Option<Diagnostic> {
+        let mut cause = format!("its workload gives it no `{}`", self.finder.key());
+        if self.searches() {
+            cause += ", and no rendered container has its name or its image";
         }
+        destination.also_key.is_none().then(|| absence(destination, &cause))
     }
 
     /// Finds each destination's container, and where the file holds its request. An outcome is
@@ -242,8 +249,11 @@ impl<'a> Placement<'a> {
         rules.maximum = maxima.chain(rules.maximum).min();
         let unit = place.as_ref().map_or(Bytes::MIB, |place| place.slot.unit());
         let least = rules.least_request();
-        let mut doubts = Vec::from_iter(self.other_image(container, &largest));
+        let mut doubts = Vec::from_iter(self.image_doubt(container, &largest));
         doubts.extend(largest.doubts().cloned());
+        doubts.retain(|doubt| self.is_open(doubt));
+        let known = self.with_a_known_image(container);
+        let shows_measured_image = known.is_some_and(|one| runs_a_measured_image(one, &largest));
         self.entry_positions.insert(container, self.entries.len());
         self.entries.push(RequestEntry {
             name: match &place {
@@ -256,7 +266,7 @@ impl<'a> Placement<'a> {
             container,
             sharers,
             largest,
-            is_in_doubt: self.trust.first_unaccepted(&doubts).is_some(),
+            shows_measured_image,
             doubts: doubts.into(),
         });
         Ok(())
@@ -275,28 +285,35 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Returns a warning if the container runs another image than the measured ones. Only an image
-    /// in manifests is believed, since a chart may put one together from several values.
-    pub(super) fn other_image(&self, id: ContainerId, largest: &Largest) -> Option<Warning> {
-        let container = id.get(&self.pods);
-        let is_in_manifests = self.pods[id.pod].object.is_some();
-        if !is_in_manifests {
-            return None;
-        }
-        let runs = container.image.clone()?;
-        if largest.all().iter().any(|need| runs_image(container, &need.image, &need.image_id)) {
-            return None;
-        }
-        // A result that was observed in a cluster may have no image name, since not every source of
-        // metrics reports one.
-        let mut needs = [largest.set_by()].into_iter().chain(largest.all());
-        let need = needs.find(|need| !need.image.is_empty())?;
-        let container = id.title(&self.pods);
-        let kind = WarningKind::OtherImage { container, runs, measured: need.image.clone() };
-        Some(Warning::about(&need.service, kind))
+    pub(super) fn is_open(&self, doubt: &Diagnostic) -> bool {
+        self.inputs.trust.is_open(&doubt.clone().in_file(self.inputs.file_name))
     }
 
-    /// Extends each warning against trusting a container's figure to the other containers in its
+    /// Returns the container, unless its `image` may be only a part of the real one. A chart may put
+    /// that together from several values.
+    fn with_a_known_image(&self, id: ContainerId) -> Option<&TargetContainer> {
+        let is_whole = self.pods[id.pod].object.is_some() || self.finder.is_for_agent_env;
+        is_whole.then(|| id.get(&self.pods))
+    }
+
+    pub(super) fn image_doubt(&self, id: ContainerId, largest: &Largest) -> Option<Diagnostic> {
+        other_image(self.with_a_known_image(id)?, &id.title(&self.pods), largest)
+    }
+
+    /// Says why the requests in this Kubernetes object cannot be judged without a rendering.
+    pub(super) fn hidden_by_the_file(&self) -> Option<&'static str> {
+        let measured = || self.entries.iter().map(|entry| &self.pods[entry.container.pod]);
+        let others = self.pods.iter().filter(|_| self.inputs.judges_all_pods);
+        if measured().chain(others).any(|pod| pod.is_patch) {
+            Some("it looks like a patch, and no kustomization in its directory or above names it")
+        } else if measured().any(|pod| is_among_a_charts_values(&pod.path)) {
+            Some("it holds the values of a chart")
+        } else {
+            None
+        }
+    }
+
+    /// Extends each doubt about a container to the other containers in its
     /// pod. The kubelet ranks and limits a pod by its total, so lowering any one request takes
     /// protection from all.
     fn share_doubts_within_pods(&mut self) {
@@ -326,21 +343,7 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Refuses results with a warning so grave that passing a check would mean nothing, unless the
-    /// user waived it with `--accept`. A strict check refuses every unwaived warning that a
-    /// measured size may be too low, or that the cluster would not honour the request.
-    pub fn require_fit_to_check(&self, is_strict: bool) -> Result<(), GateError> {
-        let is_refused = |warning: &&Warning| match warning.kind.severity() {
-            Severity::NoDoubt => false,
-            Severity::RefusedIfStrict(_) => is_strict,
-            Severity::AlwaysRefused(_) => true,
-        };
-        let of_cluster = self.cluster_warnings(&self.pods);
-        let doubts = self.entries.iter().flat_map(|entry| entry.doubts.iter()).chain(&of_cluster);
-        self.trust.require_accepted(doubts.filter(is_refused), "check against it")
-    }
-
-    /// Notes in `skipped` each rendered container that has the name of a measured service, but
+    /// Warns of each rendered container that has the name of a measured service, but
     /// takes its request from none of the values that are checked.
     fn note_unreached_namesakes(&mut self, needs: &[Need]) {
         let Some(rendering) = &self.rendering else { return };
@@ -348,14 +351,19 @@ impl<'a> Placement<'a> {
         for need in needs.iter().filter(|need| need.request.is_some()) {
             for id in rendering.pods.named(Destination { need, also_key: None }) {
                 if !reached.contains(&id) {
-                    let other = id.title(&self.pods);
-                    let service = &need.service;
-                    self.skipped.insert(format!(
-                        "{other} is not judged: the request of {service} does not reach it"
-                    ));
+                    let message =
+                        format!("is not judged: the request of {} does not reach it", need.service);
+                    self.unplaced.push(
+                        Diagnostic::new(Code::NotJudged, message).about(id.title(&self.pods)),
+                    );
                 }
             }
         }
+    }
+
+    pub(super) fn entries_in(&self, pod: usize) -> impl Iterator<Item = &RequestEntry> {
+        let indices = 0..self.pods[pod].containers.len();
+        indices.filter_map(move |index| self.entry_of(ContainerId { pod, index }))
     }
 
     pub(super) fn entry_of(&self, container: ContainerId) -> Option<&RequestEntry> {

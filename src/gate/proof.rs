@@ -10,6 +10,7 @@ use super::copies::WrittenValues;
 use super::entry::RequestEntry;
 use super::rendering::{EditedRendering, Rendering};
 use super::side_effects::{SideEffects, is_checksum, is_same_size};
+use crate::diagnostic::Diagnostic;
 use crate::targets::{Amount, EPHEMERAL_STORAGE, Slot, TargetPod, ValuePath, Write, Yaml};
 use crate::units::Quantity;
 
@@ -33,8 +34,8 @@ pub struct Proof<'a> {
 impl Proof<'_> {
     /// Renders the file with `writes` made, and refuses unless its pods become the planned ones and
     /// nothing else changes. It adds the writes that keep what a container had from the chart, and
-    /// returns a sentence for each change that the user has allowed.
-    pub fn run(&self, writes: &mut Vec<Write>) -> Result<Vec<String>, GateError> {
+    /// returns a warning for each change that the user has allowed.
+    pub fn run(&self, writes: &mut Vec<Write>) -> Result<Vec<Diagnostic>, GateError> {
         let mut random_paths = self.find_random_paths()?;
         let expected = with_sizes(&self.rendering.manifests, self.planned);
         let after = self.render_and_repair(writes, &expected)?;

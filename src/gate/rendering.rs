@@ -1,4 +1,4 @@
-//! Renders a file into manifests with the user's `--render` command, both unedited and edited.
+//! Renders a file into manifests both unedited and edited.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::GateError;
 use super::matching::IndexedPods;
-use crate::targets::{ChartValues, Object, Target, TargetError, ValuePath, Write, Yaml, manifests};
+use crate::targets::{
+    ChartValues, Object, Target, TargetError, ValuePath, Write, Yaml, as_manifests, manifests,
+};
 
 /// The user's way to turn a file into manifests, such as `helm template`. Each error is a message
 /// that can be shown to the user unchanged.
@@ -16,6 +18,11 @@ pub trait Renderer {
     /// Returns the default values of the charts that are rendered, and the paths of the resources
     /// that their templates read.
     fn chart_values(&self) -> Result<ChartValues, String>;
+    /// Returns the command as a user would type it.
+    fn command(&self) -> String;
+    /// Says whether a flag asked for this rendering. Otherwise a chart or a kustomization was found
+    /// near the file, and its failure is only a doubt.
+    fn is_chosen_by_the_user(&self) -> bool;
 }
 
 pub struct Rendering<'a> {
@@ -83,8 +90,19 @@ impl<'a> Rendering<'a> {
 fn render(renderer: &dyn Renderer, target: &Target, writes: &[Write]) -> Result<Yaml, GateError> {
     let when = if writes.is_empty() { "" } else { " on the edited copy" };
     let text = renderer.render(&target.edited(writes)?);
-    let text = text.map_err(|cause| GateError::RenderFailed { when, cause })?;
-    Yaml::parse(text).map_err(|cause| bad_rendering(cause.into()))
+    let failed = |cause| GateError::RenderFailed { command: renderer.command(), when, cause };
+    parse_as_manifests(text.map_err(failed)?).map_err(bad_rendering)
+}
+
+/// Parses what a command printed. A Compose file or agent-env values become the pods that the chart
+/// makes of them.
+fn parse_as_manifests(text: String) -> Result<Yaml, TargetError> {
+    let printed = Yaml::parse(text)?;
+    if !manifests::objects(&printed).is_empty() {
+        return Ok(printed);
+    }
+    let pods = as_manifests(&Target::of_yaml(printed, None, None)?);
+    Ok(Yaml::parse(pods.unwrap_or_default())?)
 }
 
 fn bad_rendering(cause: TargetError) -> GateError {

@@ -1,56 +1,66 @@
 //! Gathers all that a report says about the file that holds the requests.
 
-use super::{EditOptions, Judgement, OtherPod, Placement};
-use crate::sizing::{ShippedRequests, Warning};
+use super::edit::EditOptions;
+use super::judgement::Judgement;
+use super::plan::Plan;
+use crate::diagnostic::{Diagnostic, Trust};
+use crate::sizing::ShippedRequests;
 use crate::units::Overflow;
 
 #[derive(Default)]
 pub struct Review {
+    pub trust: Trust,
+    /// Whether any file was judged. If so, `judgement` has the warnings about the results too.
+    pub has_a_file: bool,
     pub judgement: Judgement,
-    pub warnings: Vec<Warning>,
     pub shipped: ShippedRequests,
-    pub other_pods: Vec<OtherPod>,
+    pub render_commands: Vec<String>,
     /// What `apply` would do. It is worked out only on request, since verifying an edit runs the
     /// render command several more times.
-    pub plan: Option<EditForecast>,
+    pub forecast: Option<EditForecast>,
 }
 
 pub enum EditForecast {
-    NothingChanges {
-        is_rendered: bool,
-    },
-    /// The edit can be made, but `--render` has not verified it. The strings are the warnings that
-    /// `apply` would give.
-    Unproved(Vec<String>),
-    Proved {
+    NothingChanges,
+    Made {
         keeps_defaults: bool,
+        warnings: Vec<Diagnostic>,
     },
     /// `apply` would refuse, for this cause.
     Refused(String),
 }
 
-impl Placement<'_> {
+impl Plan<'_> {
     pub fn review(&self) -> Result<Review, Overflow> {
         Ok(Review {
+            trust: self.inputs.trust.clone(),
+            has_a_file: true,
             judgement: self.judge()?,
-            warnings: self.warnings(),
-            shipped: self.shipped_requests(),
-            other_pods: self.other_pods(),
-            plan: None,
+            shipped: self
+                .placements
+                .first()
+                .map(|first| first.shipped_requests())
+                .unwrap_or_default(),
+            render_commands: self.render_commands(),
+            forecast: None,
         })
     }
 
     /// Predicts what `apply` would do, by planning and verifying its edit without writing the file.
-    pub fn plan(&self) -> EditForecast {
-        match self.edit(&EditOptions::to_mend()) {
-            Err(cause) => EditForecast::Refused(cause.to_string()),
-            Ok(edit) if edit.is_proved => {
-                EditForecast::Proved { keeps_defaults: edit.keeps_defaults }
-            }
-            Ok(edit) if edit.text == self.target.text() => {
-                EditForecast::NothingChanges { is_rendered: self.rendering.is_some() }
-            }
-            Ok(edit) => EditForecast::Unproved(edit.warnings),
+    pub fn forecast(&self) -> EditForecast {
+        let options = EditOptions { may_create: true, ..EditOptions::default() };
+        let edit = match self.edit(&options) {
+            Ok(edit) => edit,
+            Err(cause) => return EditForecast::Refused(cause.to_string()),
+        };
+        let is_needed = edit.after.findings.iter().any(Diagnostic::fails_the_check);
+        if edit.text != self.inputs.target.text() {
+            EditForecast::Made { keeps_defaults: edit.keeps_defaults, warnings: edit.warnings }
+        } else if is_needed || self.placements.is_empty() {
+            let open = Vec::from_iter(edit.after.open_codes().iter().map(ToString::to_string));
+            EditForecast::Refused(format!("it writes nothing, and leaves {}", open.join(", ")))
+        } else {
+            EditForecast::NothingChanges
         }
     }
 }

@@ -44,7 +44,7 @@ impl Search {
         wanted: &HashSet<ContainerId>,
     ) -> Result<Self, GateError> {
         let chart = rendering.renderer.chart_values();
-        let chart = chart.map_err(|cause| GateError::RenderFailed { when: "", cause })?;
+        let chart = chart.map_err(GateError::UnreadableChart)?;
         let Candidates { likely, guessed, default_lists } = Candidates::find(file, &chart);
         let mut search = Self {
             has_read_a_chart: !chart.defaults.is_empty(),
@@ -137,7 +137,7 @@ impl Search {
             );
         }
         account += "If the chart reads another key, pass --key SERVICE=KEY --create. If it reads \
-            none, patch what it renders, and leave this service out with --service";
+            none, patch what it renders, and leave this service out with --except";
         account
     }
 }

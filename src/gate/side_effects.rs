@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::GateError;
 use super::entry::RequestEntry;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::targets::{
     EPHEMERAL_STORAGE, Object, Segment, TargetPod, ValuePath, Yaml, listed, manifests,
     text_of_scalar,
@@ -86,16 +87,18 @@ impl<'a> SideEffects<'a> {
         self.found.push(SideEffect { object, description, is_harmful: false });
     }
 
-    /// Refuses unless every change is in one of the `allowed` objects. Returns a message for the
-    /// user about each allowed change.
-    pub fn require_allowed(self, allowed: &[String]) -> Result<Vec<String>, GateError> {
+    /// Refuses unless every change is in one of the `allowed` objects. Returns a warning
+    /// about each allowed change.
+    pub fn require_allowed(self, allowed: &[String]) -> Result<Vec<Diagnostic>, GateError> {
         let (accepted, refused): (Vec<_>, Vec<_>) = self.found.into_iter().partition(|effect| {
             !effect.is_harmful && allowed.iter().any(|name| effect.object.is_named(name))
         });
         if refused.is_empty() {
-            let sentence =
-                |effect: SideEffect| format!("the edit also changes {}", effect.description);
-            return Ok(accepted.into_iter().map(sentence).collect());
+            let warning = |effect: SideEffect| {
+                let message = format!("the edit also changes {}", effect.description);
+                Diagnostic::new(Code::AllowedChange, message)
+            };
+            return Ok(accepted.into_iter().map(warning).collect());
         }
         let remedy = if refused.iter().any(|effect| effect.is_harmful) {
             "--allow-change never covers a measured pod's other resources: set those in the file \

@@ -25,15 +25,17 @@ pub struct UsedEmptyDir<'a> {
     pub need: EmptyDirNeed,
     /// The reason, if any, why `need` may be too low, such as a writer that was not measured.
     pub why_incomplete: Option<String>,
-    /// The path of the emptyDir's `sizeLimit` in the file, if it may be edited. Only manifests are
-    /// edited, since a chart may rework its volumes.
+    /// The path of the emptyDir's `sizeLimit`, if the file holds the emptyDir.
     pub path: Option<ValuePath>,
+    /// Whether the policy's `sizeLimit` is written here. That is so only in manifests, since a chart
+    /// may rework its volumes.
+    takes_the_policy: bool,
 }
 
 impl UsedEmptyDir<'_> {
     /// Returns the `sizeLimit` that the policy asks for, if `apply` may write one.
     pub fn wanted(&self) -> Option<Bytes> {
-        if self.why_incomplete.is_none() && self.path.is_some() {
+        if self.why_incomplete.is_none() && self.path.is_some() && self.takes_the_policy {
             self.need.size_limit
         } else {
             None
@@ -102,7 +104,8 @@ impl Placement<'_> {
         Ok(Some(UsedEmptyDir {
             name: format!("{owner} emptyDir {volume}"),
             line: in_file.as_ref().map_or(first.line(), |dir| dir.line),
-            path: if may_edit { in_file.map(|dir| dir.path) } else { None },
+            path: in_file.map(|dir| dir.path),
+            takes_the_policy: may_edit,
             pod,
             index,
             writers,

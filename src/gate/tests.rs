@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::record::Record;
+use crate::sizing::fill_requests;
 use crate::sizing::samples::{record, service};
-use crate::sizing::{fill_requests, needs_of};
 use crate::targets::{Target, TargetPod, manifests};
 use crate::units::{Bytes, Margin};
 
@@ -57,9 +57,9 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
     for _ in 0..600 {
         let records = [some_result(&mut random)];
         let (target, before) = open(some_manifests(&mut random));
-        let needs = needs_of(&records).unwrap();
-        let placement = Placement::new(&needs, &target, None, Trust::default()).unwrap();
-        let Ok(edit) = placement.edit(&options) else { continue };
+        let inputs = PlanInputs::plain(&records, &target);
+        let plan = Plan::new(&inputs).unwrap();
+        let Ok(edit) = plan.edit(&options) else { continue };
         edits_made += usize::from(edit.text != target.text());
 
         let (edited, after) = open(edit.text.clone());
@@ -77,8 +77,9 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         assert!(total(&after) >= total(&before));
         // The edited file gets the verdict that the plan predicted, and a second edit changes
         // nothing.
-        let again = Placement::new(&needs, &edited, None, Trust::default()).unwrap();
-        assert_eq!(again.judge().unwrap().passes(), edit.unmended.is_empty(), "{}", edit.text);
+        let inputs = PlanInputs::plain(&records, &edited);
+        let again = Plan::new(&inputs).unwrap();
+        assert_eq!(again.judge().unwrap().passes(), edit.after.passes(), "{}", edit.text);
         assert_eq!(again.edit(&options).unwrap().text, edit.text);
     }
     assert!(edits_made > 150, "only {edits_made} cases were edited");

@@ -7,9 +7,10 @@ use indexmap::IndexSet;
 
 use super::GateError;
 use super::destination::Destination;
+use super::images::runs_image;
 use super::in_file::{Finder, RequestPlace};
 use super::markers::Traces;
-use super::matching::{ContainerId, runs_image};
+use super::matching::ContainerId;
 use super::rendering::Rendering;
 use super::search::Search;
 use crate::targets::{Slot, Target, Yaml, listed};

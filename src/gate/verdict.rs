@@ -2,39 +2,22 @@
 
 use serde::Serialize;
 
+use crate::diagnostic::Code;
 use crate::targets::Amount;
 use crate::units::Bytes;
 
+/// The first failure of a container, or else whether its request is far above its need.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
-    Missing,
-    TooLow,
     Enough,
-    /// The request is more than twice the recommended one, and more than 1Gi above it.
-    FarAbove,
-    LimitMissing,
-    LimitTooLow,
-    SizeLimitMissing,
-    SizeLimitTooLow,
-    /// The API server would refuse the pod.
-    Rejected,
+    #[serde(untagged)]
+    Found(Code),
 }
 
 impl Verdict {
-    pub fn of_request(current: Option<Bytes>, recommended: Bytes) -> Self {
-        match current {
-            None => Self::Missing,
-            Some(current) if current < recommended => Self::TooLow,
-            Some(current) if current.above(recommended) > recommended.max(Bytes::GIB) => {
-                Self::FarAbove
-            }
-            Some(_) => Self::Enough,
-        }
-    }
-
     pub fn passes(self) -> bool {
-        matches!(self, Self::Enough | Self::FarAbove)
+        matches!(self, Self::Enough | Self::Found(Code::FarAbove))
     }
 }
 
@@ -49,6 +32,7 @@ pub struct Comparison {
     /// The name of what holds the request: a Python constant, a key in a values file, or a
     /// container in manifests.
     pub name: String,
+    pub file: String,
     pub line: usize,
     pub worst_case_bytes: Bytes,
     /// The effective request, which may come from a limit or from a LimitRange.

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnostic::Reasons;
 use crate::units::{Bytes, Margin, Percent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,4 +79,6 @@ pub struct ServicePolicy {
     pub object: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
+    #[serde(default, skip_serializing_if = "Reasons::is_empty")]
+    pub accept: Reasons,
 }

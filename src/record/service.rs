@@ -70,6 +70,9 @@ pub struct ServiceRecord {
     /// The request that the result file held, if this release's sizing rule gives a different one.
     #[serde(skip)]
     pub stored_request: Option<Bytes>,
+    /// Why the measurement is out of date, as was found when its result was loaded.
+    #[serde(skip)]
+    pub stale_because: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// Whether the image's own entrypoint ended, with exit code 0, before the last step did.

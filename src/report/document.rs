@@ -2,7 +2,7 @@
 //!
 //! Every string in it is plain text, which each renderer makes safe in its own way.
 
-use std::fmt;
+use crate::diagnostic::Diagnostic;
 
 #[derive(Debug)]
 pub struct Document(pub Vec<Block>);
@@ -26,7 +26,7 @@ pub enum Block {
     Sparklines(Vec<[String; 3]>),
     /// The warnings, which only Markdown shows in the page. On a terminal they go to stderr
     /// instead.
-    Warnings(Vec<SharedWarning>),
+    Warnings(Vec<Diagnostic>),
     /// Blocks that Markdown always shows, and a terminal shows only with `--details`.
     Extra(Vec<Block>),
     /// Blocks that Markdown folds away under `summary`, and a terminal shows only with `--details`.
@@ -36,26 +36,6 @@ pub enum Block {
     },
     /// A line of advice that only a terminal shows, and only without `--details`.
     Hint(String),
-}
-
-/// One warning's text, with every service or pod that it applies to.
-#[derive(Debug)]
-pub struct SharedWarning {
-    pub kind: &'static str,
-    pub subjects: Vec<String>,
-    pub text: String,
-}
-
-impl fmt::Display for SharedWarning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.subjects[..] {
-            [] => f.write_str(&self.text),
-            [a, b, c, rest @ ..] if rest.len() > 1 => {
-                write!(f, "{a}, {b}, {c} and {} more: {}", rest.len(), self.text)
-            }
-            all => write!(f, "{}: {}", all.join(", "), self.text),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]

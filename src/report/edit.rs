@@ -2,8 +2,9 @@
 
 use indexmap::IndexSet;
 
+use super::diff::diff;
 use crate::gate::{Edit, Setting, SettingChange};
-use crate::safe_text::{plain, plain_lines};
+use crate::safe_text::plain;
 use crate::sizing::Need;
 use crate::units::Quantity;
 
@@ -18,8 +19,7 @@ pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
     if edit.text == old {
         return summary;
     }
-    let diff = similar::TextDiff::from_lines(old, &edit.text);
-    format!("{summary}\n{}\n", plain_lines(&diff.unified_diff().header(name, name).to_string()))
+    format!("{summary}\n{}\n", diff(name, old, &edit.text))
 }
 
 fn change_line(change: &SettingChange) -> String {
@@ -30,6 +30,10 @@ fn change_line(change: &SettingChange) -> String {
         Setting::SizeLimit => ", sizeLimit",
     };
     let wanted = Quantity(*wanted);
+    if let Some(doubt) = change.held_back_by {
+        let old = old.as_ref().map_or("none".to_owned(), ToString::to_string);
+        return format!("{name}{setting}: kept at {old}, for the doubt {doubt}");
+    }
     let change = match old {
         None => format!("none -> {wanted}"),
         Some(old) if *is_written => format!("{} -> {wanted}", old.explained()),

@@ -2,12 +2,14 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::json;
 
 use super::Report;
 use super::baseline::BaselineChanges;
-use crate::gate::{Comparison, Finding};
+use crate::diagnostic::{Acceptance, Code, Diagnostic};
+use crate::gate::{Comparison, Judgement};
 use crate::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
-use crate::sizing::{Capacity, Warning};
+use crate::sizing::Capacity;
 use crate::units::Bytes;
 
 #[derive(Serialize)]
@@ -22,8 +24,8 @@ struct ReportJson<'a> {
     baseline: Option<BaselineChanges>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     against: &'a [Comparison],
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    findings: &'a [Finding],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<FindingJson>,
 }
 
 /// The results in the JSON report: one result as it is stored, or a summary of several. Both shapes
@@ -50,16 +52,62 @@ struct RequestJson<'a> {
 }
 
 #[derive(Serialize)]
-pub struct WarningJson<'a> {
-    kind: &'static str,
+struct WarningJson<'a> {
+    kind: Code,
     subject: Option<&'a str>,
+    message: String,
+    is_doubt: bool,
+    is_accepted: bool,
+    /// The reason that the workload gives for accepting the doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+}
+
+impl<'a> From<&'a Diagnostic> for WarningJson<'a> {
+    fn from(warning: &'a Diagnostic) -> Self {
+        Self {
+            kind: warning.code,
+            subject: warning.subject.as_deref(),
+            message: warning.text(),
+            is_doubt: warning.is_doubt(),
+            is_accepted: warning.acceptance.is_some(),
+            reason: match &warning.acceptance {
+                Some(Acceptance::Workload(reason)) => Some(reason),
+                _ => None,
+            },
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct FindingJson {
+    kind: Code,
+    failure: Option<Code>,
+    line: Option<usize>,
     message: String,
 }
 
-impl<'a> From<&'a Warning> for WarningJson<'a> {
-    fn from(Warning { subject, kind }: &'a Warning) -> Self {
-        Self { kind: kind.name(), subject: subject.as_deref(), message: kind.to_string() }
+impl From<&Diagnostic> for FindingJson {
+    fn from(finding: &Diagnostic) -> Self {
+        Self {
+            kind: finding.code,
+            failure: finding.fails_the_check().then_some(finding.code),
+            line: finding.line,
+            message: finding.sentences(),
+        }
     }
+}
+
+/// Returns what `check --format json` prints. `mend` is the command that would make it pass.
+pub fn check_json(judgement: &Judgement, lists_other_pods: bool, mend: Option<&str>) -> String {
+    to_json(&json!({
+        "passes": judgement.passes(),
+        "against": judgement.comparisons,
+        "other_pods": if lists_other_pods { &judgement.other_pods[..] } else { &[] },
+        "findings": Vec::from_iter(judgement.findings.iter().map(FindingJson::from)),
+        "warnings": Vec::from_iter(judgement.warnings.iter().map(WarningJson::from)),
+        "mend": mend,
+    }))
 }
 
 impl Report<'_> {
@@ -92,7 +140,7 @@ impl Report<'_> {
             warnings: self.warnings.iter().map(WarningJson::from).collect(),
             baseline: if self.baseline.is_empty() { None } else { Some(BaselineChanges::of(self)) },
             against: &self.review.judgement.comparisons,
-            findings: &self.review.judgement.findings,
+            findings: self.review.judgement.findings.iter().map(FindingJson::from).collect(),
         })
     }
 }

@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::document::{Block, Column, Document, SharedWarning, Table};
+use super::document::{Block, Column, Document, Table};
+use crate::diagnostic::Diagnostic;
 use crate::safe_text::{plain, plain_lines, shorten};
 
 /// The length that a report is cut down to. A GitHub comment takes 65,536 characters, and the rest
@@ -79,17 +80,22 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 
 /// Renders the section of warnings. If they would crowd out the rest of the comment, only the first
 /// of each kind is shown, with a count.
-fn warnings(warnings: &[SharedWarning]) -> String {
-    let mut items = list(warnings);
+fn warnings(warnings: &[Diagnostic]) -> String {
+    let mut items = list(warnings.iter().map(labelled));
     if items.len() > COMMENT_LIMIT / 2 {
-        let mut kinds = IndexMap::<_, (&SharedWarning, usize)>::new();
+        let mut kinds = IndexMap::<_, (&Diagnostic, usize)>::new();
         for warning in warnings {
-            let (_, count) = kinds.entry(warning.kind).or_insert((warning, 0));
+            let (_, count) = kinds.entry(warning.code).or_insert((warning, 0));
             *count += 1;
         }
         items = list(kinds.values().map(|(first, count)| format!("{count} like this: {first}")));
     }
     if items.is_empty() { items } else { format!("### Warnings\n\n{items}") }
+}
+
+fn labelled(diagnostic: &Diagnostic) -> String {
+    let is_open_doubt = diagnostic.is_doubt() && diagnostic.fails_the_check();
+    format!("{}{diagnostic}", if is_open_doubt { "In doubt: " } else { "" })
 }
 
 fn table(table: &Table, max_rows: usize) -> String {
@@ -153,6 +159,7 @@ fn escape_whole(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnostic::Code;
 
     #[test]
     fn hostile_text_stays_text() {
@@ -170,18 +177,15 @@ mod tests {
         let detail = |_| Block::Detail { summary: "detail".into(), blocks: vec![long_block()] };
         let mut verdicts = Table::new(&["Service"]);
         (0..900).for_each(|index| verdicts.push([format!("service number {index}")]));
-        let warning = |kind, index| SharedWarning {
-            kind,
-            subjects: vec![],
-            text: format!("{kind} {index:>200}"),
-        };
-        let warnings = (0..900).map(|index| warning("common", index)).chain([warning("rare", 0)]);
+        let warning = |kind, index| Diagnostic::new(kind, format!("{kind} {index:>200}"));
+        let warnings =
+            (0..900).map(|index| warning(Code::NoLoad, index)).chain([warning(Code::Gvisor, 0)]);
         let blocks = [Block::Verdicts(verdicts), Block::Warnings(warnings.collect())].into_iter();
         let blocks = blocks.chain((0..50).map(detail)).chain((0..50).map(|_| long_block()));
         let markdown = Document(blocks.collect()).to_markdown();
         assert!(markdown.len() < 65_536);
         for kept in
-            ["service number 899", "- 900 like this: common", "- 1 like this: rare", CUT_NOTE]
+            ["service number 899", "- 900 like this: no_load", "- 1 like this: gvisor", CUT_NOTE]
         {
             assert!(markdown.contains(kept), "{kept}");
         }

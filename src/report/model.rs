@@ -1,11 +1,10 @@
 //! What every format of a report is made from.
 
-use indexmap::IndexMap;
-
-use super::document::{Block, SharedWarning, cell};
+use super::document::{Block, cell};
+use crate::diagnostic::{Code, Diagnostic, merge_alike};
 use crate::gate::Review;
 use crate::record::Record;
-use crate::sizing::{Capacity, Largest, Measurement, Need, Warning, needs_of, warnings};
+use crate::sizing::{Capacity, Largest, Measurement, Need, needs_of, warnings};
 use crate::units::Overflow;
 
 /// All that is worked out from a set of results, ready for any format.
@@ -13,7 +12,7 @@ pub struct Report<'a> {
     pub(super) records: &'a [Record],
     pub(super) requests: Vec<Largest>,
     pub(super) capacity: Option<Capacity>,
-    pub(super) warnings: Vec<Warning>,
+    pub(super) warnings: Vec<Diagnostic>,
     /// What comparing the results with the `--against` file found. It is empty if no file was
     /// given.
     pub(super) review: Review,
@@ -31,9 +30,12 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     pub fn new(records: &'a [Record], review: Review) -> Result<Self, Overflow> {
         let capacity = Capacity::of(records, &review.shipped)?;
-        let mut warnings = warnings(records)?;
+        let mut warnings = if review.has_a_file {
+            review.judgement.warnings.clone()
+        } else {
+            warnings(records)?.into_iter().map(|one| review.trust.settle(one)).collect()
+        };
         warnings.extend(capacity.iter().flat_map(|capacity| capacity.warnings(records)));
-        warnings.extend(review.warnings.iter().cloned());
         Ok(Self {
             records,
             requests: Largest::by_service(&needs_of(records)?),
@@ -58,19 +60,14 @@ impl<'a> Report<'a> {
 
     /// Returns every warning about the results, and every failure or warning about the checked file
     /// that the table of verdicts does not show.
-    pub fn shared_warnings(&self) -> Vec<SharedWarning> {
-        let mut all = SharedWarning::merge(&self.warnings);
-        all.extend(self.findings_beyond_requests());
-        all
+    pub fn shared_warnings(&self) -> Vec<Diagnostic> {
+        merge_alike(self.warnings.iter().chain(self.findings_beyond_requests()))
     }
 
-    pub(super) fn findings_beyond_requests(&self) -> impl Iterator<Item = SharedWarning> {
-        let findings = self.review.judgement.findings.iter();
-        findings.filter(|finding| !finding.is_about_the_request).map(|finding| SharedWarning {
-            kind: if finding.failure.is_some() { "failure" } else { "finding" },
-            subjects: Vec::new(),
-            text: finding.message.clone(),
-        })
+    pub(super) fn findings_beyond_requests(&self) -> impl Iterator<Item = &Diagnostic> {
+        let is_in_the_table =
+            |one: &Diagnostic| matches!(one.code, Code::Missing | Code::TooLow | Code::FarAbove);
+        self.review.judgement.findings.iter().filter(move |one| !is_in_the_table(one))
     }
 
     pub(super) fn warnings_block(&self) -> Block {
@@ -108,16 +105,4 @@ impl<'a> Report<'a> {
 pub(super) fn measurement_of<'a>(need: &Need, records: &'a [Record]) -> Measurement<'a> {
     let record = &records[need.result_index];
     Measurement { record, service: &record.services[need.service_index] }
-}
-
-impl SharedWarning {
-    /// Merges `warnings` that have the same text, so that one which applies to many services is
-    /// given once.
-    pub(super) fn merge<'a>(warnings: impl IntoIterator<Item = &'a Warning>) -> Vec<Self> {
-        let mut subjects = IndexMap::<_, Vec<String>>::new();
-        for Warning { subject, kind } in warnings {
-            subjects.entry((kind.name(), kind.to_string())).or_default().extend(subject.clone());
-        }
-        subjects.into_iter().map(|((kind, text), subjects)| Self { kind, subjects, text }).collect()
-    }
 }

@@ -1,13 +1,16 @@
 //! The first table of a report: for each service, the request that it needs, the one that it has,
 //! and whether that will do.
 
+use std::collections::HashMap;
+
 use indexmap::IndexSet;
 
 use super::Report;
 use super::document::{Block, Document, Table, cell};
 use super::model::measurement_of;
-use crate::gate::{Comparison, OtherPod, Verdict};
-use crate::sizing::{Doubt, Largest, Warning};
+use crate::diagnostic::{Code, Diagnostic, merge_alike};
+use crate::gate::{Comparison, Judgement, OtherPod, Verdict};
+use crate::sizing::Largest;
 use crate::units::{Bytes, Quantity};
 
 #[derive(Default)]
@@ -25,15 +28,21 @@ struct VerdictRow {
 /// Returns what `check` prints: the verdicts, any pods that have no result, and the command that
 /// mends a failure.
 pub fn check_document(
-    comparisons: &[Comparison],
-    other_pods: &[OtherPod],
+    judgement: &Judgement,
+    lists_other_pods: bool,
     mend: Option<&str>,
 ) -> Document {
+    let Judgement { comparisons, other_pods, warnings, .. } = judgement;
+    let doubts = DoubtsByService::of(warnings);
     let mut blocks = Vec::new();
     if !comparisons.is_empty() {
-        blocks.push(table(comparisons.iter().map(VerdictRow::of_comparison)));
+        blocks.push(table(comparisons.iter().map(|comparison| {
+            let mut row = VerdictRow::of_comparison(comparison);
+            row.verdict.extend(doubts.in_brief(&comparison.services));
+            row
+        })));
     }
-    if !other_pods.is_empty() {
+    if lists_other_pods && !other_pods.is_empty() {
         let mut table = Table::new(&["Pod with no result", ">Request", "Verdict"]);
         for OtherPod { name, request_bytes, .. } in other_pods {
             let verdict = if request_bytes.is_some() { "has a request" } else { "MISSING" };
@@ -41,6 +50,7 @@ pub fn check_document(
         }
         blocks.push(Block::Verdicts(table));
     }
+    blocks.push(Block::Warnings(merge_alike(warnings.iter().filter(|one| one.is_doubt()))));
     if let Some(command) = mend {
         blocks.push(Block::Paragraph("To mend it:".to_owned()));
         blocks.push(Block::Verbatim(command.to_owned()));
@@ -49,6 +59,7 @@ pub fn check_document(
 }
 
 pub fn block(report: &Report) -> Block {
+    let doubts = DoubtsByService::of(&report.warnings);
     let mut rows = Vec::new();
     for largest in &report.requests {
         let need = largest.set_by();
@@ -60,7 +71,9 @@ pub fn block(report: &Report) -> Block {
         }
         for mut row in own_rows {
             row.service = need.service.clone();
-            row.verdict.extend(doubts_in_brief(largest));
+            if largest.request().is_some() {
+                row.verdict.extend(doubts.in_brief(std::slice::from_ref(&need.service)));
+            }
             if report.records.len() > 1 {
                 row.set_by = report.records[need.result_index].label_among(report.records);
             }
@@ -70,17 +83,13 @@ pub fn block(report: &Report) -> Block {
     table(rows)
 }
 
-pub fn verdict_cell(verdict: Verdict) -> &'static str {
+pub fn verdict_cell(verdict: Verdict) -> String {
     match verdict {
-        Verdict::Missing => "MISSING",
-        Verdict::TooLow => "TOO LOW",
-        Verdict::Enough => "ok",
-        Verdict::FarAbove => "ok, far above need",
-        Verdict::LimitMissing => "LIMIT MISSING",
-        Verdict::LimitTooLow => "LIMIT TOO LOW",
-        Verdict::SizeLimitMissing => "sizeLimit MISSING",
-        Verdict::SizeLimitTooLow => "sizeLimit TOO LOW",
-        Verdict::Rejected => "REJECTED",
+        Verdict::Enough => "ok".to_owned(),
+        Verdict::Found(Code::FarAbove) => "ok, far above need".to_owned(),
+        Verdict::Found(failure) => {
+            failure.to_string().to_uppercase().replace("SIZE_LIMIT", "sizeLimit").replace('_', " ")
+        }
     }
 }
 
@@ -112,23 +121,37 @@ impl VerdictRow {
             current: comparison.current.as_ref().map_or("none".into(), ToString::to_string),
             recommended: Some(comparison.recommended_bytes),
             limit: comparison.recommended_limit_bytes,
-            verdict: vec![verdict_cell(comparison.verdict).to_owned()],
+            verdict: vec![verdict_cell(comparison.verdict)],
             set_by: String::new(),
         }
     }
 }
 
-/// Names in a few words the reasons why a recommended request may be too low. Returns `None` if
-/// there is no such reason, or no request.
-fn doubts_in_brief(largest: &Largest) -> Option<String> {
-    let doubts: IndexSet<Doubt> = largest.doubts().filter_map(Warning::doubt).collect();
-    if doubts.is_empty() || largest.request().is_none() {
-        None
-    } else if doubts.contains(&Doubt::SizedOnSizeRw) {
-        Some("SizeRw: may be far too low".to_owned())
-    } else {
-        let names: Vec<_> = doubts.iter().map(ToString::to_string).collect();
-        Some(format!("in doubt: {}", names.join(", ")))
+struct DoubtsByService<'a>(HashMap<&'a str, Vec<&'a Diagnostic>>);
+
+impl<'a> DoubtsByService<'a> {
+    fn of(diagnostics: &'a [Diagnostic]) -> Self {
+        let mut by_service = HashMap::<_, Vec<_>>::new();
+        for doubt in diagnostics.iter().filter(|one| one.is_doubt()) {
+            for service in doubt.services() {
+                by_service.entry(service).or_default().push(doubt);
+            }
+        }
+        Self(by_service)
+    }
+
+    /// Names the open doubts about `services`, and then the accepted ones.
+    fn in_brief(&self, services: &[String]) -> Vec<String> {
+        let mut phrases = Vec::new();
+        for (label, is_open) in [("in doubt", true), ("accepted", false)] {
+            let doubts = services.iter().filter_map(|name| self.0.get(name.as_str())).flatten();
+            let chosen = doubts.filter(|doubt| doubt.fails_the_check() == is_open);
+            let codes: IndexSet<_> = chosen.map(|doubt| doubt.code.to_string()).collect();
+            if !codes.is_empty() {
+                phrases.push(format!("{label}: {}", Vec::from_iter(codes).join(", ")));
+            }
+        }
+        phrases
     }
 }
 

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::images::{images_on_disk, images_on_node};
 use super::pod_demand::{PodDemand, ShippedRequests};
-use super::{Largest, Warning, WarningKind, needs_of};
+use super::{Largest, needs_of};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::record::{Node, Record};
 use crate::units::{Bytes, Overflow};
 
@@ -94,15 +95,16 @@ impl Capacity {
 
     /// Returns the warnings about the node. `records` are the results that this capacity was worked
     /// out from.
-    pub fn warnings(&self, records: &[Record]) -> Vec<Warning> {
+    pub fn warnings(&self, records: &[Record]) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
         for pod in self.pods.iter().filter(|pod| pod.is_short_of_inodes) {
-            let kind = WarningKind::Inodes {
-                inodes: pod.inodes,
-                pods: pods_by_inodes(&self.node, pod.inodes),
-                on_node: inode_count(&self.node),
-            };
-            warnings.push(Warning::about(&pod.name, kind));
+            let message = format!(
+                "a pod takes {} inodes, so only {} fit among the node's {}, and no request reserves any",
+                pod.inodes,
+                pods_by_inodes(&self.node, pod.inodes),
+                inode_count(&self.node)
+            );
+            warnings.push(Diagnostic::new(Code::Inodes, message).about(&pod.name));
         }
         let nodes: Vec<_> = records.iter().filter_map(|record| record.node.as_ref()).collect();
         let measured = self.measured_images_bytes;
@@ -110,11 +112,15 @@ impl Capacity {
             && nodes.iter().any(|node| node.images == Some(assumed))
             && measured > assumed
         {
-            let kind = WarningKind::ImagesOutgrowNode { measured, assumed };
-            warnings.push(Warning { subject: None, kind });
+            let message = format!(
+                "the measured images alone take {measured}, more than the {assumed} of node.images"
+            );
+            warnings.push(Diagnostic::new(Code::ImagesOutgrowNode, message));
         }
         if nodes.iter().any(|node| *node != nodes[0]) {
-            warnings.push(Warning { subject: None, kind: WarningKind::NodesDiffer });
+            let message =
+                "the results name different nodes, and capacity is for the one with the least disk";
+            warnings.push(Diagnostic::new(Code::NodesDiffer, message));
         }
         warnings
     }

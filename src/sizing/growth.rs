@@ -1,12 +1,12 @@
 //! Finds growth that would go on past the request.
 
-use super::WarningKind;
-use crate::record::{Point, ServiceRecord, TailKind, Trend};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::record::{Point, ServiceRecord, Trend};
 use crate::units::{Bytes, Rate, Span};
 
 /// Returns a warning about the step whose growth, if it went on, would pass the request soonest.
 /// Growth that the workload already projects over the pod's life, with `growth_of`, is left out.
-pub fn still_growing(service: &ServiceRecord) -> Option<WarningKind> {
+pub fn still_growing(service: &ServiceRecord) -> Option<Diagnostic> {
     let counted = || service.tails.iter().filter(|tail| tail.counted);
     let is_projected = |trend: &Trend| {
         let mut projections = counted().flat_map(|tail| &tail.projection);
@@ -22,14 +22,18 @@ pub fn still_growing(service: &ServiceRecord) -> Option<WarningKind> {
     });
     let (passes_in, trend) = passing_within_a_year.min_by_key(|(time, _)| *time)?;
     let files = trend.files_per_hour.unwrap_or_default();
-    Some(WarningKind::StillGrowing {
-        rate: files.plus(trend.logs_per_hour),
-        place: if files == Rate::ZERO { Some("its logs".to_owned()) } else { trend.directory },
-        step: trend.step,
-        passes_in,
-        has_tail: counted()
-            .any(|tail| matches!(tail.kind, TailKind::Declared | TailKind::Projected)),
-    })
+    let place = if files == Rate::ZERO { Some("its logs".to_owned()) } else { trend.directory };
+    let step = trend.step;
+    let message = format!(
+        "still growing when step \"{step}\" ended, by about {}{}, which would pass the request in \
+         {passes_in}",
+        files.plus(trend.logs_per_hour),
+        place.map(|place| format!(" in {place}")).unwrap_or_default()
+    );
+    let help = format!(
+        "If that goes on, add a tail with growth_of = \"{step}\" and the pod's life as `over`."
+    );
+    Some(Diagnostic::new(Code::StillGrowing, message).with_help(help))
 }
 
 /// Estimates a rate of growth from the last quarter of the service's final step, if that step only

@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::{Need, Warning};
+use super::Need;
+use crate::diagnostic::Diagnostic;
 use crate::units::{Bytes, Overflow};
 
 /// The storage that one container needs according to each of the results that have it, of which
@@ -57,7 +58,7 @@ impl Largest {
         }
     }
 
-    pub fn doubts(&self) -> impl Iterator<Item = &Warning> {
+    pub fn doubts(&self) -> impl Iterator<Item = &Diagnostic> {
         self.needs.iter().flat_map(|need| &need.doubts)
     }
 

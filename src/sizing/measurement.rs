@@ -1,6 +1,6 @@
 //! One service's measurement, with the result that it is in.
 
-use crate::record::{Record, ServiceRecord};
+use crate::record::{PodRecord, Record, ServiceRecord};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Measurement<'a> {
@@ -13,5 +13,9 @@ impl<'a> Measurement<'a> {
         records
             .iter()
             .flat_map(|record| record.services.iter().map(move |service| Self { record, service }))
+    }
+
+    pub fn pod(self) -> Option<&'a PodRecord> {
+        self.record.pods.iter().find(|pod| pod.services.contains(&self.service.name))
     }
 }

@@ -2,7 +2,6 @@
 
 mod at_once;
 mod capacity;
-mod doubt;
 mod empty_dirs;
 mod growth;
 mod images;
@@ -20,13 +19,10 @@ mod rotation;
 #[cfg(test)]
 pub mod samples;
 mod tails;
-mod warning;
-mod warning_text;
 mod warnings;
 
 pub use at_once::most_at_once;
 pub use capacity::{Capacity, PodCapacity};
-pub use doubt::{Doubt, Severity};
 pub use empty_dirs::{EmptyDirNeed, MountedEmptyDir};
 pub use largest::Largest;
 pub use measurement::Measurement;
@@ -36,5 +32,4 @@ pub use pod_demand::{ShippedRequest, ShippedRequests};
 pub use projection::NoRate;
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use rotation::{RotatingLog, log_ceiling};
-pub use warning::{Warning, WarningKind};
-pub use warnings::{agrees_with_kubelet, pods_above_maximum, warnings};
+pub use warnings::{agrees_with_kubelet, larger_than_a_node, pods_above_maximum, warnings};

@@ -1,9 +1,10 @@
 //! The storage that one container needs. Checking a file and working out a node's capacity see only
 //! this, and so work alike for measured and for observed results.
 
+use super::Measurement;
 use super::empty_dirs::{MountedEmptyDir, mounted_empty_dirs};
-use super::warnings::doubts_about;
-use super::{Measurement, Warning};
+use super::warnings::diagnose;
+use crate::diagnostic::Diagnostic;
 use crate::record::{Policy, Record, Role, ServicePolicy, ServiceRecord};
 use crate::units::{Bytes, Overflow};
 
@@ -20,6 +21,7 @@ pub struct Need {
     /// Whether the container was only found running, and no workload file, measurement or `--key`
     /// names it. It is no error if the checked file lacks such a container.
     pub is_unnamed: bool,
+    pub is_observed: bool,
     pub pod: String,
     pub role: Role,
     pub image: String,
@@ -30,11 +32,20 @@ pub struct Need {
     /// if measuring the service failed.
     pub worst_case: Option<Bytes>,
     pub request: Option<Bytes>,
+    /// The ephemeral storage that one node can allocate, if the result names a node.
+    pub allocatable: Option<Bytes>,
     pub inodes: Option<u64>,
     /// What each of the container's emptyDirs needs. It is `None` if the result does not record a
     /// separate peak for each.
     pub empty_dirs: Option<Vec<MountedEmptyDir>>,
-    pub doubts: Vec<Warning>,
+    pub doubts: Vec<Diagnostic>,
+}
+
+impl Need {
+    /// Lets `doubt` be accepted for this service.
+    pub fn affected_by(&self, doubt: Diagnostic) -> Diagnostic {
+        doubt.affecting(&self.service, &self.service_policy.accept)
+    }
 }
 
 /// Works out the storage that each service needs, separately for each result that has it.
@@ -43,6 +54,8 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
     for (result_index, record) in records.iter().enumerate() {
         for (service_index, service) in record.services.iter().enumerate() {
             let measurement = Measurement { record, service };
+            let mut doubts = diagnose(measurement, records)?;
+            doubts.retain(Diagnostic::is_doubt);
             needs.push(Need {
                 result_index,
                 service_index,
@@ -60,7 +73,9 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
                 request: service.request_bytes,
                 inodes: most_inodes(service),
                 empty_dirs: mounted_empty_dirs(measurement)?,
-                doubts: doubts_about(measurement, records)?,
+                doubts,
+                is_observed: record.is_observed(),
+                allocatable: record.node.as_ref().map(|node| node.allocatable_disk),
             });
         }
     }

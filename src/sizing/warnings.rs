@@ -1,176 +1,262 @@
-//! Finds the warnings that a set of results calls for.
-
-use std::collections::HashSet;
+//! Finds the warnings and doubts that a set of results calls for.
 
 use super::growth::still_growing;
 use super::load::had_no_load;
 use super::observed::{observation_warnings, was_observed};
-use super::{Measurement, Sizing, Warning, WarningKind};
-use crate::record::{Figure, KubeletFigure, Record, RunConditions};
-use crate::units::{Bytes, Overflow, Span};
+use super::{Measurement, Sizing};
+use crate::diagnostic::{Code, Diagnostic, without_repeats};
+use crate::record::{Figure, KubeletFigure, Record, RunConditions, ServiceRecord};
+use crate::units::{Bytes, Overflow, Quantity, Span};
 
-/// The longest gap between two readings that raises no warning. In a longer one, a build's scratch
-/// files could come and go unseen.
-const LONGEST_SAFE_GAP: Span = Span::seconds(2);
+/// The kubelet reads a layer this often, so a peak that hides in a shorter gap may hide from it too.
+const LONGEST_SAFE_GAP: Span = Span::seconds(10);
 
-/// Gives each warning about `records` once.
-pub fn warnings(records: &[Record]) -> Result<Vec<Warning>, Overflow> {
+pub fn warnings(records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
     let mut warnings = Vec::new();
-    let mut sentences = HashSet::new();
-    let mut add = |warning: Warning| {
-        if sentences.insert(warning.to_string()) {
-            warnings.push(warning);
-        }
-    };
     for measurement in Measurement::all(records) {
         let Measurement { record, service } = measurement;
         let subject = match records {
             [_] => service.name.clone(),
             _ => format!("{} ({})", service.name, record.label_among(records)),
         };
-        for kind in service_warnings(measurement, records)? {
-            add(Warning::about(&subject, kind));
-        }
+        let found = diagnose(measurement, records)?.into_iter();
+        warnings.extend(found.map(|one| one.about(&subject)));
     }
     for record in records {
-        pods_above_maximum(record).for_each(&mut add);
-        if let Some(kind) = engine_warning(record) {
-            add(Warning { subject: None, kind });
-        }
+        warnings.extend(pods_above_maximum(record));
         for gap in record.observation.iter().flat_map(|observation| &observation.gaps) {
-            add(Warning { subject: None, kind: WarningKind::NotObserved { gap: gap.clone() } });
+            warnings.push(Diagnostic::new(Code::NotObserved, gap));
         }
         for name in &record.omitted_services {
             if records.iter().all(|other| other.service(name).is_none()) {
-                add(Warning::about(name, WarningKind::NotMeasured));
+                let message = "is in the workload but in no result";
+                warnings.push(Diagnostic::new(Code::NotMeasured, message).about(name));
             }
         }
     }
-    Ok(warnings)
+    Ok(without_repeats(warnings))
 }
 
-/// Gives the warnings which say that this measured size may be too low. `records` are all the
-/// results, since one may clear a warning about another.
-pub fn doubts_about(
-    measurement: Measurement,
-    records: &[Record],
-) -> Result<Vec<Warning>, Overflow> {
-    let kinds = service_warnings(measurement, records)?
-        .into_iter()
-        .chain(engine_warning(measurement.record));
-    let warnings = kinds.map(|kind| Warning::about(&measurement.service.name, kind));
-    Ok(warnings.filter(|warning| warning.doubt().is_some()).collect())
+/// Returns the warnings and doubts about one service. `records` are all the results, since one may
+/// clear a doubt about another.
+pub fn diagnose(measurement: Measurement, records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
+    let Measurement { record, service } = measurement;
+    let mut found = Vec::new();
+    found.extend(service.stale_because.iter().map(|why| Diagnostic::new(Code::StaleResult, why)));
+    found.extend(about_the_request(measurement)?);
+    if record.is_observed() {
+        found.extend(observation_warnings(measurement, records));
+    } else {
+        found.extend(about_the_work(measurement, records));
+        found.extend(about_the_engine(measurement));
+        found.extend(about_the_conditions(&service.conditions));
+        found.extend(about_the_readings(service));
+    }
+    let for_service = |one: Diagnostic| {
+        one.about(&service.name).affecting(service.sized_as(), &service.policy.accept)
+    };
+    Ok(found.into_iter().map(for_service).collect())
 }
 
-/// Gives a warning for each pod that needs more than the policy lets a pod request.
-pub fn pods_above_maximum(record: &Record) -> impl Iterator<Item = Warning> {
+pub fn pods_above_maximum(record: &Record) -> impl Iterator<Item = Diagnostic> {
     record.pods.iter().filter_map(|pod| {
         let request = pod.request_bytes?;
         let maximum = record.policy.maximum.filter(|maximum| request > *maximum)?;
-        Some(Warning::about(&pod.name, WarningKind::AboveMaximum { request, maximum }))
+        let message = format!(
+            "the pod needs {}, and `maximum` under [policy] is {}",
+            Quantity(request),
+            Quantity(maximum)
+        );
+        Some(Diagnostic::new(Code::AboveMaximum, message).about(&pod.name))
     })
 }
 
-fn engine_warning(record: &Record) -> Option<WarningKind> {
-    if record.is_observed() {
-        return None;
-    }
-    let driver = record.engine.storage_driver.clone();
-    if matches!(driver.as_str(), "overlay2" | "overlay" | "overlayfs") {
-        let was_seen = record.services.iter().any(|service| service.conditions.metacopy);
-        (record.engine.metacopy || was_seen).then_some(WarningKind::Metacopy)
-    } else {
-        Some(WarningKind::UnlikeDriver { driver })
-    }
+/// Returns a doubt if no node with this `allocatable` storage can take a pod with this `request`.
+pub fn larger_than_a_node(request: Bytes, allocatable: Bytes) -> Option<Diagnostic> {
+    let message = format!(
+        "its pod's request comes to {}, and a node has {} to allocate, so the pod would stay Pending",
+        Quantity(request),
+        allocatable
+    );
+    (request > allocatable).then(|| Diagnostic::new(Code::DoesNotFit, message))
 }
 
-fn service_warnings(
-    Measurement { record, service }: Measurement,
-    records: &[Record],
-) -> Result<Vec<WarningKind>, Overflow> {
-    let mut found = Vec::new();
-    if record.is_observed() {
-        found = observation_warnings(Measurement { record, service }, records);
-    }
-    if let Some(reason) = service.basis_reason.clone() {
-        found.push(WarningKind::SizedOnSizeRw { reason });
-    }
+fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overflow> {
+    let Measurement { record, service } = measurement;
     let request = |figure| {
         let sizing = Sizing::in_figure(service, record.policy, figure)?;
         Ok(sizing.map(|sizing| sizing.request))
     };
-    let on_disk = request(Figure::OnDisk)?;
-    let size_rw = request(Figure::SizeRw)?;
-    if let Some(on_disk) = on_disk
-        && let Some(size_rw) = size_rw
+    let mut found = Vec::new();
+    if let Some((on_disk, size_rw)) = request(Figure::OnDisk)?.zip(request(Figure::SizeRw)?)
         && on_disk != size_rw
     {
-        found.push(WarningKind::FiguresDiffer { on_disk, size_rw });
+        let message = format!(
+            "SizeRw, which docker ps -s shows, would give {}, not {}",
+            Quantity(size_rw),
+            Quantity(on_disk)
+        );
+        found.push(Diagnostic::new(Code::FiguresDiffer, message));
     }
     if let Some((stored, today)) = service.stored_request.zip(request(service.basis)?) {
-        found.push(WarningKind::RequestDiffers { stored, today: today.plus(service.top_up)? });
+        let message = format!(
+            "the result holds a request of {}, and its measurements now give {}. The larger is used",
+            Quantity(stored),
+            Quantity(today.plus(service.top_up)?)
+        );
+        found.push(Diagnostic::new(Code::RequestDiffers, message));
     }
-    for volume in &service.volumes {
-        let path = volume.path.clone();
-        match volume.written {
-            Some(Bytes::ZERO) => {}
-            Some(written) => found.push(WarningKind::WroteToVolume { path, written }),
-            None if service.failure.is_some() => {}
-            None => found.push(WarningKind::UnwatchedVolume { path }),
-        }
-    }
-    if service.entrypoint_ended {
-        found.push(WarningKind::EntrypointEnded);
-    }
-    if had_no_load(Measurement { record, service }) && !was_observed(&service.name, records) {
-        found.push(WarningKind::NoLoad);
-    }
-    if !service.not_carried.is_empty() {
-        found.push(WarningKind::NotCarried { omissions: service.not_carried.clone() });
-    }
-    found.extend(still_growing(service));
-    if let Some(figure) = service.kubelet
-        && !agrees_with_kubelet(figure)
+    if let Some(node) = &record.node
+        && let Some(of_pod) = measurement.pod().and_then(|pod| pod.request_bytes)
     {
-        found.push(WarningKind::KubeletDiffers(figure));
-    }
-    let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
-    if is_gvisor && service.node.is_none() {
-        found.push(WarningKind::Gvisor);
-    }
-    found.extend(caveat_warnings(service.conditions.clone()));
-    let gap = service.sampling.get(service.basis).map(|sampling| sampling.longest_gap_ms);
-    if let Some(gap) = gap
-        && gap > LONGEST_SAFE_GAP
-    {
-        found.push(WarningKind::LongGap { gap });
-    }
-    for figure in [Figure::OnDisk, Figure::SizeRw] {
-        // The request is worked out from one kind of size. Lost readings of the other kind matter
-        // only if they leave it with no value at all.
-        let matters = figure == service.basis || service.usage(figure).is_none();
-        if matters
-            && let Some(sampling) = service.sampling.get(figure)
-            && let Some(last) = sampling.last_loss.clone()
-        {
-            let lost = sampling.lost;
-            let taken = sampling.readings;
-            found.push(WarningKind::LostReadings { figure, lost, taken, last });
-        }
+        found.extend(larger_than_a_node(of_pod, node.allocatable_disk));
     }
     Ok(found)
 }
 
-fn caveat_warnings(conditions: RunConditions) -> impl Iterator<Item = WarningKind> {
-    let found = [
-        conditions.outlived_step.map(|what| WarningKind::OutlivedStep { what }),
-        conditions.tmp_in_memory.then_some(WarningKind::TmpInMemory),
-        conditions.oom_unwatched.then_some(WarningKind::OomUnwatched),
-        conditions.unwatched_start.then_some(WarningKind::UnwatchedStart),
-        conditions.compressed_filesystem.map(|name| WarningKind::CompressedFilesystem { name }),
-        conditions.removed_but_open.map(|bytes| WarningKind::RemovedButOpen { bytes }),
-    ];
-    found.into_iter().flatten()
+fn about_the_work(measurement: Measurement, records: &[Record]) -> Vec<Diagnostic> {
+    let service = measurement.service;
+    let mut found = Vec::new();
+    for volume in &service.volumes {
+        let path = &volume.path;
+        match volume.written {
+            Some(Bytes::ZERO) => {}
+            Some(written) => {
+                let message = format!(
+                    "wrote {written} to {path}, a VOLUME of the image, which neither figure counts, \
+                     but which CRI-O charges"
+                );
+                found.push(Diagnostic::new(Code::WroteToVolume, message));
+            }
+            None if service.failure.is_some() => {}
+            None => {
+                let message = format!(
+                    "{path} is a VOLUME of the image, which CRI-O charges, and writes to it were not seen"
+                );
+                found.push(Diagnostic::new(Code::UnwatchedVolume, message));
+            }
+        }
+    }
+    if service.entrypoint_ended {
+        let message = "the entrypoint ended before its time was up";
+        found.push(Diagnostic::new(Code::EntrypointEnded, message));
+    }
+    if had_no_load(measurement) && !was_observed(&service.name, records) {
+        let message = "was only watched, so this is what it writes when it has no work";
+        found.push(Diagnostic::new(Code::NoLoad, message));
+    }
+    if !service.not_carried.is_empty() {
+        let omissions = service.not_carried.join("; ");
+        let message = format!("was measured without what the real container has: {omissions}");
+        found.push(Diagnostic::new(Code::NotCarried, message));
+    }
+    found.extend(still_growing(service));
+    found
+}
+
+fn about_the_engine(Measurement { record, service }: Measurement) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
+    if is_gvisor && service.node.is_none() {
+        let message = "gVisor keeps all writes in one file and an empty /tmp in memory, so both \
+            figures are unreliable";
+        found.push(Diagnostic::new(Code::Gvisor, message));
+    }
+    let driver = record.engine.storage_driver.as_str();
+    let was_metacopy_seen = record.services.iter().any(|other| other.conditions.metacopy);
+    if !matches!(driver, "overlay2" | "overlay" | "overlayfs") {
+        let message = format!(
+            "the {driver} storage driver does not store directories and hard links as a node's \
+             overlayfs does"
+        );
+        // Only a driver that compresses counts much less than a node would.
+        let may_compress = matches!(driver, "zfs" | "btrfs");
+        found.push(Diagnostic::new(Code::StorageDriver, message).only_a_warning_if(!may_compress));
+    } else if record.engine.metacopy || was_metacopy_seen {
+        let message = "this engine's overlay uses metacopy, so chown and chmod copy no data here \
+            but may on a node";
+        found.push(Diagnostic::new(Code::Metacopy, message));
+    }
+    found
+}
+
+fn about_the_conditions(conditions: &RunConditions) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    if let Some(what) = &conditions.outlived_step {
+        let message = format!("a step's work may have gone on after the last reading ({what})");
+        found.push(Diagnostic::new(Code::OutlivedStep, message));
+    }
+    if conditions.tmp_in_memory {
+        let message = "gVisor keeps an empty /tmp in memory, so what is written there counts \
+            towards the memory limit and not this figure";
+        found.push(Diagnostic::new(Code::TmpInMemory, message));
+    }
+    if conditions.oom_unwatched {
+        let message = "no engine's events could be followed, nor the container's memory counters \
+            read, so work that was killed for memory would pass for finished";
+        found.push(Diagnostic::new(Code::OomUnwatched, message));
+    }
+    if conditions.unwatched_start {
+        let message =
+            "the entrypoint ran before its layer could be read, so a peak at its start could hide";
+        found.push(Diagnostic::new(Code::UnwatchedStart, message));
+    }
+    if let Some(name) = &conditions.compressed_filesystem {
+        let message = format!(
+            "the engine stores layers on {name}, which may compress them where a node does not"
+        );
+        found.push(Diagnostic::new(Code::CompressedFilesystem, message));
+    }
+    if let Some(bytes) = conditions.removed_but_open {
+        let message = format!(
+            "held at least {bytes} in files that were removed but still open. The kubelet does not \
+             charge those, but they fill the node's disk"
+        );
+        found.push(Diagnostic::new(Code::RemovedButOpen, message));
+    }
+    found
+}
+
+fn about_the_readings(service: &ServiceRecord) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    if let Some(reason) = &service.basis_reason {
+        let message = format!(
+            "sized on SizeRw, since the on-disk figure could not be had: {reason}. SizeRw leaves \
+             out logs and emptyDirs and can be far too low for small files"
+        );
+        found.push(Diagnostic::new(Code::SizedOnSizeRw, message));
+    }
+    if let Some(figure @ KubeletFigure { layer, ours }) = service.kubelet
+        && !agrees_with_kubelet(figure)
+    {
+        let message = format!("the kubelet charged {layer} for the layer, where we read {ours}");
+        found.push(Diagnostic::new(Code::KubeletDiffers, message).only_a_warning_if(layer < ours));
+    }
+    if let Some(sampling) = service.sampling.get(service.basis)
+        && sampling.longest_gap_ms > LONGEST_SAFE_GAP
+    {
+        let gap = sampling.longest_gap_ms;
+        let message = format!("readings were up to {gap} apart, so a shorter peak could hide");
+        found.push(Diagnostic::new(Code::LongGap, message));
+    }
+    for figure in [Figure::OnDisk, Figure::SizeRw] {
+        // Lost readings of the figure that is not the basis matter only if they leave it with no
+        // value at all.
+        let matters = figure == service.basis || service.usage(figure).is_none();
+        if matters
+            && let Some(sampling) = service.sampling.get(figure)
+            && let Some(last) = &sampling.last_loss
+        {
+            let message = format!(
+                "{} {} readings were lost beside {} taken; the last: {last}",
+                sampling.lost,
+                figure.label(),
+                sampling.readings
+            );
+            found.push(Diagnostic::new(Code::LostReadings, message));
+        }
+    }
+    found
 }
 
 /// Says whether the layer's size as we read it is within 1% or 128 KiB of what the kubelet
@@ -195,7 +281,7 @@ mod tests {
             let records = [record];
             let capacity = Capacity::of(&records, &Default::default()).unwrap().unwrap();
             let all = [warnings(&records).unwrap(), capacity.warnings(&records)].concat();
-            all.iter().map(|warning| warning.kind.name()).collect::<Vec<_>>()
+            all.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>()
         };
         assert!(kinds(|_| {}).is_empty());
         assert_eq!(kinds(|r| r.services[0].runtime = "runsc".into()), ["gvisor"]);
@@ -220,7 +306,7 @@ mod tests {
                     readings: 2,
                     lost: 1,
                     last_loss: Some("denied".into()),
-                    longest_gap_ms: Span::seconds(5),
+                    longest_gap_ms: Span::seconds(11),
                     fell_back_to_walking: None,
                     series: vec![],
                 });

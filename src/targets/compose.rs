@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::compose_schema::EXTENSION_KEYS;
 use super::pod::{TargetContainer, TargetPod};
-use super::target::Write;
 use super::values_key::contents_of;
 use super::yaml::{ValuePath, Yaml};
 use super::{EPHEMERAL_STORAGE, TargetError};
@@ -91,7 +90,7 @@ impl<'a> ComposeService<'a> {
 
     /// Returns the memory request that the Inspect framework derives from Compose keys such as
     /// `mem_limit`, or its chart's default if the service sets no resources.
-    fn memory_by_compose_keys(&self) -> Option<Bytes> {
+    pub(super) fn memory_by_compose_keys(&self) -> Option<Bytes> {
         if self.takes_the_fallback() {
             return FALLBACK_MEMORY.parse().ok();
         }
@@ -119,19 +118,6 @@ impl<'a> ComposeService<'a> {
         };
         let extension = self.inspect_resources();
         !from_compose && extension["requests"].is_null() && extension["limits"].is_null()
-    }
-
-    /// Returns the writes that state the Helm chart's default memory and CPU explicitly, since the
-    /// chart stops applying them once the service has any request.
-    pub fn fallback_writes(&self) -> Vec<Write> {
-        let mut writes = Vec::new();
-        for section in ["requests", "limits"] {
-            for (resource, amount) in [("memory", FALLBACK_MEMORY), ("cpu", FALLBACK_CPU)] {
-                let path = self.resources().key(section).key(resource);
-                writes.push(Write::Yaml { path, value: amount.into() });
-            }
-        }
-        writes
     }
 }
 

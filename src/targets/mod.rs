@@ -1,6 +1,7 @@
 //! Reads and edits the files that hold requests: manifests, Helm values, Compose files and Python
 //! constants. This module takes and returns text, and does no I/O.
 
+mod agent_env;
 mod amount;
 mod candidates;
 mod chart;
@@ -25,11 +26,13 @@ mod values;
 mod values_key;
 mod yaml;
 
+pub use agent_env::{are_agent_env_values, as_manifests, fallback_writes};
 pub use amount::{Amount, CAMEL_CASE, EPHEMERAL_STORAGE, text_of_scalar};
 pub use candidates::Candidates;
 pub use chart::{ChartFiles, ChartValues};
 pub use compose::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY, docker_size};
 pub use error::TargetError;
+pub use injection::Injection;
 pub use kind::FileKind;
 pub use names::{listed, listed_out_of};
 pub use object::Object;
@@ -38,6 +41,6 @@ pub use python::PythonError;
 pub use quota::Quota;
 pub use shape::{ContainerShape, Layout, PodShape, is_custom, pods_in};
 pub use target::{Slot, Target, Write, pod_of_constant};
-pub use values::{ValuesPlace, spelling_in};
+pub use values::{ValuesPlace, is_among_a_charts_values, spelling_in};
 pub use values_key::{KeyError, resolve as resolve_key};
 pub use yaml::{Segment, ValuePath, Yaml};

@@ -182,9 +182,13 @@ impl TargetPod {
         {
             let is_default = self.containers[index].stated_limit().is_none();
             let origin = if is_default { " (a LimitRange's default)" } else { "" };
+            let remedy = if is_default {
+                ": raise that default, or set `limit` under [policy] in the workload"
+            } else {
+                ": remove the limit, or raise it with `apply --raise-limits`"
+            };
             return Some(format!(
-                "a request of {} is above its ephemeral-storage limit of {}{origin}: raise or \
-                 remove the limit, or pass a --workload that sets `limit` under [policy]",
+                "a request of {} is above its ephemeral-storage limit of {}{origin}{remedy}",
                 Quantity(request),
                 limit.explained(),
             ));
@@ -193,6 +197,10 @@ impl TargetPod {
         let container = RequestAndLimit { request: request(index), limit: limit(index) };
         let pod = RequestAndLimit { request: self.total_request(), limit: self.total_limit() };
         self.rules.breach(container, pod)
+    }
+
+    pub fn title(&self) -> String {
+        self.object.as_ref().map_or_else(|| self.path.to_string(), ToString::to_string)
     }
 
     /// Returns what messages call a container: `Deployment/web container nginx` in manifests, and
@@ -208,7 +216,7 @@ impl TargetPod {
 }
 
 impl TargetContainer {
-    fn stated_limit(&self) -> Option<Amount> {
+    pub fn stated_limit(&self) -> Option<Amount> {
         self.limit.clone().or(self.inherited_limit.clone())
     }
 

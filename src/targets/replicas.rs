@@ -56,7 +56,11 @@ impl Replicas {
 }
 
 pub fn copies_made_by(fields: &Value) -> Option<u64> {
-    let stated = KEYS_OF_COUNTS.iter().filter_map(|key| fields[key].as_u64()).max();
+    let mut stated = KEYS_OF_COUNTS.iter().filter_map(|key| fields[key].as_u64()).max();
+    // Each replica of a KubeRay worker group is this many pods.
+    if let Some(hosts) = fields["numOfHosts"].as_u64() {
+        stated = Some(stated.unwrap_or(1).saturating_mul(hosts.max(1)));
+    }
     let annotations = &fields["metadata"]["annotations"];
     let of_knative =
         KNATIVE_ANNOTATIONS.iter().filter_map(|key| annotations[key].as_str()?.parse().ok());

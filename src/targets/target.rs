@@ -36,7 +36,7 @@ pub enum Slot {
 }
 
 /// One value that an edit sets in a file: a Python constant, or a scalar or a list in YAML.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Write {
     Constant { name: String, count: u64 },
     Yaml { path: ValuePath, value: Value },
@@ -53,7 +53,14 @@ impl Target {
         if kind == Some(FileKind::Python) {
             return Ok(Self::Python(PythonFile::new(text)));
         }
-        let mut yaml = Yaml::parse(text)?;
+        Self::of_yaml(Yaml::parse(text)?, kind, path)
+    }
+
+    pub fn of_yaml(
+        mut yaml: Yaml,
+        kind: Option<FileKind>,
+        path: Option<&Path>,
+    ) -> Result<Self, TargetError> {
         manifests::require_separators(&yaml)?;
         if yaml.documents[0][0]["op"].is_string() {
             return Err(TargetError::JsonPatch);
@@ -71,6 +78,15 @@ impl Target {
             FileKind::Manifests => Self::Manifests(yaml),
             FileKind::Values | FileKind::Python => Self::Values(yaml),
         })
+    }
+
+    /// Says whether the file holds manifests, or a custom resource that is read as values are.
+    pub fn is_a_kubernetes_object(&self) -> bool {
+        match self {
+            Self::Manifests(_) => true,
+            Self::Values(yaml) => !manifests::objects(yaml).is_empty(),
+            Self::Python(_) | Self::Compose(_) => false,
+        }
     }
 
     pub fn text(&self) -> &str {

@@ -106,10 +106,7 @@ impl ValuesPlace {
         let root = &yaml.documents[0];
         // A custom resource that installs a chart holds the chart's values, and the API server
         // checks those against no schema.
-        let is_in_values = self
-            .resources
-            .and_above()
-            .any(|above| matches!(above.last_key(), Some("values" | "valuesObject")));
+        let is_in_values = is_among_a_charts_values(&self.resources);
         let is_present = self.resources.find(&yaml.documents).is_some();
         match root["kind"].as_str() {
             Some(kind) if is_custom(root) && !is_in_values && !is_present => {
@@ -139,6 +136,11 @@ impl ValuesPlace {
     pub fn is_empty(&self, yaml: &Yaml) -> bool {
         !is_filled_map(yaml.get(&self.resources))
     }
+}
+
+/// Says whether `path` in a custom resource leads into the values of a chart that it installs.
+pub fn is_among_a_charts_values(path: &ValuePath) -> bool {
+    path.and_above().any(|above| matches!(above.last_key(), Some("values" | "valuesObject")))
 }
 
 /// Says whether `key` names a list of containers. Charts have many names for those, such as

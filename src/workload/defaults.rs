@@ -88,7 +88,7 @@ impl fmt::Display for NewDefault {
         write!(
             f,
             "{service} was measured with {variable}={measured}, and the default is now {default}, \
-             which names another image: measure again{proviso}"
+             which names another image{proviso}"
         )
     }
 }

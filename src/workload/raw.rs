@@ -240,6 +240,10 @@ pub struct Service {
     pub object: Option<String>,
     /// The container's name in the manifests. Default: the service's name.
     pub container: Option<String>,
+    /// The doubts that are harmless for this service: for each code, the reason why. Reports show
+    /// the reason, and `check --strict` ignores these.
+    #[serde(default)]
+    pub accept: IndexMap<String, String>,
     /// The steps of the service's ordinary work, which run in order.
     #[serde(default)]
     pub steps: Vec<Step>,

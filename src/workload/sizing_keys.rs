@@ -7,6 +7,7 @@ use super::Service;
 use super::mistake::{Checked, KeyPath, parsed};
 use super::raw::{self, Scalar};
 use super::template::is_identifier;
+use crate::diagnostic::{Code, Reasons};
 use crate::record::{LogRotation, Node, Policy, ServicePolicy};
 use crate::units::{Bytes, Overflow, Percent};
 
@@ -133,5 +134,17 @@ pub fn service_policy(key_path: &KeyPath, raw: &raw::Service) -> Checked<Service
         also_given: Vec::new(),
         object: raw.object.clone(),
         container: raw.container.clone(),
+        accept: accepted_doubts(&key_path.at("accept"), raw)?,
     })
+}
+
+fn accepted_doubts(key_path: &KeyPath, raw: &raw::Service) -> Checked<Reasons> {
+    let mut reasons = Reasons::new();
+    for (name, reason) in &raw.accept {
+        let key_path = key_path.at(name);
+        let code = Code::doubt_named(name).map_err(|error| key_path.mistake(error))?;
+        key_path.require(!reason.trim().is_empty(), "say why this doubt is harmless")?;
+        reasons.insert(code.to_string(), reason.trim().to_owned());
+    }
+    Ok(reasons)
 }

@@ -10,6 +10,7 @@ use tracing_subscriber::Registry;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
+use crate::diagnostic::{Diagnostic, Effect};
 use crate::report::TerminalStyle;
 use crate::safe_text::plain_lines;
 
@@ -33,6 +34,19 @@ pub fn warn(text: &str) {
 pub fn warn_of(all: impl IntoIterator<Item = impl ToString>) {
     for warning in all {
         warn(&warning.to_string());
+    }
+}
+
+pub fn diagnose(all: &[Diagnostic]) {
+    for one in all {
+        let (label, colour) = match one.effect {
+            Effect::Warning => ("warning", "33"),
+            Effect::Doubt if one.acceptance.is_some() => ("accepted", "33"),
+            Effect::Doubt => ("doubt", "31"),
+            Effect::Failure => ("error", "31"),
+        };
+        let place = one.file.as_ref().zip(one.line).map(|(file, line)| format!("{file}:{line}: "));
+        labelled(label, colour, &format!("{}{one}", place.unwrap_or_default()));
     }
 }
 

@@ -93,7 +93,7 @@ impl OutputArgs {
             ReportFormat::PullRequest => report.pull_request()?.to_markdown(),
             ReportFormat::Json => report.to_json(),
         })?;
-        console::warn_of(report.shared_warnings());
+        console::diagnose(&report.shared_warnings());
         if let Some(path) = &self.plot {
             write_atomically(path, report.to_svg().as_bytes())?;
             console::note(&format!("Drew {}", path.display()));

@@ -1,79 +1,103 @@
-//! Runs the user's `--render` command, on a copy of the file.
+//! Runs the command that renders a file, on a copy of that file.
 
+use std::cell::OnceCell;
+use std::ffi::OsStr;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::str::FromStr;
 
 use super::chart::read_chart;
-use crate::files::{Encoding, Mirror, Text};
+use super::recipe::{DIRECTORY, FILE, Recipe, ShellLine};
+use crate::files::{Encoding, Mirror, ScratchDirectory, Text};
 use crate::gate::Renderer;
 use crate::targets::{ChartValues, FileKind};
 
-const FILE: &str = "{}";
-const DIRECTORY: &str = "{dir}";
 const ERROR_LINES_SHOWN: usize = 10;
 
-#[derive(Clone, Debug)]
-pub struct RenderCommand(pub String);
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "it must use {FILE} or {DIRECTORY}, or it would never see the edit: try 'helm template CHART \
-     -f {FILE}' or 'kustomize build {DIRECTORY}'"
-)]
-pub struct NoPlaceholder;
-
-impl FromStr for RenderCommand {
-    type Err = NoPlaceholder;
-
-    fn from_str(line: &str) -> Result<Self, Self::Err> {
-        let has_placeholder = line.contains(FILE) || line.contains(DIRECTORY);
-        if has_placeholder { Ok(Self(line.to_owned())) } else { Err(NoPlaceholder) }
-    }
+/// Renders a text as if the file held it. The copy is removed when this is dropped.
+pub struct CopyRenderer {
+    recipe: Recipe,
+    original: PathBuf,
+    encoding: Encoding,
+    is_chosen_by_the_user: bool,
+    mirror: OnceCell<Result<Mirror, String>>,
+    /// The archive of a remote chart, which is pulled once for all the renderings.
+    pulled: OnceCell<Result<(ScratchDirectory, PathBuf), String>>,
 }
 
-impl RenderCommand {
-    /// Returns a renderer that writes a text to a temporary copy of the file at `path`, and runs
-    /// the command on it. The copy is removed when the renderer is dropped.
-    pub fn on_a_copy_of(&self, path: &Path, encoding: Encoding) -> anyhow::Result<CopyRenderer> {
-        let mirror = Mirror::of(path, self.directories_used())?;
-        let mut line = self.0.replace(DIRECTORY, &mirror.plain_path_to(mirror.directory())?);
+impl CopyRenderer {
+    pub fn new(
+        recipe: Recipe,
+        original: &Path,
+        encoding: Encoding,
+        is_chosen_by_the_user: bool,
+    ) -> Self {
+        let original = original.to_owned();
+        let mirror = OnceCell::new();
+        Self { recipe, original, encoding, is_chosen_by_the_user, mirror, pulled: OnceCell::new() }
+    }
+
+    fn mirror(&self) -> Result<&Mirror, String> {
+        let copy = || {
+            Mirror::of(&self.original, self.recipe.directories_used())
+                .map_err(|error| error.to_string())
+        };
+        self.mirror.get_or_init(copy).as_ref().map_err(Clone::clone)
+    }
+
+    fn line_for_the_copy(&self, ShellLine(line): &ShellLine) -> Result<String, String> {
+        let mirror = self.mirror()?;
+        let plain = |path| mirror.plain_path_to(path).map_err(|error| error.to_string());
+        let line = line.replace(DIRECTORY, &plain(mirror.directory())?);
         // The file's shell-safe path is made only if the command uses it. Making it may add a
         // symlink, which a command that reads the whole directory would take for a second file.
-        if line.contains(FILE) {
-            line = line.replace(FILE, &mirror.plain_path_to(mirror.file())?);
+        Ok(if line.contains(FILE) { line.replace(FILE, &plain(mirror.file())?) } else { line })
+    }
+
+    fn local_chart(&self, chart: &Path) -> Result<PathBuf, String> {
+        if chart.exists() {
+            return Ok(chart.to_owned());
         }
-        Ok(CopyRenderer { mirror, line, encoding })
+        let pulled = self.pulled.get_or_init(|| pull(chart).map_err(|error| error.to_string()));
+        pulled.as_ref().map(|(_, archive)| archive.clone()).map_err(Clone::clone)
     }
 
-    /// Returns how many levels of directories around the file the command uses: 0 without `{dir}`,
-    /// 1 for `{dir}`, 2 for `{dir}/..`, and so on.
-    fn directories_used(&self) -> usize {
-        let depth = |rest: &str| {
-            let climb = rest.trim_start_matches(['"', '\'']).split('/').skip(1);
-            1 + climb.take_while(|part| part.starts_with("..")).count()
-        };
-        self.0.split(DIRECTORY).skip(1).map(depth).max().unwrap_or(0)
+    fn command_for_the_copy(&self) -> Result<Command, String> {
+        let mirror = self.mirror()?;
+        Ok(match &self.recipe {
+            Recipe::Shell(line) => command_of(["sh", "-c", &self.line_for_the_copy(line)?]),
+            Recipe::Helm { chart, release } => {
+                // Helm splits the name of a values file at its commas.
+                let values =
+                    mirror.plain_path_to(mirror.file()).map_err(|error| error.to_string())?;
+                let mut helm = command_of(["helm", "template", "--values", &values, "--"]);
+                helm.args(release).arg(self.local_chart(chart)?);
+                helm
+            }
+            Recipe::Kustomize { height, .. } => {
+                let mut kustomize = command_of(kustomize_words());
+                kustomize.args(mirror.directory().ancestors().nth(*height));
+                kustomize
+            }
+        })
     }
-}
-
-pub struct CopyRenderer {
-    mirror: Mirror,
-    /// The user's command, with the paths of the copies in it.
-    line: String,
-    encoding: Encoding,
 }
 
 impl Renderer for CopyRenderer {
     fn render(&self, text: &str) -> Result<String, String> {
-        let written = std::fs::write(self.mirror.file(), self.encoding.encode(text));
-        written.and_then(|()| output_of(&self.line)).map_err(|error| error.to_string())
+        let written = std::fs::write(self.mirror()?.file(), self.encoding.encode(text));
+        let command = self.command_for_the_copy()?;
+        written.and_then(|()| output_of(command)).map_err(|error| error.to_string())
     }
 
     fn chart_values(&self) -> Result<ChartValues, String> {
+        let paths = match &self.recipe {
+            Recipe::Shell(line) => possible_charts(&self.line_for_the_copy(line)?),
+            Recipe::Helm { chart, .. } => vec![self.local_chart(chart)?],
+            Recipe::Kustomize { .. } => Vec::new(),
+        };
         let mut values = ChartValues::default();
-        for path in possible_charts(&self.line) {
+        for path in paths {
             let chart = read_chart(&path)
                 .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
             if let Some(chart) = chart {
@@ -81,6 +105,63 @@ impl Renderer for CopyRenderer {
             }
         }
         Ok(values)
+    }
+
+    fn command(&self) -> String {
+        let quoted = |path: &Path| {
+            shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+        };
+        let file = quoted(&self.original);
+        match &self.recipe {
+            Recipe::Shell(ShellLine(line)) => {
+                let directory = self.original.parent().filter(|path| *path != Path::new(""));
+                line.replace(DIRECTORY, &directory.map_or(".".to_owned(), quoted))
+                    .replace(FILE, &file)
+            }
+            Recipe::Helm { chart, release } => {
+                let release = release.as_ref().map(|name| quoted(name.as_ref()) + " ");
+                format!("helm template {}{} -f {file}", release.unwrap_or_default(), quoted(chart))
+            }
+            Recipe::Kustomize { directory, .. } => {
+                format!("{} {}", kustomize_words().join(" "), quoted(directory))
+            }
+        }
+    }
+
+    fn is_chosen_by_the_user(&self) -> bool {
+        self.is_chosen_by_the_user
+    }
+}
+
+fn command_of<const N: usize>(words: [impl AsRef<OsStr>; N]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// Many people have kustomize only as a part of kubectl.
+fn kustomize_words() -> [&'static str; 2] {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let has = |program| std::env::split_paths(&path).any(|one| one.join(program).is_file());
+    if has("kubectl") && !has("kustomize") {
+        ["kubectl", "kustomize"]
+    } else {
+        ["kustomize", "build"]
+    }
+}
+
+fn pull(reference: &Path) -> io::Result<(ScratchDirectory, PathBuf)> {
+    let scratch = ScratchDirectory::new()?;
+    let mut helm = command_of(["helm", "pull", "--destination"]);
+    let output = helm.arg(scratch.path()).arg("--").arg(reference).stdin(Stdio::null()).output();
+    let output = output.map_err(|error| io::Error::other(format!("cannot run helm: {error}")))?;
+    let mut files = scratch.path().read_dir()?.flatten().map(|entry| entry.path());
+    match files.find(|path| path.extension().is_some_and(|ending| ending == "tgz")) {
+        Some(archive) => Ok((scratch, archive)),
+        None => Err(io::Error::other(format!(
+            "there is no such directory, and Helm cannot pull it: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        ))),
     }
 }
 
@@ -103,14 +184,15 @@ fn possible_charts(line: &str) -> Vec<PathBuf> {
     paths
 }
 
-fn output_of(line: &str) -> io::Result<String> {
+fn output_of(mut command: Command) -> io::Result<String> {
     let mut errors = tempfile::tempfile()?;
-    let mut child = Command::new("sh")
-        .args(["-c", line])
+    let program = command.get_program().display().to_string();
+    let mut child = command
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(errors.try_clone()?)
-        .spawn()?;
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
     // Closing the pipe ends a command that prints too much.
     let output = Text::read_from(
         child.stdout.take().expect("it is piped"),

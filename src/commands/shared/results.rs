@@ -1,15 +1,17 @@
 //! Loads the result files that `report`, `apply` and `check` start from.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
 use super::console;
-use crate::gate::{self, Expectation, Trust};
-use crate::record::{Record, ServiceRecord, sort_for_reading};
-use crate::sizing::{Doubt, Measurement, reconcile_requests};
+use crate::diagnostic::{AcceptFlag, Code, Diagnostic, Trust};
+use crate::gate::{self, Expectation, LeftOutService};
+use crate::record::{Record, ServicePolicy, ServiceRecord, incomplete_path, sort_for_reading};
+use crate::sizing::{Measurement, reconcile_requests};
 use crate::workload::{
-    Assignment, Bindings, NewDefault, WorkloadFile, adopt_workload, name_observations_as_measured,
+    Assignment, Bindings, Workload, WorkloadFile, adopt_workload, name_observations_as_measured,
     resize, suggest,
 };
 
@@ -18,12 +20,16 @@ pub struct ResultArgs {
     /// Saved results; each service takes its largest request
     #[arg(value_name = "RESULT", required = true)]
     pub paths: Vec<PathBuf>,
-    /// Size them again under this workload's policy, node, names and declared tails
+    /// Size them again under this workload's policy, node, names and declared tails [default: the
+    /// file that each was measured from, if it is still there]
     #[arg(long, value_name = "FILE")]
     pub workload: Option<PathBuf>,
     /// Take only this service; may be repeated
     #[arg(long, value_name = "NAME")]
     service: Vec<String>,
+    /// Leave this service out; may be repeated
+    #[arg(long, value_name = "NAME")]
+    except: Vec<String>,
     /// The key in the values file, or the container in manifests, that gets a service's request; may
     /// be repeated
     #[arg(long, value_name = "SERVICE=KEY")]
@@ -31,6 +37,16 @@ pub struct ResultArgs {
     /// A further place that gets a service's request; may be repeated
     #[arg(long, value_name = "SERVICE=KEY")]
     also: Vec<Assignment>,
+    /// Take the risk of this doubt, such as no_load, for all or for one service or file; may be repeated
+    #[arg(long, value_name = "CODE[=SERVICE|PATH]", value_delimiter = ',')]
+    accept: Vec<AcceptFlag>,
+}
+
+/// The results that the flags choose, sized and named as they say.
+pub struct Results {
+    pub records: Vec<Record>,
+    pub left_out: Vec<LeftOutService>,
+    pub trust: Trust,
 }
 
 /// The flags of `apply` and `check`, which act on results and so need them to be complete.
@@ -41,9 +57,6 @@ pub struct GateArgs {
     /// Require a result for every combination of these values; NAME is `pin` or a workload's variable
     #[arg(long, value_name = "NAME=A,B")]
     expect: Vec<Expectation>,
-    /// Trust a result despite this kind of doubt, such as long_gap; may be repeated
-    #[arg(long, value_name = "KIND", value_delimiter = ',')]
-    accept: Vec<Doubt>,
     /// Short for --accept sized_on_size_rw
     #[arg(long)]
     accept_size_rw: bool,
@@ -67,49 +80,120 @@ pub fn load_one(path: &Path) -> anyhow::Result<Record> {
 }
 
 impl ResultArgs {
-    /// Loads the results, and applies `--workload`, `--service`, `--key` and `--also` to them.
-    /// `vet` may refuse a result: it sees each as it will be used, with the workload's variables
-    /// whose defaults have changed since it was measured.
+    /// Loads the results. `vet` may refuse one, and sees it as it will be used.
     pub fn load(
         &self,
-        vet: impl Fn(&Record, &[NewDefault]) -> Result<(), gate::GateError>,
-    ) -> anyhow::Result<Vec<Record>> {
-        let workload = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
+        vet: impl Fn(&Record) -> Result<(), gate::GateError>,
+    ) -> anyhow::Result<Results> {
+        let given = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
         let mut records =
             self.paths.iter().map(|path| load_one(path)).collect::<Result<Vec<_>, _>>()?;
-        // Containers that were observed in a cluster are given their service names first, since
-        // `--service`, `--key` and `--also` refer to those names.
-        match &workload {
-            Some(file) => {
-                for record in records.iter_mut().filter(|record| record.is_observed()) {
-                    adopt_workload(record, &file.preview(&Bindings::default())?)?;
+        let mut left_out = Vec::new();
+        // Observed containers take their services' names from the measurements, and the flags refer
+        // to those names, so the measurements come first.
+        for is_observed in [false, true] {
+            if is_observed && given.is_none() {
+                name_observations_as_measured(&mut records)?;
+            }
+            let with_paths = records.iter_mut().zip(&self.paths);
+            for (record, path) in with_paths.filter(|(one, _)| one.is_observed() == is_observed) {
+                let measured =
+                    record.services.iter().map(|one| (one.sized_as(), one.policy.clone()));
+                let omitted =
+                    record.omitted_services.iter().map(|name| (&**name, Default::default()));
+                left_out.extend(self.left_out_among(measured.chain(omitted)));
+                if let Some(workload) = self.bring_up_to_date(record, path, given.as_ref())? {
+                    let services =
+                        workload.services.iter().map(|one| (&*one.name, one.policy.clone()));
+                    left_out.extend(self.left_out_among(services));
                 }
             }
-            None => name_observations_as_measured(&mut records)?,
         }
-        self.require_known_services(&records)?;
+        self.require_known_services(&records, &left_out)?;
         for (record, path) in records.iter_mut().zip(&self.paths) {
-            let shown = path.display();
-            if let Some(file) = &workload
-                && !record.is_observed()
-            {
-                self.keep_chosen_pods(record);
-                resize(record, &file.preview(&Bindings::of(record))?)
-                    .with_context(|| format!("cannot size {shown} again"))?;
-            }
             self.keep_chosen_services(record);
-            let new_defaults: Vec<_> =
-                workload.iter().flat_map(|file| file.new_defaults(record)).collect();
-            vet(record, &new_defaults).with_context(|| shown.to_string())?;
-            for new_default in &new_defaults {
-                console::warn(&format!("{shown}: {new_default}"));
+            vet(record).with_context(|| path.display().to_string())?;
+            record.services.iter_mut().for_each(|service| self.give_keys_to(service));
+        }
+        let omitted: Vec<_> = records.iter().flat_map(|one| one.omitted_services.clone()).collect();
+        records.retain(|record| !record.services.is_empty());
+        ensure!(
+            self.paths.is_empty() || !records.is_empty(),
+            "no result has a service that --service and --except leave{}",
+            omitted.first().map(|name| format!(": measure {name}")).unwrap_or_default()
+        );
+        Ok(Results {
+            records,
+            left_out,
+            trust: Trust { flags: self.accept.clone(), is_strict: false },
+        })
+    }
+
+    /// Sizes `record` again under the workload that was `given`, or else under its own, and returns
+    /// that workload. Marks the record as stale if it no longer describes what would be measured.
+    fn bring_up_to_date(
+        &self,
+        record: &mut Record,
+        path: &Path,
+        given: Option<&WorkloadFile>,
+    ) -> anyhow::Result<Option<Workload>> {
+        if let Some(cause) = later_failure(record, path) {
+            mark_as_stale(record, &cause);
+        }
+        if let Some(file) = given {
+            let workload = self.size_again(record, file);
+            return workload
+                .map(Some)
+                .with_context(|| format!("cannot size {} again", path.display()));
+        }
+        let Some(own) = record.workload_path(path).filter(|own| own.is_file()) else {
+            return Ok(None);
+        };
+        let mut resized = record.clone();
+        let loaded = WorkloadFile::load(&own).map_err(anyhow::Error::from);
+        match loaded.and_then(|file| self.size_again(&mut resized, &file)) {
+            Ok(workload) => {
+                *record = resized;
+                Ok(Some(workload))
             }
-            for service in &mut record.services {
-                self.give_keys_to(service);
+            Err(refusal) => {
+                // A result may name any file, so no line of that file is shown.
+                let refusal = refusal.to_string();
+                let cause =
+                    refusal.lines().next().unwrap_or_default().trim_end_matches(": measure again");
+                let name = own.file_name().unwrap_or_default().display();
+                mark_as_stale(record, &format!("no longer fits {name}: {cause}"));
+                Ok(None)
             }
         }
-        records.retain(|record| !record.services.is_empty());
-        Ok(records)
+    }
+
+    fn size_again(&self, record: &mut Record, file: &WorkloadFile) -> anyhow::Result<Workload> {
+        if record.is_observed() {
+            let workload = file.preview(&Bindings::default())?;
+            adopt_workload(record, &workload)?;
+            return Ok(workload);
+        }
+        self.keep_chosen_pods(record);
+        let workload = file.preview(&Bindings::of(record))?;
+        resize(record, &workload)?;
+        for new_default in file.new_defaults(record) {
+            if new_default.is_certain {
+                mark_as_stale(record, &new_default.to_string());
+            } else {
+                let warning = Diagnostic::new(Code::StaleResult, new_default.to_string());
+                console::diagnose(&[warning.only_a_warning_if(true)]);
+            }
+        }
+        Ok(workload)
+    }
+
+    fn left_out_among<'a>(
+        &self,
+        services: impl Iterator<Item = (&'a str, ServicePolicy)>,
+    ) -> Vec<LeftOutService> {
+        let left_out = services.filter(|(name, _)| !self.chooses(name));
+        left_out.map(|(name, policy)| LeftOutService { name: name.to_owned(), policy }).collect()
     }
 
     fn give_keys_to(&self, service: &mut ServiceRecord) {
@@ -130,13 +214,26 @@ impl ResultArgs {
         policy.also.retain(|key| Some(key) != policy.values_key.as_ref());
     }
 
-    fn require_known_services(&self, records: &[Record]) -> anyhow::Result<()> {
+    fn require_known_services(
+        &self,
+        records: &[Record],
+        left_out: &[LeftOutService],
+    ) -> anyhow::Result<()> {
         let known: indexmap::IndexSet<_> = Measurement::all(records)
             .map(|measurement| measurement.service.name.as_str())
+            .chain(records.iter().flat_map(|record| &record.omitted_services).map(String::as_str))
+            .chain(left_out.iter().map(|service| service.name.as_str()))
             .collect();
+        let scopes = self.accept.iter().flat_map(|flag| &flag.scope);
         let named = (self.service.iter().map(|name| ("--service", name)))
+            .chain(self.except.iter().map(|name| ("--except", name)))
             .chain(self.key.iter().map(|key| ("--key", &key.name)))
-            .chain(self.also.iter().map(|key| ("--also", &key.name)));
+            .chain(self.also.iter().map(|key| ("--also", &key.name)))
+            .chain(
+                scopes
+                    .filter(|scope| !Path::new(scope).exists())
+                    .map(|name| ("--accept for", name)),
+            );
         for (flag, name) in named {
             ensure!(
                 known.contains(name.as_str()),
@@ -147,61 +244,72 @@ impl ResultArgs {
         Ok(())
     }
 
-    /// Drops the pods in which `--service` names no container. The other pods keep all their
-    /// containers, since a pod is sized as a whole.
-    fn keep_chosen_pods(&self, record: &mut Record) {
-        let Record { pods, services, .. } = record;
-        if !self.service.is_empty() {
-            let chosen = services.iter().filter(|service| self.chooses(service));
-            pods.retain(|pod| chosen.clone().any(|service| pod.services.contains(&service.name)));
-            services.retain(|service| pods.iter().any(|pod| pod.services.contains(&service.name)));
-        }
+    fn chooses(&self, service: &str) -> bool {
+        let is_among = |names: &[String]| names.iter().any(|name| name == service);
+        (self.service.is_empty() || is_among(&self.service)) && !is_among(&self.except)
     }
 
-    fn chooses(&self, service: &ServiceRecord) -> bool {
-        self.service.iter().any(|name| name == service.sized_as())
+    /// Drops the pods in which no container is chosen. The other pods keep all their containers,
+    /// since a pod is sized as a whole.
+    fn keep_chosen_pods(&self, record: &mut Record) {
+        let Record { pods, services, .. } = record;
+        let chosen = services.iter().filter(|service| self.chooses(service.sized_as()));
+        let chosen: HashSet<_> = chosen.map(|service| &service.name).collect();
+        pods.retain(|pod| pod.services.iter().any(|name| chosen.contains(name)));
+        let kept: HashSet<_> = pods.iter().flat_map(|pod| &pod.services).collect();
+        services.retain(|service| kept.contains(&service.name));
     }
 
     fn keep_chosen_services(&self, record: &mut Record) {
-        if !self.service.is_empty() {
-            self.keep_chosen_pods(record);
-            record.services.retain(|service| self.chooses(service));
-            record.omitted_services.retain(|name| self.service.contains(name));
-        }
+        self.keep_chosen_pods(record);
+        record.services.retain(|service| self.chooses(service.sized_as()));
+        record.omitted_services.retain(|name| self.chooses(name));
     }
 }
 
+fn mark_as_stale(record: &mut Record, cause: &str) {
+    for service in &mut record.services {
+        service.stale_because = Some(cause.to_owned());
+    }
+}
+
+/// Describes the failure of a run that was meant to replace the result at `path`.
+fn later_failure(record: &Record, path: &Path) -> Option<String> {
+    let beside = incomplete_path(path);
+    let later =
+        Record::load(&beside).ok().filter(|other| other.measured_at >= record.measured_at)?;
+    (!later.complete).then(|| format!("a later run failed, as {} shows", beside.display()))
+}
+
 impl GateArgs {
-    pub fn load(&self) -> anyhow::Result<Vec<Record>> {
-        let mut records = self.results.load(|record, new_defaults| {
+    pub fn load(&self) -> anyhow::Result<Results> {
+        let mut results = self.results.load(|record| {
             gate::require_complete(record)?;
-            gate::require_within_maximum(record)?;
-            gate::require_current(new_defaults)
+            gate::require_within_maximum(record)
         })?;
-        gate::require_expected(&records, &self.expect)?;
-        sort_for_reading(&mut records);
-        Ok(records)
+        gate::require_expected(&results.records, &self.expect)?;
+        sort_for_reading(&mut results.records);
+        let size_rw = AcceptFlag { code: Code::SizedOnSizeRw, scope: None };
+        results.trust.flags.extend(self.accept_size_rw.then_some(size_rw));
+        Ok(results)
     }
 
-    pub fn trust(&self) -> Trust {
-        let size_rw = self.accept_size_rw.then_some(Doubt::SizedOnSizeRw);
-        Trust { accepted: self.accept.iter().copied().chain(size_rw).collect() }
-    }
-
-    /// Returns the command-line arguments that make another command load the same results, and
-    /// waive the same warnings with `--accept`.
+    /// Returns the arguments that make another command load the same results, and accept the same
+    /// doubts.
     pub fn words(&self) -> Vec<String> {
-        let ResultArgs { paths, workload, service, key, also } = &self.results;
+        let ResultArgs { paths, workload, service, except, key, also, accept } = &self.results;
         let assigned = |key: &Assignment| format!("{}={}", key.name, key.value);
         let shown = |path: &PathBuf| path.display().to_string();
         let flags = (workload.iter().map(|path| ("--workload", shown(path))))
             .chain(service.iter().map(|name| ("--service", name.clone())))
+            .chain(except.iter().map(|name| ("--except", name.clone())))
             .chain(key.iter().map(|key| ("--key", assigned(key))))
             .chain(also.iter().map(|key| ("--also", assigned(key))))
-            .chain(self.trust().accepted.into_iter().map(|doubt| ("--accept", doubt.to_string())));
+            .chain(accept.iter().map(|flag| ("--accept", flag.to_string())));
         let mut words: Vec<String> = paths.iter().map(shown).collect();
         words.sort();
         words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
+        words.extend(self.accept_size_rw.then(|| "--accept-size-rw".to_owned()));
         words
     }
 }

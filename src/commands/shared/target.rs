@@ -9,22 +9,29 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
 use super::console;
-use super::render::{CopyRenderer, RenderCommand};
+use super::recipe::{Recipe, ShellLine, is_same_file};
+use super::render::CopyRenderer;
+use super::results::Results;
+use crate::diagnostic::Trust;
 use crate::files::{Encoding, Text, odd_space_hint};
-use crate::gate::{GateError, Placement, Renderer, Trust};
-use crate::record::Record;
-use crate::sizing::needs_of;
+use crate::gate::{GateError, Plan, PlanInputs, Renderer};
 use crate::targets::{FileKind, Target};
 
 #[derive(Debug, Default, clap::Args)]
 pub struct TargetArgs {
-    /// A line for sh -c that prints the manifests; {} is a copy of the file, and {dir} of its
-    /// directory
+    /// Render the values with this Helm chart [default: the nearest Chart.yaml at or above the file]
+    #[arg(long, value_name = "PATH|REF")]
+    chart: Option<PathBuf>,
+    /// The name of the chart's release
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
+    /// A line for sh -c that prints manifests, agent-env values or a Compose file; {} is a copy of the
+    /// file, and {dir} of its directory; may be repeated
     #[arg(long, value_name = "COMMAND")]
-    pub render: Option<RenderCommand>,
+    render: Vec<ShellLine>,
     /// What the file holds, where its name and keys do not settle that
     #[arg(long = "as", value_name = "KIND", value_parser = file_kinds())]
-    pub kind: Option<FileKind>,
+    kind: Option<FileKind>,
 }
 
 pub fn file_kinds() -> impl TypedValueParser<Value = FileKind> {
@@ -34,9 +41,34 @@ pub fn file_kinds() -> impl TypedValueParser<Value = FileKind> {
 impl TargetArgs {
     /// Returns the flags that make another command read the file in the same way.
     pub fn words(&self) -> Vec<String> {
-        let render = self.render.iter().flat_map(|line| ["--render".to_owned(), line.0.clone()]);
-        let kind = self.kind.iter().flat_map(|kind| ["--as".to_owned(), kind.to_string()]);
-        render.chain(kind).collect()
+        let flags = (self.chart.iter().map(|chart| ("--chart", chart.display().to_string())))
+            .chain(self.release.iter().map(|name| ("--release", name.clone())))
+            .chain(self.render.iter().map(|line| ("--render", line.0.clone())))
+            .chain(self.kind.iter().map(|kind| ("--as", kind.to_string())));
+        flags.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+    }
+
+    fn chosen_recipes(&self) -> Vec<Recipe> {
+        let helm =
+            self.chart.clone().map(|chart| Recipe::Helm { chart, release: self.release.clone() });
+        helm.into_iter().chain(self.render.iter().cloned().map(Recipe::Shell)).collect()
+    }
+
+    fn renderers_for(&self, path: &Path, file: &TargetFile) -> anyhow::Result<Vec<CopyRenderer>> {
+        let mut recipes = self.chosen_recipes();
+        let is_chosen = !recipes.is_empty();
+        if !is_chosen && path.is_file() {
+            recipes.extend(Recipe::near(path, &file.target, self.release.clone()));
+        }
+        let has_a_chart = recipes.iter().any(|recipe| matches!(recipe, Recipe::Helm { .. }));
+        ensure!(has_a_chart || self.release.is_none(), "--release needs a chart: pass --chart");
+        ensure!(
+            !has_a_chart || matches!(file.target, Target::Values(_)),
+            "--chart takes a values file, and {} is none: if it is, pass --as values",
+            file.name
+        );
+        let renderer = |recipe| CopyRenderer::new(recipe, path, file.encoding, is_chosen);
+        Ok(recipes.into_iter().map(renderer).collect())
     }
 }
 
@@ -47,7 +79,7 @@ pub struct TargetFile {
     pub name: String,
     pub encoding: Encoding,
     pub target: Target,
-    renderer: Option<CopyRenderer>,
+    renderers: Vec<CopyRenderer>,
 }
 
 impl TargetFile {
@@ -55,8 +87,8 @@ impl TargetFile {
     pub fn open(path: &Path, args: &TargetArgs) -> anyhow::Result<Self> {
         if path == Path::new("-") {
             ensure!(
-                args.render.is_none(),
-                "--render needs a file: what is piped in is rendered already"
+                args.chosen_recipes().is_empty() && args.release.is_none(),
+                "--render and --chart need a file: what is piped in is rendered already"
             );
             return Self::parse(None, read_piped()?, args.kind);
         }
@@ -69,9 +101,7 @@ impl TargetFile {
         let is_python = kind == Some(FileKind::Python);
         let limit = if is_python { FileKind::MAX_PYTHON_SIZE } else { FileKind::MAX_YAML_SIZE };
         let mut file = Self::parse(Some(path), Text::read(path, limit)?, kind)?;
-        if let Some(command) = &args.render {
-            file.renderer = Some(command.on_a_copy_of(path, file.encoding)?);
-        }
+        file.renderers = args.renderers_for(path, &file)?;
         Ok(file)
     }
 
@@ -94,23 +124,42 @@ impl TargetFile {
         let target = Target::parse(text.content, kind, path)
             .map_err(|error| anyhow!("{name}: {error}{hint}"))?;
         let path = path.map(Path::to_owned);
-        Ok(Self { path, name, encoding: text.encoding, target, renderer: None })
+        Ok(Self { path, name, encoding: text.encoding, target, renderers: Vec::new() })
     }
 
-    pub fn place(&self, records: &[Record], trust: Trust) -> anyhow::Result<Placement<'_>> {
-        let renderer = self.renderer.as_ref().map(|renderer| renderer as &dyn Renderer);
-        let placement = Placement::new(&needs_of(records)?, &self.target, renderer, trust);
+    pub fn beside<'a>(&'a self, results: &'a Results) -> PlanInputs<'a> {
+        PlanInputs {
+            records: &results.records,
+            left_out: &results.left_out,
+            file_name: &self.name,
+            target: &self.target,
+            renderers: self.renderers.iter().map(|one| one as &dyn Renderer).collect(),
+            trust: self.trust_in(results),
+            judges_all_pods: false,
+        }
+    }
+
+    /// Returns what is accepted, with every spelling of this file's path made its name.
+    fn trust_in(&self, results: &Results) -> Trust {
+        let mut trust = results.trust.clone();
+        for scope in trust.flags.iter_mut().flat_map(|flag| &mut flag.scope) {
+            if self.path.as_ref().is_some_and(|path| is_same_file(path, scope.as_ref())) {
+                scope.clone_from(&self.name);
+            }
+        }
+        trust
+    }
+
+    pub fn plan<'a>(&self, inputs: &'a PlanInputs<'a>) -> anyhow::Result<Plan<'a>> {
         let hint = || odd_space_hint(self.target.text());
-        let placement = placement.map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
-        console::warn_of(&placement.skipped);
-        placement.found_keys.iter().for_each(|sentence| console::note(sentence));
-        Ok(placement)
+        let plan = Plan::new(inputs).map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
+        plan.found_keys().for_each(|sentence| console::note(sentence));
+        Ok(plan)
     }
 
-    /// Names this file in an error, unless the results are at fault.
+    /// Names this file in an error.
     pub fn blame(&self, error: GateError) -> anyhow::Error {
         match error {
-            GateError::Doubted { .. } => error.into(),
             GateError::OfService { .. } => anyhow!("{}, {error}", self.name),
             _ => anyhow!("{}: {error}", self.name),
         }

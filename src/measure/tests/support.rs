@@ -45,8 +45,9 @@ pub fn assert_fails(service: &ServiceRecord, kind: FailureKind, message: &str) {
     assert_eq!(service.request_bytes, None);
 }
 
-/// Returns the warnings that a size in `record` may be too low, each as `SERVICE: KIND`.
+/// Returns the doubts about `record`, each as `SERVICE: CODE`.
 pub fn doubts(record: &Record) -> Vec<String> {
     let all = warnings(std::slice::from_ref(record)).unwrap().into_iter();
-    all.filter_map(|one| Some(format!("{}: {}", one.subject.as_ref()?, one.doubt()?))).collect()
+    let doubts = all.filter(|one| one.is_doubt());
+    doubts.map(|one| format!("{}: {}", one.subject.unwrap_or_default(), one.code)).collect()
 }

@@ -75,7 +75,7 @@ fn rows_in_file(comparison: &Comparison) -> Vec<SettingRow> {
     let mut request =
         row(name, "request", comparison.current.clone(), comparison.recommended_bytes);
     if !comparison.verdict.passes() {
-        request.failure = verdict_cell(comparison.verdict).to_owned();
+        request.failure = verdict_cell(comparison.verdict);
     }
     let mut rows = vec![request];
     if let Some(wanted) = comparison.recommended_limit_bytes {
@@ -91,7 +91,7 @@ fn row_since_baseline(largest: &Largest, report: &Report) -> SettingRow {
     let need = largest.set_by();
     let earlier = report.baseline_measurements.iter().find(|old| old.service.name == need.service);
     let old_request = earlier.map(|old| old.service.request_bytes);
-    let is_in_doubt = largest.doubts().next().is_some();
+    let is_in_doubt = largest.doubts().any(|doubt| report.review.trust.is_open(doubt));
     // If a warning says that the new measurement may be too low, a larger earlier request is kept.
     let kept = old_request
         .flatten()

@@ -1,8 +1,9 @@
 //! The folded sections of a pull request's description, which a reviewer need not read.
 
-use crate::report::document::{Block, SharedWarning, Table};
+use crate::diagnostic::{Diagnostic, merge_alike};
+use crate::report::document::{Block, Table};
 use crate::report::{Report, baseline, capacity, detail};
-use crate::sizing::{Measurement, Warning};
+use crate::sizing::Measurement;
 
 const DIRECTORIES_SHOWN: usize = 3;
 
@@ -16,11 +17,11 @@ const NOT_CURED: [&str; 3] = [
 
 /// Returns the folded sections at the end of the description. `warnings` are those that its open
 /// part leaves out.
-pub fn blocks(report: &Report, warnings: Vec<&Warning>) -> Vec<Block> {
+pub fn blocks(report: &Report, warnings: Vec<&Diagnostic>) -> Vec<Block> {
     let fold = |summary: &str, blocks| Block::Detail { summary: summary.to_owned(), blocks };
     let mut folds = Vec::new();
     if !warnings.is_empty() {
-        let lines = SharedWarning::merge(warnings).iter().map(ToString::to_string).collect();
+        let lines = merge_alike(warnings).iter().map(ToString::to_string).collect();
         folds.push(fold("Other warnings", vec![Block::List(lines)]));
     }
     if !report.baseline.is_empty() {

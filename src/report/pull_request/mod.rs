@@ -6,10 +6,13 @@ mod change;
 mod folded;
 mod sizing;
 
-use super::document::{Block, Document, SharedWarning};
+use indexmap::IndexSet;
+
+use super::document::{Block, Document};
 use super::{Report, capacity, containers, pods};
+use crate::diagnostic::{Code, Diagnostic, merge_alike};
 use crate::gate::EditForecast;
-use crate::sizing::{Warning, WarningKind};
+use crate::sizing::Measurement;
 use crate::targets::listed;
 use crate::units::Overflow;
 
@@ -29,7 +32,7 @@ impl Report<'_> {
         blocks.push(Block::Prose(self.background().to_owned()));
         blocks.push(heading("What changes"));
         blocks.extend(change::blocks(self));
-        blocks.push(self.doubts_and_failures(open_warnings));
+        blocks.extend(self.doubts_and_failures(open_warnings));
         blocks.extend(containers::failures(self));
         blocks.push(heading("Sizing"));
         blocks.push(containers::containers(self, containers::Figures::PeakOnly));
@@ -39,7 +42,8 @@ impl Report<'_> {
             blocks.extend([heading("On a node"), Block::List(lines)]);
         }
         blocks.extend([heading("Left out"), Block::List(sizing::left_out(self)?)]);
-        blocks.extend([heading("Verification"), Block::Paragraph(self.verification())]);
+        blocks.push(heading("Verification"));
+        blocks.extend(self.verification());
         blocks.extend(folded::blocks(self, folded_warnings));
         Ok(Document(blocks))
     }
@@ -52,18 +56,18 @@ impl Report<'_> {
         newest.and_then(|record| record.background.as_deref()).unwrap_or(WHY)
     }
 
-    fn doubts_and_failures(&self, warnings: Vec<&Warning>) -> Block {
-        let mut all = SharedWarning::merge(warnings);
-        all.extend(self.findings_beyond_requests());
-        let of_edit = match &self.review.plan {
-            Some(EditForecast::Refused(cause)) => vec![format!("apply refuses this edit: {cause}")],
-            Some(EditForecast::Unproved(warnings)) => warnings.clone(),
-            _ => Vec::new(),
-        };
-        for text in of_edit {
-            all.push(SharedWarning { kind: "edit", subjects: Vec::new(), text });
+    fn doubts_and_failures<'w>(&'w self, mut warnings: Vec<&'w Diagnostic>) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        warnings.extend(self.findings_beyond_requests());
+        match &self.review.forecast {
+            Some(EditForecast::Made { warnings: of_edit, .. }) => warnings.extend(of_edit),
+            Some(EditForecast::Refused(cause)) => {
+                blocks.push(Block::Paragraph(format!("apply refuses this edit: {cause}")));
+            }
+            _ => {}
         }
-        Block::Warnings(all)
+        blocks.push(Block::Warnings(merge_alike(warnings)));
+        blocks
     }
 
     /// Returns the sentences on what the requests mean for a node and a queue, or `None` if there
@@ -73,7 +77,8 @@ impl Report<'_> {
         let reservations = capacity.pods.iter().map(|pod| capacity::reservation(capacity, pod));
         let mut lines: Vec<_> = reservations.chain(capacity::fit(capacity)).collect();
         if let Some(mut quota) = capacity::quota(capacity) {
-            let others = self.review.other_pods.iter().filter(|pod| pod.request_bytes.is_some());
+            let others =
+                self.review.judgement.other_pods.iter().filter(|pod| pod.request_bytes.is_some());
             let names: Vec<_> = others.map(|pod| pod.name.clone()).collect();
             if !names.is_empty() {
                 quota += &format!(" That counts what {} request already.", listed(names));
@@ -83,39 +88,51 @@ impl Report<'_> {
         if lines.is_empty() { None } else { Some(lines) }
     }
 
-    fn verification(&self) -> String {
-        let sentence = match &self.review.plan {
-            None => "No file was checked for this description.",
-            Some(EditForecast::Proved { keeps_defaults: true }) => {
+    fn verification(&self) -> Vec<Block> {
+        let commands = &self.review.render_commands;
+        let sentence = match (&self.review.forecast, commands.is_empty()) {
+            (None, _) => "No file was checked for this description.",
+            (Some(EditForecast::Refused(_)), _) => {
+                "The edit could not be made, for the cause given above."
+            }
+            (Some(EditForecast::Made { keeps_defaults: true, .. }), false) => {
                 "The edit was verified by rendering: the pods get these values, and nothing else in \
                  them changes. For that, it also writes out the resources that the chart gave them \
                  by default."
             }
-            Some(EditForecast::Proved { keeps_defaults: false }) => {
+            (Some(EditForecast::Made { .. }), false) => {
                 "The edit was verified by rendering: the pods get these values, and nothing else in \
                  them changes."
             }
-            Some(EditForecast::Unproved(_)) => {
+            (Some(EditForecast::Made { .. }), true) => {
                 "The edit was tried on a copy of the file. No rendering has shown what the pods get."
             }
-            Some(EditForecast::NothingChanges { is_rendered: true }) => {
+            (Some(EditForecast::NothingChanges), false) => {
                 "There is no edit. The requests were read from the rendered pods."
             }
-            Some(EditForecast::NothingChanges { is_rendered: false }) => {
+            (Some(EditForecast::NothingChanges), true) => {
                 "There is no edit. The requests were read from the file, which was not rendered."
             }
-            Some(EditForecast::Refused(_)) => {
-                "The edit could not be made, for the cause given above."
-            }
         };
-        sentence.to_owned()
+        let mut blocks = vec![Block::Paragraph(sentence.to_owned())];
+        if !commands.is_empty() {
+            blocks.push(Block::Verbatim(commands.join("\n")));
+        }
+        let with_images =
+            Measurement::all(self.records).filter(|one| !one.service.image.is_empty());
+        let images: IndexSet<_> =
+            with_images.map(|one| format!("{}: {}", one.service.name, one.service.image)).collect();
+        if !images.is_empty() {
+            blocks.push(Block::Paragraph("The figures are those of these images:".to_owned()));
+            blocks.push(Block::List(images.into_iter().collect()));
+        }
+        blocks
     }
 }
 
 /// Says whether the warning must stay unfolded, because a reviewer who missed it could merge a pod
 /// with too small a request.
-fn must_be_seen(warning: &Warning) -> bool {
-    warning.doubt().is_some()
-        || warning.kind.is_about_an_unsized_pod()
-        || matches!(warning.kind, WarningKind::UnreadConstant | WarningKind::NotMeasured)
+fn must_be_seen(warning: &Diagnostic) -> bool {
+    let hides_a_pod = [Code::UnsizedPod, Code::UnreadConstant, Code::NotMeasured, Code::NotJudged];
+    warning.is_doubt() || hides_a_pod.contains(&warning.code)
 }

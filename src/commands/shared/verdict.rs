@@ -1,0 +1,65 @@
+//! Tells on stderr what stands against a file, as `check` and `apply` both do.
+
+use std::io::Write;
+
+use super::console;
+use super::output::Format;
+use crate::diagnostic::{Code, Diagnostic, Effect, merge_alike};
+use crate::gate::Judgement;
+use crate::safe_text::plain;
+
+pub fn print_diagnostics(judgement: &Judgement) {
+    // With `--all-pods`, a pod with no request is among the findings too.
+    let is_a_finding = |warning: &&Diagnostic| {
+        warning.effect == Effect::Warning
+            && warning.code == Code::UnsizedPod
+            && judgement.findings.iter().any(|finding| finding.subject == warning.subject)
+    };
+    console::diagnose(&merge_alike(judgement.warnings.iter().filter(|one| !is_a_finding(one))));
+    console::diagnose(&judgement.findings);
+}
+
+/// Names the failures and the open doubts, and the flag that would accept those doubts.
+pub fn what_is_open(judgement: &Judgement) -> String {
+    let codes = judgement.open_codes();
+    let names = |effect: Option<Effect>| {
+        let chosen =
+            codes.iter().filter(|code| effect.is_none_or(|effect| code.effect() == effect));
+        Vec::from_iter(chosen.map(ToString::to_string))
+    };
+    let doubts = names(Some(Effect::Doubt));
+    if codes.is_empty() {
+        "Nothing is open.".to_owned()
+    } else if doubts.is_empty() {
+        format!("Still open: {}.", names(None).join(", "))
+    } else {
+        let all = names(None).join(", ");
+        format!("Still open: {all}. To take the risk, pass --accept {}", doubts.join(","))
+    }
+}
+
+/// In GitHub Actions, annotates the file with each finding and each open doubt.
+pub fn annotate(judgement: &Judgement, has_a_path: bool, format: Format) -> anyhow::Result<()> {
+    if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
+        return Ok(());
+    }
+    let doubts = merge_alike(judgement.warnings.iter().filter(|one| one.fails_the_check()));
+    let all = judgement.findings.iter().chain(&doubts);
+    let annotations: String = all.map(|one| annotation(one, has_a_path)).collect();
+    // The runner reads both streams, and JSON or Markdown on stdout must stay clean.
+    if format == Format::Table {
+        return console::print(&annotations);
+    }
+    Ok(std::io::stderr().write_all(annotations.as_bytes())?)
+}
+
+fn annotation(diagnostic: &Diagnostic, has_a_path: bool) -> String {
+    let escaped = |text: &str| plain(text).replace('%', "%25");
+    let mut place = String::new();
+    if let Some(file) = diagnostic.file.as_ref().filter(|_| has_a_path) {
+        let file = escaped(file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+        place = format!("file={file},line={},", diagnostic.line.unwrap_or(1));
+    }
+    let level = if diagnostic.fails_the_check() { "error" } else { "warning" };
+    format!("::{level} {place}title=layersize::{}\n", escaped(&diagnostic.to_string()))
+}
