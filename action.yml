@@ -21,9 +21,16 @@ inputs:
   against:
     description: The manifests, Helm values file, Compose file or Python generator to gate. Leave it out for no gate.
   render:
-    description: A command that renders that file, such as `helm template chart -f {}`.
+    description: The commands that render that file, one on each line. A chart or a kustomization near the file needs none.
   expect:
     description: What must have a result, one NAME=A,B on each line.
+  accept:
+    description: The doubts to accept, one CODE or CODE=SERVICE on each line.
+  strict:
+    description: Whether the gate ignores what a workload accepts.
+    default: "false"
+  gate-flags:
+    description: More flags for `report` and `check`, one on each line, such as `--chart=chart` or `--except=db`.
   summary:
     description: Whether to write the report into the job summary.
     default: "true"
@@ -91,32 +98,37 @@ runs:
         AGAINST: ${{ inputs.against }}
         RENDER: ${{ inputs.render }}
         EXPECT: ${{ inputs.expect }}
+        ACCEPT: ${{ inputs.accept }}
+        STRICT: ${{ inputs.strict }}
+        GATE_EXTRA: ${{ inputs.gate-flags }}
         SUMMARY: ${{ inputs.summary }}
       run: |
-        # Fills `flags` with --NAME=LINE for each line of a value that is not empty.
+        # Adds PREFIX and LINE to `flags`, as one word, for each line of a value that is not empty.
         each_line() {
-          flags=()
           while IFS= read -r line; do
-            [[ -z $line ]] || flags+=("--$1=$line")
+            [[ -z $line ]] || flags+=("$1$line")
           done <<<"$2"
         }
+        [[ $STRICT == true || $STRICT == false ]] || { echo "::error::strict must be true or false" && exit 2; }
         # A failure still gets its summary.
         status=0
         if [[ -n $WORKLOAD ]]; then
-          each_line set "$SET"
-          while IFS= read -r line; do
-            [[ -z $line ]] || flags+=("$line")
-          done <<<"$EXTRA"
+          flags=()
+          each_line --set= "$SET"
+          each_line "" "$EXTRA"
           layersize measure "${flags[@]}" "--on=$PLACE" ${PIN:+"--pin=$PIN"} "--out-dir=$RESULTS" -- "$WORKLOAD" ||
             status=$?
         fi
+        flags=(${AGAINST:+"--against=$AGAINST"})
+        each_line --render= "$RENDER"
+        each_line --accept= "$ACCEPT"
+        each_line "" "$GATE_EXTRA"
+        [[ $STRICT == false ]] || flags+=(--strict)
         if [[ $SUMMARY == true ]]; then
-          layersize report --format=markdown ${AGAINST:+"--against=$AGAINST"} ${RENDER:+"--render=$RENDER"} \
-            -- "$RESULTS"/*.json >>"$GITHUB_STEP_SUMMARY" || status=$?
+          layersize report --format=markdown "${flags[@]}" -- "$RESULTS"/*.json >>"$GITHUB_STEP_SUMMARY" || status=$?
         fi
         if [[ -n $AGAINST ]]; then
-          each_line expect "$EXPECT"
-          layersize check "--against=$AGAINST" ${RENDER:+"--render=$RENDER"} "${flags[@]}" -- "$RESULTS"/*.json ||
-            status=$((status ? status : $?))
+          each_line --expect= "$EXPECT"
+          layersize check "${flags[@]}" -- "$RESULTS"/*.json || status=$((status ? status : $?))
         fi
         exit "$status"

@@ -35,7 +35,7 @@ def main(path: str, *assignments: str) -> int:
         assert "${{" not in script, "inputs may reach the shell only through the environment"
         subprocess.run(["shellcheck", "--shell=bash", "-"], input=script, text=True, check=True)
         env = {
-            name: re.sub(r"\$\{\{ inputs\.(\w+) }}", lambda found: inputs[found[1]], value)
+            name: re.sub(r"\$\{\{ inputs\.([\w-]+) }}", lambda found: inputs[found[1]], value)
             for name, value in step.get("env", {}).items()
         }
         env["PATH"] = ":".join([*added_to_path.read_text().splitlines()[::-1], os.environ["PATH"]])

@@ -2,6 +2,11 @@
 #   - sizing/lean-open-problems.toml, written by `layersize init --template lean-open-problems`
 #   - the variables LAYERSIZE_REPOSITORY (owner/name), SIZING_RUNNER (a runner with Docker, Rust and
 #     a large disk), IMAGE_REPOSITORY (on ECR), AWS_ROLE and AWS_REGION
+#   - that `python3 apn/task.py values` prints what `get_values_file_content` returns, for one pin
+#
+# The harness also makes a Compose file, which has no storage request, so pods that come from it are
+# still evicted first. Before the gate can cover it, give each of its services the constant, as
+# x-inspect_k8s_sandbox.resources.requests.ephemeral-storage. Then add the second rendering below.
 name: Ephemeral storage
 
 on:
@@ -90,8 +95,13 @@ jobs:
     # A skipped job counts as passed, so this one must run when a leg fails.
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
+    # The generator names its images from this, and they must be the measured ones.
+    env:
+      LEAN_OPEN_PROBLEMS_IMAGE_NAME: ${{ vars.IMAGE_REPOSITORY }}
     steps:
       - uses: actions/checkout@v4
+      - name: Install what the generator imports
+        run: pip install .
       - uses: actions/checkout@v4
         with:
           repository: ${{ vars.LAYERSIZE_REPOSITORY }}
@@ -104,6 +114,9 @@ jobs:
       - uses: ./.layersize
         with:
           against: apn/task.py
+          render: |
+            python3 {} values
+          # python3 {} compose
           expect: |
             pin=${{ join(fromJSON(needs.pins.outputs.json), ',') }}
             kind=agent,agent_corpus

@@ -26,9 +26,6 @@ pub struct Args {
     against: PathBuf,
     #[command(flatten)]
     target: TargetArgs,
-    /// Ignore what a workload accepts, and honour only --accept
-    #[arg(long)]
-    strict: bool,
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -40,8 +37,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let mut results = args.gate.load()?;
-    results.trust.is_strict = args.strict;
+    let results = args.gate.load()?;
     let file = TargetFile::open(&args.against, &args.target)?;
     let inputs = PlanInputs { judges_all_pods: args.all_pods, ..file.beside(&results) };
     let plan = file.plan(&inputs)?;

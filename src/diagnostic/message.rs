@@ -1,11 +1,10 @@
 //! One warning, doubt or failure, and how it reads.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use indexmap::IndexMap;
 
-use super::acceptance::{Acceptance, AffectedService, Reasons};
 use super::code::{Code, Effect};
 
 const SUBJECTS_SHOWN: usize = 3;
@@ -26,6 +25,24 @@ pub struct Diagnostic {
     pub(super) services: Vec<AffectedService>,
     /// Why this doubt does not count. `Trust::settle` fills it in.
     pub acceptance: Option<Acceptance>,
+}
+
+/// The `accept` table of a workload's service: for each code, why that doubt is harmless. The codes
+/// stay text, since a later release may have stored one that this release lacks.
+pub type Reasons = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Acceptance {
+    Flag,
+    /// The workload accepts the doubt, for this reason.
+    Workload(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AffectedService {
+    pub name: String,
+    /// The reason that the service's workload gives for accepting the doubt.
+    pub reason: Option<String>,
 }
 
 impl Diagnostic {

@@ -1,9 +1,9 @@
 //! All that layersize has to say against a result or a file: warnings, doubts and failures.
 
-mod acceptance;
 mod code;
 mod message;
+mod trust;
 
-pub use acceptance::{AcceptFlag, Acceptance, Reasons, Trust};
 pub use code::{Code, Effect};
-pub use message::{Diagnostic, merge_alike, without_repeats};
+pub use message::{Acceptance, Diagnostic, Reasons, merge_alike, without_repeats};
+pub use trust::{AcceptFlag, Trust};

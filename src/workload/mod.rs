@@ -28,7 +28,6 @@ mod validate;
 mod vars;
 mod work;
 
-pub use defaults::NewDefault;
 pub use file::{MAX_FILE_SIZE, WorkloadFile};
 pub use group::{Group, ScheduledTail};
 pub use mistake::suggest;

@@ -56,13 +56,7 @@ fn one_refusal_changes_nothing_at_all() {
     for (name, text, cause) in [
         ("g.py", generator("0", "2 * 4"), "line 2 is not a plain"),
         ("g.py", generator("0", "0").repeat(2), "assigned twice"),
-        (
-            "g.py",
-            "AGENT_EPHEMERAL_STORAGE_GIB = 0".into(),
-            "COMPARATOR_EPHEMERAL_STORAGE_GIB is not assigned",
-        ),
-        ("v.yaml", "services: {default: {}}".into(), "no `services.comparator`"),
-        ("v.yaml", limited.into(), "above its ephemeral-storage limit of 1G"),
+        ("v.yaml", limited.into(), "--raise-limits"),
         ("v.yaml", shared.into(), "shares that anchor"),
         ("v.txt", String::new(), "must end in .py, .yaml, .yml or .json"),
     ] {
@@ -78,14 +72,13 @@ fn one_refusal_changes_nothing_at_all() {
 fn a_values_file_gets_requests_in_its_own_style_and_no_limit() {
     let sandbox = Sandbox::with_result();
     sandbox.write("v.yaml", fs::read(source("tests/fixtures/values.yaml")).unwrap());
-    sandbox.run("apply old.json --to v.yaml").exits(0).never_shows("fallback");
+    sandbox.run("apply old.json --to v.yaml --accept other_image").exits(0).never_shows("fallback");
     insta::assert_snapshot!(sandbox.read("v.yaml"));
 
     let equal = "services:\n  default: {resources: {requests: {ephemeral-storage: 3072Mi}}}\n  comparator: {image: x}\n";
     sandbox.write("v.yaml", equal);
-    let ran =
-        sandbox.run("apply old.json --to v.yaml --allow-lower").exits(0).prints("already 3Gi");
-    ran.says("services.comparator had no `resources`, and adding them drops the agent-env chart's fallback memory limit");
+    let ran = sandbox.run("apply old.json --to v.yaml --allow-lower --accept other_image");
+    ran.exits(0).prints("already 3Gi").raises("fallback_kept");
     assert!(sandbox.read("v.yaml").contains("3072Mi"));
 }
 
@@ -111,7 +104,7 @@ fn an_edit_keeps_the_way_that_the_file_was_saved() {
 }
 
 #[test]
-fn a_service_with_no_name_is_skipped_and_another_unit_is_rounded_up() {
+fn a_service_with_no_name_is_unplaced_and_another_unit_is_rounded_up() {
     let sandbox = Sandbox::with_result();
     let edit = |change: &dyn Fn(&mut serde_json::Value)| {
         let mut result = sandbox.json("old.json");
@@ -123,7 +116,7 @@ fn a_service_with_no_name_is_skipped_and_another_unit_is_rounded_up() {
         services[0]["policy"]["constant_unit"] = 1_000_000_000.into();
         services[1]["policy"]["constant"].take();
     });
-    sandbox.run("apply old.json --to g.py").exits(0).says("comparator is skipped");
+    sandbox.run("apply old.json --to g.py").exits(2).raises("unplaced");
     assert_eq!(sandbox.read("g.py"), generator("4", "0"));
     edit(&|services| drop(services[0]["policy"]["constant"].take()));
     sandbox.run("apply old.json --to g.py").exits(2).says("g.py: no service has a name");

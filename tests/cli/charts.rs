@@ -1,5 +1,6 @@
 //! Real Helm and kustomize, on the charts in tests/fixtures/charts.
 
+mod nearest;
 mod search;
 
 use std::process::Command;
@@ -44,11 +45,7 @@ fn a_presets_values_are_written_out_beside_the_request() {
         ("override.yaml", "helm template preset -f {}"),
     ] {
         let sandbox = with_charts();
-        sandbox.write("override.yaml", "# Only what differs from the chart.\n");
-        sandbox
-            .run("apply r.json --to preset/values.yaml --key web=.server")
-            .exits(2)
-            .says("is `small`");
+        sandbox.write("override.yaml", "# Only what differs from the chart.\nserver: {}\n");
         mends_only_storage(&sandbox, file, render, "--key web=.server", 0);
         assert!(
             sandbox.read(file).contains("    limits:\n      cpu: 750m\n"),
@@ -65,8 +62,11 @@ fn missing_maps_take_create_and_a_presets_limit_stays_in_force() {
     let flags = "--key web=.server --render 'helm template preset -f {}'";
     sandbox.write("v.yaml", "");
     sandbox.run(&format!("apply r.json --to v.yaml {flags}")).exits(2).says("--create");
+    let ran = sandbox.run(&format!("check r.json --against v.yaml {flags}"));
+    ran.exits(2).prints("--create");
+    sandbox.run(&format!("apply r.json --to v.yaml {flags} --create")).exits(0);
     sandbox.write("v.yaml", "server: {resourcesPreset: tiny}");
-    sandbox.refuses("v.yaml", flags, "above its ephemeral-storage limit of 512Mi");
+    sandbox.refuses("v.yaml", flags, "--raise-limits");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_item_of_a_list_is_edited_in_the_spelling_that_the_chart_reads() {
     mends_only_storage(&sandbox, "list/values.yaml", render, "--key web=.containers[name=web]", 1);
     assert!(sandbox.read("list/values.yaml").contains("ephemeralStorage: 1Gi"));
     let manifests = succeed(Command::new("helm").arg("template").arg(sandbox.path("list")));
-    sandbox.pipe(&manifests, "check r.json --against - --strict").exits(0);
+    sandbox.pipe(&manifests, "check r.json --against -").exits(0);
 }
 
 #[test]

@@ -21,22 +21,16 @@ fn annotated(annotations: &str, container: &str) -> Sandbox {
 }
 
 fn warnings_of(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.run("check r.json --against m.yaml --format json").exits(0).warnings()
+    sandbox.run("check r.json --against m.yaml --format json").warnings()
 }
 
 #[test]
-fn pod_level_resources_get_a_warning_that_strict_refuses() {
+fn pod_level_resources_are_a_doubt() {
     let sandbox = with_manifests(&deployment("a", "      resources: {limits: {memory: 2Gi}}\n"));
-    sandbox
-        .run("apply r.json --to m.yaml")
-        .exits(0)
-        .says("ranks it as if it had no storage request");
+    sandbox.run("apply r.json --to m.yaml").exits(2).prints("none -> 1Gi");
     assert_eq!(warnings_of(&sandbox), ["pod_level_resources"]);
-    sandbox
-        .run("check r.json --against m.yaml --strict")
-        .exits(2)
-        .says("--accept pod_level_resources");
-    sandbox.run("check r.json --against m.yaml --strict --accept pod_level_resources").exits(0);
+    sandbox.run("check r.json --against m.yaml").exits(2).says("--accept pod_level_resources");
+    sandbox.run("check r.json --against m.yaml --accept pod_level_resources").exits(0);
 }
 
 #[test]
@@ -52,7 +46,7 @@ fn an_edit_that_would_cost_a_pod_is_refused_under_each_spelling_of_a_quota() {
         sandbox.refuses("m.yaml", "", &cause);
         sandbox.run("apply r.json --to m.yaml --accept over_quota").exits(0);
         assert_eq!(warnings_of(&sandbox), ["over_quota"]);
-        sandbox.run("check r.json --against m.yaml --strict").exits(2).says(&cause);
+        sandbox.run("check r.json --against m.yaml").exits(2).says(&cause);
     }
 }
 
@@ -102,7 +96,7 @@ fn a_quota_counts_every_pod_in_its_namespace_and_scope() {
 fn a_file_that_is_over_its_quota_may_still_be_lowered() {
     let text =
         replicated(4, &SIZED.replace("1Gi", "9Gi")) + &quota("hard: {ephemeral-storage: 3Gi}");
-    let ran = with_manifests(&text).run("apply r.json --to m.yaml --allow-lower").exits(0);
+    let ran = with_manifests(&text).run("apply r.json --to m.yaml --allow-lower").exits(2);
     ran.prints("9Gi -> 1Gi").says("come to 4Gi");
 }
 
@@ -116,13 +110,13 @@ fn injected_containers_are_a_doubt_only_where_a_limit_caps_the_pod() {
     ] {
         let sandbox = annotated(switch, SIZED);
         assert_eq!(warnings_of(&sandbox), ["injected_containers"]);
-        sandbox.run("check r.json --against m.yaml --strict").exits(0);
+        sandbox.run("check r.json --against m.yaml").exits(0);
         sandbox.edit_json("r.json", |result| result["policy"]["limit"] = 2.into());
-        sandbox.refuses("m.yaml", "", "--accept injected_containers to add or lower a limit");
+        sandbox.refuses("m.yaml", "", "[injected_containers]");
     }
     assert_eq!(warnings_of(&annotated("linkerd.io/inject: disabled", SIZED)), [""; 0]);
     annotated("gke-gcsfuse/volumes: 'true', gke-gcsfuse/ephemeral-storage-limit: 50Mi", SIZED)
-        .run("check r.json --against m.yaml --strict")
+        .run("check r.json --against m.yaml")
         .exits(2)
         .says("limit of 50Mi");
 }
@@ -144,15 +138,15 @@ fn a_need_above_the_maximum_is_refused_and_not_cut() {
 }
 
 #[test]
-fn a_key_that_kubernetes_does_not_know_is_named_and_strict_refuses_it() {
+fn a_key_that_kubernetes_does_not_know_is_a_doubt() {
     for (resources, key) in [
         ("{requests: {ephemeralStorage: 5Gi}}", "`resources.requests.ephemeralStorage`"),
         ("{ephemeral-storage: 5Gi}", "`resources.ephemeral-storage`"),
     ] {
         let sandbox =
             with_manifests(&deployment("a", &format!("          resources: {resources}\n")));
-        sandbox.run("apply r.json --to m.yaml").exits(0).says(key);
-        let ran = sandbox.run("check r.json --against m.yaml --strict");
+        sandbox.run("apply r.json --to m.yaml").exits(2).says(key);
+        let ran = sandbox.run("check r.json --against m.yaml");
         ran.exits(2).says("--accept misspelled_resource");
     }
 }

@@ -12,7 +12,7 @@ const DEFAULT: &str = "--key web=default";
 fn the_request_goes_where_inspect_reads_it_and_every_other_byte_stays() {
     let sandbox = Sandbox::with_web_result();
     for case in [
-        "services:\n  default:\n    image: t:1 # why\n    mem_limit: 2g«\n    x-inspect_k8s_sandbox:\n      resources:\n        requests:\n          ephemeral-storage: 1Gi»\n",
+        "services:\n  default:\n    image: web:1 # why\n    mem_limit: 2g«\n    x-inspect_k8s_sandbox:\n      resources:\n        requests:\n          ephemeral-storage: 1Gi»\n",
         "services:\r\n  default:\r\n    cpus: 1\r\n    x-k8s:«\r\n      resources:\r\n        requests:\r\n          ephemeral-storage: 1Gi»\r\n",
         "x-base: &base {mem_limit: 1g}\nservices:\n  default: {<<: *base«, x-inspect_k8s_sandbox: {resources: {requests: {ephemeral-storage: 1Gi}}}»}\n",
         "services:\n  default: {x-k8s: {resources: {limits: {memory: 1Gi}«, requests: {ephemeral-storage: 1Gi}»}}}\n",
@@ -48,9 +48,9 @@ fn as_settles_what_a_name_and_keys_do_not() {
         ("sandbox.txt", "--as compose", "x-inspect_k8s_sandbox"),
         ("compose.yaml", "--as values", "resources"),
     ] {
-        sandbox.write(file, "services: {default: {image: a}}");
+        sandbox.write(file, "services: {default: {image: web:1}}");
         let mended = sandbox.mends(file, &format!("{DEFAULT} {kind}"));
-        assert!(mended.contains(&format!("image: a, {written}:")), "{mended}");
+        assert!(mended.contains(&format!("image: web:1, {written}:")), "{mended}");
     }
 }
 

@@ -184,11 +184,11 @@ fn an_argo_template_takes_its_sizes_from_the_defaults() {
     let larger = with_defaults(json!({"requests": {"ephemeral-storage": "5Gi"}}));
     larger.run("apply r.json --to m.yaml").exits(0).prints("kept at 5Gi");
     let limited = with_defaults(json!({"limits": {"ephemeral-storage": "100Mi"}}));
-    limited.refuses("m.yaml", "", "above its ephemeral-storage limit of 100Mi");
+    limited.refuses("m.yaml", "", "[limit_too_low]");
 }
 
 #[test]
-fn a_setting_that_overrides_the_request_is_named_and_strict_refuses_it() {
+fn a_setting_that_overrides_the_request_is_a_doubt() {
     let small = json!({"requests": {"ephemeral-storage": "10Mi"}});
     let task = json!({"steps": [{"name": "web", "image": "web:1"}]});
     let tekton = |kind, spec| object("tekton.dev/v1", kind, spec);
@@ -211,8 +211,8 @@ fn a_setting_that_overrides_the_request_is_named_and_strict_refuses_it() {
         (object("monitoring.coreos.com/v1", "Prometheus", prometheus), "spec.containers[0]"),
     ] {
         let sandbox = with_manifests(&resource.to_string());
-        sandbox.run("apply r.json --to m.yaml").exits(0).says(&format!("puts `{key}` in place"));
-        let ran = sandbox.run("check r.json --against m.yaml --strict");
+        sandbox.run("apply r.json --to m.yaml").exits(2).says(&format!("puts `{key}` in place"));
+        let ran = sandbox.run("check r.json --against m.yaml");
         ran.exits(2).says("--accept overridden_request");
     }
 }

@@ -6,10 +6,10 @@ use crate::support::{Sandbox, source};
 
 const GIB: u64 = 1 << 30;
 const THREE_AGENTS: &str = "services:
-  default: {image: example/agent, resources: {limits: {memory: 32Gi}, requests: {ephemeral-storage: 1Gi}}}
-  agent-1: {image: example/agent, resources: {limits: {memory: 32Gi}}}
-  agent-2: {image: example/agent, resources: {limits: {memory: 32Gi}}}
-  comparator: {image: example/comparator, resources: {limits: {memory: 32Gi}, requests: {ephemeral-storage: 1Gi}}}
+  default: {image: layersize-stand-in:LeanOpenProblems_agent_0.0.1_fc_67338a157bbb, resources: {limits: {memory: 32Gi}, requests: {ephemeral-storage: 1Gi}}}
+  agent-1: {image: layersize-stand-in:LeanOpenProblems_agent_0.0.1_fc_67338a157bbb, resources: {limits: {memory: 32Gi}}}
+  agent-2: {image: layersize-stand-in:LeanOpenProblems_agent_0.0.1_fc_67338a157bbb, resources: {limits: {memory: 32Gi}}}
+  comparator: {resources: {limits: {memory: 32Gi}, requests: {ephemeral-storage: 1Gi}}}
 ";
 const BOTH: &str = "--also agent=agent-1 --also agent=agent-2";
 
@@ -24,11 +24,11 @@ fn deployment(name: &str, container: &str, resources: &str) -> String {
 fn a_pod_with_no_request_and_no_result_gets_the_flags_that_mend_it() {
     let sandbox = Sandbox::with_stand_in_result();
     sandbox.write("v.yaml", THREE_AGENTS);
-    let ran = sandbox.run("check r.json --against v.yaml --strict --format json").exits(0);
+    let ran = sandbox.run("check r.json --against v.yaml --format json").exits(2);
     assert_eq!(ran.warnings(), ["unsized_pod", "unsized_pod"]);
     ran.says("--also agent=agent-1").says("--also agent=agent-2");
     assert!(sandbox.run("report r.json --against v.yaml --format json").warns_of("unsized_pod"));
-    sandbox.run("apply r.json --to v.yaml").exits(0).says("services.agent-2: has no request");
+    sandbox.run("apply r.json --to v.yaml").exits(2).raises("unsized_pod");
 
     assert_eq!(sandbox.mends("v.yaml", BOTH).matches("ephemeral-storage: 1Gi").count(), 4);
     let ran = sandbox.run("check r.json --against v.yaml --all-pods --format json").exits(0);
@@ -64,7 +64,7 @@ fn a_workloads_also_may_name_places_that_a_file_lacks_and_the_flag_may_not() {
     assert_eq!(sandbox.mends("v.yaml", "--workload w.toml").matches(": 1Gi").count(), 4);
 
     sandbox.write("v.yaml", THREE_AGENTS.replace("agent-2", "# agent-2"));
-    sandbox.run("apply r.json --to v.yaml --workload w.toml").exits(0).says("this file lacks");
+    sandbox.run("apply r.json --to v.yaml --workload w.toml").exits(0).raises("not_in_file");
     sandbox.refuses("v.yaml", BOTH, "there is no `services.agent-2`");
     sandbox.refuses("v.yaml", "--also agnet=agent-1", "did you mean `agent`?");
 }
@@ -76,7 +76,7 @@ fn also_reaches_constants_compose_services_and_containers() {
     for (file, text, key) in [
         ("g.py", "COMPARATOR_EPHEMERAL_STORAGE_GIB = 0\nWORKER_GIB = 0\n", "WORKER_GIB"),
         ("compose.yaml", "services: {web: {cpus: 1}, b: {cpus: 1}}", "b --key web=web"),
-        ("v.yaml", "resources: {}\nb: {resources: {}}", ".b"),
+        ("v.yaml", "resources: {}\nb: {resources: {}}", ".b --accept unrendered"),
         ("m.yaml", &two_deployments, "worker"),
         ("m.yaml", &two_deployments, "Deployment/b"),
         ("m.yaml", &two_deployments, "Deployment/b/worker"),
@@ -99,7 +99,7 @@ fn all_pods_needs_no_result_and_exits_1_only_for_what_apply_can_mend() {
     check(&deployment("a", "web", "{limits: {ephemeral-storage: 1Gi}}"), "").exits(0);
     check(&deployment("a", "web", "{requests: {ephemeral-storage: 0}}"), "").exits(2);
     let bare = deployment("a", "web", "{}");
-    check(&bare, "").exits(2).prints("::error file=m.yaml,line=6").says("apply cannot size");
+    check(&bare, "").exits(2).prints("::error file=m.yaml,line=6").raises("missing");
     check(&bare, "r.json").exits(1);
     let with_another = bare + &deployment("b", "worker", "{}");
     check(&with_another, "r.json").exits(2).says("--also web=Deployment/b/worker");
@@ -113,7 +113,7 @@ fn all_pods_never_passes_a_file_that_it_cannot_see_into() {
     let sized = "x-k8s: {resources: {requests: {ephemeral-storage: 1Gi}}}";
     for (file, text, cause) in [
         ("g.py", "X = 1".to_owned(), "sees no pod"),
-        ("v.yaml", "resources: {}\nservices: {http: {port: 80}}".to_owned(), "sees no pod"),
+        ("v.yaml", "resources: {}\nservices: {http: {port: 80}}".to_owned(), "[unrendered]"),
         ("m.yaml", deployment("a", "web", "{}").replace("selector", "other"), "looks like a patch"),
         ("compose.yaml", format!("include: [a.yaml]\nservices: {{a: {{{sized}}}}}"), "`include`"),
     ] {
@@ -143,7 +143,7 @@ fn a_constant_that_nothing_reads_gets_a_warning_and_no_advice_to_lower_it() {
     let sandbox = Sandbox::with_stand_in_result();
     sandbox
         .write("g.py", "AGENT_EPHEMERAL_STORAGE_GIB = 20\nCOMPARATOR_EPHEMERAL_STORAGE_GIB = 8\n");
-    let ran = sandbox.run("check r.json --against g.py --strict --format json").exits(0);
+    let ran = sandbox.run("check r.json --against g.py --format json").exits(0);
     assert_eq!(ran.warnings(), ["unread_constant", "unread_constant"]);
     for command in [
         "check r.json --against g.py",

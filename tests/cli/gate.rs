@@ -43,6 +43,7 @@ fn it_warns_of_limits_and_excess_and_annotates_the_line_on_github() {
             resources:
               limits: {memory: 1Gi}
           comparator:
+            image: layersize-test:comparator_1.0_67338a157bbb
             resources:
               limits: {ephemeral-storage: 50Gi}
               requests:
@@ -51,8 +52,8 @@ fn it_warns_of_limits_and_excess_and_annotates_the_line_on_github() {
     sandbox
         .run("check old.json --against ./v.yaml")
         .exits(1)
-        .prints("::error file=v.yaml,line=3,title=layersize::services.default has no request, and needs 3Gi")
-        .prints("::warning file=v.yaml,line=9,title=layersize::services.comparator is 8Gi, far above")
+        .prints("::error file=v.yaml,line=3,title=layersize::services.default: has no request, and needs 3Gi")
+        .prints("::warning file=v.yaml,line=10,title=layersize::services.comparator: is 8Gi, far above")
         .says("limit of 50Gi, which evicts the pod");
     let ran = sandbox
         .run("check old.json --against v.yaml --format json")

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::manifests::{deployment, with_manifests};
-use crate::support::{MIB, Sandbox};
+use crate::support::{MIB, Sandbox, UNRENDERED};
 
 pub const MOUNTS: &str =
     "          volumeMounts: [{name: cache, mountPath: /cache/}, {name: run, mountPath: /run}]
@@ -35,10 +35,16 @@ fn the_policys_limit_is_written_and_checked_and_gets_no_warning() {
         let values =
             |text: &str| format!("{{resources: {}}}", text.replace("e:", "ephemeral-storage:"));
         sandbox.write("v.yaml", values(before));
-        assert_eq!(sandbox.mends("v.yaml", ""), values(after));
-        sandbox.run("check r.json --against v.yaml").exits(0).never_shows("evicts");
+        assert_eq!(sandbox.mends("v.yaml", UNRENDERED), values(after));
+        sandbox
+            .run(&format!("check r.json --against v.yaml {UNRENDERED}"))
+            .exits(0)
+            .never_shows("evicts");
     }
-    sandbox.run("apply r.json --to v.yaml --allow-lower").exits(0).prints("limit: 9Gi -> 2Gi");
+    sandbox
+        .run(&format!("apply r.json --to v.yaml --allow-lower {UNRENDERED}"))
+        .exits(0)
+        .prints("limit: 9Gi -> 2Gi");
     sandbox.write("g.py", "COMPARATOR_EPHEMERAL_STORAGE_GIB = 1");
     sandbox.run("check r.json --against g.py").exits(0).says("holds only a request");
 }
@@ -58,8 +64,11 @@ fn a_limit_is_added_only_where_every_container_is_measured_or_limited() {
     assert!(sandbox.mends("m.yaml", "").contains("ephemeral-storage: 2Gi"));
 
     let sandbox = with_manifests(&neighbour("limits: {ephemeral-storage: 1Ki}"));
-    sandbox.run("apply r.json --to m.yaml").exits(0).says("not mended");
+    sandbox.run("apply r.json --to m.yaml").exits(2).raises("limit_too_low");
     sandbox.run("check r.json --against m.yaml").exits(2).says("cap its whole pod at 1Ki");
+    sandbox.run("apply r.json --to m.yaml --raise-limits").exits(0);
+    let raised = "limits: {ephemeral-storage: 1Gi}, requests: {ephemeral-storage: 1Ki}";
+    assert!(sandbox.read("m.yaml").contains(raised), "{}", sandbox.read("m.yaml"));
 }
 
 #[test]
@@ -68,7 +77,7 @@ fn a_size_limit_below_the_need_fails_under_any_policy() {
     sandbox.run("apply r.json --to m.yaml").exits(0);
     sandbox.run("check r.json --against m.yaml").exits(0).says("no peak for each emptyDir");
     measure_the_cache(&sandbox);
-    let said = "m.yaml:17: Deployment/a emptyDir cache has a sizeLimit of 50Mi, below the 104.86 MB measured";
+    let said = "m.yaml:17: Deployment/a emptyDir cache: has a sizeLimit of 50Mi, below the 104.86 MB measured";
     sandbox.write("m.yaml", deployment("a", MOUNTS));
     sandbox.run("check r.json --against m.yaml").exits(2).says(said);
 
@@ -80,7 +89,10 @@ fn a_size_limit_below_the_need_fails_under_any_policy() {
     );
 
     sandbox.write("v.yaml", "resources: {}\nvolumeMounts: [{name: c, mountPath: /cache}]\nvolumes: [{name: c, emptyDir: {sizeLimit: 1Mi}}]");
-    sandbox.run("check r.json --against v.yaml").exits(2).says("raise it by hand");
+    sandbox
+        .run(&format!("check r.json --against v.yaml {UNRENDERED}"))
+        .exits(2)
+        .raises("size_limit_too_low");
 }
 
 #[test]
@@ -102,10 +114,13 @@ fn a_values_files_sidecars_and_shared_volumes_are_seen() {
     let mounts = "web: {resources: {}, volumeMounts: [{name: c, mountPath: /cache}]}";
     sandbox
         .write("v.yaml", format!("{mounts}\nvolumes: [{{name: c, emptyDir: {{sizeLimit: 1Mi}}}}]"));
-    sandbox.run("check r.json --against v.yaml --key web=.web").exits(2).says("sizeLimit of 1Mi");
+    sandbox
+        .run(&format!("check r.json --against v.yaml --key web=.web {UNRENDERED}"))
+        .exits(2)
+        .says("sizeLimit of 1Mi");
     ask_for_a_limit(&sandbox);
     sandbox.write("v.yaml", "resources: {}\nsidecars: [{name: log}]");
-    sandbox.refuses("v.yaml", "", "sidecars[0] is neither measured nor limited");
+    sandbox.refuses("v.yaml", UNRENDERED, "sidecars[0] is neither measured nor limited");
 }
 
 #[test]
@@ -116,5 +131,5 @@ fn a_size_limit_that_a_chart_printed_is_not_for_apply_to_mend() {
     let ran = sandbox.run("report r.json --against m.yaml --format pull-request").exits(0);
     ran.prints("| limit | none | 2Gi |").prints("| sizeLimit | 50Mi | 2Gi |");
     let rendered = format!("# Source: c/templates/a.yaml\n{}", sandbox.read("m.yaml"));
-    sandbox.pipe(&rendered, "check r.json --against -").exits(2).says("raise it by hand");
+    sandbox.pipe(&rendered, "check r.json --against -").exits(2).raises("size_limit_too_low");
 }

@@ -83,7 +83,7 @@ fn no_match_or_several_lists_what_is_there_and_names_settle_it() {
     set("object", "Deployment/b");
     let request =
         "          resources:\n            requests:\n              ephemeral-storage: 1Gi\n";
-    assert_eq!(sandbox.mends("m.yaml", ""), text + request);
+    assert_eq!(sandbox.mends("m.yaml", "--accept unsized_pod"), text + request);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_pipe_is_judged_by_its_effective_request() {
         (String::new(), String::new(), 1, "has no request"),
         (sizes("requests", "1024Mi"), String::new(), 0, ""),
         (sizes("limits", "2Gi"), String::new(), 0, "evicts the pod"),
-        (sizes("limits", "1G"), String::new(), 2, "above its ephemeral-storage limit of 1G"),
+        (sizes("limits", "1G"), String::new(), 2, "--raise-limits"),
         (String::new(), rule("defaultRequest", "2Gi"), 0, ""),
         (String::new(), rule("defaultRequest", "200Mi"), 1, "is 200Mi, and needs 1Gi"),
         (String::new(), elsewhere, 1, "has no request"),
@@ -129,14 +129,14 @@ fn a_limit_ranges_larger_default_is_not_undercut() {
 fn another_image_is_a_doubt() {
     let pod = deployment("a", "          resources: {requests: {ephemeral-storage: 9Gi}}");
     let sandbox = with_manifests(&pod.replace("web:1", "docker.io/library/web:1"));
-    sandbox.run("check r.json --against m.yaml --strict").exits(0);
+    sandbox.run("check r.json --against m.yaml").exits(0);
     sandbox.write("m.yaml", pod.replace("web:1", "web:2"));
     let said = "Deployment/a container web runs web:2, and web:1 was measured";
-    sandbox.run("check r.json --against m.yaml").exits(0).says(said);
+    sandbox.run("check r.json --against m.yaml").exits(2).says(said);
     sandbox.run("report r.json --against m.yaml --format markdown").exits(0).prints(said);
-    sandbox.run("check r.json --against m.yaml --strict").exits(2).says("--accept other_image");
     sandbox.run("apply r.json --to m.yaml --allow-lower").exits(2).says("--accept other_image");
-    sandbox.run("check r.json --against m.yaml --strict --accept other_image").exits(0);
+    assert!(sandbox.read("m.yaml").contains("9Gi"));
+    sandbox.run("check r.json --against m.yaml --accept other_image").exits(0);
 }
 
 #[test]
@@ -149,18 +149,20 @@ fn a_patch_is_not_edited_blind() {
     with_manifests(&with_more).refuses("m.yaml", "", "looks like a patch");
     let sized =
         patch.replace("name: web", "name: web, resources: {requests: {ephemeral-storage: 1Gi}}");
-    with_manifests(&sized)
-        .run("check r.json --against m.yaml")
-        .exits(0)
-        .says("whose base may hold a limit");
+    with_manifests(&sized).run("check r.json --against m.yaml").exits(2).raises("unrendered");
+    with_manifests(patch).mends("m.yaml", "--accept unrendered");
     with_manifests("- {op: add, path: /a, value: 1}").refuses("m.yaml", "", "JSON patch");
 }
 
 #[test]
 fn a_service_that_ships_elsewhere_can_be_left_out() {
-    let sandbox = with_manifests(&deployment("a", "").replace("name: web", "name: default"));
-    sandbox.run("apply old.json --to m.yaml").exits(2).says("no container `comparator`");
-    sandbox.run("apply old.json --to m.yaml --service agent").exits(0).prints("none -> 3Gi");
+    let pod = deployment("a", "").replace("name: web", "name: default");
+    let sandbox = with_manifests(&pod.replace("web:1", "layersize-test:agent_1.0_67338a157bbb"));
+    sandbox.run("apply old.json --to m.yaml").exits(2).raises("unplaced").prints("none -> 3Gi");
+    for flag in ["--service agent", "--except comparator", "--accept unplaced=comparator"] {
+        sandbox.run(&format!("check old.json --against m.yaml {flag}")).exits(0);
+    }
+    sandbox.run("check old.json --against m.yaml --except agent").exits(2).raises("unplaced");
 }
 
 #[test]

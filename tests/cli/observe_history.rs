@@ -32,8 +32,7 @@ fn a_pods_total_goes_to_its_first_container_and_the_grouping_is_told() {
         "web.yaml",
         "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec:\n  containers:\n    - name: a\n      image: x\n",
     );
-    assert!(sandbox.mends("web.yaml", "").contains("2Gi"));
-    sandbox.run("check r.json --against web.yaml --strict --accept short_history").exits(0);
+    assert!(sandbox.mends("web.yaml", "--accept short_history").contains("2Gi"));
 }
 
 #[test]

@@ -45,11 +45,14 @@ fn containers_are_placed_by_object_and_name_and_other_workloads_are_skipped() {
     let pods = vec![web, FakePod::new("other", &[("app", 9000)])];
     let sandbox = observe(Sandbox::new(), pods, "--out r.json");
     sandbox.write("web.yaml", WEB);
-    let text = sandbox.mends("web.yaml", "");
+    let text = sandbox.mends("web.yaml", "--accept short_history");
     assert!(text.find("1Gi").unwrap() < text.find("3Gi").unwrap(), "{text}");
-    let strict = "check r.json --against web.yaml --strict";
-    sandbox.run(strict).exits(2).says("Observe for more than a day");
-    sandbox.run(&format!("{strict} --accept short_history")).exits(0);
+    sandbox.run("check r.json --against web.yaml").exits(2).raises("short_history");
+    for (image, code) in [("web:2", 0), ("other:1", 2)] {
+        sandbox.write("web.yaml", text.replace("web:1", image));
+        let ran = sandbox.run("check r.json --against web.yaml --accept short_history");
+        ran.exits(code).raises("other_image");
+    }
     sandbox.write("else.yaml", WEB.replace("name: web", "name: else"));
     sandbox.refuses("else.yaml", "", "container `app`");
 }
@@ -67,7 +70,7 @@ fn a_label_and_a_workload_lead_to_the_generators_constants() {
             observe(Sandbox::new(), sandboxes(15_000), &format!("{on_observe} --out r.json"));
         sandbox.write("task.py", fs::read(source("tests/fixtures/generator.py")).unwrap());
         sandbox
-            .run(&format!("apply r.json --to task.py {on_apply}"))
+            .run(&format!("apply r.json --to task.py --accept short_history {on_apply}"))
             .exits(0)
             .prints("from running pods");
         let text = sandbox.read("task.py");

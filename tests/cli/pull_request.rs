@@ -140,7 +140,7 @@ fn only_a_proved_edit_is_said_to_be_verified_by_rendering() {
 fn a_doubt_and_a_failure_are_never_folded() {
     let sandbox = Sandbox::with_stand_in_result();
     sandbox.edit_json("r.json", |result| {
-        result["services"][0]["sampling"]["on_disk"]["longest_gap_ms"] = 9000.into();
+        result["services"][0]["sampling"]["on_disk"]["longest_gap_ms"] = 19_000.into();
         result["services"][1]["failure"] =
             json!({"kind": "timeout", "message": "timed out", "output": ""});
     });

@@ -56,7 +56,7 @@ fn a_container_keeps_the_device_claims_of_a_default_that_the_edit_replaces() {
 
 #[test]
 fn a_request_must_reach_the_services_own_container() {
-    with_chart(&deployment("a", "")).refuses("v.yaml", RENDER, "reaches no container");
+    with_chart(&deployment("a", "")).refuses("v.yaml", RENDER, "reaches no rendered container");
     let to_another =
         deployment("a", &format!("        - name: proxy\n          image: p\n{RESOURCES}"));
     with_chart(&to_another).refuses(
@@ -82,7 +82,7 @@ fn the_rendered_pod_is_judged_and_not_the_file() {
     let sandbox =
         with_chart(&deployment("a", "          resources: {requests: {ephemeral-storage: 1Mi}}"));
     sandbox.write("v.yaml", "resources: {requests: {ephemeral-storage: 1Gi}}");
-    sandbox.run("check r.json --against v.yaml").exits(0);
+    sandbox.run("check r.json --against v.yaml --accept unrendered").exits(0);
     sandbox
         .run(&format!("check r.json --against v.yaml {RENDER}"))
         .exits(2)
@@ -109,9 +109,9 @@ fn the_command_sees_only_a_copy_and_its_faults_are_told() {
         ("./chart v.yaml", "it must use {} or {dir}"),
         ("echo no such chart >&2; false {}", "exit status: 1\n  | no such chart"),
         ("cat {}", "printed no pod"),
-        ("echo [ {}", "what --render printed: not valid YAML"),
+        ("echo [ {}", "in the rendering: not valid YAML"),
         ("yes {}", "its output is larger than 16Mi"),
-        ("! grep -q requests {} && ./chart {}", "--render failed on the edited copy"),
+        ("! grep -q requests {} && ./chart {}", "failed on the edited copy"),
         ("(echo no such chart {} >&2; exit 1) | cat", "| no such chart"),
     ] {
         sandbox.refuses("v.yaml", &format!("--render '{command}'"), cause);
@@ -141,10 +141,8 @@ fn services_that_share_a_key_are_each_judged_in_their_own_container() {
 fn a_namesake_that_the_request_does_not_reach_is_named() {
     let sandbox =
         with_chart(&format!("{}\n{}", deployment("a", RESOURCES), deployment("canary", "")));
-    let ran = sandbox.run(&format!("apply r.json --to v.yaml {RENDER}")).exits(0);
-    ran.says("Deployment/canary container web is not judged");
-    sandbox.write("v.yaml", VALUES);
-    sandbox.run("apply r.json --to v.yaml").exits(0).says("a larger default or a preset");
+    let ran = sandbox.run(&format!("apply r.json --to v.yaml {RENDER}")).exits(2);
+    ran.raises("not_judged").raises("unsized_pod");
 }
 
 #[test]
@@ -205,7 +203,7 @@ fn a_spelling_from_elsewhere_is_a_guess_until_a_rendering_settles_it() {
         "resources: {requests: {cpu: 1}}\nother: {resources: {limits: {ephemeralStorage: 1Gi}}}\n";
     let sandbox = with_chart(&deployment("a", r#"$(sed 's/^/          /;q' "$1")"#));
     sandbox.write("v.yaml", values);
-    let ran = sandbox.run("apply r.json --to v.yaml --dry-run").exits(0);
+    let ran = sandbox.run("apply r.json --to v.yaml --dry-run --accept unrendered").exits(0);
     ran.says("gets `ephemeralStorage`").says("reads only `ephemeral-storage`");
     assert_eq!(
         sandbox.mends("v.yaml", RENDER),

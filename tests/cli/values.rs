@@ -1,6 +1,6 @@
 //! Values files, with no rendering: the layouts that charts use, and what is visibly unsafe.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, UNRENDERED};
 
 const LIST: &str = "\
 template:
@@ -49,7 +49,7 @@ fn each_kind_of_key_reaches_its_map() {
         let (start, end) = (edited.find('«').unwrap(), edited.find('»').unwrap());
         let sandbox = with_values(&[&edited[..start], &edited[end + '»'.len_utf8()..]].concat());
         assert_eq!(
-            sandbox.mends("v.yaml", &format!("--key 'web={key}'")),
+            sandbox.mends("v.yaml", &format!("--key 'web={key}' {UNRENDERED}")),
             edited.replace(['«', '»'], "")
         );
     }
@@ -60,29 +60,35 @@ fn empty_braces_open_a_block_that_the_commented_example_still_fits() {
     for key in [".web", ".web.resources"] {
         let sandbox =
             with_values("web:\n  resources: {}\n    # limits:\n    #   cpu: 1\n  port: 80\n");
-        let edited = sandbox.mends("v.yaml", &format!("--key web={key}"));
+        let edited = sandbox.mends("v.yaml", &format!("--key web={key} {UNRENDERED}"));
         assert_eq!(
             edited,
             "web:\n  resources:\n    requests:\n      ephemeral-storage: 1Gi\n    # limits:\n    #   cpu: 1\n  port: 80\n"
         );
         sandbox.write("v.yaml", edited.replace("# ", ""));
-        sandbox.run(&format!("check r.json --against v.yaml --key web={key}")).exits(0);
+        sandbox
+            .run(&format!("check r.json --against v.yaml --key web={key} {UNRENDERED}"))
+            .exits(0);
     }
 }
 
 #[test]
 fn a_charts_own_spelling_is_edited() {
     let text = "agent:\n  resources:\n    requests:\n      ephemeralStorage: 100Mi\n";
-    assert_eq!(with_values(text).mends("v.yaml", "--key web=.agent"), text.replace("100Mi", "1Gi"));
+    assert_eq!(
+        with_values(text).mends("v.yaml", &format!("--key web=.agent {UNRENDERED}")),
+        text.replace("100Mi", "1Gi")
+    );
 }
 
 #[test]
 fn a_lone_limit_is_the_request() {
     let text = "resources:\n  limits:\n    ephemeral-storage: 10Gi\n";
     let sandbox = with_values(text);
-    let ran = sandbox.run("check r.json --against v.yaml --format json").exits(0);
+    let ran =
+        sandbox.run(&format!("check r.json --against v.yaml --format json {UNRENDERED}")).exits(0);
     assert_eq!(ran.json()["against"][0]["current_bytes"], 10_u64 << 30);
-    sandbox.run("apply r.json --to v.yaml").exits(0).prints("kept at 10Gi");
+    sandbox.run(&format!("apply r.json --to v.yaml {UNRENDERED}")).exits(0).prints("kept at 10Gi");
     assert_eq!(sandbox.read("v.yaml"), text);
 }
 
@@ -90,12 +96,12 @@ fn a_lone_limit_is_the_request() {
 fn thousandths_of_a_byte_are_quoted_and_explained() {
     let sandbox = with_values("resources:\n  requests:\n    ephemeral-storage: 400m\n");
     sandbox
-        .run("check r.json --against v.yaml")
+        .run(&format!("check r.json --against v.yaml {UNRENDERED}"))
         .exits(1)
         .prints("400m")
         .says("`400m`")
         .says("400Mi?");
-    sandbox.run("apply r.json --to v.yaml").exits(0).prints("400Mi?");
+    sandbox.run(&format!("apply r.json --to v.yaml {UNRENDERED}")).exits(0).prints("400Mi?");
 }
 
 #[test]
@@ -114,12 +120,12 @@ fn what_is_visibly_unsafe_is_refused() {
             "Line 2 holds a no-break space (U+00A0)",
         ),
     ] {
-        with_values(text).refuses("v.yaml", &format!("--key 'web={key}'"), cause);
+        with_values(text).refuses("v.yaml", &format!("--key 'web={key}' {UNRENDERED}"), cause);
     }
     let sandbox = with_values("resourcesPreset: none\nresources: {}\n");
-    sandbox.run("apply r.json --to v.yaml --create").exits(2).says("--create needs --render");
+    sandbox.run("apply r.json --to v.yaml --create").exits(2).says("need a rendering");
     sandbox.run("apply r.json --to v.yaml --key wbe=.").exits(2).says("did you mean `web`?");
-    sandbox.mends("v.yaml", "");
+    sandbox.mends("v.yaml", UNRENDERED);
 }
 
 #[test]
@@ -136,7 +142,7 @@ fn large_files_open_up_to_the_limit() {
     ] {
         let sandbox = Sandbox::with_web_result();
         sandbox.write(name, text);
-        sandbox.run(&format!("apply r.json --to {name}")).exits(0).says("Wrote");
+        sandbox.run(&format!("apply r.json --to {name} {UNRENDERED}")).exits(0).says("Wrote");
     }
     with_values(&"#".repeat(17 << 20)).refuses("v.yaml", "", "larger than 16Mi");
 }

@@ -30,8 +30,12 @@ fn where_readings_differ_the_file_is_refused() {
     for (text, cause) in ambiguous_pods() {
         with_manifests(&text).refuses("m.yaml", "", cause);
     }
-    with_manifests("'no': {resources: {}}").mends("m.yaml", "--key web=.no");
-    with_manifests("no: {resources: {}}").refuses("m.yaml", "--key web=.no", "put it in quotes");
+    with_manifests("'no': {resources: {}}").mends("m.yaml", "--key web=.no --accept unrendered");
+    with_manifests("no: {resources: {}}").refuses(
+        "m.yaml",
+        "--key web=.no --accept unrendered",
+        "put it in quotes",
+    );
 }
 
 #[test]

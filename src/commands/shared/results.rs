@@ -40,6 +40,9 @@ pub struct ResultArgs {
     /// Take the risk of this doubt, such as no_load, for all or for one service or file; may be repeated
     #[arg(long, value_name = "CODE[=SERVICE|PATH]", value_delimiter = ',')]
     accept: Vec<AcceptFlag>,
+    /// Ignore what a workload accepts, and honour only --accept
+    #[arg(long)]
+    strict: bool,
 }
 
 /// The results that the flags choose, sized and named as they say.
@@ -125,7 +128,7 @@ impl ResultArgs {
         Ok(Results {
             records,
             left_out,
-            trust: Trust { flags: self.accept.clone(), is_strict: false },
+            trust: Trust { flags: self.accept.clone(), is_strict: self.strict },
         })
     }
 
@@ -297,7 +300,8 @@ impl GateArgs {
     /// Returns the arguments that make another command load the same results, and accept the same
     /// doubts.
     pub fn words(&self) -> Vec<String> {
-        let ResultArgs { paths, workload, service, except, key, also, accept } = &self.results;
+        let ResultArgs { paths, workload, service, except, key, also, accept, strict } =
+            &self.results;
         let assigned = |key: &Assignment| format!("{}={}", key.name, key.value);
         let shown = |path: &PathBuf| path.display().to_string();
         let flags = (workload.iter().map(|path| ("--workload", shown(path))))
@@ -309,6 +313,7 @@ impl GateArgs {
         let mut words: Vec<String> = paths.iter().map(shown).collect();
         words.sort();
         words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
+        words.extend(strict.then(|| "--strict".to_owned()));
         words.extend(self.accept_size_rw.then(|| "--accept-size-rw".to_owned()));
         words
     }

@@ -84,7 +84,9 @@ fn an_empty_file_gets_places_from_the_defaults_of_a_directory_or_an_archive() {
         "(cd fallback/charts; helm template .. -f {})",
     ] {
         sandbox.write("v.yaml", "");
-        sandbox.run(&format!("apply r.json --to v.yaml --render '{command}'")).exits(0);
+        sandbox
+            .run(&format!("apply r.json --to v.yaml --accept other_image --render '{command}'"))
+            .exits(0);
         let expected = json!({"api": resources, "cache": {"server": resources}});
         assert_eq!(values_in(&sandbox, "v.yaml"), expected);
     }
@@ -115,7 +117,7 @@ fn a_service_of_another_name_is_known_by_its_image_or_gets_the_candidates() {
     let choices = "--key app=.api.resources for Deployment/api container web";
     let elsewhere = "--render 'helm template fallback --set cache.server.image=web:1 -f {}'";
     sandbox.refuses(VALUES, elsewhere, choices);
-    sandbox.mends(VALUES, &format!("{elsewhere} --key app=Pod/store/store"));
+    sandbox.mends(VALUES, &format!("{elsewhere} --key app=Pod/store/store --accept unsized_pod"));
     assert!(values_in(&sandbox, VALUES)["cache"]["server"]["resources"].is_object());
     sandbox.mends(VALUES, RENDER);
 }

@@ -18,6 +18,8 @@ use tempfile::TempDir;
 pub use process::{Ran, Running};
 
 pub const MIB: u64 = 1 << 20;
+/// The flag with which a values file that has no chart is judged by what it shows.
+pub const UNRENDERED: &str = "--accept unrendered";
 pub const BINARY: &str = env!("CARGO_BIN_EXE_layersize");
 
 /// A path in the repository.

@@ -63,6 +63,10 @@ pub struct Ran {
 }
 
 impl Ran {
+    pub fn code(&self) -> i32 {
+        self.code.expect("no signal ended it")
+    }
+
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(
@@ -79,6 +83,12 @@ impl Ran {
     pub fn says(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "no {text:?} on stderr:\n{}", self.stderr);
         self
+    }
+
+    /// Asserts that stderr has a failure, a doubt or a warning with this code.
+    #[track_caller]
+    pub fn raises(self, code: &str) -> Self {
+        self.says(&format!(" [{code}]\n"))
     }
 
     #[track_caller]

@@ -1,15 +1,10 @@
 //! Decides which doubts the user has accepted, on the command line or in a workload.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use super::code::{Code, UnknownDoubt};
-use super::message::Diagnostic;
-
-/// The `accept` table of a workload's service: for each code, why that doubt is harmless. The codes
-/// stay text, since a later release may have stored one that this release lacks.
-pub type Reasons = BTreeMap<String, String>;
+use super::message::{Acceptance, Diagnostic};
 
 /// One `--accept CODE[=SERVICE|PATH]`.
 #[derive(Clone, Debug)]
@@ -17,20 +12,6 @@ pub struct AcceptFlag {
     pub code: Code,
     /// The one service or file for which the doubt is accepted.
     pub scope: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Acceptance {
-    Flag,
-    /// The workload accepts the doubt, for this reason.
-    Workload(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct AffectedService {
-    pub name: String,
-    /// The reason that the service's workload gives for accepting the doubt.
-    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -96,6 +77,7 @@ impl fmt::Display for AcceptFlag {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnostic::Reasons;
 
     #[test]
     fn a_shared_doubt_is_accepted_only_if_each_of_its_services_accepts_it() {
