@@ -20,6 +20,7 @@ mod report;
 mod retry;
 mod safe_text;
 mod sampling;
+mod secrets;
 mod sizing;
 mod targets;
 mod workload;

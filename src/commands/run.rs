@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::Outcome;
 use super::shared::measuring::{MeasuringArgs, Origin};
+use crate::secrets::hide_secrets_in_words;
 use crate::workload::raw_pod::{Directory, LocalTree};
 use crate::workload::{Assignment, FORMAT, WorkloadFile, escape, raw};
 
@@ -124,7 +125,7 @@ impl Args {
         });
         // The words are joined without quotes, so that a value from --env can still be found in the
         // text and hidden.
-        let command = escape(&self.command.join(" "));
+        let command = escape(&hide_secrets_in_words(&self.command).join(" "));
         let mut service = raw::Service {
             image: "{{image}}".to_owned(),
             user: self.user.as_deref().map(escape),

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use toml::Value;
 
 use crate::safe_text::plain;
+use crate::secrets::{NamedSecret, secrets_in_line, secrets_in_variable, secrets_in_words};
 use crate::units::Span;
 
 /// The longest line that a TOML list or table may take. A longer one is written with a line for
@@ -14,6 +15,15 @@ const LONGEST_LINE: usize = 100;
 #[derive(Default)]
 pub struct Draft {
     keys: IndexMap<&'static str, Value>,
+}
+
+/// A text of a container's commands, environment or files.
+pub struct Setting<'a> {
+    pub template: &'a mut String,
+    /// The secrets in it that a name marks.
+    pub secrets: Vec<NamedSecret>,
+    /// Whether a secret variable may stand in it.
+    pub takes_variables: bool,
 }
 
 impl Draft {
@@ -57,6 +67,50 @@ impl Draft {
         texts
     }
 
+    /// Returns every text that may hold a secret.
+    pub fn settings_mut(&mut self) -> Vec<Setting<'_>> {
+        let mut settings = Vec::new();
+        let mut main_process = Vec::new();
+        for (key, value) in &mut self.keys {
+            match (*key, value) {
+                ("command" | "args", words) => main_process.extend(texts_of(words)),
+                ("env", Value::Table(variables)) => {
+                    for (name, value) in variables.iter_mut() {
+                        settings.extend(texts_of(value).into_iter().map(|template| {
+                            let secrets = secrets_in_variable(name, template);
+                            Setting { template, secrets, takes_variables: true }
+                        }));
+                    }
+                }
+                ("files", Value::Array(files)) => {
+                    let texts = files.iter_mut().filter_map(|file| file.get_mut("text"));
+                    settings.extend(texts.flat_map(texts_of).map(|template| Setting {
+                        template,
+                        secrets: Vec::new(),
+                        takes_variables: true,
+                    }));
+                }
+                ("probes", Value::Array(probes)) => {
+                    for command in probes.iter_mut().filter_map(|probe| probe.get_mut("run")) {
+                        settings.extend(command_settings(texts_of(command)));
+                    }
+                }
+                ("startup" | "ready", Value::Table(check)) => {
+                    for template in check.get_mut("http").into_iter().flat_map(texts_of) {
+                        let secrets = secrets_in_line(template);
+                        settings.push(Setting { template, secrets, takes_variables: false });
+                    }
+                }
+                ("post_start" | "startup" | "ready", command) => {
+                    settings.extend(command_settings(texts_of(command)));
+                }
+                _ => {}
+            }
+        }
+        settings.extend(command_settings(main_process));
+        settings
+    }
+
     pub fn to_toml(&self, name: &str) -> String {
         let header = format!("services.{}", key(name));
         let mut tables = String::new();
@@ -79,6 +133,21 @@ impl Draft {
         }
         text + &tables
     }
+}
+
+/// Returns a string, or each string of a list.
+fn texts_of(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter_mut().flat_map(texts_of).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn command_settings(words: Vec<&mut String>) -> impl Iterator<Item = Setting<'_>> {
+    let secrets = secrets_in_words(&words);
+    let found = words.into_iter().zip(secrets);
+    found.map(|(template, secrets)| Setting { template, secrets, takes_variables: true })
 }
 
 /// Makes an inline table of those entries that have a value.

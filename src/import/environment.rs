@@ -30,7 +30,9 @@ impl Environment {
             if source["configMapRef"].is_object() {
                 let reference = Reference::read(&source["configMapRef"])?;
                 for (key, value) in surroundings.config_map(&reference, None) {
-                    env.0.insert(format!("{prefix}{key}"), escape(&value));
+                    let name = format!("{prefix}{key}");
+                    let value = surroundings.hide_in_variable(&name, &escape(&value));
+                    env.0.insert(name, value);
                 }
             }
             if source["secretRef"].is_object() {
@@ -47,6 +49,8 @@ impl Environment {
                 source => referenced(&name, source, container, pod, surroundings)?,
             };
             if let Some(value) = value {
+                // It is hidden at once, so that no `$(NAME)` carries it elsewhere.
+                let value = surroundings.hide_in_variable(&name, &value);
                 env.0.insert(name, value);
             }
             if env.0.values().map(String::len).sum::<usize>() > LONGEST_VALUE {

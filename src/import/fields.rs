@@ -3,9 +3,24 @@
 
 use serde_json::Value;
 
+use crate::workload::env_file::EnvFileError;
+use crate::workload::interpolation::BadReference;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(pub String);
+
+impl From<BadReference> for Malformed {
+    fn from(error: BadReference) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<EnvFileError> for Malformed {
+    fn from(error: EnvFileError) -> Self {
+        Self(error.to_string())
+    }
+}
 
 pub type FieldResult<T> = Result<T, Malformed>;
 

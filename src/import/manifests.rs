@@ -11,8 +11,9 @@ use super::draft::Draft;
 use super::found_pod::{FoundPod, containers_of, pod_label};
 use super::identity::Identity;
 use super::operators;
-use super::outline::{ImportError, Imported, Outline, unique};
+use super::outline::{ImportError, Imported, Outline};
 use super::surroundings::Surroundings;
+use super::template::unique;
 use crate::targets::{ContainerShape, Layout, Object, Yaml, listed, manifests, pods_in};
 use crate::workload::{MAX_SERVICES, suggest};
 

@@ -1,17 +1,14 @@
 //! Assembles the generated workload file, whatever kind of file is being imported.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexSet;
 
 use super::draft::{Draft, comment, key, table};
 use super::fields::Malformed;
-use super::template::{OPEN_BRACE, placeholder};
+use super::made_up::MadeUp;
+use super::template::{OPEN_BRACE, Variable, placeholder};
 use crate::workload::{MAX_FILE_SIZE, MAX_SERVICES, WorkloadFile};
-
-/// The value that stands in for a secret's own, which is never copied into a workload.
-pub const MADE_UP_SECRET: &str = "made-up-secret";
 
 const POLICY: &str = r#"
 [policy]
@@ -74,6 +71,7 @@ pub struct Imported {
     /// A message for the user about each thing in the imported file that the workload file cannot
     /// reproduce.
     pub left_out: Vec<String>,
+    pub warnings: Vec<String>,
     /// A sentence for each thing that the user may have to do before measuring.
     pub advice: Vec<String>,
 }
@@ -87,29 +85,25 @@ pub enum FirstSteps {
     RunJob,
 }
 
-/// An entry of the workload's `[vars]`.
-pub struct Variable {
-    pub name: String,
-    /// The environment variable from which this variable takes its value.
-    pub env: String,
-    pub default: Option<String>,
-    pub is_secret: bool,
-}
-
 /// The parts of the workload that have been collected so far.
 #[derive(Default)]
 pub struct Outline {
-    services: String,
+    services: Vec<(String, Draft, FirstSteps)>,
+    /// The bytes that `services` take as text.
+    size: usize,
     /// Whether the pods run at once, and find each other by their host names.
     pub is_together: bool,
-    has_server: bool,
     pub variables: Vec<Variable>,
+    pub vars_file: Option<String>,
+    pub names_in_vars_file: IndexSet<String>,
+    pub made_up: MadeUp,
     /// A message about each thing that the workload file cannot reproduce, and that belongs to no
     /// single container.
     pub left_out: IndexSet<String>,
     /// A message about each thing that the workload file cannot reproduce for one container.
     /// The file names these under that container's `not_carried`.
     listed: IndexSet<String>,
+    pub warnings: Vec<String>,
     pub advice: Vec<String>,
 }
 
@@ -131,30 +125,27 @@ impl Outline {
     pub fn add_service(
         &mut self,
         name: &str,
-        draft: &Draft,
+        draft: Draft,
         steps: FirstSteps,
     ) -> Result<(), ImportError> {
-        self.has_server |= matches!(steps, FirstSteps::WatchServer);
-        let steps = match steps {
-            FirstSteps::None => "",
-            FirstSteps::WatchServer => SERVER_STEPS,
-            FirstSteps::RunJob => JOB_STEPS,
-        };
-        self.services += &draft.to_toml(name);
-        self.services += &steps.replace("SERVICE", &format!("services.{}", key(name)));
-        require_room(&self.services)
+        self.size += service_text(name, &draft, steps).len();
+        self.services.push((name.to_owned(), draft, steps));
+        require_room(self.size)
     }
 
     /// Puts the workload file's text together and validates it. `directory` is where the file will
     /// be saved.
     pub fn finish(mut self, name: &str, directory: &Path) -> Result<Imported, ImportError> {
-        let is_made_up = |variable: &&Variable| variable.default.as_deref() == Some(MADE_UP_SECRET);
-        let made_up: Vec<_> = self
-            .variables
-            .iter()
-            .filter(is_made_up)
-            .map(|variable| variable.env.as_str())
-            .collect();
+        let mut drafts: Vec<_> = self.services.iter_mut().map(|(_, draft, _)| draft).collect();
+        let made_up = self.made_up.clean(&mut drafts, &mut self.variables);
+        let services = self.services.iter();
+        let services: String =
+            services.map(|(name, draft, steps)| service_text(name, draft, *steps)).collect();
+        for Variable { env, default, .. } in &self.variables {
+            if default.is_none() && !self.names_in_vars_file.contains(env) {
+                self.advice.push(format!("Set ${env} before measuring: it has no default"));
+            }
+        }
         if !made_up.is_empty() {
             let names = made_up.join(", ");
             self.advice.push(format!("Secrets have made-up values, unless you set {names}"));
@@ -181,8 +172,11 @@ impl Outline {
         if self.is_together {
             text += "together = true\n";
         }
+        if let Some(path) = self.vars_file {
+            text += &format!("vars_file = {}\n", toml::Value::from(path));
+        }
         text += POLICY;
-        let needs_open_brace = self.services.contains(&placeholder(OPEN_BRACE));
+        let needs_open_brace = services.contains(&placeholder(OPEN_BRACE));
         if needs_open_brace || !self.variables.is_empty() {
             text += "\n# Each of these takes its value from the environment variable `env`, if that is set.\n[vars]\n";
         }
@@ -197,32 +191,29 @@ impl Outline {
             ]);
             text += &format!("{name} = {settings}\n");
         }
-        text += &self.services;
-        require_room(&text)?;
+        text += &services;
+        require_room(text.len())?;
         let checked = WorkloadFile::parse("the workload", &text, directory);
         checked.map_err(|error| ImportError::Invalid(error.to_string()))?;
-        if self.has_server {
+        if self.services.iter().any(|(_, _, steps)| matches!(steps, FirstSteps::WatchServer)) {
             let advice =
                 "Add a load step for each server: until then, its result has the doubt no_load";
             self.advice.push(advice.to_owned());
         }
         let left_out = self.listed.into_iter().chain(self.left_out).collect();
-        Ok(Imported { text, left_out, advice: self.advice })
+        Ok(Imported { text, left_out, warnings: self.warnings, advice: self.advice })
     }
 }
 
-fn require_room(text: &str) -> Result<(), ImportError> {
-    if text.len() as u64 > MAX_FILE_SIZE.0 { Err(ImportError::TooLarge) } else { Ok(()) }
+fn service_text(name: &str, draft: &Draft, steps: FirstSteps) -> String {
+    let steps = match steps {
+        FirstSteps::None => "",
+        FirstSteps::WatchServer => SERVER_STEPS,
+        FirstSteps::RunJob => JOB_STEPS,
+    };
+    draft.to_toml(name) + &steps.replace("SERVICE", &format!("services.{}", key(name)))
 }
 
-/// Returns a name that is not in `taken`, and adds it there. It is `name` if that is free, and
-/// otherwise `name` followed by `separator` and a number.
-pub fn unique(taken: &mut HashSet<String>, name: &str, separator: char) -> String {
-    let mut candidate = name.to_owned();
-    let mut number = 1;
-    while !taken.insert(candidate.clone()) {
-        number += 1;
-        candidate = format!("{name}{separator}{number}");
-    }
-    candidate
+fn require_room(size: usize) -> Result<(), ImportError> {
+    if size as u64 > MAX_FILE_SIZE.0 { Err(ImportError::TooLarge) } else { Ok(()) }
 }

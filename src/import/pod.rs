@@ -69,7 +69,7 @@ impl FoundPod<'_> {
                 Role::Main if is_first_main => FirstSteps::WatchServer,
                 _ => FirstSteps::None,
             };
-            outline.add_service(&service, &draft, steps)?;
+            outline.add_service(&service, draft, steps)?;
         }
         Ok(())
     }

@@ -1,206 +1,199 @@
-//! Chooses what the generated workload file holds in place of each value of a Secret.
+//! Chooses what the workload holds in place of each value of a Secret.
 //!
-//! A password is never copied out of a Secret. But an application and its database must still agree
-//! on it, and on the user and the host that the same Secret often holds.
+//! A value, or a part of a URL, is kept only if the input also spells it out outside any Secret.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use indexmap::IndexSet;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::fields::scalar;
-use super::outline::{MADE_UP_SECRET, Variable, unique};
-use super::secrets::is_secret_name;
-use super::template::{append, placeholder};
+use super::fields::{Fields, scalar};
+use super::made_up::{MadeUp, percent_decoded, split_scheme, words_in};
+use super::template::append;
+use crate::secrets::{hide_secrets, hide_secrets_in_words, is_secret_name};
 use crate::workload::escape;
 
-/// The characters that end a word in a URL, a command line or a configuration file.
-const WORD_ENDS: [char; 13] = [' ', '\t', '\r', '\n', '"', '\'', '=', ':', '@', ',', ';', '/', '&'];
+const LOOPBACK_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
 
 #[derive(Default)]
 pub struct SecretValues {
-    /// The words that ConfigMaps and containers already state in plain text. A Secret's value that
-    /// equals one is copied, since it is no secret and a made-up value would disagree with it.
+    /// The values and words that ConfigMaps, Services and containers spell out, other than those
+    /// that a name marks as secret.
     public_words: HashSet<String>,
-    /// The hosts that are reachable while the pods are measured: localhost and the imported
-    /// Services.
-    local_hosts: HashSet<String>,
-    /// The name of the workload variable that replaces each secret value. Equal values share one
-    /// variable, so that they stay equal when the user sets it.
-    variables: HashMap<Hidden, String>,
-    declared: IndexSet<String>,
-    names_taken: HashSet<String>,
+    services: HashSet<String>,
+    stateful_sets: HashSet<String>,
+    namespaces: HashSet<String>,
+    pub made_up: MadeUp,
 }
 
-/// The secret that a workload variable replaces: its value if that is known, and otherwise the
-/// Secret and the key that hold it.
-#[derive(PartialEq, Eq, Hash)]
-enum Hidden {
-    Known(String),
-    Unknown { secret: String, key: String },
-}
-
-/// The text that the workload file holds in place of one value of a Secret.
-pub struct StandIn {
+/// The text that the workload holds in place of one value of a Secret.
+pub struct Replacement {
     pub template: String,
-    /// Whether one made-up word replaces a longer text, such as a configuration file.
-    pub loses_text: bool,
+    /// What the value has that a made-up one cannot imitate.
+    pub loss: Option<Loss>,
+}
+
+pub enum Loss {
+    /// One word replaces a longer text, such as a configuration file.
+    Text,
+    UrlParameters,
 }
 
 impl SecretValues {
     pub fn new(objects: &[&Value], pod_specs: &[&Value]) -> Self {
-        let mut values = Self::default();
-        values.local_hosts.extend(["localhost", "127"].map(String::from));
+        let mut values = Self { namespaces: ["default".to_owned()].into(), ..Self::default() };
         for object in objects {
-            if object["kind"] == "ConfigMap" {
-                values.add_public_words(&object["data"]);
-            } else if object["kind"] == "Service" {
-                values.local_hosts.extend(scalar(&object["metadata"]["name"]));
+            let name = scalar(&object["metadata"]["name"]);
+            match object["kind"].as_str() {
+                Some("Secret") => continue,
+                Some("ConfigMap") => {
+                    for (key, value) in object["data"].as_object().into_iter().flatten() {
+                        values.add_setting(key, value);
+                    }
+                }
+                Some("Service") => {
+                    values.services.extend(name);
+                    values.add_ports(&object["spec"]);
+                }
+                Some("StatefulSet") => values.stateful_sets.extend(name),
+                _ => {}
             }
+            values.namespaces.extend(scalar(&object["metadata"]["namespace"]));
         }
         let lists =
             pod_specs.iter().flat_map(|spec| [&spec["containers"], &spec["initContainers"]]);
         for container in lists.filter_map(Value::as_array).flatten() {
-            values.add_public_words(&container["command"]);
-            values.add_public_words(&container["args"]);
+            let words = ["command", "args"].map(|key| container.words(key).ok().flatten());
+            let words: Vec<_> = words.into_iter().flatten().flatten().collect();
+            hide_secrets_in_words(&words).into_iter().for_each(|word| values.add_text(word));
             for variable in container["env"].as_array().into_iter().flatten() {
-                values.add_public_words(&variable["value"]);
+                let name = variable["name"].as_str().unwrap_or_default();
+                values.add_setting(name, &variable["value"]);
             }
-        }
-        for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
-            values.add_words_of_local_urls(secret);
+            values.add_ports(container);
         }
         values
     }
 
-    /// Marks as public the user, host and database in each of the Secret's URLs that point at an
-    /// imported Service or localhost. They are copied with that URL, so a key that holds one of
-    /// them alone must be copied too, to agree with it.
-    fn add_words_of_local_urls(&mut self, secret: &Value) {
-        let mut scratch = Self { local_hosts: self.local_hosts.clone(), ..Self::default() };
-        let maps =
-            [&secret["data"], &secret["stringData"]].into_iter().filter_map(Value::as_object);
-        for value in maps.flat_map(|map| map.keys()).filter_map(|key| value_of(secret, key)) {
-            if is_one_word(&value)
-                && let Some(template) = scratch.local_url(&value, "", "")
-            {
-                self.public_words.extend(
-                    template.split(WORD_ENDS).chain(template.split(['/', '?'])).map(String::from),
-                );
-            }
+    fn add_setting(&mut self, name: &str, value: &Value) {
+        if let Some(text) = scalar(value).filter(|_| !is_secret_name(name)) {
+            self.add_text(hide_secrets(&text));
         }
     }
 
-    fn add_public_words(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => {
-                self.public_words.insert(text.clone());
-                self.public_words.extend(text.split(WORD_ENDS).map(String::from));
-            }
-            Value::Array(items) => items.iter().for_each(|item| self.add_public_words(item)),
-            Value::Object(map) => map.values().for_each(|item| self.add_public_words(item)),
-            _ => {}
+    fn add_text(&mut self, text: String) {
+        self.public_words.extend(words_in(&text).map(String::from));
+        self.public_words.insert(text);
+    }
+
+    fn add_ports(&mut self, owner: &Value) {
+        for port in owner["ports"].as_array().into_iter().flatten() {
+            let numbers = ["port", "targetPort", "containerPort"].map(|key| port[key].as_u64());
+            self.public_words.extend(numbers.iter().flatten().map(u64::to_string));
         }
     }
 
     /// Returns the text that replaces the value of `key` in the Secret `name`. `object` is that
-    /// Secret, if the imported file holds it.
-    pub fn stand_in(&mut self, name: &str, key: &str, object: Option<&Value>) -> StandIn {
+    /// Secret, if the input holds it.
+    pub fn replacement(&mut self, name: &str, key: &str, object: Option<&Value>) -> Replacement {
+        let name = format!("{name}_{key}");
         let Some(value) = object.and_then(|object| value_of(object, key)) else {
-            let hidden = Hidden::Unknown { secret: name.to_owned(), key: key.to_owned() };
-            return StandIn { template: self.variable(hidden, name, key), loses_text: false };
+            return Replacement { template: self.made_up.hide_absent(&name), loss: None };
         };
-        let is_one_word = is_one_word(&value);
-        // A harmless-looking key is no reason to copy its value: a key named `database` may hold
-        // the database's password. Only a port number is trusted by its key.
-        let is_port = key.to_lowercase().ends_with("port") && value.parse::<u16>().is_ok();
-        if is_port || self.is_public(&value) {
-            return StandIn { template: escape(&value), loses_text: false };
+        let value = if self.is_public(&value) { &value } else { value.trim() };
+        let is_text = !self.is_public(value) && value.contains(char::is_whitespace);
+        if !is_text && let Some(replacement) = self.local_url(&name, value) {
+            return replacement;
         }
-        if is_one_word && let Some(template) = self.local_url(&value, name, key) {
-            return StandIn { template, loses_text: false };
-        }
-        let template = self.variable(Hidden::Known(value), name, key);
-        StandIn { template, loses_text: !is_one_word }
+        Replacement { template: self.part(&name, value), loss: is_text.then_some(Loss::Text) }
     }
 
     fn is_public(&self, value: &str) -> bool {
-        value.is_empty() || self.public_words.contains(value) || self.local_hosts.contains(value)
+        let is_local_address = value.rsplit_once(':').is_some_and(|(host, port)| {
+            let is_known = LOOPBACK_HOSTS.contains(&host) || self.public_words.contains(port);
+            self.is_local(host) && port.parse::<u16>().is_ok() && is_known
+        });
+        value.is_empty()
+            || self.public_words.contains(value)
+            || self.is_local(value)
+            || is_local_address
     }
 
-    /// Rewrites a URL that points at an imported Service or localhost, with `{{placeholders}}` for
-    /// its password and for any secret in its query. Returns `None` for any other host, whose URL
-    /// may be a secret as a whole, as a webhook's is.
-    fn local_url(&mut self, url: &str, name: &str, key: &str) -> Option<String> {
-        let (scheme, after_scheme) = url.split_once("://")?;
-        let authority = after_scheme.split(['/', '?']).next()?;
-        let (login, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-        let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c));
-        let after_authority = &after_scheme[authority.len()..];
+    /// Says whether `host` is localhost, or one of the names that DNS gives to a Service of the input
+    /// or to a StatefulSet's pod behind it.
+    fn is_local(&self, host: &str) -> bool {
+        let is_pod = |label: &str| {
+            let parts = label.rsplit_once('-');
+            parts
+                .is_some_and(|(set, n)| self.stateful_sets.contains(set) && n.parse::<u8>().is_ok())
+        };
+        let short = host.strip_suffix(".svc.cluster.local").or(host.strip_suffix(".svc"));
+        let short = short.unwrap_or(host);
+        let service = short.split_once('.').filter(|(pod, _)| is_pod(pod)).map_or(short, |it| it.1);
+        let (name, namespace) = service.split_once('.').unwrap_or((service, "default"));
+        LOOPBACK_HOSTS.contains(&host)
+            || (self.services.contains(name) && self.namespaces.contains(namespace))
+    }
+
+    /// Replaces a URL of a local host part by part. Returns `None` for any other value. No other
+    /// host can be reached while measuring, so its URL is replaced whole.
+    fn local_url(&mut self, name: &str, url: &str) -> Option<Replacement> {
+        let (scheme, address) = split_scheme(url).filter(|_| !self.is_public(url))?;
+        let (address, query) = address.split_once(['?', ';']).unwrap_or((address, ""));
+        let (authority, path) = address.split_at(address.find('/').unwrap_or(address.len()));
+        let (login, server) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (host, port) =
+            server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, ""));
         // A later `@` means that the password has an unescaped `/`, and that `host` is part of it.
-        if !is_scheme
-            || after_authority.contains('@')
-            || !self.local_hosts.contains(host.split(['.', ':']).next()?)
-        {
+        if path.contains('@') || query.contains('@') || !self.is_local(host) {
             return None;
         }
         let mut template = format!("{scheme}://");
-        if let Some((user, password)) = login.split_once(':') {
-            template += &escape(&format!("{user}:"));
-            append(&mut template, &self.hide(password, name, &format!("{key}_password")));
+        if !login.is_empty() {
+            let (user, password) = login.split_once(':').unwrap_or((login, ""));
+            template += &self.url_part(&format!("{name}_user"), user);
+            if login.contains(':') {
+                template += &format!(":{}", self.url_part(&format!("{name}_password"), password));
+            }
             template.push('@');
-        } else if !login.is_empty() {
-            template += &escape(&format!("{login}@"));
         }
-        template += &escape(host);
-        for part in after_authority.split_inclusive(['?', '&', ';']) {
-            let setting = part.trim_end_matches(['?', '&', ';']);
-            match setting.split_once('=') {
-                Some((parameter, value)) if is_secret_name(parameter) => {
-                    let value = self.hide(value, name, &format!("{key}_{parameter}"));
-                    template += &format!("{}={value}{}", escape(parameter), &part[setting.len()..]);
+        if self.is_public(server) {
+            template += server;
+        } else {
+            template += &format!("{host}:{}", self.url_part(&format!("{name}_port"), port));
+        }
+        for segment in path.split('/').skip(1) {
+            // Redis numbers its few databases, and would refuse any other made-up name.
+            let is_index = segment.parse::<u8>().is_ok() && !self.is_public(segment);
+            let name = format!("{name}_path");
+            template.push('/');
+            template += &if is_index { "0".to_owned() } else { self.url_part(&name, segment) };
+        }
+        // A parameter with a made-up name would be refused, so it is left out.
+        let mut loss = None;
+        let mut separator = if url.contains('?') { '?' } else { ';' };
+        for setting in query.split(['&', ';']).filter(|setting| !setting.is_empty()) {
+            match setting.split_once('=').filter(|(parameter, _)| self.is_public(parameter)) {
+                Some((parameter, value)) => {
+                    template += &escape(&format!("{separator}{parameter}="));
+                    append(&mut template, &self.url_part(&format!("{name}_{parameter}"), value));
+                    separator = if separator == ';' { ';' } else { '&' };
                 }
-                _ => template += &escape(part),
+                None => loss = Some(Loss::UrlParameters),
             }
         }
-        Some(template)
+        Some(Replacement { template, loss })
     }
 
-    /// Returns the `{{placeholder}}` that replaces a password inside a longer value, or the
-    /// password itself if the manifests state it in plain text anyway.
-    fn hide(&mut self, password: &str, name: &str, key: &str) -> String {
-        if self.is_public(password) {
-            return escape(password);
-        }
-        self.variable(Hidden::Known(password.to_owned()), name, key)
+    fn url_part(&mut self, name: &str, part: &str) -> String {
+        let meant = percent_decoded(part);
+        if self.is_public(&meant) { escape(part) } else { self.made_up.hide(name, &meant) }
     }
 
-    /// Returns the placeholder of the variable for `hidden`. A new variable is named after the
-    /// Secret `name` and its `key`.
-    fn variable(&mut self, hidden: Hidden, name: &str, key: &str) -> String {
-        let variable = self.variables.entry(hidden).or_insert_with(|| {
-            let words = format!("secret_{name}_{key}").to_ascii_lowercase();
-            let words = words.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            unique(&mut self.names_taken, &words, '_')
-        });
-        self.declared.insert(variable.clone());
-        placeholder(variable)
+    fn part(&mut self, name: &str, value: &str) -> String {
+        if self.is_public(value) { escape(value) } else { self.made_up.hide(name, value) }
     }
-
-    pub fn into_variables(self) -> impl Iterator<Item = Variable> {
-        self.declared.into_iter().map(|name| Variable {
-            env: format!("LAYERSIZE_{}", name.to_uppercase()),
-            name,
-            default: Some(MADE_UP_SECRET.to_owned()),
-            is_secret: true,
-        })
-    }
-}
-
-fn is_one_word(value: &str) -> bool {
-    !value.trim().contains(char::is_whitespace)
 }
 
 /// Returns the value of `key` in a Secret, if it has one that is text.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::fields::{FieldResult, Fields, is_true, is_unset, scalar};
 use super::identity::Identity;
 use super::outline::Outline;
-use super::secret_values::SecretValues;
+use super::secret_values::{Loss, SecretValues};
 use crate::targets::{Yaml, manifests, pods_in};
 
 /// The ConfigMap that Kubernetes puts in every namespace, so that its absence from the imported
@@ -71,9 +71,14 @@ impl<'a> Surroundings<'a> {
         self.omissions.insert(what.into());
     }
 
-    /// Declares a variable for each secret value in the workload file that `outline` is building.
+    /// Gives `outline` the secrets that have been met.
     pub fn hand_over_to(self, outline: &mut Outline) {
-        outline.variables.extend(self.secrets.into_variables());
+        outline.made_up = self.secrets.made_up;
+    }
+
+    /// Returns the template of the environment variable `name`, without the secrets that a name marks.
+    pub fn hide_in_variable(&mut self, name: &str, template: &str) -> String {
+        self.secrets.made_up.hide_in_variable(name, template)
     }
 
     /// Finds the object that the current pod means by `kind` and `name`. One in the pod's namespace
@@ -136,11 +141,12 @@ impl<'a> Surroundings<'a> {
             if reference.is_optional && !present.contains(&key) {
                 continue;
             }
-            let stand_in = self.secrets.stand_in(name, &key, object);
-            if stand_in.loses_text {
-                self.leave_out(format!("the text of Secret/{name}: a made-up word stands in"));
-            }
-            entries.insert(key, stand_in.template);
+            let replacement = self.secrets.replacement(name, &key, object);
+            self.omissions.extend(replacement.loss.map(|loss| match loss {
+                Loss::Text => format!("the text of Secret/{name}: a made-up word stands in"),
+                Loss::UrlParameters => format!("the parameters of the URL {key} in Secret/{name}"),
+            }));
+            entries.insert(key, replacement.template);
         }
         entries
     }

@@ -1,8 +1,20 @@
-//! Joins pieces of text and `{{placeholders}}` into one string for a workload file.
+//! Joins pieces of text and `{{placeholders}}` into one string for a workload file, and names the
+//! variables behind them.
+
+use std::collections::HashSet;
 
 /// The workload variable whose value is `{`. A workload file has no other way to put that character
 /// right before a placeholder, since `{{{name}}` does not parse.
 pub const OPEN_BRACE: &str = "open_brace";
+
+/// An entry of the workload's `[vars]`.
+pub struct Variable {
+    pub name: String,
+    /// The environment variable from which this variable takes its value.
+    pub env: String,
+    pub default: Option<String>,
+    pub is_secret: bool,
+}
 
 pub fn placeholder(variable: &str) -> String {
     format!("{{{{{variable}}}}}")
@@ -17,4 +29,16 @@ pub fn append(template: &mut String, next: &str) {
         *template += &placeholder(OPEN_BRACE);
     }
     *template += next;
+}
+
+/// Returns a name that is not in `taken`, and adds it there. It is `name` if that is free, and
+/// otherwise `name` followed by `separator` and a number.
+pub fn unique(taken: &mut HashSet<String>, name: &str, separator: char) -> String {
+    let mut candidate = name.to_owned();
+    let mut number = 1;
+    while !taken.insert(candidate.clone()) {
+        number += 1;
+        candidate = format!("{name}{separator}{number}");
+    }
+    candidate
 }

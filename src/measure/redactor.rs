@@ -3,14 +3,11 @@
 use std::cmp::Reverse;
 
 use crate::backend::OutputEnd;
-use crate::workload::Workload;
+use crate::workload::{SHORTEST_HIDDEN, Workload};
 
 /// A failure shows this many of the last lines of stdout, and as many of stderr.
 const LINES_KEPT: usize = 15;
 const BYTES_KEPT: usize = 4096;
-/// An environment value shorter than this, such as `1`, is not hidden: it is in all output, and
-/// gives nothing away.
-const SHORTEST_HIDDEN: usize = 4;
 
 /// Replaces secrets and environment values with their names.
 pub struct Redactor(Vec<(String, String)>);

@@ -49,8 +49,8 @@ const SERVICE_KEYS: &KeysByShape = &[
     (
         ValueShape::List,
         "cap_add cap_drop configs device_cgroup_rules devices dns_opt expose external_links \
-         group_add links ports post_start pre_stop profiles secrets security_opt volumes \
-         volumes_from",
+         group_add links ports post_start pre_start pre_stop profiles secrets security_opt \
+         volumes volumes_from",
     ),
     (
         ValueShape::Map,

@@ -47,7 +47,7 @@ pub fn of_steps(
         "runtime_class": runtime_class, "together": is_together, "hostnames": service.hostnames,
         "host_aliases": service.host_aliases, "groups": service.groups,
         "fs_group": service.fs_group, "post_start": service.post_start,
-        "startup": service.startup, "probes": service.probes,
+        "startup": service.startup, "probes": service.probes, "env_files": service.env_files,
     }))
 }
 

@@ -130,7 +130,7 @@ impl WorkloadFile {
         if pin.is_some() && !self.used_variables.contains(PIN) {
             return Err(VariableError::PinUnused);
         }
-        Bindings::gather(&self.raw, pin, set)
+        Bindings::gather(&self.raw, &self.directory, pin, set)
     }
 
     /// Fails if a variable has no value and cannot get one from the tag of a local image.
@@ -139,7 +139,8 @@ impl WorkloadFile {
             match self.raw.vars.get(name).map(raw::Var::table) {
                 None if bindings.pin.is_none() => return Err(VariableError::PinNeeded),
                 Some(var) if var.wildcard.is_none() && !bindings.values.contains_key(name) => {
-                    return Err(VariableError::Unset { name: name.clone(), env: var.env });
+                    let file = self.raw.vars_file.clone();
+                    return Err(VariableError::Unset { name: name.clone(), env: var.env, file });
                 }
                 _ => {}
             }

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::files::odd_space_hint;
+use crate::secrets::secrets_in_words;
 
 /// The keys and array indices that lead to a value in a workload file.
 #[derive(Clone, Debug, Default)]
@@ -116,26 +118,41 @@ fn render(origin: &str, source: &str, span: Range<usize>, cause: &str) -> String
     Renderer::plain().render(&[Level::ERROR.no_name().primary_title(cause).element(snippet)])
 }
 
-/// Replaces environment values and the defaults of secrets with stars, since the line that shows a
-/// mistake goes into CI logs.
+/// Replaces environment values, the defaults of secrets and the secrets in commands with stars,
+/// since the line that shows a mistake goes into CI logs.
 fn mask_private(value: &DeValue, is_private: bool, source: &mut String) {
     match value {
         DeValue::Array(items) => {
+            mask_command(items, source);
             items.iter().for_each(|item| mask_private(item.get_ref(), false, source))
         }
         DeValue::Table(table) => {
+            let may_be_secret = value.get("secret").or(value.get("env")).is_some();
             for (key, entry) in table {
                 let key: &str = key.get_ref();
-                let is_hidden = is_private || (key == "default" && value.get("secret").is_some());
-                if is_hidden && entry.get_ref().is_str() {
-                    let stars = source[entry.span()]
-                        .bytes()
-                        .map(|byte| if byte == b'\n' { '\n' } else { '*' });
-                    source.replace_range(entry.span(), &stars.collect::<String>());
+                if (is_private || (key == "default" && may_be_secret)) && entry.get_ref().is_str() {
+                    mask(entry.span(), source);
+                } else {
+                    mask_command(std::slice::from_ref(entry), source);
                 }
                 mask_private(entry.get_ref(), key == "env", source);
             }
         }
         _ => {}
     }
+}
+
+/// Masks each of a command's `words` that holds a secret.
+fn mask_command(words: &[Spanned<DeValue>], source: &mut String) {
+    let texts = words.iter().map(|word| word.get_ref().as_str().unwrap_or_default());
+    for (word, secrets) in words.iter().zip(secrets_in_words(&texts.collect::<Vec<_>>())) {
+        if !secrets.is_empty() {
+            mask(word.span(), source);
+        }
+    }
+}
+
+fn mask(span: Range<usize>, source: &mut String) {
+    let stars = source[span.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' });
+    source.replace_range(span, &stars.collect::<String>());
 }

@@ -17,8 +17,10 @@ pub struct Workload {
     pub pin: Option<Pin>,
     /// The value of every variable that is not secret.
     pub variables: BTreeMap<String, String>,
-    /// The names in `variables` whose values came from `--set` or the environment.
+    /// The names in `variables` whose values came from `--set`, the environment or `vars_file`.
     pub given_variables: BTreeSet<String>,
+    /// The name and the value of each secret: the secret variables, and what a name marks as secret
+    /// inside a command or an environment value.
     pub secrets: Vec<(String, String)>,
     pub policy: Policy,
     pub node: Option<Node>,
@@ -118,6 +120,16 @@ pub enum MainProcess {
 impl MainProcess {
     pub fn uses_image_entrypoint(&self) -> bool {
         matches!(self, Self::Entrypoint { command: None, .. })
+    }
+
+    /// Returns the words that the workload gives, which may follow the image's own entrypoint.
+    pub fn words(&self) -> Vec<String> {
+        match self {
+            Self::Idle(argv) => argv.clone(),
+            Self::Entrypoint { command, args } => {
+                command.iter().chain(args).flatten().cloned().collect()
+            }
+        }
     }
 
     /// Returns the full command line, or `None` if it starts with the image's own entrypoint.

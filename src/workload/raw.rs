@@ -29,6 +29,9 @@ pub struct Workload {
     /// a literal `{{`.
     #[serde(default)]
     pub vars: IndexMap<String, Var>,
+    /// A file of `NAME=VALUE` lines, such as `.env`, relative to this one. If it is there, it gives
+    /// the values that the environment lacks, to `vars` and to references in `env_files`.
+    pub vars_file: Option<String>,
     /// The settings that turn a measurement into a request.
     #[serde(default)]
     pub policy: Policy,
@@ -66,9 +69,38 @@ pub struct VarTable {
     /// among the tags of local images.
     pub wildcard: Option<String>,
     /// If true, the value is never recorded or shown. Only commands, environments and the `text` of
-    /// files may use it.
-    #[serde(default)]
-    pub secret: bool,
+    /// files may use it. Default: true for a variable that has `env` and no `choices`, and that
+    /// stands only in such places.
+    pub secret: Option<bool>,
+}
+
+/// An env file is either its path, or a table that also says how it is read.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum EnvFile {
+    Path(String),
+    Table(EnvFileTable),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnvFileTable {
+    /// The file's path, relative to the workload file.
+    pub path: String,
+    /// How its values are written. Default `dotenv`.
+    pub format: Option<EnvFormat>,
+    /// If false, the file may be missing. Default true.
+    pub required: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EnvFormat {
+    /// Quotes, comments and references to variables are read as Compose reads them.
+    #[default]
+    Dotenv,
+    /// All that follows a line's first `=` is its value.
+    Raw,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -150,6 +182,10 @@ pub struct Service {
     /// The container's environment. Values are never recorded.
     #[serde(default)]
     pub env: IndexMap<String, String>,
+    /// Files of `NAME=VALUE` lines that are read when the service is measured, and that `env`
+    /// overrides. Their values are secret.
+    #[serde(default)]
+    pub env_files: Vec<EnvFile>,
     /// The container's memory limit.
     pub memory: Option<Scalar>,
     /// The container's network: `true` for Docker's default network, or the name of a network.
@@ -284,6 +320,27 @@ impl<'de> Deserialize<'de> for Var {
         serde_untagged::UntaggedEnumVisitor::new()
             .expecting("a string or a table")
             .string(|value| Ok(Self::Default(value.to_owned())))
+            .map(|table| table.deserialize().map(Self::Table))
+            .deserialize(deserializer)
+    }
+}
+
+impl EnvFile {
+    /// Returns the entry in its long form, as a table, however it was written.
+    pub fn table(&self) -> EnvFileTable {
+        match self {
+            Self::Path(path) => EnvFileTable { path: path.clone(), ..Default::default() },
+            Self::Table(table) => table.clone(),
+        }
+    }
+}
+
+/// This is not derived, for the same reason as that of [`Var`].
+impl<'de> Deserialize<'de> for EnvFile {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_untagged::UntaggedEnumVisitor::new()
+            .expecting("a path or a table")
+            .string(|path| Ok(Self::Path(path.to_owned())))
             .map(|table| table.deserialize().map(Self::Table))
             .deserialize(deserializer)
     }

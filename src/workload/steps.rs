@@ -1,7 +1,5 @@
 //! Validates a service's steps, with their commands and staged files.
 
-use indexmap::IndexMap;
-
 use super::mistake::{Checked, KeyPath, parsed};
 use super::validate::{Validator, require_name};
 use super::{Action, Command, Content, StagedFile, Step, StepOrigin, digest, raw};
@@ -138,22 +136,6 @@ impl Validator<'_> {
             .enumerate()
             .map(|(index, word)| self.private_text(&key_path.at(index), word))
             .collect()
-    }
-
-    pub fn env(
-        &mut self,
-        key_path: &KeyPath,
-        raw: &IndexMap<String, String>,
-    ) -> Checked<Vec<(String, String)>> {
-        let entries = raw.iter().map(|(name, value)| {
-            let key_path = key_path.at(name);
-            key_path.require(
-                !name.is_empty() && !name.contains('='),
-                "this is not a variable's name",
-            )?;
-            Ok((name.clone(), self.private_text(&key_path, value)?))
-        });
-        entries.collect()
     }
 
     pub fn workdir(&mut self, parent: &KeyPath, raw: &Option<String>) -> Checked<Option<String>> {

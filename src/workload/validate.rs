@@ -19,13 +19,17 @@ const MAX_BACKGROUND: usize = 4000;
 
 pub struct Validator<'a> {
     pub raw: &'a raw::Workload,
-    bindings: &'a Bindings,
+    pub bindings: &'a Bindings,
     pub directory: &'a Path,
     /// The services that will be run. A variable with no value is a mistake only in these.
     pub to_be_run: &'a [&'a str],
     /// Whether the service that is being validated is among `to_be_run`.
-    values_required: bool,
+    pub values_required: bool,
     pub used_variables: BTreeSet<String>,
+    /// The variables that stand in a value which results record.
+    pub recorded_variables: BTreeSet<String>,
+    /// The names and values of the variables that env files have referred to.
+    pub put_into_env_files: Vec<(String, String)>,
     /// The defaults of the variables that the current service has used so far. They go into its
     /// `steps_hash`.
     defaults_used: BTreeMap<String, String>,
@@ -42,6 +46,8 @@ impl<'a> Validator<'a> {
             to_be_run: &[],
             values_required: false,
             used_variables: BTreeSet::new(),
+            recorded_variables: BTreeSet::new(),
+            put_into_env_files: Vec::new(),
             defaults_used: BTreeMap::new(),
             local_files: Vec::new(),
         }
@@ -62,14 +68,14 @@ impl<'a> Validator<'a> {
             least_request(service, policy)
                 .map_err(|error| root.at("services").at(&service.name).mistake(error))?;
         }
-        let (secrets, variables): (Vec<_>, Vec<_>) =
-            self.bindings.values.clone().into_iter().partition(|(name, _)| self.is_secret(name));
+        let mut variables = self.bindings.values.clone();
+        variables.retain(|name, _| !self.is_secret(name));
         Ok(Workload {
             name: raw.name.clone(),
             hash: digest::of_workload(raw, &self.local_files),
             background: raw.background.clone().filter(|text| !text.trim().is_empty()),
             pin: self.bindings.pin.clone(),
-            variables: variables.into_iter().collect(),
+            variables,
             given_variables: self
                 .bindings
                 .given
@@ -77,7 +83,7 @@ impl<'a> Validator<'a> {
                 .filter(|name| !self.is_secret(name))
                 .cloned()
                 .collect(),
-            secrets,
+            secrets: self.secrets(&services),
             policy,
             node: raw.node.as_ref().map(|raw| node(&root.at("node"), raw)).transpose()?,
             is_together: raw.together,
@@ -124,7 +130,7 @@ impl<'a> Validator<'a> {
             main: self.main_process(key_path, raw)?,
             workdir: self.workdir(key_path, &raw.workdir)?,
             user: self.optional_text(&key_path.at("user"), &raw.user)?,
-            env: self.env(&key_path.at("env"), &raw.env)?,
+            env: self.service_env(key_path, raw)?,
             groups: raw.groups.clone(),
             fs_group: raw.fs_group,
             network: self.network(key_path, raw)?,
@@ -173,10 +179,6 @@ impl<'a> Validator<'a> {
         Ok(if class.is_empty() { None } else { Some(class) })
     }
 
-    fn is_secret(&self, name: &str) -> bool {
-        self.raw.vars.get(name).is_some_and(|var| var.table().secret)
-    }
-
     /// Fills in a template whose text never goes into a result file, and so may use secrets.
     pub fn private_text(&mut self, key_path: &KeyPath, template: &str) -> Checked<String> {
         let mut text = String::new();
@@ -191,12 +193,14 @@ impl<'a> Validator<'a> {
 
     /// Fills in a template that may end up in a result, and so must not use secrets.
     pub fn recorded_text(&mut self, key_path: &KeyPath, template: &str) -> Checked<String> {
-        let is_secret =
-            |piece: &Piece| matches!(piece, Piece::Variable(name) if self.is_secret(name));
-        key_path.require(
-            !pieces(template).unwrap_or_default().iter().any(is_secret),
-            "this value is recorded, so it cannot use a secret: only `run`, `env` and `text` can",
-        )?;
+        for piece in pieces(template).unwrap_or_default() {
+            let Piece::Variable(name) = piece else { continue };
+            key_path.require(
+                !self.is_declared_secret(name),
+                "this value is recorded, so it cannot use a secret: only `run`, `env` and `text` can",
+            )?;
+            self.recorded_variables.insert(name.to_owned());
+        }
         self.private_text(key_path, template)
     }
 
@@ -217,7 +221,7 @@ impl<'a> Validator<'a> {
         }
         self.used_variables.insert(name.to_owned());
         if let Some(var) = self.raw.vars.get(name).map(raw::Var::table)
-            && !var.secret
+            && var.secret != Some(true)
             && let Some(default) = var.default
         {
             self.defaults_used.insert(name.to_owned(), default);
@@ -275,7 +279,7 @@ fn check_var(key_path: &KeyPath, name: &str, var: &raw::Var) -> Checked<()> {
         key_path.require(choices.contains(default), "the default is not one of the choices")?;
     }
     if let Some(wildcard) = &var.wildcard {
-        let alone = var.default.is_none() && var.choices.is_none() && !var.secret;
+        let alone = var.default.is_none() && var.choices.is_none() && var.secret != Some(true);
         key_path.require(alone, "a wildcard takes no `default`, `choices` or `secret`")?;
         regex_lite::Regex::new(wildcard).map_err(|error| {
             key_path.at("wildcard").mistake(format!("not a regular expression: {error}"))

@@ -1,8 +1,10 @@
-//! The values of a workload's variables: from `--set`, the environment, or a default.
+//! The values of a workload's variables: from `--set`, the environment, `vars_file`, or a default.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::str::FromStr;
 
+use super::env_file::{self, EnvFileError};
 use super::mistake::suggest;
 use super::raw;
 use crate::record::Record;
@@ -40,7 +42,7 @@ impl FromStr for Assignment {
 pub struct Bindings {
     pub pin: Option<Pin>,
     pub values: BTreeMap<String, String>,
-    /// The variables that `--set` or the environment gave.
+    /// The variables that `--set`, the environment or `vars_file` gave.
     pub given: BTreeSet<String>,
 }
 
@@ -54,9 +56,12 @@ pub enum VariableError {
     Twice(String),
     #[error("the variable `{name}` must be one of: {}", choices.join(", "))]
     NotAChoice { name: String, choices: Vec<String> },
-    #[error("the variable `{name}` has no value: pass --set {name}=VALUE{}",
-        env.as_ref().map(|env| format!(", or set ${env}")).unwrap_or_default())]
-    Unset { name: String, env: Option<String> },
+    #[error("the variable `{name}` has no value: pass --set {name}=VALUE{}{}",
+        env.as_ref().map(|env| format!(", or set ${env}")).unwrap_or_default(),
+        env.as_ref().and(file.as_ref()).map(|file| format!(" here or in {file}")).unwrap_or_default())]
+    Unset { name: String, env: Option<String>, file: Option<String> },
+    #[error(transparent)]
+    VarsFile(#[from] EnvFileError),
     #[error("this workload uses {{{{pin}}}}: pass --pin SHA")]
     PinNeeded,
     #[error("--pin would choose nothing, since this workload never uses {{{{pin}}}}: leave it out")]
@@ -73,9 +78,11 @@ impl Bindings {
         }
     }
 
-    /// Collects each variable's value from `--set`, or else the environment, or else its default.
+    /// Collects each variable's value from the first that has one: `--set`, the environment, the
+    /// workload's `vars_file` in `directory`, or its default.
     pub(super) fn gather(
         raw: &raw::Workload,
+        directory: &Path,
         pin: Option<Pin>,
         assignments: &[Assignment],
     ) -> Result<Self, VariableError> {
@@ -93,11 +100,12 @@ impl Bindings {
                 return Err(VariableError::Twice(name.clone()));
             }
         }
+        let project = env_file::of_project(raw, directory)?;
         for (name, var) in &raw.vars {
             let var = var.table();
             // CI systems pass an unset secret as an empty string.
-            let from_env =
-                var.env.and_then(|env| std::env::var(env).ok()).filter(|value| !value.is_empty());
+            let sources = var.env.map(|env| [std::env::var(&env).ok(), project.get(&env).cloned()]);
+            let from_env = sources.into_iter().flatten().flatten().find(|value| !value.is_empty());
             let chosen = values.remove(name).or(from_env);
             if chosen.is_some() {
                 given.insert(name.clone());

@@ -1,5 +1,6 @@
 //! Tests of `init --from`, which writes a workload from manifests.
 
+mod compose;
 mod life;
 mod secrets;
 mod several_pods;
@@ -14,6 +15,15 @@ pub fn import(text: &str, flags: &str) -> (Value, Vec<String>) {
     let workload: toml::Table = ran.stdout.parse().unwrap();
     let warnings = ran.stderr.lines().filter(|line| line.starts_with("warning"));
     (serde_json::to_value(workload).unwrap(), warnings.map(String::from).collect())
+}
+
+/// Runs `init --from` on `file`, and returns the workload. Nothing with `FAKE` in it may come out.
+#[track_caller]
+fn import_from(sandbox: &Sandbox, file: &str) -> Value {
+    sandbox.run(&format!("init --from {file}")).exits(0).never_shows("FAKE");
+    let text = sandbox.read("layersize.toml");
+    assert!(!text.contains("FAKE"), "{text}");
+    serde_json::to_value(text.parse::<toml::Table>().unwrap()).unwrap()
 }
 
 fn object(kind: &str, name: &str, fields: &str) -> String {

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::locations::Locations;
 use crate::import::fields::{FieldResult, Fields, scalar};
+use crate::secrets::{hide_secrets, secrets_in_variable};
 
 /// Returns the `docker build` command that makes `image` from a service's `build`.
 pub fn command_for(build: &Value, image: &str, locations: &Locations) -> FieldResult<String> {
@@ -27,11 +28,19 @@ pub fn command_for(build: &Value, image: &str, locations: &Locations) -> FieldRe
     for (name, value) in build.assignments("args")? {
         // Without a value, Docker takes the argument from the environment, as Compose would.
         let argument = match value {
-            Some(value) if !value.contains('$') => format!("{name}={value}"),
+            Some(value)
+                if !value.contains('$') && secrets_in_variable(&name, &value).is_empty() =>
+            {
+                format!("{name}={value}")
+            }
             _ => name,
         };
         words.extend(["--build-arg".to_owned(), argument]);
     }
-    words.push(if is_remote { context.clone() } else { in_context(".").display().to_string() });
+    words.push(if is_remote {
+        hide_secrets(&context)
+    } else {
+        in_context(".").display().to_string()
+    });
     Ok(shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" ")))
 }

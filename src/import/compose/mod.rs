@@ -3,8 +3,7 @@
 
 mod build;
 mod coverage;
-mod env_file;
-mod interpolation;
+mod environment;
 mod locations;
 mod mounts;
 mod network;
@@ -49,7 +48,7 @@ pub fn workload_from(yaml: &Yaml, locations: &Locations) -> Result<Imported, Imp
             let place = format!("{} on line {}", service.path, yaml.line(&service.path));
             ImportError::Malformed { place, cause }
         })?;
-        outline.add_service(service.name, &draft, service::first_steps(service, &services))?;
+        outline.add_service(service.name, draft, service::first_steps(service, &services))?;
     }
     variables.hand_over_to(&mut outline);
     outline.finish(&project, &locations.workload_directory)

@@ -6,6 +6,7 @@ use std::path::{Component, Path};
 use serde_json::Value;
 
 use super::service::ServiceReader;
+use super::variables::is_from_dot_env;
 use crate::import::draft::{Draft, table};
 use crate::import::fields::{FieldResult, Fields, Malformed, is_true, is_unset};
 use crate::workload::escape;
@@ -38,6 +39,10 @@ impl ServiceReader<'_> {
             mounts.push(self.read_mount(entry)?);
         }
         for ComposeMount { source, target, is_read_only } in mounts {
+            if is_from_dot_env(&target) {
+                self.leave_out(format!("its mount at {target}, a path that comes from .env"));
+                continue;
+            }
             match source {
                 MountOrigin::Memory => draft.push("memory_dirs", escape(&target)),
                 // Inspect's Helm chart turns a named volume into a PersistentVolumeClaim, which the
@@ -115,7 +120,7 @@ impl ServiceReader<'_> {
 fn read_short_form(entry: &str) -> ComposeMount {
     let parts: Vec<&str> = entry.split(':').collect();
     let (source, target) = match parts[..] {
-        [path, target, ..] if path.starts_with(['.', '/', '~']) => {
+        [path, target, ..] if path.starts_with(['.', '/', '~', '$']) => {
             (MountOrigin::Bind(path.to_owned()), target)
         }
         [name, target, ..] => (MountOrigin::Volume(Some(name.to_owned())), target),

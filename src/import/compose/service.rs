@@ -3,12 +3,12 @@
 use std::mem;
 use std::net::IpAddr;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::locations::{Locations, image_name};
-use super::variables::{ValueUse, Variables};
-use super::{build, coverage, env_file};
+use super::variables::{ValueUse, Variables, is_from_dot_env};
+use super::{build, coverage};
 use crate::import::draft::{Draft, seconds, table};
 use crate::import::fields::{FieldResult, Fields, Malformed, is_true, scalar};
 use crate::import::outline::{FirstSteps, Outline};
@@ -65,9 +65,7 @@ impl ServiceReader<'_> {
         self.carry_mounts(&mut draft)?;
         self.carry_groups(&mut draft)?;
         self.carry_hosts(&mut draft)?;
-        for (name, value) in self.environment()? {
-            draft.insert("env", &name, value);
-        }
+        self.carry_environment(&mut draft)?;
         self.omissions.extend(coverage::omissions(fields, self.root));
         let owner = self.service.path.to_string();
         self.outline.list(&owner, mem::take(&mut self.omissions), &mut draft);
@@ -153,7 +151,18 @@ impl ServiceReader<'_> {
         let fields = self.service.fields;
         if let Some(line) = scalar(&fields[key]) {
             let words = shlex::split(&self.variables.template(&line, ValueUse::CommandLine)?);
-            return words.map(Some).ok_or(Malformed(format!("`{key}` has an unclosed quote")));
+            let words = words.ok_or(Malformed(format!("`{key}` has an unclosed quote")))?;
+            if self.variables.word_count(&line)?.is_some_and(|count| count > words.len()) {
+                self.leave_out(format!("the words of its `{key}`: a value from .env stays one"));
+            }
+            if shlex::split(&line).is_some_and(|words| !line.split_whitespace().eq(&words)) {
+                self.outline.warnings.push(format!(
+                    "{}: Inspect splits this at every space, even inside quotes, so its pod would \
+                     run other words than are measured. Write it as a list",
+                    self.service.path.key(key)
+                ));
+            }
+            return Ok(Some(words));
         }
         if fields[key].is_null() {
             return Ok(None);
@@ -175,8 +184,8 @@ impl ServiceReader<'_> {
             return self.service.inspect_resources()["limits"].text("memory");
         };
         let size = self.variables.default_value(&text)?;
-        if size.is_empty() {
-            self.leave_out(format!("its memory limit, since {text} has no default"));
+        if size.is_empty() || is_from_dot_env(&size) {
+            self.leave_out(format!("its memory limit, since `memory` cannot follow {text}"));
             return Ok(None);
         }
         let limit = docker_size(&size)
@@ -205,8 +214,11 @@ impl ServiceReader<'_> {
             _ => return Err(Malformed("its health check must start with CMD or CMD-SHELL".into())),
         };
         draft.set("ready", command.clone());
-        let time = |key, default: Span| -> FieldResult<Span> {
+        let mut time = |key, default: Span| -> FieldResult<Span> {
             let text = self.variables.default_value(&check.text(key)?.unwrap_or_default())?;
+            if is_from_dot_env(&text) {
+                self.leave_out(format!("its health check's `{key}`, which cannot follow {text}"));
+            }
             Ok(text.parse().unwrap_or(default))
         };
         // The defaults of 3 retries, 30 seconds apart and with no start period, are Docker's.
@@ -222,42 +234,5 @@ impl ServiceReader<'_> {
         let every = seconds(interval.duration().as_secs());
         draft.push("probes", table([("run", Some(command)), ("every", Some(every.into()))]));
         Ok(())
-    }
-
-    /// Returns the service's environment variables by name, with values that may hold the workload
-    /// file's `{{placeholders}}`. An entry of `environment` overrides one from an `env_file`, and a
-    /// later file overrides an earlier one.
-    fn environment(&mut self) -> FieldResult<IndexMap<String, String>> {
-        let fields = self.service.fields;
-        let files = match &fields["env_file"] {
-            Value::Null => &[],
-            Value::Array(files) => files.as_slice(),
-            file => std::slice::from_ref(file),
-        };
-        let mut env = IndexMap::new();
-        for file in files {
-            let name = match scalar(file) {
-                Some(name) => name,
-                None => file.required("path")?,
-            };
-            let path = self.locations.resolve(&self.variables.default_value(&name)?);
-            if !path.exists() {
-                if file["required"] != false {
-                    self.leave_out(format!("its env_file {}, which is missing", path.display()));
-                }
-                continue;
-            }
-            for (name, value) in env_file::read(&path)? {
-                let value = value.unwrap_or_else(|| format!("${{{name}}}"));
-                let template = self.variables.template_of_entry(&name, &value, &env)?;
-                env.insert(name, template);
-            }
-        }
-        for (name, value) in fields.assignments("environment")? {
-            let value = value.unwrap_or_else(|| format!("${{{name}}}"));
-            let template = self.variables.template(&value, ValueUse::Private)?;
-            env.insert(name, template);
-        }
-        Ok(env)
     }
 }

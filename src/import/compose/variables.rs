@@ -1,20 +1,19 @@
 //! Turns Compose's references to the environment into variables of the workload.
 //!
 //! That way `${TAG:-1}` still follows `$TAG` when the workload is measured, and nothing from the
-//! environment of `init` is written into a file that may be committed.
+//! environment of `init` or from `.env` is written into a file that may be committed.
 
 use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::env_file;
-use super::interpolation::{ComposePiece, Fallback, pieces};
 use super::locations::Locations;
-use crate::import::fields::{FieldResult, Malformed};
-use crate::import::outline::{MADE_UP_SECRET, Outline, Variable, unique};
-use crate::import::secrets::{has_url_with_password, is_secret_name};
-use crate::import::template::{OPEN_BRACE, append, placeholder};
-use crate::workload::{MAX_FILE_SIZE, escape};
+use crate::import::fields::FieldResult;
+use crate::import::outline::Outline;
+use crate::import::template::{OPEN_BRACE, Variable, append, placeholder, unique};
+use crate::workload::interpolation::{ComposePiece, Fallback, pieces};
+use crate::workload::raw::EnvFormat;
+use crate::workload::{env_file, escape};
 
 /// How the workload file uses a value, which decides whether the variables in that value are marked
 /// secret.
@@ -41,167 +40,127 @@ struct Declaration {
 
 #[derive(Default)]
 pub struct Variables {
-    /// The values in the `.env` file beside the Compose file.
+    /// The path from the workload to the `.env` file beside the Compose file, if there is one.
+    dot_env_path: Option<String>,
+    /// The values in that file that are not empty, as they are written there.
     dot_env: HashMap<String, String>,
+    /// The values of `.env` and of each `env_file` that has been met, one on each line.
+    values_in_files: String,
     /// The name in the workload of each variable that has been declared so far.
     declared: IndexMap<Declaration, String>,
     names_taken: HashSet<String>,
-    /// The variables used as `${NAME:+replacement}`. A workload file cannot express that form, so
-    /// setting such a variable when measuring does not change the replacement.
-    used_in_replacements: IndexSet<String>,
+    /// The variables that choose between two texts, as in `${NAME:+replacement}`. A workload cannot
+    /// express that, so setting one when measuring does not change the choice.
+    settled_choices: IndexSet<String>,
 }
 
 impl Variables {
-    /// Starts with the values in the `.env` file beside the Compose file, if there is one.
+    /// Starts with the `.env` file beside the Compose file, if there is one.
     pub fn beside(locations: &Locations) -> FieldResult<Self> {
         let mut variables =
             Self { names_taken: ["pin", OPEN_BRACE].map(String::from).into(), ..Self::default() };
         let path = locations.resolve(".env");
         if path.is_file() {
-            let mut room = MAX_FILE_SIZE.0;
-            for (name, value) in env_file::read(&path)? {
-                let Some(value) = value else { continue };
-                let value = variables.value_for_dot_env(&name, &value)?;
-                room = room.checked_sub(value.len() as u64).ok_or_else(too_long)?;
-                variables.dot_env.insert(name, value);
-            }
+            let entries = env_file::read(&path, EnvFormat::Dotenv)?;
+            let values = entries.iter().cloned().filter_map(|(name, value)| Some((name, value?)));
+            variables.dot_env = values.collect();
+            variables.dot_env.retain(|_, value| !value.is_empty());
+            variables.dot_env_path = Some(locations.relative_to_workload(&path));
+            variables.note_env_file(entries);
         }
         Ok(variables)
     }
 
-    /// Returns what an entry of `.env` comes to, or a made-up value if it looks like a secret.
-    fn value_for_dot_env(&self, name: &str, value: &str) -> FieldResult<String> {
-        if is_secret_name(name) {
-            return Ok(MADE_UP_SECRET.to_owned());
-        }
-        let value = self.default_value(value)?;
-        Ok(if has_url_with_password(&value) { MADE_UP_SECRET.to_owned() } else { value })
+    /// Remembers an env file's values, so that no secret which they repeat is made up.
+    pub fn note_env_file(&mut self, entries: Vec<(String, Option<String>)>) {
+        let values = entries.into_iter().filter_map(|(_, value)| value);
+        self.values_in_files.extend(values.map(|value| value + "\n"));
     }
 
     /// Converts a Compose value into a string for the workload file, with a `{{placeholder}}` for
     /// each reference to a variable.
     pub fn template(&mut self, value: &str, value_use: ValueUse) -> FieldResult<String> {
-        self.template_among(value, value_use, &IndexMap::new())
-    }
-
-    /// Converts one entry of an `env_file` into a string with `{{placeholders}}` for the workload
-    /// file. The entry may refer to `earlier` ones.
-    pub fn template_of_entry(
-        &mut self,
-        name: &str,
-        value: &str,
-        earlier: &IndexMap<String, String>,
-    ) -> FieldResult<String> {
-        if (is_secret_name(name) && !value.is_empty()) || spells_out_a_password(&pieces(value)?) {
-            return Ok(self.made_up_secret(name));
-        }
-        self.template_among(value, ValueUse::Private, earlier)
-    }
-
-    /// Converts a Compose value into a string with `{{placeholders}}` for the workload file. A
-    /// reference to a name in `known` is replaced by the string that `known` has for it.
-    fn template_among(
-        &mut self,
-        value: &str,
-        value_use: ValueUse,
-        known: &IndexMap<String, String>,
-    ) -> FieldResult<String> {
         let mut template = String::new();
         // Literal text is collected and escaped in one go, since a `{{` may be split across two
         // adjacent pieces.
         let mut text = String::new();
-        for piece in pieces(value)? {
-            let default = self.default_of_piece(&piece)?;
-            let placeholder = match piece {
-                ComposePiece::Text(_) => None,
-                ComposePiece::Reference { name, fallback: Fallback::Replacement(_) } => {
-                    self.used_in_replacements.insert(name.to_owned());
-                    None
+        let mut pending = pieces(value)?;
+        pending.reverse();
+        while let Some(piece) = pending.pop() {
+            let (name, fallback) = match piece {
+                ComposePiece::Text(literal) => {
+                    text += literal;
+                    continue;
                 }
-                ComposePiece::Reference { name, .. } if known.contains_key(name) => {
-                    known.get(name).cloned()
-                }
-                // A placeholder stays one word when the command line is split, so a default of
-                // several words is written out instead.
-                _ if value_use == ValueUse::CommandLine
-                    && default.contains(char::is_whitespace) =>
-                {
-                    None
-                }
-                ComposePiece::Reference { name, fallback } => {
-                    Some(self.placeholder_for_reference(name, &fallback, &default, value_use))
-                }
+                ComposePiece::Reference { name, fallback, .. } => (name, fallback),
             };
-            if let Some(placeholder) = placeholder {
-                append(&mut template, &escape(&text));
-                append(&mut template, &placeholder);
-                text.clear();
-            } else {
-                text += &default;
-            }
-            if (template.len() + text.len()) as u64 > MAX_FILE_SIZE.0 {
-                return Err(too_long());
-            }
+            let is_in_dot_env = self.dot_env.contains_key(name);
+            let default = match fallback {
+                Fallback::Replacement(inner) => {
+                    self.settled_choices.insert(name.to_owned());
+                    pending.extend(inner.into_iter().rev().filter(|_| is_in_dot_env));
+                    continue;
+                }
+                Fallback::Default(inner) => {
+                    let default = self.text_of(&inner, &as_written);
+                    let follows_dot_env = default != self.text_of(&inner, &|_| String::new());
+                    // A default cannot hold another variable. And a placeholder stays one word when
+                    // a command line is split, so a default of several words is written out.
+                    let is_split =
+                        value_use == ValueUse::CommandLine && default.contains(char::is_whitespace);
+                    if !is_in_dot_env && (follows_dot_env || is_split) {
+                        self.settled_choices.extend(follows_dot_env.then(|| name.to_owned()));
+                        pending.extend(inner.into_iter().rev());
+                        continue;
+                    }
+                    (!follows_dot_env).then_some(default)
+                }
+                // With no default, measuring stops if `.env` is missing. A value that results
+                // record, such as an image's name, is useless if empty.
+                Fallback::Empty if !is_in_dot_env && value_use != ValueUse::Recorded => {
+                    Some(String::new())
+                }
+                Fallback::Empty | Fallback::Error => None,
+            };
+            let placeholder = self.placeholder(name, default, value_use != ValueUse::Recorded);
+            append(&mut template, &escape(&text));
+            append(&mut template, &placeholder);
+            text.clear();
         }
         append(&mut template, &escape(&text));
         Ok(template)
     }
 
-    /// Declares the variable for a reference to `$env`, and returns its placeholder. `default` is
-    /// what the reference comes to in an empty environment.
-    fn placeholder_for_reference(
-        &mut self,
-        env: &str,
-        fallback: &Fallback,
-        default: &str,
-        value_use: ValueUse,
-    ) -> String {
-        let is_secret = value_use != ValueUse::Recorded;
-        let may_be_empty = match fallback {
-            // A value that is saved in result files, such as an image's name, is useless if empty,
-            // so its variable gets no empty default.
-            Fallback::Empty => is_secret,
-            Fallback::Error => false,
-            _ => true,
-        };
-        let default =
-            if default.is_empty() && !may_be_empty { None } else { Some(default.to_owned()) };
-        self.placeholder(env, default, is_secret)
-    }
-
-    /// Returns what `value` comes to in an empty environment, using only `.env` and the defaults in
-    /// its references. This serves the keys of a workload that take no variable.
+    /// Returns what `value` comes to in an empty environment, for the keys of a workload that take no
+    /// variable. A reference to a value of `.env` stays, as `${NAME}`.
     pub fn default_value(&self, value: &str) -> FieldResult<String> {
-        self.default_of_pieces(&pieces(value)?)
+        Ok(self.text_of(&pieces(value)?, &as_written))
     }
 
-    fn default_of_pieces(&self, pieces: &[ComposePiece]) -> FieldResult<String> {
-        let mut text = String::new();
-        for piece in pieces {
-            text += &self.default_of_piece(piece)?;
-            if text.len() as u64 > MAX_FILE_SIZE.0 {
-                return Err(too_long());
-            }
-        }
-        Ok(text)
-    }
-
-    fn default_of_piece(&self, piece: &ComposePiece) -> FieldResult<String> {
-        let (name, fallback) = match piece {
-            ComposePiece::Text(text) => return Ok((*text).to_owned()),
-            ComposePiece::Reference { name, fallback } => (*name, fallback),
+    /// Returns how many words Compose makes of a command line, with the values of `.env` in it.
+    pub fn word_count(&self, line: &str) -> FieldResult<Option<usize>> {
+        // Only whether a value has several words matters, so two stand for any number.
+        let shape = |name: &str| {
+            if self.dot_env[name].contains(char::is_whitespace) { "a b" } else { "a" }.to_owned()
         };
-        match (self.dot_env.get(name).filter(|value| !value.is_empty()), fallback) {
-            (Some(_), Fallback::Replacement(pieces)) | (None, Fallback::Default(pieces)) => {
-                self.default_of_pieces(pieces)
-            }
-            (value, _) => Ok(value.cloned().unwrap_or_default()),
-        }
+        Ok(shlex::split(&self.text_of(&pieces(line)?, &shape)).map(|words| words.len()))
     }
 
-    /// Returns the placeholder of a secret variable that has a made-up value unless `$env` is set.
-    fn made_up_secret(&mut self, env: &str) -> String {
-        self.placeholder(env, Some(MADE_UP_SECRET.to_owned()), true)
+    /// Joins `pieces`. `from_dot_env` gives the text for each name that `.env` sets.
+    fn text_of(&self, pieces: &[ComposePiece], from_dot_env: &dyn Fn(&str) -> String) -> String {
+        let text_of_piece = |piece: &ComposePiece| match piece {
+            ComposePiece::Text(text) => (*text).to_owned(),
+            ComposePiece::Reference { name, fallback, .. } => {
+                match (self.dot_env.contains_key(*name), fallback) {
+                    (true, Fallback::Replacement(inner)) | (false, Fallback::Default(inner)) => {
+                        self.text_of(inner, from_dot_env)
+                    }
+                    (true, _) => from_dot_env(name),
+                    (false, _) => String::new(),
+                }
+            }
+        };
+        pieces.iter().map(text_of_piece).collect()
     }
 
     /// Returns the `{{placeholder}}` of the variable with these settings, and declares it if new.
@@ -217,38 +176,25 @@ impl Variables {
     /// Adds the declared variables to the workload file that `outline` is building, along with what
     /// the user must be told about them.
     pub fn hand_over_to(self, outline: &mut Outline) {
-        for name in self.used_in_replacements {
-            outline.left_out.insert(format!("the effect of setting ${name} on `${{{name}:+...}}`"));
+        for name in self.settled_choices {
+            outline.left_out.insert(format!("the choice that setting ${name} makes between texts"));
         }
         for (Declaration { env, default, is_secret }, name) in self.declared {
-            if default.is_none() {
-                outline.advice.push(format!("Set ${env} before measuring: it has no default"));
-            }
             outline.variables.push(Variable { name, env, default, is_secret });
         }
+        outline.vars_file = self.dot_env_path;
+        outline.names_in_vars_file = self.dot_env.into_keys().collect();
+        outline.made_up.env_files = self.values_in_files;
     }
 }
 
-/// Returns whether a Compose value holds a URL whose password is written out. A password that is a
-/// reference, as in `postgres://user:${PASSWORD}@host`, becomes a variable of its own instead.
-fn spells_out_a_password(pieces: &[ComposePiece]) -> bool {
-    let mut without_references = String::new();
-    for piece in pieces {
-        match piece {
-            ComposePiece::Text(text) => without_references += text,
-            ComposePiece::Reference { fallback: Fallback::Default(default), .. }
-                if spells_out_a_password(default) =>
-            {
-                return true;
-            }
-            ComposePiece::Reference { .. } => {}
-        }
-    }
-    has_url_with_password(&without_references)
+fn as_written(name: &str) -> String {
+    format!("${{{name}}}")
 }
 
-fn too_long() -> Malformed {
-    Malformed("its variables come to more than 1 MiB, which is the limit".to_owned())
+/// Says whether a text from [`Variables::default_value`] lacks a value that `.env` gives.
+pub fn is_from_dot_env(text: &str) -> bool {
+    text.contains("${")
 }
 
 #[cfg(test)]
@@ -260,24 +206,22 @@ mod tests {
         let variables =
             Variables { dot_env: [("SET".into(), "s".into())].into(), ..Default::default() };
         let value = "$SET ${SET} ${A:-a b} ${A-${SET}} ${SET:+r} ${A:+r} ${A:-{\"k\": 1}} $$A $1 $";
-        assert_eq!(variables.default_value(value).unwrap(), "s s a b s r  {\"k\": 1} $A $1 $");
+        assert_eq!(
+            variables.default_value(value).unwrap(),
+            "${SET} ${SET} a b ${SET} r  {\"k\": 1} $A $1 $"
+        );
         for malformed in ["${A", "${}", "${A:-x", "${A/x/y}", &"${A:-".repeat(100)] {
             assert!(variables.default_value(malformed).is_err(), "{malformed}");
         }
     }
 
     #[test]
-    fn a_url_is_made_up_only_if_its_password_is_written_out() {
-        let mut variables = Variables::default();
-        let mut entry =
-            |name, value| variables.template_of_entry(name, value, &IndexMap::new()).unwrap();
-        assert_eq!(entry("MAX_TOKENS", "100"), "100");
-        assert_eq!(entry("A", "postgres://user:pw@${HOST}/db"), "{{a}}");
-        assert_eq!(entry("B", "${URL:-postgres://user:pw@host/db}"), "{{b}}");
-        assert_eq!(entry("C", "postgres://user:${PW}@host/db"), "postgres://user:{{pw}}@host/db");
-        let defaults: Vec<_> =
-            variables.declared.keys().map(|key| key.default.as_deref()).collect();
-        assert_eq!(defaults, [Some(MADE_UP_SECRET), Some(MADE_UP_SECRET), Some("")]);
+    fn no_value_of_dot_env_becomes_a_default() {
+        let mut variables =
+            Variables { dot_env: [("SET".into(), "s".into())].into(), ..Default::default() };
+        let template = variables.template("$SET ${A:-x$SET} ${SET:+-$SET}", ValueUse::Private);
+        assert_eq!(template.unwrap(), "{{set}} x{{set}} -{{set}}");
+        assert!(variables.declared.keys().all(|declared| declared.default.is_none()));
     }
 
     #[test]

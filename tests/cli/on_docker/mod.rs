@@ -19,6 +19,7 @@ mod pins;
 pub mod pods;
 mod runaways;
 mod saving;
+mod secrets;
 mod tails;
 mod unseen;
 mod whole_job;

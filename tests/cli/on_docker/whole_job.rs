@@ -135,14 +135,13 @@ services:
     healthcheck: {test: [CMD, ls, /tmp/up]}
     depends_on: {job: {condition: service_completed_successfully}}
 "#;
-    let sandbox =
-        Sandbox::new().env("IMAGE", test_image()).env("PASSED", "on").env("API_TOKEN", "t");
+    let sandbox = Sandbox::new().env("IMAGE", test_image()).env("PASSED", "on");
     sandbox.write("eval/compose.yaml", compose);
     sandbox
         .write("eval/job.env", "A=a b\r\nB=\"$A c\"\r\nOVERRIDDEN=there\r\nAPI_TOKEN=hunter2\r\n");
     sandbox.write(
         "eval/checks/run",
-        "[ \"$(id -u):$(id -g) $PWD $B $OVERRIDDEN $PASSED $API_TOKEN\" = '1000:50 /tmp a b c here on t' ]
+        "[ \"$(id -u):$(id -g) $PWD $B $OVERRIDDEN $PASSED $API_TOKEN\" = '1000:50 /tmp a b c here on hunter2' ]
          head -c 20M /dev/zero >/scratch/a; head -c 20M /dev/zero >/data/a",
     );
     sandbox.run("init --from eval/compose.yaml --out w.toml").exits(0).says("Set $IMAGE");

@@ -1,14 +1,26 @@
 //! Splits a Compose value into its text and its references to variables.
 
-use crate::import::fields::{FieldResult, Malformed};
-
 /// The deepest that references may nest, as in `${A:-${B}}`. No real file comes near it.
 const MAX_NESTING: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadReference {
+    #[error("a `${{` is never closed: write `$$` for a plain `$`")]
+    Unclosed,
+    // The text is not quoted, since it may be part of a password.
+    #[error("a `${{` does not start a valid reference: write `$$` for a plain `$`")]
+    Invalid,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum ComposePiece<'a> {
     Text(&'a str),
-    Reference { name: &'a str, fallback: Fallback<'a> },
+    /// With a colon, as in `${NAME:-default}`, an empty variable counts as unset.
+    Reference {
+        name: &'a str,
+        has_colon: bool,
+        fallback: Fallback<'a>,
+    },
 }
 
 #[derive(Debug, PartialEq)]
@@ -23,13 +35,13 @@ pub enum Fallback<'a> {
     Replacement(Vec<ComposePiece<'a>>),
 }
 
-pub fn pieces(mut text: &str) -> FieldResult<Vec<ComposePiece<'_>>> {
+pub fn pieces(mut text: &str) -> Result<Vec<ComposePiece<'_>>, BadReference> {
     pieces_at(&mut text, 0)
 }
 
 /// Takes pieces from the front of `rest`. Inside a reference, where `depth` is above 0, it stops
 /// after the closing brace. Otherwise it reads to the end.
-fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<Vec<ComposePiece<'a>>> {
+fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> Result<Vec<ComposePiece<'a>>, BadReference> {
     let mut pieces = Vec::new();
     // A default may hold braces of its own, as JSON does.
     let mut open_braces = 0_usize;
@@ -37,7 +49,7 @@ fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<Vec<ComposePie
         let is_special = |c: char| c == '$' || (depth > 0 && matches!(c, '{' | '}'));
         let Some(at) = rest.find(is_special) else {
             if depth > 0 {
-                return Err(Malformed("a `${` is never closed: write `$$` for a plain `$`".into()));
+                return Err(BadReference::Unclosed);
             }
             pieces.push(ComposePiece::Text(rest));
             return Ok(pieces);
@@ -58,7 +70,7 @@ fn pieces_at<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<Vec<ComposePie
 
 /// Takes what follows a `$` from the front of `rest`. It is a reference, or else the `$` is
 /// literal.
-fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<ComposePiece<'a>> {
+fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> Result<ComposePiece<'a>, BadReference> {
     if take(rest, "$") {
         return Ok(ComposePiece::Text("$"));
     }
@@ -71,16 +83,12 @@ fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<ComposePiec
     }
     *rest = after_name;
     if !is_braced || (is_a_name && take(rest, "}")) {
-        return Ok(ComposePiece::Reference { name, fallback: Fallback::Empty });
+        return Ok(ComposePiece::Reference { name, has_colon: false, fallback: Fallback::Empty });
     }
-    // The colon makes an empty variable count as unset. It can be ignored, since a workload file
-    // always treats its variables that way.
-    take(rest, ":");
+    let has_colon = take(rest, ":");
     let operator = ["-", "?", "+"].into_iter().find(|operator| take(rest, operator));
     if !is_a_name || operator.is_none() || depth >= MAX_NESTING {
-        return Err(Malformed(format!(
-            "`${{{name}` does not start a valid reference: write `$$` for a plain `$`"
-        )));
+        return Err(BadReference::Invalid);
     }
     let argument = pieces_at(rest, depth + 1)?;
     let fallback = match operator {
@@ -88,7 +96,7 @@ fn after_dollar<'a>(rest: &mut &'a str, depth: usize) -> FieldResult<ComposePiec
         Some("+") => Fallback::Replacement(argument),
         _ => Fallback::Error,
     };
-    Ok(ComposePiece::Reference { name, fallback })
+    Ok(ComposePiece::Reference { name, has_colon, fallback })
 }
 
 /// Removes `prefix` from the front of `rest`, and tells whether it was there.
