@@ -83,7 +83,7 @@ fn imported_from(source: &Path, args: &Args, out: &Path) -> anyhow::Result<Strin
     let imported = workload_from(&file.target, &args.only, &Locations::new(source, out))
         .map_err(|error| anyhow!("{}: {error}", file.name))?;
     console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
-    console::warn_of(imported.warnings.iter().cloned());
+    console::diagnose(&imported.warnings);
     for sentence in &imported.advice {
         console::note(sentence);
     }

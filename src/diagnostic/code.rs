@@ -199,6 +199,9 @@ codes! {
     AllowedChange, Warning,
         "The edit changes something else that `--allow-change` covers.",
         "See that it is meant.";
+    SplitDifferently, Warning,
+        "Inspect splits a Compose command at its spaces, where a shell would not.",
+        "Write it as a list.";
     NotMeasured, Warning,
         "A service of the workload is in none of the reported results.",
         "Measure it, or add its result.";

@@ -62,7 +62,9 @@ pub fn other_image(
 
 /// Says whether Compose's variables could turn `written` into `image`.
 fn may_expand_to(written: &str, image: &str) -> bool {
+    let fixed_end = written.rsplit_once('}').map(|(_, end)| end).filter(|end| !end.contains('$'));
     written.split_once('$').is_some_and(|(fixed_start, _)| image.starts_with(fixed_start))
+        && image.ends_with(fixed_end.unwrap_or_default())
 }
 
 fn is_same_repository(a: &str, b: &str) -> bool {

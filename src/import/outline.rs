@@ -8,6 +8,7 @@ use super::draft::{Draft, comment, key, table};
 use super::fields::Malformed;
 use super::made_up::MadeUp;
 use super::template::{OPEN_BRACE, Variable, placeholder};
+use crate::diagnostic::Diagnostic;
 use crate::workload::{MAX_FILE_SIZE, MAX_SERVICES, WorkloadFile};
 
 const POLICY: &str = r#"
@@ -71,7 +72,7 @@ pub struct Imported {
     /// A message for the user about each thing in the imported file that the workload file cannot
     /// reproduce.
     pub left_out: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Diagnostic>,
     /// A sentence for each thing that the user may have to do before measuring.
     pub advice: Vec<String>,
 }
@@ -103,7 +104,7 @@ pub struct Outline {
     /// A message about each thing that the workload file cannot reproduce for one container.
     /// The file names these under that container's `not_carried`.
     listed: IndexSet<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Diagnostic>,
     pub advice: Vec<String>,
 }
 

@@ -173,7 +173,13 @@ fn a_later_run_that_failed_makes_a_result_stale() {
 #[test]
 fn a_compose_file_that_runs_another_image_is_a_doubt() {
     let sandbox = Sandbox::with_web_result();
-    for (image, code) in [("web:1", 0), ("web:${TAG:-1}", 0), ("web:2", 2), ("other:${TAG}", 2)] {
+    for (image, code) in [
+        ("web:1", 0),
+        ("web:${TAG:-1}", 0),
+        ("web:2", 2),
+        ("other:${TAG}", 2),
+        ("${REPOSITORY}:2", 2),
+    ] {
         sandbox
             .write("compose.yaml", format!("services: {{default: {{image: '{image}', cpus: 1}}}}"));
         let ran = sandbox.run("apply r.json --to compose.yaml --key web=default").exits(code);
@@ -185,16 +191,19 @@ fn a_compose_file_that_runs_another_image_is_a_doubt() {
 fn each_config_that_a_generator_prints_is_gated() {
     let sandbox = Sandbox::with_stand_in_result();
     sandbox.write("g.py", TWO_CONFIGS);
-    let render = |config: &str| format!("--render 'python3 {{}} {config}'");
+    let render = |config: &str| format!("--render 'python3 {{}} {config} --token=hunter2'");
     sandbox.refuses("g.py", &render("compose"), "[missing]");
     sandbox.refuses("g.py", &[render("values"), render("compose")].join(" "), "[missing]");
     let both = [render("values"), render("mended")].join(" ");
     let description =
         sandbox.run(&format!("report r.json --against g.py {both} --format pull-request"));
     let unfolded = description.stdout.split("<details>").next().unwrap();
-    for part in ["python3 g.py values\npython3 g.py mended", "agent: layersize-stand-in:"] {
+    for part in
+        ["python3 g.py values --token=***\npython3 g.py mended", "agent: layersize-stand-in:"]
+    {
         assert!(unfolded.contains(part), "{unfolded}");
     }
+    sandbox.run(&format!("check r.json --against g.py {both}")).exits(1).never_shows("hunter2");
     assert_eq!(sandbox.mends("g.py", &both), TWO_CONFIGS.replace("GIB = 0", "GIB = 1"));
 }
 

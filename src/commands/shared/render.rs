@@ -10,6 +10,7 @@ use super::chart::read_chart;
 use super::recipe::{DIRECTORY, FILE, Recipe, ShellLine};
 use crate::files::{Encoding, Mirror, ScratchDirectory, Text};
 use crate::gate::Renderer;
+use crate::secrets::hide_secrets;
 use crate::targets::{ChartValues, FileKind};
 
 const ERROR_LINES_SHOWN: usize = 10;
@@ -115,7 +116,8 @@ impl Renderer for CopyRenderer {
         match &self.recipe {
             Recipe::Shell(ShellLine(line)) => {
                 let directory = self.original.parent().filter(|path| *path != Path::new(""));
-                line.replace(DIRECTORY, &directory.map_or(".".to_owned(), quoted))
+                hide_secrets(line)
+                    .replace(DIRECTORY, &directory.map_or(".".to_owned(), quoted))
                     .replace(FILE, &file)
             }
             Recipe::Helm { chart, release } => {
@@ -209,7 +211,7 @@ fn output_of(mut command: Command) -> io::Result<String> {
     let mut error_output = Vec::new();
     errors.rewind()?;
     errors.take(1 << 20).read_to_end(&mut error_output)?;
-    let error_output = String::from_utf8_lossy(&error_output);
+    let error_output = hide_secrets(&String::from_utf8_lossy(&error_output));
     let lines: Vec<_> = error_output.lines().map(|line| format!("\n  | {line:.400}")).collect();
     let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].concat();
     let outcome = if status.success() { "it printed nothing".into() } else { status.to_string() };

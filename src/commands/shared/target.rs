@@ -15,6 +15,7 @@ use super::results::Results;
 use crate::diagnostic::Trust;
 use crate::files::{Encoding, Text, odd_space_hint};
 use crate::gate::{GateError, Plan, PlanInputs, Renderer};
+use crate::secrets::hide_secrets;
 use crate::targets::{FileKind, Target};
 
 #[derive(Debug, Default, clap::Args)]
@@ -43,7 +44,7 @@ impl TargetArgs {
     pub fn words(&self) -> Vec<String> {
         let flags = (self.chart.iter().map(|chart| ("--chart", chart.display().to_string())))
             .chain(self.release.iter().map(|name| ("--release", name.clone())))
-            .chain(self.render.iter().map(|line| ("--render", line.0.clone())))
+            .chain(self.render.iter().map(|line| ("--render", hide_secrets(&line.0))))
             .chain(self.kind.iter().map(|kind| ("--as", kind.to_string())));
         flags.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }

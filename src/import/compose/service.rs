@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::locations::{Locations, image_name};
 use super::variables::{ValueUse, Variables, is_from_dot_env};
 use super::{build, coverage};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::import::draft::{Draft, seconds, table};
 use crate::import::fields::{FieldResult, Fields, Malformed, is_true, scalar};
 use crate::import::outline::{FirstSteps, Outline};
@@ -156,11 +157,10 @@ impl ServiceReader<'_> {
                 self.leave_out(format!("the words of its `{key}`: a value from .env stays one"));
             }
             if shlex::split(&line).is_some_and(|words| !line.split_whitespace().eq(&words)) {
-                self.outline.warnings.push(format!(
-                    "{}: Inspect splits this at every space, even inside quotes, so its pod would \
-                     run other words than are measured. Write it as a list",
-                    self.service.path.key(key)
-                ));
+                let message = "Inspect splits this at every space, even inside quotes, so its pod would \
+                    run other words than are measured";
+                let warning = Diagnostic::new(Code::SplitDifferently, message);
+                self.outline.warnings.push(warning.about(self.service.path.key(key).to_string()));
             }
             return Ok(Some(words));
         }
