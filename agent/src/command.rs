@@ -1,7 +1,7 @@
 //! The modes in which the agent, our program beside the workload, can be started. The mode is
 //! passed as one argument, in JSON.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::inspect::lead_a_session;
+use crate::inspect::{WereAnyOomKilled, lead_a_session};
 use crate::layer::{self, Moment, ReadingPlan, View};
 use crate::pod::{Job, SignalFile, run_as_process_1};
 use crate::question::{AnyQuestion, print_json, read_json};
@@ -32,6 +32,10 @@ pub enum AgentCommand {
     Main { container: String },
     /// Runs the [`Job`] on standard input, and passes on its output and its exit code.
     Run { container: String },
+    /// Runs `argv` for at most `limit`, and passes on its output and its exit code.
+    RunFor { argv: Vec<String>, limit: Duration },
+    /// Prints the counters that [`WereAnyOomKilled`] judges.
+    PrintOomCounters,
     /// Fails until layersize lets the pod go on to its next container. A sidecar has this command
     /// as its startup probe, which holds the later containers back.
     MayProceed { container: String },
@@ -73,6 +77,12 @@ impl AgentCommand {
                     lead_a_session(&container)?;
                 }
                 process::exit(job.run())
+            }
+            Self::RunFor { argv, limit } => {
+                process::exit(Job { argv, limit: Some(limit), ..Job::default() }.run())
+            }
+            Self::PrintOomCounters => {
+                io::stdout().write_all(WereAnyOomKilled::counters().as_bytes())
             }
             Self::MayProceed { container } => {
                 SignalFile::Proceed.path(&container).metadata().map(drop)

@@ -51,6 +51,7 @@ macro_rules! questions {
 
 questions![
     AwaitPort,
+    ContainerAge,
     Crash,
     DescribeContainer,
     FindProgram,

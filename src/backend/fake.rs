@@ -179,7 +179,9 @@ impl Sandbox for FakeSandbox<'_> {
     async fn exec(&self, mut job: Job, _: &mut JobOutput<'_>) -> Result<Exit, Failure> {
         let script = job.argv.pop().unwrap();
         self.note(&script);
-        Ok(self.perform(&script).await)
+        let limit = job.limit.unwrap_or(Duration::MAX);
+        let killed = Exit { code: 137, never_started: false };
+        Ok(timeout(limit, self.perform(&script)).await.unwrap_or(killed))
     }
 
     async fn status(&self) -> Result<Status, Failure> {

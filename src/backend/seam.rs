@@ -22,6 +22,10 @@ use crate::workload::{Pod, Service};
 /// How long an engine may take to learn that a container has died, and why.
 const ENGINE_LAG: Duration = Duration::from_millis(200);
 
+/// The kubelet reads a layer this often, so it could also miss what comes and goes in a start that
+/// goes unwatched for no longer.
+pub(super) const HARMLESS_UNWATCHED_START: Duration = Duration::from_secs(10);
+
 pub trait Backend {
     fn engine(&self) -> EngineRecord;
 
@@ -70,8 +74,8 @@ pub trait Sandbox {
     /// size of the container. All that the main process prints must go to `log`.
     async fn start(&self, log: &LogCounter) -> Result<Started, Failure>;
 
-    /// Runs a command to its end. Dropping this future does not stop the command; closing the
-    /// container does.
+    /// Runs a command to its end, or until the job's time limit. Dropping this future does not stop
+    /// the command; closing the container does.
     async fn exec(&self, job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure>;
 
     async fn status(&self) -> Result<Status, Failure>;
@@ -165,7 +169,8 @@ impl JobOutput<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Exit {
     pub code: i64,
-    /// Whether the runtime found no program under the command's first word.
+    /// Whether the runtime found no program under the command's first word. For a job with a time
+    /// limit, a program that it could not run counts too.
     pub never_started: bool,
 }
 

@@ -52,8 +52,11 @@ pub fn carry_probes_and_hook(
     for probe in [readiness, liveness] {
         if let Some(argv) = env.expand_all(probe["exec"].words("command")?)? {
             let every = seconds(period(probe));
-            draft
-                .push("probes", table([("run", Some(argv.into())), ("every", Some(every.into()))]));
+            let timeout = setting(probe, "timeoutSeconds")
+                .map(|stated| seconds(stated.min(Span::WEEK.duration().as_secs())).into());
+            let keys =
+                [("run", Some(argv.into())), ("every", Some(every.into())), ("timeout", timeout)];
+            draft.push("probes", table(keys));
         }
     }
     Ok(())

@@ -12,6 +12,9 @@ use crate::units::Quantity;
 
 /// A step's processes get this long to end, since a pipeline may outlast its shell by a moment.
 const TIME_TO_WIND_UP: Duration = Duration::from_millis(500);
+/// The fewest looks before a process counts as left running. On a busy machine one look may take
+/// all of [`TIME_TO_WIND_UP`], and show what was there when it began.
+const FEWEST_LOOKS: u32 = 3;
 const TIME_BETWEEN_LOOKS_FOR_A_PAUSE: Duration = Duration::from_secs(1);
 
 /// Names what steps have left running, or says why that is unknown. Returns `None` if nothing is.
@@ -19,13 +22,19 @@ pub async fn outliving_work(container: &MeasuredContainer<'_, impl Sandbox>) -> 
     let deadline = Instant::now() + TIME_TO_WIND_UP;
     let service = container.service;
     let has_only_steps = service.is_idle() && !service.has_hook() && service.probes.is_empty();
+    let mut looks = 0;
     loop {
+        looks += 1;
         match container.sandbox().inspector().left_running(has_only_steps).await {
             Ok(names) if names.is_empty() => return None,
-            Ok(_) if Instant::now() < deadline => sleep(TIME_TO_WIND_UP / 5).await,
+            Ok(_) if looks < FEWEST_LOOKS => {}
+            _ if Instant::now() < deadline => {}
             Ok(names) => return Some(format!("still running: {:.200}", names.join(", "))),
+            // A container that has just ended cannot be asked, and has no process left.
+            Err(_) if container.has_ended().await => return None,
             Err(failure) => return Some(failure.message),
         }
+        sleep(TIME_TO_WIND_UP / 5).await;
     }
 }
 

@@ -169,7 +169,7 @@ impl<S: Sandbox> StepRun<'_, '_, S> {
 /// Returns the command's first word, if the command failed because no such program was found.
 ///
 /// A later command of a script does not count: that is a mistake in the script, and may follow real work.
-fn program_not_found<'a>(command: &'a Command, exit: Exit, output: &str) -> Option<&'a str> {
+pub fn program_not_found<'a>(command: &'a Command, exit: Exit, output: &str) -> Option<&'a str> {
     match command {
         Command::Argv(argv) => exit.never_started.then_some(&argv[0]),
         Command::Shell(script) if exit.code == NOT_FOUND => {

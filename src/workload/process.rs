@@ -11,6 +11,7 @@ use crate::units::Span;
 
 pub const DEFAULT_TIME_TO_GET_READY: Span = Span::seconds(120);
 const DEFAULT_PROBE_PERIOD: Span = Span::seconds(10);
+const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(1);
 /// The shortest `periodSeconds` that Kubernetes allows for a liveness or readiness probe.
 const SHORTEST_PROBE_PERIOD: Span = Span::seconds(1);
 const MAX_PROBES: usize = 8;
@@ -93,8 +94,16 @@ impl Validator<'_> {
                 period >= SHORTEST_PROBE_PERIOD,
                 format!("a probe runs at most every {SHORTEST_PROBE_PERIOD}"),
             )?;
+            let timeout = match &probe.timeout {
+                Some(text) => parsed(&key_path.at("timeout"), text)?,
+                None => DEFAULT_PROBE_TIMEOUT,
+            };
+            key_path.at("timeout").require(
+                timeout >= DEFAULT_PROBE_TIMEOUT,
+                format!("Kubernetes gives a probe at least {DEFAULT_PROBE_TIMEOUT}"),
+            )?;
             let command = self.command(&key_path.at("run"), &probe.run)?;
-            probes.push(RepeatedProbe { command, period });
+            probes.push(RepeatedProbe { command, period, timeout });
         }
         Ok(probes)
     }

@@ -78,6 +78,8 @@ pub struct RawProbe {
     pub run: Command,
     /// The time from the start of one run to the start of the next. Default 10s.
     pub every: Option<String>,
+    /// The time after which one run is killed, as with `timeoutSeconds`. Default 1s.
+    pub timeout: Option<String>,
 }
 
 // These two are not derived, since the error of an untagged derive would not name a misspelt key.

@@ -38,6 +38,7 @@ pub enum StepOrigin {
 pub struct RepeatedProbe {
     pub command: Command,
     pub period: Span,
+    pub timeout: Span,
 }
 
 #[derive(Debug)]
@@ -115,6 +116,14 @@ pub enum TailSource {
 }
 
 impl Command {
+    /// Returns the command's first word, which names it without showing its arguments.
+    pub fn program(&self) -> &str {
+        match self {
+            Self::Shell(script) => script.split_whitespace().next().unwrap_or_default(),
+            Self::Argv(argv) => &argv[0],
+        }
+    }
+
     pub fn argv(&self) -> Vec<String> {
         match self {
             Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],

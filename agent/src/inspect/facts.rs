@@ -1,8 +1,11 @@
 //! What can be learned of a container, and of its layer, from inside it.
 
 use std::path::Path;
+use std::time::Duration;
 use std::{env, fs, io};
 
+use procfs_core::process::Stat;
+use procfs_core::{FromRead, Uptime};
 use serde::{Deserialize, Serialize};
 
 use crate::Question;
@@ -70,5 +73,26 @@ impl Question for ReadLayer {
 
     fn answer(self) -> io::Result<Reading> {
         self.0.read(None, Moment::now())
+    }
+}
+
+/// Asks how long the container's process 1 has been running.
+#[derive(Serialize, Deserialize)]
+pub struct ContainerAge;
+
+impl Question for ContainerAge {
+    /// The answer is `None` where `/proc` does not tell.
+    type Answer = Option<Duration>;
+    const PURPOSE: &str = "tell the container's age";
+
+    fn answer(self) -> io::Result<Option<Duration>> {
+        /// The unit of the times in `/proc`, on both amd64 and arm64.
+        const TICK_IN_MS: u64 = 10;
+        let started = Stat::from_file("/proc/1/stat").ok().map(|stat| stat.starttime);
+        let now = Uptime::from_file("/proc/uptime").ok().map(|uptime| uptime.uptime_duration());
+        let age = |(now, ticks): (Duration, u64)| {
+            now.checked_sub(Duration::from_millis(ticks.saturating_mul(TICK_IN_MS)))
+        };
+        Ok(now.zip(started).and_then(age))
     }
 }

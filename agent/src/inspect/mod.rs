@@ -13,7 +13,7 @@ mod programs;
 mod trees;
 
 pub use accounts::{Accounts, Identity, ReadAccounts, UnknownName};
-pub use facts::{ContainerFacts, DescribeContainer, ListMounts, ReadLayer};
+pub use facts::{ContainerAge, ContainerFacts, DescribeContainer, ListMounts, ReadLayer};
 pub use network::IsCutOff;
 pub use open_files::{Medium, OpenFile, RemovedButOpen};
 pub use port::AwaitPort;

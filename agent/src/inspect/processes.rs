@@ -111,6 +111,10 @@ impl WereAnyOomKilled {
     pub const COUNTER_FILES: [&str; 2] =
         ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
+    pub(crate) fn counters() -> String {
+        Self::COUNTER_FILES.iter().flat_map(fs::read_to_string).collect()
+    }
+
     /// Says whether the text of [`Self::COUNTER_FILES`] shows an out-of-memory kill. Returns `None`
     /// if it holds no such counter.
     pub fn according_to(counters: &str) -> Option<bool> {
@@ -125,8 +129,7 @@ impl Question for WereAnyOomKilled {
     const PURPOSE: &str = "look for out-of-memory kills";
 
     fn answer(self) -> io::Result<Option<bool>> {
-        let counters: String = Self::COUNTER_FILES.iter().flat_map(fs::read_to_string).collect();
-        Ok(Self::according_to(&counters))
+        Ok(Self::according_to(&Self::counters()))
     }
 }
 

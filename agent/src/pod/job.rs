@@ -10,6 +10,7 @@ use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 
+use super::time_limit;
 use crate::inspect::{Accounts, Identity};
 
 /// This variable marks a step's processes. A daemon leaves the step's session, but it keeps its
@@ -29,11 +30,19 @@ pub struct Job {
     pub groups: Vec<u32>,
     pub workdir: Option<String>,
     pub env: Vec<(String, String)>,
+    /// The time after which the command is killed, with its whole process group.
+    pub limit: Option<Duration>,
 }
 
 impl Job {
     /// The output of a job whose program does not exist starts with these words.
     pub const NOT_FOUND: &str = "layersize found no";
+    /// The output of a job whose program exists, but cannot be started, starts with these words.
+    const CANNOT_RUN: &str = "layersize cannot run";
+
+    pub fn says_it_cannot_start(output: &str) -> bool {
+        output.starts_with(Self::NOT_FOUND) || output.starts_with(Self::CANNOT_RUN)
+    }
 
     /// Says whether the command is one of the workload's steps. A postStart hook or a kubelet's
     /// exec probe belongs to the container itself, so what it leaves running is not unfinished
@@ -62,9 +71,12 @@ impl Job {
 
     /// Runs the job, passes its output on, and returns its exit code.
     pub(crate) fn run(&self) -> i32 {
-        let started = self
-            .command()
-            .and_then(|mut command| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn());
+        let started = self.command().and_then(|mut command| {
+            if self.limit.is_some() {
+                time_limit::prepare(&mut command);
+            }
+            command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+        });
         let mut child = match started {
             Ok(child) => child,
             Err(error) => return self.explain(&error),
@@ -73,7 +85,11 @@ impl Job {
         let (is_copying, all_copied) = mpsc::channel();
         copy_on_a_thread(child.stdout.take(), io::stdout(), is_copying.clone());
         copy_on_a_thread(child.stderr.take(), io::stderr(), is_copying);
-        let code = child.wait().map_or(1, exit_code);
+        let status = match self.limit {
+            Some(limit) => time_limit::wait_or_kill(&mut child, limit),
+            None => child.wait(),
+        };
+        let code = status.map_or(1, exit_code);
         let _ = all_copied.recv_timeout(TIME_TO_DRAIN);
         code
     }
@@ -85,7 +101,7 @@ impl Job {
             let _ = writeln!(io::stderr(), "{} `{program}`", Self::NOT_FOUND);
             127
         } else {
-            let _ = writeln!(io::stderr(), "cannot run `{program}`: {error}");
+            let _ = writeln!(io::stderr(), "{} `{program}`: {error}", Self::CANNOT_RUN);
             126
         }
     }

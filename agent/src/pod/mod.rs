@@ -5,6 +5,7 @@ mod job;
 mod main_process;
 mod signal_files;
 mod stop;
+mod time_limit;
 mod unpack;
 
 pub use job::Job;

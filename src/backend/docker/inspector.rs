@@ -37,6 +37,9 @@ pub struct DockerInspector<'a> {
     /// The ids of the Unix sessions that the steps' commands have led, by which the processes that
     /// they left running are found.
     pub step_sessions: RefCell<Vec<i64>>,
+    /// Held while a script of ours runs in the container, which must not be taken for a step's
+    /// process.
+    pub own_script: tokio::sync::Mutex<()>,
 }
 
 impl FileAccess for DockerInspector<'_> {
@@ -87,13 +90,13 @@ impl Inspector for DockerInspector<'_> {
         if step_sessions.is_empty() {
             return Ok(Vec::new());
         }
-        let table =
-            processes::table(&self.container, step_sessions, is_idle, self.service.has_hook())
-                .await?;
+        let _none_runs = self.own_script.lock().await;
+        let table = processes::table(&self.container, step_sessions, is_idle).await?;
         Ok(table.map(|table| table.left_by_steps(is_idle)).unwrap_or_default())
     }
 
     async fn removed_but_open(&self, question: RemovedButOpen) -> Result<Option<Bytes>, Failure> {
+        let _running = self.own_script.lock().await;
         Ok(open_files::removed_bytes(&self.container, question.user).await?)
     }
 }

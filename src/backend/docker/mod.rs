@@ -13,9 +13,11 @@ mod paths;
 mod pod;
 mod probe;
 mod processes;
+mod repeated_probe;
 mod sandbox;
 mod size_rw;
 mod start;
+mod toolkit;
 mod trees;
 mod volumes;
 

@@ -11,6 +11,7 @@ use super::helper::{BUNDLE, Program};
 use super::inspector::DockerInspector;
 use super::sandbox::DockerSandbox;
 use super::start::StartOrder;
+use super::toolkit::Toolkit;
 use super::volumes::Volumes;
 use crate::agent::AgentCommand;
 use crate::backend::{PodSandbox, Sandbox};
@@ -95,11 +96,13 @@ impl PodSandbox for DockerPod<'_> {
         let argv = main_argv(helpers.image, &service.main)?;
         let order = StartOrder::choose(context, service, &helpers).await?;
         let mut mounts = self.volumes.prepare(service, &helpers).await?;
-        let (entrypoint, args) = match (order.holding_command(argv), &service.main) {
-            (Some(command), _) => {
-                mounts.push(Mounted::scratch(BUNDLE));
-                (Some(command), None)
-            }
+        let toolkit = Toolkit::choose(context, service, &helpers).await?;
+        let holding_command = order.holding_command(argv);
+        if holding_command.is_some() || toolkit.agent.is_some() {
+            mounts.push(Mounted::scratch(BUNDLE));
+        }
+        let (entrypoint, args) = match (holding_command, &service.main) {
+            (Some(command), _) => (Some(command), None),
             (None, MainProcess::Idle(argv)) => (Some(argv.clone()), None),
             (None, MainProcess::Entrypoint { command, args }) => (command.clone(), args.clone()),
         };
@@ -124,14 +127,18 @@ impl PodSandbox for DockerPod<'_> {
             purpose,
         };
         let container = context.engine.create(spec).await?;
+        if let Some(agent) = order.agent().or(toolkit.agent) {
+            container.upload(BUNDLE, &agent.tar).await?;
+        }
         let inspector = DockerInspector {
             container,
             service,
             context,
             helpers,
             step_sessions: Default::default(),
+            own_script: Default::default(),
         };
-        Ok(DockerSandbox::new(inspector, &self.volumes, order))
+        Ok(DockerSandbox::new(inspector, &self.volumes, order, toolkit))
     }
 
     async fn close(&self) {

@@ -1,13 +1,24 @@
 //! Gets the facts about a container's processes from the engine.
 
-use super::api::{DockerContainer, EngineError};
-use crate::agent::{Process, ProcessTable, WereAnyOomKilled, has_step_mark};
+use super::api::{DockerContainer, EngineError, ListedProcess};
+use crate::agent::{AgentCommand, Process, ProcessTable, WereAnyOomKilled, has_step_mark};
+use crate::backend::Packed;
+
+/// Podman gives this variable to every process that it starts.
+const PODMANS_VARIABLE: &str = "container=podman";
 
 /// Looks for out-of-memory kills without the engine's events. Returns `None` if nothing tells.
-pub async fn were_any_oom_killed(container: &DockerContainer) -> Option<bool> {
+pub async fn were_any_oom_killed(
+    container: &DockerContainer,
+    agent_inside: Option<&Packed>,
+) -> Option<bool> {
     let state = container.state().await.ok()??;
     if state.oom_killed || !state.running {
         return Some(state.oom_killed);
+    }
+    if let Some(agent) = agent_inside {
+        let argv = [agent.argv.as_slice(), &AgentCommand::PrintOomCounters.arguments()].concat();
+        return WereAnyOomKilled::according_to(&container.output_of(argv, None).await.ok()??);
     }
     // The script uses only a shell's built-in commands, since the image may have no others.
     let files = WereAnyOomKilled::COUNTER_FILES.join(" ");
@@ -18,14 +29,10 @@ pub async fn were_any_oom_killed(container: &DockerContainer) -> Option<bool> {
 }
 
 /// Lists the container's processes. Returns `None` if the container is no longer running.
-///
-/// `has_hook` says that the container has a postStart hook, which may have left processes that
-/// belong to no step.
 pub async fn table(
     container: &DockerContainer,
     mut step_sessions: Vec<i64>,
     is_idle: bool,
-    has_hook: bool,
 ) -> Result<Option<ProcessTable>, EngineError> {
     let (state, listed) = tokio::join!(container.state(), container.processes());
     let Some(state) = state?.filter(|state| state.running) else { return Ok(None) };
@@ -34,14 +41,8 @@ pub async fn table(
     let main_pid = if is_podman { 1 } else { state.pid };
     let main = listed.iter().find(|process| process.pid == main_pid);
     let main_session = main.ok_or_else(EngineError::no_main_process)?.session;
-    // Podman lists pids as they are inside the container, but gave the steps' pids as they are on
-    // the host. So a step's session is known only by its leader having gone. A postStart hook's
-    // session looks the same, so with a hook only the variable that marks a step's processes tells.
-    if is_podman && has_hook {
-        step_sessions.clear();
-    } else if is_podman {
-        step_sessions = listed.iter().map(|process| process.session).collect();
-        step_sessions.retain(|session| listed.iter().all(|process| process.pid != *session));
+    if is_podman {
+        step_sessions = sessions_of_steps_on_podman(container, &listed, is_idle).await?;
     }
     // This drops the `ps` that Podman itself runs for the listing, which is in session 0.
     listed.retain(|process| process.session != 0);
@@ -59,4 +60,25 @@ pub async fn table(
         session: process.session,
     });
     Ok(Some(ProcessTable { processes: processes.collect(), main_session, step_sessions }))
+}
+
+/// Podman lists pids as they are inside the container, but gave the steps' pids as they are on the
+/// host. So a step's session is known only by its leader having gone. A daemon, a hook or a probe
+/// leaves such a session too, and is told by an environment that is whole, yet has no step's mark.
+async fn sessions_of_steps_on_podman(
+    container: &DockerContainer,
+    listed: &[ListedProcess],
+    is_idle: bool,
+) -> Result<Vec<i64>, EngineError> {
+    let has_leader = |session: i64| listed.iter().any(|process| process.pid == session);
+    let mut leaderless: Vec<_> = listed
+        .iter()
+        .filter(|process| process.session != 0 && !has_leader(process.session))
+        .collect();
+    if !is_idle && !leaderless.is_empty() {
+        let is_no_steps = |text: &str| text.contains(PODMANS_VARIABLE) && !has_step_mark(text);
+        let of_no_step = container.pids_where(is_no_steps).await?;
+        leaderless.retain(|process| !of_no_step.contains(&process.pid));
+    }
+    Ok(leaderless.iter().map(|process| process.session).collect())
 }

@@ -3,16 +3,19 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{OomNews, OomWatch};
 use super::inspector::DockerInspector;
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
 use super::start::StartOrder;
+use super::toolkit::Toolkit;
 use super::volumes::Volumes;
 use super::{logs, on_disk, processes, size_rw};
 use crate::agent::{Filesystem, Job};
 use crate::backend::logs::LogCounter;
+use crate::backend::seam::HARMLESS_UNWATCHED_START;
 use crate::backend::{Exit, Inspector, JobOutput, Sandbox, Started, Status};
 use crate::record::{Failure, FailureKind, RunConditions};
 
@@ -23,6 +26,7 @@ pub struct DockerSandbox<'a> {
     inspector: DockerInspector<'a>,
     volumes: &'a Volumes,
     order: StartOrder<'a>,
+    toolkit: Toolkit<'a>,
     /// The container's log, and the task that follows it from the start on.
     log: OnceCell<(LogCounter, AbortOnDropHandle<()>)>,
     oom_watch: OnceCell<OomWatch>,
@@ -33,17 +37,26 @@ impl<'a> DockerSandbox<'a> {
         inspector: DockerInspector<'a>,
         volumes: &'a Volumes,
         order: StartOrder<'a>,
+        toolkit: Toolkit<'a>,
     ) -> Self {
-        Self { inspector, volumes, order, log: OnceCell::new(), oom_watch: OnceCell::new() }
+        Self {
+            inspector,
+            volumes,
+            order,
+            toolkit,
+            log: OnceCell::new(),
+            oom_watch: OnceCell::new(),
+        }
     }
 
-    fn conditions(&self, probe: Option<&Probe>) -> RunConditions {
+    fn conditions(&self, probe: Option<&Probe>, started_at: Instant) -> RunConditions {
         let facts = &self.inspector.container.engine.facts;
         let as_seen = probe.and_then(|probe| probe.filesystem.compressing.clone());
         let as_reported =
             facts.backing_filesystem.clone().filter(|name| Filesystem::type_may_compress(name));
         RunConditions {
-            unwatched_start: matches!(self.order, StartOrder::Paused),
+            unwatched_start: matches!(self.order, StartOrder::Paused)
+                && started_at.elapsed() > HARMLESS_UNWATCHED_START,
             metacopy: !facts.tells_of_metacopy && probe.is_some_and(Probe::has_metacopy),
             compressed_filesystem: as_seen.or(as_reported),
             ..RunConditions::default()
@@ -86,7 +99,7 @@ impl Sandbox for DockerSandbox<'_> {
             let text = "only SizeRw can be read, so --min-free is not watched";
             context.progress.event(&service.name, text);
         }
-        let conditions = self.conditions(probe.as_ref().ok());
+        let conditions = self.conditions(probe.as_ref().ok(), at);
         let probe_kind = probe.as_ref().map(|probe| probe.kind).map_err(Clone::clone);
         let mut meters = vec![size_rw::meter(container.clone(), probe.is_err())];
         if let Ok(probe) = probe {
@@ -96,6 +109,10 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn exec(&self, job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure> {
+        if let Some(limit) = job.limit {
+            let container = &self.inspector.container;
+            return self.toolkit.timekeeper.run(container, job, limit, output).await;
+        }
         let is_a_step = job.is_a_step();
         let end = self.inspector.container.exec(job, |chunk| output.push(chunk)).await?;
         if let Some(log) = output.log
@@ -128,7 +145,9 @@ impl Sandbox for DockerSandbox<'_> {
             tokio::time::sleep(EVENT_LAG).await;
         }
         match self.oom_news() {
-            OomNews::Unknown => processes::were_any_oom_killed(&self.inspector.container).await,
+            OomNews::Unknown => {
+                processes::were_any_oom_killed(&self.inspector.container, self.toolkit.agent).await
+            }
             news => Some(news == OomNews::Kill),
         }
     }

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use super::api::{DockerContainer, EngineError};
 use super::context::DockerContext;
 use super::helper::{BUNDLE, ServiceHelpers};
-use super::paths::has_program;
 use super::probe::{Probe, ProbeChoice, ProbeOpener};
-use crate::agent::{AgentCommand, FindProgram};
+use super::toolkit::{agent_for, image_has};
+use crate::agent::AgentCommand;
 use crate::backend::Packed;
 use crate::backend::staging::touch;
 use crate::record::Failure;
@@ -57,26 +57,16 @@ impl<'a> StartOrder<'a> {
         if service.is_idle() {
             return Ok(Self::ContainerFirst);
         }
-        // The main process needs its `LD_PRELOAD`, which could break an agent that is not static.
-        let preloads = helpers.image.has_preload || service.preload().is_some();
-        if let Ok(agent) = context.helpers.agent()
-            && !(agent.has_loader && preloads)
-        {
+        if let Some(agent) = agent_for(context, service, helpers) {
             return Ok(Self::HeldByAgent(agent));
         }
-        let unstarted = helpers.unstarted(Vec::new()).await?;
-        let search_path = service.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-        for name in ["sh", "sleep"] {
-            let question = FindProgram {
-                name: name.into(),
-                search_path: search_path.cloned(),
-                workdir: "/".into(),
-            };
-            if !has_program(&unstarted, helpers.image, &question).await? {
-                return Ok(Self::Paused);
-            }
-        }
-        Ok(Self::HeldByShell)
+        let can_hold = image_has(&["sh", "sleep"], service, helpers).await?;
+        Ok(if can_hold { Self::HeldByShell } else { Self::Paused })
+    }
+
+    /// Returns the agent, if this order needs it in the container.
+    pub fn agent(self) -> Option<&'a Packed> {
+        if let Self::HeldByAgent(agent) = self { Some(agent) } else { None }
     }
 
     /// Returns the command line that holds `argv` back, if this order uses one.
@@ -117,9 +107,6 @@ impl<'a> StartOrder<'a> {
                 Ok((opener.open().await?, Instant::now()))
             }
             Self::HeldByAgent(_) | Self::HeldByShell => {
-                if let Self::HeldByAgent(agent) = self {
-                    container.upload(BUNDLE, &agent.tar).await?;
-                }
                 container.start().await?;
                 let probe = opener.open().await?;
                 let at = Instant::now();

@@ -15,10 +15,11 @@ use super::meter::WatchingAgent;
 use super::state::ContainerState;
 use super::{logs, node};
 use crate::agent::{
-    AgentCommand, ContainerFacts, Crash, Job, LaunchMainProcess, ReadLayer, ReadingPlan, Root,
-    Stay, StopAll, Version, View, WereAnyOomKilled, json_line,
+    AgentCommand, ContainerAge, ContainerFacts, Crash, Job, LaunchMainProcess, ReadLayer,
+    ReadingPlan, Root, Stay, StopAll, Version, View, WereAnyOomKilled, json_line,
 };
 use crate::backend::logs::LogCounter;
+use crate::backend::seam::HARMLESS_UNWATCHED_START;
 use crate::backend::{AgentLink, Chunk, Exit, Inspector, JobOutput, Sandbox, Started, Status};
 use crate::cluster::{ExecInput, OutputPiece};
 use crate::record::{Failure, FailureKind, KubeletFigure, ProbeKind, RunConditions};
@@ -103,11 +104,20 @@ impl<'a> ClusterSandbox<'a> {
         self.container.ask(LaunchMainProcess { container, job, stay }).await
     }
 
-    fn conditions(&self) -> RunConditions {
+    /// Says whether the image's own entrypoint, which nothing holds back, has run for long already.
+    async fn has_run_unwatched(&self) -> bool {
+        if !self.service.main.uses_image_entrypoint() {
+            return false;
+        }
+        let age = self.container.ask(ContainerAge).await.ok().flatten();
+        age.is_none_or(|age| age > HARMLESS_UNWATCHED_START)
+    }
+
+    async fn conditions(&self) -> RunConditions {
         let is_gvisors_own_tmp =
             self.facts.view == View::Gvisor && self.service.mount_at("/tmp").is_none();
         RunConditions {
-            unwatched_start: self.service.main.uses_image_entrypoint(),
+            unwatched_start: self.has_run_unwatched().await,
             tmp_in_memory: self.facts.is_tmp_in_memory && is_gvisors_own_tmp,
             ..RunConditions::default()
         }
@@ -137,7 +147,8 @@ impl Sandbox for ClusterSandbox<'_> {
             self.launch(argv, end_mark).await?;
         }
         let meters = vec![agent.into_meter(log)];
-        Ok(Started { meters, at, probe: Ok(ProbeKind::Inside), conditions: self.conditions() })
+        let conditions = self.conditions().await;
+        Ok(Started { meters, at, probe: Ok(ProbeKind::Inside), conditions })
     }
 
     async fn exec(&self, mut job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure> {
@@ -155,7 +166,8 @@ impl Sandbox for ClusterSandbox<'_> {
                 format!("{fault}, so the command's end is not known; it was not run again");
             Failure::new(FailureKind::Engine, message)
         })?;
-        let never_started = code == 127 && output.end.text().starts_with(Job::NOT_FOUND);
+        let is_counted = code == 127 || (code == 126 && job.limit.is_some());
+        let never_started = is_counted && Job::says_it_cannot_start(&output.end.text());
         Ok(Exit { code, never_started })
     }
 

@@ -117,3 +117,16 @@ async fn only_counted_work_clears_the_doubt_about_load() {
         assert_eq!(doubts(&record), expected, "{keys}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_is_cut_short_at_its_timeout_and_a_missing_one_does_not_waste_a_long_run() {
+    let keys = |probe| format!("probes = [{probe}]\nsteps = [{{ name = 'a', wait = '595s' }}]");
+    for (probe, runs) in
+        [("{ run = 'grow 1; sleep 1h' }", 60), ("{ run = 'grow 1; sleep 1h', timeout = '1m' }", 10)]
+    {
+        assert_eq!(peak_and_final(&run(&Fake::default(), &keys(probe)).await), (runs, runs));
+    }
+    let service = run(&Fake::default(), &keys("{ run = ['nothing'] }")).await;
+    assert_fails(&service, FailureKind::Setup, "`nothing`");
+    assert!(seconds_of_last_step(&service) < 200);
+}

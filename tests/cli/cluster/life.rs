@@ -2,6 +2,7 @@
 
 use super::support::{TRIVIAL, kubectl, measure, with_service, with_services};
 use crate::on_docker::life::*;
+use crate::on_docker::probes::{HANGING_PROBE, MISSING_PROBE, check_hanging_probe};
 
 #[test]
 #[ignore = "needs lab/cluster"]
@@ -30,4 +31,11 @@ fn an_entrypoint_cannot_be_restarted_on_request() {
         "entrypoint = true\n{TRIVIAL}\ntails = [{{ name = 't', restarts = 1 }}]"
     ));
     sandbox.run("measure w.toml --on kubernetes").exits(2).says("give it as `command`");
+}
+
+#[test]
+#[ignore = "needs lab/cluster"]
+fn a_probe_that_hangs_is_ended_and_one_that_cannot_start_is_an_error() {
+    check_hanging_probe(&measure(&with_service(HANGING_PROBE), "", 0).1);
+    assert_eq!(measure(&with_service(MISSING_PROBE), "", 2).1["failure"]["kind"], "setup");
 }

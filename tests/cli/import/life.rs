@@ -36,10 +36,10 @@ fn exec_probes_repeat_and_the_hook_runs_unexpanded() {
         "",
         "env: [{name: A, value: b}], lifecycle: {postStart: {exec: {command: [get, $(A)]}}}, \
          readinessProbe: {exec: {command: [up, $(A)]}}, \
-         livenessProbe: {exec: {command: [alive]}, periodSeconds: 3}",
+         livenessProbe: {exec: {command: [alive]}, periodSeconds: 3, timeoutSeconds: 5}",
     ));
     assert_eq!(app["post_start"], json!(["get", "$(A)"]));
-    let probes = json!([{"run": ["up", "b"], "every": "10s"}, {"run": ["alive"], "every": "3s"}]);
+    let probes = json!([{"run": ["up", "b"], "every": "10s"}, {"run": ["alive"], "every": "3s", "timeout": "5s"}]);
     assert_eq!(app["probes"], probes);
 }
 

@@ -22,12 +22,15 @@ fn the_demo_makes_its_own_image_and_really_writes_spikes_and_copies_up() {
 }
 
 #[test]
-fn init_writes_a_workload_that_runs_as_it_stands() {
+fn init_writes_a_workload_that_runs_as_it_stands_but_is_no_load() {
     let (sandbox, init) = (Sandbox::new(), format!("init --image {}", test_image()));
     sandbox.run(&init).exits(0);
     sandbox.run(&init).exits(2).says("--force");
-    sandbox.run("measure layersize.toml --out r.json").exits(0);
-    assert_about(&sandbox.json("r.json")["services"][0]["on_disk"]["peak"], 20_000_000);
+    assert!(sandbox.run("measure layersize.toml --format json").exits(0).warns_of("no_load"));
+
+    let work = "[[services.app.steps]]\nname = 'real'\nrun = 'true'";
+    sandbox.write("loaded.toml", sandbox.read("layersize.toml") + work);
+    assert!(!sandbox.run("measure loaded.toml --format json").exits(0).warns_of("no_load"));
 
     let is_example = |line: &&str| line.starts_with("# [") || line.split(' ').nth(2) == Some("=");
     let text = sandbox.read("layersize.toml");

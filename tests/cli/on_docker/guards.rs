@@ -32,12 +32,13 @@ fn with_no_events_and_no_shell_a_kill_would_go_unnoticed_and_that_is_a_doubt() {
     );
     let run = format!("run --image {image} --idle '/bin/sleep 600' --format json -- /bin/true");
     let ran = Sandbox::new().env("DOCKER_HOST", proxy.address()).run(&run).exits(0);
-    assert!(ran.warns_of("oom_unwatched"));
+    // Podman never has events, so there the agent is put in the container to look.
+    assert_eq!(ran.warns_of("oom_unwatched"), !docker::is_podman());
 }
 
 #[test]
 fn an_entrypoint_is_watched_from_its_start_on_a_slow_engine_or_there_is_a_doubt() {
-    let proxy = Proxy::new("/pause", Fault::Delay(Duration::from_secs(3)), |_| true);
+    let proxy = Proxy::new("/pause", Fault::Delay(Duration::from_secs(11)), |_| true);
     let sandbox = Sandbox::with_service(
         "entrypoint = true
         args = ['sh', '-c', 'head -c 60M /dev/zero >/tmp/f; sleep 2; rm /tmp/f; exec sleep 600']
@@ -56,7 +57,7 @@ fn an_entrypoint_is_watched_from_its_start_on_a_slow_engine_or_there_is_a_doubt(
     let ran =
         sandbox.run(&format!("run --image {image} --for 1s {flags} -- /bin/sleep 600")).exits(0);
     let gap = number(&ran.json()["services"][0]["sampling"]["on_disk"]["longest_gap_ms"]);
-    assert_eq!([ran.warns_of("unwatched_start"), gap >= 3000], [is_containerd_store(); 2]);
+    assert_eq!([ran.warns_of("unwatched_start"), gap >= 11_000], [is_containerd_store(); 2]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod on_disk;
 mod pauses;
 mod pins;
 pub mod pods;
+pub mod probes;
 mod runaways;
 mod saving;
 mod secrets;

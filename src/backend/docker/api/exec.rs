@@ -32,7 +32,15 @@ impl DockerContainer {
     /// Runs a shell script in the container and returns its stdout. Returns `None` if the image
     /// cannot run it, as when it has no `sh`.
     pub async fn run_script(&self, script: &str, user: Option<String>) -> Result<Option<String>> {
-        let argv = ["sh", "-c", script].map(String::from).into();
+        self.output_of(["sh", "-c", script].map(String::from).into(), user).await
+    }
+
+    /// Runs a short command and returns its stdout, or `None` if the container cannot run it.
+    pub async fn output_of(
+        &self,
+        argv: Vec<String>,
+        user: Option<String>,
+    ) -> Result<Option<String>> {
         let job = Job { argv, user, ..Job::default() };
         let mut printed = Vec::new();
         let exec = self.exec(job, |chunk| {

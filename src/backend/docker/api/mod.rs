@@ -18,7 +18,9 @@ mod ssh;
 mod volumes;
 
 pub use archive::PathKind;
-pub use container::{Attachment, DockerContainer, EngineVolume, MountSource, Mounted, State};
+pub use container::{
+    Attachment, DockerContainer, EngineVolume, ListedProcess, MountSource, Mounted, State,
+};
 pub use create::{ContainerPurpose, ContainerSpec, Network, OwnNetwork};
 pub use engine::Engine;
 pub use error::{EngineError, Result};
