@@ -9,10 +9,16 @@ use crate::sizing::log_ceiling;
 use crate::units::{Bytes, Rate, Span};
 use crate::workload::Pod;
 
+const HOUR: Span = Span::seconds(3600);
 const FEWEST_READINGS: usize = 6;
 /// Growth with no more new files than this looks like a log, which would go on growing. A build
 /// makes files all the time, and ends.
 const NEW_FILES_OF_A_LOG: u64 = 2;
+/// The fewest inodes that the later half of a step must gain. A handful of files may come at even
+/// intervals by chance.
+const FEWEST_NEW_INODES: u64 = 10;
+/// The most that a directory grows for one more name, with the slack in its blocks.
+const LARGEST_DIRECTORY_ENTRY: u64 = 1024;
 
 /// When one step of a service's ordinary work ran.
 pub struct StepTime {
@@ -51,7 +57,15 @@ pub fn trend(
         allocated: one.stored,
         sizes: &one.files,
     });
-    let files_per_hour = rate_of_files(&stored.collect::<Vec<_>>());
+    let inodes_per_hour = rate_of_inodes(snapshots, time_of);
+    // Empty files grow only their directories, and those take new blocks in bursts. The steady
+    // count shows that the mean rate holds all the same.
+    let rate_of_directories = || {
+        let rate = Rate::of(last.stored.above(first.stored), length);
+        let most = Bytes(inodes_per_hour?.saturating_mul(LARGEST_DIRECTORY_ENTRY));
+        (rate <= Rate::of(most, HOUR)).then_some(rate)
+    };
+    let files_per_hour = rate_of_files(&stored.collect::<Vec<_>>()).or_else(rate_of_directories);
 
     let logged = |one: &Snapshot| Bytes(one.logs.written.plain);
     let log_points: Vec<_> = snapshots.iter().map(|one| Point(time_of(one), logged(one))).collect();
@@ -70,10 +84,8 @@ pub fn trend(
     });
 
     let has_server = pod.long_running().any(|service| !service.is_idle());
-    let mut inodes = late.iter().filter_map(|one| one.inodes);
-    let new_files = inodes.next().zip(inodes.next_back()).map(|(from, to)| to.saturating_sub(from));
     let appends = files_per_hour > Some(Rate::ZERO)
-        && new_files.is_none_or(|count| count <= NEW_FILES_OF_A_LOG);
+        && new_inodes(late).is_none_or(|count| count <= NEW_FILES_OF_A_LOG);
     // Small appends may not fill a new disk block, so no directory's size moves. The growth is then
     // most likely in the directory that was written to last.
     let written_last = if appends { last.busy.first() } else { None };
@@ -82,12 +94,33 @@ pub fn trend(
         service: time.service.clone(),
         step: time.step.clone(),
         files_per_hour,
+        inodes_per_hour,
         logs_per_hour,
         log_room: ceiling.above(last.logs.on_disk),
         directory,
         empty_dirs: empty_dirs.filter(|dir| dir.per_hour > Rate::ZERO).collect(),
         may_go_on: !pod.is_job() && (has_server || time.waited || appends),
     })
+}
+
+fn new_inodes(snapshots: &[Snapshot]) -> Option<u64> {
+    let mut counts = snapshots.iter().filter_map(|one| one.inodes);
+    counts.next().zip(counts.next_back()).map(|(from, to)| to.saturating_sub(from))
+}
+
+/// Returns the inodes that are gained in an hour, if their number rises steadily.
+fn rate_of_inodes(snapshots: &[Snapshot], time_of: impl Fn(&Snapshot) -> Span) -> Option<u64> {
+    // The fit works in whole numbers, which are too coarse for a small count.
+    const PARTS: u64 = 1000;
+    let point =
+        |one: &Snapshot| Some(Point(time_of(one), Bytes(one.inodes?.saturating_mul(PARTS))));
+    let points: Vec<_> = snapshots.iter().filter_map(point).collect();
+    let late = &snapshots[snapshots.len() / 2..];
+    if points.len() < FEWEST_READINGS || new_inodes(late)? < FEWEST_NEW_INODES {
+        return None;
+    }
+    let per_hour = steady_rate(&points)?.over(HOUR).ok()?.0 / PARTS;
+    (per_hour > 0).then_some(per_hour)
 }
 
 /// Returns the deepest directory that holds most of the growth.

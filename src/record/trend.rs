@@ -13,6 +13,9 @@ pub struct Trend {
     /// The rate at which the layer and the emptyDirs grew. It is `None` if they grew too unevenly
     /// to have a rate.
     pub files_per_hour: Option<Rate>,
+    /// The rate at which they gained inodes. It is absent unless that was steady.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inodes_per_hour: Option<u64>,
     pub logs_per_hour: Rate,
     /// How much more the logs can grow at `logs_per_hour` before rotation stops their growth.
     pub log_room: Bytes,

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::images::{images_on_disk, images_on_node};
 use super::pod_demand::{PodDemand, ShippedRequests};
+use super::projection::DISK_PER_INODE;
 use super::{Largest, needs_of};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::record::{Node, Record};
@@ -12,8 +13,6 @@ use crate::units::{Bytes, Overflow};
 
 /// The kubelet evicts when fewer than one inode in this many is free.
 const INODES_PER_SPARE: u64 = 20;
-/// By default, mke2fs makes one inode for this much disk.
-const DISK_PER_INODE: Bytes = Bytes(16 << 10);
 
 #[derive(Debug, Serialize)]
 pub struct Capacity {

@@ -1,39 +1,83 @@
 //! Finds growth that would go on past the request.
 
+use super::projection::DISK_PER_INODE;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::record::{Point, ServiceRecord, Trend};
 use crate::units::{Bytes, Rate, Span};
 
-/// Returns a warning about the step whose growth, if it went on, would pass the request soonest.
-/// Growth that the workload already projects over the pod's life, with `growth_of`, is left out.
+/// Growth that would pass the request within a year.
+struct Overrun {
+    trend: Trend,
+    passes_in: Span,
+    /// Whether the inodes run out before the bytes do.
+    is_in_inodes: bool,
+}
+
+/// Returns a doubt about the step whose growth, if it went on, would pass the request soonest.
+/// Only a counted tail with `growth_of` that step answers for such growth.
 pub fn still_growing(service: &ServiceRecord) -> Option<Diagnostic> {
-    let counted = || service.tails.iter().filter(|tail| tail.counted);
     let is_projected = |trend: &Trend| {
-        let mut projections = counted().flat_map(|tail| &tail.projection);
-        projections.any(|projection| trend.is_for(projection))
+        let counted = service.tails.iter().filter(|tail| tail.counted);
+        counted.flat_map(|tail| &tail.projection).any(|projection| trend.is_for(projection))
     };
-    let request = service.request_bytes?;
-    let room = request.above(service.usage(service.basis)?.r#final);
     let unprojected = service.trends.iter().filter(|trend| trend.may_go_on && !is_projected(trend));
-    let trends = unprojected.cloned().chain(trend_of_closing_wait(service));
-    let passing_within_a_year = trends.filter_map(|trend| {
-        let time = trend.time_for(room)?;
-        if time <= Span::YEAR { Some((time, trend)) } else { None }
-    });
-    let (passes_in, trend) = passing_within_a_year.min_by_key(|(time, _)| *time)?;
-    let files = trend.files_per_hour.unwrap_or_default();
-    let place = if files == Rate::ZERO { Some("its logs".to_owned()) } else { trend.directory };
-    let step = trend.step;
-    let message = format!(
-        "still growing when step \"{step}\" ended, by about {}{}, which would pass the request in \
-         {passes_in}",
-        files.plus(trend.logs_per_hour),
-        place.map(|place| format!(" in {place}")).unwrap_or_default()
-    );
-    let help = format!(
-        "If that goes on, add a tail with growth_of = \"{step}\" and the pod's life as `over`."
-    );
-    Some(Diagnostic::new(Code::StillGrowing, message).with_help(help))
+    let steady = unprojected.filter_map(|trend| Overrun::of(trend.clone(), service));
+    if let Some(overrun) = steady.min_by_key(|overrun| overrun.passes_in) {
+        let tail = format!(
+            "give {} a tail with growth_of = \"{}\" and the pod's life as `over`",
+            overrun.trend.service, overrun.trend.step
+        );
+        let help = if overrun.is_in_inodes {
+            format!(
+                "No request reserves inodes. Have old files removed; or {tail}. With `memory` and a \
+                 [node], the report then says how many such pods fit. If it is only a warm-up, run the step for longer."
+            )
+        } else {
+            format!("If that goes on, {tail}. If it is only a warm-up, run the step for longer.")
+        };
+        return Some(overrun.diagnostic().with_help(help));
+    }
+    let overrun = Overrun::of(trend_of_closing_wait(service)?, service)?;
+    let help =
+        "Wait for longer, until it levels off or is steady enough for a tail with `growth_of`.";
+    Some(overrun.diagnostic().with_help(help))
+}
+
+impl Overrun {
+    fn of(trend: Trend, service: &ServiceRecord) -> Option<Self> {
+        let request = service.request_bytes?;
+        let in_bytes = trend.time_for(request.above(service.usage(service.basis)?.r#final));
+        // A pod's fair share of a node's inodes is those of the disk that it requests.
+        let share = request.0 / DISK_PER_INODE.0;
+        let in_inodes =
+            trend.time_for_inodes(share.saturating_sub(service.peak_inodes.unwrap_or(0)));
+        let passes_in = in_bytes.into_iter().chain(in_inodes).min()?;
+        let is_in_inodes = in_bytes != Some(passes_in);
+        (passes_in <= Span::YEAR).then_some(Self { trend, passes_in, is_in_inodes })
+    }
+
+    fn diagnostic(&self) -> Diagnostic {
+        let Self { trend, passes_in, is_in_inodes } = self;
+        let files = trend.files_per_hour.unwrap_or_default();
+        let in_directory = trend.directory.as_ref().map(|path| format!(" in {path}"));
+        let (rate, place, limit) = if *is_in_inodes {
+            let rate = format!("{} inodes an hour", trend.inodes_per_hour.unwrap_or(0));
+            (rate, in_directory, "the request's share of a node's inodes")
+        } else {
+            let place =
+                if files == Rate::ZERO { Some(" in its logs".into()) } else { in_directory };
+            (files.plus(trend.logs_per_hour).to_string(), place, "the request")
+        };
+        let when = if passes_in.0 == 0 {
+            format!("which has passed {limit}")
+        } else {
+            format!("which would pass {limit} in {passes_in}")
+        };
+        let (step, place) = (&trend.step, place.unwrap_or_default());
+        let message =
+            format!("still growing when step \"{step}\" ended, by about {rate}{place}, {when}");
+        Diagnostic::new(Code::StillGrowing, message)
+    }
 }
 
 /// Estimates a rate of growth from the last quarter of the service's final step, if that step only

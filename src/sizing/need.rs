@@ -85,5 +85,5 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
 fn most_inodes(service: &ServiceRecord) -> Option<u64> {
     let tails = service.tails.iter().filter(|tail| service.adds(tail));
     let in_tails = tails.flat_map(|tail| &tail.breakdown).map(|breakdown| breakdown.inodes).max();
-    in_tails.max(service.peak_inodes)
+    in_tails.max(service.peak_inodes).map(|most| most.saturating_add(service.projected_inodes()))
 }

@@ -3,6 +3,10 @@
 use crate::record::{EmptyDirRate, EmptyDirRecord, PerFigure, Projection, ServiceRecord, Trend};
 use crate::units::{Bytes, Overflow, Span};
 
+/// By default, mke2fs makes one inode for this much disk.
+pub(super) const DISK_PER_INODE: Bytes = Bytes(16 << 10);
+const HOUR: Span = Span::seconds(3600);
+
 #[derive(Debug, thiserror::Error)]
 pub enum NoRate {
     #[error(
@@ -36,6 +40,15 @@ impl Trend {
         Ok(in_files.plus(in_logs)?)
     }
 
+    fn inodes_over(&self, time: Span) -> u64 {
+        self.inodes_per_hour.unwrap_or(0).saturating_mul(time.0) / HOUR.0
+    }
+
+    /// Returns how long this trend takes to add `count` inodes, or `None` if it never does.
+    pub fn time_for_inodes(&self, count: u64) -> Option<Span> {
+        count.saturating_mul(HOUR.0).checked_div(self.inodes_per_hour?).map(Span)
+    }
+
     /// Returns how long this trend takes to add `growth`, or `None` if it never does or has no
     /// rate.
     pub fn time_for(&self, growth: Bytes) -> Option<Span> {
@@ -49,6 +62,16 @@ impl Trend {
 }
 
 impl ServiceRecord {
+    /// Returns how many inodes the counted `growth_of` tails add over the pod's life.
+    pub fn projected_inodes(&self) -> u64 {
+        let counted = self.tails.iter().filter(|tail| tail.counted);
+        let added = counted.flat_map(|tail| &tail.projection).filter_map(|projection| {
+            let trend = self.trends.iter().find(|trend| trend.is_for(projection))?;
+            Some(trend.inodes_over(projection.over_ms))
+        });
+        added.fold(0, u64::saturating_add)
+    }
+
     /// Sizes each of the service's `growth_of` entries, by extending the rate of growth of the step
     /// that it names over the pod's life.
     pub fn project_tails(&mut self) -> Result<(), NoRate> {

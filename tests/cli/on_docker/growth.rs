@@ -27,6 +27,13 @@ fn steady_growth_is_named_with_its_directory_and_a_tail_carries_it_over_a_life()
     assert!(ran.warns_of("still_growing"));
     ran.says("in /tmp/logs, which would pass the request in");
 
+    let not_counted = over("1h").replace(" }", ", counted = false, reason = 'Only shown.' }");
+    for tail in ["{ name = 'dump', allow = '1Mi', reason = 'A core dump.' }", &not_counted] {
+        sandbox.write_service(&workload(STEADY, tail));
+        let sized = sandbox.run("report r.json --workload w.toml --format json").exits(0);
+        assert!(sized.warns_of("still_growing"), "{tail}");
+    }
+
     sandbox.write_service(&workload(STEADY, &over("1h")));
     let sized = sandbox.run("report r.json --workload w.toml --format json").exits(0);
     let tail = &sized.json()["services"][0]["tails"][0];
@@ -81,6 +88,51 @@ fn a_cache_that_levels_off_and_a_build_that_ends_get_no_warning() {
     for run in [cache, build] {
         let (ran, _) = Sandbox::with_service(&workload(run, "")).measure("", 0);
         assert!(!ran.warns_of("still_growing"), "{run}");
+    }
+}
+
+/// Writes a server that holds `count` empty files, a Perl expression of `$ms`, the milliseconds
+/// since its start.
+fn server_of_empty_files(count: &str, tails: &str) -> Sandbox {
+    let services = format!(
+        r#"[services.s]
+        command = ['perl', '-e', '''
+          sub now {{ open my $uptime, "<", "/proc/uptime"; 1000 * (split " ", <$uptime>)[0] }}
+          my ($start, $made) = (now(), 0);
+          while (1) {{
+            my $ms = now() - $start;
+            open my $file, ">", "/tmp/" . $made++ while $made < ({count});
+            select undef, undef, undef, 0.05;
+          }}''']
+        memory = '1Gi'
+        steps = [{{ name = 'load', run = 'sleep 10' }}]
+        tails = [{tails}]
+        [node]
+        disk = '100Gi'
+        allocatable_memory = '8Gi'
+        images = '1Gi'"#
+    );
+    Sandbox::with_services_on(&image_with(&["--with-perl"]), &services)
+}
+
+#[test]
+fn steady_growth_in_inodes_is_a_doubt_until_it_is_projected_onto_the_node() {
+    let sandbox = server_of_empty_files("$ms * 0.3", "");
+    let (ran, service) = sandbox.measure("--out r.json", 0);
+    assert!(ran.warns_of("still_growing") && !ran.warns_of("inodes"));
+    let rate = number(&service["trends"][0]["inodes_per_hour"]);
+    assert!(rate.abs_diff(300 * 3600) < 30 * 3600, "{rate}");
+
+    sandbox.write("w.toml", server_of_empty_files("$ms * 0.3", &over("1d")).read("w.toml"));
+    let sized = sandbox.run("report r.json --workload w.toml --format json").exits(0);
+    assert!(!sized.warns_of("still_growing") && sized.warns_of("inodes"));
+}
+
+#[test]
+fn a_server_that_makes_a_few_files_or_levels_off_gets_no_warning() {
+    for count in ["$ms < 3000 ? $ms * 0.3 : 900", "$ms < 9000 ? $ms / 1000 : 9"] {
+        let (ran, _) = server_of_empty_files(count, "").measure("", 0);
+        assert!(!ran.warns_of("still_growing"), "{count}");
     }
 }
 

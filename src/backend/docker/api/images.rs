@@ -162,10 +162,12 @@ impl Engine {
             has_preload: config.env.iter().flatten().any(|entry| {
                 entry.strip_prefix("LD_PRELOAD=").is_some_and(|libraries| !libraries.is_empty())
             }),
+            // Of two entries for one variable, the later one counts.
             search_path: config
                 .env
                 .iter()
                 .flatten()
+                .rev()
                 .find_map(|entry| entry.strip_prefix("PATH="))
                 .map(String::from),
         }))
