@@ -1,6 +1,6 @@
 //! What a newcomer runs first: `demo`, `init` and `run`.
 
-use crate::support::docker::test_image;
+use crate::support::docker::{is_podman, tag, test_image};
 use crate::support::{MIB, Sandbox, assert_about, number};
 
 #[test]
@@ -58,4 +58,20 @@ fn a_failure_is_stated_once() {
     let all = format!("{}{}", ran.stdout, ran.stderr);
     assert_eq!(["exit code 7", "the cause"].map(|text| all.matches(text).count()), [1, 1], "{all}");
     sandbox.run("report results/w.incomplete.json").exits(0).prints("exit code 7");
+}
+
+#[test]
+fn an_image_that_was_loaded_from_a_file_is_found_by_its_short_name() {
+    let (sandbox, name) = (Sandbox::new(), format!("layersize-loaded-{:08x}", fastrand::u32(..)));
+    // Podman puts this in front of a name that it loads with no registry, and Docker nothing.
+    let registry = if is_podman() { "localhost/" } else { "" };
+    let _undo = tag(test_image(), &format!("{registry}{name}:7"));
+    sandbox.write(
+        "w.toml",
+        format!(
+            "format = 1\nname = 'w'\nvars.version = {{ wildcard = '[0-9]+' }}
+            [services.s]\nimage = '{name}:{{{{version}}}}'\nsteps = [{{ name = 'a', run = 'true' }}]"
+        ),
+    );
+    assert_eq!(sandbox.measure("", 0).1["image"], format!("{name}:7"));
 }

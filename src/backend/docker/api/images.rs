@@ -70,7 +70,16 @@ impl Engine {
         let list = || self.docker.list_images(None::<ListImagesOptions>);
         let tags =
             self.call("list images", list).await?.into_iter().flat_map(|image| image.repo_tags);
-        Ok(tags.filter(|tag| tag != "<none>:<none>").collect())
+        let mut tags: Vec<_> = tags.filter(|tag| tag != "<none>:<none>").collect();
+        // Podman files an image that was built or loaded with no registry under `localhost/`, and
+        // still finds it by its short name.
+        if self.facts.is_podman {
+            let short =
+                tags.iter().filter_map(|tag| tag.strip_prefix("localhost/")).map(String::from);
+            let unlisted: Vec<_> = short.filter(|tag| !tags.contains(tag)).collect();
+            tags.extend(unlisted);
+        }
+        Ok(tags)
     }
 
     /// Returns the engine's copy of an image, and pulls it first if there is none. `progress` is
