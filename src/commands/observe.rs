@@ -97,7 +97,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         let interrupt = Interrupt::listen()?;
         let outcome = args.observe(&interrupt).await.and_then(|observation| {
             let mut record = args.size(observation, workload.as_ref())?;
-            destination.link(&mut record, args.workload.as_deref());
+            // Following the workload file later would undo these two flags.
+            let follows_its_policy = args.margin.is_none() && args.round_to.is_none();
+            destination.link(&mut record, args.workload.as_deref().filter(|_| follows_its_policy));
             let saved = destination.save(&record, true);
             let report = Report::new(std::slice::from_ref(&record), Review::default())?;
             saved.and(args.output.emit(&report))

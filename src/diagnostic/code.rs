@@ -77,7 +77,7 @@ codes! {
         "What the workload file runs has changed since it was measured, or a later run failed.",
         "Measure again.";
     DoesNotFit, Doubt,
-        "A pod's request is larger than a node. `apply` does not raise it.",
+        "A pod's request, or its count of inodes, is larger than a node's. `apply` does not raise the request.",
         "Use nodes with a larger disk, or move the largest writes to a volume.";
     OtherImage, Doubt,
         "The container runs another image than the measured one. Another tag of an observed image \
@@ -90,7 +90,7 @@ codes! {
         "A server was only watched.",
         "Add a `run` step that uses it, in its own pod or with its name in the step's `loads`.";
     StillGrowing, Doubt,
-        "A container grew steadily, and would pass its request within a year.",
+        "A container grew steadily, in bytes or inodes, and would pass its request within a year.",
         "Add a tail with `growth_of` that step, and the pod's life as `over`.";
     NotCarried, Doubt,
         "The workload leaves out something that can change what is written.",
@@ -111,7 +111,7 @@ codes! {
         "Writes to a `VOLUME` of the image could not be seen.",
         "Mount an emptyDir there in the pod, and add the path to `empty_dirs`.";
     UnwatchedStart, Doubt,
-        "The main process ran before its layer could be read.",
+        "The main process ran for over 10 s before its layer could be read.",
         "In a cluster, give the service its `command`. On Docker, measure on overlay2, or with a \
          layersize built for the engine's platform.";
     OomUnwatched, Doubt,

@@ -166,7 +166,7 @@ fn pods_by_inodes(node: &Node, inodes_per_pod: u64) -> u64 {
     usable_inodes(node).checked_div(inodes_per_pod).unwrap_or(u64::MAX)
 }
 
-fn usable_inodes(node: &Node) -> u64 {
+pub(super) fn usable_inodes(node: &Node) -> u64 {
     inode_count(node) - inode_count(node) / INODES_PER_SPARE
 }
 

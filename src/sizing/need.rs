@@ -5,7 +5,7 @@ use super::Measurement;
 use super::empty_dirs::{MountedEmptyDir, mounted_empty_dirs};
 use super::warnings::diagnose;
 use crate::diagnostic::Diagnostic;
-use crate::record::{Policy, Record, Role, ServicePolicy, ServiceRecord};
+use crate::record::{Policy, Record, Role, ServicePolicy};
 use crate::units::{Bytes, Overflow};
 
 /// The storage that one container needs, according to one result.
@@ -71,7 +71,7 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
                 service_policy: service.policy.clone(),
                 worst_case: service.worst_case,
                 request: service.request_bytes,
-                inodes: most_inodes(service),
+                inodes: service.most_inodes(),
                 empty_dirs: mounted_empty_dirs(measurement)?,
                 doubts,
                 is_observed: record.is_observed(),
@@ -80,10 +80,4 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
         }
     }
     Ok(needs)
-}
-
-fn most_inodes(service: &ServiceRecord) -> Option<u64> {
-    let tails = service.tails.iter().filter(|tail| service.adds(tail));
-    let in_tails = tails.flat_map(|tail| &tail.breakdown).map(|breakdown| breakdown.inodes).max();
-    in_tails.max(service.peak_inodes).map(|most| most.saturating_add(service.projected_inodes()))
 }

@@ -62,8 +62,15 @@ impl Trend {
 }
 
 impl ServiceRecord {
+    /// Returns the inodes that the service holds in its worst case.
+    pub fn most_inodes(&self) -> Option<u64> {
+        let tails = self.tails.iter().filter(|tail| self.adds(tail));
+        let in_tails = tails.flat_map(|tail| &tail.breakdown).map(|one| one.inodes).max();
+        in_tails.max(self.peak_inodes).map(|most| most.saturating_add(self.projected_inodes()))
+    }
+
     /// Returns how many inodes the counted `growth_of` tails add over the pod's life.
-    pub fn projected_inodes(&self) -> u64 {
+    fn projected_inodes(&self) -> u64 {
         let counted = self.tails.iter().filter(|tail| tail.counted);
         let added = counted.flat_map(|tail| &tail.projection).filter_map(|projection| {
             let trend = self.trends.iter().find(|trend| trend.is_for(projection))?;

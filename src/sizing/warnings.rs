@@ -1,5 +1,6 @@
 //! Finds the warnings and doubts that a set of results calls for.
 
+use super::capacity::usable_inodes;
 use super::growth::still_growing;
 use super::load::had_no_load;
 use super::observed::{observation_warnings, was_observed};
@@ -110,6 +111,14 @@ fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overfl
         && let Some(of_pod) = measurement.pod().and_then(|pod| pod.request_bytes)
     {
         found.extend(larger_than_a_node(of_pod, node.allocatable_disk));
+        if let Some(inodes) = service.most_inodes().filter(|inodes| *inodes > usable_inodes(node)) {
+            let message = format!(
+                "takes {inodes} inodes, and a node is under pressure from {} on",
+                usable_inodes(node)
+            );
+            let help = "Have old files removed, or format the disk with more and set node.inodes.";
+            found.push(Diagnostic::new(Code::DoesNotFit, message).with_help(help));
+        }
     }
     Ok(found)
 }
@@ -293,6 +302,10 @@ mod tests {
                 r.services[0].kubelet = Some(crate::record::KubeletFigure { layer, ours });
             }),
             ["kubelet_differs"]
+        );
+        assert_eq!(
+            kinds(|r| r.services[0].peak_inodes = Some(1 << 30)),
+            ["does_not_fit", "inodes"]
         );
         assert_eq!(kinds(|r| r.engine.metacopy = true), ["metacopy"]);
         assert_eq!(kinds(|r| r.services[0].image_bytes = size("101GB")), ["images_outgrow_node"]);

@@ -159,7 +159,7 @@ fn compose_services_that_share_a_network_run_together() {
             networks: {default: {aliases: [store]}}
             group_add: ['70']
             cap_add: [CHOWN]
-            healthcheck: {test: [CMD, ping], interval: 5s}
+            healthcheck: {test: [CMD, ping], interval: 5s, timeout: 3s}
           alone: {image: a, network_mode: none}",
         "--as compose",
     );
@@ -167,7 +167,10 @@ fn compose_services_that_share_a_network_run_together() {
     assert_eq!(workload["together"], true);
     let services = &workload["services"];
     assert_eq!(services["db"]["hostnames"], json!(["db", "store", "legacy"]));
-    assert_eq!(services["db"]["probes"], json!([{"run": ["ping"], "every": "5s"}]));
+    assert_eq!(
+        services["db"]["probes"],
+        json!([{"run": ["ping"], "every": "5s", "timeout": "3s"}])
+    );
     assert_eq!(services["db"]["groups"], json!([70]));
     assert_eq!(services["web"]["host_aliases"], json!({"me": "127.0.0.1"}));
     assert!(services["alone"]["hostnames"].is_null());

@@ -232,7 +232,10 @@ impl ServiceReader<'_> {
         // The Inspect framework turns the health check into a readiness probe, which the kubelet
         // keeps repeating, so it is repeated while measuring too.
         let every = seconds(interval.duration().as_secs());
-        draft.push("probes", table([("run", Some(command)), ("every", Some(every.into()))]));
+        let timeout = Some(time("timeout", Span(0))?).filter(|stated| stated.0 > 0);
+        let timeout = timeout.map(|stated| seconds(stated.duration().as_secs()).into());
+        let keys = [("run", Some(command)), ("every", Some(every.into())), ("timeout", timeout)];
+        draft.push("probes", table(keys));
         Ok(())
     }
 }
