@@ -11,7 +11,7 @@ use regex_lite::Regex;
 /// A name looks secret if one of its words ends in one of these. The end of a word counts because
 /// names often run words together, as `PGPASSWORD` and `APIKEY` do. The start does not, because of
 /// `AUTHOR` and `KEYBOARD`. `TOKENS` is absent since it is usually a count, as in `MAX_TOKENS`.
-const SECRET_WORDS: &str = "AUTH AUTHORIZATION CREDENTIAL CREDENTIALS KEY KEYS PASS PASSPHRASE \
+const SECRET_WORDS: &str = "AUTH AUTHORIZATION COOKIE CREDENTIAL CREDENTIALS KEY KEYS PASS PASSPHRASE \
     PASSW PASSWD PASSWORD PASSWORDS PWD SECRET SECRETS TOKEN";
 /// Words that end in one of [`SECRET_WORDS`] only by chance.
 const HARMLESS_WORDS: &str = "BYPASS COMPASS HOTKEY HOTKEYS MONKEY OLDPWD TURKEY TURNKEY VALKEY";
@@ -63,7 +63,10 @@ fn with_stars(text: &str, secrets: &[NamedSecret]) -> String {
 
 /// Returns the secrets in the value of the environment variable `name`.
 pub fn secrets_in_variable(name: &str, value: &str) -> Vec<NamedSecret> {
-    if is_secret_name(name) && may_be_secret(value) {
+    // Whoever knows a webhook's address may call it.
+    let is_a_webhook = value.starts_with("https://")
+        && (name.to_uppercase().contains("WEBHOOK") || value.contains("://hooks."));
+    if (is_secret_name(name) || is_a_webhook) && may_be_secret(value) {
         return vec![NamedSecret { name: name.to_owned(), span: 0..value.len() }];
     }
     secrets_in_line(value)
@@ -73,9 +76,21 @@ pub fn secrets_in_variable(name: &str, value: &str) -> Vec<NamedSecret> {
 pub fn secrets_in_words(words: &[impl AsRef<str>]) -> Vec<Vec<NamedSecret>> {
     let mut found = Vec::new();
     let mut previous = "";
+    let program = words.first().map_or("", AsRef::as_ref);
     for word in words.iter().map(AsRef::as_ref) {
         let (name, start) = match word.split_once('=') {
             Some((flag, _)) if is_flag(flag) => (flag, flag.len() + 1),
+            _ if word.starts_with("-p")
+                && (program.contains("mysql") || program.contains("mariadb")) =>
+            {
+                ("password", 2)
+            }
+            _ if program.ends_with("curl")
+                && matches!(previous, "-u" | "--user")
+                && let Some(colon) = word.find(':') =>
+            {
+                ("password", colon + 1)
+            }
             _ if takes_next_word(previous) && !word.starts_with('-') => (previous, 0),
             _ => ("", 0),
         };
@@ -92,6 +107,43 @@ pub fn secrets_in_words(words: &[impl AsRef<str>]) -> Vec<Vec<NamedSecret>> {
 /// Returns the secrets in a script or a command line, in order. Quotes are not matched up across
 /// the text, so a command inside another's quotes is searched like any other.
 pub fn secrets_in_line(text: &str) -> Vec<NamedSecret> {
+    let mut found = secrets_after_names(text);
+    found.extend(secrets_in_idioms(text));
+    found.sort_by_key(|secret| secret.span.start);
+    found.dedup_by(|later, earlier| {
+        let overlaps = later.span.start < earlier.span.end;
+        if overlaps {
+            earlier.span.end = earlier.span.end.max(later.span.end);
+        }
+        overlaps
+    });
+    found
+}
+
+/// Finds the secrets in JSON, and in the spellings that some well-known programs have of their own.
+fn secrets_in_idioms(text: &str) -> impl Iterator<Item = NamedSecret> {
+    static IDIOMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+        [
+            r#"\\?"(?<name>[\w.-]+)\\?"\s*:\s*\\?"(?<value>[^"\\]+)"#,
+            r#"\bcurl\b[^;&|\n]{0,300}\s(-u\s*|--user[ =])["']?[^\s:]+:(?<value>[^\s"';]+)"#,
+            r#"\b(mysql|mariadb)[\w-]*\s([^;&|\n]{0,300}\s)?-p["']?(?<value>[^\s"';]+)"#,
+            r"\w:(?<value>[^\s:@]+)@(tcp|unix)\(",
+            // People leave a `/` in a database's password, though no URL may have one there.
+            r"\b(postgres(ql)?|mysql|mongodb|redis|amqp)[\w+]*://[\w.-]*:(?<value>[^\s@/]*[^\s@/\d][^\s@/]*/[^\s@]*)@",
+        ]
+        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    });
+    let matches = IDIOMS.iter().flat_map(|idiom| idiom.captures_iter(text));
+    matches.filter_map(|found| {
+        let name = found.name("name").map_or("password", |name| name.as_str());
+        let value = found.name("value").filter(|value| may_be_secret(value.as_str()))?;
+        // A bare `key` in JSON is far more often the name of an entry.
+        (is_secret_name(name) && name != "key")
+            .then(|| NamedSecret { name: name.to_owned(), span: value.range() })
+    })
+}
+
+fn secrets_after_names(text: &str) -> Vec<NamedSecret> {
     let mut found = Vec::new();
     let mut at = 0;
     while let Some(gap) = text[at..].find(is_in_name) {
@@ -255,6 +307,9 @@ mod tests {
             "helm template c --set db.password=«a» -f {} && java -Ddb.password=«pa$word»",
             "curl -H 'Authorization: Bearer «a»' 'https://«b»@host/?key=«c»&page=2'",
             "postgres://user:«p#w»@host/db redis://:«p@ss:word»@host Account=a;AccountKey=«b==»",
+            r#"{"db": {"password":"«a b»", "user": "app", "key": "k"}} root:«c»@tcp(db:3306)/app"#,
+            "curl -s -u admin:«a» host; mysqladmin ping -p«b»; mysql -h db -p; mkdir -pv a",
+            "postgres://app:«a/b#c»@db/app redis://cache:6379/a@b",
             "ssh://git@host:22/repo postgres://user:@host http://host:80/@me http://h?mail=a@b",
             "initdb --auth=scram-sha-256 --password-file f --tls-key /etc/tls/a --key a.pem",
             "psql --no-password shop; mongod --auth --quiet; tool --token",
@@ -271,5 +326,7 @@ mod tests {
         let words = ["t", "--token", "a b", "--password=c;d", "--auth", "-c", "TOKEN=e run"];
         let hidden = ["t", "--token", "***", "--password=***", "--auth", "-c", "TOKEN=*** run"];
         assert_eq!(hide_secrets_in_words(&words), hidden);
+        assert_eq!(hide_secrets_in_words(&["mysqladmin", "ping", "-pa"])[2], "-p***");
+        assert_eq!(hide_secrets_in_words(&["curl", "-u", "me:a"])[2], "me:***");
     }
 }

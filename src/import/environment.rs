@@ -116,7 +116,10 @@ fn referenced(
     if let map @ Value::Object(_) = &source["configMapKeyRef"] {
         let wanted = Some(vec![map.required("key")?]);
         let entries = surroundings.config_map(&Reference::read(map)?, wanted);
-        return Ok(entries.values().next().map(|value| escape(value)));
+        return Ok(entries
+            .iter()
+            .next()
+            .map(|(key, value)| surroundings.hide_in_variable(key, &escape(value))));
     }
     let value = pod.identity.downward_value(source, pod.spec, container);
     if value.is_none() {
