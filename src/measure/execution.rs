@@ -10,7 +10,7 @@ use super::recorder::{Recorded, StepRecorder};
 use super::restarts::restart;
 use super::start_up::start_up;
 use super::step::StepEnd;
-use super::trends::{StepTime, trend};
+use super::trends::{StepTime, closing_short_steps, trend};
 use crate::backend::{OutputEnd, Sandbox};
 use crate::record::{Failure, LogPoint, LogRotation, PerFigure, Sampling, Trend, VolumeRecord};
 use crate::sampling::Phase;
@@ -87,7 +87,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         let StepRecorder { container, in_pod, sampler, .. } = &self.recorder;
         in_pod.usage.borrow_mut().begin_tails();
         self.done.ordinary = Some(sampler.phase());
-        for time in self.in_group.step_times.borrow().iter() {
+        let times = self.in_group.step_times.borrow();
+        for time in times.iter().chain(&closing_short_steps(in_pod.pod, &times)) {
             let snapshots = sampler.snapshots_between(time.from, time.to);
             self.done.trends.extend(trend(in_pod.pod, time, snapshots, container.log_rotation));
         }

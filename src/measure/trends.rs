@@ -29,6 +29,24 @@ pub struct StepTime {
     pub to: Instant,
 }
 
+/// Joins a server's last steps, if each is too short to have a trend, under the name of the last. Its
+/// growth would otherwise go unseen.
+pub fn closing_short_steps(pod: &Pod, times: &[StepTime]) -> Option<StepTime> {
+    let is_short = |time: &&StepTime| Span::from(time.to - time.from) < Trend::SHORTEST_STEP;
+    let first = times.iter().rev().take_while(is_short).last().filter(|_| has_server(pod))?;
+    let last = times.last()?;
+    Some(StepTime {
+        service: last.service.clone(),
+        step: last.step.clone(),
+        from: first.from,
+        ..*last
+    })
+}
+
+fn has_server(pod: &Pod) -> bool {
+    pod.long_running().any(|service| !service.is_idle())
+}
+
 /// Fits rates of growth to the readings of one step. Returns `None` if the step was too short.
 pub fn trend(
     pod: &Pod,
@@ -83,7 +101,6 @@ pub fn trend(
         EmptyDirRate { path: path.clone(), per_hour: rate.unwrap_or_else(|| mean(&size)) }
     });
 
-    let has_server = pod.long_running().any(|service| !service.is_idle());
     let appends = files_per_hour > Some(Rate::ZERO)
         && new_inodes(late).is_none_or(|count| count <= NEW_FILES_OF_A_LOG);
     // Small appends may not fill a new disk block, so no directory's size moves. The growth is then
@@ -99,7 +116,7 @@ pub fn trend(
         log_room: ceiling.above(last.logs.on_disk),
         directory,
         empty_dirs: empty_dirs.filter(|dir| dir.per_hour > Rate::ZERO).collect(),
-        may_go_on: !pod.is_job() && (has_server || time.waited || appends),
+        may_go_on: !pod.is_job() && (has_server(pod) || time.waited || appends),
     })
 }
 

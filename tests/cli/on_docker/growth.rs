@@ -159,3 +159,15 @@ fn a_step_that_gives_no_rate_is_refused_with_the_remedy() {
     }
     Sandbox::with_service(&workload("x", &over("2y"))).run("validate w.toml").exits(2).says("year");
 }
+
+#[test]
+fn a_server_that_grows_through_several_short_steps_is_still_growing() {
+    let steps =
+        Vec::from_iter((1..=4).map(|number| format!("{{ name = 's{number}', run = 'sleep 2' }}")));
+    let server = STEADY.replace("10000", "600000");
+    let keys = format!(
+        "command = ['sh', '-c', '{WITHOUT_DOT}; {server}']\nsteps = [{}]",
+        steps.join(", ")
+    );
+    assert!(Sandbox::with_service(&keys).measure("", 0).0.warns_of("still_growing"));
+}
