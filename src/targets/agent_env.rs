@@ -7,35 +7,21 @@ use super::yaml::{ValuePath, Yaml, is_filled_map};
 use super::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY, Target, Write};
 use crate::units::Quantity;
 
-/// The chart's top-level keys, apart from the several that start with `allow`, `coredns` and
-/// `serviceAccount`.
-const TOP_LEVEL_KEYS: [&str; 11] = [
-    "additionalResources",
-    "annotations",
-    "automountServiceAccountToken",
-    "extraContainers",
-    "global",
-    "imagePullSecrets",
-    "labels",
-    "networkPolicy",
-    "networks",
-    "services",
-    "volumes",
-];
-/// The chart's own prefixes, and those under which people keep YAML anchors.
-const TOP_LEVEL_PREFIXES: [&str; 6] = ["allow", "coredns", "serviceAccount", "x-", "_", "."];
+/// The beginnings of the top-level keys, and the keys of a service, that only this chart has.
+const TOP_LEVEL_SIGNS: [&str; 5] =
+    ["allowDomains", "allowCIDR", "allowEntities", "coredns", "additionalResources"];
+const SIGNS_IN_A_SERVICE: [&str; 2] = ["dnsRecord", "additionalDnsRecords"];
 
 /// Says whether these values are for agent-env. Other charts have `services` too, and would be
 /// harmed if its fallback were written into them.
 pub fn are_agent_env_values(yaml: &Yaml) -> bool {
     let Some(root) = yaml.documents[0].as_object() else { return false };
     let Some(services) = root.get("services").and_then(Value::as_object) else { return false };
-    let is_the_charts = |key: &String| {
-        TOP_LEVEL_KEYS.contains(&key.as_str())
-            || TOP_LEVEL_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-    };
-    let has_a_sandbox = services.values().any(|service| service["image"].is_string());
-    services.contains_key("default") || (has_a_sandbox && root.keys().all(is_the_charts))
+    let has_a_sign =
+        |service: &Value| SIGNS_IN_A_SERVICE.iter().any(|key| service.get(key).is_some());
+    services.contains_key("default")
+        || services.values().any(has_a_sign)
+        || root.keys().any(|key| TOP_LEVEL_SIGNS.iter().any(|sign| key.starts_with(sign)))
 }
 
 /// Returns the writes that spell out the chart's fallback in the map at `resources`, since the chart
