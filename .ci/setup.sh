@@ -71,7 +71,7 @@ need_engine() {
 }
 
 need_cluster() {
-  need_packages containernetworking-plugins e2fsprogs
+  need_packages containernetworking-plugins e2fsprogs xfsprogs
   need_engine overlay2
   DOCKER_HOST=unix://$work/overlay2/docker.sock lab/cluster "$work/cluster" up
 }

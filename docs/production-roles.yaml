@@ -16,6 +16,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list]
+  # `observe` keeps these, so that `apply` writes nothing that the cluster would refuse.
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas, nodes]
+    verbs: [list]
 ---
 # For `top` and `observe --for`, beside the role above. This is a powerful right: it also lets its
 # holder run commands in any container of any node.

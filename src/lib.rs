@@ -12,6 +12,8 @@ mod commands;
 mod diagnostic;
 mod files;
 mod gate;
+mod identity;
+mod image_name;
 mod import;
 mod measure;
 mod observe;

@@ -7,6 +7,18 @@ use crate::units::Span;
 
 /// The least time for which a call may be retried, however short the time limit of one try.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE_WITH_A_BUSY_SERVER: u32 = 10;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+
+/// Returns the pause that an answer's `Retry-After` asks for, in seconds or until a date.
+pub fn retry_after(headers: &hyper::HeaderMap) -> Option<Duration> {
+    let text = headers.get(hyper::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_the_date = || {
+        let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        Some(date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+    };
+    text.parse().ok().map(Duration::from_secs).or_else(until_the_date)
+}
 
 /// How one call to an engine or a cluster failed.
 pub trait CallFault: Display {
@@ -58,11 +70,19 @@ where
         };
         tracing::debug!("cannot {verb}: {fault}");
         let patience = (limit * 2).max(LEAST_PATIENCE);
+        // A server that names a pause is alive and only busy, so it gets longer, and any number of tries.
+        let (pause, patience) = match fault.pause_asked_for() {
+            Some(pause) => {
+                (Some(pause.max(SHORTEST_PAUSE)), patience * PATIENCE_WITH_A_BUSY_SERVER)
+            }
+            None => (pauses.next().map(|pause| Duration::from_millis(*pause)), patience),
+        };
         let asked_for = fault.pause_asked_for().unwrap_or_default();
-        let is_in_time = started.elapsed().saturating_add(asked_for) < patience;
-        match pauses.next() {
-            Some(pause) if fault.may_pass() && is_in_time => {
-                tokio::time::sleep(Duration::from_millis(*pause).max(asked_for)).await
+        match pause {
+            Some(pause)
+                if fault.may_pass() && started.elapsed().saturating_add(asked_for) < patience =>
+            {
+                tokio::time::sleep(pause).await
             }
             _ => return Err(fault),
         }

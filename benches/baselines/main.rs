@@ -17,7 +17,7 @@ mod top;
 
 use harness::{IMAGE, ROOT, binary, output};
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("peaks", peaks::run),
     ("slowdown", cost::slowdown),
     ("cpu", cost::cpu),
@@ -26,6 +26,7 @@ const SECTIONS: [(&str, fn()); 10] = [
     ("memory", cost::memory),
     ("million", million::run),
     ("top", top::run),
+    ("observe", top::observe),
     ("scale", scale::run),
     ("hour", cost::hour),
 ];

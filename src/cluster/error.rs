@@ -26,8 +26,8 @@ pub enum ClusterFault {
     #[error("the cluster answered {status}: {message}")]
     Status { status: u16, message: String },
     /// The server is too busy, and asks us to wait for this long.
-    #[error("the cluster answered 429: it has too many requests")]
-    Throttled(Duration),
+    #[error("the cluster answered {status}: it has too many requests")]
+    Throttled { status: u16, pause: Duration },
     #[error("{0}")]
     BadRequest(String),
     #[error("{0}")]
@@ -55,7 +55,7 @@ impl CallFault for ClusterFault {
     }
 
     fn pause_asked_for(&self) -> Option<Duration> {
-        if let Self::Throttled(pause) = self { Some(*pause) } else { None }
+        if let Self::Throttled { pause, .. } = self { Some(*pause) } else { None }
     }
 
     fn may_pass(&self) -> bool {
@@ -63,7 +63,7 @@ impl CallFault for ClusterFault {
             // 409 is worth a retry, since pods that are created at once conflict over their
             // ResourceQuota.
             Self::Status { status, .. } => matches!(status, 409 | 429 | 500..),
-            Self::Throttled(_) | Self::Timeout(_) | Self::Connection(_) => true,
+            Self::Throttled { .. } | Self::Timeout(_) | Self::Connection(_) => true,
             Self::AlreadyExists(_)
             | Self::BadRequest(_)
             | Self::Credentials(_)

@@ -22,6 +22,9 @@ pub struct KubeletSettings {
     pub eviction_hard: Option<BTreeMap<String, String>>,
     #[serde(default)]
     pub eviction_soft: BTreeMap<String, String>,
+    /// How far past each threshold the kubelet goes on, once it has begun to evict.
+    #[serde(default)]
+    pub eviction_minimum_reclaim: BTreeMap<String, String>,
 }
 
 impl Cluster {

@@ -1,19 +1,21 @@
 //! Reads from the API server in bulk: one page at a time, and no faster than it allows.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use hyper::header::RETRY_AFTER;
 use hyper::{Request, StatusCode};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta, Status};
 use kube::Resource;
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Cluster, ClusterError, ClusterFault, NamespacedKind, Result};
+use super::{Cluster, ClusterError, ClusterFault, Result};
+use crate::retry::retry_after;
 
 /// The number of objects to ask for in each page of a list. kubectl uses the same.
 const PAGE_LENGTH: &str = "500";
+const MOST_RESTARTS: u32 = 3;
 
 /// Which objects of a kind to list. With no field set, it is all of them in every namespace.
 #[derive(Clone, Debug, Default)]
@@ -31,16 +33,18 @@ struct Page<Kind> {
 }
 
 impl Cluster {
-    /// Hands each selected object to `take`. Only one page of them is in memory at a time.
-    pub async fn list<Kind: NamespacedKind>(
+    /// Hands each selected object to `take`, once. Only one page of them is in memory at a time.
+    pub async fn list<Kind: Resource<DynamicType = ()> + DeserializeOwned>(
         &self,
         purpose: &'static str,
         selection: &Selection,
         mut take: impl FnMut(Kind),
     ) -> Result<()> {
         let namespace = selection.namespace.as_deref().map(path_segment).transpose()?;
-        let path = <Kind as Resource>::url_path(&(), namespace);
+        let path = Kind::url_path(&(), namespace);
         let mut next_page = None;
+        let mut taken = HashSet::new();
+        let mut restarts = 0;
         loop {
             let query = [
                 ("limit", Some(PAGE_LENGTH)),
@@ -49,8 +53,21 @@ impl Cluster {
                 ("continue", next_page.as_deref()),
             ];
             let query = serde_urlencoded::to_string(query).expect("a query holds only text");
-            let page: Page<Kind> = self.get_json(purpose, &format!("{path}?{query}")).await?;
-            page.items.into_iter().flatten().for_each(&mut take);
+            let page: Page<Kind> = match self.get_json(purpose, &format!("{path}?{query}")).await {
+                // The token of a page expires after some minutes, and the list must then start again.
+                Err(error) if error.status() == Some(410) && restarts < MOST_RESTARTS => {
+                    (next_page, restarts) = (None, restarts + 1);
+                    continue;
+                }
+                page => page?,
+            };
+            for object in page.items.into_iter().flatten() {
+                let ObjectMeta { namespace, name, uid, .. } = object.meta();
+                let is_new = taken.insert((namespace.clone(), name.clone(), uid.clone()));
+                if is_new || restarts == 0 {
+                    take(object);
+                }
+            }
             next_page = page.metadata.continue_.filter(|token| !token.is_empty());
             if next_page.is_none() {
                 return Ok(());
@@ -79,10 +96,11 @@ impl Cluster {
                 |error| ClusterFault::Connection(format!("the answer cannot be read: {error}"));
             return serde_json::from_slice(&body).map_err(unreadable);
         }
-        let seconds =
-            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        if head.status == StatusCode::TOO_MANY_REQUESTS {
-            return Err(ClusterFault::Throttled(Duration::from_secs(seconds.unwrap_or(1))));
+        let is_throttled = head.status == StatusCode::TOO_MANY_REQUESTS;
+        if let Some(pause) =
+            retry_after(&head.headers).or(is_throttled.then_some(Duration::from_secs(1)))
+        {
+            return Err(ClusterFault::Throttled { status: head.status.as_u16(), pause });
         }
         // The API server's own errors are Status objects. An error that it only proxies may be any
         // text.

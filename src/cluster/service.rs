@@ -1,7 +1,7 @@
 //! Reaches a Service in the cluster through the API server's proxy.
 
 use bytes::Bytes;
-use hyper::{Request, StatusCode};
+use hyper::{Request, Response};
 use kube::client::Body;
 
 use super::{Cluster, ClusterFault, Result, path_segment};
@@ -20,8 +20,8 @@ impl Cluster {
     pub async fn pass_on(
         &self,
         request: Request<()>,
-    ) -> std::result::Result<(StatusCode, Bytes), ClusterFault> {
+    ) -> std::result::Result<Response<Bytes>, ClusterFault> {
         let (head, body) = self.client.send(request.map(|()| Body::empty())).await?.into_parts();
-        Ok((head.status, body.collect_bytes().await?))
+        Ok(Response::from_parts(head, body.collect_bytes().await?))
     }
 }

@@ -24,6 +24,8 @@ pub struct NodeStats {
 pub struct RuntimeStats {
     /// The filesystem that holds images and writable layers. Its `used_bytes` counts only those.
     pub image_fs: Option<FsStats>,
+    /// The filesystem that holds writable layers, which a split image filesystem keeps apart.
+    pub container_fs: Option<FsStats>,
 }
 
 #[derive(Debug, Deserialize)]

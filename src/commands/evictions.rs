@@ -15,9 +15,10 @@ use crate::report::{evictions_document, evictions_json};
 #[command(after_help = "\
 Examples:
   layersize evictions -A
-  layersize evictions --from pods.json events.json")]
+  layersize evictions --from pods.json events.json
+  kubectl describe pod web-0 | layersize evictions --from -")]
 pub struct Args {
-    /// Read what `kubectl get pods -o json` and `kubectl get events -o json` printed, in place of a cluster
+    /// Read saved pods and events, or any text with the kubelet's messages, in place of a cluster; - reads a pipe
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "context")]
     from: Vec<PathBuf>,
     /// What to print on stdout
@@ -31,7 +32,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let past = if args.from.is_empty() {
         block_on(async {
             let (cluster, scope) = args.scope.connect().await?;
-            Ok(EvictionFinder::in_cluster(&cluster, &scope).await?.finish(&scope))
+            let mut finder = EvictionFinder::in_cluster(&cluster, &scope).await?;
+            finder.context.clone_from(&args.scope.context);
+            Ok(finder.finish(&scope))
         })?
     } else {
         ensure!(

@@ -14,6 +14,8 @@ mod report;
 mod run;
 mod shared;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 mod top;
 mod validate;

@@ -10,15 +10,16 @@ use super::shared::console;
 use super::shared::measuring::saving::Destination;
 use super::shared::output::OutputArgs;
 use super::shared::progress::ProgressDisplay;
+use super::shared::results::PolicyArgs;
 use super::shared::scope::ScopeArgs;
 use super::shared::signals::Interrupt;
 use crate::backend::ProgressListener;
 use crate::gate::Review;
 use crate::observe::{Address, Headers, HistoryRequest, Observation, Prometheus, Watch};
-use crate::record::{Policy, Record, Subject};
+use crate::record::{Record, Subject};
 use crate::report::Report;
 use crate::sizing::fill_requests;
-use crate::units::{Bytes, Life, Margin, Span};
+use crate::units::{Life, Span};
 use crate::workload::{Bindings, Workload, WorkloadFile, adopt_workload};
 
 #[derive(Debug, clap::Args)]
@@ -59,12 +60,8 @@ pub struct Args {
     /// Take the services' names, the policy and the node from this workload file
     #[arg(long, value_name = "FILE")]
     workload: Option<PathBuf>,
-    /// What the peak is multiplied by [default: the workload's, or 2]
-    #[arg(long, value_name = "FACTOR")]
-    margin: Option<Margin>,
-    /// The request is a multiple of this [default: the workload's, or 1Gi]
-    #[arg(long, value_name = "SIZE")]
-    round_to: Option<Bytes>,
+    #[command(flatten)]
+    policy: PolicyArgs,
     /// Where to save the result [default: in results/, named by the time]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -83,7 +80,6 @@ const TWO_WEEKS: Span = Span::seconds(14 * 86_400);
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     // Watching may take days, so every flag and output path is checked before it starts.
-    ensure!(args.round_to != Some(Bytes::ZERO), "--round-to must be more than 0");
     let workload = args.load_workload()?;
     let path = args.out.clone().unwrap_or_else(|| {
         format!("results/observed-{}.json", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"))
@@ -98,7 +94,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         let outcome = args.observe(&interrupt).await.and_then(|observation| {
             let mut record = args.size(observation, workload.as_ref())?;
             // Following the workload file later would undo these two flags.
-            let follows_its_policy = args.margin.is_none() && args.round_to.is_none();
+            let follows_its_policy = !args.policy.are_given();
             destination.link(&mut record, args.workload.as_deref().filter(|_| follows_its_policy));
             let saved = destination.save(&record, true);
             let report = Report::new(std::slice::from_ref(&record), Review::default())?;
@@ -115,17 +111,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 impl Args {
     fn load_workload(&self) -> anyhow::Result<Option<Workload>> {
         let Some(path) = &self.workload else { return Ok(None) };
-        let mut workload = WorkloadFile::load(path)?.preview(&Bindings::default())?;
-        workload.policy = self.with_flags(workload.policy);
-        Ok(Some(workload))
-    }
-
-    fn with_flags(&self, policy: Policy) -> Policy {
-        Policy {
-            margin: self.margin.unwrap_or(policy.margin),
-            round_to: self.round_to.unwrap_or(policy.round_to),
-            ..policy
-        }
+        Ok(Some(WorkloadFile::load(path)?.preview(&Bindings::default())?))
     }
 
     async fn observe(&self, interrupt: &Interrupt) -> anyhow::Result<Observation> {
@@ -168,12 +154,12 @@ impl Args {
     }
 
     fn size(&self, seen: Observation, workload: Option<&Workload>) -> anyhow::Result<Record> {
-        let default = Policy::DEFAULT;
-        let mut record = seen.into_record("running pods".to_owned(), self.with_flags(default))?;
+        let mut record = seen.into_record()?;
         match workload {
             Some(workload) => adopt_workload(&mut record, workload)?,
             None => fill_requests(&mut record)?,
         }
+        self.policy.size_again(&mut record)?;
         Ok(record)
     }
 }

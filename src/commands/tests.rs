@@ -74,7 +74,7 @@ fn parsed(text: &str) -> Target {
 fn requests_of_servers(text: &str) -> Vec<Option<Bytes>> {
     let Target::Manifests(yaml) = parsed(text) else { unreachable!("it was read as manifests") };
     let mut requests = Vec::new();
-    let is_server = |pod: &TargetPod| pod.object.as_ref().unwrap().kind != "Job";
+    let is_server = |pod: &TargetPod| !pod.object.as_ref().unwrap().is_kind("Job");
     for pod in manifests::pods(&yaml).unwrap().into_iter().filter(is_server) {
         let request = |index| Some(pod.effective_request(index)?.bytes);
         requests.extend((0..pod.containers.len()).map(request).chain([pod.total(request)]));

@@ -77,7 +77,8 @@ codes! {
         "What the workload file runs has changed since it was measured, or a later run failed.",
         "Measure again.";
     DoesNotFit, Doubt,
-        "A pod's request, or its count of inodes, is larger than a node's. `apply` does not raise the request.",
+        "A pod's request, or its count of inodes, is larger than a node's; or the observed cluster \
+         could not schedule all the pods. `apply` does not raise the request.",
         "Use nodes with a larger disk, or move the largest writes to a volume.";
     OtherImage, Doubt,
         "The container runs another image than the measured one. Another tag of an observed image \
@@ -91,7 +92,8 @@ codes! {
         "Add a `run` step that uses it, in its own pod or with its name in the step's `loads`.";
     StillGrowing, Doubt,
         "A container grew steadily, in bytes or inodes, and would pass its request within a year.",
-        "Add a tail with `growth_of` that step, and the pod's life as `over`.";
+        "Mend a leak. In a workload, add a tail with `growth_of` that step, and the pod's life as \
+         `over`.";
     NotCarried, Doubt,
         "The workload leaves out something that can change what is written.",
         "Stand in for each, or see that it writes nothing; then remove it from `not_carried`.";
@@ -139,11 +141,18 @@ codes! {
          warning.",
         "Declare a tail for the difference, and accept this.";
     ShortHistory, Doubt,
-        "Under a day was observed, and fewer than ten pods ran to their end.",
+        "The readings cover under a day, and fewer than ten pods were seen from start to end.",
         "Observe for more than a day, or until ten pods have ended.";
     EvictedPeak, Doubt,
-        "A pod was evicted while observed, so its peak is only a lower bound.",
-        "Give it more room, and observe a time with no eviction.";
+        "A pod was evicted for storage, so its peak is only a lower bound.",
+        "Give it more room, and observe the later pods for a day, or until ten have ended.";
+    LimitStands, Doubt,
+        "A limit or a `sizeLimit` evicted a pod, the newest pod still has it, and the file does \
+         not hold it.",
+        "Raise or remove it where it is set, deploy that, and observe again.";
+    MissedData, Doubt,
+        "Some pods, nodes or history of an observed workload could not be read.",
+        "Mend the cause, and observe again.";
     PodLevelResources, Doubt,
         "The pod has `resources` of its own, even of memory alone, so the kubelet ranks it as if it \
          had no storage request.",
@@ -185,7 +194,7 @@ codes! {
         "Nothing else in its file names a constant.",
         "Pass --render to see whether a pod gets it.";
     NotInFile, Warning,
-        "The file lacks an observed container, or a place that the workload's `also` names.",
+        "The file lacks an observed workload or container, or a place that the workload's `also` names.",
         "If it should be there, name its place with --key or --also.";
     NotJudged, Warning,
         "A rendered container has a service's name, and that service's request does not reach it.",

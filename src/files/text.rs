@@ -127,7 +127,11 @@ fn odd_space_name(character: char) -> Option<&'static str> {
 }
 
 fn read_at_most(path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {
-    take_at_most(File::open(path).map_err(FileError::io("read", path))?, path, limit)
+    let file = File::open(path).map_err(FileError::io("read", path))?;
+    if file.metadata().is_ok_and(|found| found.len() > limit.0) {
+        return Err(FileError::TooLarge { path: path.to_owned(), limit });
+    }
+    take_at_most(file, path, limit)
 }
 
 fn take_at_most(source: impl Read, path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {

@@ -2,8 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::entry::RequestEntry;
-use super::matching::ContainerId;
+use super::entry::{ObservedWorkload, RequestEntry};
 use super::placement::Placement;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::sizing::larger_than_a_node;
@@ -16,6 +15,8 @@ struct QuotaUse {
     steady: Bytes,
     /// The most storage that the extra pods of any one object's rollout add to `steady`.
     surge: Bytes,
+    /// What the running pods that these replace count today.
+    replaced: Bytes,
     pod_positions: Vec<usize>,
 }
 
@@ -29,21 +30,28 @@ impl Placement<'_> {
             let pod = &pods[position];
             let found = settings_in_the_way(pod).into_iter();
             warnings.extend(found.map(|one| self.affecting_pods(one, &[position])));
+            let standing = self.standing_limits(position, pod).into_iter();
+            warnings.extend(standing.map(|one| self.affecting_pods(one, &[position])));
             warnings.extend(self.injections(position, pod.total_limit().is_some()));
             warnings.extend(self.outgrows_the_node(position, pod));
         }
-        let quotas = quota_uses(pods).into_iter();
+        warnings.extend(self.unschedulable(pods));
+        let quotas = self.quota_uses(pods).into_iter();
         warnings.extend(quotas.filter_map(|(quota, used)| self.quota_warning(quota, &used)));
         warnings
     }
 
-    /// Returns a doubt for each quota that the `edited` pods take past its cap, or further past it.
-    pub(super) fn quotas_passed_by(&self, edited: &[TargetPod]) -> Vec<Diagnostic> {
-        let before = quota_uses(&self.pods);
-        let mut raised = quota_uses(edited);
+    /// Returns the open doubts for which the cluster would not run all the `edited` pods.
+    pub(super) fn obstacles_to(&self, edited: &[TargetPod]) -> Vec<Diagnostic> {
+        let before = self.quota_uses(&self.pods);
+        let mut raised = self.quota_uses(edited);
         raised.retain(|quota, after| after.steady > before[quota].steady);
         let warnings = raised.iter().filter_map(|(quota, used)| self.quota_warning(quota, used));
-        warnings.filter(|one| self.is_open(one)).collect()
+        let is_raised =
+            |(old, new): (&TargetPod, &TargetPod)| new.total_request() > old.total_request();
+        let raises_any = self.pods.iter().zip(edited).any(is_raised);
+        let unschedulable = if raises_any { self.unschedulable(edited) } else { Vec::new() };
+        warnings.chain(unschedulable).filter(|one| self.is_open(one)).collect()
     }
 
     /// Returns a doubt if the pod would not fit on a node once each container has at least what it
@@ -56,11 +64,8 @@ impl Placement<'_> {
         }
         let needs = self.entries_in(position).flat_map(|entry| entry.largest.all());
         let allocatable = needs.filter_map(|need| need.allocatable).min()?;
-        let request = pod.total(|index| {
-            let entry = self.entry_of(ContainerId { pod: position, index });
-            let current = pod.effective_request(index).map(|amount| amount.bytes);
-            current.max(entry.map(|entry| entry.recommended))
-        })?;
+        let request =
+            pod.total(|index| self.request_at_least_recommended(position, index, Some(pod)))?;
         let doubt = larger_than_a_node(request, allocatable)?.about(pod.title());
         Some(self.affecting_pods(doubt, &[position]))
     }
@@ -71,6 +76,39 @@ impl Placement<'_> {
         let pod = &self.pods[position];
         let found = pod.injections.iter().map(|one| injection(one, has_limit).about(pod.title()));
         found.map(|one| self.affecting_pods(one, &[position])).collect()
+    }
+
+    fn quota_uses<'p>(&self, pods: &'p [TargetPod]) -> IndexMap<&'p Quota, QuotaUse> {
+        let mut uses = IndexMap::<_, QuotaUse>::new();
+        for (position, pod) in pods.iter().enumerate() {
+            for quota in &pod.quotas {
+                let times = |each: Option<Bytes>, count: u64| {
+                    Bytes(each.unwrap_or_default().0.saturating_mul(count))
+                };
+                let each =
+                    if quota.counts_limits { pod.total_limit() } else { pod.total_request() };
+                let used = uses.entry(quota).or_default();
+                used.steady =
+                    Bytes::saturating_total([used.steady, times(each, pod.replicas.steady)]);
+                used.surge = used.surge.max(times(each, pod.replicas.surge));
+                used.pod_positions.push(position);
+                let replaced =
+                    self.running_as(position).map(|ObservedWorkload { seen, .. }| {
+                        let each = if quota.counts_limits {
+                            seen.limit_bytes
+                        } else {
+                            seen.requested_bytes
+                        };
+                        times(each, seen.running())
+                    });
+                used.replaced = Bytes::saturating_total(replaced.chain([used.replaced]));
+            }
+        }
+        for (quota, used) in &mut uses {
+            let by_other_pods = quota.used.unwrap_or_default().above(used.replaced);
+            used.steady = Bytes::saturating_total([used.steady, by_other_pods]);
+        }
+        uses
     }
 
     fn quota_warning(&self, quota: &Quota, used: &QuotaUse) -> Option<Diagnostic> {
@@ -96,7 +134,7 @@ impl Placement<'_> {
         Some(self.affecting_pods(warning, &used.pod_positions))
     }
 
-    fn affecting_pods(&self, doubt: Diagnostic, positions: &[usize]) -> Diagnostic {
+    pub(super) fn affecting_pods(&self, doubt: Diagnostic, positions: &[usize]) -> Diagnostic {
         let entries = positions.iter().flat_map(|position| self.entries_in(*position));
         entries.fold(doubt, |doubt, entry| entry.largest.set_by().affected_by(doubt))
     }
@@ -151,19 +189,4 @@ fn injection(Injection { injector, limit }: &Injection, has_limit: bool) -> Diag
             .with_help("Look at a running pod's limits.")
             .only_a_warning_if(true)
     }
-}
-
-fn quota_uses(pods: &[TargetPod]) -> IndexMap<&Quota, QuotaUse> {
-    let mut uses = IndexMap::<_, QuotaUse>::new();
-    for (position, pod) in pods.iter().enumerate() {
-        for quota in &pod.quotas {
-            let each = if quota.counts_limits { pod.total_limit() } else { pod.total_request() };
-            let of_copies = |count: u64| Bytes(each.unwrap_or_default().0.saturating_mul(count));
-            let used = uses.entry(quota).or_default();
-            used.steady = Bytes::saturating_total([used.steady, of_copies(pod.replicas.steady)]);
-            used.surge = used.surge.max(of_copies(pod.replicas.surge));
-            used.pod_positions.push(position);
-        }
-    }
-    uses
 }

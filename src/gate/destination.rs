@@ -1,7 +1,9 @@
 //! The names under which a file is searched for the request of one service (a measured container).
 
 use super::GateError;
+use crate::identity::{ContainerRef, may_be_the_same};
 use crate::sizing::Need;
+use crate::targets::TargetPod;
 
 /// One spot in a file where the request of a service (a measured container) should be written. A
 /// service has one destination of its own, and one more for each `also` key, by which the user
@@ -26,10 +28,11 @@ impl<'a> Destination<'a> {
     /// Returns the name of the Python constant that holds this destination's request. An `also` key
     /// such as `agent-1` is no Python name, and can only be meant for YAML.
     pub fn constant(self) -> Option<&'a str> {
+        let is_a_name = |key: &&str| key.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let given = || self.values_key().filter(|key| self.is_demanded() && is_a_name(key));
         match self.also_key {
-            Some(key) if key.chars().all(|c| c.is_alphanumeric() || c == '_') => Some(key),
-            Some(_) => None,
-            None => self.need.service_policy.constant.as_deref(),
+            Some(key) => Some(key).filter(is_a_name),
+            None => self.need.service_policy.constant.as_deref().or_else(given),
         }
     }
 
@@ -48,8 +51,29 @@ impl<'a> Destination<'a> {
 
     /// Returns the workload's `object` setting, which applies to the service's own destination and
     /// not to an `also` key.
-    pub fn object(self) -> Option<&'a str> {
-        if self.also_key.is_some() { None } else { self.need.service_policy.object.as_deref() }
+    pub fn object(self) -> Option<ContainerRef> {
+        let object = self.need.service_policy.object.as_deref();
+        object.filter(|_| self.also_key.is_none()).map(ContainerRef::from_selector)
+    }
+
+    /// Returns the namespace that the container was observed in, unless a key sends it elsewhere.
+    pub fn observed_namespace(self) -> Option<&'a String> {
+        let is_named_by_key = self.also_key.is_some() || self.need.service_policy.is_key_given;
+        self.need.observed_itself().filter(|_| !is_named_by_key)?.origin.namespace.as_ref()
+    }
+
+    pub fn may_be_in(self, pod: &TargetPod) -> bool {
+        may_be_the_same(&self.observed_namespace().cloned(), &pod.namespace)
+    }
+
+    /// Says whether a flag asked for this destination. A workload serves several files, but a flag is
+    /// meant for this one.
+    pub fn is_demanded(self) -> bool {
+        let policy = &self.need.service_policy;
+        match self.also_key {
+            Some(key) => policy.also_given.iter().any(|given| given == key),
+            None => policy.is_key_given,
+        }
     }
 
     /// Says whether the key names a container in rendered manifests, as `Kind/name/CONTAINER` does,
@@ -81,15 +105,13 @@ impl<'a> Destination<'a> {
         format!("{flag} {}={}", quoted(&self.need.service), quoted(key))
     }
 
-    /// Says whether `cause` only means that the file lacks this destination, and no flag demanded
-    /// it. A workload serves several files, but a flag is meant for this one.
+    pub fn does_nothing(self) -> GateError {
+        GateError::IdleFlag(self.flag_for(self.values_key().unwrap_or_default()))
+    }
+
+    /// Says whether `cause` only means that the file lacks this destination, and no flag demanded it.
     pub fn may_be_absent_for(self, cause: &GateError) -> bool {
-        let policy = &self.need.service_policy;
-        let is_demanded = match self.also_key {
-            Some(key) => policy.also_given.iter().any(|given| given == key),
-            None => policy.is_key_given,
-        };
         let has_no_name = matches!(cause, GateError::NoNames { .. });
-        !is_demanded && (cause.is_a_missing_place() || has_no_name)
+        !self.is_demanded() && (cause.is_a_missing_place() || has_no_name)
     }
 }

@@ -58,6 +58,8 @@ pub struct SettingChange<'a> {
     pub is_written: bool,
     /// The doubt for which a value that would have been written is not.
     pub held_back_by: Option<Code>,
+    /// Whether `wanted` is what the observed pods request, which is more than they need.
+    pub keeps_the_running_request: bool,
     /// Whether the user may be told that a value which is kept could be lower.
     pub may_advise_lowering: bool,
     /// What each result says that the container needs, from which a request was worked out. For a
@@ -117,8 +119,8 @@ impl Placement<'_> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn quotas_passed(&self) -> Vec<Diagnostic> {
-        self.placement.quotas_passed_by(&self.pods)
+    pub fn obstacles(&self) -> Vec<Diagnostic> {
+        self.placement.obstacles_to(&self.pods)
     }
 
     /// Proves `writes` by this placement's rendering, if it has one. The proof may add to them.
@@ -142,6 +144,17 @@ impl<'a> Draft<'a> {
         let mut request = self.change(&entry.name, Setting::Request, old, entry.recommended);
         request.needs = entry.largest.all();
         request.may_advise_lowering = entry.may_advise_lowering();
+        let may_lower = self.options.may_lower && entry.doubts.is_empty();
+        // Writing less than the pods request now would lower it, whatever the file shows.
+        if let Some(running) =
+            entry.requested_in_the_cluster.filter(|running| *running > request.wanted)
+            && request.is_written
+            && !request.lowers()
+            && !may_lower
+        {
+            request.wanted = running.round_up_to(entry.unit())?;
+            request.keeps_the_running_request = true;
+        }
         if request.lowers() {
             self.hold_back(&mut request, entry.doubts.iter());
         } else if request.is_written {
@@ -290,6 +303,7 @@ impl<'a> Draft<'a> {
             wanted,
             is_written,
             held_back_by: None,
+            keeps_the_running_request: false,
             may_advise_lowering: true,
             needs: &[],
         }

@@ -6,6 +6,7 @@ use super::GateError;
 use super::in_file::RequestPlace;
 use super::matching::ContainerId;
 use crate::diagnostic::{Diagnostic, without_repeats};
+use crate::record::{ObservedPods, Origin, PodRecord, Record};
 use crate::sizing::Largest;
 use crate::targets::Slot;
 use crate::units::{Bytes, Overflow};
@@ -22,6 +23,8 @@ pub struct RequestEntry {
     /// The largest request that any result calls for, raised to a LimitRange's minimum and to a
     /// whole number of the unit in which the file states it.
     pub recommended: Bytes,
+    /// What the observed pods request for this container, which the file may not show.
+    pub requested_in_the_cluster: Option<Bytes>,
     /// The doubts that were not accepted, about this container and about any other that shares its
     /// pod or its place.
     pub doubts: Rc<[Diagnostic]>,
@@ -43,6 +46,10 @@ impl RequestEntry {
 
     pub fn line(&self) -> usize {
         self.place.as_ref().map_or(1, RequestPlace::line)
+    }
+
+    pub fn unit(&self) -> Bytes {
+        self.place.as_ref().map_or(Bytes::MIB, |place| place.slot.unit())
     }
 
     pub fn is_constant(&self) -> bool {
@@ -68,4 +75,17 @@ impl RequestEntry {
     pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
         if self.is_constant() { Ok(None) } else { self.largest.limit_for(request) }
     }
+}
+
+/// One workload of one observation.
+#[derive(Clone)]
+pub struct ObservedWorkload<'a> {
+    pub record: &'a Record,
+    pub pod: &'a PodRecord,
+    pub seen: &'a ObservedPods,
+    pub origin: Origin,
+    /// The pod's peak, less the share of any container that the flags leave out.
+    pub worst_case: Bytes,
+    /// Whether the pod has only an image in common with the one in the file.
+    pub is_another_pod: bool,
 }

@@ -37,6 +37,15 @@ pub enum GateError {
          {service}=NAME, with the name of the constant that it gets"
     )]
     NotAConstant { service: String, key: String },
+    #[error("no pod of {workload} could be read, since {why} [{code}]", code = Code::MissedData)]
+    Unread { workload: String, why: String },
+    #[error("{0} would do nothing, since it names no place in this kind of file")]
+    IdleFlag(String),
+    #[error(
+        "{pod} names no namespace, and was observed in several: {namespaces}. Name its namespace in \
+         the file, or choose one with {choice}"
+    )]
+    SeveralNamespaces { pod: String, namespaces: String, choice: String },
     #[error("the results give {0} different units")]
     UnitsDiffer(String),
     #[error(

@@ -105,6 +105,11 @@ impl<'a> Finder<'a> {
     /// destination has no name for this kind of file, such as no `constant` for Python.
     pub fn find(&self, destination: Destination) -> Result<Option<RequestPlace>, GateError> {
         match (self.target, destination.constant(), destination.values_key()) {
+            (Target::Python(_), name, key)
+                if destination.is_demanded() && !self.is_rendered && name != key =>
+            {
+                Ok(None)
+            }
             (Target::Python(file), Some(name), _) => {
                 let unit = destination.need.service_policy.constant_unit;
                 let pod = pod_of_constant(file, name, unit)?;
@@ -192,6 +197,9 @@ impl<'a> Finder<'a> {
         }
         let id = match at_key {
             Some(id) => id,
+            None if path_key.is_some() && destination.is_demanded() => {
+                return Err(destination.does_nothing());
+            }
             None => self.pods.only_named(destination)?,
         };
         let pod = &self.pods[id.pod];

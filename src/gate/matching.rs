@@ -5,8 +5,10 @@ use std::ops::Deref;
 
 use super::GateError;
 use super::destination::Destination;
-use super::images::{last_name_of, runs_image};
-use crate::targets::{Object, TargetContainer, TargetPod, listed, listed_out_of};
+use super::images::runs_image;
+use crate::identity::ContainerRef;
+use crate::image_name::last_name_of;
+use crate::targets::{TargetContainer, TargetPod, listed, listed_out_of};
 
 /// The position of one container in a list of pods: which pod, and which of its containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +30,13 @@ impl ContainerId {
 
     pub fn title(self, pods: &[TargetPod]) -> String {
         pods[self.pod].title_of(self.index)
+    }
+
+    fn full_title(self, pods: &[TargetPod]) -> String {
+        match &pods[self.pod].namespace {
+            Some(namespace) => format!("{namespace}/{}", self.title(pods)),
+            None => self.title(pods),
+        }
     }
 
     pub fn titles(ids: &[Self], pods: &[TargetPod]) -> String {
@@ -62,8 +71,7 @@ impl IndexedPods {
             index.all.push(id);
             index.by_name.entry(container.name.clone()).or_default().push(id);
             if let Some(object) = &pods[id.pod].object {
-                let name = Object::name_in(&object.name).to_owned();
-                index.by_object_name.entry(name).or_default().push(id);
+                index.by_object_name.entry(object.name.clone()).or_default().push(id);
             }
             if let Some(image) = &container.image {
                 index.by_repository.entry(last_name_of(image).to_owned()).or_default().push(id);
@@ -73,13 +81,43 @@ impl IndexedPods {
     }
 
     pub fn titles(&self) -> String {
-        ContainerId::titles(&self.all, self)
+        listed_out_of(self.all.len(), self.all.iter().map(|id| id.full_title(self)))
     }
 
     /// Returns the containers whose names fit `destination`, and so may be the one that was
     /// measured.
     pub fn named(&self, destination: Destination) -> Vec<ContainerId> {
+        let mut found = self.named_in_any_namespace(destination);
+        found.retain(|id| destination.may_be_in(&self[id.pod]));
+        if found.is_empty() {
+            found = self.carriers_of_a_pods_rest(destination);
+        }
+        let states_the_namespace = |id: &ContainerId| {
+            let namespace = destination.observed_namespace();
+            namespace.is_some() && self[id.pod].namespace.as_ref() == namespace
+        };
+        if found.iter().any(states_the_namespace) {
+            found.retain(states_the_namespace);
+        }
+        found
+    }
+
+    /// An observed pod's principal container may have been renamed, or its size may be the whole
+    /// pod's. Any main container can carry its request, so each pod's first is taken.
+    fn carriers_of_a_pods_rest(&self, destination: Destination) -> Vec<ContainerId> {
+        let need = destination.need;
+        let is_principal = need.observed.as_ref().is_some_and(|seen| seen.is_principal);
+        let object = destination.object().filter(|_| need.is_unnamed && is_principal);
+        let mut mains = object.map(|object| self.main_containers_of(&object)).unwrap_or_default();
+        mains.retain(|id| destination.may_be_in(&self[id.pod]));
+        mains.sort_by_key(|id| (id.pod, !runs_image(id.get(self), &need.image, &need.image_id)));
+        mains.dedup_by_key(|id| id.pod);
+        mains
+    }
+
+    fn named_in_any_namespace(&self, destination: Destination) -> Vec<ContainerId> {
         let object = destination.object();
+        let object = object.as_ref();
         if let Some(key) = destination.container_key() {
             return self.named_by_key(key, object);
         }
@@ -93,15 +131,6 @@ impl IndexedPods {
         if !namesakes.is_empty() {
             return namesakes;
         }
-        // A size that was observed for a whole pod names no container. Any container that is not an
-        // init container can carry the request, so each pod's first is taken.
-        if destination.need.is_unnamed
-            && let Some(object) = object
-        {
-            let mut lasting = self.main_containers_of(object);
-            lasting.dedup_by_key(|id| id.pod);
-            return lasting;
-        }
         // Inspect's Helm chart, agent-env, names a container after its key in the values file.
         let by_key = destination.values_key().map(|key| self.with_name(key, object));
         by_key.filter(|found| !found.is_empty()).unwrap_or_else(|| self.nameless_for(destination))
@@ -109,12 +138,16 @@ impl IndexedPods {
 
     /// Returns the containers that `key` names. A key is `CONTAINER`, `Kind/name/CONTAINER`, or
     /// `Kind/name` for the object's main container.
-    fn named_by_key(&self, key: &str, object: Option<&str>) -> Vec<ContainerId> {
+    fn named_by_key(&self, key: &str, object: Option<&ContainerRef>) -> Vec<ContainerId> {
         let Some((object, container)) = key.rsplit_once('/') else {
             return self.with_name(key, object);
         };
-        let in_object = self.with_name(container, Some(object));
-        if in_object.is_empty() { self.main_containers_of(key) } else { in_object }
+        let in_object = self.with_name(container, Some(&ContainerRef::from_selector(object)));
+        if in_object.is_empty() {
+            self.main_containers_of(&ContainerRef::from_selector(key))
+        } else {
+            in_object
+        }
     }
 
     /// Finds the unnamed containers that may be the measured one, as Knative and Argo allow. They
@@ -140,30 +173,38 @@ impl IndexedPods {
         let mut found =
             self.by_repository.get(last_name_of(&need.image)).cloned().unwrap_or_default();
         found.retain(|id| {
-            destination.object().is_none_or(|object| self.is_in(object, *id))
+            destination.object().is_none_or(|object| self.is_in(&object, *id))
+                && destination.may_be_in(&self[id.pod])
                 && runs_image(id.get(self), &need.image, &need.image_id)
         });
         found
     }
 
-    fn with_name(&self, name: &str, object: Option<&str>) -> Vec<ContainerId> {
+    fn with_name(&self, name: &str, object: Option<&ContainerRef>) -> Vec<ContainerId> {
         match object {
             Some(object) => self.in_object(object).filter(|id| id.get(self).name == name).collect(),
             None => self.by_name.get(name).cloned().unwrap_or_default(),
         }
     }
 
-    fn main_containers_of(&self, object: &str) -> Vec<ContainerId> {
+    fn main_containers_of(&self, object: &ContainerRef) -> Vec<ContainerId> {
         self.in_object(object).filter(|id| !id.get(self).is_init).collect()
     }
 
-    fn in_object(&self, object: &str) -> impl Iterator<Item = ContainerId> {
-        let of_namesakes = self.by_object_name.get(Object::name_in(object)).into_iter().flatten();
-        of_namesakes.copied().filter(move |id| self.is_in(object, *id))
+    fn in_object(&self, object: &ContainerRef) -> impl Iterator<Item = ContainerId> {
+        let mut found = self.by_object_name.get(&object.name).cloned().unwrap_or_default();
+        found.retain(|id| self.is_in(object, *id));
+        let states_the_namespace = |id: &ContainerId| {
+            object.namespace.is_some() && self[id.pod].namespace == object.namespace
+        };
+        if found.iter().any(states_the_namespace) {
+            found.retain(states_the_namespace);
+        }
+        found.into_iter()
     }
 
-    fn is_in(&self, object: &str, id: ContainerId) -> bool {
-        self[id.pod].object.as_ref().is_some_and(|owner| owner.is_named(object))
+    fn is_in(&self, object: &ContainerRef, id: ContainerId) -> bool {
+        self[id.pod].object.as_ref().is_some_and(|owner| object.selects(owner))
     }
 
     /// Returns the one container that `destination` means, or an error if there are none or
@@ -176,19 +217,20 @@ impl IndexedPods {
             [id] => Ok(id),
             [] if self.is_empty() => Err(GateError::NoPods),
             [] => {
-                let object = destination.object().map(|object| format!(" in {object}"));
-                let wanted = format!("container `{name}`{}", object.unwrap_or_default());
+                let object =
+                    destination.object().map(|object| format!(" in {}", object.full_title()));
+                let namespace = destination
+                    .observed_namespace()
+                    .map(|name| format!(" of the namespace {name}"));
+                let wanted = format!(
+                    "container `{name}`{}{}",
+                    object.unwrap_or_default(),
+                    namespace.unwrap_or_default()
+                );
                 Err(GateError::NoContainer { wanted, found: self.titles() })
             }
             ref several => {
-                let title = |id: &ContainerId| {
-                    let object = self[id.pod].object.as_ref();
-                    match object.and_then(|object| object.namespace.as_ref()) {
-                        Some(namespace) => format!("{namespace}/{}", id.title(self)),
-                        None => id.title(self),
-                    }
-                };
-                let found = listed(several.iter().map(title).collect());
+                let found = listed(several.iter().map(|id| id.full_title(self)).collect());
                 Err(GateError::SeveralContainers { name, found })
             }
         }

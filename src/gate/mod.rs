@@ -7,6 +7,7 @@
 //!                        -> Edit, with the Judgement after it   (apply; check sees if it would pass)
 //! ```
 
+mod absence;
 mod cluster_rules;
 mod completeness;
 mod copies;
@@ -21,6 +22,7 @@ mod judgement;
 mod left_out;
 mod markers;
 mod matching;
+mod observed;
 mod other_pods;
 mod placement;
 mod plan;
@@ -28,6 +30,7 @@ mod plan_inputs;
 mod proof;
 mod rendering;
 mod review;
+mod scheduling;
 mod search;
 mod shipped;
 mod side_effects;

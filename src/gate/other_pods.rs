@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::GateError;
 use super::entry::RequestEntry;
-use super::images::{last_name_of, runs_a_measured_image};
+use super::images::runs_a_measured_image;
 use super::placement::Placement;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::image_name::last_name_of;
 use crate::sizing::Need;
 use crate::targets::{
     ComposeService, EPHEMERAL_STORAGE, Target, TargetContainer, TargetPod, ValuePath, ValuesPlace,
@@ -116,7 +117,7 @@ impl Placement<'_> {
         Ok(())
     }
 
-    fn shown_pods(&self) -> Vec<ShownPod> {
+    pub(super) fn shown_pods(&self) -> Vec<ShownPod> {
         if self.rendering.is_some() {
             return self.pods.iter().cloned().map(Ok).collect();
         }

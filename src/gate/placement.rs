@@ -1,13 +1,13 @@
 //! Matches each measured container with its counterpart among the pods that a file deploys.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::GateError;
+use super::absence::Absence;
 use super::destination::Destination;
-use super::entry::RequestEntry;
+use super::entry::{ObservedWorkload, RequestEntry};
 use super::images::{other_image, runs_a_measured_image};
 use super::in_file::{Finder, RequestPlace};
 use super::matching::ContainerId;
@@ -35,7 +35,7 @@ pub struct Placement<'a> {
     /// none.
     pub(super) entries: Vec<RequestEntry>,
     /// The position in `entries` of the entry for each container.
-    entry_positions: HashMap<ContainerId, usize>,
+    pub(super) entry_positions: HashMap<ContainerId, usize>,
     /// The pairs of a measured service's name and a container in the file, where the container
     /// counts as one of that service's pods when the namespace's quota is worked out.
     pub(super) counted_places: HashSet<(String, ContainerId)>,
@@ -43,31 +43,12 @@ pub struct Placement<'a> {
     /// further containers), where the key names a container that is counted already. Such a key
     /// adds no pod to the quota.
     pub(super) repeated_keys: HashSet<(String, String)>,
+    /// The observed workloads that each of `pods` deploys, under the pod's position.
+    pub(super) observed: IndexMap<usize, Vec<ObservedWorkload<'a>>>,
     /// The doubts and warnings about what has no place, and so is not judged.
     pub(super) unplaced: Vec<Diagnostic>,
     /// A message for the user about each key that was found by searching the Helm values.
     pub(super) found_keys: IndexSet<String>,
-}
-
-fn absence(destination: Destination, cause: &dyn Display) -> Diagnostic {
-    let need = destination.need;
-    let diagnostic = match destination.also_key {
-        Some(key) => {
-            Diagnostic::new(Code::NotInFile, format!("also goes to `{key}`, which this file lacks"))
-        }
-        // An observation holds more pods than any one file does.
-        None if need.is_unnamed => {
-            Diagnostic::new(Code::NotInFile, "was observed, and this file lacks it")
-        }
-        None => {
-            let service = shlex::try_quote(&need.service).unwrap_or_default();
-            let help = format!("If it ships elsewhere, pass --except {service}.");
-            let doubt =
-                Diagnostic::new(Code::Unplaced, format!("has no place in this file: {cause}"));
-            need.affected_by(doubt.with_help(help))
-        }
-    };
-    diagnostic.about(&need.service)
 }
 
 fn of_service(need: &Need, cause: GateError) -> GateError {
@@ -97,10 +78,12 @@ impl<'a> Placement<'a> {
             entry_positions: HashMap::new(),
             counted_places: HashSet::new(),
             repeated_keys: HashSet::new(),
+            observed: IndexMap::new(),
             unplaced: Vec::new(),
             found_keys: IndexSet::new(),
         };
         let by_container = placement.locate_all(needs)?;
+        placement.adopt_observed_workloads(by_container.values(), needs)?;
         let mut reached = HashSet::new();
         for (located, needs) in by_container.into_values() {
             // An `also` key that is meant for YAML has nowhere to be written in a Python file. It
@@ -110,6 +93,7 @@ impl<'a> Placement<'a> {
                 placement.add_entry(located, needs)?;
             }
         }
+        placement.cover_observed_pods()?;
         placement.share_doubts_within_pods();
         placement.level_shared_places();
         placement.note_unreached_namesakes(needs);
@@ -129,7 +113,11 @@ impl<'a> Placement<'a> {
         // spot is looked up only once.
         let mut alike = IndexMap::<_, Vec<&Need>>::new();
         for need in needs {
-            alike.entry((&need.service, &need.service_policy)).or_default().push(need);
+            let seen = need
+                .observed
+                .as_ref()
+                .map(|seen| (&seen.origin.namespace, seen.shares_only_the_image));
+            alike.entry((&need.service, &need.service_policy, seen)).or_default().push(need);
         }
         let mut by_container = IndexMap::<_, (Located, Vec<Need>)>::new();
         let mut destinations = Vec::new();
@@ -141,16 +129,18 @@ impl<'a> Placement<'a> {
         destinations.sort_by_key(|(destination, _)| destination.also_key.is_some());
         let mut first_key_to_reach = HashMap::new();
         let mut first_absence = None;
+        let mut absences = Vec::new();
         let outcomes = self.locate(&Vec::from_iter(destinations.iter().map(|(one, _)| *one)))?;
         for ((destination, needs), outcome) in destinations.into_iter().zip(outcomes) {
             let located = match outcome {
                 Ok(Some(located)) => located,
+                Ok(None) if destination.is_demanded() => return Err(destination.does_nothing()),
                 Ok(None) => {
-                    self.unplaced.extend(self.has_no_name(destination));
+                    absences.extend(self.has_no_name(destination));
                     continue;
                 }
                 Err(cause) if destination.may_be_absent_for(&cause) => {
-                    self.unplaced.push(absence(destination, &cause));
+                    absences.push(Absence { destination, cause: cause.to_string() });
                     first_absence.get_or_insert(of_service(destination.need, cause));
                     continue;
                 }
@@ -178,9 +168,12 @@ impl<'a> Placement<'a> {
             known.extend(needs.iter().copied().cloned());
         }
         if by_container.is_empty() && !needs.is_empty() {
+            self.require_no_unread_workload()?;
             let cause = first_absence.unwrap_or_else(|| self.nothing_placed());
             return Err(GateError::NothingPlaced { cause: cause.into() });
         }
+        let placed = by_container.values().flat_map(|(_, needs)| needs);
+        self.unplaced = Absence::diagnose(&absences, placed, self.inputs.records);
         Ok(by_container)
     }
 
@@ -200,12 +193,12 @@ impl<'a> Placement<'a> {
         }
     }
 
-    fn has_no_name(&self, destination: Destination) -> Option<Diagnostic> {
+    fn has_no_name<'n>(&self, destination: Destination<'n>) -> Option<Absence<'n>> {
         let mut cause = format!("its workload gives it no `{}`", self.finder.key());
         if self.searches() {
             cause += ", and no rendered container has its name or its image";
         }
-        destination.also_key.is_none().then(|| absence(destination, &cause))
+        destination.also_key.is_none().then_some(Absence { destination, cause })
     }
 
     /// Finds each destination's container, and where the file holds its request. An outcome is
@@ -261,6 +254,11 @@ impl<'a> Placement<'a> {
                 Err(_) => container.title(&self.pods),
             },
             recommended: request.max(least).round_up_to(unit)?,
+            requested_in_the_cluster: largest
+                .all()
+                .iter()
+                .filter_map(|need| need.observed_itself()?.requested_bytes)
+                .max(),
             is_unread: self.is_unread(place.as_ref().ok())?,
             place,
             container,
@@ -359,6 +357,19 @@ impl<'a> Placement<'a> {
                 }
             }
         }
+    }
+
+    /// Returns the request that a container must have: the recommended one, or else its own. With
+    /// `sized`, which is its pod before or after an edit, a larger request there counts too.
+    pub(super) fn request_at_least_recommended(
+        &self,
+        pod: usize,
+        index: usize,
+        sized: Option<&TargetPod>,
+    ) -> Option<Bytes> {
+        let request_in = |pod: &TargetPod| Some(pod.effective_request(index)?.bytes);
+        let recommended = self.entry_of(ContainerId { pod, index }).map(|entry| entry.recommended);
+        recommended.or_else(|| request_in(&self.pods[pod])).max(sized.and_then(request_in))
     }
 
     pub(super) fn entries_in(&self, pod: usize) -> impl Iterator<Item = &RequestEntry> {

@@ -24,7 +24,9 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(inputs: &'a PlanInputs<'a>) -> Result<Self, GateError> {
-        let needs = needs_of(inputs.records)?;
+        let mut needs = needs_of(inputs.records)?;
+        let twins = needs.iter().filter_map(|need| need.under_its_own_names(inputs.records));
+        needs.extend(Vec::from_iter(twins));
         let mut plan = Self { inputs, placements: Vec::new(), unrendered: None };
         let mut failure = None;
         for renderer in &inputs.renderers {
@@ -122,7 +124,9 @@ impl<'a> Plan<'a> {
     fn about_the_results(&self) -> Result<Vec<Diagnostic>, Overflow> {
         let entries = self.placements.iter().flat_map(|placement| &placement.entries);
         let needs = entries.flat_map(|entry| entry.largest.all());
-        let placed: HashSet<&str> = needs.map(|need| need.service.as_str()).collect();
+        let mut placed: HashSet<&str> = needs.map(|need| need.service.as_str()).collect();
+        let unread = self.placements.iter().flat_map(Placement::unread_workloads);
+        placed.extend(unread.map(|workload| workload.name.as_str()));
         let mut found = warnings(self.inputs.records)?;
         found.retain(|one| one.services().all(|service| placed.contains(service)));
         for one in found.iter_mut().filter(|one| one.code == Code::NotMeasured) {
@@ -140,9 +144,9 @@ impl<'a> Plan<'a> {
         }
         let drafts = self.placements.iter().map(|placement| placement.draft(options));
         let drafts = drafts.collect::<Result<Vec<_>, _>>()?;
-        let over_quota: Vec<_> = drafts.iter().flat_map(|draft| draft.quotas_passed()).collect();
-        if !over_quota.is_empty() {
-            return self.no_edit(over_quota);
+        let obstacles: Vec<_> = drafts.iter().flat_map(|draft| draft.obstacles()).collect();
+        if !obstacles.is_empty() {
+            return self.no_edit(obstacles);
         }
         let mut seen = HashSet::new();
         let mut writes: Vec<_> = drafts.iter().flat_map(|draft| draft.writes.clone()).collect();

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::GateError;
 use super::matching::IndexedPods;
+use crate::identity::ContainerRef;
 use crate::targets::{
-    ChartValues, Object, Target, TargetError, ValuePath, Write, Yaml, as_manifests, manifests,
+    ChartValues, Target, TargetError, ValuePath, Write, Yaml, as_manifests, manifests,
 };
 
 /// The user's way to turn a file into manifests, such as `helm template`. Each error is a message
@@ -38,7 +39,7 @@ pub struct Rendering<'a> {
 pub struct EditedRendering {
     /// The documents of the unedited rendering, with each object replaced by what it has become.
     pub documents: Value,
-    pub added: Vec<Object>,
+    pub added: Vec<ContainerRef>,
     pub removed: Vec<ValuePath>,
 }
 
@@ -62,8 +63,11 @@ impl<'a> Rendering<'a> {
         let mut new_paths = manifests::objects(&edited);
         // An object's name may be random, or hold a hash. The objects that cannot be paired by name
         // are therefore paired by kind in a second pass.
-        let by_name: fn(&Value) -> Object = Object::of;
-        let by_kind = |fields: &Value| Object { name: String::new(), ..Object::of(fields) };
+        let by_name: fn(&Value) -> ContainerRef = ContainerRef::of_object;
+        let by_kind = |fields: &Value| ContainerRef {
+            name: String::new(),
+            ..ContainerRef::of_object(fields)
+        };
         for identify in [by_name, by_kind] {
             let mut unpaired = HashMap::<_, VecDeque<_>>::new();
             for (position, path) in new_paths.into_iter().enumerate() {
@@ -82,7 +86,8 @@ impl<'a> Rendering<'a> {
             left_over.sort_by_key(|(position, _)| *position);
             new_paths = left_over.into_iter().map(|(_, path)| path).collect();
         }
-        let added = new_paths.iter().map(|path| Object::of(edited.get(path))).collect();
+        let added =
+            new_paths.iter().map(|path| ContainerRef::of_object(edited.get(path))).collect();
         Ok(EditedRendering { documents, added, removed: old_paths })
     }
 }

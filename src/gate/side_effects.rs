@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::GateError;
 use super::entry::RequestEntry;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::identity::ContainerRef;
 use crate::targets::{
-    EPHEMERAL_STORAGE, Object, Segment, TargetPod, ValuePath, Yaml, listed, manifests,
-    text_of_scalar,
+    EPHEMERAL_STORAGE, Segment, TargetPod, ValuePath, Yaml, listed, manifests, text_of_scalar,
 };
 use crate::units::Quantity;
 
@@ -31,7 +31,7 @@ pub struct SideEffects<'a> {
 }
 
 struct SideEffect {
-    object: Object,
+    object: ContainerRef,
     description: String,
     /// Whether this change alters a measured pod's resources, which `--allow-change` never covers.
     is_harmful: bool,
@@ -62,10 +62,10 @@ impl<'a> SideEffects<'a> {
     pub fn add_change(&mut self, path: &ValuePath, old: &Value, new: &Value) {
         let owner = path.and_above().find(|above| self.objects.contains(above));
         let owner = owner.unwrap_or_else(|| path.clone());
-        let object = Object::of(self.before.get(&owner));
+        let object = ContainerRef::of_object(self.before.get(&owner));
         let within = path.shown_within(&owner);
         let mut description = format!("{object} {within}");
-        if object.kind != "Secret" {
+        if !object.is_kind("Secret") {
             description += &format!(" ({})", first_difference(old, new));
         }
         let is_in_measured_pod = path.and_above().any(|above| self.measured_pods.contains(&above));
@@ -76,13 +76,13 @@ impl<'a> SideEffects<'a> {
     }
 
     pub fn add_removal(&mut self, path: &ValuePath) {
-        let object = Object::of(self.before.get(path));
+        let object = ContainerRef::of_object(self.before.get(path));
         let description = format!("{object} (it is gone)");
         let is_harmful = self.around_measured.contains(path);
         self.found.push(SideEffect { object, description, is_harmful });
     }
 
-    pub fn add_object(&mut self, object: Object) {
+    pub fn add_object(&mut self, object: ContainerRef) {
         let description = format!("{object} (it is new)");
         self.found.push(SideEffect { object, description, is_harmful: false });
     }

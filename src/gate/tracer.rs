@@ -114,6 +114,19 @@ impl Tracer<'_> {
         let need = trail.destination.need;
         let asked_for = trail.destination.container();
         let mut fitting = reached.clone();
+        fitting.retain(|id| trail.destination.may_be_in(&pods[id.pod]));
+        if let Some(namespace) =
+            trail.destination.observed_namespace().filter(|_| fitting.is_empty())
+        {
+            let wanted = format!("pod of the namespace {namespace}");
+            return Err(GateError::NoContainer { wanted, found: pods.titles() });
+        }
+        // A constant is found by its own name, so a key can only say which container it must reach.
+        if matches!(&place.slot, Slot::Constant { name, .. } if trail.destination.container_key().is_some_and(|key| key != name))
+            && trail.meant.is_empty()
+        {
+            pods.only_named(trail.destination)?;
+        }
         if !trail.meant.is_empty() || asked_for.is_some() {
             fitting.retain(|id| trail.meant.contains(id));
         }

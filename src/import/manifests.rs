@@ -14,7 +14,8 @@ use super::operators;
 use super::outline::{ImportError, Imported, Outline};
 use super::surroundings::Surroundings;
 use super::template::unique;
-use crate::targets::{ContainerShape, Layout, Object, Yaml, listed, manifests, pods_in};
+use crate::identity::ContainerRef;
+use crate::targets::{ContainerShape, Layout, Yaml, listed, manifests, pods_in};
 use crate::workload::{MAX_SERVICES, suggest};
 
 /// Generates a workload file for the objects that `only` names, or for all objects if `only` is
@@ -51,7 +52,7 @@ pub fn workload_from(yaml: &Yaml, only: &[String]) -> Result<Imported, ImportErr
 /// One pod, and the object that makes it.
 struct PodOwner<'a> {
     object: &'a Value,
-    name: Object,
+    name: ContainerRef,
     /// The pod's `metadata` and `spec`.
     template: Value,
     omission: Option<String>,
@@ -66,7 +67,7 @@ fn choose_objects<'a>(
     for path in manifests::objects(yaml) {
         let object = yaml.get(&path);
         for shape in pods_in(yaml, &path) {
-            let name = Object { part: shape.part.clone(), ..Object::of(object) };
+            let name = ContainerRef { part: shape.part.clone(), ..ContainerRef::of_object(object) };
             let has_image = |found: &ContainerShape| yaml.get(&found.path)["image"].is_string();
             let is_whole = match shape.layout {
                 Layout::BuiltIn | Layout::TektonTask => true,

@@ -42,10 +42,6 @@ impl Distribution {
         };
         self.buckets.values().find(reaches_the_rank).map(|bucket| bucket.largest)
     }
-
-    pub fn largest(&self) -> Option<Bytes> {
-        self.buckets.values().next_back().map(|bucket| bucket.largest)
-    }
 }
 
 #[cfg(test)]
@@ -62,7 +58,7 @@ mod tests {
             let found = distribution.percentile(percent).unwrap().0;
             assert!((exact..exact + exact / 100).contains(&found), "{percent}: {found}");
         }
-        assert_eq!(distribution.largest(), Some(Bytes(100_000_000)));
+        assert_eq!(distribution.percentile(100), Some(Bytes(100_000_000)));
         assert!(distribution.buckets.len() < 2000);
     }
 }

@@ -1,14 +1,18 @@
 //! Looks at the pods that are really running. It only reads, and makes nothing in the cluster.
 
+mod cluster_facts;
 mod distribution;
 pub mod evictions;
 mod grouping;
+mod growth;
 mod kubelets;
 mod observation;
 mod pod;
+mod pod_peaks;
 mod prometheus;
 mod reading;
 mod scope;
+mod snapshot;
 mod tally;
 pub mod top;
 mod watch;
@@ -22,3 +26,5 @@ pub use prometheus::{Address, Headers, HistoryRequest, Prometheus};
 pub use reading::PodReading;
 pub use scope::Scope;
 pub use watch::Watch;
+#[cfg(test)]
+pub use {snapshot::Snapshot, tally::Tally, watched_pods::WatchedPods};

@@ -1,24 +1,26 @@
 //! Turns what was seen of running pods into a result.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use super::grouping::Group;
-use super::tally::{ContainerPeak, MAX_PAST_WORKLOADS, Tally, WorkloadTally};
+use super::pod_peaks::{ContainerPeak, PodSettings};
+use super::tally::{MAX_PAST_WORKLOADS, Tally, WorkloadTally};
+use crate::identity::ContainerRef;
 use crate::record::{
-    EngineRecord, FORMAT, ObservationRecord, ObservedContainer, ObservedPods, PodRecord, Point,
-    Policy, Record, ServicePolicy, ServiceRecord, Usage,
+    EngineRecord, FORMAT, Limited, ObservationRecord, ObservedContainer, ObservedPods, Origin,
+    PodRecord, Point, Policy, Record, ServiceRecord, StorageLimit, UnreadWorkload, Usage,
+    time_between,
 };
 use crate::sizing::most_at_once;
-use crate::units::{Bytes, Growth, Span};
+use crate::units::{Bytes, Growth};
 
 /// The most by which a pod's total may exceed its containers' sum without the rest being charged to
 /// one of them. The kubelet adds a block for /etc/hosts to every pod's total.
 const NEGLIGIBLE: Bytes = Bytes(64 << 10);
-const MAX_NAMES_SHOWN: usize = 10;
+const MAX_UNREAD_SHOWN: usize = 10;
 
-/// All that one source, the kubelets or Prometheus, has told of the selected pods.
+/// All that one source has told of the selected pods.
 pub struct Observation {
     pub tally: Tally,
     pub about: ObservationRecord,
@@ -27,42 +29,40 @@ pub struct Observation {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("no pod has a figure from {}{}", .0.source, as_lines(&.0.gaps))]
-pub struct NothingSeen(ObservationRecord);
+#[error("no pod has a figure from {}{}", .0.source, why_nothing_was_seen(&.0))]
+pub struct NothingSeen(Box<ObservationRecord>);
 
-fn as_lines(gaps: &[String]) -> String {
-    gaps.iter().flat_map(|gap| ["\n  ", gap]).collect()
-}
-
-/// Joins the first few of `names`, and counts the rest.
-pub fn first_few(mut names: Vec<String>) -> String {
-    if names.len() > MAX_NAMES_SHOWN {
-        let rest = names.split_off(MAX_NAMES_SHOWN).len();
-        names.push(format!("and {rest} more"));
-    }
-    names.join(", ")
+fn why_nothing_was_seen(about: &ObservationRecord) -> String {
+    let unread = about.unread.iter().take(MAX_UNREAD_SHOWN);
+    let unread = unread.map(|one| format!("{}: {}", one.name, one.missed.join("; and ")));
+    about.gaps.iter().cloned().chain(unread).map(|line| format!("\n  {line}")).collect()
 }
 
 impl Observation {
     /// Makes a result whose requests are yet to be worked out.
-    pub fn into_record(mut self, name: String, policy: Policy) -> Result<Record, NothingSeen> {
-        self.note_what_is_left_out();
+    pub fn into_record(mut self) -> Result<Record, NothingSeen> {
+        self.note_what_was_dropped();
         let titles = titles(&self.tally);
         let mut pods = Vec::new();
         let mut services = Vec::new();
-        for ((group, workload), title) in self.tally.workloads.into_iter().zip(titles) {
-            let Some(mut pod) = pod_record(title, &workload) else { continue };
-            let own = services_of(&group, workload, &pod, self.knows_roles);
+        for ((group, mut workload), name) in self.tally.workloads.into_iter().zip(titles) {
+            let origin = origin_of(&group, &workload);
+            let missed = what_was_missed(&mut workload);
+            let Some(mut pod) = pod_record(&name, &workload, &missed) else {
+                self.about.unread.push(UnreadWorkload { name, origin, missed });
+                continue;
+            };
+            let own = services_of(origin, workload, &pod, self.knows_roles);
             pod.services = own.iter().map(|service| service.name.clone()).collect();
             services.extend(own);
             pods.push(pod);
         }
         if pods.is_empty() {
-            return Err(NothingSeen(self.about));
+            return Err(NothingSeen(Box::new(self.about)));
         }
         Ok(Record {
             format: FORMAT,
-            workload: name,
+            workload: "running pods".to_owned(),
             workload_hash: String::new(),
             workload_file: None,
             background: None,
@@ -74,7 +74,7 @@ impl Observation {
             layersize_version: env!("CARGO_PKG_VERSION").to_owned(),
             engine: EngineRecord { name: Some("Kubernetes".into()), ..Default::default() },
             observation: Some(self.about),
-            policy,
+            policy: Policy::OF_OBSERVATIONS,
             node: None,
             omitted_services: Vec::new(),
             services,
@@ -82,17 +82,7 @@ impl Observation {
         })
     }
 
-    fn note_what_is_left_out(&mut self) {
-        let unread = self.tally.workloads.iter().filter(|(_, one)| one.unread_pods > 0);
-        let unread: Vec<_> =
-            unread.map(|(group, one)| format!("{} of {}", one.unread_pods, group.name)).collect();
-        if !unread.is_empty() {
-            self.about.gaps.push(format!(
-                "Some pods were never read whole, so their size is unknown and they are left out: \
-                 {}. A kubelet takes up to two minutes to read a new pod.",
-                first_few(unread)
-            ));
-        }
+    fn note_what_was_dropped(&mut self) {
         let (count, peak) = self.tally.dropped;
         if count > 0 {
             self.about.gaps.push(format!(
@@ -109,11 +99,39 @@ fn titles(tally: &Tally) -> Vec<String> {
     for group in tally.workloads.keys() {
         *counts.entry(&group.name).or_default() += 1;
     }
-    let title = |group: &Group| match &group.namespace {
-        Some(namespace) if counts[&group.name] > 1 => format!("{namespace}/{}", group.as_object()),
-        _ => group.name.clone(),
+    let title = |group: &ContainerRef| match counts[&group.name] {
+        1 => group.name.clone(),
+        _ => group.full_title(),
     };
     tally.workloads.keys().map(title).collect()
+}
+
+fn origin_of(group: &ContainerRef, workload: &WorkloadTally) -> Origin {
+    let only = |set: &BTreeSet<String>| set.first().filter(|_| set.len() == 1).cloned();
+    let is_by_label = group.namespace.is_none();
+    Origin {
+        group: group.name.clone(),
+        object: if is_by_label { only(&workload.objects) } else { Some(group.to_string()) },
+        namespace: only(&workload.namespaces),
+        is_by_label,
+    }
+}
+
+fn what_was_missed(workload: &mut WorkloadTally) -> Vec<String> {
+    let mut missed: Vec<_> = std::mem::take(&mut workload.missed).into_values().collect();
+    let read = workload.peaks.count();
+    if workload.brief_pods > read {
+        missed.push(format!(
+            "{} of its pods ended before the kubelet had read them",
+            workload.brief_pods
+        ));
+    } else if read == 0 && workload.evicted_pods > 0 {
+        missed.push("its pods were evicted before the kubelet had read them".to_owned());
+    } else if read == 0 && missed.is_empty() {
+        missed
+            .push("its pods are new, and a kubelet takes up to two minutes to read one".to_owned());
+    }
+    missed
 }
 
 fn to_the_second(time: Timestamp) -> Timestamp {
@@ -122,17 +140,24 @@ fn to_the_second(time: Timestamp) -> Timestamp {
 
 /// Makes the result's entry for all the pods of one workload. Returns `None` if the size of none of
 /// them is known.
-fn pod_record(name: String, workload: &WorkloadTally) -> Option<PodRecord> {
+fn pod_record(name: &str, workload: &WorkloadTally, missed: &[String]) -> Option<PodRecord> {
     let (from, to) = workload.read_between?;
-    let peak = workload.peaks.largest()?;
-    let point = |(at, size): &(Timestamp, Bytes)| {
-        Point(Span(u64::try_from(at.duration_since(from).as_millis()).unwrap_or(0)), *size)
-    };
-    let series: Vec<_> = workload.curve.values().map(point).collect();
+    let newest = workload.newest.as_ref()?;
+    let peak = workload.highest;
+    let series: Vec<_> =
+        workload.curve().map(|(at, size)| Point(time_between(from, at), size)).collect();
     let highest = series.iter().rev().max_by_key(|point| point.1);
     let peak_at_ms = highest.map(|point| point.0).unwrap_or_default();
+    let limits = newest.settings.limits.as_ref().filter(|_| newest.is_running);
+    let still_stands = |passed: &&StorageLimit| {
+        limits.is_none_or(|limits| {
+            limits.iter().any(|one| one.on == passed.on && one.bytes <= passed.bytes)
+        })
+    };
+    let mut unseen_containers = newest.settings.init_containers.clone();
+    unseen_containers.retain(|name| !workload.containers.contains_key(name));
     Some(PodRecord {
-        name,
+        name: name.to_owned(),
         // Many pods have no one final size, so the peak stands in for it.
         on_disk: Some(Usage { peak, peak_at_ms, r#final: peak, growth: Growth(0) }),
         series,
@@ -142,52 +167,72 @@ fn pod_record(name: String, workload: &WorkloadTally) -> Option<PodRecord> {
             to: to_the_second(to),
             median_bytes: workload.peaks.percentile(50)?,
             p99_bytes: workload.peaks.percentile(99)?,
-            ended_pods: workload.ended_pods,
+            history: workload.history_after(None),
             evicted_pods: workload.evicted_pods,
-            requested_bytes: workload.request,
+            after_eviction: workload.last_eviction.map(|at| workload.history_after(Some(at))),
+            passed_limits: workload.passed_limits.iter().filter(still_stands).cloned().collect(),
+            requested_bytes: newest.settings.request,
+            limit_bytes: limits
+                .into_iter()
+                .flatten()
+                .find(|one| one.on == Limited::Pod)
+                .map(|one| one.bytes),
+            running_on: workload.running_on.clone(),
+            growth: workload.lasting_growth(),
+            missed: missed.to_vec(),
+            unseen_containers,
         }),
         ..Default::default()
     })
 }
 
 fn services_of(
-    group: &Group,
+    origin: Origin,
     workload: WorkloadTally,
     pod: &PodRecord,
     knows_roles: bool,
 ) -> Vec<ServiceRecord> {
     let Some(of_pod) = pod.on_disk else { return Vec::new() };
+    let PodSettings { request, requests, .. } =
+        workload.newest.map(|pod| pod.settings).unwrap_or_default();
     let mut containers: Vec<_> =
         workload.containers.into_iter().map(|(name, one)| (Some(name), one)).collect();
     containers.sort_by_key(|(_, container)| container.position);
-    if containers.is_empty() {
+    if !containers.iter().any(|(_, container)| container.role.is_main()) {
         containers.push((None, ContainerPeak { peak: of_pod.peak, ..Default::default() }));
     }
     let mains = || containers.iter().enumerate().filter(|(_, (_, one))| one.role.is_main());
-    let namesake = mains().find(|(_, (name, _))| name.as_ref() == Some(&group.name));
-    let principal = namesake.or(mains().next()).map(|(index, _)| index);
+    let namesake = mains().find(|(_, (name, _))| name.as_ref() == Some(&origin.group));
+    let principal = namesake.or(mains().next()).map_or(0, |(index, _)| index);
 
     // The containers' requests must cover at least the pod's peak. If any container may be an init
     // container, their peaks cannot be added up, and only giving the pod's whole peak to one of
     // them is sure to cover it.
     let explained = most_at_once(containers.iter().map(|(_, one)| (one.role, one.peak.0)));
     let rest = of_pod.peak.above(Bytes(explained));
-    if let Some(index) = principal {
-        let principal = &mut containers[index].1;
-        if !knows_roles {
-            principal.peak = principal.peak.max(of_pod.peak);
-        } else if rest > NEGLIGIBLE {
-            principal.peak = Bytes::saturating_total([principal.peak, rest]);
-        }
+    let peak = &mut containers[principal].1.peak;
+    if !knows_roles {
+        *peak = of_pod.peak.max(*peak);
+    } else if rest > NEGLIGIBLE {
+        *peak = Bytes::saturating_total([*peak, rest]);
     }
-    let is_alone = containers.len() == 1;
+
     let pod_count = workload.peaks.count();
-    let is_by_label = group.namespace.is_none();
-    let services = containers.into_iter().enumerate().map(|(index, (container, figures))| {
-        let is_principal = principal == Some(index);
+    let is_alone = containers.len() == 1;
+    let service = |(index, (container, figures)): (usize, (Option<String>, ContainerPeak))| {
+        let is_principal = index == principal;
         let name = match &container {
-            Some(own) if !is_alone && *own != group.name => format!("{}/{own}", pod.name),
+            Some(own) if !is_alone && *own != origin.group => format!("{}/{own}", pod.name),
+            None if !is_alone => format!("{}/*", pod.name),
             _ => pod.name.clone(),
+        };
+        let observed = ObservedContainer {
+            origin: origin.clone(),
+            is_principal,
+            is_whole_pod: is_principal && (container.is_none() || !knows_roles),
+            requested_bytes: container.as_ref().map_or(request, |name| requests.get(name).copied()),
+            container,
+            ..Default::default()
         };
         ServiceRecord {
             name,
@@ -195,28 +240,12 @@ fn services_of(
             role: figures.role,
             action: format!("observed in {pod_count} pod{}", if pod_count == 1 { "" } else { "s" }),
             image: figures.image,
-            policy: ServicePolicy {
-                pods_per_sample: 1,
-                constant_unit: Bytes::GIB,
-                // The agent-env Helm chart labels each pod with its key in the values file, so the
-                // value of the label that the pods were grouped by is taken as that key.
-                values_key: (is_by_label && is_principal).then(|| group.name.clone()),
-                object: workload.object.clone(),
-                container: container.clone(),
-                ..Default::default()
-            },
+            policy: observed.own_policy(),
             on_disk: Some(Usage { peak: figures.peak, r#final: figures.peak, ..of_pod }),
             empty_dirs: figures.empty_dirs,
-            observed: Some(ObservedContainer {
-                group: group.name.clone(),
-                object: workload.object.clone(),
-                is_whole_pod: is_principal && (container.is_none() || !knows_roles),
-                container,
-                is_principal,
-                stands_for: None,
-            }),
+            observed: Some(observed),
             ..Default::default()
         }
-    });
-    services.collect()
+    };
+    containers.into_iter().enumerate().map(service).collect()
 }

@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as api;
 
+use super::grouping::controller_of;
 use crate::cluster::amount_in;
-use crate::record::Role;
+use crate::identity::ContainerRef;
+use crate::record::{Limited, Role, StorageLimit};
 use crate::sizing::most_at_once;
 use crate::units::{Bytes, Quantity};
 
-const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// The API server's copy of a static pod has the kubelet's own id for it under this annotation.
 const MIRROR: &str = "kubernetes.io/config.mirror";
+/// The API server says under this annotation which of a pod's sizes a LimitRange gave.
+const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 /// The kubelet never evicts a pod that has at least this priority.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
@@ -25,11 +30,19 @@ pub struct RunningPod {
     pub node: Option<String>,
     pub labels: BTreeMap<String, String>,
     /// The object that controls the pod directly, such as a ReplicaSet.
-    pub owner: Option<Owner>,
+    pub owner: Option<ContainerRef>,
     pub priority: i32,
     pub is_static: bool,
     /// Whether all the pod's containers have ended for good.
     pub has_ended: bool,
+    pub has_failed: bool,
+    /// Whether the pod is meant to end, as a Job's is.
+    pub runs_to_end: bool,
+    /// When the kubelet took the pod on.
+    pub started: Option<Timestamp>,
+    /// Whether any of the pod's containers has run.
+    pub has_run: bool,
+    pub has_a_limit_from_a_limit_range: bool,
     /// Whether the pod's status says that it was evicted, for any cause.
     pub was_evicted: bool,
     /// The pod's containers, in the order in which they start.
@@ -42,12 +55,6 @@ pub struct RunningPod {
     pub has_pod_level_resources: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Owner {
-    pub kind: String,
-    pub name: String,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct RunningContainer {
     pub name: String,
@@ -56,6 +63,8 @@ pub struct RunningContainer {
     pub request: Option<Bytes>,
     pub limit: Option<Bytes>,
     pub is_running: bool,
+    pub running_since: Option<Timestamp>,
+    pub is_in_a_crash_loop: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +89,18 @@ impl RunningPod {
         self.total(|container| container.limit)
     }
 
+    /// Returns every limit that can evict the pod.
+    pub fn limits(&self) -> Vec<StorageLimit> {
+        let of_containers =
+            self.containers.iter().map(|one| (Limited::Container(one.name.clone()), one.limit));
+        let of_volumes = self
+            .charged_volumes
+            .iter()
+            .map(|one| (Limited::EmptyDir(one.name.clone()), one.size_limit));
+        let all = of_containers.chain(of_volumes).chain([(Limited::Pod, self.limit())]);
+        all.filter_map(|(on, bytes)| Some(StorageLimit { on, bytes: bytes? })).collect()
+    }
+
     /// Says whether the kubelet spares the pod whatever it uses.
     pub fn is_exempt(&self) -> bool {
         self.is_static || self.priority >= CRITICAL_PRIORITY
@@ -99,9 +120,14 @@ impl From<api::Pod> for RunningPod {
         let metadata = pod.metadata;
         let spec = pod.spec.unwrap_or_default();
         let status = pod.status.unwrap_or_default();
-        let static_uid = metadata.annotations.unwrap_or_default().remove(MIRROR);
-        let mut owners = metadata.owner_references.into_iter().flatten();
-        let controller = owners.find(|owner| owner.controller == Some(true));
+        let owner = controller_of(&metadata);
+        let mut annotations = metadata.annotations.unwrap_or_default();
+        let static_uid = annotations.remove(MIRROR);
+        let defaults = annotations.remove(LIMIT_RANGER).unwrap_or_default();
+        let is_storage_limit =
+            |clause: &str| clause.contains(EPHEMERAL_STORAGE) && clause.contains(" limit for ");
+        let mut init_states =
+            status.init_container_statuses.iter().flatten().flat_map(|one| &one.state);
         let volumes = spec.volumes.iter().flatten();
         Self {
             namespace: metadata.namespace.unwrap_or_default(),
@@ -109,7 +135,18 @@ impl From<api::Pod> for RunningPod {
             is_static: static_uid.is_some(),
             uid: static_uid.or(metadata.uid).unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
-            owner: controller.map(|owner| Owner { kind: owner.kind, name: owner.name }),
+            runs_to_end: owner.as_ref().is_some_and(|owner| owner.is_kind("Job"))
+                || spec.restart_policy.as_deref().is_some_and(|policy| policy != "Always"),
+            owner,
+            has_failed: status.phase.as_deref() == Some("Failed"),
+            started: status
+                .start_time
+                .as_ref()
+                .or(metadata.creation_timestamp.as_ref())
+                .map(timestamp_of),
+            has_run: status.phase.as_deref() != Some("Pending")
+                || init_states.any(|state| state.waiting.is_none()),
+            has_a_limit_from_a_limit_range: defaults.split(';').any(is_storage_limit),
             priority: spec.priority.unwrap_or(0),
             has_ended: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             was_evicted: status.reason.as_deref() == Some("Evicted"),
@@ -128,6 +165,10 @@ impl From<api::Pod> for RunningPod {
     }
 }
 
+pub fn timestamp_of(time: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Time) -> Timestamp {
+    Timestamp::from_second(time.0.as_second()).unwrap_or_default()
+}
+
 fn containers_of(spec: &api::PodSpec) -> impl Iterator<Item = (&api::Container, Role)> {
     let early = spec.init_containers.iter().flatten().map(|container| {
         let is_sidecar = container.restart_policy.as_deref() == Some("Always");
@@ -141,13 +182,20 @@ impl RunningContainer {
         let resources = container.resources.as_ref();
         let lists = [&pod_status.init_container_statuses, &pod_status.container_statuses];
         let status = lists.into_iter().flatten().flatten().find(|one| one.name == container.name);
+        let state = status.and_then(|status| status.state.as_ref());
+        let running = state.and_then(|state| state.running.as_ref());
+        let waits_for = state.and_then(|state| state.waiting.as_ref()?.reason.as_deref());
         Self {
             name: container.name.clone(),
             role,
             image: container.image.clone().unwrap_or_default(),
             request: resources.and_then(|own| amount_in(own.requests.as_ref(), EPHEMERAL_STORAGE)),
             limit: resources.and_then(|own| amount_in(own.limits.as_ref(), EPHEMERAL_STORAGE)),
-            is_running: status.and_then(|status| status.state.as_ref()?.running.as_ref()).is_some(),
+            is_running: running.is_some(),
+            running_since: running
+                .and_then(|running| running.started_at.as_ref())
+                .map(timestamp_of),
+            is_in_a_crash_loop: waits_for == Some("CrashLoopBackOff"),
         }
     }
 }

@@ -58,7 +58,7 @@ impl PodReading {
         let mut empty_dirs =
             pod.charged_volumes.iter().filter(|one| one.is_empty_dir && !one.mounts.is_empty());
         !self.containers.is_empty()
-            && self.containers.iter().all(|container| container.layer.bytes > Bytes::ZERO)
+            && self.containers.iter().all(|container| container.layer.is_read())
             && running.all(|container| is_listed(&container.name))
             && empty_dirs.all(|dir| self.volume(&dir.name).is_some())
     }
@@ -82,6 +82,12 @@ impl PodReading {
 }
 
 impl DiskUse {
+    /// Says whether the kubelet has read this layer. On XFS an untouched one has 0 bytes for good,
+    /// but it has inodes.
+    pub fn is_read(self) -> bool {
+        self.bytes > Bytes::ZERO || self.inodes > 0
+    }
+
     pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
         parts.into_iter().fold(Self::default(), |sum, part| Self {
             bytes: Bytes::saturating_total([sum.bytes, part.bytes]),

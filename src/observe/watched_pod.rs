@@ -2,38 +2,100 @@
 
 use jiff::Timestamp;
 
-use super::grouping::Group;
+use super::growth::LifeCurve;
 use super::pod::ChargedVolume;
-use super::tally::{ContainerPeak, PodPeaks};
+use super::pod_peaks::{ContainerPeak, PodPeaks, PodSettings};
 use super::{PodReading, RunningContainer, RunningPod};
-use crate::record::EmptyDirRecord;
-use crate::units::Bytes;
+use crate::identity::ContainerRef;
+use crate::record::{EmptyDirRecord, time_between};
+use crate::units::{Bytes, Span};
+
+/// A kubelet has read all of a pod by this age. It takes up to two minutes for an emptyDir.
+const TIME_TO_BE_READ: Span = Span::seconds(180);
 
 pub struct WatchedPod {
     pub pod: RunningPod,
-    pub group: Group,
+    pub group: ContainerRef,
     pub peaks: PodPeaks,
+    pub is_seen_from_its_start: bool,
+    pub last_asked_for: Option<Timestamp>,
+    first_listed: Timestamp,
+    without_logs: LifeCurve,
 }
 
 impl WatchedPod {
-    /// Takes in a reading, and says whether the pod's size now counts as known.
-    ///
-    /// A reading that lacks a layer or an emptyDir is too low. It can raise a peak, but the size is
-    /// known only once there has been a whole reading.
+    pub fn new(pod: RunningPod, owner: ContainerRef, group: ContainerRef, now: Timestamp) -> Self {
+        let peaks = PodPeaks { owner, runs_to_end: pod.runs_to_end, ..Default::default() };
+        let mut watched = Self {
+            pod: RunningPod::default(),
+            group,
+            peaks,
+            is_seen_from_its_start: false,
+            last_asked_for: None,
+            first_listed: now,
+            without_logs: LifeCurve::default(),
+        };
+        watched.update(pod, now);
+        watched
+    }
+
+    pub fn update(&mut self, pod: RunningPod, now: Timestamp) {
+        if !self.pod.has_run {
+            self.first_listed = now;
+        }
+        if let Some(container) = pod.containers.iter().find(|one| one.is_in_a_crash_loop) {
+            let cause = format!(
+                "{} of {} is in a crash loop, and a kubelet reads only what is running",
+                container.name, pod.name
+            );
+            self.peaks.missed.insert("crash loop", cause);
+        }
+        self.pod = pod;
+    }
+
+    /// Takes in a reading, and says whether it was whole. One that lacks a layer or an emptyDir is
+    /// too low, and so can only raise a peak.
     pub fn read(&mut self, reading: &PodReading, at: Timestamp) -> bool {
         self.peaks.total = self.peaks.total.max(reading.total);
         for (position, container) in self.pod.containers.iter().enumerate() {
-            let Some(now) = container_figures(&self.pod, container, position, reading) else {
-                continue;
-            };
-            let known = self.peaks.containers.entry(container.name.clone());
-            known.or_insert_with(|| now.clone()).raise_to(now);
+            if let Some(figures) = container_figures(&self.pod, container, position, reading) {
+                self.peaks.raise_container(&container.name, figures);
+            }
         }
-        if reading.is_whole(&self.pod) {
+        let is_whole = reading.is_whole(&self.pod);
+        if is_whole {
             let first = self.peaks.read_between.map_or(at, |(first, _)| first);
             self.peaks.read_between = Some((first, at));
+            // Logs grow for days before they are rotated, and that is no leak.
+            let logs = Bytes::saturating_total(reading.containers.iter().map(|one| one.logs.bytes));
+            self.without_logs.add(at, reading.total.above(logs));
         }
-        self.peaks.read_between.is_some()
+        is_whole
+    }
+
+    /// Notes it if the kubelet has told too little of the pod for too long.
+    pub fn note_any_silence(&mut self) {
+        let Some(asked_at) = self.last_asked_for else { return };
+        let last_start = self.pod.containers.iter().filter_map(|one| one.running_since).max();
+        let since = match self.peaks.read_between {
+            Some((_, last)) => last,
+            None => last_start.or(self.pod.started).unwrap_or(self.first_listed),
+        };
+        let is_running = self.pod.containers.iter().any(|container| container.is_running);
+        if is_running && time_between(since, asked_at) > TIME_TO_BE_READ {
+            let cause = format!("the kubelet gave no whole figure for {}", self.pod.name);
+            self.peaks.missed.entry("unread").or_insert(cause);
+        }
+    }
+
+    pub fn into_peaks(self, is_running: bool) -> PodPeaks {
+        PodPeaks {
+            settings: PodSettings::of(&self.pod),
+            growth: self.without_logs.steady_growth(),
+            node: self.pod.node,
+            is_running,
+            ..self.peaks
+        }
     }
 }
 
@@ -46,7 +108,7 @@ fn container_figures(
     reading: &PodReading,
 ) -> Option<ContainerPeak> {
     let own = reading.containers.iter().find(|one| one.name == container.name)?;
-    if own.layer.bytes == Bytes::ZERO {
+    if !own.layer.is_read() {
         return None;
     }
     let mut charged = vec![own.layer.bytes, own.logs.bytes];
@@ -73,11 +135,9 @@ fn container_figures(
         }
     }
     Some(ContainerPeak {
-        position,
-        role: container.role,
-        image: container.image.clone(),
         peak: Bytes::saturating_total(charged),
         empty_dirs: Some(empty_dirs),
+        ..ContainerPeak::of(container, position)
     })
 }
 

@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::upgrade::{Vintage, upgrade};
 use super::{FORMAT, LogRotation, Record};
 use crate::files::{FileError, Text};
 use crate::units::Bytes;
 
-const MAX_FILE_SIZE: Bytes = Bytes::mib(32);
+/// This holds an observation of the largest cluster that Kubernetes supports, even if each of its
+/// 150,000 pods is a workload of its own.
+const MAX_FILE_SIZE: Bytes = Bytes::mib(2048);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecordError {
@@ -36,31 +39,30 @@ impl Subject {
     /// Reads the subject of the result at `path`, even of a damaged one or one of a newer format.
     /// Returns `None` if the file is no result.
     pub fn of_result_at(path: &Path) -> Option<Self> {
-        let text = Text::read_unicode(path, MAX_FILE_SIZE).ok()?;
-        let json: serde_json::Value = serde_json::from_str(&text).ok()?;
-        if !json["format"].is_u64() || !json["layersize_version"].is_string() {
-            None
-        } else if json["observation"].is_null() {
-            Some(Self::Workload(json["workload"].as_str()?.to_owned()))
-        } else {
-            Some(Self::RunningPods)
+        #[derive(Deserialize)]
+        #[expect(dead_code, reason = "only a result has all of these keys")]
+        struct Header {
+            format: u64,
+            layersize_version: String,
+            workload: String,
+            observation: Option<serde::de::IgnoredAny>,
         }
+        let text = Text::read_unicode(path, MAX_FILE_SIZE).ok()?;
+        let Header { workload, observation, .. } = serde_json::from_str(&text).ok()?;
+        Some(if observation.is_some() { Self::RunningPods } else { Self::Workload(workload) })
     }
 }
 
 impl Record {
     pub fn load(path: &Path) -> Result<Self, RecordError> {
-        #[derive(Deserialize)]
-        struct ResultHeader {
-            format: u32,
-        }
         let text = Text::read_unicode(path, MAX_FILE_SIZE)?;
         let malformed = |cause| RecordError::Malformed { path: path.to_owned(), cause };
-        let ResultHeader { format: found } = serde_json::from_str(&text).map_err(malformed)?;
-        if found > FORMAT {
-            return Err(RecordError::Newer { path: path.to_owned(), found });
+        let vintage: Vintage = serde_json::from_str(&text).map_err(malformed)?;
+        if vintage.format > FORMAT {
+            return Err(RecordError::Newer { path: path.to_owned(), found: vintage.format });
         }
-        let record: Self = serde_json::from_str(&text).map_err(malformed)?;
+        let mut record: Self = serde_json::from_str(&text).map_err(malformed)?;
+        upgrade(&mut record, &vintage);
         match record.flaw() {
             Some(flaw) => Err(RecordError::Damaged { path: path.to_owned(), flaw }),
             None => Ok(record),
@@ -93,7 +95,26 @@ impl Record {
 /// Formats `value` as indented JSON, with each `[time, size]` point of a series on one line.
 pub fn to_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string_pretty(value).expect("every map key is a string");
-    // JSON escapes the line breaks in a string, so this pattern cannot match inside one.
-    let point = regex_lite::Regex::new(r"\[\n +(\d+),\n +(\d+)\n +\]").expect("a valid pattern");
-    point.replace_all(&json, "[$1, $2]").into_owned() + "\n"
+    let is_number = |line: &str| {
+        let digits = line.trim_start().trim_end_matches(',');
+        !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    // JSON escapes the line breaks in a string, so no line here begins inside one.
+    let lines: Vec<_> = json.lines().collect();
+    let mut rest = &lines[..];
+    let mut compact = String::with_capacity(json.len());
+    while let Some(line) = rest.split_off_first() {
+        compact += line;
+        if let [time, size, end, after @ ..] = rest
+            && line.ends_with('[')
+            && is_number(time)
+            && is_number(size)
+            && !size.ends_with(',')
+        {
+            compact.extend([time.trim_start(), " ", size.trim_start(), end.trim_start()]);
+            rest = after;
+        }
+        compact.push('\n');
+    }
+    compact
 }

@@ -14,6 +14,7 @@ mod policy;
 mod run;
 mod service;
 mod trend;
+mod upgrade;
 mod usage;
 mod workload_link;
 
@@ -22,7 +23,7 @@ pub use codec::{Subject, to_json};
 pub use failure::{Failure, FailureKind};
 pub use logs::{LogPoint, LogRecord, LogRotation, Written};
 pub use naming::{incomplete_path, sort_for_reading};
-pub use observed::{ObservationRecord, ObservedContainer, ObservedPods};
+pub use observed::*;
 pub use pod::{Part, PartRecord, PodRecord, Role};
 pub use policy::{Node, Policy, ServicePolicy};
 pub use run::{EngineRecord, FORMAT, Record};

@@ -21,6 +21,8 @@ pub struct Policy {
 impl Policy {
     pub const DEFAULT: Self =
         Self { margin: Margin::DOUBLE, round_to: Bytes::GIB, limit: None, maximum: None };
+    /// A cluster has many small containers, and a whole Gi for each would fill its nodes.
+    pub const OF_OBSERVATIONS: Self = Self { round_to: Bytes::mib(64), ..Self::DEFAULT };
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

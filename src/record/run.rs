@@ -92,12 +92,9 @@ impl Record {
         self.observation.is_some()
     }
 
-    /// Returns the services of `pod` that this result holds, in the order in which they start.
-    pub fn services_of<'a>(
-        &'a self,
-        pod: &'a PodRecord,
-    ) -> impl Iterator<Item = &'a ServiceRecord> + Clone {
-        pod.services.iter().filter_map(|name| self.service(name))
+    /// Says whether any container of this result counts towards the service `name`.
+    pub fn has_figures_for(&self, name: &str) -> bool {
+        self.services.iter().any(|service| service.sized_as() == name)
     }
 
     pub fn service(&self, name: &str) -> Option<&ServiceRecord> {

@@ -11,7 +11,7 @@ use crate::units::{Bytes, Overflow, Quantity};
 pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
     let mut lines = Vec::new();
     let mut details = Vec::new();
-    for Measurement { record, service } in report.deciding_measurements() {
+    for Measurement { record, service, .. } in report.deciding_measurements() {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
         let title = report.title_of(record, &service.name);
         lines.push(format!("{title}: {}", in_a_line(service, record.policy, &sizing)));

@@ -46,7 +46,7 @@ impl BaselineChanges {
     pub fn of(report: &Report) -> Self {
         let mut found = Self { differences: Vec::new(), changes: Vec::new() };
         let earlier = &report.baseline_measurements;
-        for Measurement { record, service } in report.deciding_measurements() {
+        for Measurement { record, service, .. } in report.deciding_measurements() {
             let then = earlier.iter().find(|then| then.service.name == service.name);
             let old = then.map(|then| then.service);
             let baseline = then.map_or(&report.baseline[0], |then| then.record);

@@ -2,7 +2,6 @@
 
 use super::Report;
 use super::document::{Block, Table, cell};
-use super::model::measurement_of;
 use super::pods;
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
@@ -34,7 +33,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
 /// Says why each service that failed has no request.
 pub fn failures(report: &Report) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for Measurement { record, service } in Measurement::all(report.records) {
+    for Measurement { record, service, .. } in Measurement::all(report.records) {
         if let Some(failure) = &service.failure {
             blocks.extend(failed(&report.title_of(record, &service.name), failure));
         }
@@ -71,7 +70,7 @@ pub fn containers(report: &Report, figures: Figures) -> Block {
     for largest in &report.requests {
         let mut action_above = None;
         for need in largest.all() {
-            let Measurement { record, service } = measurement_of(need, report.records);
+            let Measurement { record, service, .. } = need.measurement(report.records);
             let is_new_action = action_above != Some(&service.action);
             action_above = Some(&service.action);
             let mut request = request_cell(need.request);
@@ -97,7 +96,7 @@ pub fn containers(report: &Report, figures: Figures) -> Block {
 
 fn sparkline_row(
     report: &Report,
-    Measurement { record, service }: Measurement,
+    Measurement { record, service, .. }: Measurement,
 ) -> Option<[String; 3]> {
     let series = &service.sampling.get(service.basis)?.series;
     let end = series.last()?.0;

@@ -12,7 +12,7 @@ use crate::units::Bytes;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for Measurement { record, service } in Measurement::all(report.records) {
+    for Measurement { record, service, .. } in Measurement::all(report.records) {
         if record.is_observed() {
             continue;
         }

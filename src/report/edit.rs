@@ -34,6 +34,11 @@ fn change_line(change: &SettingChange) -> String {
         let old = old.as_ref().map_or("none".to_owned(), ToString::to_string);
         return format!("{name}{setting}: kept at {old}, for the doubt {doubt}");
     }
+    let why = if change.keeps_the_running_request {
+        ", as the running pods request; less takes --allow-lower"
+    } else {
+        ""
+    };
     let change = match old {
         None => format!("none -> {wanted}"),
         Some(old) if *is_written => format!("{} -> {wanted}", old.explained()),
@@ -41,7 +46,7 @@ fn change_line(change: &SettingChange) -> String {
         Some(old) if !change.may_advise_lowering => format!("kept at {old}"),
         Some(old) => format!("kept at {old}; {wanted} would do, and --allow-lower writes it"),
     };
-    format!("{name}{setting}: {change}")
+    format!("{name}{setting}: {change}{why}")
 }
 
 fn image_line(need: &Need) -> String {

@@ -1,12 +1,12 @@
 //! What `evictions` prints: the runs of related evictions, newest first, and the next step for each
 //! cause.
 
-use indexmap::IndexSet;
-use k8s_openapi::jiff::Timestamp;
+use indexmap::IndexMap;
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::document::{Block, Document, Table, cell};
-use crate::observe::evictions::{Burst, Cause, PastEvictions, bursts};
+use crate::observe::evictions::{Burst, LimitOrigin, NodeEvent, PastEvictions, bursts};
 use crate::record::to_json;
 use crate::units::{Bytes, Quantity};
 
@@ -24,13 +24,17 @@ pub fn evictions_document(past: &PastEvictions) -> Document {
             Table::new(&["Time (UTC)", "Node", "Pods", "Cause", ">Used", ">Request", ">Limit"]);
         table.rows.extend(bursts.iter().rev().map(row));
         blocks.push(Block::Verdicts(table.without_empty_columns()));
-        let causes: IndexSet<Cause> = past.evictions.iter().rev().map(|one| one.cause).collect();
-        blocks.push(Block::List(
-            causes.iter().map(|cause| format!("{cause}: {}", cause.next_step())).collect(),
-        ));
+        let mut steps = IndexMap::new();
+        for eviction in past.evictions.iter().rev() {
+            let is_a_default = eviction.limit_from == Some(LimitOrigin::LimitRange);
+            let step = format!("{}: {}", eviction.cause, eviction.next_step);
+            steps.entry((eviction.cause, is_a_default)).or_insert(step);
+        }
+        blocks.push(Block::List(steps.into_values().collect()));
     }
-    if past.evictions.iter().any(|eviction| eviction.used_bytes.is_some()) {
-        let text = "Used is the most that the kubelet recorded, and leaves emptyDirs out.";
+    blocks.extend(node_events(&past.node_events));
+    if past.evictions.iter().any(|eviction| eviction.leaves_out_empty_dirs) {
+        let text = "A use that is marked + leaves out the pod's emptyDirs, which the kubelet does not record.";
         blocks.push(Block::Paragraph(text.to_owned()));
     }
     if past.other_evictions > 0 {
@@ -54,8 +58,22 @@ pub fn evictions_json(past: &PastEvictions) -> String {
     });
     let bursts: Vec<_> = bursts.collect();
     to_json(
-        &json!({"evictions": past.evictions, "bursts": bursts, "events_since": past.events_since}),
+        &json!({"evictions": past.evictions, "bursts": bursts, "node_events": past.node_events, "events_since": past.events_since}),
     )
+}
+
+fn node_events(events: &[NodeEvent]) -> Option<Block> {
+    let mut table = Table::new(&["Time (UTC)", "Node", "Event", ">Times", "Message"]);
+    for NodeEvent { node, reason, message, count, time } in events {
+        table.push([
+            cell(time.map(minute_of)),
+            node.clone(),
+            reason.clone(),
+            count.to_string(),
+            message.clone(),
+        ]);
+    }
+    (!events.is_empty()).then(|| Block::Verdicts(table.without_empty_columns()))
 }
 
 fn reach_of_events(past: &PastEvictions) -> String {
@@ -65,6 +83,9 @@ fn reach_of_events(past: &PastEvictions) -> String {
             format!("The events reach back to {} UTC. Before that, {missed}.", minute_of(time))
         }
         None if past.lacks_events => format!("You lack the right to `list` `events`, so {missed}."),
+        None if past.evictions.iter().any(|eviction| eviction.pod.is_none()) => {
+            "The text gives no times.".to_owned()
+        }
         None => {
             format!("There are no events, which a cluster keeps for about an hour. So {missed}.")
         }
@@ -84,6 +105,8 @@ fn row(Burst { workload, evictions }: &Burst) -> Vec<String> {
     let names: Vec<_> = evictions.iter().take(PODS_NAMED).map(|one| one.name.as_str()).collect();
     let more = if evictions.len() > PODS_NAMED { ", ..." } else { "" };
     let pods = match evictions.len() {
+        1 if first.name.is_empty() => "not named".to_owned(),
+        1 if first.namespace.is_empty() => first.name.clone(),
         1 => format!("{}/{}", first.namespace, first.name),
         count => format!("{count} of {}/{workload}: {}{more}", first.namespace, names.join(", ")),
     };
@@ -91,13 +114,15 @@ fn row(Burst { workload, evictions }: &Burst) -> Vec<String> {
         Some(Bytes::ZERO) => "none".to_owned(),
         other => cell(other.map(Quantity)),
     };
+    let is_a_default = largest.limit_from == Some(LimitOrigin::LimitRange);
     vec![
         if from == to { from } else { format!("{from} to {to}") },
         cell(first.node.as_ref()),
         pods,
         format!("{}{}", first.cause, cell(largest.part.as_ref().map(|part| format!(" of {part}")))),
-        cell(largest.used_bytes),
+        cell(largest.used_bytes) + if largest.leaves_out_empty_dirs { "+" } else { "" },
         request,
-        cell(largest.limit_bytes.map(Quantity)),
+        cell(largest.limit_bytes.map(Quantity))
+            + if is_a_default { ", from a LimitRange" } else { "" },
     ]
 }

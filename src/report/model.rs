@@ -4,7 +4,7 @@ use super::document::{Block, cell};
 use crate::diagnostic::{Code, Diagnostic, merge_alike};
 use crate::gate::Review;
 use crate::record::Record;
-use crate::sizing::{Capacity, Largest, Measurement, Need, needs_of, warnings};
+use crate::sizing::{Capacity, Largest, Measurement, needs_of, warnings};
 use crate::units::Overflow;
 
 /// All that is worked out from a set of results, ready for any format.
@@ -54,7 +54,7 @@ impl<'a> Report<'a> {
         let earlier = Largest::by_service(&needs_of(baseline)?);
         self.baseline = baseline;
         self.baseline_measurements =
-            earlier.iter().map(|largest| measurement_of(largest.set_by(), baseline)).collect();
+            earlier.iter().map(|largest| largest.set_by().measurement(baseline)).collect();
         Ok(())
     }
 
@@ -76,7 +76,7 @@ impl<'a> Report<'a> {
 
     /// Returns, for each service, the measurement that sets its request.
     pub(super) fn deciding_measurements(&self) -> impl Iterator<Item = Measurement<'a>> {
-        self.requests.iter().map(|largest| measurement_of(largest.set_by(), self.records))
+        self.requests.iter().map(|largest| largest.set_by().measurement(self.records))
     }
 
     /// Names what was measured, for a title: a workload and its pinned commit, or the number of
@@ -98,11 +98,4 @@ impl<'a> Report<'a> {
             all => format!("{service} ({})", record.label_among(all)),
         }
     }
-}
-
-/// Returns the result and the service that `need`, one container's storage requirement, was worked
-/// out from. `records` must be the same list that gave it.
-pub(super) fn measurement_of<'a>(need: &Need, records: &'a [Record]) -> Measurement<'a> {
-    let record = &records[need.result_index];
-    Measurement { record, service: &record.services[need.service_index] }
 }

@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 
 use super::Report;
 use super::document::{Block, Document, Table, cell};
-use super::model::measurement_of;
 use crate::diagnostic::{Code, Diagnostic, merge_alike};
 use crate::gate::{Comparison, Judgement, OtherPod, Verdict};
 use crate::sizing::Largest;
@@ -107,7 +106,7 @@ impl VerdictRow {
         Self {
             worst_case: largest.worst_case(),
             recommended: largest.request(),
-            limit: measurement_of(largest.set_by(), report.records).service.limit_bytes,
+            limit: largest.set_by().measurement(report.records).service.limit_bytes,
             verdict,
             ..Self::default()
         }

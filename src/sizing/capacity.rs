@@ -68,7 +68,7 @@ impl Capacity {
             containers_by_pod.entry(largest.set_by().pod.clone()).or_default().push(largest);
         }
         let has_no_result =
-            |name: &String| records.iter().all(|record| record.service(name).is_none());
+            |name: &String| !records.iter().any(|record| record.has_figures_for(name));
         let mut omitted = records.iter().flat_map(|record| &record.omitted_services);
         let mut is_every_request_known = !omitted.any(has_no_result);
         let mut pods = Vec::new();

@@ -44,7 +44,7 @@ pub fn mounted_empty_dirs(
 
 impl EmptyDirNeed {
     fn of(
-        Measurement { record, service }: Measurement,
+        Measurement { record, service, .. }: Measurement,
         directory: &EmptyDirRecord,
     ) -> Result<Self, Overflow> {
         let mut measured = directory.peak;
@@ -107,7 +107,7 @@ mod tests {
         let mut service = service("s", "2Mi", vec![dump, declared("5Gi")]);
         service.empty_dirs = Some(vec![directory("/dumps", "1Mi"), directory("/cache", "1Mi")]);
         let record = record(vec![service]);
-        let measurement = Measurement { record: &record, service: &record.services[0] };
+        let measurement = Measurement::all_in(&record).next().unwrap();
         let mounted = mounted_empty_dirs(measurement).unwrap().unwrap();
         let measured: Vec<_> = mounted.iter().map(|dir| dir.need.measured).collect();
         assert_eq!(measured, [size("2049Mi"), size("1Mi")]);

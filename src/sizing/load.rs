@@ -7,7 +7,7 @@ use crate::record::StepRecord;
 /// their steps.
 const WAIT_FOR_READY: &str = "get ready";
 
-pub fn had_no_load(Measurement { record, service }: Measurement) -> bool {
+pub fn had_no_load(Measurement { record, service, .. }: Measurement) -> bool {
     // A process that ended may have done all its work, and gets a warning of its own.
     if service.failure.is_some() || service.entrypoint_ended {
         return false;

@@ -18,6 +18,7 @@ mod request;
 mod rotation;
 #[cfg(test)]
 pub mod samples;
+mod scheduling;
 mod tails;
 mod warnings;
 
@@ -32,4 +33,5 @@ pub use pod_demand::{ShippedRequest, ShippedRequests};
 pub use projection::NoRate;
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use rotation::{RotatingLog, log_ceiling};
+pub use scheduling::{Replicas, Unscheduled, unscheduled};
 pub use warnings::{agrees_with_kubelet, larger_than_a_node, pods_above_maximum, warnings};

@@ -10,6 +10,9 @@
 //! so their requests can fall short of the margin on that worst case. The first main container gets
 //! the rest.
 
+use std::collections::HashMap;
+
+use super::Measurement;
 use super::at_once::most_at_once;
 use crate::record::{PodRecord, Record, ServiceRecord};
 use crate::units::{Bytes, Overflow};
@@ -18,58 +21,56 @@ use crate::units::{Bytes, Overflow};
 /// request would not cover that with the margin. Each service must have its own worst case and
 /// request by now.
 pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
-    let mut pods = std::mem::take(&mut record.pods);
-    for service in &mut record.services {
-        service.top_up = Bytes::ZERO;
-        if !pods.iter().any(|pod| pod.services.contains(&service.name)) {
-            pods.push(PodRecord::of_one(service));
-        }
-    }
-    for pod in &mut pods {
-        pod.worst_case_bytes = worst_case(record, pod)?;
+    let alone = Measurement::all_in(record).filter(|one| one.pod_index.is_none());
+    let own_pods: Vec<_> = alone.map(|one| PodRecord::of_one(one.service)).collect();
+    record.pods.extend(own_pods);
+    record.services.iter_mut().for_each(|service| service.top_up = Bytes::ZERO);
+    let policy = record.policy;
+    for (pod, services) in whole_pods(record) {
+        pod.worst_case_bytes = None;
+        let Some(mut services) = services else { continue };
+        let Some(request) = request(&services) else { continue };
+        pod.worst_case_bytes = worst_case(pod, &services)?;
         let Some(worst_case) = pod.worst_case_bytes else { continue };
-        let Some(request) = request(record, pod) else { continue };
-        let needed = record.policy.request(worst_case, None)?;
-        let lasting = record.services_of(pod).filter(|service| service.role.is_long_running());
+        let needed = policy.request(worst_case, None)?;
+        let lasting = services.iter().filter(|service| service.role.is_long_running());
         let requested = Bytes::total(lasting.filter_map(|service| service.request_bytes))?;
-        let shortfall = needed.above(requested);
-        let is_main_of_pod = |service: &&mut ServiceRecord| {
-            service.role.is_main() && pod.services.contains(&service.name)
-        };
         if request < needed
-            && let Some(first) = record.services.iter_mut().find(is_main_of_pod)
+            && let Some(first) = services.iter_mut().find(|service| service.role.is_main())
         {
-            first.top_up = shortfall;
-            first.request_bytes = first.request_bytes.map(|own| own.plus(shortfall)).transpose()?;
+            first.top_up = needed.above(requested);
+            first.request_bytes =
+                first.request_bytes.map(|own| own.plus(first.top_up)).transpose()?;
         }
     }
-    record.pods = pods;
     Ok(())
 }
 
 pub fn add_up_requests(record: &mut Record) {
-    let requests: Vec<_> = record.pods.iter().map(|pod| request(record, pod)).collect();
-    for (pod, request) in record.pods.iter_mut().zip(requests) {
-        pod.request_bytes = request;
+    for (pod, services) in whole_pods(record) {
+        pod.request_bytes = services.and_then(|services| request(&services));
     }
 }
 
-/// Returns the pod's effective request, or `None` if one of its services is missing from `record`
-/// or has no request.
-fn request(record: &Record, pod: &PodRecord) -> Option<Bytes> {
-    let mut requests = Vec::new();
-    for name in &pod.services {
-        let service = record.service(name)?;
-        requests.push((service.role, service.request_bytes?.0));
-    }
-    Some(Bytes(most_at_once(requests)))
+/// Gives each pod with its services, or with `None` if the result lacks one of them.
+fn whole_pods(
+    record: &mut Record,
+) -> impl Iterator<Item = (&mut PodRecord, Option<Vec<&mut ServiceRecord>>)> {
+    let mut by_name: HashMap<_, _> =
+        record.services.iter_mut().map(|service| (service.name.clone(), service)).collect();
+    record.pods.iter_mut().map(move |pod| {
+        let services = pod.services.iter().map(|name| by_name.remove(name)).collect();
+        (pod, services)
+    })
 }
 
-fn worst_case(record: &Record, pod: &PodRecord) -> Result<Option<Bytes>, Overflow> {
-    if request(record, pod).is_none() {
-        return Ok(None);
-    }
-    let sized = record.services_of(pod).filter_map(|service| {
+fn request(services: &[&mut ServiceRecord]) -> Option<Bytes> {
+    let requests = services.iter().map(|service| Some((service.role, service.request_bytes?.0)));
+    Some(Bytes(most_at_once(requests.collect::<Option<Vec<_>>>()?)))
+}
+
+fn worst_case(pod: &PodRecord, services: &[&mut ServiceRecord]) -> Result<Option<Bytes>, Overflow> {
+    let sized = services.iter().filter_map(|service| {
         let peak = service.usage(service.basis)?.peak;
         Some((service.role, service.worst_case?, peak))
     });

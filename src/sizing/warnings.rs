@@ -3,7 +3,8 @@
 use super::capacity::usable_inodes;
 use super::growth::still_growing;
 use super::load::had_no_load;
-use super::observed::{observation_warnings, was_observed};
+use super::observed::{observation_warnings, was_observed, what_was_not_seen};
+use super::scheduling::most_that_a_node_allocates;
 use super::{Measurement, Sizing};
 use crate::diagnostic::{Code, Diagnostic, without_repeats};
 use crate::record::{Figure, KubeletFigure, Record, RunConditions, ServiceRecord};
@@ -14,22 +15,20 @@ const LONGEST_SAFE_GAP: Span = Span::seconds(10);
 
 pub fn warnings(records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
     let mut warnings = Vec::new();
-    for measurement in Measurement::all(records) {
-        let Measurement { record, service } = measurement;
-        let subject = match records {
-            [_] => service.name.clone(),
-            _ => format!("{} ({})", service.name, record.label_among(records)),
-        };
-        let found = diagnose(measurement, records)?.into_iter();
-        warnings.extend(found.map(|one| one.about(&subject)));
+    for record in records {
+        let allocatable = most_that_a_node_allocates(record);
+        let label = (records.len() > 1).then(|| format!(" ({})", record.label_among(records)));
+        for measurement in Measurement::all_in(record) {
+            let subject = format!("{}{}", measurement.service.name, label.as_deref().unwrap_or(""));
+            let found = diagnose(measurement, records, allocatable)?.into_iter();
+            warnings.extend(found.map(|one| one.about(&subject)));
+        }
     }
     for record in records {
         warnings.extend(pods_above_maximum(record));
-        for gap in record.observation.iter().flat_map(|observation| &observation.gaps) {
-            warnings.push(Diagnostic::new(Code::NotObserved, gap));
-        }
+        warnings.extend(record.observation.iter().flat_map(what_was_not_seen));
         for name in &record.omitted_services {
-            if records.iter().all(|other| other.service(name).is_none()) {
+            if !records.iter().any(|other| other.has_figures_for(name)) {
                 let message = "is in the workload but in no result";
                 warnings.push(Diagnostic::new(Code::NotMeasured, message).about(name));
             }
@@ -40,11 +39,20 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
 
 /// Returns the warnings and doubts about one service. `records` are all the results, since one may
 /// clear a doubt about another.
-pub fn diagnose(measurement: Measurement, records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
-    let Measurement { record, service } = measurement;
+pub fn diagnose(
+    measurement: Measurement,
+    records: &[Record],
+    allocatable: Option<Bytes>,
+) -> Result<Vec<Diagnostic>, Overflow> {
+    let Measurement { record, service, .. } = measurement;
     let mut found = Vec::new();
     found.extend(service.stale_because.iter().map(|why| Diagnostic::new(Code::StaleResult, why)));
     found.extend(about_the_request(measurement)?);
+    if let Some((request, allocatable)) =
+        measurement.pod().and_then(|pod| pod.request_bytes).zip(allocatable)
+    {
+        found.extend(larger_than_a_node(request, allocatable));
+    }
     if record.is_observed() {
         found.extend(observation_warnings(measurement, records));
     } else {
@@ -83,7 +91,7 @@ pub fn larger_than_a_node(request: Bytes, allocatable: Bytes) -> Option<Diagnost
 }
 
 fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overflow> {
-    let Measurement { record, service } = measurement;
+    let Measurement { record, service, .. } = measurement;
     let request = |figure| {
         let sizing = Sizing::in_figure(service, record.policy, figure)?;
         Ok(sizing.map(|sizing| sizing.request))
@@ -108,17 +116,14 @@ fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overfl
         found.push(Diagnostic::new(Code::RequestDiffers, message));
     }
     if let Some(node) = &record.node
-        && let Some(of_pod) = measurement.pod().and_then(|pod| pod.request_bytes)
+        && let Some(inodes) = service.most_inodes().filter(|inodes| *inodes > usable_inodes(node))
     {
-        found.extend(larger_than_a_node(of_pod, node.allocatable_disk));
-        if let Some(inodes) = service.most_inodes().filter(|inodes| *inodes > usable_inodes(node)) {
-            let message = format!(
-                "takes {inodes} inodes, and a node is under pressure from {} on",
-                usable_inodes(node)
-            );
-            let help = "Have old files removed, or format the disk with more and set node.inodes.";
-            found.push(Diagnostic::new(Code::DoesNotFit, message).with_help(help));
-        }
+        let message = format!(
+            "takes {inodes} inodes, and a node is under pressure from {} on",
+            usable_inodes(node)
+        );
+        let help = "Have old files removed, or format the disk with more and set node.inodes.";
+        found.push(Diagnostic::new(Code::DoesNotFit, message).with_help(help));
     }
     Ok(found)
 }
@@ -163,7 +168,7 @@ fn about_the_work(measurement: Measurement, records: &[Record]) -> Vec<Diagnosti
     found
 }
 
-fn about_the_engine(Measurement { record, service }: Measurement) -> Vec<Diagnostic> {
+fn about_the_engine(Measurement { record, service, .. }: Measurement) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
     if is_gvisor && service.node.is_none() {

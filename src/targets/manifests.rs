@@ -5,14 +5,14 @@ use serde_json::Value;
 
 use super::TargetError;
 use super::injection::injections;
-use super::object::Object;
 use super::overrides::overrides;
 use super::pod::TargetPod;
-use super::quota::Quota;
+use super::quota::{Quota, QuotaScope};
 use super::replicas::Replicas;
 use super::scalers::Scalers;
 use super::shape::{Layout, PodShape, pods_in};
 use super::yaml::{ValuePath, Yaml, YamlError, is_filled_map};
+use crate::identity::ContainerRef;
 
 /// Returns the path of every Kubernetes object in the file. A `List` is replaced by its items.
 pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
@@ -61,10 +61,11 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
     let limit_ranges = ByNamespace::of_kind("LimitRange", yaml, &objects);
     let quotas = ByNamespace::of_kind("ResourceQuota", yaml, &objects);
     let scalers = Scalers::among(yaml, &objects);
+    let is_from_a_chart = are_from_a_chart(yaml);
     let mut pods = Vec::new();
     for path in &objects {
         let fields = yaml.get(path);
-        let object = Object::of(fields);
+        let object = ContainerRef::of_object(fields);
         for shape in pods_in(yaml, path) {
             let mut pod = match TargetPod::read(yaml, path, &shape) {
                 // This map was only guessed to be a container's settings. It cannot be read as
@@ -75,6 +76,10 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
             yaml.name_at(&path.key("metadata").key("name"))?;
             let spec = yaml.get(&shape.spec);
             let own_namespace = object.namespace.as_deref();
+            // `helm template` prints `default` unless it is told where the release goes.
+            pod.namespace =
+                object.namespace.clone().filter(|name| name != "default" || !is_from_a_chart);
+            pod.quota_scope = QuotaScope::of(spec);
             for limit_range in limit_ranges.applying_in(own_namespace) {
                 pod.rules.add(yaml, limit_range)?;
             }
@@ -82,12 +87,10 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
             let namespace = own_namespace.or(quotas.assumed_for(own_namespace));
             for quota in quotas.applying_in(own_namespace) {
                 let named_by_quota = yaml.get(quota)["metadata"]["namespace"].as_str();
-                pod.quotas.extend(Quota::read_for(
-                    yaml,
-                    quota,
-                    spec,
-                    named_by_quota.and(namespace),
-                )?);
+                let caps =
+                    Quota::read_for(yaml, quota, &pod.quota_scope, named_by_quota.and(namespace))?;
+                // A file's own `status` is left over from some export, and counts these very pods.
+                pod.quotas.extend(caps.into_iter().map(|cap| Quota { used: None, ..cap }));
             }
             pod.replicas = Replicas::of(yaml, path, &shape, scalers.most_replicas_of(&object));
             pod.injections = injections(metadata_of(yaml, &shape));
@@ -95,7 +98,7 @@ pub fn pods(yaml: &Yaml) -> Result<Vec<TargetPod>, TargetError> {
             pod.overrides = overrides(yaml, path, &shape);
             pod.is_chart_test = is_chart_test(fields);
             pod.is_patch = is_patch(fields, spec, shape.layout, &pod);
-            pod.object = Some(Object { part: shape.part, ..object.clone() });
+            pod.object = Some(ContainerRef { part: shape.part, ..object.clone() });
             pods.push(pod);
         }
     }

@@ -7,13 +7,13 @@ pub fn listed(names: Vec<String>) -> String {
     listed_out_of(names.len(), names.into_iter())
 }
 
-/// Joins `names` as [`listed`] does, given that there are `count` of them. Only the names that are
+/// Joins `names` as [`listed`] does, given that there are `count` in all. Only the names that are
 /// shown are taken from the iterator.
 pub fn listed_out_of(count: usize, names: impl Iterator<Item = String>) -> String {
-    let shown = names.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
-    match count {
-        0 => "nothing".to_owned(),
-        1..=MAX_LISTED => shown,
-        _ => format!("{shown} and {} more", count - MAX_LISTED),
+    let shown: Vec<_> = names.take(MAX_LISTED).collect();
+    match count - shown.len() {
+        _ if count == 0 => "nothing".to_owned(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use super::injection::Injection;
 use super::limit_range::{LimitRules, RequestAndLimit};
-use super::object::Object;
-use super::quota::Quota;
+use super::quota::{Quota, QuotaScope};
 use super::replicas::Replicas;
 use super::shape::{Layout, PodShape};
 use super::yaml::{ValuePath, Yaml};
 use super::{Amount, CAMEL_CASE, EPHEMERAL_STORAGE, TargetError};
+use crate::identity::ContainerRef;
 use crate::units::{Bytes, Quantity};
 
 /// A pod as a file describes it. A Helm values file, or a Python script that generates manifests,
@@ -18,7 +18,9 @@ use crate::units::{Bytes, Quantity};
 pub struct TargetPod {
     /// The Kubernetes object, such as a Deployment, that holds the pod. Only pods in manifests have
     /// one.
-    pub object: Option<Object>,
+    pub object: Option<ContainerRef>,
+    /// The namespace that the pod is known to go to.
+    pub namespace: Option<String>,
     /// The path of the pod's spec in the file, or of whatever stands for the pod in a file that is
     /// not manifests.
     pub path: ValuePath,
@@ -28,6 +30,7 @@ pub struct TargetPod {
     pub rules: LimitRules,
     /// The ResourceQuota caps that this pod shares with the other pods of its namespace.
     pub quotas: Vec<Quota>,
+    pub quota_scope: QuotaScope,
     pub replicas: Replicas,
     pub injections: Vec<Injection>,
     /// Whether the pod's spec has `resources` of its own, beside its containers'.

@@ -24,28 +24,48 @@ pub struct Quota {
     pub spelling: &'static str,
     pub counts_limits: bool,
     pub hard: Bytes,
+    /// What the running pods count towards the cap, if the quota was read from a cluster.
+    pub used: Option<Bytes>,
+}
+
+/// What of a pod decides which quotas cover it.
+#[derive(Clone, Debug, Default)]
+pub struct QuotaScope {
+    priority_class: Value,
+    has_a_deadline: bool,
+}
+
+impl QuotaScope {
+    pub fn of(spec: &Value) -> Self {
+        Self {
+            priority_class: spec["priorityClassName"].clone(),
+            has_a_deadline: !spec["activeDeadlineSeconds"].is_null(),
+        }
+    }
 }
 
 impl Quota {
-    /// Reads those caps of the ResourceQuota at `path` that apply to a pod with this `spec`.
+    /// Reads those caps of the ResourceQuota at `path` that apply to a pod.
     pub fn read_for(
         yaml: &Yaml,
         path: &ValuePath,
-        spec: &Value,
+        pod: &QuotaScope,
         namespace: Option<&str>,
     ) -> Result<Vec<Self>, TargetError> {
         let fields = yaml.get(path);
         let mut quotas = Vec::new();
         for (spelling, counts_limits) in SPELLINGS {
             if let Some(hard) = Amount::read(yaml, &path.key("spec").key("hard").key(spelling))?
-                && covers(&fields["spec"], spec)
+                && covers(&fields["spec"], pod)
             {
+                let used = Amount::read(yaml, &path.key("status").key("used").key(spelling))?;
                 quotas.push(Self {
                     name: fields["metadata"]["name"].as_str().unwrap_or_default().to_owned(),
                     namespace: namespace.map(String::from),
                     spelling,
                     counts_limits,
                     hard: hard.bytes,
+                    used: used.map(|used| used.bytes),
                 });
             }
         }
@@ -54,19 +74,19 @@ impl Quota {
 }
 
 /// Says whether the pod is in all of the quota's scopes.
-fn covers(quota: &Value, pod: &Value) -> bool {
+fn covers(quota: &Value, pod: &QuotaScope) -> bool {
     let mut plain = quota["scopes"].as_array().into_iter().flatten();
     let mut selected = quota["scopeSelector"]["matchExpressions"].as_array().into_iter().flatten();
     plain.all(|scope| is_in_scope(pod, scope, &Value::Null))
         && selected.all(|expression| is_in_scope(pod, &expression["scopeName"], expression))
 }
 
-fn is_in_scope(pod: &Value, scope: &Value, expression: &Value) -> bool {
-    let class = &pod["priorityClassName"];
+fn is_in_scope(pod: &QuotaScope, scope: &Value, expression: &Value) -> bool {
+    let class = &pod.priority_class;
     let is_listed = expression["values"].as_array().is_some_and(|names| names.contains(class));
     match (scope.as_str(), expression["operator"].as_str()) {
-        (Some("Terminating"), _) => !pod["activeDeadlineSeconds"].is_null(),
-        (Some("NotTerminating"), _) => pod["activeDeadlineSeconds"].is_null(),
+        (Some("Terminating"), _) => pod.has_a_deadline,
+        (Some("NotTerminating"), _) => !pod.has_a_deadline,
         (Some("PriorityClass"), Some("In")) => is_listed,
         (Some("PriorityClass"), Some("NotIn")) => !is_listed,
         (Some("PriorityClass"), Some("DoesNotExist")) => class.is_null(),

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::object::Object;
 use super::replicas::copies_made_by;
 use super::yaml::{ValuePath, Yaml};
+use crate::identity::ContainerRef;
 
 const KEDAS_DEFAULT_MAXIMUM: u64 = 100;
 
@@ -32,7 +32,9 @@ impl Scalers {
         // A Rollout may itself have an autoscaler, so the Rollouts are read last.
         for rollout in objects().filter(|object| object["spec"]["workloadRef"].is_object()) {
             let spec = &rollout["spec"];
-            let most = scalers.most_replicas_of(&Object::of(rollout)).or(copies_made_by(spec));
+            let most = scalers
+                .most_replicas_of(&ContainerRef::of_object(rollout))
+                .or(copies_made_by(spec));
             scalers.add(rollout, &spec["workloadRef"], most);
         }
         scalers
@@ -42,14 +44,14 @@ impl Scalers {
         let Some((name, most)) = target["name"].as_str().zip(most) else { return };
         let kind = target["kind"].as_str().unwrap_or("Deployment");
         let by_namespace = self.0.entry((kind.to_owned(), name.to_owned())).or_default();
-        let known = by_namespace.entry(Object::of(scaler).namespace).or_default();
+        let known = by_namespace.entry(ContainerRef::of_object(scaler).namespace).or_default();
         *known = most.max(*known);
     }
 
     /// Charts often name the namespace on only one of an object and its scaler, so a missing
     /// namespace matches any.
-    pub fn most_replicas_of(&self, object: &Object) -> Option<u64> {
-        let by_namespace = self.0.get(&(object.kind.clone(), object.name.clone()))?;
+    pub fn most_replicas_of(&self, object: &ContainerRef) -> Option<u64> {
+        let by_namespace = self.0.get(&(object.kind.clone()?, object.name.clone()))?;
         if object.namespace.is_none() {
             return by_namespace.values().max().copied();
         }

@@ -105,3 +105,16 @@ fn take(rest: &mut &str, prefix: &str) -> bool {
     *rest = after.unwrap_or(rest);
     after.is_some()
 }
+
+/// Returns what `text` stands for where no variable is set, or `None` if one of them has no default.
+pub fn by_its_defaults(text: &str) -> Option<String> {
+    fn joined(pieces: &[ComposePiece]) -> Option<String> {
+        let text_of = |piece: &ComposePiece| match piece {
+            ComposePiece::Text(text) => Some((*text).to_owned()),
+            ComposePiece::Reference { fallback: Fallback::Default(inner), .. } => joined(inner),
+            ComposePiece::Reference { .. } => None,
+        };
+        pieces.iter().map(text_of).collect()
+    }
+    joined(&pieces(text).ok()?)
+}

@@ -34,6 +34,7 @@ mod work;
 
 pub use file::{MAX_FILE_SIZE, WorkloadFile};
 pub use group::{Group, ScheduledTail};
+pub use interpolation::by_its_defaults;
 pub use mistake::suggest;
 pub use model::*;
 pub use observed_names::{adopt_workload, name_observations_as_measured};

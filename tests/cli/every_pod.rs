@@ -129,7 +129,7 @@ fn the_charts_own_default_pod_is_not_missed() {
     for (file, services, code) in [
         ("compose.yaml", format!("only: {{x-k8s: {{{resources}}}}}"), 2),
         ("compose.yaml", format!("only: {{x-default: true, x-k8s: {{{resources}}}}}"), 0),
-        ("v.yaml", format!("only: {{image: a, {resources}}}"), 2),
+        ("v.yaml", format!("only: {{image: a, dnsRecord: true, {resources}}}"), 2),
         ("v.yaml", format!("only: {{image: a, {resources}}}, default: null"), 0),
     ] {
         sandbox.write(file, format!("services: {{{services}}}"));
@@ -153,5 +153,28 @@ fn a_constant_that_nothing_reads_gets_a_warning_and_no_advice_to_lower_it() {
     ] {
         let ran = sandbox.run(command).exits(0).says("Pass --render");
         ran.never_shows("allow-lower").never_shows("far above").never_shows("would do");
+    }
+}
+
+#[test]
+fn another_charts_services_are_not_taken_for_agent_envs() {
+    let sandbox = Sandbox::with_web_result();
+    sandbox.write("v.yaml", "services: {web: {image: 'web:1', replicas: 3}}");
+    sandbox.refuses("v.yaml", "--key web=web", "[unrendered]");
+}
+
+#[test]
+fn a_compose_variables_default_is_the_image_that_ships() {
+    let sandbox = Sandbox::with_web_result();
+    let request = "x-k8s: {resources: {requests: {ephemeral-storage: 1Gi}}}";
+    for (image, code) in
+        [("web:${TAG:-1}", 0), ("web:${TAG}", 0), ("web:${TAG:-2}", 2), ("${IMAGE:-other:1}", 2)]
+    {
+        sandbox.write(
+            "compose.yaml",
+            format!("services: {{default: {{image: '{image}', {request}}}}}"),
+        );
+        let ran = sandbox.run("check r.json --against compose.yaml --key web=default").exits(code);
+        assert_eq!(ran.stderr.contains("[other_image]"), code == 2);
     }
 }

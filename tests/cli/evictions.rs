@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::support::api_server::{ApiServer, Reply};
+use crate::support::running_pods::{FakePod, serve_rounds};
 use crate::support::{Ran, Sandbox};
 
 const PRESSURE: &str = "The node was low on resource: ephemeral-storage. Threshold quantity: 9, available: 8Ki. \
@@ -165,12 +166,96 @@ fn a_file_is_read_as_people_save_it_or_refused_by_name() {
     );
     for (content, cause) in [
         ("", "it is empty"),
-        ("apiVersion: v1\nitems: []", "-o json"),
+        ("NAME READY\nweb-0 1/1", "no message of a kubelet"),
         (&text[..40], "EOF while parsing"),
         (r#"{"kind": "List", "items": [{"kind": "Node"}]}"#, "no pod and no event"),
         ("[1]", "it has no `kind`"),
     ] {
         sandbox.write("bad.json", content);
         sandbox.run("evictions --from bad.json").exits(2).says("bad.json is not what").says(cause);
+    }
+}
+
+#[test]
+fn any_text_with_the_kubelets_messages_is_read() {
+    let size_limit = r#"Usage of EmptyDir volume "cache" exceeds the limit "8Mi"."#;
+    let described = format!(
+        "Name:  job-a\nNamespace:  batch\nNode:  n7/10.0.0.7\nMessage:  {PRESSURE}\nVolumes:\n  c:\n    Name:  conf\n\
+         Events:\n  Warning  Evicted  2m  kubelet  {PRESSURE}\n"
+    );
+    let table = format!(
+        "NAMESPACE  LAST SEEN  TYPE  REASON  OBJECT  MESSAGE\nshop  4s  Warning  Evicted  pod/cart-0  {size_limit}\n"
+    );
+    let log = format!(
+        "I1231 eviction_manager.go:616] \"pod is evicted\" pod=\"ci/runner\" message={size_limit:?}"
+    );
+    let yaml = format!(
+        "kind: Pod\napiVersion: v1\nmetadata: {{name: w, namespace: apps}}\nstatus:\n  reason: Evicted\n  message: '{}'",
+        PRESSURE.replace(" was ", "\n    was ")
+    );
+    for (text, expected) in [
+        (described, json!(["batch", "job-a", "n7", "node_pressure", 4 << 20])),
+        (table, json!(["shop", "cart-0", null, "size_limit", null])),
+        (log, json!(["ci", "runner", null, "size_limit", null])),
+        (yaml, json!(["apps", "w", null, "node_pressure", 4 << 20])),
+        (PRESSURE.replace(" on ", "\r\n  on "), json!(["", "", null, "node_pressure", 4 << 20])),
+    ] {
+        let found = Sandbox::new().pipe(&text, "evictions --from - --format json").exits(0).json();
+        let [eviction] = &found["evictions"].as_array().unwrap()[..] else { panic!("{found}") };
+        let keys = ["namespace", "name", "node", "cause", "used_bytes"];
+        assert_eq!(json!(keys.map(|key| &eviction[key])), expected);
+    }
+}
+
+#[test]
+fn a_nodes_own_events_and_the_origin_of_a_limit_are_shown() {
+    let of_node = |reason, message| json!({"kind": "Event", "apiVersion": "v1", "metadata": {}, "involvedObject": {"kind": "Node", "name": "n7"}, "reason": reason, "message": message, "count": 3});
+    let events = [
+        of_node("ImageGCFailed", "nothing to free"),
+        of_node("EvictionThresholdMet", "Attempting to reclaim memory"),
+    ];
+    let mut limited = evicted(
+        "a",
+        "Pod ephemeral local storage usage exceeds the total limit of containers 50Mi. ",
+    );
+    limited["metadata"]["annotations"]["kubernetes.io/limit-ranger"] =
+        "LimitRanger plugin set: cpu request for container a; ephemeral-storage limit for container a".into();
+    let mut with_a_volume = evicted("b", PRESSURE);
+    with_a_volume["spec"]["volumes"] = json!([{"name": "v", "emptyDir": {}}]);
+    let sandbox = saved(&[limited, with_a_volume, evicted("c", PRESSURE)], &events);
+    let command = "evictions --from pods.json events.json";
+    sandbox.run(command).exits(0).prints("ImageGCFailed").prints("from a LimitRange");
+    let found = sandbox.run(&format!("{command} --format json")).json();
+    assert_eq!(found["node_events"].as_array().unwrap().len(), 1);
+    assert_eq!(found["evictions"][0]["limit_from"], "limit_range");
+    assert_eq!(
+        [1, 2].map(|index| &found["evictions"][index]["leaves_out_empty_dirs"]),
+        [true, false]
+    );
+    let row = "9m  Warning  FreeDiskSpaceFailed  node/n8  Failed to free 4 GB";
+    assert_eq!(
+        sandbox.pipe(row, "evictions --from - --format json").exits(0).json()["node_events"][0]["node"],
+        "n8"
+    );
+}
+
+#[test]
+fn each_suggested_command_works_as_printed() {
+    let pods = [
+        evicted("a", PRESSURE),
+        evicted("b", r#"Usage of EmptyDir volume "v" exceeds the limit "1G". "#),
+    ];
+    let found = saved(&pods, &[]).run("evictions --from pods.json --format json").json();
+    let server = serve_rounds(
+        vec![vec![FakePod::new("web", &[("app", 1)]).with("spec.nodeName", "a")]],
+        |_| None,
+    );
+    let steps =
+        found["evictions"].as_array().unwrap().iter().map(|one| one["next_step"].as_str().unwrap());
+    let commands: Vec<_> = steps.flat_map(|step| step.split('`').skip(1).step_by(2)).collect();
+    assert_eq!(commands.len(), 3);
+    for command in commands {
+        let arguments = command.strip_prefix("layersize ").unwrap().replace("25h", "1ms");
+        Sandbox::with_cluster(&server).run(&arguments).exits(0).prints("web");
     }
 }

@@ -63,9 +63,10 @@ fn a_damaged_result_is_refused_with_the_cause() {
         (good[..good.len() / 2].to_owned(), "not a layersize result: EOF"),
         (good.replace("\"round_to\": 1073741824", "\"round_to\": 0"), "is damaged"),
         (good.replace("\"on_disk\": 1200000000", "\"on_disk\": 18446744073709551615"), "overflows"),
-        (" ".repeat(33 << 20), "larger than 32Mi"),
     ] {
         sandbox.write("r.json", text);
         sandbox.run("report r.json").exits(2).says("r.json").says(cause);
     }
+    std::fs::File::create(sandbox.path("r.json")).unwrap().set_len(3 << 30).unwrap();
+    sandbox.run("report r.json").exits(2).says("larger than 2Gi");
 }

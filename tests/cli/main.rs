@@ -18,6 +18,7 @@ mod manifests;
 mod observe;
 mod observe_history;
 mod observe_results;
+mod observed_cluster;
 mod on_docker;
 mod pull_request;
 mod real_prometheus;

@@ -1,15 +1,37 @@
 //! `observe --for`, against the fake API server.
 
-use serde_json::json;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
 
 use crate::support::api_server::Reply;
-use crate::support::running_pods::{FakePod, controller, peaks, serve_rounds, summary_of};
+use crate::support::running_pods::{
+    FakePod, controller, eviction, peaks, serve_rounds, serving, summary_of,
+};
 use crate::support::{MIB, Sandbox};
 
 const ONCE: &str = "observe --for 1ms --out r.json --format json";
 
 fn app(name: &str, mib: u64) -> FakePod {
     FakePod::new(name, &[("app", mib)])
+}
+
+fn unread_in(result: &Value) -> Vec<&str> {
+    let workloads = result["observation"]["unread"].as_array().unwrap().iter();
+    workloads.map(|workload| workload["name"].as_str().unwrap()).collect()
+}
+
+/// Observes `rounds`, and returns the codes of the doubts with their subjects.
+fn doubts_after(rounds: Vec<Vec<FakePod>>) -> Vec<String> {
+    let count = rounds.len();
+    let server = serve_rounds(rounds, |_| None);
+    doubts(&Sandbox::with_cluster(&server).observe_rounds(&server, count).exits(130).json())
+}
+
+fn doubts(result: &Value) -> Vec<String> {
+    let doubts =
+        result["warnings"].as_array().unwrap().iter().filter(|one| one["is_doubt"] == true);
+    doubts.map(|one| format!("{} {}", one["subject"], one["kind"]).replace('"', "")).collect()
 }
 
 #[test]
@@ -58,8 +80,8 @@ fn a_shared_emptydir_is_charged_once_and_a_pod_without_it_is_unknown() {
     let mut whole = unread.clone().with("metadata.name", "web").with("metadata.uid", "web");
     whole.volumes = vec![("data", 50), ("a-secret", 9)];
     let server = serve_rounds(vec![vec![whole, unread, app("empty", 0)]], |_| None);
-    let result =
-        Sandbox::with_cluster(&server).run(ONCE).exits(0).says("1 of empty, 1 of young").json();
+    let result = Sandbox::with_cluster(&server).run(ONCE).exits(0).json();
+    assert_eq!(unread_in(&result), ["empty", "young"]);
     assert_eq!(peaks(&result["pods"]), [("web", 53)]);
     assert_eq!(peaks(&result["services"]), [("web/app", 51), ("web/log", 2)]);
 }
@@ -89,7 +111,8 @@ fn a_node_that_hangs_or_cuts_its_reply_costs_only_its_own_pods() {
         _ => None,
     });
     let ran = Sandbox::with_cluster(&server).run(&format!("{ONCE} --engine-timeout 2s"));
-    let result = ran.exits(0).says("may be missed: cut, hung.").json();
+    let result = ran.exits(0).raises("missed_data").json();
+    assert_eq!(unread_in(&result), ["cut", "hung"]);
     assert_eq!(peaks(&result["pods"]), [("well", 3)]);
 }
 
@@ -103,7 +126,7 @@ fn an_empty_answer_is_an_error_and_saves_nothing() {
         request.of_kubelet().map(|_| Reply::Json(json!({"pods": null})))
     });
     let sandbox = Sandbox::with_cluster(&server);
-    sandbox.run(ONCE).exits(2).says("no pod has a figure").says("1 of brief");
+    sandbox.run(ONCE).exits(2).says("no pod has a figure").says("brief: its pods are new");
     assert!(!sandbox.path("r.json").exists());
 }
 
@@ -111,11 +134,8 @@ fn an_empty_answer_is_an_error_and_saves_nothing() {
 fn a_reused_name_is_another_pod_and_an_interrupt_keeps_both() {
     let db = |uid, mib| app("db-0", mib).owned_by("StatefulSet", "db").with("metadata.uid", uid);
     let rounds = vec![vec![db("one", 800)], vec![db("one", 10)], vec![db("two", 20)]];
-    let server = serve_rounds(rounds, |request| {
-        let involved = json!({"uid": "one"});
-        let event = json!({"metadata": {"namespace": "evals"}, "reason": "Evicted", "involvedObject": involved});
-        request.path.ends_with("/events").then(|| request.page_of(&[event]))
-    });
+    let event = eviction("db-0", "one", "The node was low on resource: ephemeral-storage.");
+    let server = serve_rounds(rounds, serving(vec![("/events", vec![event])]));
     let sandbox = Sandbox::with_cluster(&server);
     assert!(sandbox.observe_rounds(&server, 3).exits(130).warns_of("evicted_peak"));
     let result = sandbox.json("r.json");
@@ -125,10 +145,96 @@ fn a_reused_name_is_another_pod_and_an_interrupt_keeps_both() {
 }
 
 #[test]
-fn ten_pods_that_ran_to_their_end_are_history_enough() {
-    let job = |number: u64| app(&format!("p{number}"), number).owned_by("Job", "batch");
-    let ended = (1..=10).map(|number| job(number).with("status.phase", "Succeeded"));
-    let server = serve_rounds(vec![(1..=10).map(job).collect(), ended.collect()], |_| None);
-    let ran = Sandbox::with_cluster(&server).observe_rounds(&server, 2).exits(130);
-    assert!(ran.warnings().is_empty(), "{}", ran.stderr);
+fn only_pods_that_were_seen_from_their_start_to_their_end_are_history() {
+    let ten = |make: &dyn Fn(u64) -> FakePod| (1..=10).map(make).collect::<Vec<_>>();
+    let job = |number| app(&format!("p{number}"), number).owned_by("Job", "batch");
+    let ended = ten(&|number| job(number).with("status.phase", "Succeeded"));
+    assert_eq!(doubts_after(vec![vec![], ten(&job), ended.clone()]), [""; 0]);
+    assert_eq!(doubts_after(vec![ten(&job), ended]), ["batch short_history"]);
+
+    let replica =
+        |name: &str, number| app(&format!("{name}{number}"), 5).owned_by("StatefulSet", "web");
+    let old = ten(&|number| replica("old", number));
+    let new = ten(&|number| replica("new", number));
+    assert_eq!(doubts_after(vec![vec![], old.clone(), new]), ["web short_history"]);
+    assert_eq!(doubts_after(vec![vec![], old, vec![]]), [""; 0]);
+}
+
+#[test]
+fn an_untouched_layer_on_xfs_has_been_read() {
+    let pod = FakePod { inodes: 13, ..FakePod::new("web", &[("app", 700), ("dns", 0)]) };
+    let result = Sandbox::observing(vec![pod], vec![]).json("r.json");
+    assert_eq!(peaks(&result["services"]), [("web/app", 700), ("web/dns", 0)]);
+}
+
+#[test]
+fn a_failed_node_puts_only_its_own_workloads_in_doubt_and_a_new_pod_none() {
+    let replica = |name, owner, node, mib| {
+        app(name, mib).owned_by("DaemonSet", owner).with("spec.nodeName", node)
+    };
+    let old = "2020-01-01T00:00:00Z";
+    let pods = vec![
+        replica("a", "web", "well", 1),
+        replica("b", "web", "broken", 6000),
+        replica("c", "api", "well", 1),
+        replica("just-made", "api", "well", 0),
+        replica("d", "db", "well", 1),
+        replica("never-read", "db", "well", 0).with("status.startTime", old),
+    ];
+    let server = serve_rounds(vec![pods], |request| {
+        (request.of_kubelet()?.0 == "broken").then(|| Reply::Refusal(404, "no such node".into()))
+    });
+    let mut found = doubts(&Sandbox::with_cluster(&server).run(ONCE).exits(0).json());
+    found.retain(|doubt| !doubt.ends_with("short_history"));
+    assert_eq!(found, ["db missed_data", "web missed_data"]);
+}
+
+#[test]
+fn a_crash_loop_and_an_init_container_that_has_ended_are_named() {
+    let waiting = json!([{"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]);
+    let mut crashy = app("crashy", 400).with("status.containerStatuses", waiting);
+    crashy.layers.clear();
+    let web = app("web", 1).with("spec.initContainers", json!([{"name": "seed"}]));
+    let sandbox = Sandbox::with_cluster(&serve_rounds(vec![vec![crashy, web]], |_| None));
+    let ran = sandbox
+        .run(ONCE)
+        .exits(0)
+        .says("app of crashy is in a crash loop")
+        .says("unseen, since they had ended: seed");
+    assert!(doubts(&ran.json()).contains(&"crashy missed_data".to_owned()));
+
+    let pod = |name| {
+        format!(
+            "---\napiVersion: v1\nkind: Pod\nmetadata: {{name: {name}}}\nspec: {{containers: [{{name: app, image: 'web:1', resources: {{requests: {{ephemeral-storage: 1Gi}}}}}}]}}\n"
+        )
+    };
+    let check = "check r.json --against m.yaml --accept short_history";
+    for (text, code) in [(pod("web"), 0), (pod("crashy"), 2), (pod("web") + &pod("crashy"), 2)] {
+        sandbox.write("m.yaml", text);
+        assert_eq!(sandbox.run(check).exits(code).stderr.contains("[missed_data]"), code == 2);
+    }
+}
+
+#[test]
+fn a_busy_server_is_waited_for_and_an_expired_list_starts_again() {
+    let pods = Vec::from_iter(
+        (0..600).map(|number| app(&format!("p{number}"), 1).owned_by("DaemonSet", "web")),
+    );
+    let (refusals, expiries) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let server = serve_rounds(vec![pods], move |request| {
+        if request.query.contains_key("continue") && expiries.fetch_add(1, Ordering::SeqCst) == 0 {
+            return Some(Reply::Refusal(410, "the token has expired".into()));
+        }
+        (refusals.fetch_add(1, Ordering::SeqCst) < 12).then_some(Reply::Busy(0))
+    });
+    let result = Sandbox::with_cluster(&server).run(ONCE).exits(0).json();
+    assert_eq!(result["pods"][0]["observed"]["pods"], 600);
+    assert!(result["observation"]["gaps"].is_null());
+}
+
+#[test]
+fn a_result_larger_than_32_mb_opens() {
+    let sandbox = Sandbox::observing(vec![app("web", 1)], vec![]);
+    sandbox.write("r.json", sandbox.read("r.json") + &" ".repeat(34_000_000));
+    sandbox.run("report r.json").exits(0).prints("web");
 }

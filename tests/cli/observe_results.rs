@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::running_pods::{FakePod, peaks, serve_rounds};
+use crate::support::running_pods::{FakePod, peaks, serve_rounds, stateful_set};
 use crate::support::{MIB, Sandbox, source};
 
 const WEB: &str = "\
@@ -46,7 +46,7 @@ fn containers_are_placed_by_object_and_name_and_other_workloads_are_skipped() {
     let sandbox = observe(Sandbox::new(), pods, "--out r.json");
     sandbox.write("web.yaml", WEB);
     let text = sandbox.mends("web.yaml", "--accept short_history");
-    assert!(text.find("1Gi").unwrap() < text.find("3Gi").unwrap(), "{text}");
+    assert!(text.find("64Mi").unwrap() < text.find("3008Mi").unwrap(), "{text}");
     sandbox.run("check r.json --against web.yaml").exits(2).raises("short_history");
     for (image, code) in [("web:2", 0), ("other:1", 2)] {
         sandbox.write("web.yaml", text.replace("web:1", image));
@@ -92,7 +92,7 @@ fn beside_a_measurement_the_larger_need_wins_and_is_named() {
     let agent = requests.as_array().unwrap().iter().find(|one| one["service"] == "agent");
     assert_eq!(
         agent,
-        Some(&json!({"service": "agent", "request_bytes": 8192 * MIB, "set_by": "observed"}))
+        Some(&json!({"service": "agent", "request_bytes": 8000 * MIB, "set_by": "observed"}))
     );
     assert_eq!(both.warnings().iter().filter(|kind| *kind == "above_worst_case").count(), 1);
     assert!(!both.warns_of("storage_driver"));
@@ -103,7 +103,7 @@ fn beside_a_measurement_the_larger_need_wins_and_is_named() {
     assert_eq!(capacity["measured_images_bytes"], alone["measured_images_bytes"]);
     assert_eq!(
         capacity["quota_bytes"],
-        9 * 1024 * MIB * alone["node"]["samples"].as_u64().unwrap()
+        (8000 + 1024) * MIB * alone["node"]["samples"].as_u64().unwrap()
     );
     sandbox.run("report r.json seen.json --format pull-request").exits(0).prints("observed peak");
 }
@@ -111,7 +111,10 @@ fn beside_a_measurement_the_larger_need_wins_and_is_named() {
 #[test]
 fn only_an_observation_of_the_same_container_clears_no_load() {
     for (owner, is_cleared) in [("web", true), ("another", false)] {
-        let pod = FakePod::new("p", &[("app", 1)]).owned_by("DaemonSet", owner);
+        let container = json!([{"name": "web", "image": "another:1"}]);
+        let pod = FakePod::new("p", &[("web", 1)])
+            .owned_by("DaemonSet", owner)
+            .with("spec.containers", container);
         let sandbox = observe(Sandbox::with_web_result(), vec![pod], "--out seen.json");
         sandbox.edit_json("r.json", |result| result["services"][0]["only_watched"] = true.into());
         let ran = sandbox.run("report r.json seen.json --format json").exits(0);
@@ -133,4 +136,99 @@ fn several_groups_of_one_service_all_count_for_it() {
         sandbox.run("report r.json --workload w.toml --service s --format json").exits(0).json();
     assert_eq!(peaks(&report["services"]), [("observed/s", 1), ("s", 1000)]);
     assert_eq!(report["requests"].as_array().unwrap().len(), 1);
+}
+
+const SHORT: &str = "--accept short_history";
+
+fn web_in(namespace: &str, mib: u64) -> FakePod {
+    let pod = FakePod::new(namespace, &[("app", mib)]).owned_by("StatefulSet", "web");
+    pod.with("metadata.namespace", namespace)
+}
+
+fn request_in(sandbox: &Sandbox, metadata: &str, flags: &str) -> String {
+    sandbox.write("m.yaml", stateful_set(metadata, &[("app", "")]));
+    let text = sandbox.mends("m.yaml", &format!("{SHORT} {flags}"));
+    text.split("ephemeral-storage: ").nth(1).unwrap().trim().replace('"', "")
+}
+
+#[test]
+fn each_namespace_gets_its_own_figure_and_a_file_with_none_must_choose() {
+    let both = Sandbox::observing(vec![web_in("blog", 10), web_in("shop", 700)], vec![]);
+    let older = Sandbox::observing(vec![web_in("blog", 10), web_in("shop", 700)], vec![]);
+    older.edit_json("r.json", |result| {
+        result["observation"].as_object_mut().unwrap().remove("cluster");
+        for service in result["services"].as_array_mut().unwrap() {
+            service["observed"].as_object_mut().unwrap().remove("namespace");
+        }
+    });
+    for sandbox in [both, older] {
+        assert_eq!(request_in(&sandbox, "name: web, namespace: blog", ""), "64Mi");
+        assert_eq!(request_in(&sandbox, "name: web, namespace: shop", ""), "1408Mi");
+        assert_eq!(request_in(&sandbox, "name: web", "--service shop/StatefulSet/web"), "1408Mi");
+        sandbox.refuses("m.yaml", SHORT, "observed in several: blog, shop");
+    }
+    let blog = Sandbox::observing(vec![web_in("blog", 10)], vec![]);
+    assert_eq!(request_in(&blog, "name: web", ""), "64Mi");
+    blog.write("m.yaml", stateful_set("name: web, namespace: shop", &[("app", "")]));
+    blog.refuses("m.yaml", SHORT, "of the namespace blog");
+}
+
+#[test]
+fn flags_size_a_result_again() {
+    let sandbox = Sandbox::observing(vec![web_in("shop", 700)], vec![]);
+    assert_eq!(request_in(&sandbox, "name: web", "--margin 1.5 --round-to 100Mi"), "1100Mi");
+    let measured = Sandbox::with_web_result().run("report r.json --round-to 5Gi --format json");
+    assert_eq!(measured.json()["requests"][0]["request_bytes"], 5 * 1024 * MIB);
+}
+
+#[test]
+fn the_workloads_that_a_file_lacks_share_one_line() {
+    let others =
+        (0..30).map(|number| FakePod::new(&format!("other{number}"), &[("a", 1), ("b", 1)]));
+    let sandbox = Sandbox::observing(others.chain([web_in("shop", 1)]).collect(), vec![]);
+    request_in(&sandbox, "name: web", "");
+    let ran = sandbox.run(&format!("check r.json --against m.yaml {SHORT} --format json")).exits(0);
+    assert_eq!(ran.warnings(), ["short_history", "not_in_file"]);
+}
+
+#[test]
+fn a_pods_requests_cover_a_container_that_was_injected_or_renamed() {
+    for layers in [&[("app", 1), ("proxy", 6000)][..], &[("old", 6001)]] {
+        let pod = FakePod::new("p", layers).owned_by("StatefulSet", "web");
+        let sandbox = Sandbox::observing(vec![pod], vec![]);
+        assert_eq!(request_in(&sandbox, "name: web", ""), "12032Mi");
+        sandbox.run(&format!("apply r.json --to m.yaml {SHORT} --allow-lower")).exits(0);
+        assert!(sandbox.read("m.yaml").contains("12032Mi"));
+    }
+}
+
+#[test]
+fn a_container_that_runs_a_services_image_counts_towards_it() {
+    let workload = format!("--workload {}", source("workloads/lean-open-problems.toml"));
+    let measured = Sandbox::with_stand_in_result().json("r.json")["services"][0]["image"].take();
+    let prover = FakePod::new("prover-1", &[("main", 1500)])
+        .with("spec.containers", json!([{"name": "main", "image": measured}]));
+    let sandbox = observe(Sandbox::with_stand_in_result(), vec![prover], "--out seen.json");
+    for results in
+        ["r.json seen.json".to_owned(), format!("seen.json {workload} --except comparator")]
+    {
+        sandbox.write("task.py", fs::read(source("tests/fixtures/generator.py")).unwrap());
+        sandbox.write(
+            "task.py",
+            sandbox.read("task.py").replace("Final[int] = ", "Final[int] = 1  # "),
+        );
+        sandbox.run(&format!("apply {results} --to task.py {SHORT}")).exits(0);
+        assert!(sandbox.read("task.py").contains("AGENT_EPHEMERAL_STORAGE_GIB: Final[int] = 3 "));
+    }
+    for flag in [
+        "--key prover-1=no-name",
+        "--also agent=no-name",
+        "--key agent=default",
+        "--key agent=x --except agent",
+    ] {
+        sandbox
+            .run(&format!("check r.json seen.json --against task.py {SHORT} {flag}"))
+            .exits(2)
+            .says("would do nothing");
+    }
 }

@@ -8,8 +8,10 @@ use std::ops::Range;
 use std::process::{Child, Command};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::support::running_pods::peaks;
-use crate::support::{MIB, Ran, Sandbox, succeed, wait_until};
+use serde_json::Value;
+
+use crate::support::running_pods::{peaks, stateful_set};
+use crate::support::{MIB, Ran, Sandbox, number, succeed, wait_until};
 
 const MINUTES_A_DAY: u64 = 24 * 60;
 const FORTNIGHT: u64 = 14 * MINUTES_A_DAY;
@@ -19,6 +21,9 @@ const SPIKE: u64 = 9 * MINUTES_A_DAY + 14;
 /// The server wants the login `me:hunter2`. These are its Base64, and the password's bcrypt hash.
 const LOGIN: &str = "bWU6aHVudGVyMg==";
 const PASSWORD_HASH: &str = "$2y$04$qU510c2caKc1bk/9GQTjSeQrbDYoFD0evSl8IIuDAoPupZWlgCoLe";
+/// OpenTelemetry's collector labels all that it scrapes with the pod that it scraped.
+const OF_THE_COLLECTOR: &str =
+    r#"k8s_namespace_name="monitoring",k8s_pod_name="exporter",k8s_pod_uid="e""#;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Exporter {
@@ -34,11 +39,15 @@ struct History {
 }
 
 impl History {
+    fn new() -> Self {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+        Self { now, series: BTreeMap::new() }
+    }
+
     /// A Deployment `web` has one lasting pod. A CronJob `backup` had 12 pods, of which the largest
     /// was evicted. Another namespace has a larger pod.
     fn of(exporter: Exporter, has_state_metrics: bool) -> Self {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
-        let mut history = Self { now, series: BTreeMap::new() };
+        let mut history = Self::new();
         let web = "web-7d4b9c8f6d-x2k9p";
         history.pod(
             exporter,
@@ -88,13 +97,13 @@ impl History {
             Exporter::EphemeralStorage => (
                 "ephemeral_storage_pod_usage",
                 format!(
-                    r#"pod_namespace="{namespace}",pod_name="{pod}",namespace="evals",pod="exporter",container="metrics""#
+                    r#"pod_namespace="{namespace}",pod_name="{pod}",namespace="evals",pod="exporter",container="metrics",{OF_THE_COLLECTOR}"#
                 ),
                 Some(("ephemeral_storage_container", "exported_container")),
             ),
             Exporter::KubeSummary => (
                 "kube_summary_pod_ephemeral_storage_used_bytes",
-                format!(r#"namespace="{namespace}",pod="{pod}",uid="{pod}""#),
+                format!(r#"namespace="{namespace}",pod="{pod}",uid="{pod}",{OF_THE_COLLECTOR}"#),
                 Some(("kube_summary_container", "name")),
             ),
             Exporter::OpenTelemetry => (
@@ -185,13 +194,14 @@ fn each_exporter_is_found_with_its_gone_pods_and_its_spike() {
     for exporter in [Exporter::EphemeralStorage, Exporter::KubeSummary, Exporter::OpenTelemetry] {
         let server = Server::start(History::of(exporter, true), &[]);
         let ran = server.observe("-n evals -v").exits(0).never_shows(LOGIN);
-        assert_eq!(ran.warnings(), ["evicted_peak"]);
+        assert_eq!(ran.warnings(), [""; 0]);
         let result = server.sandbox.json("r.json");
         assert_eq!(peaks(&result["pods"]), [("backup", 120), ("web", 900)]);
         assert_eq!(peaks(&result["services"]), peaks(&result["pods"]));
         let backup = &result["pods"][0]["observed"];
         assert_eq!(backup["pods"], 12);
         assert_eq!(backup["ended_pods"], 11);
+        assert_eq!(backup["evicted_pods"], 1);
         assert_eq!(backup["median_bytes"], 60 * MIB);
         let policy = &result["services"][1]["policy"];
         assert_eq!(policy["object"], "Deployment/web");
@@ -220,4 +230,143 @@ fn a_query_that_is_too_large_is_split_and_names_stay_text() {
             .exits(2)
             .says("has no series");
     }
+}
+
+/// Returns the codes of the doubts about the service `name`.
+fn doubts_of(result: &Value, name: &str) -> Vec<String> {
+    let all = result["warnings"].as_array().unwrap().iter();
+    let own = all.filter(|one| one["subject"] == name && one["is_doubt"] == true);
+    own.map(|one| one["kind"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs prometheus and promtool"]
+fn gaps_leaks_and_bad_samples_are_told_from_a_sound_history() {
+    const DAYS: u64 = 3 * MINUTES_A_DAY;
+    let mut history = History::new();
+    let mut pod = |name: &str, life, mib: fn(u64) -> u64| {
+        history.pod(Exporter::KubeSummary, "evals", name, life, mib)
+    };
+    pod("leak-0", 0..DAYS, |ago| 2 + (DAYS - ago) * 4000 / MINUTES_A_DAY);
+    pod("cycle-0", 0..DAYS, |ago| 4000 - ago % MINUTES_A_DAY * 2);
+    pod("cache-0", 0..DAYS, |ago| 2 + (DAYS - ago).min(1500));
+    pod("sparse-0", 0..1, |_| 5);
+    pod("sparse-1", 1500..1501, |_| 5);
+    pod("lost-0", 0..DAYS, |_| 5);
+    pod("bad-0", 0..DAYS, |ago| {
+        if ago == 600 {
+            6000
+        } else if ago == 602 {
+            77
+        } else {
+            5
+        }
+    });
+    for number in 0..10 {
+        pod(&format!("rolled-{number}"), 200..230, |_| 5);
+    }
+    pod("rolled-10", 0..200, |_| 5);
+    let bad = history
+        .series
+        .iter_mut()
+        .find(|(name, _)| name.contains("_pod_") && name.contains("bad-0"))
+        .unwrap()
+        .1;
+    *bad = bad.replace(&format!(" {} ", 77 * MIB), " +Inf ");
+    history.add(
+        r#"kube_pod_status_phase{namespace="evals",pod="lost-1",uid="lost-1",phase="Running"}"#
+            .into(),
+        0..DAYS,
+        |_| 1,
+    );
+
+    let ran =
+        Server::start(history, &[]).observe("-n evals").exits(0).says("No request cures a leak");
+    let result = ran.json();
+    for (name, expected) in [
+        ("leak", &["still_growing"][..]),
+        ("cycle", &[]),
+        ("cache", &[]),
+        ("sparse", &["short_history"]),
+        ("rolled", &["short_history"]),
+        ("lost", &["missed_data"]),
+        ("bad", &[]),
+    ] {
+        assert_eq!(doubts_of(&result, name), expected, "{name}");
+    }
+    assert!(peaks(&result["pods"]).contains(&("bad", 6000)));
+    let leak = result["pods"].as_array().unwrap().iter().find(|pod| pod["name"] == "leak").unwrap();
+    let a_day = number(&leak["observed"]["growth"]["per_hour"]) * 24 / MIB;
+    assert!((3800..4200).contains(&a_day), "{a_day}");
+}
+
+#[test]
+#[ignore = "needs prometheus and promtool"]
+fn series_that_stop_with_their_exporter_have_not_ended_and_are_old() {
+    let mut history = History::new();
+    let stop = 3 * MINUTES_A_DAY;
+    history.pod(Exporter::KubeSummary, "other", "early-0", stop..stop + 900, |_| 5);
+    for number in 10..20 {
+        history.pod(
+            Exporter::KubeSummary,
+            "evals",
+            &format!("job-291234{number}-bcdfg"),
+            stop..stop + 60,
+            |_| 5,
+        );
+    }
+    let ran = Server::start(history, &[]).observe("-n evals").exits(0).says("not current");
+    assert_eq!(doubts_of(&ran.json(), "job"), ["short_history"]);
+}
+
+#[test]
+#[ignore = "needs prometheus and promtool"]
+fn a_pods_parts_add_up_to_its_total_and_the_clusters_rules_are_kept() {
+    let mut history = History::new();
+    let mut add = |series: &str, value| history.add(series.replace('\'', "\""), 0..60, |_| value);
+    let pod = "pod_namespace='evals',pod_name='web-0',node_name='n1'";
+    add(&format!("ephemeral_storage_pod_usage{{{pod}}}"), 6001 * MIB);
+    for (container, layer, volume, size) in
+        [("app", 0, "work", 6000), ("proxy", 1, "in-memory", 8192)]
+    {
+        add(
+            &format!(
+                "ephemeral_storage_container_rootfs_used_bytes{{{pod},container='{container}'}}"
+            ),
+            layer * MIB,
+        );
+        add(
+            &format!(
+                "ephemeral_storage_container_volume_usage{{{pod},container='{container}',volume_name='{volume}'}}"
+            ),
+            size * MIB,
+        );
+        add(
+            &format!(
+                "kube_pod_container_info{{namespace='evals',pod='web-0',container='{container}',image='web:1'}}"
+            ),
+            1,
+        );
+        let of_gke = format!(
+            "kubernetes_io:container_ephemeral_storage_used_bytes{{namespace_name='evals',pod_name='web-0',container_name='{container}'}}"
+        );
+        add(&of_gke, (layer + 2) * MIB);
+    }
+    add("kube_node_status_allocatable{node='n1',resource='ephemeral_storage'}", 20_000 * MIB);
+    add("kube_pod_status_phase{namespace='data',pod='db-0',phase='Running'}", 1);
+    add(
+        "kube_pod_container_resource_requests{namespace='data',pod='db-0',container='db',node='n1',resource='ephemeral_storage'}",
+        9000 * MIB,
+    );
+    let server = Server::start(history, &[]);
+    assert_eq!(
+        peaks(&server.observe("-n evals").exits(0).json()["services"]),
+        [("web/app", 6000), ("web/proxy", 1)]
+    );
+    server.sandbox.write("m.yaml", stateful_set("name: web", &[("app", ""), ("proxy", "")]));
+    server.sandbox.refuses("m.yaml", "--accept short_history", "[does_not_fit]");
+
+    let ran =
+        server.observe("-n evals --metric kubernetes_io:container_ephemeral_storage_used_bytes");
+    assert_eq!(peaks(&ran.exits(0).raises("missed_data").json()["pods"]), [("web", 5)]);
 }

@@ -268,3 +268,28 @@ fn an_empty_answer_is_no_use_of_zero_and_names_stay_text() {
         sandbox.run(&format!("top {flags}")).exits(2).says("cannot be the name of anything");
     }
 }
+
+#[test]
+fn with_a_split_image_filesystem_the_nodes_disk_counts_layers() {
+    let mut node = Node::new();
+    node.add("small", 5, 0);
+    node.add("large", 80, 0);
+    node.summary["node"]["runtime"] = json!({
+        "imageFs": {"capacityBytes": 5000 * MIB, "availableBytes": 4000 * MIB, "usedBytes": 900 * MIB},
+        "containerFs": node.summary["node"]["fs"],
+    });
+    let ran = node.top("--format json");
+    assert_eq!(order(&ran), ["1 large", "2 small"]);
+    assert_eq!(ran.json()["nodes"][0]["disks"][0]["pods_bytes"], 85 * MIB);
+}
+
+#[test]
+fn old_figures_have_their_age_and_a_refusal_its_reason() {
+    let mut node = Node::new();
+    node.add("web", 5, 0).1["containers"][0]["rootfs"]["time"] = "2020-01-01T00:00:00Z".into();
+    assert!(node.top("--format json").warns_of("figures_old"));
+    let server = node.serve(|request| {
+        request.of_kubelet().map(|_| Reply::Refusal(403, "the platform denies it".into()))
+    });
+    Sandbox::with_cluster(&server).run("top").says("the platform denies it");
+}

@@ -72,6 +72,8 @@ impl CopyRenderer {
                 let values =
                     mirror.plain_path_to(mirror.file()).map_err(|error| error.to_string())?;
                 let mut helm = command_of(["helm", "template", "--values", &values, "--"]);
+                // Helm would print the namespace of whichever context is current.
+                helm.env("HELM_NAMESPACE", "default");
                 helm.args(release).arg(self.local_chart(chart)?);
                 helm
             }

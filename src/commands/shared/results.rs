@@ -9,7 +9,8 @@ use super::console;
 use crate::diagnostic::{AcceptFlag, Code, Diagnostic, Trust};
 use crate::gate::{self, Expectation, LeftOutService};
 use crate::record::{Record, ServicePolicy, ServiceRecord, incomplete_path, sort_for_reading};
-use crate::sizing::{Measurement, reconcile_requests};
+use crate::sizing::{Measurement, fill_requests, reconcile_requests};
+use crate::units::{Bytes, Margin, Overflow, Quantity};
 use crate::workload::{
     Assignment, Bindings, Workload, WorkloadFile, adopt_workload, name_observations_as_measured,
     resize, suggest,
@@ -24,7 +25,9 @@ pub struct ResultArgs {
     /// file that each was measured from, if it is still there]
     #[arg(long, value_name = "FILE")]
     pub workload: Option<PathBuf>,
-    /// Take only this service; may be repeated
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// Take only this service or observed workload; may be repeated
     #[arg(long, value_name = "NAME")]
     service: Vec<String>,
     /// Leave this service out; may be repeated
@@ -43,6 +46,44 @@ pub struct ResultArgs {
     /// Ignore what a workload accepts, and honour only --accept
     #[arg(long)]
     strict: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct PolicyArgs {
+    /// What the worst case is multiplied by [default: the workload's, or 2]
+    #[arg(long, value_name = "FACTOR")]
+    margin: Option<Margin>,
+    /// The request is a multiple of this [default: the workload's; for an observation, 64Mi]
+    #[arg(long, value_name = "SIZE", value_parser = rounding_step)]
+    round_to: Option<Bytes>,
+}
+
+fn rounding_step(text: &str) -> anyhow::Result<Bytes> {
+    let step = text.parse()?;
+    ensure!(step > Bytes::ZERO, "--round-to must be more than 0");
+    Ok(step)
+}
+
+impl PolicyArgs {
+    pub fn are_given(&self) -> bool {
+        self.margin.is_some() || self.round_to.is_some()
+    }
+
+    pub fn size_again(&self, record: &mut Record) -> Result<(), Overflow> {
+        if !self.are_given() {
+            return Ok(());
+        }
+        record.policy.margin = self.margin.unwrap_or(record.policy.margin);
+        record.policy.round_to = self.round_to.unwrap_or(record.policy.round_to);
+        fill_requests(record)
+    }
+
+    fn flags(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let margin = self.margin.map(|margin| ("--margin", margin.to_string()));
+        margin
+            .into_iter()
+            .chain(self.round_to.map(|step| ("--round-to", Quantity(step).to_string())))
+    }
 }
 
 /// The results that the flags choose, sized and named as they say.
@@ -92,6 +133,11 @@ impl ResultArgs {
         let mut records =
             self.paths.iter().map(|path| load_one(path)).collect::<Result<Vec<_>, _>>()?;
         let mut left_out = Vec::new();
+        // A key may say which service an observed container is, so keys are given before names.
+        records
+            .iter_mut()
+            .flat_map(|record| &mut record.services)
+            .for_each(|service| self.give_keys_to(service));
         // Observed containers take their services' names from the measurements, and the flags refer
         // to those names, so the measurements come first.
         for is_observed in [false, true] {
@@ -100,11 +146,14 @@ impl ResultArgs {
             }
             let with_paths = records.iter_mut().zip(&self.paths);
             for (record, path) in with_paths.filter(|(one, _)| one.is_observed() == is_observed) {
-                let measured =
-                    record.services.iter().map(|one| (one.sized_as(), one.policy.clone()));
+                let unchosen = record.services.iter().filter(|one| !self.chooses_service(one));
+                left_out.extend(unchosen.map(|one| LeftOutService {
+                    name: one.sized_as().to_owned(),
+                    policy: one.policy.clone(),
+                }));
                 let omitted =
                     record.omitted_services.iter().map(|name| (&**name, Default::default()));
-                left_out.extend(self.left_out_among(measured.chain(omitted)));
+                left_out.extend(self.left_out_among(omitted));
                 if let Some(workload) = self.bring_up_to_date(record, path, given.as_ref())? {
                     let services =
                         workload.services.iter().map(|one| (&*one.name, one.policy.clone()));
@@ -113,11 +162,14 @@ impl ResultArgs {
             }
         }
         self.require_known_services(&records, &left_out)?;
+        self.require_keys_for_chosen_services()?;
         for (record, path) in records.iter_mut().zip(&self.paths) {
+            self.policy.size_again(record)?;
             self.keep_chosen_services(record);
             vet(record).with_context(|| path.display().to_string())?;
             record.services.iter_mut().for_each(|service| self.give_keys_to(service));
         }
+        self.forgive_keys_that_name_observed_pods(&mut records);
         let omitted: Vec<_> = records.iter().flat_map(|one| one.omitted_services.clone()).collect();
         records.retain(|record| !record.services.is_empty());
         ensure!(
@@ -173,7 +225,10 @@ impl ResultArgs {
 
     fn size_again(&self, record: &mut Record, file: &WorkloadFile) -> anyhow::Result<Workload> {
         if record.is_observed() {
-            let workload = file.preview(&Bindings::default())?;
+            let mut workload = file.preview(&Bindings::default())?;
+            for service in &mut workload.services {
+                self.give_keys(&[&service.name], &mut service.policy);
+            }
             adopt_workload(record, &workload)?;
             return Ok(workload);
         }
@@ -195,26 +250,56 @@ impl ResultArgs {
         &self,
         services: impl Iterator<Item = (&'a str, ServicePolicy)>,
     ) -> Vec<LeftOutService> {
-        let left_out = services.filter(|(name, _)| !self.chooses(name));
+        let left_out = services.filter(|(name, _)| !self.chooses(&[name]));
         left_out.map(|(name, policy)| LeftOutService { name: name.to_owned(), policy }).collect()
     }
 
     fn give_keys_to(&self, service: &mut ServiceRecord) {
-        let name = service.sized_as().to_owned();
-        let policy = &mut service.policy;
-        if let Some(key) = self.key.iter().rfind(|key| key.name == name) {
+        let sized_as = service.sized_as().to_owned();
+        self.give_keys(&[&sized_as, &service.name], &mut service.policy);
+    }
+
+    fn give_keys(&self, names: &[&String], policy: &mut ServicePolicy) {
+        if let Some(key) = self.key.iter().rfind(|key| names.contains(&&key.name)) {
             policy.values_key = Some(key.value.clone());
             policy.is_key_given = true;
         }
-        for key in self.also.iter().filter(|key| key.name == name) {
-            if !policy.also.contains(&key.value) {
-                policy.also.push(key.value.clone());
+        for key in self.also.iter().filter(|key| names.contains(&&key.name)) {
+            for keys in [&mut policy.also, &mut policy.also_given] {
+                if !keys.contains(&key.value) {
+                    keys.push(key.value.clone());
+                }
             }
-            policy.also_given.push(key.value.clone());
         }
         // An `also` key that repeats the service's own key is dropped, so that one pod is not
         // counted twice.
         policy.also.retain(|key| Some(key) != policy.values_key.as_ref());
+    }
+
+    /// An `--also` that has led an observed workload to its service has done something, so the file
+    /// need not hold that key too.
+    fn forgive_keys_that_name_observed_pods(&self, records: &mut [Record]) {
+        let observed =
+            records.iter().flat_map(|record| &record.services).flat_map(|one| &one.observed);
+        let named = observed.filter(|seen| seen.is_the_service().is_some());
+        let groups: HashSet<_> = named.map(|seen| seen.origin.group.clone()).collect();
+        for service in records.iter_mut().flat_map(|record| &mut record.services) {
+            service.policy.also_given.retain(|key| !groups.contains(key));
+        }
+    }
+
+    fn require_keys_for_chosen_services(&self) -> anyhow::Result<()> {
+        for (flag, keys) in [("--key", &self.key), ("--also", &self.also)] {
+            for Assignment { name, value } in keys {
+                let workload =
+                    name.rsplit_once('/').map_or(name.as_str(), |(workload, _)| workload);
+                ensure!(
+                    self.chooses(&[name, workload]),
+                    "{flag} {name}={value} would do nothing, since {name} is left out"
+                );
+            }
+        }
+        Ok(())
     }
 
     fn require_known_services(
@@ -222,12 +307,27 @@ impl ResultArgs {
         records: &[Record],
         left_out: &[LeftOutService],
     ) -> anyhow::Result<()> {
+        let observations = records.iter().flat_map(|record| &record.observation);
         let known: indexmap::IndexSet<_> = Measurement::all(records)
-            .map(|measurement| measurement.service.name.as_str())
+            .flat_map(|measurement| names_of(measurement.service))
+            .chain(observations.flat_map(|about| &about.unread).map(|unread| unread.name.as_str()))
             .chain(records.iter().flat_map(|record| &record.omitted_services).map(String::as_str))
             .chain(left_out.iter().map(|service| service.name.as_str()))
             .collect();
         let scopes = self.accept.iter().flat_map(|flag| &flag.scope);
+        for key in self.key.iter().chain(&self.also) {
+            let is_its_pod = |one: &Measurement| one.service.pod.as_ref() == Some(&key.name);
+            let containers: Vec<_> = Measurement::all(records)
+                .filter(is_its_pod)
+                .map(|one| one.service.sized_as())
+                .collect();
+            ensure!(
+                containers.is_empty() || containers.contains(&key.name.as_str()),
+                "a key is for one container, and {} has several: {}",
+                key.name,
+                containers.join(", ")
+            );
+        }
         let named = (self.service.iter().map(|name| ("--service", name)))
             .chain(self.except.iter().map(|name| ("--except", name)))
             .chain(self.key.iter().map(|key| ("--key", &key.name)))
@@ -247,8 +347,13 @@ impl ResultArgs {
         Ok(())
     }
 
-    fn chooses(&self, service: &str) -> bool {
-        let is_among = |names: &[String]| names.iter().any(|name| name == service);
+    fn chooses_service(&self, service: &ServiceRecord) -> bool {
+        self.chooses(&names_of(service))
+    }
+
+    /// Says whether the flags take the service that has all these `names`.
+    fn chooses(&self, names: &[&str]) -> bool {
+        let is_among = |given: &[String]| given.iter().any(|name| names.contains(&name.as_str()));
         (self.service.is_empty() || is_among(&self.service)) && !is_among(&self.except)
     }
 
@@ -256,7 +361,7 @@ impl ResultArgs {
     /// since a pod is sized as a whole.
     fn keep_chosen_pods(&self, record: &mut Record) {
         let Record { pods, services, .. } = record;
-        let chosen = services.iter().filter(|service| self.chooses(service.sized_as()));
+        let chosen = services.iter().filter(|service| self.chooses_service(service));
         let chosen: HashSet<_> = chosen.map(|service| &service.name).collect();
         pods.retain(|pod| pod.services.iter().any(|name| chosen.contains(name)));
         let kept: HashSet<_> = pods.iter().flat_map(|pod| &pod.services).collect();
@@ -265,9 +370,19 @@ impl ResultArgs {
 
     fn keep_chosen_services(&self, record: &mut Record) {
         self.keep_chosen_pods(record);
-        record.services.retain(|service| self.chooses(service.sized_as()));
-        record.omitted_services.retain(|name| self.chooses(name));
+        record.services.retain(|service| self.chooses_service(service));
+        record.omitted_services.retain(|name| self.chooses(&[name]));
+        if let Some(observation) = &mut record.observation {
+            observation.unread.retain(|unread| self.chooses(&[&unread.name]));
+        }
     }
+}
+
+/// Returns the names by which a flag may mean `service`. An observed workload's name takes in all its
+/// containers.
+fn names_of(service: &ServiceRecord) -> [&str; 3] {
+    let group = if service.observed.is_some() { service.pod_name() } else { &service.name };
+    [&service.name, service.sized_as(), group]
 }
 
 fn mark_as_stale(record: &mut Record, cause: &str) {
@@ -300,11 +415,12 @@ impl GateArgs {
     /// Returns the arguments that make another command load the same results, and accept the same
     /// doubts.
     pub fn words(&self) -> Vec<String> {
-        let ResultArgs { paths, workload, service, except, key, also, accept, strict } =
+        let ResultArgs { paths, workload, policy, service, except, key, also, accept, strict } =
             &self.results;
         let assigned = |key: &Assignment| format!("{}={}", key.name, key.value);
         let shown = |path: &PathBuf| path.display().to_string();
         let flags = (workload.iter().map(|path| ("--workload", shown(path))))
+            .chain(policy.flags())
             .chain(service.iter().map(|name| ("--service", name.clone())))
             .chain(except.iter().map(|name| ("--except", name.clone())))
             .chain(key.iter().map(|key| ("--key", assigned(key))))

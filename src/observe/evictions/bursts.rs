@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::jiff::SignedDuration;
+use jiff::SignedDuration;
 
 use super::Eviction;
-use crate::observe::grouping::{Group, Parents, by_owner};
+use crate::observe::grouping::{Parents, guess_owner, top_owner};
 
 /// A longer time than this between two evictions ends a burst.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(10);
@@ -46,8 +46,8 @@ pub fn bursts(evictions: &[Eviction]) -> Vec<Burst<'_>> {
 /// JSON.
 fn workload_of(Eviction { namespace, name, pod, .. }: &Eviction) -> String {
     let group = match pod {
-        Some(pod) => by_owner(namespace, name, pod.owner.as_ref(), &Parents::new()),
-        None => Group::guessed_from_name(namespace, name),
+        Some(pod) => top_owner(namespace, name, pod.owner.as_ref(), &Parents::new()),
+        None => guess_owner(namespace, name),
     };
     group.name
 }

@@ -30,49 +30,50 @@ pub struct Explanation {
     /// request is `request`. The kubelet leaves emptyDirs out of this use.
     pub used: Option<Bytes>,
     pub request: Option<Bytes>,
+    pub use_of_containers: Vec<(String, Bytes)>,
 }
 
-static CAUSES: LazyLock<[(Cause, Regex); 6]> = LazyLock::new(|| {
-    [
-        (
-            Cause::ContainerLimit,
-            r#"Container (?<part>\S+) exceeded its local ephemeral storage limit "(?<limit>\S+)""#,
-        ),
-        (
-            Cause::PodLimit,
-            r"ephemeral local storage usage exceeds the total limit of containers (?<limit>\w+)",
-        ),
-        (
-            Cause::SizeLimit,
-            r#"Usage of EmptyDir volume "(?<part>\S+)" exceeds the limit "(?<limit>\S+)""#,
-        ),
-        (Cause::NodePressure, r"low on resource: ephemeral-storage"),
-        (Cause::Inodes, r"low on resource: inodes"),
-        (Cause::Rejected, r"node had condition: \[[^\]]*DiskPressure"),
-    ]
-    .map(|(cause, pattern)| (cause, Regex::new(pattern).expect("a valid pattern")))
-});
+const CAUSES: [(Cause, &str); 6] = [
+    (
+        Cause::ContainerLimit,
+        r#"Container (?<part>\S+) exceeded its local ephemeral storage limit "(?<limit>[\w.]+)""#,
+    ),
+    (
+        Cause::PodLimit,
+        r"(Pod )?ephemeral local storage usage exceeds the total limit of containers (?<limit>\w+)",
+    ),
+    (
+        Cause::SizeLimit,
+        r#"Usage of EmptyDir volume "(?<part>[\w.-]+)" exceeds the limit "(?<limit>[\w.]+)""#,
+    ),
+    (Cause::NodePressure, r"(The node was )?low on resource: ephemeral-storage"),
+    (Cause::Inodes, r"(The node was )?low on resource: inodes"),
+    (Cause::Rejected, r"(The )?node had condition: \[[^\]]*DiskPressure[^\]]*\]?"),
+];
 
-/// Matches what an eviction's message says that one container used and requested. The second
-/// wording of the request is that of older kubelets.
-static USE_OF_A_CONTAINER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"was using (?<used>\w+), (request is|which exceeds its request of) (?<request>\w+)";
-    Regex::new(pattern).expect("a valid pattern")
-});
+/// What a message says that one container used and requested. The second wording of the request is
+/// that of older kubelets.
+const USE_OF_A_CONTAINER: &str = r"Container (?<name>\S+) was using (?<used>\w+), (request is|which exceeds its request of) (?<request>\w+)";
 
 impl Explanation {
     /// Parses the kubelet's message about an eviction. Returns `None` for one that was not for
     /// storage, such as one for memory.
     pub fn of(message: &str) -> Option<Self> {
-        let (cause, found) = CAUSES
+        static PATTERNS: LazyLock<[(Cause, Regex); 6]> =
+            LazyLock::new(|| CAUSES.map(|(cause, pattern)| (cause, pattern_of(pattern))));
+        static USE: LazyLock<Regex> = LazyLock::new(|| pattern_of(USE_OF_A_CONTAINER));
+        let (cause, found) = PATTERNS
             .iter()
             .find_map(|(cause, pattern)| Some((*cause, pattern.captures(message)?)))?;
         let size = |text: regex_lite::Match| text.as_str().parse().ok().map(|Quantity(size)| size);
-        let total_of = |name| {
-            let sizes =
-                USE_OF_A_CONTAINER.captures_iter(message).filter_map(|one| size(one.name(name)?));
-            sizes.reduce(|sum, next| Bytes::saturating_total([sum, next]))
+        let sizes_of = |group| {
+            USE.captures_iter(message)
+                .filter_map(move |one| Some((one["name"].to_owned(), size(one.name(group)?)?)))
+        };
+        let total_of = |group| {
+            sizes_of(group)
+                .map(|(_, size)| size)
+                .reduce(|sum, next| Bytes::saturating_total([sum, next]))
         };
         Some(Self {
             cause,
@@ -80,37 +81,33 @@ impl Explanation {
             limit: found.name("limit").and_then(size),
             used: total_of("used"),
             request: total_of("request"),
+            use_of_containers: sizes_of("used").collect(),
         })
     }
 }
 
-impl Cause {
-    pub fn next_step(self) -> &'static str {
-        match self {
-            Self::NodePressure => {
-                "The node's disk ran short. `layersize top --node NODE` shows whether pods or images fill it. \
-                 If pods do, size their requests with `observe` or `measure`, and write them with `apply`."
-            }
-            Self::Inodes => {
-                "The node ran out of inodes, which no request reserves. `layersize top --node NODE` shows who \
-                 has the files. Make fewer, or format the disk with more inodes."
-            }
-            Self::ContainerLimit => {
-                "A container's layer and logs passed its own limit. Raise or remove that limit; `observe` or \
-                 `measure` finds what the container needs."
-            }
-            Self::PodLimit => {
-                "The pod, with its emptyDirs, passed the sum of its containers' limits. One limit caps all of \
-                 them, so raise or remove it; `observe` or `measure` finds what the pod needs."
-            }
-            Self::SizeLimit => {
-                "An emptyDir passed its sizeLimit, and no request helps with that. Raise the sizeLimit; \
-                 `layersize check` holds it to what was measured."
-            }
-            Self::Rejected => {
-                "The node was under disk pressure already, and refused the pod before it ran. The cause is \
-                 elsewhere on that node: see `layersize top --node NODE`."
-            }
-        }
-    }
+/// Finds each of the kubelet's messages in `text`, even one that is wrapped over several lines or
+/// quoted in a log. Gives its offset, and its words with single spaces.
+pub fn messages_in(text: &str) -> impl Iterator<Item = (usize, String)> {
+    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+        let causes = CAUSES.map(|(_, pattern)| pattern).join("|");
+        let threshold = r"Threshold quantity: \S+ available: \w+";
+        let use_of_one = format!(r"{USE_OF_A_CONTAINER}(, has larger consumption of [\w-]+)?");
+        let whole = format!(r"(?:{causes})(?:\.? (?:{threshold}|{use_of_one}))*");
+        let unnamed = pattern_of(r"\?<\w+>").replace_all(&whole, "?:").into_owned();
+        pattern_of(&unnamed.replace(' ', r"\s+").replace('"', r#"\\*""#))
+    });
+    MESSAGE.find_iter(text).map(|found| {
+        let words: Vec<_> = found.as_str().split_whitespace().collect();
+        (found.start(), words.join(" ").replace('\\', ""))
+    })
+}
+
+/// Says whether a message about an eviction is for something other than storage, such as memory.
+pub fn names_another_resource(message: &str) -> bool {
+    message.contains("low on resource") || message.contains("had condition")
+}
+
+fn pattern_of(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
 }

@@ -3,8 +3,12 @@
 mod bursts;
 mod cause;
 mod finder;
+mod next_step;
+mod node_events;
+mod pasted;
 mod saved;
 
 pub use bursts::{Burst, bursts};
 pub use cause::Cause;
-pub use finder::{Eviction, EvictionFinder, PastEvictions};
+pub use finder::{Eviction, EvictionFinder, LimitOrigin, PastEvictions};
+pub use node_events::NodeEvent;

@@ -1,4 +1,4 @@
-//! Reads pods and events that kubectl has saved as JSON.
+//! Reads the pods and events that kubectl has printed, as JSON, as YAML or as plain text.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::EvictionFinder;
+use super::pasted::events_in;
 use crate::files::{FileError, Text};
 use crate::units::Bytes;
 
@@ -17,9 +18,7 @@ const MAX_FILE_SIZE: Bytes = Bytes::mib(128);
 pub enum SavedError {
     #[error(transparent)]
     File(#[from] FileError),
-    #[error(
-        "{path} is not what `kubectl get pods -o json` or `kubectl get events -o json` prints: {cause}"
-    )]
+    #[error("{path} is not what kubectl prints of pods or events: {cause}")]
     Malformed { path: PathBuf, cause: String },
 }
 
@@ -37,7 +36,7 @@ impl EvictionFinder {
         }
         let mut finder = Self::default();
         saved.events.into_iter().for_each(|event| finder.add_event(event));
-        saved.pods.into_iter().for_each(|pod| finder.add_pod(pod));
+        saved.pods.into_iter().for_each(|pod| drop(finder.add_pod(pod)));
         Ok(finder)
     }
 }
@@ -45,14 +44,33 @@ impl EvictionFinder {
 impl SavedObjects {
     fn read(&mut self, path: &Path) -> Result<(), SavedError> {
         let malformed = |cause: String| SavedError::Malformed { path: path.to_owned(), cause };
-        let text = Text::read_unicode(path, MAX_FILE_SIZE)?;
-        if text.trim().is_empty() {
+        let text = if path == Path::new("-") {
+            Text::read_from(std::io::stdin().lock(), "standard input", MAX_FILE_SIZE)?.content
+        } else {
+            Text::read_unicode(path, MAX_FILE_SIZE)?
+        };
+        let start = text.trim_start();
+        if start.is_empty() {
             return Err(malformed("it is empty".to_owned()));
         }
         // With `--watch`, or with `>>`, kubectl leaves several documents in one file.
-        for document in serde_json::Deserializer::from_str(&text).into_iter() {
-            self.add(document.map_err(|error| malformed(error.to_string()))?).map_err(malformed)?;
+        let documents: Vec<Value> = if start.starts_with('{') {
+            let documents = serde_json::Deserializer::from_str(&text).into_iter();
+            documents.collect::<Result<_, _>>().map_err(|error| malformed(error.to_string()))?
+        } else {
+            yaml_documents(&text)
+        };
+        if documents.iter().any(|document| document["kind"].is_string()) {
+            let mut documents = documents.into_iter().filter(|document| !document.is_null());
+            return documents.try_for_each(|document| self.add(document)).map_err(malformed);
         }
+        let events = events_in(&text);
+        if events.is_empty() {
+            return Err(malformed(
+                "it has no `kind`, and no message of a kubelet about storage".to_owned(),
+            ));
+        }
+        self.events.extend(events);
         Ok(())
     }
 
@@ -86,6 +104,20 @@ impl SavedObjects {
     }
 }
 
+/// Returns no documents for a text that is not YAML.
+fn yaml_documents(text: &str) -> Vec<Value> {
+    // The limit on the file's size bounds these counts already.
+    let budget = serde_saphyr::budget! {
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        max_documents: usize::MAX,
+        max_total_scalar_bytes: usize::MAX,
+    };
+    let options =
+        serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false };
+    serde_saphyr::from_str_multiple_with_options(text, options).unwrap_or_default()
+}
+
 fn parsed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_json::from_value(value).map_err(|error| error.to_string())
 }
@@ -100,6 +132,7 @@ fn as_core_event(event: newer::Event) -> Event {
         message: event.note,
         source: event.deprecated_source,
         reporting_instance: event.reporting_instance,
+        count: event.deprecated_count,
         event_time: event.event_time,
         first_timestamp: event.deprecated_first_timestamp,
         last_timestamp: event.deprecated_last_timestamp,

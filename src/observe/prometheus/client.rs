@@ -7,13 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
-use hyper::header::AUTHORIZATION;
-use hyper::{Request, StatusCode};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use hyper::header::{AUTHORIZATION, LOCATION};
+use hyper::{HeaderMap, Request, StatusCode};
+use reqwest::redirect::{Attempt, Policy};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use serde::Deserialize;
@@ -23,6 +19,8 @@ use super::error::{PrometheusError, QueryFault};
 use super::series::Series;
 use crate::cluster::Cluster;
 use crate::retry;
+
+const MOST_REDIRECTS: usize = 10;
 
 pub struct Prometheus {
     route: Route,
@@ -35,7 +33,7 @@ pub struct Prometheus {
 }
 
 enum Route {
-    Direct(Box<Client<HttpsConnector<HttpConnector>, Empty<Bytes>>>),
+    Direct(reqwest::Client),
     Through(Cluster),
 }
 
@@ -44,6 +42,9 @@ struct Answer {
     data: Data,
     #[serde(default)]
     warnings: Vec<String>,
+    /// VictoriaMetrics sets this if one of its stores did not answer.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -72,14 +73,17 @@ impl Prometheus {
         let tls =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         // Plain HTTP must also work on a machine that has no certificates.
-        let tls = if url.to_lowercase().starts_with("https:") {
-            tls.with_platform_verifier()?
-        } else {
-            tls.with_root_certificates(RootCertStore::empty())
+        let tls = match tls.clone().with_platform_verifier() {
+            Err(_) if url.to_lowercase().starts_with("http:") => {
+                tls.with_root_certificates(RootCertStore::empty())
+            }
+            verifying => verifying?,
         };
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
-        let connector = connector.https_or_http().enable_http1().build();
-        let route = Route::Direct(Box::new(Client::builder(TokioExecutor::new()).build(connector)));
+        let client = reqwest::Client::builder()
+            .use_preconfigured_tls(tls.with_no_client_auth())
+            .redirect(Policy::custom(follow_within_one_origin))
+            .referer(false);
+        let route = Route::Direct(client.build().map_err(connection_fault)?);
         Ok(Self { route, base: url, headers, timeout, warnings: RefCell::default() })
     }
 
@@ -96,6 +100,10 @@ impl Prometheus {
         Ok(Self { route, base: path, headers, timeout, warnings: RefCell::default() })
     }
 
+    pub(super) fn cluster(&self) -> Option<&Cluster> {
+        if let Route::Through(cluster) = &self.route { Some(cluster) } else { None }
+    }
+
     pub(super) async fn ask(
         &self,
         endpoint: &str,
@@ -108,9 +116,7 @@ impl Prometheus {
     }
 
     async fn ask_once(&self, url: &str) -> Result<Vec<Series>, QueryFault> {
-        let mut request = Request::get(url).body(()).map_err(connection_fault)?;
-        request.headers_mut().clone_from(&self.headers.0);
-        let (status, body) = self.send(request).await?;
+        let (status, headers, body) = self.send(url).await?;
         if !status.is_success() {
             let text = match serde_json::from_slice::<Refusal>(&body) {
                 Ok(refusal) => refusal.error,
@@ -120,23 +126,60 @@ impl Prometheus {
             if status == StatusCode::FORBIDDEN && matches!(self.route, Route::Through(_)) {
                 message += ". To reach a service takes the right to `get` `services/proxy`";
             }
-            return Err(QueryFault::Status { status: status.as_u16(), message });
+            return Err(QueryFault::Status {
+                status: status.as_u16(),
+                message,
+                pause: retry::retry_after(&headers),
+            });
         }
         let answer: Answer = serde_json::from_slice(&body).map_err(|_| QueryFault::Unreadable)?;
         let warnings = answer.warnings.iter().map(|warning| self.headers.hide_in(warning));
-        self.warnings.borrow_mut().extend(warnings);
+        let partial = answer.is_partial.then(|| "the answer is partial".to_owned());
+        self.warnings.borrow_mut().extend(warnings.chain(partial));
         Ok(answer.data.result.unwrap_or_default())
     }
 
-    async fn send(&self, request: Request<()>) -> Result<(StatusCode, Bytes), QueryFault> {
+    async fn send(&self, url: &str) -> Result<(StatusCode, HeaderMap, Bytes), QueryFault> {
         match &self.route {
-            Route::Through(cluster) => cluster.pass_on(request).await.map_err(connection_fault),
+            Route::Through(cluster) => {
+                let mut request = Request::get(url).body(()).map_err(connection_fault)?;
+                request.headers_mut().clone_from(&self.headers.0);
+                let (head, body) =
+                    cluster.pass_on(request).await.map_err(connection_fault)?.into_parts();
+                Ok((head.status, head.headers, body))
+            }
             Route::Direct(client) => {
-                let response = client.request(request.map(|()| Empty::new())).await;
-                let (head, body) = response.map_err(connection_fault)?.into_parts();
-                Ok((head.status, body.collect().await.map_err(connection_fault)?.to_bytes()))
+                let request = client.get(url).headers(self.headers.0.clone());
+                let mut response = request.send().await.map_err(connection_fault)?;
+                for _ in 0..MOST_REDIRECTS {
+                    let location = response
+                        .headers()
+                        .get(LOCATION)
+                        .filter(|_| response.status().is_redirection());
+                    let Some(next) =
+                        location.and_then(|to| response.url().join(to.to_str().ok()?).ok())
+                    else {
+                        break;
+                    };
+                    response = client.get(next).send().await.map_err(connection_fault)?;
+                }
+                let (status, headers) = (response.status(), response.headers().clone());
+                Ok((status, headers, response.bytes().await.map_err(connection_fault)?))
             }
         }
+    }
+}
+
+/// reqwest takes only the standard headers off a request to another host, and ours may have any name.
+/// So such a redirect comes back to `send`, which follows it with none.
+fn follow_within_one_origin(attempt: Attempt) -> reqwest::redirect::Action {
+    let is_elsewhere = attempt.previous().iter().any(|url| url.origin() != attempt.url().origin());
+    if is_elsewhere {
+        attempt.stop()
+    } else if attempt.previous().len() > MOST_REDIRECTS {
+        attempt.error("too many redirects")
+    } else {
+        attempt.follow()
     }
 }
 

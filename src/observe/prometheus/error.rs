@@ -1,5 +1,7 @@
 //! What can go wrong in reading history. No message may quote a header or a URL's password.
 
+use std::time::Duration;
+
 use crate::cluster::ClusterError;
 use crate::retry::CallFault;
 use crate::units::Span;
@@ -48,7 +50,7 @@ pub enum PrometheusError {
 #[derive(Debug, thiserror::Error)]
 pub enum QueryFault {
     #[error("it answered {status}: {message}")]
-    Status { status: u16, message: String },
+    Status { status: u16, message: String, pause: Option<Duration> },
     #[error("no answer in {0} (--engine-timeout allows more)")]
     Timeout(Span),
     #[error("{0}")]
@@ -61,9 +63,11 @@ impl QueryFault {
     /// Says whether the same query over less time might work.
     pub fn is_too_large(&self) -> bool {
         match self {
-            Self::Timeout(_) | Self::Status { status: 413 | 422 | 504, .. } => true,
-            Self::Status { status: 400 | 500 | 503, message } => {
-                ["exceed", "too many", "timed out"].iter().any(|words| message.contains(words))
+            Self::Timeout(_) | Self::Status { status: 413 | 504, .. } => true,
+            Self::Status { status: 400 | 422 | 500 | 503, message, pause: None } => {
+                ["exceed", "too many", "timed out", "more than", "limit"]
+                    .iter()
+                    .any(|words| message.contains(words))
             }
             _ => false,
         }
@@ -75,6 +79,10 @@ impl CallFault for QueryFault {
 
     fn no_answer_in(limit: Span) -> Self {
         Self::Timeout(limit)
+    }
+
+    fn pause_asked_for(&self) -> Option<Duration> {
+        if let Self::Status { pause, .. } = self { *pause } else { None }
     }
 
     fn may_pass(&self) -> bool {

@@ -2,9 +2,11 @@
 
 mod address;
 mod client;
+mod cluster_facts;
 mod error;
 mod exporters;
 mod history;
+mod lives;
 mod pod_facts;
 mod query;
 mod selector;

@@ -1,20 +1,12 @@
-//! One series of an answer, and the labels under which exporters name a pod.
+//! One series of an answer.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::exporters::LabelNames;
 use crate::units::Bytes;
-
-// Prometheus puts the exporter's own namespace, pod and container on a series, and renames a label
-// that is in the way to `exported_...`. So in each list, the plain name comes last.
-pub const NAMESPACE: &[&str] =
-    &["pod_namespace", "k8s_namespace_name", "exported_namespace", "namespace"];
-pub const POD: &[&str] = &["pod_name", "k8s_pod_name", "exported_pod", "pod"];
-pub const UID: &[&str] = &["k8s_pod_uid", "pod_uid", "uid"];
-pub const NODE: &[&str] = &["node_name", "k8s_node_name", "exported_node", "node"];
-pub const CONTAINER: &[&str] = &["k8s_container_name", "exported_container", "name", "container"];
 
 #[derive(Debug, Deserialize)]
 pub struct Series {
@@ -42,11 +34,11 @@ impl Series {
         names.iter().find_map(|name| self.labels.get(*name)).map(String::as_str)
     }
 
-    pub fn pod(&self) -> Option<PodKey> {
+    pub fn pod(&self, names: LabelNames) -> Option<PodKey> {
         Some(PodKey {
-            namespace: self.label(NAMESPACE)?.to_owned(),
-            name: self.label(POD)?.to_owned(),
-            uid: self.label(UID).map(String::from),
+            namespace: self.label(names.namespace)?.to_owned(),
+            name: self.label(names.pod)?.to_owned(),
+            uid: self.label(names.uid).map(String::from),
         })
     }
 
@@ -57,6 +49,12 @@ impl Series {
             let size = text.parse::<f64>().ok().filter(|size| size.is_finite() && *size > 0.0)?;
             Some((Timestamp::from_second(*seconds as i64).ok()?, Bytes(size.ceil() as u64)))
         })
+    }
+
+    /// Returns the points whose value is infinite.
+    pub fn infinite_points(&mut self) -> impl Iterator<Item = &mut (f64, String)> {
+        let is_infinite = |text: &str| text.parse::<f64>().is_ok_and(f64::is_infinite);
+        self.value.iter_mut().chain(&mut self.values).filter(move |(_, text)| is_infinite(text))
     }
 
     pub fn peak(&self) -> Option<Bytes> {

@@ -2,30 +2,32 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::Timestamp;
-
 use super::client::Prometheus;
 use super::error::PrometheusError;
 use super::exporters::Exporter;
-use super::query::{Metric, Windows};
-use super::series::{CONTAINER, NAMESPACE, NODE, POD, PodKey, Series};
+use super::query::{Metric, Question, Windows};
+use super::series::{PodKey, Series};
 use crate::observe::Scope;
 use crate::observe::tally::CURVE_LENGTH;
 use crate::units::Bytes;
-
-/// Prometheus itself takes a series for ended once it has had no sample for this many seconds.
-const STALE_AFTER: i64 = 300;
 
 #[derive(Default)]
 pub struct PodTotal {
     /// The pod's highest total. It is `None` if the exporter never gave more than 0.
     pub peak: Option<Bytes>,
-    /// The highest total in each window in which the pod ran, at that window's end.
-    pub curve: Vec<(Timestamp, Bytes)>,
+    /// The highest total in each window in which the pod was read, under the window's number.
+    pub curve: BTreeMap<i64, Bytes>,
+    /// In how many slots of each window the pod was read.
+    pub slots: BTreeMap<i64, u64>,
     pub is_running: bool,
+    pub has_unusable_samples: bool,
+    pub node: Option<String>,
     /// The labels of the pod's series, among which a collector may have put the pod's own.
     pub labels: BTreeMap<String, String>,
 }
+
+/// A value for each container of a pod, or one under `None` for the whole pod.
+type ByPart<'a> = BTreeMap<Option<&'a str>, Bytes>;
 
 pub struct Totals<'a> {
     pub exporter: Exporter<'a>,
@@ -44,34 +46,49 @@ impl<'a> Totals<'a> {
         time: Windows,
     ) -> Result<Self, PrometheusError> {
         let mut totals = Self { exporter, pods: BTreeMap::new() };
+        let names = exporter.labels;
         let missing = |what, names: &[&str]| PrometheusError::MissingLabel {
             metric: exporter.pods.to_owned(),
             what,
             looked_for: names.join(", "),
         };
-        let all = prometheus.highest(totals.metric(scope), time).await?;
-        let mut parts = HashMap::new();
-        for series in &all {
-            series.label(NAMESPACE).ok_or_else(|| missing("a namespace", NAMESPACE))?;
-            let pod = series.pod().ok_or_else(|| missing("a pod", POD))?;
-            if let Some(node) = &scope.node
-                && series.label(NODE).ok_or_else(|| missing("a node", NODE))? != node
+        let mut parts = HashMap::<_, HashMap<_, Bytes>>::new();
+        for mut series in prometheus.highest(totals.metric(scope), time).await? {
+            series.label(names.namespace).ok_or_else(|| missing("a namespace", names.namespace))?;
+            let pod = series.pod(names).ok_or_else(|| missing("a pod", names.pod))?;
+            let node = series.label(names.node).map(String::from);
+            if let Some(wanted) = &scope.node
+                && node.as_ref().ok_or_else(|| missing("a node", names.node))? != wanted
             {
                 continue;
             }
-            let part = [series.label(CONTAINER), series.label(&["volume_name"])];
-            let is_another_part = *parts.entry(pod.clone()).or_insert(part) != part;
-            if is_another_part && !exporter.is_known() {
+            let part = [totals.part_of(&series), series.label(&["volume_name"])]
+                .map(|name| name.map(String::from));
+            let own_parts = parts.entry(pod.clone()).or_default();
+            let highest = own_parts.entry(part).or_default();
+            *highest = series.peak().unwrap_or_default().max(*highest);
+            if own_parts.len() > 1 && !exporter.is_per_container {
                 return Err(PrometheusError::NotATotal(exporter.pods.to_owned()));
             }
             let total = totals.pods.entry(pod).or_default();
-            total.peak = total.peak.max(series.peak());
-            total.labels.extend(series.labels.clone());
+            total.peak = Some(Bytes::saturating_total(own_parts.values().copied()))
+                .filter(|sum| *sum > Bytes::ZERO);
+            total.has_unusable_samples |= series.infinite_points().next().is_some();
+            total.node = node;
+            if exporter.has_its_pods_labels() {
+                total.labels.extend(series.labels);
+            }
         }
         Ok(totals)
     }
 
-    /// Reads when each pod ran, and returns the time that the curves cover.
+    /// Names the container that a series is for, unless the exporter is known to give whole pods.
+    fn part_of<'s>(&self, series: &'s Series) -> Option<&'s str> {
+        let gives_whole_pods = self.exporter.is_known() && !self.exporter.is_per_container;
+        series.label(self.exporter.labels.container).filter(|_| !gives_whole_pods)
+    }
+
+    /// Reads when each pod was read, and returns the windows of the curves.
     pub async fn fetch_curves(
         &mut self,
         prometheus: &Prometheus,
@@ -85,30 +102,72 @@ impl<'a> Totals<'a> {
             let curves = prometheus.highest(metric, windows).await?;
             // A history that is much shorter than was asked for is read again, in finer steps.
             let first = curves.iter().flat_map(Series::points).map(|(at, _)| at.as_second()).min();
-            let in_use = first.map_or(seconds, |first| time.end - first + windows.length);
-            if in_use > seconds / 2 || seconds <= STALE_AFTER {
+            let in_use = first.map_or(seconds, |first| time.end - first + 2 * windows.length);
+            if in_use > seconds / 2 || seconds <= time.lately().length {
                 break (windows, curves);
             }
             seconds = in_use;
         };
-        for series in curves {
-            if let Some(total) = series.pod().and_then(|pod| self.pods.get_mut(&pod)) {
-                total.curve.extend(series.points());
-            }
+        for (pod, by_window) in self.by_window(&curves, windows, Ord::max) {
+            let Some(total) = self.pods.get_mut(&pod) else { continue };
+            let sums = by_window
+                .into_iter()
+                .map(|(number, parts)| (number, Bytes::saturating_total(parts.into_values())));
+            total.curve = sums.collect();
         }
-        let lately = Windows::covering(time.end, STALE_AFTER, 1);
-        for series in prometheus.highest(metric, lately).await? {
-            if let Some(total) = series.pod().and_then(|pod| self.pods.get_mut(&pod)) {
+        drop(curves);
+        let slots = prometheus.answers(Question::Slots, metric, windows).await?;
+        for (pod, by_window) in
+            self.by_window(&slots, windows, |a, b| Bytes::saturating_total([a, b]))
+        {
+            let Some(total) = self.pods.get_mut(&pod) else { continue };
+            let most =
+                |(number, parts): (i64, ByPart)| Some((number, parts.into_values().max()?.0));
+            total.slots = by_window.into_iter().filter_map(most).collect();
+        }
+        for series in prometheus.highest(metric, time.lately()).await? {
+            if let Some(total) =
+                series.pod(self.exporter.labels).and_then(|pod| self.pods.get_mut(&pod))
+            {
                 total.is_running = true;
             }
         }
         Ok(windows)
     }
 
-    fn metric<'b>(&self, scope: &'b Scope) -> Metric<'b>
+    /// Gives, for each pod and window, a value for each of its parts. `join` joins the answers for
+    /// the pieces of a window that had to be split.
+    fn by_window<'s>(
+        &self,
+        all: &'s [Series],
+        windows: Windows,
+        join: fn(Bytes, Bytes) -> Bytes,
+    ) -> HashMap<PodKey, BTreeMap<i64, ByPart<'s>>> {
+        let mut by_pod = HashMap::<_, BTreeMap<_, ByPart>>::new();
+        for series in all {
+            let Some(pod) = series.pod(self.exporter.labels) else { continue };
+            let own = by_pod.entry(pod).or_default();
+            for (at, value) in series.points() {
+                let known = own
+                    .entry(windows.number_of(at))
+                    .or_default()
+                    .entry(self.part_of(series))
+                    .or_default();
+                *known = join(*known, value);
+            }
+        }
+        by_pod
+    }
+
+    pub fn metric<'b>(&self, scope: &'b Scope) -> Metric<'b>
     where
         'a: 'b,
     {
-        Metric { name: self.exporter.pods, namespace: scope.namespace.as_deref(), with: None }
+        Metric {
+            name: self.exporter.pods,
+            labels: self.exporter.labels,
+            namespace: scope.namespace.as_deref(),
+            with: None,
+        }
     }
 }

@@ -15,6 +15,10 @@ pub enum DiskRole {
     Node,
     /// The disk holds images and writable layers.
     Images,
+    /// The disk holds all that pods are charged for, beside a separate one for images alone.
+    Pods,
+    /// The disk holds images, and no writable layer.
+    OnlyImages,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,8 +55,15 @@ pub fn disks_of(summary: &Summary, thresholds: Option<&Thresholds>) -> Vec<Disk>
     let is_separate = |stats: &FsStats| {
         stats.capacity_bytes.is_some_and(|capacity| Some(capacity) != node_fs.capacity_bytes)
     };
+    let container_fs = summary.node.runtime.as_ref().and_then(|runtime| runtime.container_fs);
+    let has_the_layers =
+        container_fs.is_some_and(|stats| stats.capacity_bytes == node_fs.capacity_bytes);
     let disks = match image_fs.filter(is_separate) {
         None => vec![(DiskRole::All, node_fs, pods, images)],
+        Some(image_fs) if has_the_layers => vec![
+            (DiskRole::Pods, node_fs, pods, Some(Bytes::ZERO)),
+            (DiskRole::OnlyImages, image_fs, Bytes::ZERO, image_fs.used_bytes),
+        ],
         Some(image_fs) => vec![
             (DiskRole::Node, node_fs, pods.above(layers), Some(Bytes::ZERO)),
             (DiskRole::Images, image_fs, layers, images),
@@ -75,15 +86,16 @@ impl Disk {
         let capacity_bytes = stats.capacity_bytes.filter(|capacity| *capacity > Bytes::ZERO)?;
         let available_bytes = stats.available_bytes?;
         // For the images' disk, the kubelet's own `usedBytes` leaves out all but images and layers.
-        let stated = if holds == DiskRole::Images { None } else { stats.used_bytes };
+        let stated =
+            stats.used_bytes.filter(|_| !matches!(holds, DiskRole::Images | DiskRole::OnlyImages));
         let used_bytes = stated.unwrap_or(capacity_bytes.above(available_bytes));
         let filesystems: &[&str] = match holds {
             DiskRole::All => &["nodefs", "imagefs"],
-            DiskRole::Node => &["nodefs"],
-            DiskRole::Images => &["imagefs"],
+            DiskRole::Node | DiskRole::Pods => &["nodefs"],
+            DiskRole::Images | DiskRole::OnlyImages => &["imagefs"],
         };
         let until_eviction = |measure, total: Option<u64>, free: Option<u64>| {
-            let threshold = thresholds?.highest(filesystems, measure, total?)?;
+            let threshold = thresholds?.highest(filesystems, measure, total?, free?)?;
             Some(i128::from(free?) - i128::from(threshold))
         };
         Some(Self {

@@ -9,8 +9,9 @@ use super::limits::{NearLimit, near_limits};
 use super::ranking::{Pressure, Shortage, ranks, request_in_ranking, use_of};
 use super::thresholds::Thresholds;
 use crate::cluster::Summary;
+use crate::observe::kubelets::stale_for;
 use crate::observe::{PodReading, RunningPod};
-use crate::units::Bytes;
+use crate::units::{Bytes, Span};
 
 #[derive(Debug, Serialize)]
 pub struct NodeTop {
@@ -18,6 +19,8 @@ pub struct NodeTop {
     /// Why the kubelet could not be read, if it could not.
     pub error: Option<String>,
     pub disks: Vec<Disk>,
+    /// The age of the kubelet's figures, if they are far older than it usually lets them be.
+    pub stale_for_ms: Option<Span>,
     /// Whether the kubelet's thresholds could be read.
     #[serde(skip)]
     pub are_thresholds_known: bool,
@@ -125,6 +128,7 @@ impl NodeTop {
             name,
             error: kubelet.err(),
             disks,
+            stale_for_ms: summary.and_then(|summary| stale_for(summary, jiff::Timestamp::now())),
             are_thresholds_known: thresholds.is_some(),
             ranked_by,
             ranked_on,

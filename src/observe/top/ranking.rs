@@ -60,7 +60,8 @@ pub fn request_in_ranking(pod: &RunningPod) -> Bytes {
 /// Returns what the pod uses of one disk.
 pub fn use_of(reading: &PodReading, disk: DiskRole) -> DiskUse {
     match disk {
-        DiskRole::All => DiskUse::total(reading.parts()),
+        DiskRole::All | DiskRole::Pods => DiskUse::total(reading.parts()),
+        DiskRole::OnlyImages => DiskUse::default(),
         DiskRole::Node => DiskUse::total(reading.logs_and_volumes()),
         DiskRole::Images => DiskUse::total(reading.layers()),
     }

@@ -86,7 +86,13 @@ async fn read_node(cluster: &Cluster, name: String, pods: NodePods) -> (NodeTop,
     let (summary, settings) =
         tokio::join!(cluster.kubelet_summary(&name), cluster.kubelet_settings(&name));
     let is_refused = summary.as_ref().is_err_and(|error| error.status() == FORBIDDEN);
-    let thresholds = settings.ok().map(Thresholds::of);
+    let mut thresholds = settings.ok().map(Thresholds::of);
+    if let Some(thresholds) = thresholds.as_mut().filter(|one| one.reclaim_past_the_threshold()) {
+        let status = cluster.node(&name).await.ok().and_then(|node| node.status);
+        let mut conditions = status.into_iter().flat_map(|status| status.conditions).flatten();
+        thresholds.has_pressure =
+            conditions.any(|one| one.type_ == "DiskPressure" && one.status == "True");
+    }
     let summary = summary.as_ref().map_err(ToString::to_string);
     (NodeTop::of(name, pods, summary, thresholds.as_ref()), is_refused)
 }

@@ -13,27 +13,51 @@ const DEFAULTS: [(&str, &str); 4] = [
     ("imagefs.inodesFree", "5%"),
 ];
 
-/// Pairs of a signal, such as `nodefs.available`, and a quantity or a percentage.
-pub struct Thresholds(Vec<(String, String)>);
+/// Each level is a quantity or a percentage, beside a signal such as `nodefs.available`.
+pub struct Thresholds {
+    levels: Vec<(String, String)>,
+    minimum_reclaim: BTreeMap<String, String>,
+    /// Whether the node reports DiskPressure.
+    pub has_pressure: bool,
+}
 
 impl Thresholds {
     pub fn of(settings: KubeletSettings) -> Self {
         let defaults =
             || BTreeMap::from(DEFAULTS.map(|(signal, level)| (signal.into(), level.into())));
         let hard = settings.eviction_hard.unwrap_or_else(defaults);
-        Self(hard.into_iter().chain(settings.eviction_soft).collect())
+        Self {
+            levels: hard.into_iter().chain(settings.eviction_soft).collect(),
+            minimum_reclaim: settings.eviction_minimum_reclaim,
+            has_pressure: false,
+        }
     }
 
-    /// Returns the highest threshold that is set for `measure` of any of `filesystems`, where the disk
-    /// has `total` bytes or inodes. Returns `None` if the kubelet never evicts for it.
-    pub fn highest(&self, filesystems: &[&str], measure: &str, total: u64) -> Option<u64> {
-        let is_wanted = |signal: &str| {
-            signal
-                .split_once('.')
-                .is_some_and(|(name, what)| filesystems.contains(&name) && what == measure)
+    pub fn reclaim_past_the_threshold(&self) -> bool {
+        !self.minimum_reclaim.is_empty()
+    }
+
+    /// Returns how much must be free of `measure` on any of `filesystems`, where the disk has `total`
+    /// bytes or inodes, of which `free` are left. Returns `None` if the kubelet never evicts for it.
+    pub fn highest(
+        &self,
+        filesystems: &[&str],
+        measure: &str,
+        total: u64,
+        free: u64,
+    ) -> Option<u64> {
+        let to_be_free = |(signal, level): &(String, String)| {
+            let (name, what) = signal.split_once('.')?;
+            let is_wanted = filesystems.contains(&name) && what == measure;
+            let threshold = amount_of(level, total).filter(|amount| is_wanted && *amount > 0)?;
+            let is_evicting = free < threshold || self.has_pressure;
+            let reclaim = self.minimum_reclaim.get(signal).filter(|_| is_evicting);
+            Some(
+                threshold
+                    .saturating_add(reclaim.and_then(|level| amount_of(level, total)).unwrap_or(0)),
+            )
         };
-        let set = self.0.iter().filter(|(signal, _)| is_wanted(signal));
-        set.filter_map(|(_, level)| amount_of(level, total)).filter(|amount| *amount > 0).max()
+        self.levels.iter().filter_map(to_be_free).max()
     }
 }
 
@@ -56,13 +80,16 @@ mod tests {
     fn the_highest_threshold_counts_and_setting_one_drops_the_defaults() {
         let highest = |settings, measure| {
             let thresholds = Thresholds::of(serde_json::from_value(settings).unwrap());
-            thresholds.highest(&["nodefs", "imagefs"], measure, 100_000)
+            thresholds.highest(&["nodefs", "imagefs"], measure, 100_000, 9000)
         };
         assert_eq!(highest(json!({}), "available"), Some(15_000));
         assert_eq!(highest(json!({}), "inodesFree"), Some(5000));
         let set = json!({"evictionHard": {"nodefs.available": "7.5%"}, "evictionSoft": {"nodefs.available": "8Ki"}});
         assert_eq!(highest(set.clone(), "available"), Some(8192));
         assert_eq!(highest(set, "inodesFree"), None);
+        let reclaiming = |level| json!({"evictionHard": {"nodefs.available": level}, "evictionMinimumReclaim": {"nodefs.available": "5%"}});
+        assert_eq!(highest(reclaiming("10%"), "available"), Some(15_000));
+        assert_eq!(highest(reclaiming("8%"), "available"), Some(8000));
         let off = json!({"evictionHard": {"nodefs.available": "0%", "imagefs.available": "100%"}});
         assert_eq!(highest(off, "available"), None);
     }

@@ -14,7 +14,7 @@ use crate::units::{Bytes, Overflow, Quantity};
 pub fn tails_and_rule(report: &Report) -> Result<Vec<Block>, Overflow> {
     let mut tails = Vec::new();
     let mut sums = Vec::new();
-    for Measurement { record, service } in report.deciding_measurements() {
+    for Measurement { record, service, .. } in report.deciding_measurements() {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
         for term in sizing.terms.iter().filter(|term| term.is_added) {
             let Some(bytes) = term.bytes else { continue };
@@ -49,7 +49,7 @@ pub fn tails_and_rule(report: &Report) -> Result<Vec<Block>, Overflow> {
 /// Lists what takes room on a node, or could, and is in no request.
 pub fn left_out(report: &Report) -> Result<Vec<String>, Overflow> {
     let mut lines = IndexSet::from([images(report)]);
-    for Measurement { record, service } in Measurement::all(report.records) {
+    for Measurement { record, service, .. } in Measurement::all(report.records) {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
         for term in sizing.terms.iter().filter(|term| !term.is_added) {
             let Some(bytes) = term.bytes else { continue };

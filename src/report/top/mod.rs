@@ -59,7 +59,9 @@ pub fn top_warnings(survey: &Survey) -> Vec<String> {
 
 fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
     if survey.lacks_nodes_proxy {
-        return vec![("missing_right", format!("no use is known: {NEEDS_NODES_PROXY}"))];
+        let refusal =
+            survey.nodes.iter().find_map(|node| node.error.as_deref()).unwrap_or_default();
+        return vec![("missing_right", format!("no use is known: {refusal}\n{NEEDS_NODES_PROXY}"))];
     }
     let mut warnings = Vec::new();
     if survey.lacks_other_pods {
@@ -70,6 +72,9 @@ fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
     for node in &survey.nodes {
         if let Some(error) = &node.error {
             warnings.push(("node_unread", format!("{} did not answer: {error}", node.name)));
+        }
+        if let Some(age) = node.stale_for_ms {
+            warnings.push(("figures_old", format!("the figures of {} are {age} old", node.name)));
         }
     }
     type Holds = fn(&NodeTop) -> bool;
@@ -83,7 +88,7 @@ fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
             "separate_image_disk",
             |node| node.disks.len() > 1,
             "images seem to have a disk of their own, so the order is less sure. The ranks are for the disk \
-             that is nearer to eviction, where only layers count, or only logs and emptyDirs",
+             that is nearer to eviction, where only what is on that disk counts",
         ),
         (
             "pods_unread",

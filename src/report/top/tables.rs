@@ -39,6 +39,8 @@ pub fn nodes(nodes: &[NodeTop]) -> Block {
             let name = match disk.holds {
                 DiskRole::All => node.name.clone(),
                 DiskRole::Node => format!("{} (logs, emptyDirs)", node.name),
+                DiskRole::Pods => format!("{} (pods)", node.name),
+                DiskRole::OnlyImages => format!("{} (images)", node.name),
                 DiskRole::Images => format!("{} (images, layers)", node.name),
             };
             let bytes = match disk.until_eviction_bytes {

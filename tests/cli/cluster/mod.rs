@@ -8,6 +8,7 @@ mod failures;
 mod guest;
 mod life;
 mod long;
+mod observing;
 mod reading;
 mod reading_back;
 mod running;

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 pub struct Request {
     pub is_a_write: bool,
     pub authorization: Option<String>,
+    pub headers: Vec<String>,
     pub path: String,
     pub query: HashMap<String, String>,
 }
@@ -29,6 +30,7 @@ pub enum Reply {
     Busy(u32),
     /// The first half of this JSON, and then the end of the connection.
     Cut(Value),
+    Redirect(String),
     Silence,
 }
 
@@ -126,6 +128,7 @@ fn serve(mut stream: &TcpStream, answer: &impl Fn(Request) -> Reply) -> Option<(
         let request = Request {
             is_a_write: !head[0].starts_with("GET "),
             authorization: header("authorization: ").map(String::from),
+            headers: head[1..].to_vec(),
             path: path.to_owned(),
             query: serde_urlencoded::from_str(query).unwrap(),
         };
@@ -144,6 +147,7 @@ fn serve(mut stream: &TcpStream, answer: &impl Fn(Request) -> Reply) -> Option<(
             Reply::Busy(seconds) => {
                 (429, format!("Retry-After: {seconds}\r\n"), "Too many requests".into())
             }
+            Reply::Redirect(url) => (307, format!("Location: {url}\r\n"), "".into()),
             Reply::Silence => continue,
         };
         let length = body.len();

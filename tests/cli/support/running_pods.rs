@@ -13,6 +13,8 @@ pub struct FakePod {
     pub object: Value,
     pub layers: Vec<(&'static str, u64)>,
     pub volumes: Vec<(&'static str, u64)>,
+    /// The inodes in each layer.
+    pub inodes: u64,
 }
 
 impl FakePod {
@@ -26,7 +28,7 @@ impl FakePod {
             "spec": {"nodeName": "n1", "containers": containers},
             "status": {"phase": "Running", "containerStatuses": statuses},
         });
-        Self { object, layers: layers.to_vec(), volumes: Vec::new() }
+        Self { object, layers: layers.to_vec(), volumes: Vec::new(), inodes: 0 }
     }
 
     /// Sets the field at `path`, whose parts are divided by dots.
@@ -42,7 +44,7 @@ impl FakePod {
     fn stats(&self) -> Value {
         let layers = self.layers.iter();
         let layers =
-            layers.map(|(name, mib)| json!({"name": name, "rootfs": {"usedBytes": mib * MIB}}));
+            layers.map(|(name, mib)| json!({"name": name, "rootfs": {"usedBytes": mib * MIB, "inodesUsed": self.inodes}}));
         let volumes =
             self.volumes.iter().map(|(name, mib)| json!({"name": name, "usedBytes": mib * MIB}));
         json!({
@@ -86,7 +88,43 @@ pub fn serve_rounds(
     })
 }
 
+/// Returns the event by which a kubelet says that it evicted the pod `name`, whose UID is `uid`.
+pub fn eviction(name: &str, uid: &str, message: &str) -> Value {
+    let pod = json!({"kind": "Pod", "namespace": "evals", "name": name, "uid": uid});
+    json!({"metadata": {"namespace": "evals", "name": uid}, "reason": "Evicted", "involvedObject": pod, "message": message})
+}
+
+/// Returns an `intercept` that serves each list of objects at the path that ends in its resource.
+pub fn serving(
+    lists: Vec<(&'static str, Vec<Value>)>,
+) -> impl Fn(&Request) -> Option<Reply> + Send + Sync {
+    move |request| {
+        let (_, objects) = lists.iter().find(|(resource, _)| request.path.ends_with(resource))?;
+        Some(request.page_of(objects))
+    }
+}
+
+/// Returns a StatefulSet of the image `web:1`. `containers` are their further keys, under their names.
+pub fn stateful_set(metadata: &str, containers: &[(&str, &str)]) -> String {
+    let container = |(name, keys): &(&str, &str)| {
+        format!("        - name: {name}\n          image: web:1\n          {keys}\n")
+    };
+    let containers: String = containers.iter().map(container).collect();
+    format!(
+        "apiVersion: apps/v1\nkind: StatefulSet\nmetadata: {{{metadata}}}\nspec:\n  selector: {{}}\n  \
+         template:\n    spec:\n      containers:\n{containers}"
+    )
+}
+
 impl Sandbox {
+    /// With `r.json`, an observation of one round in all namespaces.
+    #[track_caller]
+    pub fn observing(pods: Vec<FakePod>, lists: Vec<(&'static str, Vec<Value>)>) -> Self {
+        let sandbox = Self::with_cluster(&serve_rounds(vec![pods], serving(lists)));
+        sandbox.run("observe -A --for 1ms --out r.json").exits(0);
+        sandbox
+    }
+
     /// Observes into `r.json` until `server` has served `rounds` whole rounds, and then interrupts.
     pub fn observe_rounds(&self, server: &ApiServer, rounds: usize) -> Ran {
         let running = self.spawn("observe --for 1h --interval 1ms --out r.json --format json");
