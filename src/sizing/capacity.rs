@@ -4,15 +4,12 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::images::{images_on_disk, images_on_node};
+use super::inodes::{inode_count, usable_inodes};
 use super::pod_demand::{PodDemand, ShippedRequests};
-use super::projection::DISK_PER_INODE;
 use super::{Largest, needs_of};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::record::{Node, Record};
 use crate::units::{Bytes, Overflow};
-
-/// The kubelet evicts when fewer than one inode in this many is free.
-const INODES_PER_SPARE: u64 = 20;
 
 #[derive(Debug, Serialize)]
 pub struct Capacity {
@@ -164,14 +161,6 @@ impl PodCapacity {
 /// Returns how many pods fit on `node` if each takes `inodes_per_pod` inodes.
 fn pods_by_inodes(node: &Node, inodes_per_pod: u64) -> u64 {
     usable_inodes(node).checked_div(inodes_per_pod).unwrap_or(u64::MAX)
-}
-
-pub(super) fn usable_inodes(node: &Node) -> u64 {
-    inode_count(node) - inode_count(node) / INODES_PER_SPARE
-}
-
-fn inode_count(node: &Node) -> u64 {
-    node.inodes.unwrap_or(node.disk.0 / DISK_PER_INODE.0)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Finds growth that would go on past the request.
 
-use super::projection::DISK_PER_INODE;
+use super::inodes::DISK_PER_INODE;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::record::{Point, ServiceRecord, Trend};
 use crate::units::{Bytes, Rate, Span};

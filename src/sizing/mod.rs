@@ -5,6 +5,7 @@ mod capacity;
 mod empty_dirs;
 mod growth;
 mod images;
+mod inodes;
 mod largest;
 mod load;
 mod measurement;

@@ -3,8 +3,6 @@
 use crate::record::{EmptyDirRate, EmptyDirRecord, PerFigure, Projection, ServiceRecord, Trend};
 use crate::units::{Bytes, Overflow, Span};
 
-/// By default, mke2fs makes one inode for this much disk.
-pub(super) const DISK_PER_INODE: Bytes = Bytes(16 << 10);
 const HOUR: Span = Span::seconds(3600);
 
 #[derive(Debug, thiserror::Error)]

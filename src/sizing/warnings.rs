@@ -1,7 +1,7 @@
 //! Finds the warnings and doubts that a set of results calls for.
 
-use super::capacity::usable_inodes;
 use super::growth::still_growing;
+use super::inodes::usable_inodes;
 use super::load::had_no_load;
 use super::observed::{observation_warnings, was_observed, what_was_not_seen};
 use super::scheduling::most_that_a_node_allocates;
