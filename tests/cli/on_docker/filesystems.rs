@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::docker::{self, is_containerd_store};
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{BINARY, MIB, Sandbox, assert_about, source, succeed};
+use crate::support::{BINARY, MIB, Sandbox, UNRENDERED, assert_about, source, succeed};
 
 #[test]
 fn a_copy_up_tree_leaves_out_its_empty_dirs_and_volumes_under_every_probe() {
@@ -60,8 +60,8 @@ fn overlay_on_a_filesystem_that_compresses_is_a_doubt() {
             sandbox.read(&format!("{probe}.json")).contains("compressed_filesystem"),
             "{probe}"
         );
-        let check = format!("check {probe}.json --against v.yaml --key main=. --strict");
-        sandbox.run(&check).exits(2).says("on btrfs").says("compressed_filesystem");
+        let check = format!("check {probe}.json --against v.yaml --key main=. {UNRENDERED}");
+        sandbox.run(&check).exits(2).says("on btrfs").raises("compressed_filesystem");
     }
 }
 

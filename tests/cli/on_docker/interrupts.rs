@@ -21,8 +21,10 @@ fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
     ))
     .env("DOCKER_HOST", proxy.address())
     .heeding_hangups();
-    let earlier = Sandbox::with_result().read("old.json");
-    sandbox.write("out/r.json", &earlier);
+    sandbox.write("out/r.json", Sandbox::with_result().read("old.json"));
+    // Only a result of the same workload may be replaced.
+    sandbox.edit_json("out/r.json", |result| result["workload"] = "w".into());
+    let earlier = sandbox.read("out/r.json");
     let mut random = fastrand::Rng::with_seed(6);
     for _ in 0..50 {
         let signal = random.choice([Signal::INT, Signal::TERM, Signal::HUP]).unwrap();

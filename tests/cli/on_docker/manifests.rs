@@ -38,11 +38,13 @@ fn measure(sandbox: &Sandbox) -> (Ran, Value) {
 fn an_idle_server_keeps_its_request() {
     let generous = "command: [sleep, '999'], resources: {requests: {ephemeral-storage: 10Gi}}";
     let sandbox = imported(&pod("", generous), "200ms");
-    measure(&sandbox).0.says("was only watched");
-    let passed = sandbox.run("check r.json --against app.yaml").exits(0);
-    assert!(!passed.stderr.contains("--allow-lower"), "{}", passed.stderr);
-    sandbox.run("check r.json --against app.yaml --strict").exits(2).says("--accept no_load");
-    sandbox.run("apply r.json --to app.yaml --allow-lower").exits(2).says("--accept no_load");
+    measure(&sandbox).0.raises("no_load");
+    let before = sandbox.read("app.yaml");
+    let checked = sandbox.run("check r.json --against app.yaml").exits(2);
+    checked.raises("no_load").never_shows("--allow-lower");
+    sandbox.run("apply r.json --to app.yaml --allow-lower").exits(2).raises("no_load");
+    assert_eq!(sandbox.read("app.yaml"), before);
+    sandbox.run("check r.json --against app.yaml --accept no_load").exits(0);
 }
 
 #[test]
@@ -59,7 +61,7 @@ fn a_slow_start_and_a_hook_are_waited_for() {
 fn a_probe_that_leaves_files_is_warned_of() {
     let container = "command: [sleep, '999'], livenessProbe: {periodSeconds: 1,
       exec: {command: [sh, -c, 'head -c 20000 /dev/zero >/tmp/$(cat /proc/sys/kernel/random/uuid)']}}";
-    measure(&imported(&pod("", container), "12s")).0.says("still growing");
+    measure(&imported(&pod("", container), "12s")).0.raises("still_growing");
 }
 
 #[test]
@@ -72,7 +74,7 @@ fn restarts_are_held_to_the_size_limit() {
     let tail = "\n[[services.app.tails]]\nname = 'crash loop'\nrestarts = 2\n";
     sandbox.write("w.toml", sandbox.read("w.toml") + tail);
     assert_about(&measure(&sandbox).1["tail_bytes"], 30 * MIB);
-    sandbox.run("check r.json --against app.yaml").says("has a sizeLimit of 24Mi, below");
+    sandbox.run("check r.json --against app.yaml").exits(2).raises("size_limit_too_low");
 }
 
 #[test]

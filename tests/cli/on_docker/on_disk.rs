@@ -138,13 +138,16 @@ fn a_result_on_size_rw_says_so_everywhere_and_is_trusted_only_with_a_flag() {
     assert_eq!(service["basis"], "size_rw");
     assert!(service.get("on_disk").is_none() && service["basis_reason"].is_string());
     assert_eq!(service["tail_bytes"], service["size_rw"]["peak"]);
-    sandbox.run("report r.json").prints("SizeRw: may be far too low").says("sized on SizeRw");
+    sandbox.run("report r.json").prints("sized_on_size_rw").raises("sized_on_size_rw");
     sandbox.run("report r.json --format markdown").prints("--probe size-rw was given");
 
     sandbox.write("g.py", "S = 5\n");
-    sandbox.run("apply r.json --to g.py").exits(0);
-    for command in ["check r.json --against g.py", "apply r.json --to g.py --allow-lower"] {
-        sandbox.run(command).exits(2).says("--accept sized_on_size_rw");
+    for command in [
+        "check r.json --against g.py",
+        "apply r.json --to g.py",
+        "apply r.json --to g.py --allow-lower",
+    ] {
+        sandbox.run(command).exits(2).raises("sized_on_size_rw");
         assert_eq!(sandbox.read("g.py"), "S = 5\n");
         sandbox.run(&format!("{command} --accept-size-rw")).exits(0);
     }

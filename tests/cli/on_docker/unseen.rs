@@ -2,7 +2,7 @@
 
 use crate::support::docker::{image_with_slow_du, is_podman};
 use crate::support::proxy::{ERROR_500, Proxy};
-use crate::support::{MIB, Sandbox, assert_about, number};
+use crate::support::{MIB, Sandbox, UNRENDERED, assert_about, number};
 
 #[test]
 fn a_process_that_outlives_the_last_step_is_a_doubt() {
@@ -13,9 +13,11 @@ fn a_process_that_outlives_the_last_step_is_a_doubt() {
         let (ran, _) = sandbox.measure("--out r.json", 0);
         assert!(ran.warns_of("outlived_step"), "{main}");
         ran.says("still running: sh, sleep");
-        sandbox.write("v.yaml", "resources: {requests: {ephemeral-storage: 9Gi}}\n");
-        let lower = sandbox.run("apply r.json --to v.yaml --key s=. --allow-lower");
-        lower.exits(2).says("--accept outlived_step");
+        let generous = "resources: {requests: {ephemeral-storage: 9Gi}}\n";
+        sandbox.write("v.yaml", generous);
+        let lower = format!("apply r.json --to v.yaml --key s=. --allow-lower {UNRENDERED}");
+        sandbox.run(&lower).exits(2).raises("outlived_step");
+        assert_eq!(sandbox.read("v.yaml"), generous);
     }
     let sandbox =
         Sandbox::with_service(&format!("steps = [{{ name = 'a', run = '{late} wait' }}]"));

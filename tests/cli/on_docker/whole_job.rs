@@ -20,10 +20,10 @@ fn the_loop_closes_for_python_and_for_yaml() {
         ));
         sandbox.measure("--out 'my result.json'", 0);
     };
-    let files = [
-        ("g.py", "S_MIB = @\n"),
-        ("v.yaml", "services: {default: {resources: {requests: {ephemeral-storage: @Mi}}}}"),
-    ];
+    let values =
+        "services: {default: {image: 'IMAGE', resources: {requests: {ephemeral-storage: @Mi}}}}"
+            .replace("IMAGE", test_image());
+    let files = [("g.py", "S_MIB = @\n"), ("v.yaml", &values)];
     let check = |name: &str| sandbox.run(&format!("check 'my result.json' --against {name}"));
     measure("5M");
     for (name, text) in files {
@@ -51,7 +51,7 @@ fn a_manifest_is_measured_checked_and_mended_with_no_hand_edit() {
     sandbox.write("w.toml", sandbox.read("w.toml").replace("\"quiet\"", "\"1s\""));
     let (ran, _) = sandbox.measure("--out r.json", 0);
     assert_about(&ran.json()["pods"][0]["on_disk"]["final"], 71 * MIB);
-    sandbox.run("check r.json --against app.yaml").exits(2).says("sizeLimit");
+    sandbox.run("check r.json --against app.yaml").exits(2).raises("size_limit_too_low");
 
     sandbox.write("w.toml", sandbox.read("w.toml").replace("# limit = 2", "limit = 2"));
     let mended = sandbox.mends("app.yaml", "--workload w.toml --accept no_load");
@@ -154,7 +154,8 @@ services:
     assert_about(&ran.json()["services"][1]["on_disk"]["peak"], 2 * MIB);
     assert_eq!(job["policy"]["memory"], 64 * MIB);
     assert_eq!(ran.json()["pods"].as_array().unwrap().len(), 2);
-    let mended = sandbox.mends("eval/compose.yaml", "");
+    assert_eq!(ran.warnings(), ["no_load", "not_carried"]);
+    let mended = sandbox.mends("eval/compose.yaml", "--accept no_load=web,not_carried=web");
     assert_eq!(mended.matches("ephemeral-storage: 64Mi").count(), 2, "{mended}");
 }
 
@@ -184,7 +185,7 @@ fn each_empty_dir_has_its_own_peak_and_its_tails() {
         "m.yaml",
         deployment("a", &MOUNTS.replace("/cache/", "/b").replace("sizeLimit: 50Mi", "")),
     );
-    assert!(sandbox.mends("m.yaml", "--accept other_image,long_gap").contains("sizeLimit: 45Mi"));
+    assert!(sandbox.mends("m.yaml", "--accept other_image").contains("sizeLimit: 45Mi"));
 }
 
 #[test]
