@@ -13,7 +13,7 @@ fn the_kubelets_own_figure_and_the_node_are_recorded_for_a_user_who_may_ask() {
     assert_about(&service["on_disk"]["final"], 28 * MIB);
     assert_about(&service["kubelet"]["ours"], 28 * MIB);
     assert_about(&service["kubelet"]["layer"], 28 * MIB);
-    assert_eq!((&ran.json()["node"]["max_pods"], ran.sure_warnings()), (&110.into(), vec![]));
+    assert_eq!((&ran.json()["node"]["max_pods"], ran.warnings()), (&110.into(), vec![]));
     sandbox
         .run("report results/w.json --workload w.toml --details")
         .exits(0)
@@ -30,7 +30,7 @@ fn under_gvisor_the_figure_is_trusted_and_tmp_is_said_to_be_in_memory() {
     assert_about(&service["on_disk"]["final"], 28 * MIB);
     assert_about(&service["kubelet"]["layer"], 28 * MIB);
     assert_about(&service["tails"][0]["bytes"]["on_disk"], 5 * MIB);
-    assert_eq!(ran.sure_warnings(), ["tmp_in_memory"]);
+    assert_eq!(ran.warnings(), ["tmp_in_memory"]);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn an_images_own_entrypoint_needs_no_shell_and_its_volume_is_a_doubt() {
     let (ran, service) = measure(&sandbox, &format!("--helper-image {IMAGE}"), 0);
     assert_about(&service["on_disk"]["peak"], 0);
     // Only a slow cluster leaves the start unwatched for long enough to be doubted.
-    let mut warnings = ran.sure_warnings();
+    let mut warnings = ran.warnings();
     warnings.retain(|kind| *kind != "unwatched_start");
     assert_eq!(warnings, ["wrote_to_volume"]);
 }
@@ -65,7 +65,7 @@ fn removed_files_that_are_still_open_get_a_warning_and_no_charge() {
         with_service(&format!("steps = [{{ name = 'spool', user = 'app', run = '{spool}' }}]"));
     let (ran, service) = measure(&sandbox, "", 0);
     assert_about(&service["on_disk"]["peak"], 0);
-    assert_eq!(ran.sure_warnings(), ["removed_but_open"]);
+    assert_eq!(ran.warnings(), ["removed_but_open"]);
 }
 
 #[test]

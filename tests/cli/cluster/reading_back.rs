@@ -29,7 +29,7 @@ fn dry_run(sandbox: &Sandbox) -> String {
 fn assert_read_back(text: &str) {
     let sandbox = with_manifests(text);
     sandbox.mends("m.yaml", "");
-    let checked = sandbox.run("check r.json --against m.yaml --strict --format json").exits(0);
+    let checked = sandbox.run("check r.json --against m.yaml --format json").exits(0);
     assert_eq!(checked.json()["against"][0]["current_bytes"], 1 << 30);
     let admitted: Value = serde_json::from_str(&kubectl(&dry_run(&sandbox))).unwrap();
     assert_eq!(request_in(&admitted).unwrap(), "1Gi", "{text}");

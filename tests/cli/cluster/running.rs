@@ -12,7 +12,7 @@ fn a_pod_gives_the_figures_that_it_gives_on_docker() {
     let (result, pod) = (ran.json(), ran.json()["pods"][0].take());
     assert_about(&pod["on_disk"]["final"], 115 * MIB);
     assert_about(&pod["on_disk"]["peak"], 140 * MIB + 400_000);
-    assert_eq!((&pod["request_bytes"], ran.sure_warnings()), (&(281 * MIB).into(), vec![]));
+    assert_eq!((&pod["request_bytes"], ran.warnings()), (&(281 * MIB).into(), vec![]));
     assert_eq!(
         (&result["engine"]["name"], &web["probe"]),
         (&"Kubernetes".into(), &"inside".into())
@@ -85,7 +85,7 @@ fn a_job_is_read_after_its_end_and_a_server_is_waited_for() {
     let (ran, job) = measure(&sandbox, "", 0);
     assert_about(&job["on_disk"]["final"], 6 * MIB + 4_200_000);
     assert_about(&ran.json()["services"][1]["on_disk"]["final"], MIB);
-    assert_eq!(ran.sure_warnings(), ["outlived_step"]);
+    assert_eq!(ran.warnings(), ["outlived_step"]);
     assert_eq!(
         ran.json()["services"][1]["caveats"]["outlived_step"],
         "still running: sleep, sleep"

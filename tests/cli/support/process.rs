@@ -116,11 +116,6 @@ impl Ran {
         warnings.iter().map(|warning| warning["kind"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// Less `long_gap`, which a busy machine can add to any run.
-    pub fn sure_warnings(&self) -> Vec<String> {
-        self.warnings().into_iter().filter(|kind| kind != "long_gap").collect()
-    }
-
     pub fn warns_of(&self, kind: &str) -> bool {
         self.warnings().iter().any(|found| found == kind)
     }
