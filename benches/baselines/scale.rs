@@ -8,23 +8,28 @@ use serde_json::Value;
 use crate::harness::{ROOT, binary, medians, seconds};
 use crate::table::{at_most, row, same_code};
 
-/// A kind of file: its title, its name, and the text that it has for the service of one number.
+/// A kind of file: its title, its name, the flags that it needs, and the text that it has for the
+/// service of one number.
 struct Kind {
     title: &'static str,
     file: &'static str,
+    flags: &'static [&'static str],
     text_for: fn(usize) -> String,
 }
 
 const KINDS: [Kind; 3] = [
-    Kind { title: "Deployments", file: "all.yaml", text_for: deployment },
+    Kind { title: "Deployments", file: "all.yaml", flags: &[], text_for: deployment },
     Kind {
         title: "keys of a values file",
         file: "values.yaml",
+        // With a chart, the time would be Helm's.
+        flags: &["--accept=unrendered"],
         text_for: |number| format!("s{number}:\n  resources: {{}}\n"),
     },
     Kind {
         title: "Python constants",
         file: "generator.py",
+        flags: &[],
         text_for: |number| format!("S{number} = 0\nprint(S{number})\n"),
     },
 ];
@@ -51,6 +56,8 @@ fn result_with(count: usize) -> String {
     let text = fs::read(format!("{ROOT}/tests/fixtures/format-1/result.json")).unwrap();
     let mut result: Value = serde_json::from_slice(&text).unwrap();
     let mut service = result["services"][1].take();
+    // Otherwise this old result has the doubt `no_load`.
+    service["only_watched"] = false.into();
     let numbered = |number| {
         service["name"] = format!("s{number}").into();
         service["image"] = format!("app:{number}").into();
@@ -71,6 +78,7 @@ fn check_and_apply(kind: &Kind, count: usize) -> f64 {
     let exit_code_of = |arguments: [&str; 4]| {
         Command::new(binary())
             .args(arguments)
+            .args(kind.flags)
             .current_dir(&directory)
             .output()
             .unwrap()
