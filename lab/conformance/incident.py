@@ -77,7 +77,10 @@ def replay_the_incident(work: Path, node: Node) -> bool:
         if not is_mended:
             which = ["--selector=inspect/service=default", "--group-by=inspect/service"]
             node.run(layersize, "observe", *which, "--for=10s", f"--out={seen}")
-            subprocess.run([layersize, "apply", seen, f"--to={values}"], stdout=2, check=True)
+            # The pods write only as they start, and the others must stay without a request.
+            accept = "--accept=short_history,unsized_pod"
+            apply = [layersize, "apply", seen, f"--to={values}", accept]
+            subprocess.run(apply, stdout=2, check=True)
         victims = evicted_under_pressure(node, manifests)
         [request] = [pod["request_bytes"] for pod in pods if pod["name"] == BUSY]
         names = [name.removeprefix("agent-env-eval-") for name in [pods[0]["name"], *victims]]

@@ -40,6 +40,8 @@ def measure_in_cluster(work: Path, workload: str, flags: list[str], context: str
     (work / "workload.toml").write_text(workload)
     command = [str(work / "layersize"), "measure", str(work / "workload.toml"), *flags]
     where = ["--on=kubernetes", f"--context={context}", "--memory-request=64Mi"]
+    # `measure` does not save over the result of another workload.
+    (work / "in-cluster.json").unlink(missing_ok=True)
     output = ["--format=json", f"--out={work}/in-cluster.json"]
     return dict(json.loads(Node(work / "cluster").run(*command, *where, *output)))
 
