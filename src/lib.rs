@@ -6,28 +6,7 @@
 
 #![warn(missing_docs)]
 
-mod backend;
-mod cluster;
 mod commands;
-mod diagnostic;
-mod files;
-mod gate;
-mod identity;
-mod image_name;
-mod import;
-mod measure;
-mod observe;
-mod record;
 mod report;
-mod retry;
-mod safe_text;
-mod sampling;
-mod secrets;
-mod sizing;
-mod targets;
-mod workload;
-
-use layersize_agent as agent;
-use layersize_units as units;
 
 pub use commands::{Cli, Outcome};

@@ -1,4 +1,4 @@
-//! Holds the code to the layout in docs/architecture.md.
+//! Holds the modules within each crate to a layout that Cargo's edges cannot express.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use syn::{Item, UseTree, Visibility};
 
-/// Such as `["gate", "edit"]`.
+/// Such as `["deploy", "plan", "edit"]`.
 type Module = Vec<String>;
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ fn parse(module: &Module, text: String) -> Source {
 
 fn flatten(tree: &UseTree, mut path: Module, found: &mut Vec<Module>) {
     let mut follow = |name: &syn::Ident| match name.to_string().as_str() {
-        "crate" => path.clear(),
+        "crate" => path.truncate(1),
         "super" => drop(path.pop()),
         "self" => {}
         name => path.push(name.to_owned()),
@@ -96,7 +96,12 @@ fn origin(path: &[String], sources: &BTreeMap<Module, Source>) -> Option<Module>
 
 static SOURCES: LazyLock<BTreeMap<Module, Source>> = LazyLock::new(|| {
     let mut sources = BTreeMap::new();
-    read_tree(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &Vec::new(), &mut sources);
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    read_tree(&root.join("src"), &vec!["command".to_owned()], &mut sources);
+    for entry in fs::read_dir(root.join("crates")).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        read_tree(&entry.path().join("src"), &vec![name], &mut sources);
+    }
     sources
 });
 
@@ -114,7 +119,7 @@ fn graph(depth: usize) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_import_runs_in_a_circle() {
-    for depth in [1, 2, usize::MAX] {
+    for depth in [2, 3, usize::MAX] {
         let mut graph = graph(depth);
         assert!(
             graph.values().map(BTreeSet::len).sum::<usize>() > 30,
@@ -133,27 +138,15 @@ fn no_import_runs_in_a_circle() {
 }
 
 #[test]
-fn each_dependency_stays_in_its_own_module() {
-    for (word, homes) in [
-        ("bollard", &["backend::docker::api"][..]),
-        ("container.size_rw(", &["backend::docker"]),
-        ("docker::", &["backend", "commands"]),
-        ("kube::", &["cluster"]),
-        ("clap", &["commands"]),
-        ("tree_sitter", &["targets::python"]),
+fn each_client_stays_in_its_own_module() {
+    for (word, home) in [
+        ("bollard", "collect::backend::docker::api"),
+        ("container.size_rw(", "collect::backend::docker"),
+        ("kube::", "collect::cluster"),
     ] {
         let users = SOURCES.iter().filter(|(_, source)| source.text.contains(word));
         let users: Vec<_> = users.map(|(module, _)| module.join("::")).collect();
-        let is_at_home = |user: &String| homes.iter().any(|home| user.starts_with(home));
-        assert!(!users.is_empty() && users.iter().all(is_at_home), "{word}: {users:?}");
-    }
-}
-
-#[test]
-fn each_module_imports_only_what_the_architecture_allows() {
-    let graph = graph(1);
-    for (module, forbidden) in [("record", "sizing"), ("import", "report"), ("measure", "cluster")]
-    {
-        assert!(!graph[module].contains(forbidden), "{module} imports {forbidden}");
+        let are_at_home = users.iter().all(|user| user.starts_with(home));
+        assert!(!users.is_empty() && are_at_home, "{word}: {users:?}");
     }
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use deploy::plan::EditOptions;
+use model::files::EditLock;
 
 use super::Outcome;
 use super::shared::console;
 use super::shared::results::GateArgs;
 use super::shared::target::{TargetArgs, TargetFile};
 use super::shared::verdict::{print_diagnostics, what_is_open};
-use crate::files::EditLock;
-use crate::gate::EditOptions;
 use crate::report::edit_summary;
 
 #[derive(Debug, clap::Args)]

@@ -3,13 +3,14 @@
 
 use std::path::PathBuf;
 
+use deploy::plan::{Edit, EditOptions, PlanInputs};
+
 use super::Outcome;
 use super::shared::console;
 use super::shared::output::Format;
 use super::shared::results::GateArgs;
 use super::shared::target::{TargetArgs, TargetFile};
 use super::shared::verdict::{annotate, print_diagnostics, what_is_open};
-use crate::gate::{Edit, EditOptions, PlanInputs};
 use crate::report::{check_document, check_json};
 
 #[derive(Debug, clap::Args)]

@@ -4,15 +4,16 @@
 use std::fmt::Display;
 
 use anyhow::Context;
+use collect::backend::{Leftover, Liveness};
+use deploy::scratch::ScratchDirectory;
 use futures_util::future::join_all;
+use model::safe_text::plain;
+use workload::MAX_SERVICES;
 
 use super::Outcome;
-use super::shared::connection::{Connection, ConnectionArgs, block_on};
+use super::shared::connection::{Connection, ConnectionArgs};
 use super::shared::console;
-use crate::backend::{Leftover, Liveness};
-use crate::files::ScratchDirectory;
-use crate::safe_text::plain;
-use crate::workload::MAX_SERVICES;
+use collect::runtime::block_on;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use agent::AgentCommand;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::shared::console;
@@ -9,7 +10,6 @@ use super::{
     Outcome, apply, check, clean, demo, evictions, init, measure, observe, report, run, top,
     validate,
 };
-use crate::agent::AgentCommand;
 
 const PLUGIN_NAME: &str = "kubectl layersize";
 
@@ -139,6 +139,6 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
 }
 
 fn schema() -> anyhow::Result<Outcome> {
-    let schema = schemars::schema_for!(crate::workload::raw::Workload);
-    console::print(&crate::record::to_json(&schema)).map(|()| Outcome::Fine)
+    let schema = schemars::schema_for!(workload::raw::Workload);
+    console::print(&model::record::to_json(&schema)).map(|()| Outcome::Fine)
 }

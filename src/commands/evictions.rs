@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use collect::observe::evictions::EvictionFinder;
 
 use super::Outcome;
-use super::shared::connection::block_on;
 use super::shared::output::Format;
 use super::shared::scope::ScopeArgs;
-use crate::observe::evictions::EvictionFinder;
 use crate::report::{evictions_document, evictions_json};
+use collect::runtime::block_on;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -34,7 +34,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             let (cluster, scope) = args.scope.connect().await?;
             let mut finder = EvictionFinder::in_cluster(&cluster, &scope).await?;
             finder.context.clone_from(&args.scope.context);
-            Ok(finder.finish(&scope))
+            anyhow::Ok(finder.finish(&scope))
         })?
     } else {
         ensure!(

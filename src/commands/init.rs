@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
 use clap::builder::PossibleValuesParser;
+use deploy::sources::FileKind;
+use model::files::write_atomically;
+use workload::WorkloadFile;
+use workload::import::{Locations, workload_from};
 
 use super::Outcome;
 use super::shared::console;
 use super::shared::target::{TargetFile, file_kinds};
-use crate::files::write_atomically;
-use crate::import::{Locations, workload_from};
-use crate::targets::FileKind;
-use crate::workload::WorkloadFile;
 
 const STARTER: &str = include_str!("starter.toml");
 /// The names and texts of the files in `workloads/`, gathered by build.rs.

@@ -13,10 +13,6 @@ mod outcome;
 mod report;
 mod run;
 mod shared;
-#[cfg(test)]
-mod simulation;
-#[cfg(test)]
-mod tests;
 mod top;
 mod validate;
 

@@ -3,24 +3,24 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use collect::backend::ProgressListener;
+use collect::observe::{Address, Headers, HistoryRequest, Observation, Prometheus, Watch};
+use collect::runtime::Interrupt;
+use deploy::plan::Review;
+use model::record::{Record, Subject};
+use model::sizing::fill_requests;
+use units::{Life, Span};
+use workload::{Bindings, Workload, WorkloadFile, adopt_workload};
 
 use super::Outcome;
-use super::shared::connection::block_on;
 use super::shared::console;
 use super::shared::measuring::saving::Destination;
 use super::shared::output::OutputArgs;
 use super::shared::progress::ProgressDisplay;
 use super::shared::results::PolicyArgs;
 use super::shared::scope::ScopeArgs;
-use super::shared::signals::Interrupt;
-use crate::backend::ProgressListener;
-use crate::gate::Review;
-use crate::observe::{Address, Headers, HistoryRequest, Observation, Prometheus, Watch};
-use crate::record::{Record, Subject};
 use crate::report::Report;
-use crate::sizing::fill_requests;
-use crate::units::{Life, Span};
-use crate::workload::{Bindings, Workload, WorkloadFile, adopt_workload};
+use collect::runtime::block_on;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true), after_help = "\

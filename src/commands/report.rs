@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use deploy::plan::{EditForecast, Review, require_complete};
+use model::record::{Record, sort_for_reading};
 
 use super::Outcome;
 use super::shared::console;
 use super::shared::output::OutputArgs;
 use super::shared::results::{ResultArgs, Results, load_one};
 use super::shared::target::{TargetArgs, TargetFile};
-use crate::gate::{EditForecast, Review, require_complete};
-use crate::record::{Record, sort_for_reading};
 use crate::report::Report;
 
 #[derive(Debug, clap::Args)]

@@ -1,12 +1,12 @@
 //! `layersize run` measures one command in one image, with no workload file.
 
 use indexmap::IndexMap;
+use model::secrets::hide_secrets_in_words;
+use workload::raw_pod::{Directory, LocalTree};
+use workload::{Assignment, FORMAT, WorkloadFile, escape, raw};
 
 use super::Outcome;
 use super::shared::measuring::{MeasuringArgs, Origin};
-use crate::secrets::hide_secrets_in_words;
-use crate::workload::raw_pod::{Directory, LocalTree};
-use crate::workload::{Assignment, FORMAT, WorkloadFile, escape, raw};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -1,12 +1,13 @@
 //! `layersize top` shows which running pods are evicted next, and how full their nodes are.
 
+use collect::observe::top::survey;
+
 use super::Outcome;
-use super::shared::connection::block_on;
 use super::shared::console;
 use super::shared::output::Format;
 use super::shared::scope::ScopeArgs;
-use crate::observe::top::survey;
 use crate::report::{TopStyle, top_document, top_json, top_warnings};
+use collect::runtime::block_on;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -31,7 +32,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let survey = block_on(async {
         let (cluster, scope) = args.scope.connect().await?;
-        Ok(survey(&cluster, &scope).await?)
+        anyhow::Ok(survey(&cluster, &scope).await?)
     })?;
     let style = TopStyle { containers: args.containers, details: args.details };
     // A large cluster's JSON takes a while to write, so it is written only if it is wanted.

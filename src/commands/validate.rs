@@ -1,9 +1,10 @@
 //! `layersize validate` checks a workload file without running anything.
 
+use model::safe_text::plain;
+
 use super::Outcome;
 use super::shared::console;
 use super::shared::variables::WorkloadArgs;
-use crate::safe_text::plain;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -1,10 +1,11 @@
 //! Shows how each request was worked out, term by term.
 
+use model::record::{Policy, Projection, ServiceRecord, TailKind, TailRecord};
+use model::sizing::{Measurement, Sizing, Term};
+use units::{Bytes, Overflow, Quantity};
+
 use super::Report;
 use super::document::{Block, Table, cell};
-use crate::record::{Policy, Projection, ServiceRecord, TailKind, TailRecord};
-use crate::sizing::{Measurement, Sizing, Term};
-use crate::units::{Bytes, Overflow, Quantity};
 
 /// Returns a line that sums up each request, and then a table of its terms. Of several results,
 /// only the one that sets a service's request is shown.

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
+use model::record::{Figure, ServiceRecord};
+use model::sizing::Measurement;
 use serde::Serialize;
+use units::{Bytes, Growth, Quantity};
 
 use super::Report;
 use super::document::{Block, Table, cell};
-use crate::record::{Figure, ServiceRecord};
-use crate::sizing::Measurement;
-use crate::units::{Bytes, Growth, Quantity};
 
 const DIRECTORIES_SHOWN: usize = 5;
 

@@ -1,8 +1,9 @@
 //! Shows how many pods fit on a node, and the quota that a Kueue queue needs for them.
 
+use model::sizing::{Capacity, PodCapacity};
+use units::{Bytes, Quantity};
+
 use super::document::{Block, Table, cell};
-use crate::sizing::{Capacity, PodCapacity};
-use crate::units::{Bytes, Quantity};
 
 pub fn blocks(capacity: &Capacity) -> Vec<Block> {
     let mut blocks = vec![Block::Heading("Node capacity".to_owned())];

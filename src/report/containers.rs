@@ -1,12 +1,13 @@
 //! Shows what each container wrote during its ordinary work, and any failure.
 
+use model::record::{Failure, Record, Usage};
+use model::sizing::Measurement;
+
 use super::Report;
 use super::document::{Block, Table, cell};
 use super::pods;
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
-use crate::record::{Failure, Record, Usage};
-use crate::sizing::Measurement;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
     // A result from pods that were already running has no final size and no SizeRw.

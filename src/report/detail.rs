@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
+use model::record::{Breakdown, Figure, ProbeKind, Record, ServiceRecord};
+use model::sizing::Measurement;
+use units::Bytes;
 
 use super::document::{Block, Table, cell};
 use super::{Report, observed};
-use crate::record::{Breakdown, Figure, ProbeKind, Record, ServiceRecord};
-use crate::sizing::Measurement;
-use crate::units::Bytes;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
     let mut blocks = Vec::new();

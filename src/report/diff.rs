@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use model::safe_text::plain_lines;
 use regex_lite::Regex;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
-
-use crate::safe_text::plain_lines;
-use crate::units::Quantity;
+use units::Quantity;
 
 /// How many lines or tokens are compared at a time. Comparing all at once would take time that
 /// grows with the square of the number of edits.

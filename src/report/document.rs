@@ -2,7 +2,7 @@
 //!
 //! Every string in it is plain text, which each renderer makes safe in its own way.
 
-use crate::diagnostic::Diagnostic;
+use model::diagnostic::Diagnostic;
 
 #[derive(Debug)]
 pub struct Document(pub Vec<Block>);

@@ -1,12 +1,12 @@
 //! What `apply` prints: each setting, the images behind it, and the diff.
 
+use deploy::plan::{Edit, Setting, SettingChange};
 use indexmap::IndexSet;
+use model::safe_text::plain;
+use model::sizing::Need;
+use units::Quantity;
 
 use super::diff::diff;
-use crate::gate::{Edit, Setting, SettingChange};
-use crate::safe_text::plain;
-use crate::sizing::Need;
-use crate::units::Quantity;
 
 /// Returns a line for each setting, and then the diff if there is one. `old` is the text of the
 /// file called `name` before the edit.

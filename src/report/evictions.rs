@@ -1,14 +1,14 @@
 //! What `evictions` prints: the runs of related evictions, newest first, and the next step for each
 //! cause.
 
+use collect::observe::evictions::{Burst, LimitOrigin, NodeEvent, PastEvictions, bursts};
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use model::record::to_json;
 use serde_json::json;
+use units::{Bytes, Quantity};
 
 use super::document::{Block, Document, Table, cell};
-use crate::observe::evictions::{Burst, LimitOrigin, NodeEvent, PastEvictions, bursts};
-use crate::record::to_json;
-use crate::units::{Bytes, Quantity};
 
 /// The most pods that are named in the row for one run of related evictions.
 const PODS_NAMED: usize = 3;

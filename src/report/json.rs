@@ -1,16 +1,16 @@
 //! A report as JSON. For one result, this is the result file.
 
+use deploy::plan::{Comparison, Judgement};
 use indexmap::IndexMap;
+use model::diagnostic::{Acceptance, Code, Diagnostic};
+use model::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
+use model::sizing::Capacity;
 use serde::Serialize;
 use serde_json::json;
+use units::Bytes;
 
 use super::Report;
 use super::baseline::BaselineChanges;
-use crate::diagnostic::{Acceptance, Code, Diagnostic};
-use crate::gate::{Comparison, Judgement};
-use crate::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
-use crate::sizing::Capacity;
-use crate::units::Bytes;
 
 #[derive(Serialize)]
 struct ReportJson<'a> {

@@ -1,10 +1,10 @@
 //! A document as GitHub Markdown that fits one comment.
 
 use indexmap::IndexMap;
+use model::diagnostic::Diagnostic;
+use model::safe_text::{plain, plain_lines, shorten};
 
 use super::document::{Block, Column, Document, Table};
-use crate::diagnostic::Diagnostic;
-use crate::safe_text::{plain, plain_lines, shorten};
 
 /// The length that a report is cut down to. A GitHub comment takes 65,536 characters, and the rest
 /// is room for the author's own words.
@@ -159,7 +159,7 @@ fn escape_whole(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnostic::Code;
+    use model::diagnostic::Code;
 
     #[test]
     fn hostile_text_stays_text() {

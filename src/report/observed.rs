@@ -1,11 +1,12 @@
 //! What was seen of running pods, with a row for each workload.
 
+use model::record::{ObservationRecord, Record};
+use units::Quantity;
+
 use super::Report;
 use super::document::{Block, Table, cell};
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
-use crate::record::{ObservationRecord, Record};
-use crate::units::Quantity;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
     let mut table = Table::new(&[

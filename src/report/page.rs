@@ -1,8 +1,9 @@
 //! The order of a report's parts.
 
+use units::Overflow;
+
 use super::document::{Block, Document};
 use super::{Report, arithmetic, baseline, capacity, containers, detail, verdicts};
-use crate::units::Overflow;
 
 impl Report<'_> {
     pub fn document(&self) -> Result<Document, Overflow> {

@@ -4,10 +4,11 @@
 //! The background is clear and every colour is a mid-tone, so one file serves light and dark
 //! pages: an SVG inside `<img>` cannot learn the page's theme.
 
+use model::record::{Figure, PodRecord, Point, Record, ServiceRecord};
+use model::safe_text::{plain, shorten};
+use units::{Bytes, Quantity, Span};
+
 use super::Report;
-use crate::record::{Figure, PodRecord, Point, Record, ServiceRecord};
-use crate::safe_text::{plain, shorten};
-use crate::units::{Bytes, Quantity, Span};
 
 const WIDTH: f64 = 820.0;
 const LEFT: f64 = 70.0;

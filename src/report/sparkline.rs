@@ -1,6 +1,6 @@
 //! A time series in one line of block characters.
 
-use crate::record::Point;
+use model::record::Point;
 
 const COLUMNS: u128 = 32;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -28,7 +28,7 @@ pub fn sparkline(series: &[Point]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::{Bytes, Span};
+    use units::{Bytes, Span};
 
     #[test]
     fn a_spike_shorter_than_a_column_still_shows() {

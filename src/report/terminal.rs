@@ -1,9 +1,9 @@
 //! A document as text for a terminal or a log.
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
+use model::safe_text::{plain, plain_lines};
 
 use super::document::{Block, Document, Table};
-use crate::safe_text::{plain, plain_lines};
 
 /// The terminal width below which columns of numbers, and their headers, may wrap like other text.
 const NARROW: u16 = 72;

@@ -3,14 +3,14 @@
 
 use std::collections::HashMap;
 
+use deploy::plan::{Comparison, Judgement, OtherPod, Verdict};
 use indexmap::IndexSet;
+use model::diagnostic::{Code, Diagnostic, merge_alike};
+use model::sizing::Largest;
+use units::{Bytes, Quantity};
 
 use super::Report;
 use super::document::{Block, Document, Table, cell};
-use crate::diagnostic::{Code, Diagnostic, merge_alike};
-use crate::gate::{Comparison, Judgement, OtherPod, Verdict};
-use crate::sizing::Largest;
-use crate::units::{Bytes, Quantity};
 
 #[derive(Default)]
 struct VerdictRow {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::units::Bytes;
+use units::Bytes;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Chore {

@@ -6,13 +6,13 @@ use std::path::Path;
 
 pub use chores::Chore;
 
-use crate::backend::Bundle;
-use crate::backend::docker::Engine;
 use crate::commands::Outcome;
 use crate::commands::shared::connection::Connection;
 use crate::commands::shared::measuring::{MeasuringArgs, Origin};
-use crate::files::tar_header;
-use crate::workload::{WorkloadFile, raw};
+use collect::backend::Bundle;
+use collect::backend::docker::Engine;
+use collect::backend::tar_header;
+use workload::{WorkloadFile, raw};
 
 const WORKLOAD: &str = include_str!("workload.toml");
 /// A shell script that does the demo's work, for when our own executable cannot run on the engine.

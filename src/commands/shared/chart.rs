@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use deploy::sources::ChartFiles;
 use flate2::read::GzDecoder;
-
-use crate::targets::ChartFiles;
 
 /// Helm refuses a chart that unpacks to more than 100 MiB.
 const MAX_UNPACKED_BYTES: u64 = 100 << 20;

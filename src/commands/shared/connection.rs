@@ -2,12 +2,12 @@
 //! needs.
 
 use anyhow::ensure;
+use collect::backend::docker::Engine;
+use collect::backend::kubernetes::RunObjects;
+use collect::cluster::Cluster;
+use units::Span;
 
 use super::console;
-use crate::backend::docker::Engine;
-use crate::backend::kubernetes::RunObjects;
-use crate::cluster::Cluster;
-use crate::units::Span;
 
 #[derive(Debug, clap::Args)]
 pub struct ConnectionArgs {
@@ -75,14 +75,4 @@ impl Connection {
             }
         }
     }
-}
-
-/// Runs `work` on a single-threaded runtime. That is enough, since directory walks have their own
-/// threads and everything else only waits for I/O.
-pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let output = runtime.block_on(work);
-    // A credential helper that hangs must not hold up our exit.
-    runtime.shutdown_background();
-    output
 }

@@ -6,13 +6,13 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
+use model::diagnostic::{Diagnostic, Effect};
+use model::safe_text::plain_lines;
 use tracing_subscriber::Registry;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::diagnostic::{Diagnostic, Effect};
 use crate::report::TerminalStyle;
-use crate::safe_text::plain_lines;
 
 /// Writes `text` to stdout. A closed pipe is no error: its reader, such as `head`, has seen enough.
 pub fn print(text: &str) -> anyhow::Result<()> {

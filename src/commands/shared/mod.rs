@@ -10,7 +10,6 @@ mod recipe;
 mod render;
 pub mod results;
 pub mod scope;
-pub mod signals;
 pub mod target;
 pub mod variables;
 pub mod verdict;

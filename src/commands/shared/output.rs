@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use model::files::{Text, check_writable, has_content, is_same_destination, write_atomically};
+use units::Bytes;
+
 use super::console;
-use crate::files::{Text, check_writable, has_content, is_same_destination, write_atomically};
 use crate::report::{Document, Report, is_plot};
-use crate::units::Bytes;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {

@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use collect::backend::ProgressListener;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use model::safe_text::plain;
 
 use super::console;
-use crate::backend::ProgressListener;
-use crate::safe_text::plain;
 
 /// How often a long step prints a line to show that it is alive, when progress goes to a log and
 /// not a terminal.

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::files::Text;
-use crate::targets::{FileKind, Target, Yaml};
+use deploy::sources::{FileKind, Target, Yaml};
+use model::files::Text;
 
 pub const FILE: &str = "{}";
 pub const DIRECTORY: &str = "{dir}";

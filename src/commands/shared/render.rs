@@ -6,12 +6,15 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use deploy::mirror::Mirror;
+use deploy::plan::Renderer;
+use deploy::scratch::ScratchDirectory;
+use deploy::sources::{ChartValues, FileKind};
+use model::files::{Encoding, Text};
+use model::secrets::hide_secrets;
+
 use super::chart::read_chart;
 use super::recipe::{DIRECTORY, FILE, Recipe, ShellLine};
-use crate::files::{Encoding, Mirror, ScratchDirectory, Text};
-use crate::gate::Renderer;
-use crate::secrets::hide_secrets;
-use crate::targets::{ChartValues, FileKind};
 
 const ERROR_LINES_SHOWN: usize = 10;
 

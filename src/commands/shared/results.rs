@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-
-use super::console;
-use crate::diagnostic::{AcceptFlag, Code, Diagnostic, Trust};
-use crate::gate::{self, Expectation, LeftOutService};
-use crate::record::{Record, ServicePolicy, ServiceRecord, incomplete_path, sort_for_reading};
-use crate::sizing::{Measurement, fill_requests, reconcile_requests};
-use crate::units::{Bytes, Margin, Overflow, Quantity};
-use crate::workload::{
+use deploy::plan::{self, Expectation, LeftOutService};
+use model::diagnostic::{AcceptFlag, Code, Diagnostic, Trust};
+use model::record::{Record, ServicePolicy, ServiceRecord, incomplete_path, sort_for_reading};
+use model::sizing::{Measurement, fill_requests, reconcile_requests};
+use units::{Bytes, Margin, Overflow, Quantity};
+use workload::{
     Assignment, Bindings, Workload, WorkloadFile, adopt_workload, name_observations_as_measured,
     resize, suggest,
 };
+
+use super::console;
 
 #[derive(Debug, clap::Args)]
 pub struct ResultArgs {
@@ -127,7 +127,7 @@ impl ResultArgs {
     /// Loads the results. `vet` may refuse one, and sees it as it will be used.
     pub fn load(
         &self,
-        vet: impl Fn(&Record) -> Result<(), gate::GateError>,
+        vet: impl Fn(&Record) -> Result<(), plan::GateError>,
     ) -> anyhow::Result<Results> {
         let given = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
         let mut records =
@@ -402,10 +402,10 @@ fn later_failure(record: &Record, path: &Path) -> Option<String> {
 impl GateArgs {
     pub fn load(&self) -> anyhow::Result<Results> {
         let mut results = self.results.load(|record| {
-            gate::require_complete(record)?;
-            gate::require_within_maximum(record)
+            plan::require_complete(record)?;
+            plan::require_within_maximum(record)
         })?;
-        gate::require_expected(&results.records, &self.expect)?;
+        plan::require_expected(&results.records, &self.expect)?;
         sort_for_reading(&mut results.records);
         let size_rw = AcceptFlag { code: Code::SizedOnSizeRw, scope: None };
         results.trust.flags.extend(self.accept_size_rw.then_some(size_rw));

@@ -1,9 +1,10 @@
 //! The flags that choose a cluster and some of its pods, as kubectl's do.
 
+use collect::cluster::Cluster;
+use collect::observe::Scope;
+use units::Span;
+
 use super::console;
-use crate::cluster::Cluster;
-use crate::observe::Scope;
-use crate::units::Span;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Which pods")]

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use deploy::plan::{GateError, Plan, PlanInputs, Renderer};
+use deploy::sources::{FileKind, Target};
+use model::diagnostic::Trust;
+use model::files::{Encoding, Text, odd_space_hint};
+use model::secrets::hide_secrets;
 use strum::VariantNames;
 
 use super::console;
 use super::recipe::{Recipe, ShellLine, is_same_file};
 use super::render::CopyRenderer;
 use super::results::Results;
-use crate::diagnostic::Trust;
-use crate::files::{Encoding, Text, odd_space_hint};
-use crate::gate::{GateError, Plan, PlanInputs, Renderer};
-use crate::secrets::hide_secrets;
-use crate::targets::{FileKind, Target};
 
 #[derive(Debug, Default, clap::Args)]
 pub struct TargetArgs {

@@ -3,8 +3,8 @@
 
 use std::path::PathBuf;
 
-use crate::units::Pin;
-use crate::workload::{Assignment, Bindings, WorkloadFile};
+use units::Pin;
+use workload::{Assignment, Bindings, WorkloadFile};
 
 #[derive(Debug, clap::Args)]
 pub struct WorkloadArgs {

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
+use deploy::plan::Judgement;
+use model::diagnostic::{Code, Diagnostic, Effect, merge_alike};
+use model::safe_text::plain;
+
 use super::console;
 use super::output::Format;
-use crate::diagnostic::{Code, Diagnostic, Effect, merge_alike};
-use crate::gate::Judgement;
-use crate::safe_text::plain;
 
 pub fn print_diagnostics(judgement: &Judgement) {
     // With `--all-pods`, a pod with no request is among the findings too.

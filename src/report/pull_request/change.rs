@@ -1,12 +1,13 @@
 //! What the pull request changes, or that it changes nothing.
 
-use crate::gate::Comparison;
+use deploy::plan::Comparison;
+use deploy::sources::Amount;
+use model::sizing::Largest;
+use units::{Bytes, Quantity};
+
 use crate::report::Report;
 use crate::report::document::{Block, Table, cell};
 use crate::report::verdicts::{request_cell, verdict_cell};
-use crate::sizing::Largest;
-use crate::targets::Amount;
-use crate::units::{Bytes, Quantity};
 
 /// One request, limit or `sizeLimit`, with its value before and after the pull request.
 struct SettingRow {

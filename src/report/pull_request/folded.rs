@@ -1,9 +1,10 @@
 //! The folded sections of a pull request's description, which a reviewer need not read.
 
-use crate::diagnostic::{Diagnostic, merge_alike};
+use model::diagnostic::{Diagnostic, merge_alike};
+use model::sizing::Measurement;
+
 use crate::report::document::{Block, Table};
 use crate::report::{Report, baseline, capacity, detail};
-use crate::sizing::Measurement;
 
 const DIRECTORIES_SHOWN: usize = 3;
 

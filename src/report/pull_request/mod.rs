@@ -10,11 +10,11 @@ use indexmap::IndexSet;
 
 use super::document::{Block, Document};
 use super::{Report, capacity, containers, pods};
-use crate::diagnostic::{Code, Diagnostic, merge_alike};
-use crate::gate::EditForecast;
-use crate::sizing::Measurement;
-use crate::targets::listed;
-use crate::units::Overflow;
+use deploy::plan::EditForecast;
+use deploy::sources::listed;
+use model::diagnostic::{Code, Diagnostic, merge_alike};
+use model::sizing::Measurement;
+use units::Overflow;
 
 const WHY: &str = "When a node runs short of disk, the kubelet first evicts the pods that use more \
     ephemeral storage than they request, which a pod with no request does from its first byte. A \

@@ -1,13 +1,13 @@
 //! What went into each request, and what did not.
 
 use indexmap::{IndexMap, IndexSet};
+use model::record::TailKind;
+use model::sizing::{Measurement, Sizing, Term};
+use units::{Bytes, Overflow, Quantity};
 
-use crate::record::TailKind;
 use crate::report::Report;
 use crate::report::arithmetic::{in_a_line, origin_of};
 use crate::report::document::{Block, cell};
-use crate::sizing::{Measurement, Sizing, Term};
-use crate::units::{Bytes, Overflow, Quantity};
 
 /// Lists each piece of rare extra work that is added to a request, and then shows the arithmetic of
 /// each request.

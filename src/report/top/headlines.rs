@@ -1,7 +1,7 @@
 //! The sentences that open `top`'s output: which pod would be evicted next, and why.
 
-use crate::observe::top::{Disk, NearLimit, NodeTop, PodTop, Shortage};
-use crate::units::{Bytes, Quantity};
+use collect::observe::top::{Disk, NearLimit, NodeTop, PodTop, Shortage};
+use units::{Bytes, Quantity};
 
 /// At most this many pods that are near a limit get a sentence.
 const LIMITS_NAMED: usize = 3;

@@ -8,9 +8,9 @@ use serde_json::json;
 pub use tables::TopStyle;
 
 use super::document::{Block, Document};
-use crate::observe::NEEDS_NODES_PROXY;
-use crate::observe::top::{NodeTop, Survey};
-use crate::record::to_json;
+use collect::observe::NEEDS_NODES_PROXY;
+use collect::observe::top::{NodeTop, Survey};
+use model::record::to_json;
 
 /// Without `--details`, the tables have only this many of the nodes that are nearest to evicting.
 const NODES_SHOWN: usize = 10;

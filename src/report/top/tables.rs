@@ -1,10 +1,11 @@
 //! The tables of nodes and of pods.
 
+use collect::observe::top::{DiskRole, NodeTop, PodTop};
+use units::Quantity;
+
 use super::headlines::{magnitude, share_of};
-use crate::observe::top::{DiskRole, NodeTop, PodTop};
 use crate::report::document::{Block, Table, cell};
 use crate::report::verdicts::request_cell;
-use crate::units::Quantity;
 
 /// Without `--details`, each node shows only this many of its pods, and those that are near a limit.
 const PODS_SHOWN: usize = 20;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use k8s_openapi::ByteString;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::support::docker::test_image;
@@ -139,7 +139,7 @@ fn no_secret_of_manifests_comes_out() {
         let [encoded, in_file, literal, in_url, in_map, in_probe, given] = planter.values();
         let secret = json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"},
-            "data": {"ENCODED": ByteString(encoded.into())},
+            "data": {"ENCODED": BASE64_STANDARD.encode(encoded)},
             "stringData": {
                 "LOCAL": format!("pg://{a}:{b}@web:80/{c}?{d}={e}#{f}"),
                 "OUTSIDE": format!("https://{g}@web.{h}.example/{i}?{j}"),

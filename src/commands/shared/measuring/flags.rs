@@ -4,14 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-
-use crate::backend::Bundle;
-use crate::backend::docker::{DockerOptions, ProbeChoice};
-use crate::backend::kubernetes::{Cpu, KubernetesOptions, Toleration};
-use crate::measure::Settings;
-use crate::record::ProbeKind;
-use crate::units::{Bytes, Platform, Span};
-use crate::workload::{Assignment, MAX_SERVICES};
+use collect::backend::Bundle;
+use collect::backend::docker::{DockerOptions, ProbeChoice};
+use collect::backend::kubernetes::{Cpu, KubernetesOptions, Toleration};
+use collect::measure::Settings;
+use model::record::ProbeKind;
+use units::{Bytes, Platform, Span};
+use workload::{Assignment, MAX_SERVICES};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Engine")]

@@ -7,22 +7,23 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::connection::{Connection, ConnectionArgs, block_on};
+use super::connection::{Connection, ConnectionArgs};
 use super::console;
 use super::output::OutputArgs;
 use super::progress::ProgressDisplay;
-use super::signals::Interrupt;
-use crate::backend::docker::Docker;
-use crate::backend::kubernetes::Kubernetes;
 use crate::commands::Outcome;
-use crate::gate::Review;
-use crate::measure::measure;
-use crate::record::{Record, Subject};
 use crate::report::Report;
-use crate::sizing::fill_requests;
-use crate::workload::Workload;
+use collect::backend::docker::Docker;
+use collect::backend::kubernetes::Kubernetes;
+use collect::measure::measure;
+use collect::runtime::Interrupt;
+use collect::runtime::block_on;
+use deploy::plan::Review;
 use flags::EngineArgs;
+use model::record::{Record, Subject};
+use model::sizing::fill_requests;
 use saving::Destination;
+use workload::Workload;
 
 /// Where a measurement's workload comes from. Unlike the workload, this is known before connecting.
 #[derive(Clone, Copy)]

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
+use deploy::plan::Review;
+use model::files::{check_writable, has_content, write_atomically};
+use model::record::{Record, Subject, incomplete_path, link_to_workload};
 
 use crate::commands::shared::console;
-use crate::files::{check_writable, has_content, write_atomically};
-use crate::gate::Review;
-use crate::record::{Record, Subject, incomplete_path, link_to_workload};
 use crate::report::Report;
 
 /// The place for a result, at which saving destroys nothing but an earlier result of the same

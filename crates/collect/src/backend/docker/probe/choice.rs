@@ -1,0 +1,169 @@
+//! Tries each way to read the layer, until one works.
+
+use agent::{AgentCommand, ReadingPlan, Root};
+use model::record::{Failure, FailureKind, ProbeKind};
+use workload::Service;
+
+use super::du::Du;
+use super::handle::{Probe, ProbeError};
+use super::locate::locate;
+use super::mountinfo::Overlay;
+use super::readers::{self, Streamed, keep_alive};
+use crate::backend::docker::api::{DockerContainer, EngineVolume, MountSource, Mounted, State};
+use crate::backend::docker::helper::{BUNDLE, HelperError, MOUNTS, Program, ServiceHelpers};
+use crate::backend::docker::volumes::Volumes;
+use crate::backend::staging::touch;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProbeChoice {
+    /// Use the first way of reading the layer that works, and only Docker's SizeRw if none does.
+    Auto,
+    Only(ProbeKind),
+    SizeRwOnly,
+}
+
+impl ProbeChoice {
+    pub fn allows_the_agent(self) -> bool {
+        !matches!(self, Self::SizeRwOnly | Self::Only(ProbeKind::Du))
+    }
+}
+
+pub struct ProbeOpener<'a> {
+    pub choice: ProbeChoice,
+    pub service: &'a Service,
+    pub container: &'a DockerContainer,
+    pub helpers: &'a ServiceHelpers<'a>,
+    pub volumes: &'a Volumes,
+}
+
+impl ProbeOpener<'_> {
+    /// Starts a probe, which is a reader of the container's layer, and waits for its first reading.
+    /// The inner error says why each way of reading failed, and the outer one means that the
+    /// container could not be inspected.
+    pub async fn open(&self) -> Result<Result<Probe, String>, Failure> {
+        let removed =
+            Failure::new(FailureKind::ContainerStopped, "the container was removed from outside");
+        let state = self.container.state().await?.ok_or(removed)?;
+        Ok(self.try_each(&state).await)
+    }
+
+    async fn try_each(&self, state: &State) -> Result<Probe, String> {
+        let kinds = match self.choice {
+            ProbeChoice::Auto => vec![ProbeKind::Direct, ProbeKind::Helper, ProbeKind::Du],
+            ProbeChoice::Only(kind) => vec![kind],
+            ProbeChoice::SizeRwOnly => return Err("--probe size-rw was given".to_owned()),
+        };
+        let service = &self.service.name;
+        let mut reasons = Vec::new();
+        for kind in kinds {
+            match self.try_kind(kind, state).await {
+                Ok(probe) => {
+                    tracing::debug!(
+                        "{service}: chose the {} probe, the first that read the layer",
+                        kind.name()
+                    );
+                    return Ok(probe);
+                }
+                Err(error) => {
+                    tracing::debug!("{service}: passed over the {} probe: {error}", kind.name());
+                    reasons.push(format!("{}: {error}", kind.name()));
+                }
+            }
+        }
+        Err(reasons.join("; "))
+    }
+
+    async fn try_kind(&self, kind: ProbeKind, state: &State) -> Result<Probe, ProbeError> {
+        let overlay = locate(kind, self.container, state, self.helpers).await?;
+        tracing::debug!("{}: the layer is {}", self.service.name, overlay.upper);
+        let metacopy = overlay.metacopy;
+        let probe = match kind {
+            ProbeKind::Direct => self.direct(overlay, state),
+            _ => self.in_a_helper(kind, &overlay.upper, state).await?,
+        };
+        let proved =
+            tokio::time::timeout(self.container.engine.timeout, probe.proved(metacopy)).await;
+        proved.unwrap_or(Err(HelperError::Silent.into()))
+    }
+
+    fn direct(&self, Overlay { upper, lower, .. }: Overlay, state: &State) -> Probe {
+        let image = lower.into_iter().map(Into::into).collect();
+        let plan =
+            ReadingPlan { image, ..self.plan(upper, state, |volume| volume.on_host.clone()) };
+        Probe::spawn(ProbeKind::Direct, |channels| readers::direct(plan, channels))
+    }
+
+    async fn in_a_helper(
+        &self,
+        kind: ProbeKind,
+        upper: &str,
+        state: &State,
+    ) -> Result<Probe, ProbeError> {
+        let layer = format!("{MOUNTS}/layer");
+        let mut sources = vec![(MountSource::Host(upper.to_owned()), layer.clone())];
+        let mut plan = self.plan(layer, state, |volume| {
+            let path = format!("{MOUNTS}/{}", sources.len());
+            sources.push((MountSource::Volume(volume.name.clone()), path.clone()));
+            path
+        });
+        // A marker file, put in the measured container, proves that the container which reads the
+        // layer sees the real one: some engines resolve a bind's source on another machine, and
+        // make it there if it is missing. A read-only root takes no marker, but nothing can be
+        // written to it either.
+        let marker =
+            (!self.service.is_read_only).then(|| format!(".layersize-{:.12}", self.container.id));
+        plan.marker = marker.clone();
+        let mark = async {
+            let Some(marker) = marker else { return Ok(()) };
+            touch(self.container, "/", &marker)
+                .await
+                .map_err(|failure| ProbeError::Unreadable(failure.message))
+        };
+        // The reading container looks for the marker file only when it is first asked for a
+        // reading, so it can start while the file is being made.
+        let start = async |program| {
+            let mut launch = self.helpers.launch(program);
+            let mounts = sources.into_iter().map(|(source, path)| Mounted {
+                source,
+                path,
+                is_read_only: true,
+            });
+            launch.mounts = mounts.collect();
+            let (helper, marked) = tokio::join!(launch.start(), mark);
+            marked.and(helper.map_err(ProbeError::from))
+        };
+        if kind == ProbeKind::Du {
+            let du = Du::new(plan, self.helpers.shell_sees_image());
+            let helper = start(du.program()).await?;
+            return Ok(Probe::spawn(kind, |channels| keep_alive(helper, channels, du)));
+        }
+        let plan = ReadingPlan { image: vec!["/".into()], ..plan };
+        let helper = start(Program::Agent(AgentCommand::Watch(plan))).await?;
+        Ok(Probe::spawn(kind, |channels| keep_alive(helper, channels, Streamed)))
+    }
+
+    /// Lists the directories to read. `path_for_reader` gives the path at which the reading process
+    /// finds a volume.
+    fn plan(
+        &self,
+        layer: String,
+        state: &State,
+        mut path_for_reader: impl FnMut(&EngineVolume) -> String,
+    ) -> ReadingPlan {
+        let mut root = |volume: &EngineVolume, path: &String, is_charged| Root {
+            source: path_for_reader(volume).into(),
+            path: path.clone(),
+            is_charged,
+        };
+        let empty_dirs = self.service.watched.iter();
+        let empty_dirs =
+            empty_dirs.map(|dir| root(self.volumes.get(&dir.volume), &dir.path, dir.is_charged));
+        let empty_dirs = empty_dirs.collect();
+        let of_image = state
+            .volumes
+            .iter()
+            .filter(|(path, _)| path != BUNDLE && self.service.mount_at(path).is_none());
+        let volumes = of_image.map(|(path, volume)| root(volume, path, false)).collect();
+        ReadingPlan { layer: layer.into(), empty_dirs, volumes, ..ReadingPlan::default() }
+    }
+}

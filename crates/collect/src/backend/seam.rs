@@ -1,0 +1,183 @@
+//! The traits that a backend, which runs the containers to be measured, must implement.
+//!
+//! They are at a higher level than Docker's calls, because a pod in a cluster has no pause, no
+//! archive API, and no state of being created but not started.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use agent::Job;
+use model::record::{
+    EngineRecord, Failure, KubeletFigure, Layers, LogRotation, Node, NodeFacts, ProbeKind,
+    RunConditions,
+};
+use tokio::time::Instant;
+use units::Bytes;
+use workload::{Pod, Service};
+
+use super::logs::LogCounter;
+use super::{Chunk, Inspector, OutputEnd};
+use crate::sampling::Meter;
+
+/// How long an engine may take to learn that a container has died, and why.
+const ENGINE_LAG: Duration = Duration::from_millis(200);
+
+/// The kubelet reads a layer this often, so it could also miss what comes and goes in a start that
+/// goes unwatched for no longer.
+pub(super) const HARMLESS_UNWATCHED_START: Duration = Duration::from_secs(10);
+
+pub trait Backend {
+    fn engine(&self) -> EngineRecord;
+
+    /// Returns the first node that a pod ran on, if the backend has nodes and could read it.
+    fn node(&self) -> Option<Node> {
+        None
+    }
+
+    /// Returns what is known so far of a service's image. In a cluster, nothing is known until the
+    /// service's container has started.
+    fn image_of(&self, service: &Service) -> ImageFacts;
+
+    /// Makes what the services of `pod` share. If this future is dropped, the backend's own
+    /// clean-up removes whatever it had made.
+    async fn open<'a>(&'a self, pod: &'a Pod<'a>) -> Result<impl PodSandbox + 'a, Failure>;
+}
+
+/// What the services of one pod share: a network, and volumes.
+pub trait PodSandbox {
+    /// Makes the container of one service, with its files and mounts in place. This is called in
+    /// the order in which the kubelet would start the containers. After [`Sandbox::crash`] it is
+    /// called again, and then gives a fresh layer and the same volumes.
+    async fn open<'a>(&'a self, service: &'a Service) -> Result<impl Sandbox + 'a, Failure>;
+
+    /// Starts to remove the pod. Call this once each of its containers has been closed.
+    async fn close(&self);
+
+    /// Returns the pod's IP address, on a backend where pods that run at the same time must be told
+    /// each other's addresses.
+    fn address(&self) -> Option<IpAddr> {
+        None
+    }
+
+    /// Tells the pod the host names and addresses of all the pods that run at the same time. It is
+    /// called before any of the pod's containers is opened.
+    async fn learn_of(&self, _hosts: &[(&str, IpAddr)]) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+/// The container in which one service runs.
+pub trait Sandbox {
+    fn inspector(&self) -> &impl Inspector;
+
+    /// Starts the main process, and returns the meters, each of which keeps reading one kind of
+    /// size of the container. All that the main process prints must go to `log`.
+    async fn start(&self, log: &LogCounter) -> Result<Started, Failure>;
+
+    /// Runs a command to its end, or until the job's time limit. Dropping this future does not stop
+    /// the command; closing the container does.
+    async fn exec(&self, job: Job, output: &mut JobOutput<'_>) -> Result<Exit, Failure>;
+
+    async fn status(&self) -> Result<Status, Failure>;
+
+    /// Says at once whether word has come that the kernel killed a process for want of memory.
+    fn has_heard_of_oom(&self) -> bool;
+
+    /// Finds out whether the kernel killed a process for want of memory. Returns `None` if that
+    /// cannot be known.
+    async fn was_oom_killed(&self) -> Option<bool>;
+
+    /// Ends the container at once if it still runs, so that its service can be opened again.
+    async fn crash(&self) -> Result<(), Failure>;
+
+    /// Starts to remove the container, and does not wait, so that the result can be saved first.
+    /// If `is_mid_step`, a command may still be at work.
+    async fn close(&self, is_mid_step: bool);
+
+    /// Waits, after a failure, until `status` would tell of the container's end if it has ended.
+    async fn wait_for_late_status(&self) {
+        tokio::time::sleep(ENGINE_LAG).await;
+    }
+
+    /// Returns the ephemeral-storage limit that the container really has, on a backend that sets one.
+    fn storage_limit(&self) -> Option<Bytes> {
+        None
+    }
+
+    /// Says whether someone else has frozen the container's processes.
+    async fn is_paused(&self) -> bool {
+        false
+    }
+
+    /// Fetches the layer's size as the kubelet reports it after the last step, on a backend that
+    /// has a kubelet.
+    async fn ask_the_kubelet(&self) -> Option<KubeletFigure> {
+        None
+    }
+}
+
+/// Hears how a run is going. The `subject` is a service, or an image that is being pulled.
+pub trait ProgressListener {
+    /// Tells of something that a log should keep.
+    fn event(&self, subject: &str, text: &str);
+    /// Tells of the latest state, which replaces the one before. It comes many times a second.
+    fn status(&self, subject: &str, text: &str);
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ImageFacts {
+    pub id: String,
+    pub bytes: Bytes,
+    pub layers: Layers,
+    pub platform: String,
+    pub runtime: String,
+    pub workdir: String,
+    /// The paths that the image declares as `VOLUME`s.
+    pub volumes: Vec<String>,
+    /// The node that the image ran on, if it ran in a cluster.
+    pub node: Option<NodeFacts>,
+    /// How the kubelet of the node that ran the image rotates logs, if we may read its settings.
+    pub log_rotation: Option<LogRotation>,
+}
+
+pub struct Started {
+    pub meters: Vec<Meter>,
+    /// The earliest time at which the main process may have begun to write.
+    pub at: Instant,
+    /// The way in which the layer's size on disk is read, or the reason that it cannot be.
+    pub probe: Result<ProbeKind, String>,
+    /// What the backend has noticed that makes the measured size less reliable.
+    pub conditions: RunConditions,
+}
+
+/// Where a command's output goes.
+pub struct JobOutput<'a> {
+    pub end: &'a mut OutputEnd,
+    /// The container's log, if the output counts as part of it.
+    pub log: Option<&'a LogCounter>,
+}
+
+impl JobOutput<'_> {
+    pub fn push(&mut self, chunk: &Chunk) {
+        self.end.push(chunk);
+        if let Some(log) = self.log {
+            log.add(chunk);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    pub code: i64,
+    /// Whether the runtime found no program under the command's first word. For a job with a time
+    /// limit, a program that it could not run counts too.
+    pub never_started: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Running,
+    /// The main process has ended, with this exit code if it is known.
+    Ended(Option<i64>),
+    Removed,
+}

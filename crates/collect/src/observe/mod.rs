@@ -1,0 +1,29 @@
+//! Looks at the pods that are really running. It only reads, and makes nothing in the cluster.
+
+mod cluster_facts;
+mod distribution;
+pub mod evictions;
+mod grouping;
+mod growth;
+mod kubelets;
+mod observation;
+mod pod;
+mod pod_peaks;
+mod prometheus;
+mod reading;
+mod scope;
+mod snapshot;
+mod tally;
+pub mod top;
+mod watch;
+mod watched_pod;
+mod watched_pods;
+
+pub use kubelets::{NEEDS_NODES_PROXY, for_each_node};
+pub use observation::Observation;
+pub use pod::{RunningContainer, RunningPod};
+pub use prometheus::{Address, Headers, HistoryRequest, Prometheus};
+pub use reading::PodReading;
+pub use scope::Scope;
+pub use watch::Watch;
+pub use {snapshot::Snapshot, tally::Tally, watched_pods::WatchedPods};

@@ -1,0 +1,205 @@
+//! One node's disks and pods, as `top` shows them.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use units::{Bytes, Span};
+
+use super::disks::{Disk, DiskRole, disks_of};
+use super::limits::{NearLimit, near_limits};
+use super::ranking::{Pressure, Shortage, ranks, request_in_ranking, use_of};
+use super::thresholds::Thresholds;
+use crate::cluster::Summary;
+use crate::observe::kubelets::stale_for;
+use crate::observe::{PodReading, RunningPod};
+
+#[derive(Debug, Serialize)]
+pub struct NodeTop {
+    pub name: String,
+    /// Why the kubelet could not be read, if it could not.
+    pub error: Option<String>,
+    pub disks: Vec<Disk>,
+    /// The age of the kubelet's figures, if they are far older than it usually lets them be.
+    pub stale_for_ms: Option<Span>,
+    /// Whether the kubelet's thresholds could be read.
+    #[serde(skip)]
+    pub are_thresholds_known: bool,
+    /// The resource, bytes or inodes, that the node is nearest to running out of. Each pod's `rank`
+    /// is its place in the order of eviction for that resource.
+    pub ranked_by: Shortage,
+    /// The disk on which the node is nearest to evicting, and which the pods are ranked for.
+    pub ranked_on: DiskRole,
+    /// The thousandths of the fullest disk's bytes or inodes that may still be taken before
+    /// eviction.
+    #[serde(skip)]
+    pub room: Option<i128>,
+    /// How many of the node's pods the kubelet has not measured in full yet, in any namespace. It
+    /// would evict a pod for which it has no statistics before all others.
+    pub unread_pods: usize,
+    /// The pods that the command selected, in the order in which they would be evicted.
+    pub pods: Vec<PodTop>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PodTop {
+    pub namespace: String,
+    pub name: String,
+    pub used_bytes: Option<Bytes>,
+    pub inodes: Option<u64>,
+    pub request_bytes: Option<Bytes>,
+    pub limit_bytes: Option<Bytes>,
+    pub priority: i32,
+    pub rank: Option<usize>,
+    pub rank_by_inodes: Option<usize>,
+    pub exempt: bool,
+    /// Whether the pod uses more of the node's fullest disk than the request that the kubelet ranks
+    /// it by.
+    pub above_request: Option<bool>,
+    /// Whether the kubelet overlooks the pod's request, because the pod has `resources` of its own.
+    pub request_ignored: bool,
+    pub near_limits: Vec<NearLimit>,
+    pub parts: Vec<PartTop>,
+}
+
+/// One of the things that a pod is charged for.
+#[derive(Debug, Serialize)]
+pub struct PartTop {
+    pub kind: &'static str,
+    /// The name of the container or the volume.
+    pub name: String,
+    pub used_bytes: Bytes,
+    pub limit_bytes: Option<Bytes>,
+}
+
+/// The pods of one node that have not ended.
+#[derive(Default)]
+pub struct NodePods {
+    pub in_scope: Vec<RunningPod>,
+    /// The node's other pods, or `None` if we may not list them.
+    pub others: Option<Vec<RunningPod>>,
+}
+
+impl NodeTop {
+    /// Describes a node, and ranks its pods for eviction. `kubelet` is the answer of its Summary
+    /// API, or the reason that there is none.
+    pub(super) fn of(
+        name: String,
+        pods: NodePods,
+        kubelet: Result<&Summary, String>,
+        thresholds: Option<&Thresholds>,
+    ) -> Self {
+        let summary = kubelet.as_ref().ok().copied();
+        let all_stats = summary.iter().flat_map(|summary| summary.pods());
+        let mut stats: HashMap<_, _> =
+            all_stats.map(|one| (one.pod_ref.uid.as_str(), one)).collect();
+        let count_in_scope = pods.in_scope.len();
+        let are_others_listed = pods.others.is_some();
+        let mut read = Vec::new();
+        for pod in pods.in_scope.into_iter().chain(pods.others.into_iter().flatten()) {
+            let reading = stats.remove(pod.uid.as_str()).map(|stats| PodReading::of(&pod, stats));
+            let whole = reading.filter(|reading| reading.is_whole(&pod));
+            read.push((pod, whole));
+        }
+
+        let disks = summary.map(|summary| disks_of(summary, thresholds)).unwrap_or_default();
+        let pressure = Pressure::nearest(&disks);
+        let ranked_on = pressure.map_or(DiskRole::All, |pressure| pressure.disk);
+        let ranked_by = pressure.map_or(Shortage::Bytes, |pressure| pressure.shortage);
+        // Pods are ranked only if we could list all of the node's, since one whose request we may
+        // not see could have any place in the order of eviction.
+        let can_rank = are_others_listed || stats.is_empty();
+        let ranks_for = |shortage| {
+            if can_rank { ranks(&read, ranked_on, shortage) } else { vec![None; read.len()] }
+        };
+        let all_ranks = ranks_for(ranked_by).into_iter().zip(ranks_for(Shortage::Inodes));
+        let mut shown = Vec::new();
+        for ((pod, reading), (rank, rank_by_inodes)) in read[..count_in_scope].iter().zip(all_ranks)
+        {
+            shown.push(PodTop {
+                rank,
+                rank_by_inodes,
+                ..PodTop::unranked(pod, reading.as_ref(), ranked_on)
+            });
+        }
+        shown.sort_by_key(|pod| {
+            (pod.rank.is_none(), pod.rank, pod.exempt, std::cmp::Reverse(pod.used_bytes))
+        });
+        Self {
+            name,
+            error: kubelet.err(),
+            disks,
+            stale_for_ms: summary.and_then(|summary| stale_for(summary, jiff::Timestamp::now())),
+            are_thresholds_known: thresholds.is_some(),
+            ranked_by,
+            ranked_on,
+            room: pressure.map(|pressure| pressure.room),
+            unread_pods: read
+                .iter()
+                .filter(|(pod, reading)| reading.is_none() && !pod.is_exempt())
+                .count(),
+            pods: shown,
+        }
+    }
+
+    /// Returns the node's disk that is nearest to eviction, which its pods are ranked for.
+    pub fn tightest_disk(&self) -> Option<&Disk> {
+        self.disks.iter().find(|disk| disk.holds == self.ranked_on)
+    }
+}
+
+impl PodTop {
+    fn unranked(pod: &RunningPod, reading: Option<&PodReading>, disk: DiskRole) -> Self {
+        let request = request_in_ranking(pod);
+        let mut near = Vec::new();
+        if let Some(reading) = reading
+            && !pod.is_exempt()
+        {
+            near = near_limits(pod, reading, disk);
+        }
+        Self {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            used_bytes: reading.map(|reading| reading.total),
+            inodes: reading.map(|reading| use_of(reading, DiskRole::All).inodes),
+            request_bytes: pod.request(),
+            limit_bytes: pod.limit(),
+            priority: pod.priority,
+            rank: None,
+            rank_by_inodes: None,
+            exempt: pod.is_exempt(),
+            above_request: reading.map(|reading| use_of(reading, disk).bytes > request),
+            request_ignored: pod.request().unwrap_or_default() > request,
+            near_limits: near,
+            parts: reading.map(|reading| parts_of(pod, reading)).unwrap_or_default(),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Lists a pod's layers, logs and volumes in the order of its spec, since the kubelet's own order
+/// is random.
+fn parts_of(pod: &RunningPod, reading: &PodReading) -> Vec<PartTop> {
+    let mut parts = Vec::new();
+    for container in &pod.containers {
+        let name = &container.name;
+        let Some(own) = reading.containers.iter().find(|one| one.name == *name) else { continue };
+        for (kind, used, limit_bytes) in
+            [("layer", own.layer, container.limit), ("logs", own.logs, None)]
+        {
+            parts.push(PartTop { kind, name: name.clone(), used_bytes: used.bytes, limit_bytes });
+        }
+    }
+    for volume in &pod.charged_volumes {
+        let Some(used) = reading.volume(&volume.name) else { continue };
+        parts.push(PartTop {
+            kind: if volume.is_empty_dir { "emptyDir" } else { "volume" },
+            name: volume.name.clone(),
+            used_bytes: used.bytes,
+            limit_bytes: volume.size_limit,
+        });
+    }
+    parts
+}

@@ -1,0 +1,222 @@
+//! Polls the kubelets for a time. All that is seen lives in [`Watch`] and not in the future that
+//! polls, so an interrupt drops that future and loses nothing.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::{LocalBoxStream, SelectAll};
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use model::identity::ContainerRef;
+use model::record::ObservedCluster;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use units::Span;
+
+use super::cluster_facts::ClusterFacts;
+use super::grouping::controller_of;
+use super::kubelets::stale_for;
+use super::observation::Observation;
+use super::snapshot::Snapshot;
+use super::tally::Tally;
+use super::watched_pods::WatchedPods;
+use super::{NEEDS_NODES_PROXY, RunningPod, Scope, for_each_node};
+use crate::cluster::{Cluster, ClusterError, Selection, Summary};
+
+/// How long one round of polling waits for its slowest node. An answer that comes later still
+/// counts.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Nodes and their rules change slowly, and reading them may take a list of all the cluster's pods.
+const LIFE_OF_THE_FACTS: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum WatchError {
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error("{0}\n{NEEDS_NODES_PROXY}. With --prometheus, no kubelet is asked")]
+    Refused(String),
+}
+
+pub struct Watch<'a> {
+    cluster: &'a Cluster,
+    scope: &'a Scope,
+    time: Span,
+    pods: WatchedPods<'a>,
+    /// The pods' direct owners, whose own controllers have been looked for.
+    known_owners: HashSet<ContainerRef>,
+    facts: Option<(ClusterFacts, Instant)>,
+    observed_cluster: ObservedCluster,
+    answers: SelectAll<LocalBoxStream<'a, (String, Result<Summary, ClusterError>)>>,
+    /// The nodes whose answers are still to come. They are not asked again until then.
+    awaited_nodes: HashSet<String>,
+    /// A node's refusal, for as long as every node has refused.
+    refusal: Option<ClusterError>,
+    is_any_node_open_to_us: bool,
+    why_pods_were_not_listed: Option<ClusterError>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        scope: &'a Scope,
+        group_by: Option<&'a str>,
+        time: Span,
+    ) -> Self {
+        Self {
+            cluster,
+            scope,
+            time,
+            pods: WatchedPods::new(scope, group_by, Tally::over(time)),
+            known_owners: HashSet::new(),
+            facts: None,
+            observed_cluster: ObservedCluster::default(),
+            answers: SelectAll::new(),
+            awaited_nodes: HashSet::new(),
+            refusal: None,
+            is_any_node_open_to_us: false,
+            why_pods_were_not_listed: None,
+        }
+    }
+
+    /// Reads every node once in each `interval`, until the time is up.
+    pub async fn run(&mut self, interval: Span, progress: impl Fn(&str)) -> Result<(), WatchError> {
+        let started = Instant::now();
+        let end = started + self.time.duration();
+        let mut next_round = started + interval.duration();
+        self.list_pods().await?;
+        loop {
+            self.ask_nodes();
+            let _ = timeout(PATIENCE, self.take_answers()).await;
+            // If every kubelet is forbidden to us, waiting longer would show nothing.
+            if let Some(refusal) = self.refusal.as_ref().filter(|_| !self.is_any_node_open_to_us) {
+                return Err(WatchError::Refused(refusal.to_string()));
+            }
+            progress(&self.status(started.elapsed().into()));
+            if Instant::now() >= end {
+                self.take_answers().await;
+                return Ok(());
+            }
+            let _ = timeout_at(next_round.min(end), self.take_answers()).await;
+            sleep_until(next_round.min(end)).await;
+            next_round = Instant::now() + interval.duration();
+            if let Err(error) = self.list_pods().await {
+                self.why_pods_were_not_listed = Some(error);
+            }
+        }
+    }
+
+    /// All calls come before any change to the pods, so an interrupt loses none of them.
+    async fn list_pods(&mut self) -> Result<(), ClusterError> {
+        let snapshot = Snapshot::take(self.cluster, self.scope).await?;
+        self.learn_parents(&snapshot.pods).await;
+        if self.facts.as_ref().is_none_or(|(_, read_at)| read_at.elapsed() > LIFE_OF_THE_FACTS) {
+            self.facts = Some((
+                ClusterFacts::read(self.cluster, self.scope, &snapshot.pods).await,
+                Instant::now(),
+            ));
+        }
+        if let Some((facts, _)) = &self.facts {
+            self.observed_cluster = facts.with(&snapshot.pods);
+        }
+        if let Some(error) = &snapshot.why_no_events {
+            let gap = format!("An eviction that left no pod behind would go unnoticed: {error}");
+            self.pods.gaps.insert("events", gap);
+        }
+        self.pods.update(&snapshot, Timestamp::now());
+        Ok(())
+    }
+
+    /// Reads the controllers of the ReplicaSets and Jobs that own `pods`, if any is new, and forgets
+    /// all others.
+    async fn learn_parents(&mut self, pods: &[RunningPod]) {
+        let WatchedPods { parents, gaps, .. } = &mut self.pods;
+        let in_use: HashSet<_> = pods.iter().filter_map(|pod| pod.owner.as_ref()).collect();
+        let selection = Selection { namespace: self.scope.namespace.clone(), ..Default::default() };
+        for kind in ["ReplicaSet", "Job"] {
+            let is_new =
+                |owner: &&ContainerRef| owner.is_kind(kind) && !self.known_owners.contains(*owner);
+            if !in_use.iter().any(is_new) {
+                continue;
+            }
+            let mut keep = |metadata: ObjectMeta| {
+                let [namespace, name] = [&metadata.namespace, &metadata.name]
+                    .map(|text| text.as_deref().unwrap_or_default());
+                parents.insert(ContainerRef::new(namespace, kind, name), controller_of(&metadata));
+            };
+            let listed = if kind == "Job" {
+                self.cluster.list("list jobs", &selection, |one: Job| keep(one.metadata)).await
+            } else {
+                self.cluster
+                    .list("list replicasets", &selection, |one: ReplicaSet| keep(one.metadata))
+                    .await
+            };
+            if let Err(error) = listed {
+                let gap = format!(
+                    "The owners of {kind}s were guessed from their names. To know them takes the \
+                     right to `list` `{}s`: {error}",
+                    kind.to_lowercase()
+                );
+                gaps.insert(kind, gap);
+            }
+        }
+        parents.retain(|child, _| in_use.contains(child));
+        self.known_owners = in_use.into_iter().cloned().collect();
+    }
+
+    fn ask_nodes(&mut self) {
+        let cluster = self.cluster;
+        let mut nodes = self.pods.nodes_to_ask(Timestamp::now());
+        nodes.retain(|node| self.awaited_nodes.insert(node.clone()));
+        let answers = for_each_node(nodes, move |node| async move {
+            let summary = cluster.kubelet_summary(&node).await;
+            (node, summary)
+        });
+        self.answers.push(answers.boxed_local());
+    }
+
+    async fn take_answers(&mut self) {
+        while let Some((node, answer)) = self.answers.next().await {
+            self.awaited_nodes.remove(&node);
+            let is_refusal = answer.as_ref().is_err_and(|error| error.status() == Some(403));
+            self.is_any_node_open_to_us |= !is_refusal;
+            let now = Timestamp::now();
+            let failure = match answer {
+                Ok(summary) => {
+                    summary.pods().iter().for_each(|stats| self.pods.read(stats, now));
+                    stale_for(&summary, now)
+                        .map(|age| format!("the figures of the node {node} were {age} old"))
+                }
+                Err(error) => {
+                    let failure = format!("the node {node} failed: {error}");
+                    self.refusal = is_refusal.then_some(error);
+                    Some(failure)
+                }
+            };
+            self.pods.failed_nodes.extend(failure.map(|failure| (node, failure)));
+        }
+    }
+
+    fn status(&self, elapsed: Span) -> String {
+        let mut status = format!("{elapsed} of {}; pods: {}", self.time, self.pods.running.len());
+        if !self.pods.failed_nodes.is_empty() {
+            status += &format!("; nodes that fail: {}", self.pods.failed_nodes.len());
+        }
+        status
+    }
+
+    pub fn finish(self) -> Observation {
+        let mut observation = self.pods.finish();
+        observation.about.cluster = self.observed_cluster;
+        observation.about.gaps.extend(self.facts.and_then(|(facts, _)| facts.gap()));
+        if let Some(error) = self.why_pods_were_not_listed {
+            for workload in observation.tally.workloads.values_mut() {
+                workload
+                    .missed
+                    .insert("list", format!("for a time, new pods could not be found: {error}"));
+            }
+        }
+        observation
+    }
+}

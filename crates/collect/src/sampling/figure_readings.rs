@@ -1,0 +1,152 @@
+//! Sums up the readings of one kind of size, on disk or Docker's SizeRw: over the current step,
+//! over the current phase, and over the whole run.
+//!
+//! A phase is either all of a service's ordinary steps together, or one piece of rare extra work.
+
+use std::time::Duration;
+
+use agent::Ticket;
+use model::record::{Figure, Point, Sampling, Usage};
+use units::{Bytes, Span};
+
+use super::series::Series;
+
+#[derive(Default)]
+pub struct FigureReadings {
+    pub figure: Figure,
+    /// Whether the measurement fails if readings of this kind of size stop coming.
+    pub is_required: bool,
+    /// The longest time that a reading of this kind of size may take once it was asked for.
+    pub timeout: Duration,
+    pub is_given_up: bool,
+    /// The serial number of the newest request for a fresh reading that has been answered, even if
+    /// with an error.
+    pub last_answered: Ticket,
+    /// The serial number of the newest request for a fresh reading that has been answered with a
+    /// size.
+    pub last_read: Ticket,
+    readings: u64,
+    lost: u64,
+    pub last_loss: Option<String>,
+    longest_gap: Span,
+    /// The time since which a reading has been due: that of the last one, or the container's start.
+    unread_since: Span,
+    series: Series,
+    pub latest: Option<Point>,
+    pub step: Option<Window>,
+    pub phase: Option<Window>,
+}
+
+/// A summary of the readings over one stretch of work, such as a step, including the reading that
+/// the stretch began with.
+#[derive(Clone, Copy)]
+pub struct Window {
+    start: Bytes,
+    peak: Point,
+    lowest: Bytes,
+    last: Bytes,
+    /// The most that a reading stood above the lowest one before it.
+    pub rise: Bytes,
+}
+
+impl Window {
+    fn starting_at(point: Point) -> Self {
+        let size = point.1;
+        Self { start: size, peak: point, lowest: size, last: size, rise: Bytes::ZERO }
+    }
+
+    fn add(&mut self, point: Point) {
+        let size = point.1;
+        if size > self.peak.1 {
+            self.peak = point;
+        }
+        self.lowest = self.lowest.min(size);
+        self.rise = self.rise.max(size.above(self.lowest));
+        self.last = size;
+    }
+
+    pub fn usage(self) -> Usage {
+        let Point(peak_at_ms, peak) = self.peak;
+        Usage { peak, peak_at_ms, r#final: self.last, growth: self.last.growth_since(self.start) }
+    }
+}
+
+impl FigureReadings {
+    pub fn new(figure: Figure, is_required: bool, timeout: Duration) -> Self {
+        Self { figure, is_required, timeout, ..Self::default() }
+    }
+
+    pub fn add(&mut self, ticket: Ticket, point: Point) {
+        self.last_answered = ticket;
+        self.last_read = ticket;
+        self.readings += 1;
+        let Point(time, _) = point;
+        self.longest_gap = self.longest_gap.max(time.since(self.unread_since));
+        self.unread_since = time;
+        self.latest = Some(point);
+        self.series.push(point);
+        for window in [&mut self.step, &mut self.phase] {
+            window.get_or_insert(Window::starting_at(point)).add(point);
+        }
+    }
+
+    pub fn lose(&mut self, ticket: Ticket, reason: String) {
+        self.last_answered = self.last_answered.max(ticket);
+        self.lost += 1;
+        self.last_loss = Some(reason);
+    }
+
+    /// Stops reading this figure, which is either the size on disk or Docker's SizeRw. The running
+    /// step will have no reading at its end, so the summaries that include it are dropped.
+    pub fn give_up(&mut self) {
+        self.is_given_up = true;
+        self.latest = None;
+        self.step = None;
+        self.phase = None;
+    }
+
+    /// Goes on with a new container that started at `time`. The time with no container is not
+    /// counted as a gap in the readings, and the current step now sums up only the new container.
+    pub fn resume(&mut self, time: Span) {
+        self.unread_since = time;
+        self.step = None;
+    }
+
+    pub fn begin_step(&mut self) {
+        self.step = self.latest.map(Window::starting_at);
+    }
+
+    pub fn begin_phase(&mut self) {
+        self.phase = self.latest.map(Window::starting_at);
+    }
+
+    /// Returns the record of how this kind of size was sampled, or `None` if no reading was even
+    /// tried.
+    pub fn sampling(&self) -> Option<Sampling> {
+        (self.readings + self.lost > 0).then(|| Sampling {
+            readings: self.readings,
+            lost: self.lost,
+            last_loss: self.last_loss.clone(),
+            longest_gap_ms: self.longest_gap,
+            fell_back_to_walking: None,
+            series: self.series.points(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rise_is_from_the_lowest_earlier_reading() {
+        let rise = |sizes: &[u64]| {
+            let mut readings = FigureReadings::default();
+            sizes.iter().for_each(|size| readings.add(0, Point(Span(0), Bytes(*size))));
+            readings.phase.unwrap().rise.0
+        };
+        assert_eq!(rise(&[100, 130, 110]), 30);
+        assert_eq!(rise(&[100, 10, 60]), 50);
+        assert_eq!(rise(&[100, 120, 0]), 20);
+    }
+}

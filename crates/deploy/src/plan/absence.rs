@@ -1,0 +1,72 @@
+//! Says what it means that a file has no place for a need.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use model::diagnostic::{Code, Diagnostic};
+use model::record::Record;
+use model::sizing::Need;
+
+use super::destination::Destination;
+use crate::sources::listed_out_of;
+
+const WORKLOADS_NAMED: usize = 5;
+
+pub struct Absence<'a> {
+    pub destination: Destination<'a>,
+    pub cause: String,
+}
+
+impl Absence<'_> {
+    pub fn diagnose<'n>(
+        absences: &[Self],
+        placed: impl Iterator<Item = &'n Need> + Clone,
+        records: &[Record],
+    ) -> Vec<Diagnostic> {
+        let pod_of = |need: &Need| (need.result_index, need.pod_index);
+        let held_pods: HashSet<_> = placed.clone().map(pod_of).collect();
+        let held_services: HashSet<_> =
+            placed.clone().map(|need| (&need.service, need.observed_itself().is_some())).collect();
+        let mut found = Vec::new();
+        let mut elsewhere = IndexSet::new();
+        for absence in absences {
+            let Destination { need, also_key } = absence.destination;
+            let is_held = |is_observed| held_services.contains(&(&need.service, is_observed));
+            // An observation of a service clears its `no_load`, so one of them must have a place.
+            let is_spare = need.is_unnamed
+                || need.observed.as_ref().is_some_and(|seen| {
+                    is_held(true) || (seen.shares_only_the_image && is_held(false))
+                });
+            if let Some(key) = also_key {
+                let message = format!("also goes to `{key}`, which this file lacks");
+                found.push(Diagnostic::new(Code::NotInFile, message).about(&need.service));
+            } else if !is_spare {
+                found.push(absence.as_doubt());
+            } else if !held_pods.contains(&pod_of(need)) {
+                elsewhere.extend(need.measurement(records).pod().map(|pod| &pod.name));
+            }
+        }
+        found.extend(not_in_the_file(&elsewhere));
+        found
+    }
+
+    fn as_doubt(&self) -> Diagnostic {
+        let need = self.destination.need;
+        let service = shlex::try_quote(&need.service).unwrap_or_default();
+        let message = format!("has no place in this file: {}", self.cause);
+        let doubt = Diagnostic::new(Code::Unplaced, message).about(&need.service);
+        need.affected_by(
+            doubt.with_help(format!("If it ships elsewhere, pass --except {service}.")),
+        )
+    }
+}
+
+/// An observation holds more workloads than any one file does, so they share one line.
+fn not_in_the_file(workloads: &IndexSet<&String>) -> Option<Diagnostic> {
+    let names = workloads.iter().take(WORKLOADS_NAMED).map(|name| (*name).clone());
+    let names = listed_out_of(workloads.len(), names);
+    let message = format!("These observed workloads are not in this file: {names}");
+    let warning = Diagnostic::new(Code::NotInFile, message);
+    let help = "If one should be, name its place with --key.";
+    (!workloads.is_empty()).then(|| warning.with_help(help))
+}

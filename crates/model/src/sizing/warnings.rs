@@ -1,0 +1,336 @@
+//! Finds the warnings and doubts that a set of results calls for.
+
+use units::{Bytes, Overflow, Quantity, Span};
+
+use super::growth::still_growing;
+use super::inodes::usable_inodes;
+use super::load::had_no_load;
+use super::observed::{observation_warnings, was_observed, what_was_not_seen};
+use super::scheduling::most_that_a_node_allocates;
+use super::{Measurement, Sizing};
+use crate::diagnostic::{Code, Diagnostic, without_repeats};
+use crate::record::{Figure, KubeletFigure, Record, RunConditions, ServiceRecord};
+
+/// The kubelet reads a layer this often, so a peak that hides in a shorter gap may hide from it too.
+const LONGEST_SAFE_GAP: Span = Span::seconds(10);
+
+pub fn warnings(records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
+    let mut warnings = Vec::new();
+    for record in records {
+        let allocatable = most_that_a_node_allocates(record);
+        let label = (records.len() > 1).then(|| format!(" ({})", record.label_among(records)));
+        for measurement in Measurement::all_in(record) {
+            let subject = format!("{}{}", measurement.service.name, label.as_deref().unwrap_or(""));
+            let found = diagnose(measurement, records, allocatable)?.into_iter();
+            warnings.extend(found.map(|one| one.about(&subject)));
+        }
+    }
+    for record in records {
+        warnings.extend(pods_above_maximum(record));
+        warnings.extend(record.observation.iter().flat_map(what_was_not_seen));
+        for name in &record.omitted_services {
+            if !records.iter().any(|other| other.has_figures_for(name)) {
+                let message = "is in the workload but in no result";
+                warnings.push(Diagnostic::new(Code::NotMeasured, message).about(name));
+            }
+        }
+    }
+    Ok(without_repeats(warnings))
+}
+
+/// Returns the warnings and doubts about one service. `records` are all the results, since one may
+/// clear a doubt about another.
+pub fn diagnose(
+    measurement: Measurement,
+    records: &[Record],
+    allocatable: Option<Bytes>,
+) -> Result<Vec<Diagnostic>, Overflow> {
+    let Measurement { record, service, .. } = measurement;
+    let mut found = Vec::new();
+    found.extend(service.stale_because.iter().map(|why| Diagnostic::new(Code::StaleResult, why)));
+    found.extend(about_the_request(measurement)?);
+    if let Some((request, allocatable)) =
+        measurement.pod().and_then(|pod| pod.request_bytes).zip(allocatable)
+    {
+        found.extend(larger_than_a_node(request, allocatable));
+    }
+    if record.is_observed() {
+        found.extend(observation_warnings(measurement, records));
+    } else {
+        found.extend(about_the_work(measurement, records));
+        found.extend(about_the_engine(measurement));
+        found.extend(about_the_conditions(&service.conditions));
+        found.extend(about_the_readings(service));
+    }
+    let for_service = |one: Diagnostic| {
+        one.about(&service.name).affecting(service.sized_as(), &service.policy.accept)
+    };
+    Ok(found.into_iter().map(for_service).collect())
+}
+
+pub fn pods_above_maximum(record: &Record) -> impl Iterator<Item = Diagnostic> {
+    record.pods.iter().filter_map(|pod| {
+        let request = pod.request_bytes?;
+        let maximum = record.policy.maximum.filter(|maximum| request > *maximum)?;
+        let message = format!(
+            "the pod needs {}, and `maximum` under [policy] is {}",
+            Quantity(request),
+            Quantity(maximum)
+        );
+        Some(Diagnostic::new(Code::AboveMaximum, message).about(&pod.name))
+    })
+}
+
+/// Returns a doubt if no node with this `allocatable` storage can take a pod with this `request`.
+pub fn larger_than_a_node(request: Bytes, allocatable: Bytes) -> Option<Diagnostic> {
+    let message = format!(
+        "its pod's request comes to {}, and a node has {} to allocate, so the pod would stay Pending",
+        Quantity(request),
+        allocatable
+    );
+    (request > allocatable).then(|| Diagnostic::new(Code::DoesNotFit, message))
+}
+
+fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overflow> {
+    let Measurement { record, service, .. } = measurement;
+    let request = |figure| {
+        let sizing = Sizing::in_figure(service, record.policy, figure)?;
+        Ok(sizing.map(|sizing| sizing.request))
+    };
+    let mut found = Vec::new();
+    if let Some((on_disk, size_rw)) = request(Figure::OnDisk)?.zip(request(Figure::SizeRw)?)
+        && on_disk != size_rw
+    {
+        let message = format!(
+            "SizeRw, which docker ps -s shows, would give {}, not {}",
+            Quantity(size_rw),
+            Quantity(on_disk)
+        );
+        found.push(Diagnostic::new(Code::FiguresDiffer, message));
+    }
+    if let Some((stored, today)) = service.stored_request.zip(request(service.basis)?) {
+        let message = format!(
+            "the result holds a request of {}, and its measurements now give {}. The larger is used",
+            Quantity(stored),
+            Quantity(today.plus(service.top_up)?)
+        );
+        found.push(Diagnostic::new(Code::RequestDiffers, message));
+    }
+    if let Some(node) = &record.node
+        && let Some(inodes) = service.most_inodes().filter(|inodes| *inodes > usable_inodes(node))
+    {
+        let message = format!(
+            "takes {inodes} inodes, and a node is under pressure from {} on",
+            usable_inodes(node)
+        );
+        let help = "Have old files removed, or format the disk with more and set node.inodes.";
+        found.push(Diagnostic::new(Code::DoesNotFit, message).with_help(help));
+    }
+    Ok(found)
+}
+
+fn about_the_work(measurement: Measurement, records: &[Record]) -> Vec<Diagnostic> {
+    let service = measurement.service;
+    let mut found = Vec::new();
+    for volume in &service.volumes {
+        let path = &volume.path;
+        match volume.written {
+            Some(Bytes::ZERO) => {}
+            Some(written) => {
+                let message = format!(
+                    "wrote {written} to {path}, a VOLUME of the image, which neither figure counts, \
+                     but which CRI-O charges"
+                );
+                found.push(Diagnostic::new(Code::WroteToVolume, message));
+            }
+            None if service.failure.is_some() => {}
+            None => {
+                let message = format!(
+                    "{path} is a VOLUME of the image, which CRI-O charges, and writes to it were not seen"
+                );
+                found.push(Diagnostic::new(Code::UnwatchedVolume, message));
+            }
+        }
+    }
+    if service.entrypoint_ended {
+        let message = "the entrypoint ended before its time was up";
+        found.push(Diagnostic::new(Code::EntrypointEnded, message));
+    }
+    if had_no_load(measurement) && !was_observed(&service.name, records) {
+        let message = "was only watched, so this is what it writes when it has no work";
+        found.push(Diagnostic::new(Code::NoLoad, message));
+    }
+    if !service.not_carried.is_empty() {
+        let omissions = service.not_carried.join("; ");
+        let message = format!("was measured without what the real container has: {omissions}");
+        found.push(Diagnostic::new(Code::NotCarried, message));
+    }
+    found.extend(still_growing(service));
+    found
+}
+
+fn about_the_engine(Measurement { record, service, .. }: Measurement) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
+    if is_gvisor && service.node.is_none() {
+        let message = "gVisor keeps all writes in one file and an empty /tmp in memory, so both \
+            figures are unreliable";
+        found.push(Diagnostic::new(Code::Gvisor, message));
+    }
+    let driver = record.engine.storage_driver.as_str();
+    let was_metacopy_seen = record.services.iter().any(|other| other.conditions.metacopy);
+    if !matches!(driver, "overlay2" | "overlay" | "overlayfs") {
+        let message = format!(
+            "the {driver} storage driver does not store directories and hard links as a node's \
+             overlayfs does"
+        );
+        // Only a driver that compresses counts much less than a node would.
+        let may_compress = matches!(driver, "zfs" | "btrfs");
+        found.push(Diagnostic::new(Code::StorageDriver, message).only_a_warning_if(!may_compress));
+    } else if record.engine.metacopy || was_metacopy_seen {
+        let message = "this engine's overlay uses metacopy, so chown and chmod copy no data here \
+            but may on a node";
+        found.push(Diagnostic::new(Code::Metacopy, message));
+    }
+    found
+}
+
+fn about_the_conditions(conditions: &RunConditions) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    if let Some(what) = &conditions.outlived_step {
+        let message = format!("a step's work may have gone on after the last reading ({what})");
+        found.push(Diagnostic::new(Code::OutlivedStep, message));
+    }
+    if conditions.tmp_in_memory {
+        let message = "gVisor keeps an empty /tmp in memory, so what is written there counts \
+            towards the memory limit and not this figure";
+        found.push(Diagnostic::new(Code::TmpInMemory, message));
+    }
+    if conditions.oom_unwatched {
+        let message = "no engine's events could be followed, nor the container's memory counters \
+            read, so work that was killed for memory would pass for finished";
+        found.push(Diagnostic::new(Code::OomUnwatched, message));
+    }
+    if conditions.unwatched_start {
+        let message =
+            "the entrypoint ran before its layer could be read, so a peak at its start could hide";
+        found.push(Diagnostic::new(Code::UnwatchedStart, message));
+    }
+    if let Some(name) = &conditions.compressed_filesystem {
+        let message = format!(
+            "the engine stores layers on {name}, which may compress them where a node does not"
+        );
+        found.push(Diagnostic::new(Code::CompressedFilesystem, message));
+    }
+    if let Some(bytes) = conditions.removed_but_open {
+        let message = format!(
+            "held at least {bytes} in files that were removed but still open. The kubelet does not \
+             charge those, but they fill the node's disk"
+        );
+        found.push(Diagnostic::new(Code::RemovedButOpen, message));
+    }
+    found
+}
+
+fn about_the_readings(service: &ServiceRecord) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    if let Some(reason) = &service.basis_reason {
+        let message = format!(
+            "sized on SizeRw, since the on-disk figure could not be had: {reason}. SizeRw leaves \
+             out logs and emptyDirs and can be far too low for small files"
+        );
+        found.push(Diagnostic::new(Code::SizedOnSizeRw, message));
+    }
+    if let Some(figure @ KubeletFigure { layer, ours }) = service.kubelet
+        && !agrees_with_kubelet(figure)
+    {
+        let message = format!("the kubelet charged {layer} for the layer, where we read {ours}");
+        found.push(Diagnostic::new(Code::KubeletDiffers, message).only_a_warning_if(layer < ours));
+    }
+    if let Some(sampling) = service.sampling.get(service.basis)
+        && sampling.longest_gap_ms > LONGEST_SAFE_GAP
+    {
+        let gap = sampling.longest_gap_ms;
+        let message = format!("readings were up to {gap} apart, so a shorter peak could hide");
+        found.push(Diagnostic::new(Code::LongGap, message));
+    }
+    for figure in [Figure::OnDisk, Figure::SizeRw] {
+        // Lost readings of the figure that is not the basis matter only if they leave it with no
+        // value at all.
+        let matters = figure == service.basis || service.usage(figure).is_none();
+        if matters
+            && let Some(sampling) = service.sampling.get(figure)
+            && let Some(last) = &sampling.last_loss
+        {
+            let message = format!(
+                "{} {} readings were lost beside {} taken; the last: {last}",
+                sampling.lost,
+                figure.label(),
+                sampling.readings
+            );
+            found.push(Diagnostic::new(Code::LostReadings, message));
+        }
+    }
+    found
+}
+
+/// Says whether the layer's size as we read it is within 1% or 128 KiB of what the kubelet
+/// reported.
+pub fn agrees_with_kubelet(figure: KubeletFigure) -> bool {
+    let tolerance = (figure.layer.0 / 100).max(128 << 10);
+    figure.layer.0.abs_diff(figure.ours.0) <= tolerance
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{record, service, size};
+    use super::*;
+    use crate::record::Sampling;
+    use crate::sizing::Capacity;
+
+    #[test]
+    fn each_weakness_has_its_warning_and_a_sound_result_has_none() {
+        let kinds = |change: fn(&mut Record)| {
+            let mut record = record(vec![service("s", "1Gi", vec![])]);
+            change(&mut record);
+            let records = [record];
+            let capacity = Capacity::of(&records, &Default::default()).unwrap().unwrap();
+            let all = [warnings(&records).unwrap(), capacity.warnings(&records)].concat();
+            all.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>()
+        };
+        assert!(kinds(|_| {}).is_empty());
+        assert_eq!(kinds(|r| r.services[0].runtime = "runsc".into()), ["gvisor"]);
+        assert_eq!(kinds(|r| r.engine.storage_driver = "vfs".into()), ["storage_driver"]);
+        assert_eq!(
+            kinds(|r| {
+                let layer = size("1GB");
+                let ours = size("980MB");
+                r.services[0].kubelet = Some(crate::record::KubeletFigure { layer, ours });
+            }),
+            ["kubelet_differs"]
+        );
+        assert_eq!(
+            kinds(|r| r.services[0].peak_inodes = Some(1 << 30)),
+            ["does_not_fit", "inodes"]
+        );
+        assert_eq!(kinds(|r| r.engine.metacopy = true), ["metacopy"]);
+        assert_eq!(kinds(|r| r.services[0].image_bytes = size("101GB")), ["images_outgrow_node"]);
+        assert_eq!(
+            kinds(|r| r.services[0].size_rw.as_mut().unwrap().peak = size("1MB")),
+            ["figures_differ"]
+        );
+        assert_eq!(
+            kinds(|r| {
+                r.services[0].sampling.on_disk = Some(Sampling {
+                    readings: 2,
+                    lost: 1,
+                    last_loss: Some("denied".into()),
+                    longest_gap_ms: Span::seconds(11),
+                    fell_back_to_walking: None,
+                    series: vec![],
+                });
+            }),
+            ["long_gap", "lost_readings"]
+        );
+    }
+}

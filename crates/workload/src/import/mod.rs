@@ -1,0 +1,44 @@
+//! Generates a workload file, which says what to run and measure, from the pods in manifests, in a
+//! Compose file, or in values for agent-env, the Inspect framework's Helm chart.
+
+mod agent_env;
+mod cluster_services;
+mod compose;
+mod container;
+mod coverage;
+mod draft;
+mod environment;
+mod fields;
+mod found_pod;
+mod identity;
+mod made_up;
+mod manifests;
+mod operators;
+mod outline;
+mod pod;
+mod probes;
+mod secret_values;
+mod surroundings;
+mod template;
+mod volumes;
+
+pub use compose::Locations;
+pub use outline::{ImportError, Imported};
+
+use deploy::sources::Target;
+
+/// Generates a workload file for the pods in `source`. If `only` names any objects, the pods of all
+/// other objects are left out.
+pub fn workload_from(
+    source: &Target,
+    only: &[String],
+    locations: &Locations,
+) -> Result<Imported, ImportError> {
+    match source {
+        Target::Manifests(yaml) => manifests::workload_from(yaml, only),
+        _ if !only.is_empty() => Err(ImportError::OnlyWithoutManifests),
+        Target::Values(yaml) => agent_env::workload_from(yaml),
+        Target::Compose(yaml) => compose::workload_from(yaml, locations),
+        Target::Python(_) => Err(ImportError::NoPods),
+    }
+}
