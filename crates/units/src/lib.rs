@@ -3,16 +3,10 @@
 mod bytes;
 mod decimal;
 mod factor;
-mod pin;
-mod platform;
-mod quantity;
-mod rate;
-mod span;
+mod image;
+mod time;
 
-pub use bytes::{Bytes, Growth, Overflow};
+pub use bytes::{Bytes, Growth, Overflow, Quantity};
 pub use factor::{Margin, Percent};
-pub use pin::Pin;
-pub use platform::Platform;
-pub use quantity::Quantity;
-pub use rate::Rate;
-pub use span::{Life, Span};
+pub use image::{Pin, Platform};
+pub use time::{Life, Rate, Span};

@@ -8,9 +8,8 @@ use serde::Deserialize;
 use units::{Bytes, Pin};
 
 use super::mistake::{Mistake, render_toml_error, suggest};
-use super::tags::{self, TagError};
 use super::validate::Validator;
-use super::vars::{Assignment, Bindings, PIN, VariableError};
+use super::vars::{Assignment, Bindings, PIN, TagError, VariableError, resolve_from_tags};
 use super::{FORMAT, Workload, raw};
 
 pub const MAX_FILE_SIZE: Bytes = Bytes::mib(1);
@@ -170,7 +169,7 @@ impl WorkloadFile {
     ) -> Result<Bindings, TagError> {
         let images: Vec<&str> =
             services.iter().map(|name| self.raw.services[*name].image.as_str()).collect();
-        tags::resolve(&self.raw, bindings, &images, tags)
+        resolve_from_tags(&self.raw, bindings, &images, tags)
     }
 
     /// Builds the workload with every service. A variable that has no value stays as its

@@ -1,10 +1,8 @@
-//! The values of a workload file that describe a pod, as they are written.
+//! The values that a workload file's keys take, as they are written. Most have several forms.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_untagged::UntaggedEnumVisitor;
-
-use super::raw_values::Command;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or \"sidecar\"")]
@@ -102,5 +100,38 @@ impl<'de> Deserialize<'de> for RawReady {
             .seq(|argv| argv.deserialize().map(Self::Argv))
             .map(|table| table.deserialize().map(Self::Port))
             .deserialize(deserializer)
+    }
+}
+
+/// A command is a list of a program and its arguments, or one string for `sh -c`.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a list of strings, or one string for `sh -c`")]
+pub enum Command {
+    Shell(String),
+    Argv(Vec<String>),
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false or the name of a Docker network")]
+pub enum Network {
+    Enabled(bool),
+    Named(String),
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a number")]
+pub enum Scalar {
+    Text(String),
+    Integer(i64),
+    Float(f64),
+}
+
+impl Scalar {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Integer(number) => number.to_string(),
+            Self::Float(number) => number.to_string(),
+        }
     }
 }

@@ -8,14 +8,12 @@ use deploy::sources::{FALLBACK_MEMORY, Yaml};
 use model::record::Role;
 use serde_json::{Value, json};
 
-use super::draft::Draft;
+use super::draft::{Draft, unique};
 use super::fields::{FieldResult, Fields, Malformed, is_true, is_unset};
-use super::found_pod::{FoundPod, containers_of, pod_label};
-use super::identity::Identity;
+use super::found_pod::{FoundPod, Identity, containers_of, pod_label};
 use super::outline::{ImportError, Imported, Outline};
 use super::pod::API_ACCESS;
 use super::surroundings::Surroundings;
-use super::template::unique;
 use crate::MAX_SERVICES;
 
 /// The image that Inspect's agent-env Helm chart gives to the service `default`, unless the values

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::draft::Draft;
 use super::fields::scalar;
-use super::found_pod::FoundPod;
-use super::probes::port_number;
+use super::found_pod::{FoundPod, port_number};
 
 /// A Kubernetes Service in the imported manifests, and how it leads to the pods that will be
 /// measured.

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::draft::append;
 use super::fields::{FieldResult, Fields, Malformed};
 use super::found_pod::FoundPod;
 use super::surroundings::{Reference, Surroundings};
-use super::template::append;
 use crate::escape;
 
 /// The most bytes in an environment or an expanded value. References can double a value again and

@@ -8,8 +8,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 use model::secrets::{NamedSecret, is_secret_name, secrets_in_variable};
 
-use super::draft::{Draft, Setting};
-use super::template::{Variable, append, placeholder, unique};
+use super::draft::{Draft, Setting, Variable, append, placeholder, unique};
 use crate::{Piece, escape, pieces};
 
 /// The characters that end a word in a URL, a command line or a configuration file.

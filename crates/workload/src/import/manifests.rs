@@ -9,13 +9,11 @@ use model::identity::ContainerRef;
 use serde_json::Value;
 
 use super::cluster_services::ClusterService;
-use super::draft::Draft;
-use super::found_pod::{FoundPod, containers_of, pod_label};
-use super::identity::Identity;
+use super::draft::{Draft, unique};
+use super::found_pod::{FoundPod, Identity, containers_of, pod_label};
 use super::operators;
 use super::outline::{ImportError, Imported, Outline};
 use super::surroundings::Surroundings;
-use super::template::unique;
 use crate::{MAX_SERVICES, suggest};
 
 /// Generates a workload file for the objects that `only` names, or for all objects if `only` is

@@ -4,22 +4,18 @@
 mod agent_env;
 mod cluster_services;
 mod compose;
-mod container;
 mod coverage;
 mod draft;
 mod environment;
 mod fields;
 mod found_pod;
-mod identity;
 mod made_up;
 mod manifests;
 mod operators;
 mod outline;
 mod pod;
-mod probes;
 mod secret_values;
 mod surroundings;
-mod template;
 mod volumes;
 
 pub use compose::Locations;

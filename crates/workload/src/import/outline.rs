@@ -5,10 +5,9 @@ use std::path::Path;
 use indexmap::IndexSet;
 use model::diagnostic::Diagnostic;
 
-use super::draft::{Draft, comment, key, table};
+use super::draft::{Draft, OPEN_BRACE, Variable, comment, key, placeholder, table};
 use super::fields::Malformed;
 use super::made_up::MadeUp;
-use super::template::{OPEN_BRACE, Variable, placeholder};
 use crate::{MAX_FILE_SIZE, MAX_SERVICES, WorkloadFile};
 
 const POLICY: &str = r#"

@@ -1,21 +1,30 @@
-//! Converts one pod into entries of a workload file's `services`, one for each of its containers.
+//! Converts a pod into services, one for each of its containers.
 
 use std::mem;
 
 use model::record::Role;
 use serde_json::Value;
+use units::{Quantity, Span};
 
 use super::cluster_services::ClusterService;
-use super::container::ContainerInPod;
-use super::coverage::{POD, security_omissions};
-use super::draft::Draft;
-use super::fields::{FieldResult, Fields, Malformed, scalar};
-use super::found_pod::FoundPod;
+use super::coverage::{CONTAINER, LIFECYCLE, POD, POST_START, PROBE, security_omissions};
+use super::draft::{Draft, seconds, table};
+use super::environment::Environment;
+use super::fields::{FieldResult, Fields, Malformed, is_true, scalar};
+use super::found_pod::{FoundPod, port_number};
 use super::outline::{FirstSteps, ImportError, Outline};
 use super::surroundings::Surroundings;
-use crate::escape;
+use super::volumes::ContainerVolumes;
+use crate::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY, escape};
 
 pub const API_ACCESS: &str = "its access to the Kubernetes API";
+
+pub const PROBE_KEYS: [&str; 3] = ["startupProbe", "readinessProbe", "livenessProbe"];
+
+/// The kubelet's `periodSeconds` for a probe that gives none.
+const DEFAULT_PERIOD: u64 = 10;
+/// The kubelet's `failureThreshold` for a probe that gives none.
+const DEFAULT_FAILURES: u64 = 3;
 
 impl FoundPod<'_> {
     /// Adds an entry to the workload file in `outline` for each of the pod's containers.
@@ -118,4 +127,187 @@ impl FoundPod<'_> {
 fn group_id(value: &Value) -> FieldResult<u32> {
     let id = scalar(value).and_then(|text| text.parse().ok());
     id.ok_or_else(|| Malformed(format!("its pod's group {value} is not a group's number")))
+}
+
+pub struct ContainerInPod<'a> {
+    pub container: &'a Value,
+    pub role: Role,
+    pub pod: &'a FoundPod<'a>,
+}
+
+impl ContainerInPod<'_> {
+    pub fn carry_over(
+        &self,
+        draft: &mut Draft,
+        surroundings: &mut Surroundings,
+    ) -> FieldResult<()> {
+        let container = self.container;
+        match self.role {
+            Role::Init => draft.set("init", true),
+            Role::Sidecar => draft.set("init", "sidecar"),
+            Role::Main => {}
+        }
+        let env = Environment::read(container, self.pod, surroundings)?;
+        let command = env.expand_all(container.words("command")?)?;
+        if command.is_none() && self.role.is_long_running() {
+            draft.set("entrypoint", true);
+        }
+        draft.set_if("command", command);
+        draft.set_if("args", env.expand_all(container.words("args")?)?);
+        let workdir = container.text("workingDir")?.filter(|directory| !directory.is_empty());
+        draft.set_if("workdir", workdir.as_deref().map(escape));
+        draft.set_if("user", self.user(surroundings)?);
+        draft.set_if("memory", self.memory()?);
+        if is_true(&container["securityContext"]["readOnlyRootFilesystem"]) {
+            draft.set("read_only", true);
+        }
+        carry_probes_and_hook(container, self.role, &env, draft)?;
+        let volumes = ContainerVolumes { pod: self.pod, container, env: &env };
+        for mount in container.maps("volumeMounts")? {
+            volumes.mount(mount, draft, surroundings)?;
+        }
+        for (name, value) in env.0 {
+            draft.insert("env", &name, value);
+        }
+        surroundings.omissions.extend(self.omissions());
+        Ok(())
+    }
+
+    /// Describes each of the container's fields that a workload file cannot express.
+    fn omissions(&self) -> Vec<String> {
+        let container = self.container;
+        let mut phrases = CONTAINER.omissions(container);
+        phrases.extend(security_omissions(&container["securityContext"]));
+        phrases.extend(LIFECYCLE.omissions(&container["lifecycle"]));
+        phrases.extend(POST_START.omissions(&container["lifecycle"]["postStart"]));
+        phrases.extend(PROBE_KEYS.iter().flat_map(|key| PROBE.omissions(&container[key])));
+        for (resource, amount) in container["resources"]["limits"].as_object().into_iter().flatten()
+        {
+            // Only a device plugin's resource has a domain in its name, as `nvidia.com/gpu` does.
+            if resource.contains('/') && *amount != 0 && *amount != "0" {
+                phrases.push(format!("its device {resource}"));
+            }
+        }
+        phrases
+    }
+
+    fn user(&self, surroundings: &mut Surroundings) -> FieldResult<Option<String>> {
+        let setting = |key| -> FieldResult<Option<String>> {
+            let of_container = self.container["securityContext"].text(key)?;
+            let of_pod = self.pod.spec["securityContext"].text(key)?;
+            Ok(of_container.or(of_pod))
+        };
+        Ok(match (setting("runAsUser")?, setting("runAsGroup")?) {
+            (Some(user), Some(group)) => Some(escape(&format!("{user}:{group}"))),
+            (None, Some(_)) => {
+                surroundings.leave_out("its runAsGroup, since there is no runAsUser");
+                None
+            }
+            (user, None) => user.as_deref().map(escape),
+        })
+    }
+
+    fn memory(&self) -> FieldResult<Option<String>> {
+        let Some(text) = self.container["resources"]["limits"].text("memory")? else {
+            return Ok(None);
+        };
+        let Quantity(limit) =
+            text.parse().map_err(|cause| Malformed(format!("its memory limit: {cause}")))?;
+        Ok(Some(Quantity(limit.max(MIN_MEMORY)).to_string()))
+    }
+}
+
+pub fn carry_probes_and_hook(
+    container: &Value,
+    role: Role,
+    env: &Environment,
+    draft: &mut Draft,
+) -> FieldResult<()> {
+    if !role.is_long_running() {
+        return Ok(());
+    }
+    // The kubelet expands `$(NAME)` in a probe's command, but not in a hook's.
+    if let Some(argv) = container["lifecycle"]["postStart"]["exec"].words("command")? {
+        draft.set("post_start", argv.iter().map(|word| escape(word)).collect::<Vec<_>>());
+    }
+    let [startup, readiness, liveness] = PROBE_KEYS.map(|key| &container[key]);
+    let startup_check = check_of(startup, container, env)?;
+    let has_startup_check = startup_check.is_some();
+    if let Some(check) = startup_check {
+        draft.set("startup", check);
+        draft.set("startup_timeout", seconds(allowance(startup)));
+    }
+    // Kubernetes starts the next container once a sidecar has started, and the sidecar may get
+    // ready only after the others do. So only a main container waits for `ready`.
+    if role.is_main() {
+        // With no other probe, the liveness probe is the best sign that the server is up.
+        let has_better_sign = has_startup_check || handler_of(readiness).is_some();
+        let probe = if has_better_sign { readiness } else { liveness };
+        if let Some(check) = check_of(probe, container, env)? {
+            draft.set("ready", check);
+            if Span::seconds(allowance(probe)) > DEFAULT_TIME_TO_GET_READY {
+                draft.set("start_timeout", seconds(allowance(probe)));
+            }
+        }
+    }
+    for probe in [readiness, liveness] {
+        if let Some(argv) = env.expand_all(probe["exec"].words("command")?)? {
+            let every = seconds(period(probe));
+            let timeout = setting(probe, "timeoutSeconds")
+                .map(|stated| seconds(stated.min(Span::WEEK.duration().as_secs())).into());
+            let keys =
+                [("run", Some(argv.into())), ("every", Some(every.into())), ("timeout", timeout)];
+            draft.push("probes", table(keys));
+        }
+    }
+    Ok(())
+}
+
+fn handler_of(probe: &Value) -> Option<&Value> {
+    let handlers = ["exec", "httpGet", "tcpSocket", "grpc"].map(|key| &probe[key]);
+    handlers.into_iter().find(|handler| handler.is_object())
+}
+
+/// Converts a Kubernetes probe into the value of a workload file's `ready` or `startup` key.
+fn check_of(
+    probe: &Value,
+    container: &Value,
+    env: &Environment,
+) -> FieldResult<Option<toml::Value>> {
+    let Some(handler) = handler_of(probe) else { return Ok(None) };
+    if probe["exec"].is_object() {
+        return Ok(env.expand_all(handler.words("command")?)?.map(Into::into));
+    }
+    let given = handler.required("port")?;
+    let port = port_number(&given, container).ok_or_else(|| {
+        Malformed(format!("its probe names the port `{given}`, which is not among its ports"))
+    })?;
+    // A workload file's HTTP check has neither TLS nor headers, and might never pass without them.
+    // A probe that needs either becomes a TCP check.
+    let is_plain_http = probe["httpGet"].is_object()
+        && handler["scheme"] != "HTTPS"
+        && handler["httpHeaders"][0].is_null();
+    if !is_plain_http {
+        return Ok(Some(table([("tcp", Some(port.into()))])));
+    }
+    let path = handler.text("path")?.unwrap_or_default();
+    let path = format!("/{}", escape(path.trim_start_matches('/')));
+    Ok(Some(table([("http", Some(path.into())), ("port", Some(port.into()))])))
+}
+
+/// Returns the seconds from the container's start until the kubelet counts `probe` as failed.
+fn allowance(probe: &Value) -> u64 {
+    let delay = setting(probe, "initialDelaySeconds").unwrap_or(0);
+    let failures = setting(probe, "failureThreshold").unwrap_or(DEFAULT_FAILURES);
+    let total = delay.saturating_add(period(probe).saturating_mul(failures));
+    total.min(Span::WEEK.duration().as_secs())
+}
+
+fn period(probe: &Value) -> u64 {
+    setting(probe, "periodSeconds").unwrap_or(DEFAULT_PERIOD)
+}
+
+/// Reads one of a probe's numbers. To Kubernetes, 0 means the default.
+fn setting(probe: &Value, key: &str) -> Option<u64> {
+    probe[key].as_u64().filter(|number| *number > 0)
 }

@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use model::secrets::{hide_secrets, hide_secrets_in_words, is_secret_name};
 use serde_json::Value;
 
+use super::draft::append;
 use super::fields::{Fields, scalar};
 use super::made_up::{MadeUp, percent_decoded, split_scheme, words_in};
-use super::template::append;
 use crate::escape;
 
 const LOOPBACK_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];

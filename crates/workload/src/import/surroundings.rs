@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::fields::{FieldResult, Fields, is_true, is_unset, scalar};
-use super::identity::Identity;
+use super::found_pod::Identity;
 use super::outline::Outline;
 use super::secret_values::{Loss, SecretValues};
 

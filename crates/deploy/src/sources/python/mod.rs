@@ -1,14 +1,12 @@
 //! Module-level integer constants in Python source.
 
 mod names;
-mod syntax;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use names::{Binding, Names};
-use syntax::SyntaxError;
+use names::{Binding, Names, SyntaxError};
 use units::Bytes;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -3,11 +3,9 @@
 //! An edit is made from the first reading, and kept only if the second says that it changes the
 //! wanted values and no others, with aliases and merge keys resolved.
 
-mod ambiguity;
 mod edit;
 mod error;
 mod meaning;
-mod mistakes;
 mod outline;
 mod path;
 mod splice;

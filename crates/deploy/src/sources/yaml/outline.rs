@@ -6,8 +6,7 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
 
-use super::error::{MAX_DEPTH, YamlError};
-use super::mistakes::mistake_near;
+use super::error::{MAX_DEPTH, YamlError, mistake_near};
 use super::{Segment, ValuePath};
 
 #[derive(Debug)]

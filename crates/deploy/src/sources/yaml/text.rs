@@ -1,12 +1,22 @@
-//! A YAML text, with both the values that it means and the positions of its parts.
+//! Looks up the values of a YAML text and their positions, and refuses a value that kubectl and
+//! Helm would read otherwise than we do.
+//!
+//! They read YAML 1.1, with a parser that lets a `<<` override the keys before it. Only the keys on
+//! the path to a value that we use are checked: charts often print a label twice, and that harms no
+//! request.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::outline::{NodeKind, OutlineNode, Style};
-use super::{ValuePath, YamlError, meaning};
+use super::outline::{NodeKind, OutlineNode, PathStep, Style};
+use super::{Segment, ValuePath, YamlError, meaning};
+
+const MERGE_KEY: &str = "<<";
+
+/// The words that YAML 1.1 takes for true or false, and YAML 1.2 for text.
+const OLD_BOOLEANS: &str = "y Y yes Yes YES on On ON n N no No NO off Off OFF";
 
 #[derive(Debug)]
 pub struct Yaml {
@@ -70,6 +80,122 @@ impl Yaml {
     /// text has.
     pub(super) fn offset(&self, path: &ValuePath) -> usize {
         self.outline.follow(path).last().map_or(0, |step| step.value.bytes.start)
+    }
+
+    /// Refuses if YAML parsers would disagree on the value at `path`, as they do when a key is
+    /// given twice.
+    pub fn require_one_reading(&self, path: &ValuePath) -> Result<(), YamlError> {
+        self.node_at(path).map(|_| ())
+    }
+
+    /// Returns the string at `path`, and refuses a word such as an unquoted `on`, which kubectl
+    /// would send as a boolean.
+    pub fn name_at(&self, path: &ValuePath) -> Result<Option<&str>, YamlError> {
+        if let Some(node) = self.node_at(path)? {
+            self.require_no_boolean(node)?;
+        }
+        Ok(self.get(path).as_str())
+    }
+
+    pub fn is_block_scalar(&self, path: &ValuePath) -> bool {
+        let node = self.node_at(path).ok().flatten();
+        node.is_some_and(|node| matches!(node.kind, NodeKind::Scalar { style: Style::Block, .. }))
+    }
+
+    /// Refuses a key that the map at `path` has twice.
+    pub fn require_distinct_keys_in(&self, path: &ValuePath) -> Result<(), YamlError> {
+        let steps = self.outline.follow(path);
+        let Some(step) = steps.get(path.0.len() - 1) else { return Ok(()) };
+        let mut lines = HashMap::new();
+        for key in step.value.children.iter().step_by(2) {
+            let NodeKind::Scalar { text, .. } = &key.kind else { continue };
+            if let Some(first) = lines.insert(text, key.line) {
+                return Err(YamlError::Twice { path: path.key(text), first, second: key.line });
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds where the value at `path` is written, through aliases and merge keys.
+    fn node_at(&self, path: &ValuePath) -> Result<Option<&OutlineNode>, YamlError> {
+        let mut node = &self.outline;
+        for (depth, segment) in path.0.iter().enumerate() {
+            let next = match segment {
+                Segment::Key(key) => self.value_of(node, key, &path.0[..=depth])?,
+                Segment::Index(index) => node.children.get(*index),
+            };
+            let Some(next) = next else { return Ok(None) };
+            node = self.behind_alias(next);
+        }
+        Ok(Some(node))
+    }
+
+    /// Finds the value of `key` in `map`, or in the maps that it merges with `<<`. `path` names the
+    /// value in an error.
+    fn value_of<'a>(
+        &'a self,
+        map: &'a OutlineNode,
+        key: &str,
+        path: &[Segment],
+    ) -> Result<Option<&'a OutlineNode>, YamlError> {
+        let mut own_entries = map.entries_named(key);
+        let own = own_entries.next();
+        if let Some((first, second)) = own.zip(own_entries.next()) {
+            let path = ValuePath(path.to_vec());
+            return Err(YamlError::Twice { path, first: first.line(), second: second.line() });
+        }
+        if let Some(own_key) = own.and_then(|entry| entry.key) {
+            self.require_no_boolean(own_key)?;
+        }
+        let mut found = own.map(|entry| entry.value);
+        for merge in map.entries_named(MERGE_KEY) {
+            let is_before_own = own.is_some_and(|own| merge.value.bytes.end < own.value.bytes.end);
+            if is_before_own {
+                continue;
+            }
+            let Some(merged) = self.merged_value(merge, key, path)? else { continue };
+            if found.is_some() && self.is_for_kubernetes {
+                let path = ValuePath(path.to_vec());
+                return Err(YamlError::LateMerge { path, merge_line: merge.line() });
+            }
+            found.get_or_insert(merged);
+        }
+        Ok(found)
+    }
+
+    /// Finds the value that one `<<` gives to `key`. In a list of maps, the first that has it wins.
+    fn merged_value<'a>(
+        &'a self,
+        merge: PathStep<'a>,
+        key: &str,
+        path: &[Segment],
+    ) -> Result<Option<&'a OutlineNode>, YamlError> {
+        let merged = self.behind_alias(merge.value);
+        let is_list = matches!(merged.kind, NodeKind::List(_));
+        let maps = if is_list { &merged.children } else { std::slice::from_ref(merged) };
+        for map in maps {
+            if let Some(value) = self.value_of(self.behind_alias(map), key, path)? {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the map or list that an alias stands for, and any other node as it is.
+    fn behind_alias<'a>(&'a self, node: &'a OutlineNode) -> &'a OutlineNode {
+        let NodeKind::Alias(anchor) = node.kind else { return node };
+        let Some(way) = self.anchors.get_or_init(|| self.outline.anchors()).get(&anchor) else {
+            return node;
+        };
+        way.iter().fold(&self.outline, |above, position| &above.children[*position])
+    }
+
+    fn require_no_boolean(&self, name: &OutlineNode) -> Result<(), YamlError> {
+        let word = name.plain_text().unwrap_or_default();
+        if self.is_for_kubernetes && OLD_BOOLEANS.split(' ').any(|boolean| boolean == word) {
+            return Err(YamlError::BooleanName { word: word.to_owned(), line: name.line });
+        }
+        Ok(())
     }
 }
 

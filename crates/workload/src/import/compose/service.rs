@@ -1,4 +1,4 @@
-//! Converts one Compose service into the entry that describes its container in the workload file.
+//! Converts a Compose service into a service of the workload.
 
 use std::mem;
 use std::net::IpAddr;
@@ -6,16 +6,18 @@ use std::net::IpAddr;
 use deploy::sources::{ComposeService, FALLBACK_MEMORY, docker_size};
 use indexmap::IndexSet;
 use model::diagnostic::{Code, Diagnostic};
+use model::secrets::{hide_secrets, secrets_in_variable};
 use serde_json::Value;
 use units::{Bytes, Quantity, Span};
 
 use super::locations::{Locations, image_name};
 use super::variables::{ValueUse, Variables, is_from_dot_env};
-use super::{build, coverage};
+use crate::import::coverage::compose_omissions;
 use crate::import::draft::{Draft, seconds, table};
 use crate::import::fields::{FieldResult, Fields, Malformed, is_true, scalar};
 use crate::import::outline::{FirstSteps, Outline};
-use crate::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY};
+use crate::raw::EnvFormat;
+use crate::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY, env_file};
 
 pub struct ServiceReader<'a> {
     pub service: &'a ComposeService<'a>,
@@ -67,7 +69,7 @@ impl ServiceReader<'_> {
         self.carry_groups(&mut draft)?;
         self.carry_hosts(&mut draft)?;
         self.carry_environment(&mut draft)?;
-        self.omissions.extend(coverage::omissions(fields, self.root));
+        self.omissions.extend(compose_omissions(fields, self.root));
         let owner = self.service.path.to_string();
         self.outline.list(&owner, mem::take(&mut self.omissions), &mut draft);
         Ok(draft)
@@ -119,7 +121,7 @@ impl ServiceReader<'_> {
             ));
         }
         let image = image_name(&format!("{}-{}", self.project, self.service.name));
-        let command = build::command_for(&fields["build"], &image, self.locations)?;
+        let command = build_command(&fields["build"], &image, self.locations)?;
         let path = &self.service.path;
         self.outline.advice.push(format!("{path} has no image, so build it first: {command}"));
         Ok(image)
@@ -238,4 +240,92 @@ impl ServiceReader<'_> {
         draft.push("probes", table(keys));
         Ok(())
     }
+
+    pub(super) fn carry_environment(&mut self, draft: &mut Draft) -> FieldResult<()> {
+        let fields = self.service.fields;
+        let files = match &fields["env_file"] {
+            Value::Null => &[],
+            Value::Array(files) => files.as_slice(),
+            file => std::slice::from_ref(file),
+        };
+        for file in files {
+            draft.push("env_files", self.env_file(file)?);
+        }
+        for (name, value) in fields.assignments("environment")? {
+            let value = value.unwrap_or_else(|| format!("${{{name}}}"));
+            draft.insert("env", &name, self.variables.template(&value, ValueUse::Private)?);
+        }
+        Ok(())
+    }
+
+    /// Converts one entry of `env_file` into one of `env_files`.
+    fn env_file(&mut self, file: &Value) -> FieldResult<toml::Value> {
+        let written = scalar(file).map_or_else(|| file.required("path"), Ok)?;
+        let format = match file.text("format")?.as_deref() {
+            None | Some("" | "dotenv") => EnvFormat::Dotenv,
+            Some("raw") => EnvFormat::Raw,
+            Some(other) => {
+                return Err(Malformed(format!("an env file's `format` is `raw`, not `{other}`")));
+            }
+        };
+        let is_optional = file["required"] == false;
+        let name = self.variables.default_value(&written)?;
+        let local = self.locations.resolve(&name);
+        if local.exists() {
+            self.variables.note_env_file(env_file::read(&local, format)?);
+        } else if !is_optional && !is_from_dot_env(&name) {
+            let shown = local.display();
+            self.outline.advice.push(format!("Add {shown} before measuring: it is missing"));
+        }
+        let template = self.variables.template(&written, ValueUse::Private)?;
+        let path = self.locations.relative_to_workload(&self.locations.resolve(&template));
+        let is_raw = matches!(format, EnvFormat::Raw);
+        if !is_raw && !is_optional {
+            return Ok(path.into());
+        }
+        Ok(table([
+            ("path", Some(path.into())),
+            ("format", is_raw.then_some("raw".into())),
+            ("required", is_optional.then_some(false.into())),
+        ]))
+    }
+}
+
+/// Returns the `docker build` command that makes `image` from a service's `build`.
+fn build_command(build: &Value, image: &str, locations: &Locations) -> FieldResult<String> {
+    let context = match build {
+        Value::Object(_) => build.text("context")?,
+        other => scalar(other),
+    };
+    let context = context.unwrap_or_else(|| ".".to_owned());
+    let is_remote = context.contains("://") || context.starts_with("git@");
+    let in_context = |name: &str| locations.resolve(&format!("{context}/{name}"));
+
+    let mut words = ["docker", "build", "-t", image].map(String::from).to_vec();
+    if let Some(file) = build.text("dockerfile")? {
+        let is_as_given = is_remote || file.starts_with('/');
+        words.push("-f".to_owned());
+        words.push(if is_as_given { file } else { in_context(&file).display().to_string() });
+    }
+    if let Some(target) = build.text("target")? {
+        words.extend(["--target".to_owned(), target]);
+    }
+    for (name, value) in build.assignments("args")? {
+        // Without a value, Docker takes the argument from the environment, as Compose would.
+        let argument = match value {
+            Some(value)
+                if !value.contains('$') && secrets_in_variable(&name, &value).is_empty() =>
+            {
+                format!("{name}={value}")
+            }
+            _ => name,
+        };
+        words.extend(["--build-arg".to_owned(), argument]);
+    }
+    words.push(if is_remote {
+        hide_secrets(&context)
+    } else {
+        in_context(".").display().to_string()
+    });
+    Ok(shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" ")))
 }

@@ -9,9 +9,9 @@ use deploy::sources::interpolation::{ComposePiece, Fallback, pieces};
 use indexmap::{IndexMap, IndexSet};
 
 use super::locations::Locations;
+use crate::import::draft::{OPEN_BRACE, Variable, append, placeholder, unique};
 use crate::import::fields::FieldResult;
 use crate::import::outline::Outline;
-use crate::import::template::{OPEN_BRACE, Variable, append, placeholder, unique};
 use crate::raw::EnvFormat;
 use crate::{env_file, escape};
 

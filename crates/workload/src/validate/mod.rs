@@ -1,22 +1,35 @@
 //! Turns a workload as it is written into a validated one, from the top level down to each service.
 
+mod container;
+mod neighbours;
+mod sizing_keys;
+mod steps;
+
+pub use container::DEFAULT_TIME_TO_GET_READY;
+pub use sizing_keys::MIN_MEMORY;
+pub use steps::LONGEST_WAIT_FOR_QUIET;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use model::secrets::{NamedSecret, secrets_in_variable, secrets_in_words};
 use units::{Bytes, Pin};
 
-use super::group_rules::join_groups;
+use self::neighbours::{join_groups, join_pods};
+use self::sizing_keys::{least_request, log_rotation, node, policy, service_policy};
 use super::mistake::{Checked, KeyPath, suggest};
-use super::pod_rules::join_pods;
-use super::sizing_keys::{least_request, log_rotation, node, policy, service_policy};
 use super::template::{Piece, is_identifier, pieces};
 use super::vars::{Bindings, PIN};
-use super::{FORMAT, Service, Workload, digest, raw};
+use super::{Action, FORMAT, Ready, Service, Workload, digest, raw};
 
 pub const MAX_SERVICES: usize = 64;
 /// The most characters in `background`, the text that opens a pull request's description. More
 /// would crowd out the sizes there.
 const MAX_BACKGROUND: usize = 4000;
+
+/// A shorter value, such as `1`, is not looked for in output unless it is declared secret. It is in
+/// all output, and gives nothing away.
+pub const SHORTEST_HIDDEN: usize = 4;
 
 pub struct Validator<'a> {
     pub raw: &'a raw::Workload,
@@ -238,6 +251,31 @@ impl<'a> Validator<'a> {
             }
         }
     }
+
+    /// Says whether the variable `name` is secret. That is known only once all services are
+    /// validated, since it depends on where the variable stands.
+    pub fn is_secret(&self, name: &str) -> bool {
+        let Some(var) = self.raw.vars.get(name).map(|var| var.table()) else { return false };
+        let is_free_text = var.choices.is_none() && var.wildcard.is_none();
+        let is_private = !self.recorded_variables.contains(name);
+        var.secret.unwrap_or(var.env.is_some() && is_free_text && is_private)
+    }
+
+    pub fn is_declared_secret(&self, name: &str) -> bool {
+        self.raw.vars.get(name).is_some_and(|var| var.table().secret == Some(true))
+    }
+
+    /// Returns the name and the value of each secret that `services` may repeat in their output.
+    pub fn secrets(&self, services: &[Service]) -> Vec<(String, String)> {
+        let variables = self.bindings.values.clone().into_iter();
+        let mut secrets: Vec<_> = variables.filter(|(name, _)| self.is_secret(name)).collect();
+        secrets.extend(self.put_into_env_files.iter().cloned());
+        secrets.extend(services.iter().flat_map(named_secrets));
+        secrets.retain(|(name, value)| {
+            value.len() >= SHORTEST_HIDDEN || self.is_declared_secret(name)
+        });
+        secrets
+    }
 }
 
 pub fn require_name(key_path: &KeyPath, name: &str) -> Checked<()> {
@@ -287,4 +325,30 @@ fn check_var(key_path: &KeyPath, name: &str, var: &raw::Var) -> Checked<()> {
         })?;
     }
     Ok(())
+}
+
+/// Returns the secrets that a name marks inside the service's commands and environment values.
+fn named_secrets(service: &Service) -> Vec<(String, String)> {
+    let mut commands = vec![service.main.words()];
+    commands.extend(service.probes.iter().map(|probe| probe.command.argv()));
+    commands.extend(service.all_steps().filter_map(|step| match &step.action {
+        Action::Run(command) | Action::WaitUntil(Ready::Command(command)) => Some(command.argv()),
+        _ => None,
+    }));
+    let entry = |text: &str, NamedSecret { name, span }| {
+        (name.trim_start_matches('-').to_owned(), text[span].to_owned())
+    };
+    let mut found = Vec::new();
+    for words in &commands {
+        for (word, secrets) in words.iter().zip(secrets_in_words(words)) {
+            found.extend(secrets.into_iter().map(|secret| entry(word, secret)));
+        }
+    }
+    for (name, value) in service.all_steps().flat_map(|step| &step.env).chain(&service.env) {
+        // A whole value is hidden anyway, under the name of its environment variable.
+        let secrets = secrets_in_variable(name, value).into_iter();
+        let parts = secrets.filter(|secret| secret.span.len() < value.len());
+        found.extend(parts.map(|secret| entry(value, secret)));
+    }
+    found
 }

@@ -7,10 +7,10 @@ use model::diagnostic::{Code, Reasons};
 use model::record::{LogRotation, Node, Policy, ServicePolicy};
 use units::{Bytes, Overflow, Percent};
 
-use super::Service;
-use super::mistake::{Checked, KeyPath, parsed};
-use super::raw::{self, Scalar};
-use super::template::is_identifier;
+use crate::Service;
+use crate::mistake::{Checked, KeyPath, parsed};
+use crate::raw::{self, Scalar};
+use crate::template::is_identifier;
 
 /// The lowest memory limit that Docker accepts.
 pub const MIN_MEMORY: Bytes = Bytes::mib(6);

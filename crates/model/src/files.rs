@@ -1,0 +1,316 @@
+//! Reads text, and writes files whole or not at all.
+//!
+//! A file is written beside its target and then renamed. Where the filesystem allows it, the draft
+//! has no name until it is whole, so SIGKILL leaves no copy of a file that may hold secrets.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt;
+use units::{Bytes, Quantity};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot {verb} {path}: {cause}")]
+    Io { verb: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{path} is larger than {}, the limit for this kind of file", Quantity(*limit))]
+    TooLarge { path: PathBuf, limit: Bytes },
+    #[error("{path} is not UTF-8 or UTF-16 text (line {line}): save it as UTF-8")]
+    NotUnicode { path: PathBuf, line: usize },
+    #[error("cannot write {0}: it is not a regular file")]
+    NotAFile(PathBuf),
+    #[error("{0} has changed since it was read, so nothing was written: run this again")]
+    ChangedMeanwhile(PathBuf),
+    #[error("cannot copy {path}: it holds more than {files} files or {}, the limits for a copy", Quantity(*size))]
+    TooLargeToCopy { path: PathBuf, files: u64, size: Bytes },
+}
+
+impl FileError {
+    pub fn io(verb: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { verb, path: path.to_owned(), cause }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Encoding {
+    Utf8,
+    Utf8WithMark,
+    Utf16 {
+        big_endian: bool,
+    },
+    /// The file is in some legacy code page. Each byte is read as one character, so that it is
+    /// written back unchanged.
+    SingleByte,
+}
+
+#[derive(Debug)]
+pub struct Text {
+    pub content: String,
+    pub encoding: Encoding,
+}
+
+impl Text {
+    /// Reads a file in any encoding, for editing.
+    pub fn read(path: &Path, limit: Bytes) -> Result<Self, FileError> {
+        read_at_most(path, limit).map(|bytes| Self::decode(&bytes))
+    }
+
+    /// Reads a pipe to its end. `name` is what error messages call the pipe.
+    pub fn read_from(source: impl Read, name: &str, limit: Bytes) -> Result<Self, FileError> {
+        take_at_most(source, Path::new(name), limit).map(|bytes| Self::decode(&bytes))
+    }
+
+    /// Reads a file that must be UTF-8 or UTF-16. Any other is an error, since a wrong guess at its
+    /// code page would change its characters.
+    pub fn read_unicode(path: &Path, limit: Bytes) -> Result<String, FileError> {
+        let bytes = read_at_most(path, limit)?;
+        let text = Self::decode(&bytes);
+        if text.encoding != Encoding::SingleByte {
+            return Ok(text.content);
+        }
+        let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        Err(FileError::NotUnicode { path: path.to_owned(), line: valid.split('\n').count() })
+    }
+
+    fn decode(bytes: &[u8]) -> Self {
+        let unicode = match bytes {
+            [0xff, 0xfe, rest @ ..] => Self::decode_utf16(rest, false),
+            [0xfe, 0xff, rest @ ..] => Self::decode_utf16(rest, true),
+            [0xef, 0xbb, 0xbf, rest @ ..] => Self::decode_utf8(rest, Encoding::Utf8WithMark),
+            _ => Self::decode_utf8(bytes, Encoding::Utf8),
+        };
+        unicode.unwrap_or_else(|| Self {
+            content: bytes.iter().copied().map(char::from).collect(),
+            encoding: Encoding::SingleByte,
+        })
+    }
+
+    fn decode_utf8(bytes: &[u8], encoding: Encoding) -> Option<Self> {
+        let content = str::from_utf8(bytes).ok()?.to_owned();
+        Some(Self { content, encoding })
+    }
+
+    fn decode_utf16(bytes: &[u8], big_endian: bool) -> Option<Self> {
+        let to_code_unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
+        let (pairs, odd_byte) = bytes.as_chunks();
+        if !odd_byte.is_empty() {
+            return None;
+        }
+        let characters = char::decode_utf16(pairs.iter().copied().map(to_code_unit));
+        let content = characters.collect::<Result<String, _>>().ok()?;
+        Some(Self { content, encoding: Encoding::Utf16 { big_endian } })
+    }
+}
+
+impl Encoding {
+    pub fn encode(self, content: &str) -> Vec<u8> {
+        let marked = || format!("{BYTE_ORDER_MARK}{content}");
+        match self {
+            Self::Utf8 => content.into(),
+            Self::Utf8WithMark => marked().into(),
+            Self::Utf16 { big_endian } => {
+                let bytes = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
+                marked().encode_utf16().flat_map(bytes).collect()
+            }
+            // Edits add only ASCII, so every character here is one byte.
+            Self::SingleByte => content.chars().filter_map(|c| u8::try_from(c).ok()).collect(),
+        }
+    }
+}
+
+/// Returns a sentence to append to an error message if `text` holds a character that only looks
+/// like a space, and otherwise an empty string. Text copied from a web page often holds one.
+pub fn odd_space_hint(text: &str) -> String {
+    for (index, line) in text.lines().enumerate() {
+        let before_comment = line.split('#').next().unwrap_or(line);
+        for character in before_comment.chars() {
+            let Some(name) = odd_space_name(character) else { continue };
+            let code = u32::from(character);
+            let subject = if text.contains('\n') {
+                format!("Line {}", index + 1)
+            } else {
+                "The line".to_owned()
+            };
+            return format!(
+                ". {subject} holds {name} (U+{code:04X}): replace it with a plain space"
+            );
+        }
+    }
+    String::new()
+}
+
+fn odd_space_name(character: char) -> Option<&'static str> {
+    match character {
+        '\u{a0}' | '\u{202f}' => Some("a no-break space"),
+        '\u{200b}' | '\u{2060}' | BYTE_ORDER_MARK => Some("a space of no width"),
+        _ if character.is_whitespace() && !character.is_ascii() => Some("an unusual space"),
+        _ => None,
+    }
+}
+
+fn read_at_most(path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {
+    let file = File::open(path).map_err(FileError::io("read", path))?;
+    if file.metadata().is_ok_and(|found| found.len() > limit.0) {
+        return Err(FileError::TooLarge { path: path.to_owned(), limit });
+    }
+    take_at_most(file, path, limit)
+}
+
+fn take_at_most(source: impl Read, path: &Path, limit: Bytes) -> Result<Vec<u8>, FileError> {
+    let mut bytes = Vec::new();
+    let length =
+        source.take(limit.0 + 1).read_to_end(&mut bytes).map_err(FileError::io("read", path))?;
+    if length as u64 > limit.0 {
+        return Err(FileError::TooLarge { path: path.to_owned(), limit });
+    }
+    Ok(bytes)
+}
+
+/// Replaces the file that `path` leads to, keeping its mode and, where we may, its owner.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    let (target, existing) = destination(path)?;
+    let write = || -> io::Result<()> {
+        let mut draft = draft_beside(&target)?;
+        if let Some(existing) = existing {
+            // Only root can change a file's owner, so a failure is ignored: the new file then
+            // belongs to the user who wrote it.
+            let _ = fchown(&draft, Some(existing.uid()), Some(existing.gid()));
+        }
+        draft.write_all(bytes)?;
+        draft.commit()
+    };
+    write().map_err(FileError::io("write", path))
+}
+
+/// Fails now if [`write_atomically`] would, so that a long run is not wasted.
+pub fn check_writable(path: &Path) -> Result<(), FileError> {
+    let (target, _) = destination(path)?;
+    let written = draft_beside(&target).and_then(|mut draft| draft.write_all(b"\n"));
+    written.map_err(FileError::io("write", path))
+}
+
+pub fn has_content(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.len() > 0)
+}
+
+/// Returns whether writing to one path would replace the file at the other. The directories of both
+/// must exist.
+pub fn is_same_destination(a: &Path, b: &Path) -> bool {
+    real_path(a).is_some_and(|a| Some(a) == real_path(b))
+}
+
+/// Returns the directory that holds the file at `path`, or would hold it, with no symlink left.
+pub fn real_directory_of(path: &Path) -> Option<PathBuf> {
+    Some(real_path(path)?.parent()?.to_owned())
+}
+
+fn real_path(path: &Path) -> Option<PathBuf> {
+    let (target, _) = destination(path).ok()?;
+    let target = std::path::absolute(target).ok()?;
+    let directory = target.parent()?.canonicalize().ok()?;
+    Some(directory.join(target.file_name()?))
+}
+
+/// Returns the path that a write to `path` replaces, and the metadata of the file there, if any.
+/// Symlinks are followed, even to a target that does not exist yet.
+fn destination(path: &Path) -> Result<(PathBuf, Option<Metadata>), FileError> {
+    let names_a_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let existing = match fs::metadata(path) {
+        Ok(found) if found.is_file() => Some(found),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(FileError::io("write", path)(error));
+        }
+        Err(_) if !names_a_directory => None,
+        _ => return Err(FileError::NotAFile(path.to_owned())),
+    };
+    let mut target = path.to_owned();
+    // This loop ends, since `fs::metadata` has already failed if the links form a circle.
+    while let Ok(link) = fs::read_link(&target) {
+        target.pop();
+        target.push(link);
+    }
+    Ok((target, existing))
+}
+
+fn draft_beside(target: &Path) -> io::Result<AtomicWriteFile> {
+    if let Some(directory) = target.parent() {
+        fs::create_dir_all(directory)?;
+    }
+    // The crate would fail where even root may not change an owner, as on NFS.
+    AtomicWriteFile::options().preserve_owner(false).open(target)
+}
+
+/// A lock that other runs of layersize wait for. It ends when this is dropped.
+pub struct EditLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl EditLock {
+    /// Waits for the lock on the file at `path`. `on_wait` is called if another run holds it.
+    pub fn take(path: &Path, on_wait: impl Fn()) -> Result<Self, FileError> {
+        let failed = FileError::io("read", path);
+        if !path.metadata().map_err(&failed)?.is_file() {
+            return Err(FileError::NotAFile(path.to_owned()));
+        }
+        loop {
+            // NFS locks only a file that is open for writing.
+            let writable = File::options().write(true).open(path);
+            let file = writable.or_else(|_| File::open(path)).map_err(&failed)?;
+            if file.try_lock().is_err() {
+                on_wait();
+                file.lock().map_err(FileError::io("lock", path))?;
+            }
+            // The run that held the lock has put a new file at the path, if it wrote at all.
+            let locked = file.metadata().map_err(&failed)?;
+            if locked.ino() == path.metadata().map_err(&failed)?.ino() {
+                return Ok(Self { path: path.to_owned(), _file: file });
+            }
+        }
+    }
+
+    /// Writes `new`, unless the file no longer holds `old`. An editor heeds no lock.
+    pub fn replace(self, old: &[u8], new: &[u8]) -> Result<(), FileError> {
+        if fs::read(&self.path).map_err(FileError::io("read", &self.path))? != old {
+            return Err(FileError::ChangedMeanwhile(self.path));
+        }
+        write_atomically(&self.path, new)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_encoding_is_written_back_as_it_was_read() {
+        let files: [&[u8]; 5] = [
+            b"caf\xc3\xa9",
+            b"\xef\xbb\xbfcaf\xc3\xa9",
+            b"\xff\xfec\0a\0f\0\xe9\0",
+            b"\xfe\xff\0c\0a\0f\0\xe9",
+            b"caf\xe9",
+        ];
+        for bytes in files {
+            let text = Text::decode(bytes);
+            assert_eq!(text.content, "café");
+            assert_eq!(text.encoding.encode(&text.content), bytes);
+        }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_draft_that_is_never_dropped_leaves_no_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut draft = draft_beside(&directory.path().join("values.yaml")).unwrap();
+        draft.write_all(b"password: hunter2").unwrap();
+        // SIGKILL runs no destructor either.
+        std::mem::forget(draft);
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
+    }
+}
