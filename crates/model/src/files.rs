@@ -205,7 +205,7 @@ pub fn is_same_destination(a: &Path, b: &Path) -> bool {
 }
 
 /// Returns the directory that holds the file at `path`, or would hold it, with no symlink left.
-pub fn real_directory_of(path: &Path) -> Option<PathBuf> {
+pub(crate) fn real_directory_of(path: &Path) -> Option<PathBuf> {
     Some(real_path(path)?.parent()?.to_owned())
 }
 

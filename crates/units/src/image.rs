@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A commit hash or the start of one, held as 7 to 40 lower-case hex digits.
+/// The commit that a workload's images were built for: its hash or the start of that, held as 7 to
+/// 40 lower-case hex digits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pin(String);
@@ -22,11 +23,11 @@ impl Pin {
     }
 
     /// Returns the first `length` digits of the commit hash, or all of them if there are fewer.
-    pub fn cut(&self, length: usize) -> &str {
+    fn cut(&self, length: usize) -> &str {
         &self.0[..length.min(self.0.len())]
     }
 
-    /// Returns the abbreviation of the pinned commit's hash that tables and file names use.
+    /// Returns the abbreviation that tables and file names use.
     pub fn short(&self) -> &str {
         self.cut(12)
     }

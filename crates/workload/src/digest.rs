@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::raw;
 
-/// Hashes a whole workload. `local_files` holds the hashes of the local files that it copies in.
+/// `local_files` holds the hashes of the local files that it copies in.
 pub fn of_workload(raw: &impl serde::Serialize, local_files: &[String]) -> String {
     of_value(json!([raw, local_files]))
 }

@@ -105,7 +105,7 @@ impl WorkloadFile {
         &self.raw.name
     }
 
-    pub fn service_names(&self) -> impl Iterator<Item = &str> {
+    fn service_names(&self) -> impl Iterator<Item = &str> {
         self.raw.services.keys().map(String::as_str)
     }
 

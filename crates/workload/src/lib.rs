@@ -2,7 +2,7 @@
 
 mod defaults;
 mod digest;
-pub mod env_file;
+mod env_file;
 mod file;
 pub mod import;
 mod mistake;

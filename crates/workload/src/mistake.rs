@@ -35,7 +35,6 @@ impl KeyPath {
         Mistake { key_path: self.clone(), cause: cause.to_string() }
     }
 
-    /// Fails with a mistake at this value, for the given `cause`, unless the condition `holds`.
     pub fn require(&self, holds: bool, cause: impl Display) -> Result<(), Mistake> {
         if holds { Ok(()) } else { Err(self.mistake(cause)) }
     }

@@ -116,8 +116,7 @@ pub struct Group<'a> {
     pub pods: Vec<Pod<'a>>,
 }
 
-/// A tail (a piece of rare extra work) that is really run to be measured, and the service that runs
-/// it.
+/// A measured tail, and the service that runs it.
 #[derive(Clone, Copy)]
 pub struct ScheduledTail<'a> {
     pub owner: &'a Service,
@@ -156,8 +155,7 @@ impl<'a> Group<'a> {
         self.pods.iter().flat_map(Pod::long_running)
     }
 
-    /// Returns the tails, the pieces of rare extra work, that are really run, in the order in which
-    /// they run.
+    /// Returns the measured tails, in the order in which they run.
     ///
     /// A tail can do part of a later one's work and so hide its size, which is why those that count
     /// towards the request go first. Nothing more can run in a container whose main process has

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::raw_pod::{Directory, Init, LocalTree, RawProbe, RawReady};
 
-/// The newest workload format that this release reads.
 pub use super::raw_pod::{Command, Network, Scalar};
 
+/// The newest workload format that this release reads.
 pub const FORMAT: u32 = 1;
 
 /// A layersize workload: the images to start, what to run in them, and how to size the result.

@@ -72,8 +72,7 @@ pub struct Service {
     pub start_up: Vec<Step>,
     pub probes: Vec<RepeatedProbe>,
     pub steps: Vec<Step>,
-    /// The tails, or pieces of rare work on top of the ordinary peak. The service's own come first,
-    /// and then those of the services that run at the same time, which may make it grow too.
+    /// The service's own tails come first, and then those of the others in its group.
     pub tails: Vec<Tail>,
 }
 
@@ -170,7 +169,7 @@ impl Service {
         self.start_up.iter().chain(&self.steps).any(Step::waits_for_the_end)
     }
 
-    /// Says whether any step waits for the main process to end, even a step of rare extra work.
+    /// Says whether any step waits for the main process to end, even a tail's.
     pub fn may_end(&self) -> bool {
         self.all_steps().any(Step::waits_for_the_end)
     }
@@ -184,8 +183,8 @@ impl Service {
     }
 
     /// Returns the steps that do real work, rather than only watch or copy files in, and that count
-    /// towards the storage request.
-    pub fn working_steps(&self) -> impl Iterator<Item = &Step> {
+    /// towards the request.
+    pub(super) fn working_steps(&self) -> impl Iterator<Item = &Step> {
         let in_tails = self.tails.iter().filter(|tail| tail.counted).flat_map(Tail::steps);
         let commands = in_tails.filter(|step| matches!(step.action, Action::Run(_)));
         let is_work = |step: &&Step| matches!(step.action, Action::Run(_) | Action::WaitForEnd);
@@ -211,9 +210,8 @@ impl Volume {
 }
 
 impl Workload {
-    /// Returns the default name of the result file. It differs for each commit that the images were
-    /// built for, set of variables, subset of services and platform, so that one result does not
-    /// overwrite another.
+    /// Returns the default name of the result file. It differs for each pin, set of variables,
+    /// subset of services and platform, so that one result does not overwrite another.
     pub fn result_name(&self, platform: Option<&str>) -> String {
         let mut parts = vec![self.name.as_str()];
         parts.extend(self.pin.as_ref().map(|pin| pin.short()));

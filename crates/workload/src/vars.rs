@@ -127,7 +127,7 @@ impl Bindings {
     }
 
     /// Returns the text that `{{name}}` stands for. Returns `None` if the variable has no value
-    /// yet, or is the commit hash from `--pin` and has fewer digits than `pin_length`.
+    /// yet, or is the pin and has fewer digits than `pin_length`.
     pub(super) fn value(&self, raw: &raw::Workload, name: &str) -> Option<&str> {
         if name != PIN {
             return self.values.get(name).map(String::as_str);
@@ -212,7 +212,7 @@ impl ImagePattern {
 }
 
 /// Returns the known start of a variable that has no full value yet, and a regular expression for
-/// the rest. Only an abbreviated commit hash, given with `--pin`, has a known start.
+/// the rest. Only an abbreviated pin has a known start.
 fn open_part(raw: &raw::Workload, known: &Bindings, name: &str) -> (String, String) {
     match raw.vars.get(name) {
         Some(var) => (String::new(), var.table().wildcard.unwrap_or_default()),

@@ -1,5 +1,4 @@
-//! What a validated service does: its ordinary steps, the probes that a kubelet would repeat, and
-//! its rare extra work.
+//! What a validated service does: its ordinary steps, its repeated probes and its tails.
 
 use std::path::PathBuf;
 
@@ -86,8 +85,7 @@ pub enum Content {
     Tar(Vec<StagedFile>),
 }
 
-/// A tail: rare work on top of a service's ordinary peak, such as a heap dump, which its request
-/// may have to cover.
+/// Rare work that is added on top of a service's ordinary peak, such as a heap dump.
 #[derive(Debug)]
 pub struct Tail {
     pub name: String,
@@ -102,13 +100,12 @@ pub enum TailSource {
     Measured(Vec<Step>),
     /// The main process is started again this many times.
     Restarts(u32),
-    /// The rare work belongs to another service that runs at the same time. This service is
-    /// measured while that one does it.
+    /// The tail belongs to another service of the group. This one is measured while it runs.
     Neighbours,
     Projected(Projection),
     CopyUp(String),
-    /// The workload states the size of the rare work. `mounts` has an entry for each path at which
-    /// the service mounts the emptyDir that takes it, if the workload names one.
+    /// The workload states the tail's size. `mounts` has an entry for each path at which the
+    /// service mounts the emptyDir that takes it, if the workload names one.
     Declared {
         bytes: Bytes,
         mounts: Vec<EmptyDirRecord>,
@@ -187,13 +184,13 @@ impl Tail {
         if let TailSource::Restarts(count) = self.source { Some(count) } else { None }
     }
 
-    /// Returns the name under which this rare work of the service `owner` is recorded for the
-    /// services that run beside it.
+    /// Returns the name under which this tail of `owner` is recorded for the other services of its
+    /// group.
     pub fn name_beside(&self, owner: &str) -> String {
         format!("{owner}: {}", self.name)
     }
 
-    /// Returns this rare work's entry for a result file, as it is before anything is measured.
+    /// Returns the tail's record, as it is before anything is measured.
     pub fn blank_record(&self) -> TailRecord {
         let kind = match self.source {
             TailSource::Measured(_) | TailSource::Restarts(_) | TailSource::Neighbours => {

@@ -1,5 +1,5 @@
-//! Converts values for agent-env, the Inspect framework's Helm chart for sandboxes, into a workload
-//! file, by way of the pod that the chart makes of each entry under `services`.
+//! Converts agent-env's values into a workload, by way of the pod that the chart makes of each
+//! entry under `services`.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -16,15 +16,11 @@ use super::pod::API_ACCESS;
 use super::surroundings::Surroundings;
 use crate::MAX_SERVICES;
 
-/// The image that Inspect's agent-env Helm chart gives to the service `default`, unless the values
-/// file overrides it.
+/// The service `default` gets this image and this command, unless the values override them.
 const DEFAULT_IMAGE: &str = "python:3.12-bookworm";
-/// The command that Inspect's agent-env Helm chart gives to the service `default`, unless the
-/// values file overrides it.
 const DEFAULT_COMMAND: [&str; 3] = ["tail", "-f", "/dev/null"];
 
-/// The keys that Inspect's agent-env Helm chart copies unchanged from an entry under `services` to
-/// its container.
+/// The keys that agent-env copies unchanged from an entry under `services` to its container.
 const CONTAINER_KEYS: [&str; 10] = [
     "image",
     "command",
@@ -86,8 +82,8 @@ pub fn workload_from(yaml: &Yaml) -> Result<Imported, ImportError> {
     outline.finish("agent-env", Path::new(""))
 }
 
-/// Says whether the network policies of Inspect's agent-env Helm chart let the service `client`
-/// connect to another service, `server`.
+/// Says whether agent-env's network policies let the service `client` connect to another service,
+/// `server`.
 fn can_reach(client: &Value, server: &Value, root: &Value) -> bool {
     let is_isolated = |service: &Value| is_true(&service["networkIsolated"]);
     if std::ptr::eq(client, server) || is_isolated(client) || is_isolated(server) {
@@ -98,7 +94,7 @@ fn can_reach(client: &Value, server: &Value, root: &Value) -> bool {
         || items(&client["networks"]).iter().any(|network| of_server.contains(network))
 }
 
-/// Returns the DNS names that Inspect's agent-env Helm chart gives to a service.
+/// Returns the DNS names that agent-env gives to a service.
 fn dns_records(name: &str, service: &Value) -> Vec<String> {
     let further = items(&service["additionalDnsRecords"]).iter().filter_map(Value::as_str);
     let mut records: Vec<_> = further.map(String::from).collect();
@@ -108,8 +104,7 @@ fn dns_records(name: &str, service: &Value) -> Vec<String> {
     records
 }
 
-/// Describes each thing that the Helm values give `service` and that a workload file cannot
-/// reproduce, so that the user can be warned.
+/// Describes what the values give `service`, and a workload cannot carry.
 fn omissions(service: &Value, root: &Value) -> Vec<String> {
     let mut phrases = Vec::new();
     if !is_unset(&root["extraContainers"]) {
@@ -140,7 +135,7 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Builds the pod spec that Inspect's agent-env Helm chart would render for a service.
+/// Builds the pod spec that agent-env would render for a service.
 fn pod_spec(name: &str, service: &Value) -> FieldResult<Value> {
     let mut container = match name {
         "default" => json!({"name": name, "image": DEFAULT_IMAGE, "command": DEFAULT_COMMAND}),

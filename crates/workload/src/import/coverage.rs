@@ -117,7 +117,7 @@ impl Coverage {
     }
 }
 
-/// Describes each thing that a security context allows and a workload file cannot reproduce.
+/// Describes what a security context allows, and a workload cannot carry.
 pub fn security_omissions(context: &Value) -> Vec<String> {
     let mut phrases = SECURITY_CONTEXT.omissions(context);
     // A privileged container has all the rights that are checked below, and is already reported as
@@ -139,7 +139,7 @@ pub fn security_omissions(context: &Value) -> Vec<String> {
 
 /// Describes, for a warning, those capabilities in the list `added` that a container lacks by
 /// default. Returns `None` if there are none.
-pub fn added_capabilities(added: &Value) -> Option<String> {
+fn added_capabilities(added: &Value) -> Option<String> {
     let names = added.as_array()?.iter().filter_map(Value::as_str);
     let is_extra = |name: &&str| {
         !is_among(DEFAULT_CAPABILITIES, name.to_ascii_uppercase().trim_start_matches("CAP_"))

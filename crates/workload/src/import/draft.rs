@@ -192,8 +192,7 @@ pub fn placeholder(variable: &str) -> String {
     format!("{{{{{variable}}}}}")
 }
 
-/// Appends `next` to `template`, both of which may hold `{{placeholders}}`, so that braces at the
-/// join do not combine into something else.
+/// Joins two templates, so that braces at the join do not combine into something else.
 pub fn append(template: &mut String, next: &str) {
     let final_braces = template.len() - template.trim_end_matches('{').len();
     if final_braces % 2 == 1 && next.starts_with('{') {

@@ -13,8 +13,7 @@ use crate::escape;
 /// again, and no workload may be larger than this anyway.
 const LONGEST_VALUE: usize = 1 << 20;
 
-/// A container's environment variables by name. Each value is a workload template: it may hold
-/// `{{placeholders}}`, and its literal braces are escaped.
+/// A container's environment variables by name. Each value is a template.
 #[derive(Default)]
 pub struct Environment(pub IndexMap<String, String>);
 
@@ -60,9 +59,8 @@ impl Environment {
         Ok(env)
     }
 
-    /// Turns `text` into a string for the workload file, with braces escaped and each `$(NAME)`
-    /// replaced by its value. As in Kubernetes, `$$` is one `$`, and a reference to an unknown
-    /// variable stays as it is.
+    /// Turns `text` into a template, with each `$(NAME)` replaced by its value. As in Kubernetes,
+    /// `$$` is one `$`, and a reference to an unknown variable stays as it is.
     pub fn expand(&self, mut text: &str) -> FieldResult<String> {
         let mut expanded = String::new();
         // Literal text is escaped a whole run at a time, so that no pair of braces is missed.
@@ -100,8 +98,8 @@ fn too_long() -> Malformed {
     Malformed("its environment or command comes to more than 1 MiB, which is the limit".to_owned())
 }
 
-/// Resolves the `valueFrom` of the environment variable `name` into a string for the workload file,
-/// which may hold `{{placeholders}}`. Returns `None` if the variable stays unset.
+/// Resolves the `valueFrom` of the environment variable `name` into a template. Returns `None` if
+/// the variable stays unset.
 fn referenced(
     name: &str,
     source: &Value,

@@ -17,8 +17,7 @@ pub struct FoundPod<'a> {
     pub containers: Vec<(Role, &'a Value)>,
     /// The names under which the other pods find this one.
     pub hostnames: Vec<String>,
-    /// A description of each thing outside `spec` that the pod has, and that the workload file
-    /// cannot reproduce.
+    /// The phrases for `not_carried` that come from outside `spec`.
     pub omissions: Vec<String>,
 }
 

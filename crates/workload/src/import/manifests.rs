@@ -16,8 +16,7 @@ use super::outline::{ImportError, Imported, Outline};
 use super::surroundings::Surroundings;
 use crate::{MAX_SERVICES, suggest};
 
-/// Generates a workload file for the objects that `only` names, or for all objects if `only` is
-/// empty.
+/// An empty `only` chooses all objects.
 pub fn workload_from(yaml: &Yaml, only: &[String]) -> Result<Imported, ImportError> {
     let mut outline = Outline::default();
     let chosen = choose_objects(yaml, only, &mut outline)?;

@@ -1,5 +1,4 @@
-//! Generates a workload file, which says what to run and measure, from the pods in manifests, in a
-//! Compose file, or in values for agent-env, the Inspect framework's Helm chart.
+//! Generates a workload from the pods in manifests, in a Compose file, or in agent-env's values.
 
 mod agent_env;
 mod cluster_services;

@@ -68,16 +68,14 @@ pub enum ImportError {
 
 pub struct Imported {
     pub text: String,
-    /// A message for the user about each thing in the imported file that the workload file cannot
-    /// reproduce.
+    /// A message about each thing that is not carried over.
     pub left_out: Vec<String>,
     pub warnings: Vec<Diagnostic>,
     /// A sentence for each thing that the user may have to do before measuring.
     pub advice: Vec<String>,
 }
 
-/// The measuring steps that the generated workload file gives to a container, for the user to
-/// extend.
+/// The steps that a generated service starts with, for the user to extend.
 #[derive(Clone, Copy)]
 pub enum FirstSteps {
     None,
@@ -97,19 +95,17 @@ pub struct Outline {
     pub vars_file: Option<String>,
     pub names_in_vars_file: IndexSet<String>,
     pub made_up: MadeUp,
-    /// A message about each thing that the workload file cannot reproduce, and that belongs to no
-    /// single container.
+    /// A message about each omission that belongs to no single container.
     pub left_out: IndexSet<String>,
-    /// A message about each thing that the workload file cannot reproduce for one container.
-    /// The file names these under that container's `not_carried`.
+    /// A message about each entry of a service's `not_carried`.
     listed: IndexSet<String>,
     pub warnings: Vec<Diagnostic>,
     pub advice: Vec<String>,
 }
 
 impl Outline {
-    /// Lists `omissions`, the things that could not be reproduced for a container, under
-    /// `not_carried` in its `draft`. Also records a warning for each, under the name `owner`.
+    /// Lists `omissions` under `not_carried` in `draft`, and keeps a message about `owner` for
+    /// each.
     pub fn list(
         &mut self,
         owner: &str,

@@ -19,7 +19,7 @@ use crate::{DEFAULT_TIME_TO_GET_READY, MIN_MEMORY, escape};
 
 pub const API_ACCESS: &str = "its access to the Kubernetes API";
 
-pub const PROBE_KEYS: [&str; 3] = ["startupProbe", "readinessProbe", "livenessProbe"];
+const PROBE_KEYS: [&str; 3] = ["startupProbe", "readinessProbe", "livenessProbe"];
 
 /// The kubelet's `periodSeconds` for a probe that gives none.
 const DEFAULT_PERIOD: u64 = 10;
@@ -27,9 +27,9 @@ const DEFAULT_PERIOD: u64 = 10;
 const DEFAULT_FAILURES: u64 = 3;
 
 impl FoundPod<'_> {
-    /// Adds an entry to the workload file in `outline` for each of the pod's containers.
-    /// `name_service` is given each container's name and role. It sets the keys that say where the
-    /// container's request goes, and returns the entry's name.
+    /// Adds a service to `outline` for each of the pod's containers. `name_service` is given each
+    /// container's name and role. It sets the keys that say where the container's request goes, and
+    /// returns the service's name.
     pub fn carry_over(
         &self,
         mut name_service: impl FnMut(&str, Role, &mut Draft) -> String,
@@ -83,8 +83,7 @@ impl FoundPod<'_> {
         Ok(())
     }
 
-    /// Describes each thing that applies to all the pod's containers, and that the workload file
-    /// cannot reproduce.
+    /// Describes what all the pod's containers have, and a workload cannot carry.
     fn omissions_of_pod(&self, surroundings: &Surroundings) -> Vec<String> {
         let mut phrases = self.omissions.clone();
         phrases.extend(POD.omissions(self.spec));
@@ -129,18 +128,14 @@ fn group_id(value: &Value) -> FieldResult<u32> {
     id.ok_or_else(|| Malformed(format!("its pod's group {value} is not a group's number")))
 }
 
-pub struct ContainerInPod<'a> {
-    pub container: &'a Value,
-    pub role: Role,
-    pub pod: &'a FoundPod<'a>,
+struct ContainerInPod<'a> {
+    container: &'a Value,
+    role: Role,
+    pod: &'a FoundPod<'a>,
 }
 
 impl ContainerInPod<'_> {
-    pub fn carry_over(
-        &self,
-        draft: &mut Draft,
-        surroundings: &mut Surroundings,
-    ) -> FieldResult<()> {
+    fn carry_over(&self, draft: &mut Draft, surroundings: &mut Surroundings) -> FieldResult<()> {
         let container = self.container;
         match self.role {
             Role::Init => draft.set("init", true),
@@ -173,7 +168,6 @@ impl ContainerInPod<'_> {
         Ok(())
     }
 
-    /// Describes each of the container's fields that a workload file cannot express.
     fn omissions(&self) -> Vec<String> {
         let container = self.container;
         let mut phrases = CONTAINER.omissions(container);
@@ -217,7 +211,7 @@ impl ContainerInPod<'_> {
     }
 }
 
-pub fn carry_probes_and_hook(
+fn carry_probes_and_hook(
     container: &Value,
     role: Role,
     env: &Environment,

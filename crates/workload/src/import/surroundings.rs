@@ -25,8 +25,7 @@ pub struct Surroundings<'a> {
     secrets: SecretValues,
     /// The namespace of the pod that is being read.
     pub namespace: Option<String>,
-    /// A description of each thing that the current container has, and that the workload file
-    /// cannot reproduce.
+    /// The phrases for the current container's `not_carried`.
     pub omissions: IndexSet<String>,
 }
 
@@ -66,7 +65,6 @@ impl<'a> Surroundings<'a> {
         }
     }
 
-    /// Notes that the current container has `what`, and that the workload file cannot reproduce it.
     pub fn leave_out(&mut self, what: impl Into<String>) {
         self.omissions.insert(what.into());
     }

@@ -13,7 +13,7 @@ use crate::escape;
 
 /// A file of a ConfigMap, a Secret or the downward API.
 struct VolumeFile {
-    /// The file's content, as a workload template that may hold `{{placeholders}}`.
+    /// The file's content, as a template.
     text: String,
     mode: Option<u64>,
     is_secret: bool,
@@ -26,7 +26,6 @@ pub struct ContainerVolumes<'a> {
 }
 
 impl ContainerVolumes<'_> {
-    /// Adds one entry of the container's `volumeMounts` to `draft`.
     pub fn mount(
         &self,
         mount: &Value,

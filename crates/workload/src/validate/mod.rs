@@ -261,12 +261,12 @@ impl<'a> Validator<'a> {
         var.secret.unwrap_or(var.env.is_some() && is_free_text && is_private)
     }
 
-    pub fn is_declared_secret(&self, name: &str) -> bool {
+    fn is_declared_secret(&self, name: &str) -> bool {
         self.raw.vars.get(name).is_some_and(|var| var.table().secret == Some(true))
     }
 
     /// Returns the name and the value of each secret that `services` may repeat in their output.
-    pub fn secrets(&self, services: &[Service]) -> Vec<(String, String)> {
+    fn secrets(&self, services: &[Service]) -> Vec<(String, String)> {
         let variables = self.bindings.values.clone().into_iter();
         let mut secrets: Vec<_> = variables.filter(|(name, _)| self.is_secret(name)).collect();
         secrets.extend(self.put_into_env_files.iter().cloned());
@@ -291,7 +291,6 @@ pub fn require_label(key_path: &KeyPath, name: &str) -> Checked<()> {
     )
 }
 
-/// Checks the workload's own keys, its variables and the number of its services.
 fn check_top_level(root: &KeyPath, raw: &raw::Workload) -> Checked<()> {
     root.at("format").require(raw.format == FORMAT, format!("the format must be {FORMAT}"))?;
     require_name(&root.at("name"), &raw.name)?;

@@ -11,7 +11,7 @@ use crate::{
     WatchedDir,
 };
 
-/// The size of a filesystem block. A file takes a whole number of them.
+/// A file takes a whole number of the filesystem's blocks.
 const BLOCK: u64 = 4096;
 
 /// The parts of a service that depend on the other services in its pod.
@@ -178,8 +178,8 @@ fn identity_and_length(content: &Content) -> (String, u64) {
     }
 }
 
-/// Checks the services that each step claims to put to work. Then gives each service the tails
-/// (rare extra work) of those that run beside it, since they may make it grow too.
+/// Checks the services that each step claims to put to work. Then gives each service the tails of
+/// the others in its group.
 pub fn join_groups(key_path: &KeyPath, services: &mut [Service], is_together: bool) -> Checked<()> {
     for service in services.iter() {
         for step in service.all_steps() {
@@ -228,9 +228,9 @@ fn check_loads(
     Ok(())
 }
 
-/// Returns a copy, for `service`, of each measured or projected tail (a piece of rare extra work)
-/// of the other services that run at the same time. Load in one container can fill another's layer
-/// and logs, so every container that is still running is measured under every tail.
+/// Returns a copy, for `service`, of each measured or projected tail of the others in its group.
+/// Load in one container can fill another's layer and logs, so every container that is still
+/// running is measured under every tail.
 fn neighbours_tails(group: &Group, service: &Service) -> Vec<Tail> {
     let mut tails = Vec::new();
     for other in group.long_running().filter(|other| other.name != service.name) {

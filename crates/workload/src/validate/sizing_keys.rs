@@ -40,9 +40,8 @@ pub fn policy(key_path: &KeyPath, raw: &raw::Policy) -> Checked<Policy> {
     Ok(Policy { margin, round_to, limit, maximum })
 }
 
-/// Returns the request that the service would need for only the extra sizes that the workload
-/// states. Validation calls this so that sizes that overflow fail at once, and not after hours of
-/// measuring.
+/// Returns the request that the service would need for its declared tails alone. Validation calls
+/// this so that sizes that overflow fail at once, and not after hours of measuring.
 pub fn least_request(service: &Service, policy: Policy) -> Result<Bytes, Overflow> {
     let declared =
         Bytes::total(service.tails.iter().filter_map(|tail| tail.blank_record().bytes.on_disk))?;

@@ -16,7 +16,7 @@ pub const DEFAULT_TIMEOUT: Span = Span::seconds(3600);
 /// The default `timeout` of a step that waits for its pod's files to stop growing.
 pub const LONGEST_WAIT_FOR_QUIET: Span = Span::seconds(120);
 
-/// The most steps that one service may have, counting those of its rare extra work.
+/// The most steps that one service may have, counting its tails'.
 const MAX_STEPS: usize = 256;
 const MAX_TAILS: usize = 64;
 /// The most restarts that a workload may ask to measure. A kubelet waits up to five minutes before
@@ -24,7 +24,7 @@ const MAX_TAILS: usize = 64;
 const MAX_RESTARTS: u32 = 10;
 
 impl Validator<'_> {
-    pub fn steps(&mut self, key_path: &KeyPath, raw: &[raw::Step]) -> Checked<Vec<Step>> {
+    fn steps(&mut self, key_path: &KeyPath, raw: &[raw::Step]) -> Checked<Vec<Step>> {
         require_distinct(key_path, raw.iter().map(|step| &step.name))?;
         raw.iter().enumerate().map(|(index, step)| self.step(&key_path.at(index), step)).collect()
     }
@@ -265,8 +265,7 @@ impl Validator<'_> {
         }
     }
 
-    /// Links each declared tail, which is rare work whose size the workload states, to the mounts
-    /// of the emptyDir that its `in` key names.
+    /// Links each declared tail to the mounts of the emptyDir that its `in` key names.
     pub fn place_declared_tails(
         key_path: &KeyPath,
         raw: &[raw::Tail],
@@ -286,7 +285,7 @@ impl Validator<'_> {
 
 /// Checks that no name is empty or used twice, since reports and comparisons with earlier results
 /// find each entry by its name.
-pub fn require_distinct<'a>(
+fn require_distinct<'a>(
     key_path: &KeyPath,
     names: impl Iterator<Item = &'a String>,
 ) -> Checked<()> {
@@ -300,7 +299,7 @@ pub fn require_distinct<'a>(
     Ok(())
 }
 
-/// The parts of a service that one of its tails, a piece of rare extra work, may refer to.
+/// The parts of a service that its tails may refer to.
 struct TailOwner<'a> {
     name: &'a str,
     raw: &'a raw::Service,

@@ -159,7 +159,7 @@ pub enum SyntaxError {
     TooDeep(usize),
 }
 
-pub fn parse(text: &str) -> Result<Tree, SyntaxError> {
+fn parse(text: &str) -> Result<Tree, SyntaxError> {
     let mut parser = Parser::new();
     let python = tree_sitter_python::LANGUAGE.into();
     parser.set_language(&python).expect("the grammar is built with this tree-sitter");
@@ -202,12 +202,12 @@ fn blank_comment_lines(text: &str) -> String {
     token.expect("a valid pattern").replace_all(text, blanked).into_owned()
 }
 
-pub fn line_of(node: Node) -> usize {
+fn line_of(node: Node) -> usize {
     node.start_position().row + 1
 }
 
 /// Returns the children of `node`, without punctuation, keywords and comments.
-pub fn parts(node: Node<'_>) -> Vec<Node<'_>> {
+fn parts(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
 }
 

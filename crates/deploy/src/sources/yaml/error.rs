@@ -64,7 +64,8 @@ pub enum YamlError {
     Uneditable { path: ValuePath, line: usize },
 }
 
-/// Returns the real cause of a parse error on `error_line`, if it is a known one.
+/// Recognises a text that is mistaken for YAML, such as a Helm template or Helm's own messages,
+/// since the parser's error on `error_line` would name the wrong cause.
 pub fn mistake_near(text: &str, error_line: usize) -> Option<YamlError> {
     let pattern = |pattern| Regex::new(pattern).expect("a valid pattern");
     let helm_message = pattern(

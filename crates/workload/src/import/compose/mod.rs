@@ -1,5 +1,5 @@
 //! Converts a Compose file into a workload file. Each service gets a pod of its own, as it does
-//! when the Inspect framework deploys the file with its agent-env Helm chart.
+//! when Inspect deploys the file with agent-env.
 
 mod locations;
 mod mounts;
@@ -54,7 +54,7 @@ pub fn workload_from(yaml: &Yaml, locations: &Locations) -> Result<Imported, Imp
 
 /// Returns the host names under which the other services find `service`. There are none if it
 /// shares no network with another service.
-pub fn hostnames(service: &ComposeService, all: &[ComposeService]) -> IndexSet<String> {
+fn hostnames(service: &ComposeService, all: &[ComposeService]) -> IndexSet<String> {
     let fields = service.fields;
     let own_networks = networks_of(fields);
     let is_neighbour = |other: &ComposeService| {
@@ -77,8 +77,7 @@ pub fn hostnames(service: &ComposeService, all: &[ComposeService]) -> IndexSet<S
 }
 
 fn networks_of(fields: &Value) -> Vec<&str> {
-    // The Inspect framework, which deploys Compose files to Kubernetes, treats the mode `bridge` as
-    // the default network.
+    // Inspect treats the mode `bridge` as the default network.
     if fields["network_mode"].as_str().is_some_and(|mode| mode != "bridge") {
         return Vec::new();
     }

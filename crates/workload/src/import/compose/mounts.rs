@@ -1,5 +1,4 @@
-//! Converts a Compose service's `tmpfs` and `volumes` into that container's keys in the workload
-//! file.
+//! Converts a Compose service's `tmpfs` and `volumes` into keys of the workload's service.
 
 use std::path::{Component, Path};
 
@@ -45,8 +44,8 @@ impl ServiceReader<'_> {
             }
             match source {
                 MountOrigin::Memory => draft.push("memory_dirs", escape(&target)),
-                // Inspect's Helm chart turns a named volume into a PersistentVolumeClaim, which the
-                // kubelet does not count as ephemeral storage.
+                // agent-env turns a named volume into a PersistentVolumeClaim, which the kubelet
+                // does not count as ephemeral storage.
                 MountOrigin::Volume(name) => {
                     if let Some(name) = name
                         && self.is_filled_by_others(&name)

@@ -25,10 +25,9 @@ pub struct ServiceReader<'a> {
     pub root: &'a Value,
     /// The names under which the other services find this one.
     pub hostnames: IndexSet<String>,
-    /// A description of each thing that the Compose service has, and that the workload file cannot
-    /// reproduce.
+    /// The phrases for the service's `not_carried`.
     pub omissions: IndexSet<String>,
-    /// Whether this is the service that the Inspect framework renames to `default`.
+    /// Whether this is the service that Inspect renames to `default`.
     pub is_default: bool,
     pub project: &'a str,
     pub locations: &'a Locations,
@@ -36,9 +35,8 @@ pub struct ServiceReader<'a> {
     pub outline: &'a mut Outline,
 }
 
-/// Chooses the measuring steps that the generated workload file gives to `service`. It is run to
-/// its end as a job if another service waits for its completion, and is otherwise watched as a
-/// server.
+/// A service is run to its end as a job if another service waits for its completion, and is
+/// otherwise watched as a server.
 pub fn first_steps(service: &ComposeService, all: &[ComposeService]) -> FirstSteps {
     let awaits_its_end = |other: &ComposeService| {
         other.fields["depends_on"][service.name]["condition"] == "service_completed_successfully"
@@ -131,8 +129,8 @@ impl ServiceReader<'_> {
         let entrypoint = self.words("entrypoint")?;
         let arguments = self.words("command")?.filter(|words| !words.is_empty());
         match (entrypoint, arguments) {
-            // Inspect's Helm chart runs `tail -f` to keep a `default` service with no command
-            // alive. layersize does the same when the workload file sets no command.
+            // agent-env runs `tail -f` to keep a `default` service with no command alive. layersize
+            // does the same when the workload file sets no command.
             (None, None) if self.is_default => {}
             // An empty entrypoint clears the image's, so the command is the whole main process.
             (Some(entrypoint), Some(arguments)) if entrypoint.is_empty() => {
@@ -231,8 +229,8 @@ impl ServiceReader<'_> {
         if time_allowed > DEFAULT_TIME_TO_GET_READY {
             draft.set("start_timeout", seconds(time_allowed.duration().as_secs()));
         }
-        // The Inspect framework turns the health check into a readiness probe, which the kubelet
-        // keeps repeating, so it is repeated while measuring too.
+        // Inspect turns the health check into a readiness probe, which the kubelet keeps repeating,
+        // so it is repeated while measuring too.
         let every = seconds(interval.duration().as_secs());
         let timeout = Some(time("timeout", Span(0))?).filter(|stated| stated.0 > 0);
         let timeout = timeout.map(|stated| seconds(stated.duration().as_secs()).into());
@@ -241,7 +239,7 @@ impl ServiceReader<'_> {
         Ok(())
     }
 
-    pub(super) fn carry_environment(&mut self, draft: &mut Draft) -> FieldResult<()> {
+    fn carry_environment(&mut self, draft: &mut Draft) -> FieldResult<()> {
         let fields = self.service.fields;
         let files = match &fields["env_file"] {
             Value::Null => &[],
@@ -258,7 +256,7 @@ impl ServiceReader<'_> {
         Ok(())
     }
 
-    /// Converts one entry of `env_file` into one of `env_files`.
+    /// Converts one entry of `env_file` into one of `env_files`, which only names the file.
     fn env_file(&mut self, file: &Value) -> FieldResult<toml::Value> {
         let written = scalar(file).map_or_else(|| file.required("path"), Ok)?;
         let format = match file.text("format")?.as_deref() {

@@ -77,8 +77,8 @@ impl Variables {
         self.values_in_files.extend(values.map(|value| value + "\n"));
     }
 
-    /// Converts a Compose value into a string for the workload file, with a `{{placeholder}}` for
-    /// each reference to a variable.
+    /// Converts a Compose value into a template, with a placeholder for each reference to a
+    /// variable.
     pub fn template(&mut self, value: &str, value_use: ValueUse) -> FieldResult<String> {
         let mut template = String::new();
         // Literal text is collected and escaped in one go, since a `{{` may be split across two
@@ -173,8 +173,7 @@ impl Variables {
         placeholder(name)
     }
 
-    /// Adds the declared variables to the workload file that `outline` is building, along with what
-    /// the user must be told about them.
+    /// Gives `outline` the declared variables, along with what the user must be told about them.
     pub fn hand_over_to(self, outline: &mut Outline) {
         for name in self.settled_choices {
             outline.left_out.insert(format!("the choice that setting ${name} makes between texts"));
