@@ -42,4 +42,4 @@ pub use shape::{ContainerShape, Layout, PodShape, is_custom, pods_in};
 pub use target::{Slot, Target, Write, pod_of_constant};
 pub use values::{ValuesPlace, is_among_a_charts_values, spelling_in};
 pub use values_key::{KeyError, resolve as resolve_key};
-pub use yaml::{Segment, ValuePath, Yaml};
+pub use yaml::{Segment, ValuePath, Yaml, boolean_in_yaml_1_1};

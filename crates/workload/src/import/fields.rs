@@ -1,6 +1,7 @@
 //! Reads the fields of a manifest or a Compose file. A missing field counts as empty, and one of
 //! the wrong type is an error.
 
+use deploy::sources::boolean_in_yaml_1_1;
 use deploy::sources::interpolation::BadReference;
 use serde_json::Value;
 
@@ -102,21 +103,14 @@ pub fn scalar(value: &Value) -> Option<String> {
 
 /// Says whether `value` is true to kubectl, which reads YAML 1.1 and so also takes `yes` and `on`.
 pub fn is_true(value: &Value) -> bool {
-    *value == true
-        || matches!(
-            value.as_str(),
-            Some("y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "True" | "TRUE")
-        )
+    *value == true || value.as_str().and_then(boolean_in_yaml_1_1) == Some(true)
 }
 
 /// Says whether `value` asks for nothing: it is missing, empty, or false in YAML 1.1.
 pub fn is_unset(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,
-        Value::String(text) => matches!(
-            text.as_str(),
-            "" | "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "False" | "FALSE"
-        ),
+        Value::String(text) => text.is_empty() || boolean_in_yaml_1_1(text) == Some(false),
         Value::Array(items) => items.is_empty(),
         Value::Object(entries) => entries.is_empty(),
         _ => false,

@@ -15,4 +15,4 @@ mod text;
 
 pub use error::YamlError;
 pub use path::{Segment, ValuePath};
-pub use text::{Yaml, is_filled_map};
+pub use text::{Yaml, boolean_in_yaml_1_1, is_filled_map};

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::StructureStyle;
 
 use super::outline::{NodeKind, OutlineNode, PathStep, Style};
-use super::{Segment, ValuePath};
+use super::{Segment, ValuePath, boolean_in_yaml_1_1};
 
 const DEFAULT_INDENT: usize = 2;
 
@@ -244,9 +244,10 @@ fn spelled_key(key: &str) -> String {
 /// Says whether every YAML parser reads `text` as a string when it has no quotes. Helm's takes `on`
 /// for true.
 fn is_plain(text: &str) -> bool {
-    const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let lower_case = text.to_lowercase();
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && text.parse::<f64>().is_err()
-        && !NOT_STRINGS.contains(&text.to_lowercase().as_str())
+        && boolean_in_yaml_1_1(&lower_case).is_none()
+        && lower_case != "null"
 }

@@ -15,8 +15,8 @@ use super::{Segment, ValuePath, YamlError, meaning};
 
 const MERGE_KEY: &str = "<<";
 
-/// The words that YAML 1.1 takes for true or false, and YAML 1.2 for text.
-const OLD_BOOLEANS: &str = "y Y yes Yes YES on On ON n N no No NO off Off OFF";
+const TRUE_WORDS: &str = "y Y yes Yes YES on On ON true True TRUE";
+const FALSE_WORDS: &str = "n N no No NO off Off OFF false False FALSE";
 
 #[derive(Debug)]
 pub struct Yaml {
@@ -69,8 +69,9 @@ impl Yaml {
         });
         match self.get(path) {
             Value::Bool(flag) => *flag,
-            Value::String(text) if !is_quoted => {
-                matches!(text.as_str(), "yes" | "Yes" | "YES" | "on" | "On" | "ON")
+            // To PyYAML, a lone `y` is text.
+            Value::String(text) if !is_quoted && text.len() > 1 => {
+                boolean_in_yaml_1_1(text) == Some(true)
             }
             _ => false,
         }
@@ -192,11 +193,19 @@ impl Yaml {
 
     fn require_no_boolean(&self, name: &OutlineNode) -> Result<(), YamlError> {
         let word = name.plain_text().unwrap_or_default();
-        if self.is_for_kubernetes && OLD_BOOLEANS.split(' ').any(|boolean| boolean == word) {
+        let is_text_to_us = word.to_lowercase().parse::<bool>().is_err();
+        if self.is_for_kubernetes && is_text_to_us && boolean_in_yaml_1_1(word).is_some() {
             return Err(YamlError::BooleanName { word: word.to_owned(), line: name.line });
         }
         Ok(())
     }
+}
+
+/// Returns the boolean that `word` spells in YAML 1.1. Our parser reads YAML 1.2, where all but
+/// `true` and `false` are text.
+pub fn boolean_in_yaml_1_1(word: &str) -> Option<bool> {
+    let is_among = |words: &str| words.split(' ').any(|listed| listed == word);
+    if is_among(TRUE_WORDS) { Some(true) } else { is_among(FALSE_WORDS).then_some(false) }
 }
 
 pub fn is_filled_map(value: &Value) -> bool {
