@@ -1,11 +1,9 @@
-//! `layersize clean` removes what killed runs left on the engine, in the cluster and in the
-//! temporary directory.
+//! `layersize clean` removes what killed runs left on the engine or in the cluster.
 
 use std::fmt::Display;
 
-use anyhow::Context;
 use collect::backend::{Leftover, Liveness};
-use deploy::scratch::ScratchDirectory;
+use collect::runtime::block_on;
 use futures_util::future::join_all;
 use model::safe_text::plain;
 use workload::MAX_SERVICES;
@@ -13,7 +11,6 @@ use workload::MAX_SERVICES;
 use super::Outcome;
 use super::shared::connection::{Connection, ConnectionArgs};
 use super::shared::console;
-use collect::runtime::block_on;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,9 +31,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    if args.run.is_none() {
-        args.remove_abandoned_copies()?;
-    }
     block_on(async {
         match args.connection.connect().await? {
             // Containers hold on to volumes and images, so leftovers are removed one at a time, in
@@ -56,18 +50,6 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
-    fn remove_abandoned_copies(&self) -> anyhow::Result<()> {
-        for path in ScratchDirectory::abandoned() {
-            let shown = path.display();
-            let verb = if self.dry_run { "would remove" } else { "removed" };
-            if !self.dry_run {
-                std::fs::remove_dir_all(&path).with_context(|| format!("cannot remove {shown}"))?;
-            }
-            console::print(&format!("{verb} the temporary copy {shown}\n"))?;
-        }
-        Ok(())
-    }
-
     async fn sweep<T: Display, E: Display>(
         &self,
         mut leftovers: Vec<Leftover<T>>,

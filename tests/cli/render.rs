@@ -212,16 +212,17 @@ fn a_spelling_from_elsewhere_is_a_guess_until_a_rendering_settles_it() {
 }
 
 #[test]
-fn the_copy_goes_even_after_sigkill_and_clean_removes_one_that_was_abandoned() {
+fn the_copy_goes_at_the_end_and_even_after_sigkill() {
     let sandbox = with_chart("");
     std::fs::create_dir(sandbox.path("tmp")).unwrap();
     let tmp = sandbox.path("tmp");
-    let sandbox = sandbox.env("TMPDIR", tmp.display()).env("KUBECONFIG", "none");
+    let sandbox = sandbox.env("TMPDIR", tmp.display());
+    sandbox.run("apply r.json --to v.yaml --render false").exits(2);
+    assert!(sandbox.files_in("tmp").is_empty());
+
     let render = "--render 'touch started; while [ -e {} ]; do sleep 0.1; done'";
     let running = sandbox.spawn(&format!("apply r.json --to v.yaml {render}"));
     wait_until("the command", || sandbox.path("started").exists());
-    sandbox.write("tmp/layersize-copy-old/.layersize-lock", "");
-    sandbox.run("clean --on kubernetes").prints("removed the temporary copy");
     assert_eq!(sandbox.files_in("tmp").len(), 1);
 
     running.signal(rustix::process::Signal::KILL);

@@ -1,26 +1,20 @@
 //! A temporary directory that is removed however this process ends.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use tempfile::TempDir;
-
 const PREFIX: &str = "layersize-copy-";
-/// The name of the file that marks a temporary directory as ours. The process that made the
-/// directory holds a lock on this file for as long as it lives.
-const LOCK: &str = ".layersize-lock";
 /// The shell script that removes the directory `$0` once its standard input closes. That input is a
-/// pipe from this process, so it closes even if we are killed.
-const REMOVE_AT_OUR_END: &str = r#"read -r _; exec rm -rf -- "$0""#;
+/// pipe from this process, so it closes even if we are killed. The user's PATH may lack `rm`.
+const REMOVE_AT_OUR_END: &str = r#"read -r _; PATH=/bin:/usr/bin:$PATH; exec rm -rf -- "$0""#;
 
 pub struct ScratchDirectory {
-    directory: TempDir,
+    path: PathBuf,
     remover: Child,
-    _lock: File,
 }
 
 impl ScratchDirectory {
@@ -29,40 +23,26 @@ impl ScratchDirectory {
         let mut builder = tempfile::Builder::new();
         builder.prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700));
         let directory = builder.tempdir_in(home_of_scratch())?;
-        let lock = File::create(directory.path().join(LOCK))?;
-        lock.lock()?;
         let remover = Command::new("/bin/sh")
             .args(["-c", REMOVE_AT_OUR_END])
             .arg(directory.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // The shell that removes the directory gets its own process group, so that a signal to
-            // our whole group does not end it too.
+            // In a process group of its own, the shell outlives a signal to all of ours.
             .process_group(0)
             .spawn()?;
-        Ok(Self { directory, remover, _lock: lock })
+        Ok(Self { path: directory.keep(), remover })
     }
 
     pub fn path(&self) -> &Path {
-        self.directory.path()
-    }
-
-    /// Lists this user's temporary directories that outlived both the process that made them and
-    /// the shell that should have removed them, as when the machine lost power.
-    pub fn abandoned() -> Vec<PathBuf> {
-        let entries = fs::read_dir(home_of_scratch()).into_iter().flatten().flatten();
-        let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
-        let is_unlocked =
-            |path: &PathBuf| File::open(path.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok());
-        ours.map(|entry| entry.path()).filter(is_unlocked).collect()
+        &self.path
     }
 }
 
 impl Drop for ScratchDirectory {
     fn drop(&mut self) {
-        // `wait` first closes the input of the shell in `remover`, which then removes the
-        // directory. If that fails, dropping `directory` still removes it.
+        // `wait` first closes the shell's input, so the directory is gone when it returns.
         let _ = self.remover.wait();
     }
 }
