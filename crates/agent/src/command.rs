@@ -12,9 +12,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::inspect::{WereAnyOomKilled, lead_a_session};
-use crate::layer::{self, Moment, ReadingPlan, View};
-use crate::pod::{Job, SignalFile, run_as_process_1};
+use crate::layer;
+use crate::layer::{Moment, ReadingPlan, View};
+use crate::pod::{Job, run_as_process_1};
 use crate::question::{AnyQuestion, print_json, read_json};
+use crate::signal_files::SignalFile;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

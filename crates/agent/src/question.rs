@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::inspect::*;
 use crate::pod::*;
+use crate::signal_files::*;
 
 /// A request that layersize can send to its agent beside the workload, with the type of the answer.
 pub trait Question: Into<AnyQuestion> {

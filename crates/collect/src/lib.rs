@@ -6,6 +6,7 @@ pub mod backend;
 pub mod cluster;
 pub mod measure;
 pub mod observe;
+mod payload;
 mod retry;
 pub mod runtime;
 mod sampling;

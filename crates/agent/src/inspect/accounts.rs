@@ -1,6 +1,6 @@
 //! A container's users and groups.
 
-use std::{fs, io};
+use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -143,6 +143,42 @@ fn split_user_and_group(text: &str) -> (&str, Option<&str>) {
 /// A number is its own id, and `root` is 0 even in an image with no accounts.
 fn id_without_lookup(name: &str) -> Option<u32> {
     if name == "root" { Some(0) } else { name.parse().ok() }
+}
+
+/// Switches this thread to `user`, and returns the new value for `HOME` if that must change.
+pub(crate) fn become_user(user: &str, kept_groups: &[u32]) -> io::Result<Option<String>> {
+    let accounts = Accounts::of_this_container();
+    let identity_of = |user: &str| accounts.identity_of(user).map_err(io::Error::other);
+    let mut identity = identity_of(user)?;
+    identity.other_groups.extend(kept_groups);
+    let own_uid = rustix::process::geteuid().as_raw();
+    if identity.uid == own_uid {
+        return Ok(None);
+    }
+    switch_to(&identity)?;
+    // The runtime chose `HOME` for the old user. One that the workload or the image set is kept.
+    let runtimes_choice = identity_of(&own_uid.to_string())?.home;
+    let is_runtimes_choice = env::var("HOME").ok().is_none_or(|home| home == runtimes_choice);
+    Ok(is_runtimes_choice.then_some(identity.home))
+}
+
+/// Takes on the given user and groups. The change reaches only this thread, and the processes that
+/// it starts.
+#[cfg(target_os = "linux")]
+fn switch_to(Identity { uid, gid, other_groups, .. }: &Identity) -> io::Result<()> {
+    use rustix::process::{Gid, Uid};
+    use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
+
+    let groups: Vec<_> = other_groups.iter().copied().map(Gid::from_raw).collect();
+    let switched = set_thread_groups(&groups)
+        .and_then(|()| set_thread_gid(Gid::from_raw(*gid)))
+        .and_then(|()| set_thread_uid(Uid::from_raw(*uid)));
+    switched.map_err(|error| io::Error::other(format!("cannot become user {uid}: {error}")))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn switch_to(_: &Identity) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 #[cfg(test)]

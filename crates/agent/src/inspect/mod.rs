@@ -5,21 +5,16 @@
 
 mod accounts;
 mod facts;
+mod files;
 mod network;
-mod open_files;
-mod port;
 mod processes;
-mod programs;
-mod trees;
 
-pub use accounts::{Accounts, Identity, ReadAccounts, UnknownName};
+pub(crate) use accounts::become_user;
+pub use accounts::{Accounts, ReadAccounts};
 pub use facts::{ContainerAge, ContainerFacts, DescribeContainer, ListMounts, ReadLayer};
-pub use network::IsCutOff;
-pub use open_files::{Medium, OpenFile, RemovedButOpen};
-pub use port::AwaitPort;
+pub use files::{FindProgram, FoundTree, Medium, OpenFile, RemovedButOpen, SizeTrees, Unpack};
+pub use network::{AwaitPort, IsCutOff};
 pub use processes::{
     LeftRunning, Process, ProcessTable, WereAnyOomKilled, has_step_mark, with_step_mark,
 };
-pub(crate) use processes::{lead_a_session, process_ids};
-pub use programs::FindProgram;
-pub use trees::{FoundTree, SizeTrees};
+pub(crate) use processes::{STEP_VARIABLE, lead_a_session, process_ids};

@@ -8,7 +8,11 @@ use procfs_core::process::Stat;
 use serde::{Deserialize, Serialize};
 
 use crate::Question;
-use crate::pod::{HOME, STEP_VARIABLE, SignalFile};
+use crate::signal_files::{HOME, SignalFile};
+
+/// This variable marks a step's processes. A daemon leaves the step's session, but it keeps its
+/// environment.
+pub(crate) const STEP_VARIABLE: &str = "LAYERSIZE_STEP";
 
 pub fn with_step_mark(env: &[(String, String)]) -> Vec<(String, String)> {
     [env, &[(STEP_VARIABLE.to_owned(), "1".to_owned())]].concat()

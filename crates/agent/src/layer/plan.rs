@@ -4,14 +4,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use units::{Bytes, Percent};
 
 use super::moment::{Moment, Recent};
 use super::ranking::{Ranking, Subtotal};
-use super::scope::Scope;
-use super::tally::tally;
+use super::tally::{Scope, tally};
 use super::view::{ON_THE_NODE, View};
 use super::{Composition, FileSizes, Filesystem};
-use units::{Bytes, Percent};
 
 /// The directories to read for one container. Their paths are as the reading process sees them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -7,10 +7,10 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use procfs_core::process::MountInfo;
 use rustix::fs::{CWD, Stat, lstat, statvfs};
 use serde::{Deserialize, Serialize};
 
-use super::filesystem::mounts;
 use super::moment::{Moment, birth};
 use super::walk::allocated;
 
@@ -18,6 +18,8 @@ const BLOCK: u64 = 4096;
 /// A file that the kubelet mounts into every container from the node's own disk, so that `statvfs`
 /// on it describes that disk.
 pub const ON_THE_NODE: &str = "/etc/hosts";
+
+const METACOPY_DEFAULT: &str = "/sys/module/overlay/parameters/metacopy";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum View {
@@ -98,6 +100,58 @@ pub(super) fn identity(stat: &Stat) -> (u64, u64) {
     (u64::try_from(i128::from(stat.st_dev)).unwrap_or(0), stat.st_ino)
 }
 
+/// The features of the filesystem under a layer that change the layer's size: compression, and
+/// overlay's metacopy, which copies only a file's metadata when only that is changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Filesystem {
+    /// The filesystem's type, if it may compress files and so count fewer blocks than were written.
+    pub compressing: Option<String>,
+    /// Whether the kernel turns metacopy on for an overlay mount whose options do not mention it.
+    pub has_metacopy_by_default: bool,
+}
+
+impl Filesystem {
+    pub fn under(layer: &Path) -> Self {
+        let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        let layer = layer.canonicalize().unwrap_or_else(|_| layer.to_owned());
+        Self::from_texts(&layer, &text("/proc/self/mountinfo"), &text(METACOPY_DEFAULT))
+    }
+
+    /// Describes the filesystem under `layer`, given the text of the reader's mount table and the
+    /// text of the kernel's default setting for metacopy.
+    pub fn from_texts(layer: &Path, mountinfo: &str, metacopy: &str) -> Self {
+        let above = parse_mounts(mountinfo).filter(|mount| layer.starts_with(&mount.mount_point));
+        let nearest = above.max_by_key(|mount| mount.mount_point.as_os_str().len());
+        let compressing = nearest.filter(|mount| {
+            Self::type_may_compress(&mount.fs_type)
+                || mount.super_options.keys().any(|option| option.starts_with("compress"))
+        });
+        Self {
+            compressing: compressing.map(|mount| mount.fs_type),
+            has_metacopy_by_default: metacopy.trim() == "Y",
+        }
+    }
+
+    /// Returns whether a filesystem of this type can be told to compress a dataset or a directory,
+    /// which no mount option would show.
+    pub fn type_may_compress(name: &str) -> bool {
+        matches!(name, "zfs" | "btrfs" | "bcachefs")
+    }
+}
+
+/// Returns the mounts that this process sees.
+pub fn mounts() -> io::Result<Vec<MountInfo>> {
+    Ok(parse_mounts(&String::from_utf8_lossy(&fs::read("/proc/self/mountinfo")?)).collect())
+}
+
+fn parse_mounts(mountinfo: &str) -> impl Iterator<Item = MountInfo> {
+    let mounts = mountinfo.lines().filter_map(|line| MountInfo::from_line(line).ok());
+    mounts.map(|mount| MountInfo {
+        mount_point: mount.mount_point.to_string_lossy().replace("\\040", " ").into(),
+        ..mount
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,5 +163,16 @@ mod tests {
         let view = View::Merged { born, mounts: Vec::new() };
         assert!(view.require_a_steady_clock(born).is_ok());
         assert!(view.require_a_steady_clock(earlier).is_err());
+    }
+
+    #[test]
+    fn the_nearest_mount_decides() {
+        let table = "1 0 8:1 / / rw - ext4 /dev/a rw\n\
+                     2 1 0:9 / /my\\040pool rw - zfs pool rw\n\
+                     3 2 8:2 / /my\\040pool/plain rw - xfs /dev/b rw\n\
+                     4 1 8:3 / /flash rw - f2fs /dev/c rw,compress_algorithm=lz4\n";
+        let under = |path| Filesystem::from_texts(Path::new(path), table, "N\n").compressing;
+        let found = ["/var", "/my pool/a", "/my pool/plain/a", "/flash"].map(under);
+        assert_eq!(found, [None, Some("zfs".into()), None, Some("f2fs".into())]);
     }
 }

@@ -1,21 +1,20 @@
 //! Runs one of the workload's commands, with the user, directory and environment that an exec in
 //! Kubernetes cannot choose.
 
+use std::env;
 use std::io::{self, Read, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
-use std::{env, thread};
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 use serde::{Deserialize, Serialize};
 
-use super::time_limit;
-use crate::inspect::{Accounts, Identity};
+use crate::inspect::{STEP_VARIABLE, become_user};
 
-/// This variable marks a step's processes. A daemon leaves the step's session, but it keeps its
-/// environment.
-pub(crate) const STEP_VARIABLE: &str = "LAYERSIZE_STEP";
+const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 /// A job's output is passed on for only this long after its exit, because a process that it left
 /// in the background can hold the pipes open for ever.
@@ -73,7 +72,7 @@ impl Job {
     pub(crate) fn run(&self) -> i32 {
         let started = self.command().and_then(|mut command| {
             if self.limit.is_some() {
-                time_limit::prepare(&mut command);
+                prepare_for_a_kill(&mut command);
             }
             command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
         });
@@ -86,7 +85,7 @@ impl Job {
         copy_on_a_thread(child.stdout.take(), io::stdout(), is_copying.clone());
         copy_on_a_thread(child.stderr.take(), io::stderr(), is_copying);
         let status = match self.limit {
-            Some(limit) => time_limit::wait_or_kill(&mut child, limit),
+            Some(limit) => wait_or_kill(&mut child, limit),
             None => child.wait(),
         };
         let code = status.map_or(1, exit_code);
@@ -124,38 +123,54 @@ pub(super) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 
-/// Switches this thread to `user`, and returns the new value for `HOME` if that must change.
-pub(crate) fn become_user(user: &str, kept_groups: &[u32]) -> io::Result<Option<String>> {
-    let accounts = Accounts::of_this_container();
-    let identity_of = |user: &str| accounts.identity_of(user).map_err(io::Error::other);
-    let mut identity = identity_of(user)?;
-    identity.other_groups.extend(kept_groups);
-    let own_uid = rustix::process::geteuid().as_raw();
-    if identity.uid == own_uid {
-        return Ok(None);
+/// Gives the command a process group of its own, and makes this process the heir of its orphans.
+/// A container's process 1 often reaps none, so each kill would leave zombies.
+pub(super) fn prepare_for_a_kill(command: &mut Command) {
+    // Where the kernel refuses this, only the zombies remain.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    command.process_group(0);
+}
+
+/// Ends a command that runs out of time, as a runtime ends a kubelet's exec probe.
+///
+/// CRI-O kills the command's process group. containerd kills only its first process, and the
+/// children then pile up. We follow CRI-O, so that a long run is not starved by them.
+pub(super) fn wait_or_kill(child: &mut Child, limit: Duration) -> io::Result<ExitStatus> {
+    let deadline = Instant::now() + limit;
+    while Instant::now() < deadline {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        sleep(TIME_BETWEEN_LOOKS);
     }
-    switch_to(&identity)?;
-    // The runtime chose `HOME` for the old user. One that the workload or the image set is kept.
-    let runtimes_choice = identity_of(&own_uid.to_string())?.home;
-    let is_runtimes_choice = env::var("HOME").ok().is_none_or(|home| home == runtimes_choice);
-    Ok(is_runtimes_choice.then_some(identity.home))
+    let group = Pid::from_child(child);
+    // Either kill may find nothing: the command may just have ended, or have left its group.
+    let _ = kill_process_group(group, Signal::KILL);
+    let _ = child.kill();
+    let status = child.wait();
+    while waitpgid(group, WaitOptions::empty()).is_ok() {}
+    status
 }
 
-/// Takes on the given user and groups. The change reaches only this thread, and the processes that
-/// it starts.
-#[cfg(target_os = "linux")]
-fn switch_to(Identity { uid, gid, other_groups, .. }: &Identity) -> io::Result<()> {
-    use rustix::process::{Gid, Uid};
-    use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::path::Path;
 
-    let groups: Vec<_> = other_groups.iter().copied().map(Gid::from_raw).collect();
-    let switched = set_thread_groups(&groups)
-        .and_then(|()| set_thread_gid(Gid::from_raw(*gid)))
-        .and_then(|()| set_thread_uid(Uid::from_raw(*uid)));
-    switched.map_err(|error| io::Error::other(format!("cannot become user {uid}: {error}")))
-}
+    use super::*;
 
-#[cfg(not(target_os = "linux"))]
-fn switch_to(_: &Identity) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+    fn run(script: &str, limit: Duration) -> i32 {
+        let argv = ["sh", "-c", script].map(String::from).into();
+        Job { argv, limit: Some(limit), ..Job::default() }.run()
+    }
+
+    #[test]
+    fn a_job_that_hangs_goes_with_its_children_and_one_that_ends_keeps_its_code() {
+        let noted = tempfile::NamedTempFile::new().unwrap();
+        let hang = format!("sleep 999 & echo $! >{}; wait", noted.path().display());
+        assert_eq!(run(&hang, Duration::from_secs(2)), 137);
+        let pid: u32 = std::fs::read_to_string(noted).unwrap().trim().parse().unwrap();
+        assert!(!Path::new(&format!("/proc/{pid}")).exists());
+        assert_eq!(run("exit 3", Duration::from_secs(999)), 3);
+    }
 }

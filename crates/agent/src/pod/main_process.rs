@@ -1,17 +1,18 @@
-//! Serves as a container's process 1, and holds the real main process back until the writable layer
-//! is being measured.
+//! Serves as a container's process 1, which holds the real main process back until the layer is
+//! being read, and stops the container's work.
 
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 use serde::{Deserialize, Serialize};
 
-use super::SignalFile;
 use super::job::{Job, exit_code};
 use crate::Question;
+use crate::inspect::process_ids;
+use crate::signal_files::{HOME, SignalFile};
 
 /// Tells the container's process 1 to start the real main process.
 #[derive(Serialize, Deserialize)]
@@ -90,5 +91,29 @@ fn reap_until(main: Pid) -> io::Result<i32> {
             let _ = kill_process_group(main, Signal::KILL);
             return Ok(exit_code(ExitStatus::from_raw(status.as_raw())));
         }
+    }
+}
+
+/// Asks for every process of the container but process 1 to be killed, when `--keep` leaves the
+/// container in place.
+#[derive(Serialize, Deserialize)]
+pub struct StopAll;
+
+impl Question for StopAll {
+    type Answer = ();
+    const PURPOSE: &str = "stop the step";
+
+    fn answer(self) -> io::Result<()> {
+        // Run anywhere but in a pod of ours, the loop below would kill all of the user's processes.
+        if !std::env::current_exe()?.starts_with(HOME) {
+            return Err(io::Error::other("this is not a pod of ours"));
+        }
+        for pid in process_ids()?.into_iter().filter_map(Pid::from_raw) {
+            if pid != Pid::INIT && pid != getpid() {
+                // The process may have ended by itself meanwhile.
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
+        Ok(())
     }
 }

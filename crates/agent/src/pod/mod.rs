@@ -3,15 +3,7 @@
 
 mod job;
 mod main_process;
-mod signal_files;
-mod stop;
-mod time_limit;
-mod unpack;
 
 pub use job::Job;
-pub(crate) use job::{STEP_VARIABLE, become_user};
 pub(crate) use main_process::run_as_process_1;
-pub use main_process::{LaunchMainProcess, Stay};
-pub use signal_files::{Crash, HOME, Proceed, SignalFile};
-pub use stop::StopAll;
-pub use unpack::Unpack;
+pub use main_process::{LaunchMainProcess, Stay, StopAll};

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use units::Platform;
 
-use crate::backend::{Payload, tar_header};
+use crate::payload::{Payload, tar_header};
 
 /// The architecture and the bytes of each static agent, gathered by build.rs.
 const EMBEDDED_AGENTS: &[(&str, &[u8])] =

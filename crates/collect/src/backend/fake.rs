@@ -17,7 +17,7 @@ use workload::{Pod, Service};
 
 use super::logs::LogCounter;
 use super::*;
-use crate::backend::Payload;
+use crate::payload::Payload;
 use crate::sampling::{Meter, MeterChannels, Sample};
 
 pub const METER_TIMEOUT: Duration = Duration::from_secs(150);

@@ -1,4 +1,5 @@
-//! Records in labels which process made a container or a pod, and tells whether it still runs.
+//! Labels all that a run creates with the process that made it, so that nothing is left behind by an
+//! interrupt, or for good by a kill.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -8,6 +9,7 @@ use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
+use tokio_util::task::TaskTracker;
 
 pub const RUN: &str = "layersize.run";
 const KEEP: &str = "layersize.keep";
@@ -16,6 +18,40 @@ const BOOT: &str = "layersize.boot";
 const PID: &str = "layersize.pid";
 const PID_NAMESPACE: &str = "layersize.pid-namespace";
 const STARTED: &str = "layersize.pid-started";
+
+pub struct Claim {
+    /// The run's random id, which goes into the labels and names of what it creates.
+    pub id: String,
+    pub owner: Owner,
+    creating: TaskTracker,
+}
+
+impl Claim {
+    pub fn for_a_new_run() -> Self {
+        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        Self { id, owner: Owner::this_process(), creating: TaskTracker::new() }
+    }
+
+    pub fn labels(&self, keep: bool) -> HashMap<String, String> {
+        self.owner.labels(&self.id, keep)
+    }
+
+    /// Runs a call that creates something, and lets it finish even if the caller is dropped.
+    pub async fn shielded<T: Send + 'static>(
+        &self,
+        creation: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let outcome = self.creating.spawn(creation).await;
+        outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    /// Waits for every creation that is under way. After that, a search by label finds all that the
+    /// run has made.
+    pub async fn wait_for_creations(&self) {
+        self.creating.close();
+        self.creating.wait().await;
+    }
+}
 
 #[derive(Debug)]
 pub struct Owner {

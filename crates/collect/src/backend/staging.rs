@@ -8,7 +8,7 @@ use model::record::{Failure, FailureKind};
 use workload::{Content, StagedFile};
 
 use super::FileAccess;
-use crate::backend::{Archive, FileSource};
+use crate::payload::{Archive, FileSource};
 
 /// Copies `files` into the container. Their paths may be relative to `workdir`.
 ///

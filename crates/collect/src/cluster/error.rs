@@ -4,6 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use kube::client::AuthError;
+use model::record::{Failure, FailureKind};
 use units::Span;
 
 use crate::retry::CallFault;
@@ -115,5 +116,11 @@ impl ClusterError {
     /// Says whether a ResourceQuota refused the call, which only the message's words show.
     pub fn is_over_quota(&self) -> bool {
         matches!(self, Self::Call { fault: ClusterFault::Status { status: 403, message }, .. } if message.contains("quota"))
+    }
+}
+
+impl From<ClusterError> for Failure {
+    fn from(error: ClusterError) -> Self {
+        Self::new(FailureKind::Engine, error.to_string())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::api::resource;
 use kube::Api;
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use units::{Bytes, Quantity};
 
-use super::{Cluster, ClusterFault, Result, Summary, path_segment};
+use super::{Cluster, ClusterFault, Result, path_segment};
 
 /// The part of a kubelet's configuration that is about storage.
 #[derive(Debug, Deserialize)]
@@ -66,4 +67,89 @@ pub fn amount_in(
     name: &str,
 ) -> Option<Bytes> {
     Some(resources?.get(name)?.0.parse::<Quantity>().ok()?.0)
+}
+
+/// The part of the kubelet's Summary API that is about storage.
+#[derive(Debug, Deserialize)]
+pub struct Summary {
+    #[serde(default)]
+    pub node: NodeStats,
+    pods: Option<Vec<PodStats>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct NodeStats {
+    /// The filesystem that holds logs and emptyDirs.
+    pub fs: Option<FsStats>,
+    pub runtime: Option<RuntimeStats>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuntimeStats {
+    /// The filesystem that holds images and writable layers. Its `used_bytes` counts only those.
+    pub image_fs: Option<FsStats>,
+    /// The filesystem that holds writable layers, which a split image filesystem keeps apart.
+    pub container_fs: Option<FsStats>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodStats {
+    pub pod_ref: PodReference,
+    containers: Option<Vec<ContainerStats>>,
+    #[serde(default, rename = "volume")]
+    pub volumes: Vec<VolumeStats>,
+    /// The kubelet's own total for the pod.
+    #[serde(rename = "ephemeral-storage")]
+    pub ephemeral_storage: Option<FsStats>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct PodReference {
+    pub uid: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ContainerStats {
+    pub name: String,
+    /// The disk use of the container's writable layer.
+    pub rootfs: Option<FsStats>,
+    pub logs: Option<FsStats>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct VolumeStats {
+    pub name: String,
+    #[serde(flatten)]
+    pub stats: FsStats,
+}
+
+/// What something uses of a filesystem, and what that filesystem has.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FsStats {
+    /// When the kubelet measured these values. It caches them, so they may be older than the
+    /// request.
+    pub time: Option<Timestamp>,
+    pub used_bytes: Option<Bytes>,
+    pub available_bytes: Option<Bytes>,
+    pub capacity_bytes: Option<Bytes>,
+    pub inodes_used: Option<u64>,
+    pub inodes_free: Option<u64>,
+    pub inodes: Option<u64>,
+}
+
+// The kubelet writes `null` for a list that is empty.
+
+impl Summary {
+    pub fn pods(&self) -> &[PodStats] {
+        self.pods.as_deref().unwrap_or_default()
+    }
+}
+
+impl PodStats {
+    pub fn containers(&self) -> &[ContainerStats] {
+        self.containers.as_deref().unwrap_or_default()
+    }
 }

@@ -1,9 +1,11 @@
-//! Reads from the API server in bulk: one page at a time, and no faster than it allows.
+//! Reads through the API server: lists, one page at a time and no faster than it allows, and the
+//! Services behind its proxy.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use hyper::{Request, StatusCode};
+use bytes::Bytes;
+use hyper::{Request, Response, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta, Status};
 use kube::Resource;
 use kube::client::Body;
@@ -119,5 +121,25 @@ pub fn path_segment(name: &str) -> Result<&str> {
         Ok(name)
     } else {
         Err(ClusterError::NotAName(name.to_owned()))
+    }
+}
+
+/// Returns the path under which the API server passes requests on to `service`, which is
+/// `NAME:PORT`. A GET of it needs RBAC access to `services/proxy`.
+pub fn service_proxy_path(namespace: &str, service: &str) -> Result<String> {
+    let namespace = path_segment(namespace)?;
+    let service = path_segment(service)?;
+    Ok(format!("/api/v1/namespaces/{namespace}/services/{service}/proxy"))
+}
+
+impl Cluster {
+    /// Sends `request` once, and returns the answer whatever its status. The status may be the
+    /// Service's own, so only the caller knows what it means.
+    pub async fn pass_on(
+        &self,
+        request: Request<()>,
+    ) -> std::result::Result<Response<Bytes>, ClusterFault> {
+        let (head, body) = self.client.send(request.map(|()| Body::empty())).await?.into_parts();
+        Ok(Response::from_parts(head, body.collect_bytes().await?))
     }
 }

@@ -1,15 +1,17 @@
-//! Starts the services of one pod in the kubelet's order, and adds their sizes up.
+//! Keeps the services of a group, and those of each pod, in step with each other.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use model::record::Part;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use model::record::{Failure, FailureKind, Part};
+use tokio::sync::{Barrier, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 use units::Bytes;
-use workload::{Pod, Service};
+use workload::{Group, Pod, Service};
 
+use super::trends::StepTime;
 use crate::sampling::{PodUsage, Snapshot};
 
 /// A pod is quiet once no file in it has grown for this long.
@@ -18,6 +20,67 @@ const QUIET_TIME: Duration = Duration::from_secs(20);
 /// stop growing lasts at least a probe's period plus this.
 const TIME_OF_A_PROBE: Duration = Duration::from_secs(2);
 
+/// The time for which all servers must stay ready before the work begins. A server with no
+/// readiness check counts as ready at once, and may be about to end.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
+
+pub struct GroupCoordinator<'a> {
+    pub group: &'a Group<'a>,
+    /// The token that stops all the services that run at the same time. An interrupt cancels it,
+    /// and so does the first failure among them.
+    pub stop: CancellationToken,
+    first_to_fail: Cell<Option<&'a Service>>,
+    /// The point at which all the long-running services wait for each other.
+    meeting: Barrier,
+    pub readiness: Readiness<'a>,
+    /// Whether the tail (a piece of rare extra work) that one service is running turned out to be
+    /// optional and missing from its image. The other services then record nothing for it.
+    pub is_tail_absent: Cell<bool>,
+    /// The start and end times of each finished step of the services' ordinary work.
+    pub step_times: RefCell<Vec<StepTime>>,
+}
+
+impl<'a> GroupCoordinator<'a> {
+    pub fn new(group: &'a Group<'a>, interrupt: &CancellationToken) -> Self {
+        Self {
+            group,
+            stop: interrupt.child_token(),
+            first_to_fail: Cell::default(),
+            meeting: Barrier::new(group.long_running().count()),
+            readiness: Readiness::of(group),
+            is_tail_absent: Cell::default(),
+            step_times: RefCell::default(),
+        }
+    }
+
+    /// Waits until all the services that run at the same time, but for init containers, have come
+    /// to the same point.
+    pub async fn meet(&self) {
+        self.meeting.wait().await;
+    }
+
+    /// Stops the other services that run at the same time, because `service` has failed.
+    pub fn fail(&self, service: &'a Service) {
+        if !self.stop.is_cancelled() {
+            self.first_to_fail.set(Some(service));
+            self.stop.cancel();
+        }
+    }
+
+    /// Says why the services of `pod` were stopped.
+    pub fn why_stopped(&self, pod: &Pod) -> Failure {
+        match self.first_to_fail.get() {
+            Some(failed) if failed.pod_name() == pod.name => Failure::of_neighbour(&failed.name),
+            Some(failed) => Failure::new(
+                FailureKind::Pod,
+                format!("{}, which ran with it, failed", failed.name),
+            ),
+            None => Failure::new(FailureKind::Interrupted, "interrupted"),
+        }
+    }
+}
+
+/// Starts the services of one pod in the kubelet's order, and adds their sizes up.
 pub struct PodCoordinator<'a> {
     pub pod: &'a Pod<'a>,
     /// The names of the services that no longer hold up the containers after them.
@@ -87,5 +150,89 @@ impl<'a> PodCoordinator<'a> {
         while Instant::now() < end() {
             sleep_until(end()).await;
         }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ServerState {
+    /// The container has not been started yet, or waits to be started again.
+    Down,
+    StartingSince(Instant),
+    /// The container has passed its checks or, if it is an init container, has done its work.
+    ReadySince(Instant),
+}
+
+/// Follows which servers of a group are ready.
+///
+/// A server often ends because another is not there yet, and a kubelet then starts it again. So no
+/// work begins until all have been ready for a moment.
+pub struct Readiness<'a> {
+    /// The services of every pod that is not a Job, which the others may depend on. There are none
+    /// unless the workload runs all its pods at once.
+    servers: Vec<&'a Service>,
+    board: watch::Sender<Board<'a>>,
+}
+
+struct Board<'a> {
+    states: HashMap<&'a str, ServerState>,
+    /// Whether all servers have been ready at the same time for a moment. From then on, a server
+    /// that ends is a failure, and is not started again.
+    has_settled: bool,
+}
+
+impl<'a> Readiness<'a> {
+    pub fn of(group: &Group<'a>) -> Self {
+        let pods = group.pods.iter().filter(|pod| pod.serves_others());
+        let servers: Vec<_> = pods.flat_map(|pod| pod.services.iter().copied()).collect();
+        let states = servers.iter().map(|server| (server.name.as_str(), ServerState::Down));
+        let board = Board { states: states.collect(), has_settled: servers.is_empty() };
+        Self { servers, board: watch::Sender::new(board) }
+    }
+
+    /// Records the state of `service`, if it is one of the servers.
+    pub fn set(&self, service: &Service, state: ServerState) {
+        self.board.send_modify(|board| {
+            if let Some(entry) = board.states.get_mut(service.name.as_str()) {
+                *entry = state;
+            }
+        });
+    }
+
+    pub fn has_settled(&self) -> bool {
+        self.board.borrow().has_settled
+    }
+
+    /// Waits until all servers have been ready for a moment.
+    pub async fn wait_until_settled(&self) {
+        let mut board = self.board.subscribe();
+        // These waits fail only if the channel's sender is dropped, and `self` holds it.
+        while !self.has_settled() {
+            let _ = board.wait_for(|board| board.has_settled || board.are_all_ready()).await;
+            let setback = board.wait_for(|board| board.has_settled || !board.are_all_ready());
+            if timeout(TIME_TO_SETTLE, setback).await.is_err() {
+                self.board.send_modify(|board| board.has_settled = true);
+            }
+        }
+    }
+
+    /// Says whether `service`, which began at `start` and has now ended, may have lacked a server of
+    /// another pod that was still on its way.
+    ///
+    /// Of servers that all keep ending, at least one has no such excuse each time, so they cannot
+    /// excuse each other for ever.
+    pub fn excuses_the_end_of(&self, service: &Service, start: Instant) -> bool {
+        let board = self.board.borrow();
+        let mut others = self.servers.iter().filter(|other| other.pod_name() != service.pod_name());
+        others.any(|other| match board.states[other.name.as_str()] {
+            ServerState::Down => false,
+            ServerState::StartingSince(since) => since < start,
+            ServerState::ReadySince(since) => since > start,
+        })
+    }
+}
+
+impl Board<'_> {
+    fn are_all_ready(&self) -> bool {
+        self.states.values().all(|state| matches!(state, ServerState::ReadySince(_)))
     }
 }

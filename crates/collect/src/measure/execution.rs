@@ -1,20 +1,28 @@
-//! Takes a service through its ordinary steps and then its tails, which are rare work on top of
-//! them. It keeps pace with the services that run beside it.
+//! Takes a service through its start, its ordinary steps and its tails, in step with its group.
 
 use std::collections::HashMap;
+use std::slice;
+use std::time::Duration;
 
-use model::record::{Failure, LogPoint, LogRotation, PerFigure, Sampling, Trend, VolumeRecord};
-use tokio::time::Instant;
-use workload::{ScheduledTail, Service, Step, Tail};
+use model::record::{
+    Failure, FailureKind, LogPoint, LogRotation, PerFigure, Sampling, Trend, VolumeRecord,
+};
+use tokio::time::{Instant, sleep};
+use units::Bytes;
+use workload::{Action, LONGEST_WAIT_FOR_QUIET, ScheduledTail, Service, Step, StepOrigin, Tail};
 
-use super::group::GroupCoordinator;
+use super::coordinator::{GroupCoordinator, Readiness, ServerState};
 use super::recorder::{Recorded, StepRecorder};
-use super::restarts::restart;
-use super::start_up::start_up;
 use super::step::StepEnd;
 use super::trends::{StepTime, closing_short_steps, trend};
 use crate::backend::{OutputEnd, Sandbox};
 use crate::sampling::Phase;
+
+/// A server is not started again once it has ended this many times without the excuse that another
+/// pod was still starting.
+const MAX_UNEXCUSED_ENDS: u32 = 5;
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(8);
 
 pub struct Execution<'a, 'pod, 'group, S> {
     recorder: StepRecorder<'a, 'pod, S>,
@@ -213,4 +221,166 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
             ..done
         }
     }
+}
+
+/// Starts the container, and runs its postStart hook and its startup and readiness checks. Where
+/// all pods run at once, a server that ends before all are ready is started again.
+pub async fn start_up(
+    recorder: &mut StepRecorder<'_, '_, impl Sandbox>,
+    readiness: &Readiness<'_>,
+) -> Result<(), Failure> {
+    let container = recorder.container;
+    let service = container.service;
+    let may_start_again = recorder.in_pod.pod.serves_others() && !service.is_idle();
+    let mut unexcused_ends = 0;
+    let mut back_off = FIRST_BACK_OFF;
+    loop {
+        let start = Instant::now();
+        let Err(failure) = try_to_start(recorder, readiness).await else { return Ok(()) };
+        if !may_start_again || readiness.has_settled() || !is_from_an_end(&failure, recorder).await
+        {
+            return Err(failure);
+        }
+        readiness.set(service, ServerState::Down);
+        unexcused_ends += u32::from(!readiness.excuses_the_end_of(service, start));
+        if unexcused_ends == MAX_UNEXCUSED_ENDS {
+            return Err(failure);
+        }
+        let news = "ended before all pods were ready, so it is started again";
+        recorder.run.progress.event(&service.name, news);
+        recorder.forget_steps();
+        recorder.replace_container().await?;
+        sleep(back_off).await;
+        back_off = (back_off * 2).min(LONGEST_BACK_OFF);
+        readiness.set(service, ServerState::StartingSince(Instant::now()));
+    }
+}
+
+async fn try_to_start(
+    recorder: &mut StepRecorder<'_, '_, impl Sandbox>,
+    readiness: &Readiness<'_>,
+) -> Result<(), Failure> {
+    let container = recorder.container;
+    let service = container.service;
+    recorder.start().await?;
+    for step in &service.start_up {
+        // The kubelet begins its other probes once the startup probe has passed.
+        recorder.probe_switch.send_replace(step.origin == StepOrigin::Ready);
+        recorder.open_step(&step.name, None, false);
+        let work = recorder.step_run(step, false);
+        recorder.finish_step(async |output| work.perform(output).await, false).await?;
+        if step.origin == StepOrigin::PostStart && service.role.is_main() {
+            recorder.in_pod.let_later_containers_start(service);
+        }
+    }
+    readiness.set(service, ServerState::ReadySince(Instant::now()));
+    if !service.role.is_long_running() {
+        return Ok(());
+    }
+    recorder.probe_switch.send_replace(true);
+    recorder.in_pod.let_later_containers_start(service);
+    if readiness.has_settled() {
+        return Ok(());
+    }
+    let until_all_are_ready = async {
+        tokio::select! {
+            () = readiness.wait_until_settled() => Ok(()),
+            ended = container.end() => {
+                let message = "the container ended before the other pods were ready. If it is a \
+                               Job, give it a step of wait = \"end\"";
+                ended.and(Err(Failure::new(FailureKind::ContainerStopped, message)))
+            }
+        }
+    };
+    recorder.sampler.during(until_all_are_ready).await?
+}
+
+/// Says whether `failure` came of the container's end. A failed postStart hook counts, since the
+/// kubelet ends the container for that.
+async fn is_from_an_end(failure: &Failure, recorder: &StepRecorder<'_, '_, impl Sandbox>) -> bool {
+    use FailureKind::*;
+    match failure.kind {
+        ExitCode => true,
+        ContainerStopped | Engine | ReadingsLost => {
+            if failure.kind != ContainerStopped {
+                recorder.container.sandbox().wait_for_late_status().await;
+            }
+            // An engine that could not start the container at all also says that it is not running.
+            let may_have_run = recorder.container.has_started()
+                || recorder.container.service.main.uses_image_entrypoint();
+            may_have_run && recorder.container.has_ended().await
+        }
+        _ => false,
+    }
+}
+
+/// Starts the container `count` more times, and returns the disk use that was seen meanwhile. Its
+/// `rise` is what restarts add to the peak of `ordinary`, the use over the ordinary steps.
+///
+/// The kubelet charges a restarted container for its fresh layer, for its emptyDirs, which keep
+/// their files, and for the log of the one container before it.
+pub async fn restart(
+    recorder: &mut StepRecorder<'_, '_, impl Sandbox>,
+    tail: &Tail,
+    count: u32,
+    ordinary: &Phase,
+) -> Result<Phase, Failure> {
+    let service = recorder.container.service;
+    let until_quiet =
+        Step::implied(StepOrigin::Steps, Action::WaitForQuiet, LONGEST_WAIT_FOR_QUIET);
+    let watch = first_wait(service).unwrap_or(&until_quiet);
+    let mut largest_layer = Bytes::ZERO;
+    let mut largest_size_rw = Bytes::ZERO;
+    let mut largest_log = ordinary.peak_of_logs;
+    for number in 1..=count {
+        recorder.open_step(&format!("restart {number}"), Some(&tail.name), watch.only_watches());
+        recorder.replace_container().await?;
+        recorder.container.expected_exit_code.set(0);
+        recorder.container.expect_the_end_in(slice::from_ref(watch));
+        recorder.start().await?;
+        let steps = service.start_up.iter().chain([watch]);
+        let steps: Vec<_> = steps.map(|step| recorder.step_run(step, false)).collect();
+        let probe_switch = recorder.probe_switch;
+        let work = async |output: &mut OutputEnd| {
+            for run in steps {
+                let is_past_startup =
+                    matches!(run.step.origin, StepOrigin::Ready | StepOrigin::Steps);
+                probe_switch.send_replace(is_past_startup);
+                run.perform(output).await?;
+            }
+            Ok(StepEnd::Done)
+        };
+        recorder.finish_step(work, false).await?;
+        let seen = recorder.sampler.phase();
+        largest_layer = largest_layer.max(seen.peak_of_layer);
+        largest_log = largest_log.max(seen.peak_of_logs);
+        let size_rw = recorder.sampler.step().size_rw.map(|usage| usage.peak);
+        largest_size_rw = largest_size_rw.max(size_rw.unwrap_or_default());
+    }
+
+    let phase = recorder.sampler.phase();
+    let is_charged =
+        |path: &str| service.watched.iter().any(|dir| dir.path == path && dir.is_charged);
+    let charged_dirs = phase.empty_dirs.iter().filter(|dir| is_charged(&dir.path));
+    let on_disk = Bytes::saturating_total(charged_dirs.map(|dir| dir.peak).chain([
+        largest_layer.above(ordinary.peak_of_layer),
+        // Both the earlier log and the current one may be as large as any that was seen.
+        largest_log,
+        largest_log.above(ordinary.peak_of_logs),
+    ]));
+    let rise = PerFigure {
+        on_disk: phase.rise.on_disk.and(Some(on_disk)),
+        size_rw: phase
+            .rise
+            .size_rw
+            .and(ordinary.usage.size_rw)
+            .map(|usage| largest_size_rw.above(usage.peak)),
+    };
+    Ok(Phase { rise, ..phase })
+}
+
+/// Returns the first of the service's ordinary steps if that only waits, since it then says how
+/// long a start of the main process takes.
+fn first_wait(service: &Service) -> Option<&Step> {
+    service.steps.first().filter(|step| step.only_watches() || step.waits_for_the_end())
 }

@@ -4,20 +4,13 @@
 mod assemble;
 mod container;
 mod coordinator;
-mod diagnosis;
 mod execution;
-mod group;
 mod open_files;
-mod pods;
 mod probes;
-mod readiness;
 mod recorder;
 mod redactor;
-mod restarts;
 mod run;
-mod service;
 mod settings;
-mod start_up;
 mod step;
 #[cfg(test)]
 mod tests;

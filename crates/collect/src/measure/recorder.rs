@@ -8,9 +8,8 @@ use tokio::time::Instant;
 use units::{Bytes, Span};
 use workload::Step;
 
-use super::container::{KILLED, MeasuredContainer};
+use super::container::{KILLED, MeasuredContainer, outliving_work};
 use super::coordinator::PodCoordinator;
-use super::diagnosis::outliving_work;
 use super::probes::ProbeSwitch;
 use super::settings::Run;
 use super::step::{StepEnd, StepRun};

@@ -18,8 +18,7 @@ use units::{Bytes, Span};
 
 use super::contents::Contents;
 use super::figure_readings::FigureReadings;
-use super::history::{History, Snapshot};
-use super::logs::LogHistory;
+use super::history::{History, LogHistory, Snapshot};
 use super::meter::{Event, Latest, Meter, MeterChannels, Sample};
 
 /// How many times a fresh reading is asked for, as at the end of a step, before we stop reading

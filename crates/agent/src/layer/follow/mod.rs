@@ -5,13 +5,9 @@
 //! queue also overflows, and its watches run out. So a full walk has the last word, and whatever
 //! goes wrong here leads back to walking.
 
-mod checking_walk;
 mod directory;
 mod events;
-mod image_directories;
-mod open_directory;
 mod reader;
-mod sparse_files;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod totals;

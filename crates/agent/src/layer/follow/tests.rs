@@ -10,7 +10,7 @@ use fastrand::Rng;
 use super::PlanReader;
 use super::events::CannotFollow;
 use super::watched_tree::WatchedTree;
-use crate::layer::scope::Scope;
+use crate::layer::tally::Scope;
 use crate::layer::{Moment, Reading, ReadingPlan, View};
 
 /// Makes a tree with enough files to be followed through inotify, and a plan that reads it.

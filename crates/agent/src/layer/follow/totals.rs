@@ -6,7 +6,7 @@ use std::ffi::{CStr, CString};
 
 use crate::layer::FileSize;
 use crate::layer::ranking::Subtotal;
-use crate::layer::scope::REMEMBERED_FROM;
+use crate::layer::tally::REMEMBERED_FROM;
 
 #[derive(Clone, Copy, Default)]
 pub struct Sum {

@@ -6,17 +6,16 @@ use std::os::fd::AsFd;
 
 use rustix::fs::{Dir, FileType, Stat, fstat};
 
-use super::directory::{self, WatchedDirectory};
-use super::events::{CannotFollow, DirectoryChanges, Events, WatchId};
-use super::image_directories::ImageDirectories;
-use super::open_directory::{OpenDirectory, unless_gone};
-use super::sparse_files::{SparseFiles, is_sparse};
+use super::directory;
+use super::directory::{OpenDirectory, WatchedDirectory, unless_gone};
+use super::events::{
+    CannotFollow, DirectoryChanges, Events, ImageDirectories, SparseFiles, WatchId, is_sparse,
+};
 use super::totals::{CountedFile, DirectoryFiles, TreeTotal};
 use crate::layer::View;
-use crate::layer::file_sizes::{FileSize, LatestFiles};
 use crate::layer::moment::{Moment, Recent};
-use crate::layer::ranking::Ranking;
-use crate::layer::scope::Scope;
+use crate::layer::ranking::{FileSize, LatestFiles, Ranking};
+use crate::layer::tally::Scope;
 use crate::layer::walk::{allocated, kind};
 
 /// The number of file names that may be learned before those not in use are dropped, to save

@@ -10,7 +10,7 @@ use workload::Service;
 
 use super::api::{Engine, Image};
 use super::helper::{Helpers, ServiceHelpers};
-use super::probe::ProbeChoice;
+use super::layer::ProbeChoice;
 use crate::backend::ProgressListener;
 
 #[derive(Debug)]

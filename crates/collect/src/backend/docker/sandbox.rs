@@ -3,24 +3,32 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use agent::{Filesystem, Job};
+use agent::{AgentCommand, Filesystem, Job};
 use model::record::{Failure, FailureKind, RunConditions};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use workload::Service;
 
-use super::api::{OomNews, OomWatch};
+use super::api::{DockerContainer, EngineError, OomNews, OomWatch};
+use super::context::DockerContext;
+use super::helper::{BUNDLE, ServiceHelpers};
+use super::inspector;
 use super::inspector::DockerInspector;
-use super::probe::{Probe, ProbeChoice, ProbeOpener};
-use super::start::StartOrder;
-use super::toolkit::Toolkit;
+use super::layer::{Probe, ProbeChoice, ProbeOpener, count_logs, on_disk_meter, size_rw_meter};
+use super::toolkit::{Toolkit, agent_for, image_has};
 use super::volumes::Volumes;
-use super::{logs, on_disk, processes, size_rw};
 use crate::backend::logs::LogCounter;
 use crate::backend::seam::HARMLESS_UNWATCHED_START;
-use crate::backend::{Exit, Inspector, JobOutput, Sandbox, Started, Status};
+use crate::backend::staging::touch;
+use crate::backend::{Exit, Inspector, JobOutput, Packed, Sandbox, Started, Status};
 
 /// The engine's event about an out-of-memory kill may come this long after the exit that it caused.
 const EVENT_LAG: Duration = Duration::from_millis(200);
+
+/// A main process that is held back starts once a file of this name exists.
+const RELEASE: &str = "go";
+/// This script waits for the file `$0`, and then becomes the command in its other arguments.
+const HOLD: &str = r#"until [ -e "$0" ]; do sleep 0.05 || sleep 1; done; exec "$@""#;
 
 pub struct DockerSandbox<'a> {
     inspector: DockerInspector<'a>,
@@ -82,7 +90,7 @@ impl Sandbox for DockerSandbox<'_> {
 
     async fn start(&self, log: &LogCounter) -> Result<Started, Failure> {
         let DockerInspector { container, service, context, helpers, .. } = &self.inspector;
-        let follower = logs::follow(container.clone(), service.is_idle(), log.clone()).await?;
+        let follower = count_logs(container.clone(), service.is_idle(), log.clone()).await?;
         self.log.get_or_init(|| (log.clone(), follower));
         // Podman sends no event for an out-of-memory kill, so its silence would prove nothing.
         if !container.engine.facts.is_podman {
@@ -101,9 +109,9 @@ impl Sandbox for DockerSandbox<'_> {
         }
         let conditions = self.conditions(probe.as_ref().ok(), at);
         let probe_kind = probe.as_ref().map(|probe| probe.kind).map_err(Clone::clone);
-        let mut meters = vec![size_rw::meter(container.clone(), probe.is_err())];
+        let mut meters = vec![size_rw_meter(container.clone(), probe.is_err())];
         if let Ok(probe) = probe {
-            meters.push(on_disk::meter(probe, log.clone(), container.engine.timeout));
+            meters.push(on_disk_meter(probe, log.clone(), container.engine.timeout));
         }
         Ok(Started { meters, at, probe: probe_kind, conditions })
     }
@@ -146,7 +154,7 @@ impl Sandbox for DockerSandbox<'_> {
         }
         match self.oom_news() {
             OomNews::Unknown => {
-                processes::were_any_oom_killed(&self.inspector.container, self.toolkit.agent).await
+                inspector::were_any_oom_killed(&self.inspector.container, self.toolkit.agent).await
             }
             news => Some(news == OomNews::Kill),
         }
@@ -186,4 +194,109 @@ fn says_not_found(output: &str) -> bool {
         .iter()
         .any(|words| output.contains(words));
     is_from_the_runtime && is_about_a_missing_file && !output.contains("chdir")
+}
+
+/// How a sandbox is started so that its layer is watched from its first write.
+///
+/// overlay2 tells where a layer is before the start. The containerd store shows it only while the
+/// container runs, so there the agent goes first, and becomes the entrypoint once we can watch.
+#[derive(Clone, Copy)]
+pub enum StartOrder<'a> {
+    /// The reader of the layer is started before the container.
+    ProbeFirst,
+    /// The container and the reader of its layer start at once. That is safe for a command that
+    /// only keeps the container alive, and so writes nothing.
+    AtOnce,
+    /// The container starts before the reader of its layer, on an engine that shows the layer only
+    /// then. Its command only keeps it alive, so no write is missed.
+    ContainerFirst,
+    /// The container starts with our agent program, which holds the main process back until the
+    /// layer is being read.
+    HeldByAgent(&'a Packed),
+    /// The image's shell holds the main process back until the layer is being read. This is for
+    /// engines where our own program cannot run.
+    HeldByShell,
+    /// The container is paused while the reader of its layer starts, where neither our own program
+    /// nor a shell can hold the main process back. That process runs unwatched until the pause
+    /// takes hold.
+    Paused,
+}
+
+impl<'a> StartOrder<'a> {
+    pub async fn choose(
+        context: &'a DockerContext<'_>,
+        service: &Service,
+        helpers: &ServiceHelpers<'_>,
+    ) -> Result<Self, EngineError> {
+        if !context.engine.facts.record.containerd_store
+            || context.options.probe == ProbeChoice::SizeRwOnly
+        {
+            return Ok(if service.is_idle() { Self::AtOnce } else { Self::ProbeFirst });
+        }
+        if service.is_idle() {
+            return Ok(Self::ContainerFirst);
+        }
+        if let Some(agent) = agent_for(context, service, helpers) {
+            return Ok(Self::HeldByAgent(agent));
+        }
+        let can_hold = image_has(&["sh", "sleep"], service, helpers).await?;
+        Ok(if can_hold { Self::HeldByShell } else { Self::Paused })
+    }
+
+    /// Returns the agent, if this order needs it in the container.
+    pub fn agent(self) -> Option<&'a Packed> {
+        if let Self::HeldByAgent(agent) = self { Some(agent) } else { None }
+    }
+
+    /// Returns the command line that holds `argv` back, if this order uses one.
+    pub fn holding_command(self, argv: Vec<String>) -> Option<Vec<String>> {
+        let until = format!("{BUNDLE}/{RELEASE}");
+        match self {
+            Self::HeldByAgent(agent) => {
+                let command = AgentCommand::Hold { until: until.into(), argv };
+                Some([agent.argv.as_slice(), &command.arguments()].concat())
+            }
+            Self::HeldByShell => {
+                Some(["sh", "-c", HOLD, &until].map(String::from).into_iter().chain(argv).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// Starts the container and its probe, which reads its layer. Returns the probe or the reason
+    /// that there is none, and the time at which the container's work began.
+    pub async fn start(
+        self,
+        container: &DockerContainer,
+        opener: ProbeOpener<'_>,
+    ) -> Result<(Result<Probe, String>, Instant), Failure> {
+        match self {
+            Self::ProbeFirst => {
+                let probe = opener.open().await?;
+                let at = Instant::now();
+                container.start().await?;
+                Ok((probe, at))
+            }
+            Self::AtOnce => {
+                let (started, probe) = tokio::join!(container.start(), opener.open());
+                Ok((started.map_err(Failure::from).and(probe)?, Instant::now()))
+            }
+            Self::ContainerFirst => {
+                container.start().await?;
+                Ok((opener.open().await?, Instant::now()))
+            }
+            Self::HeldByAgent(_) | Self::HeldByShell => {
+                container.start().await?;
+                let probe = opener.open().await?;
+                let at = Instant::now();
+                touch(container, BUNDLE, RELEASE).await?;
+                Ok((probe, at))
+            }
+            Self::Paused => {
+                let at = Instant::now();
+                container.start().await?;
+                Ok((container.paused_if_possible(opener.open()).await??, at))
+            }
+        }
+    }
 }

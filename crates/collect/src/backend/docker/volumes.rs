@@ -10,8 +10,8 @@ use workload::{Mount, Pod, Service, StagedFile, Volume, VolumeKind};
 
 use super::api::{DockerContainer, Engine, EngineError, EngineVolume, MountSource, Mounted};
 use super::helper::{MOUNTS, ServiceHelpers};
-use crate::backend::Archive;
 use crate::backend::staging;
+use crate::payload::Archive;
 
 pub struct Volumes {
     made: HashMap<Volume, EngineVolume>,

@@ -5,9 +5,8 @@ use model::record::{Failure, FailureKind};
 use units::{Bytes, Quantity};
 
 use super::context::ClusterContext;
-use super::deadline::deadline_seconds;
 use super::layout::{Layout, SETUP_CONTAINER};
-use super::manifest::{Manifest, SecretData};
+use super::manifest::{Manifest, SecretData, deadline_seconds};
 use crate::cluster::{ClusterError, amount_in};
 
 /// The words by which a refusal shows its cause, each with the flag that helps. The first that the

@@ -9,11 +9,10 @@ use tokio::time::{Instant, timeout_at};
 use units::Percent;
 use workload::Workload;
 
-use super::container::PodContainer;
-use super::deadline::LONGEST_BACK_OFF;
+use super::container::{ContainerState, PodContainer};
+use super::manifest::LONGEST_BACK_OFF;
 use super::objects::RunObjects;
 use super::options::KubernetesOptions;
-use super::state::ContainerState;
 use crate::backend::{Bundle, ImageFacts, ProgressListener};
 
 pub struct ClusterContext<'a> {

@@ -1,19 +1,23 @@
-//! Writes the objects that one pod needs.
+//! Writes the objects that one pod needs, with its resources and its deadline.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use agent::{AgentCommand, HOME, SignalFile};
 use k8s_openapi::api::core::v1 as api;
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::apimachinery::pkg::api::resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use model::record::Role;
-use units::Bytes;
-use workload::{MainProcess, Service, VolumeKind};
+use units::{Bytes, Quantity, Span};
+use workload::{
+    Action, Group, LONGEST_WAIT_FOR_QUIET, MainProcess, Pod, Service, Step, Tail, VolumeKind,
+};
 
 use super::layout::{
     ContainerUser, FILES_VOLUME, HOSTS_FILE, Layout, OUR_VOLUME, SETUP_CONTAINER, mount_point,
 };
 use super::options::KubernetesOptions;
-use super::resources::{requirements, setup_memory};
 use crate::backend::Bundle;
 
 /// These ask autoscalers not to move the pod in mid-run, and meshes not to add a proxy to it.
@@ -30,6 +34,21 @@ const OPT_OUT_LABELS: [(&str, &str); 3] = [
 ];
 /// This script waits until the file `$0` exists.
 const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exit; done"#;
+
+/// By default each container requests only this much storage, so that a measurement takes no room
+/// from others.
+const STORAGE_REQUEST: Bytes = Bytes::mib(16);
+/// The memory limit of our own init container in a pod that states none.
+const DEFAULT_SETUP_MEMORY: Bytes = Bytes::mib(256);
+/// The memory that our own init container needs besides the room for the agent's files.
+const SETUP_WORKING_MEMORY: Bytes = Bytes::mib(32);
+
+/// The deadline leaves this much time for our own work around the steps.
+const SPARE_TIME: Duration = Duration::from_secs(900);
+/// The kubelet waits at most this long before it starts a container again.
+pub const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
+/// The deadline allows for this many restarts of a server that ends before the others are ready.
+const EARLY_RESTARTS: u32 = 10;
 
 pub struct Manifest<'a> {
     pub layout: &'a Layout<'a>,
@@ -334,4 +353,71 @@ fn mount_for_the_agent(volume: &str) -> api::VolumeMount {
 /// Keeps the kubelet from expanding `$(NAME)` in a word of a command. It reads `$$` as `$`.
 fn escape(word: &str) -> String {
     word.replace('$', "$$")
+}
+
+/// `limits_cpu` says whether `--cpu` is a limit too, as some admission rules demand.
+pub fn requirements(
+    options: &KubernetesOptions,
+    memory_limit: Option<Bytes>,
+    limits_cpu: bool,
+) -> ResourceRequirements {
+    let storage_request = options.storage_request.unwrap_or(STORAGE_REQUEST).min(options.max_size);
+    let memory_request = [memory_limit, options.memory_request].into_iter().flatten().min();
+    let mut requests = resource_list(storage_request, memory_request);
+    let mut limits = resource_list(options.max_size, memory_limit);
+    if let Some(cpu) = &options.cpu {
+        requests.insert("cpu".to_owned(), resource::Quantity(cpu.0.clone()));
+        if limits_cpu {
+            limits.insert("cpu".to_owned(), resource::Quantity(cpu.0.clone()));
+        }
+    }
+    ResourceRequirements { requests: Some(requests), limits: Some(limits), claims: None }
+}
+
+/// Returns the memory limit of our own init container. It follows the workload's own, so that a
+/// LimitRange which admits those admits it too. The agent is copied into a volume in memory, so it
+/// is never too small for that.
+pub fn setup_memory(pod: &Pod, options: &KubernetesOptions, agent: &Bundle) -> Bytes {
+    let stated = pod.services.iter().filter_map(|service| service.policy.memory).max();
+    let files =
+        agent.files.iter().map(|(_, file)| Bytes(file.length.next_multiple_of(Bytes::MIB.0)));
+    let least = Bytes::saturating_total(files.chain([SETUP_WORKING_MEMORY]));
+    stated
+        .unwrap_or(DEFAULT_SETUP_MEMORY.max(options.memory_request.unwrap_or_default()))
+        .max(least)
+}
+
+fn resource_list(storage: Bytes, memory: Option<Bytes>) -> BTreeMap<String, resource::Quantity> {
+    let quantity = |size| resource::Quantity(Quantity(size).to_string());
+    let mut list = BTreeMap::from([("ephemeral-storage".to_owned(), quantity(storage))]);
+    list.extend(memory.map(|size| ("memory".to_owned(), quantity(size))));
+    list
+}
+
+/// Returns the `activeDeadlineSeconds` for the pods in `group`, which run at the same time. They
+/// share one deadline, since all of them run until the last step of any. It is longer than the
+/// measurement can take, so it ends a pod only if layersize was killed.
+pub fn deadline_seconds(group: &Group, pod_timeout: Span) -> i32 {
+    let mut total = SPARE_TIME;
+    for pod in &group.pods {
+        total += pod_timeout.duration();
+        for service in &pod.services {
+            total += longest_life(pod, service, pod_timeout.duration());
+        }
+    }
+    total.as_secs().try_into().unwrap_or(i32::MAX)
+}
+
+fn longest_life(pod: &Pod, service: &Service, time_to_open: Duration) -> Duration {
+    let first_life = time_to_open + service.all_steps().map(longest_time).sum::<Duration>();
+    let after_restart = service.start_up.iter().chain(service.steps.first()).map(longest_time);
+    let later_life = LONGEST_BACK_OFF + LONGEST_WAIT_FOR_QUIET.duration() + after_restart.sum();
+    let in_tails: u32 = service.tails.iter().filter_map(Tail::restarts).sum();
+    let early =
+        if pod.serves_others() { LONGEST_BACK_OFF * EARLY_RESTARTS } else { Duration::ZERO };
+    first_life + later_life * in_tails + early
+}
+
+fn longest_time(step: &Step) -> Duration {
+    if let Action::Wait(time) = step.action { time.duration() } else { step.timeout.duration() }
 }

@@ -12,13 +12,11 @@ use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use model::record::{Failure, FailureKind};
 use tokio::time::{Instant, sleep};
 
 use super::options::KubernetesOptions;
-use crate::backend::claim::Claim;
-use crate::backend::owner::{Leftover, RUN};
-use crate::cluster::{Cluster, ClusterError, NamespacedKind, Result};
+use crate::backend::owner::{Claim, Leftover, RUN};
+use crate::cluster::{Cluster, NamespacedKind, Result};
 
 /// This label holds a pod's own name, so that its NetworkPolicy can select it and no other.
 pub const POD_LABEL: &str = "layersize.pod";
@@ -42,12 +40,6 @@ pub struct CreatedPod {
 impl fmt::Display for CreatedPod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "pod {}", self.name)
-    }
-}
-
-impl From<ClusterError> for Failure {
-    fn from(error: ClusterError) -> Self {
-        Self::new(FailureKind::Engine, error.to_string())
     }
 }
 

@@ -15,11 +15,10 @@ use units::Bytes;
 use workload::Service;
 
 use super::admission::Admitted;
-use super::container::PodContainer;
+use super::container::{ContainerState, PodContainer};
 use super::context::ClusterContext;
 use super::layout::{ContainerUser, Layout, mount_point};
 use super::meter::WatchingAgent;
-use super::state::ContainerState;
 use super::{logs, node};
 use crate::backend::logs::LogCounter;
 use crate::backend::seam::HARMLESS_UNWATCHED_START;

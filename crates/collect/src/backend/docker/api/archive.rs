@@ -13,7 +13,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::engine::call_within;
 use super::error::{EngineFault, found};
 use super::{DockerContainer, EngineError, Result};
-use crate::backend::Payload;
+use crate::payload::Payload;
 use crate::retry;
 
 /// The bits of Go's `os.FileMode` with which the engine marks a directory and a symlink.

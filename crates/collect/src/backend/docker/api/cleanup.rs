@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bollard::query_parameters::{
     ListContainersOptions, ListImagesOptions, ListNetworksOptions, ListVolumesOptions,
-    RemoveContainerOptions, RemoveImageOptions,
+    RemoveContainerOptions, RemoveImageOptions, RemoveVolumeOptions,
 };
 use futures_util::future::join_all;
 
@@ -128,6 +128,15 @@ impl Engine {
                 found(self.call("remove an image", remove).await).map(drop)
             }
         }
+    }
+
+    pub async fn remove_volume(&self, name: &str) -> Result<()> {
+        let remove = || self.docker.remove_volume(name, None::<RemoveVolumeOptions>);
+        found(self.call("remove a volume", remove).await).map(drop)
+    }
+
+    pub(super) async fn remove_network(&self, name: &str) -> Result<()> {
+        found(self.call("remove a network", || self.docker.remove_network(name)).await).map(drop)
     }
 
     pub(super) async fn remove_container(&self, id: &str) -> Result<()> {

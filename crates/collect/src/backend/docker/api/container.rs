@@ -1,24 +1,34 @@
-//! Starts, inspects and removes a container that we created, and attaches to its output.
+//! A container that we created: starts, follows, pauses and removes it.
 
+use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bollard::container::LogOutput;
 use bollard::query_parameters::{
-    AttachContainerOptions, InspectContainerOptions, KillContainerOptions, StartContainerOptions,
-    TopOptions,
+    AttachContainerOptions, EventsOptions, InspectContainerOptions, KillContainerOptions,
+    StartContainerOptions, TopOptions,
 };
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
 use tokio::io::AsyncWrite;
+use tokio::sync::{RwLock, RwLockReadGuard, watch};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 use units::Bytes;
 
 use super::error::{EngineFault, found};
-use super::pause_lock::PauseLock;
 use super::{Engine, EngineError, Result};
 use crate::backend::Chunk;
 use crate::retry;
+
+/// The time allowed for pausing a container, as a multiple of `--engine-timeout`. It is long
+/// because a pause that we stop waiting for may still take hold, in the middle of a step.
+const PAUSE_FACTOR: u32 = 4;
+
+const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct DockerContainer {
@@ -199,5 +209,173 @@ impl DockerContainer {
 
     pub async fn remove(self) -> Result<()> {
         self.engine.remove_container(&self.id).await
+    }
+}
+
+impl DockerContainer {
+    /// Runs `work` with the container paused. Where it cannot be paused, `work` runs all the same.
+    pub async fn paused_if_possible<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let Some(_guard) = self.pause_lock.for_a_pause().await else { return Ok(work.await) };
+        let docker = &self.engine.docker;
+        let limit = self.engine.timeout * PAUSE_FACTOR;
+        let _ = retry::once::<EngineFault, _>(limit, docker.pause_container(&self.id)).await;
+        let output = work.await;
+        // A lost reply leaves it unknown whether the pause took, so the state decides.
+        let unpause = || async {
+            let state =
+                docker.inspect_container(&self.id, None::<InspectContainerOptions>).await?.state;
+            match state.and_then(|state| state.paused) {
+                Some(true) => docker.unpause_container(&self.id).await,
+                _ => Ok(()),
+            }
+        };
+        self.engine.call("unpause the container", unpause).await?;
+        Ok(output)
+    }
+
+    /// Returns whether the container is paused, other than for a moment by `paused_if_possible`.
+    pub async fn is_left_paused(&self) -> Result<bool> {
+        let state = self.pause_lock.between_pauses(self.state()).await?;
+        Ok(state.is_some_and(|state| state.paused))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OomNews {
+    /// It is not known whether a process was killed: the engine's event stream is not connected, or
+    /// may have missed something.
+    Unknown,
+    NoKill,
+    Kill,
+}
+
+/// Hears when the kernel kills one of a container's processes for want of memory.
+///
+/// Older engines set `OOMKilled` only when the whole container ends; all of them send an event.
+pub struct OomWatch {
+    news: watch::Receiver<OomNews>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl DockerContainer {
+    pub fn watch_for_oom(&self) -> OomWatch {
+        let filters = HashMap::from([
+            ("container".to_owned(), vec![self.id.clone()]),
+            ("event".to_owned(), vec!["start".to_owned(), "oom".to_owned()]),
+        ]);
+        // The engine replays the past events that it still has. A stream that holds the
+        // container's start has therefore missed nothing since.
+        let options =
+            EventsOptions { since: Some("1".to_owned()), until: None, filters: Some(filters) };
+        let docker = self.engine.docker.clone();
+        let (sender, news) = watch::channel(OomNews::Unknown);
+        let task = tokio::spawn(async move {
+            loop {
+                let mut events = docker.events(Some(options.clone())).boxed();
+                while let Some(Ok(event)) = events.next().await {
+                    match event.action.as_deref() {
+                        Some("oom") => {
+                            sender.send_modify(|news| *news = OomNews::Kill);
+                            return;
+                        }
+                        Some("start") => sender.send_modify(|news| *news = OomNews::NoKill),
+                        _ => {}
+                    }
+                }
+                sender.send_replace(OomNews::Unknown);
+                sleep(RECONNECT_AFTER).await;
+            }
+        });
+        OomWatch { news, _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+impl OomWatch {
+    pub fn news(&self) -> OomNews {
+        *self.news.borrow()
+    }
+}
+
+/// Keeps a container from being paused while one of its commands is starting.
+///
+/// A command that is paused as it starts keeps one of the engine's locks. Docker 20.10 can then
+/// neither unpause nor remove the container. Once it has started, a pause does no harm.
+#[derive(Default)]
+pub struct PauseLock {
+    /// Pausing the container takes this lock alone, so that it overlaps no other call to the
+    /// engine. Those calls, such as the start of a command, share the lock.
+    lock: RwLock<()>,
+    /// Whether we gave up on a command that the engine may yet start. No pause is safe after that.
+    has_lost_a_start: AtomicBool,
+}
+
+/// Holds pauses off while one command starts.
+pub struct StartGuard<'a> {
+    pause_lock: &'a PauseLock,
+    held: Option<RwLockReadGuard<'a, ()>>,
+}
+
+impl PauseLock {
+    pub async fn for_a_start(&self) -> StartGuard<'_> {
+        StartGuard { pause_lock: self, held: Some(self.lock.read().await) }
+    }
+
+    /// Waits until no command is starting, and holds new ones off until the returned guard is
+    /// dropped. Returns `None` if no pause is safe any more.
+    pub async fn for_a_pause(&self) -> Option<impl Drop> {
+        let guard = self.lock.write().await;
+        (!self.has_lost_a_start.load(Ordering::SeqCst)).then_some(guard)
+    }
+
+    pub async fn between_pauses<T>(&self, call: impl Future<Output = T>) -> T {
+        let _guard = self.lock.read().await;
+        call.await
+    }
+}
+
+impl StartGuard<'_> {
+    /// Allows pauses again. Call it once the command is known to have started, or known never to
+    /// start. A guard that is dropped without this call forbids every later pause.
+    pub fn release(&mut self) {
+        self.held = None;
+    }
+}
+
+impl Drop for StartGuard<'_> {
+    fn drop(&mut self) {
+        if self.held.is_some() {
+            self.pause_lock.has_lost_a_start.store(true, Ordering::SeqCst);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn starts_share_the_lock_and_a_pause_holds_it_alone() {
+        let pause_lock = PauseLock::default();
+        for mut start in [pause_lock.for_a_start().await, pause_lock.for_a_start().await] {
+            assert!(pause_lock.for_a_pause().now_or_never().is_none());
+            start.release();
+        }
+        let pause = pause_lock.for_a_pause().await.unwrap();
+        assert!(pause_lock.for_a_start().now_or_never().is_none());
+        assert!(pause_lock.between_pauses(ready(())).now_or_never().is_none());
+        drop(pause);
+        assert!(pause_lock.between_pauses(ready(())).now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn a_start_that_was_given_up_forbids_every_later_pause() {
+        let pause_lock = PauseLock::default();
+        drop(pause_lock.for_a_start().await);
+        pause_lock.for_a_start().await.release();
+        assert!(pause_lock.for_a_pause().await.is_none());
     }
 }

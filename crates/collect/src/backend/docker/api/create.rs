@@ -1,18 +1,24 @@
-//! Creates containers: the measured one, and those that serve it.
+//! Creates containers, volumes and networks.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
 
 use bollard::models::{
     ContainerCreateBody, EndpointSettings, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
-    MountType, MountVolumeOptions, NetworkingConfig,
+    MountType, MountVolumeOptions, NetworkCreateRequest, NetworkingConfig, VolumeCreateRequest,
 };
 use bollard::query_parameters::{CreateContainerOptions, InspectContainerOptions};
 use units::Bytes;
 
 use super::engine::ToRemove;
 use super::error::EngineFault;
-use super::{DockerContainer, Engine, Image, MountSource, Mounted, Result};
+use super::{
+    DockerContainer, Engine, EngineError, EngineVolume, Image, MountSource, Mounted, Result,
+};
+
+/// With this option, Docker gives its own host no address on the network. Without it, a container
+/// could reach whatever listens on that host.
+const NO_ADDRESS_FOR_THE_HOST: &str = "com.docker.network.bridge.inhibit_ipv4";
 
 pub struct ContainerSpec<'a> {
     /// The service that the container is removed with.
@@ -278,4 +284,73 @@ fn mount(mounted: &Mounted, labels: &HashMap<String, String>) -> Mount {
     let target = Some(mounted.path.clone());
     let read_only = Some(mounted.is_read_only);
     Mount { typ: Some(typ), source, target, read_only, volume_options, ..Default::default() }
+}
+
+impl Engine {
+    /// Creates a volume. One that is in memory holds its files only while a container that mounts
+    /// it is running. The caller gives it to `group` when it fills it, if there is one.
+    pub async fn create_volume(
+        &self,
+        is_in_memory: bool,
+        group: Option<u32>,
+        keep: bool,
+    ) -> Result<EngineVolume> {
+        let mut options = HashMap::new();
+        let mut mount_options = Vec::new();
+        if is_in_memory {
+            options.extend(["type", "device"].map(|key| (key.to_owned(), "tmpfs".to_owned())));
+            mount_options.push("mode=1777".to_owned());
+        }
+        // Podman gives an empty volume back to root, unless it was made with an owner.
+        if let Some(group) = group
+            && self.facts.is_podman
+        {
+            mount_options.push(format!("gid={group}"));
+        }
+        if !mount_options.is_empty() {
+            options.insert("o".to_owned(), mount_options.join(","));
+        }
+        let request = VolumeCreateRequest {
+            name: Some(format!("layersize-{}-{:08x}", self.claim.id, fastrand::u32(..))),
+            driver_opts: Some(options),
+            labels: Some(self.claim.labels(keep)),
+            ..Default::default()
+        };
+        let engine = self.clone();
+        let create = async move {
+            engine.call("create a volume", || engine.docker.create_volume(request.clone())).await
+        };
+        let volume = self.claim.shielded(create).await?;
+        Ok(EngineVolume { name: volume.name, on_host: volume.mountpoint })
+    }
+}
+
+impl Engine {
+    /// Creates a network with no route to any other, and returns its name.
+    pub async fn create_private_network(&self, keep: bool) -> Result<String> {
+        let name = format!("layersize-{}", self.claim.id);
+        let mut request = NetworkCreateRequest {
+            name: name.clone(),
+            internal: Some(true),
+            labels: Some(self.claim.labels(keep)),
+            ..Default::default()
+        };
+        // Podman refuses options that it does not know.
+        if !self.facts.is_podman {
+            request.options =
+                Some([(NO_ADDRESS_FOR_THE_HOST.to_owned(), "true".to_owned())].into());
+        }
+        let engine = self.clone();
+        let create = async move {
+            engine.call("create a network", || engine.docker.create_network(request.clone())).await
+        };
+        match self.claim.shielded(create).await {
+            // The name is unique, so an earlier try worked and its reply was lost.
+            Ok(_)
+            | Err(EngineError::Call { fault: EngineFault::Status { status: 409, .. }, .. }) => {
+                Ok(name)
+            }
+            Err(error) => Err(error),
+        }
+    }
 }

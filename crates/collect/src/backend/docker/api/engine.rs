@@ -10,7 +10,7 @@ use units::Platform;
 
 use super::endpoint::Endpoint;
 use super::error::{EngineError, EngineFault, Result};
-use crate::backend::claim::Claim;
+use crate::backend::owner::Claim;
 use crate::retry;
 
 /// The least time allowed for the engine's first answer. Podman runs several programs before it

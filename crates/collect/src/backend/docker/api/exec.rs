@@ -8,12 +8,13 @@ use bollard::models::{ExecConfig, ExecInspectResponse};
 use futures_util::TryStreamExt;
 use tokio::time::{sleep, timeout};
 
+use super::container::StartGuard;
 use super::create::env_strings;
 use super::error::EngineFault;
-use super::pause_lock::StartGuard;
 use super::{DockerContainer, EngineError, Result};
 use crate::backend::Chunk;
-use crate::retry::{self, CallFault};
+use crate::retry;
+use crate::retry::CallFault;
 
 const POLL: Duration = Duration::from_secs(1);
 /// The time to wait after a command has exited, for output that is still on its way.

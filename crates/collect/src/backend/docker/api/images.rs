@@ -1,10 +1,13 @@
-//! Finds, pulls and imports images.
+//! Finds, pulls and imports images, with the user's credentials for their registries.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use bollard::Docker;
+use bollard::auth::DockerCredentials;
 use bollard::models::{ImageInspect, OciDescriptor};
 use bollard::query_parameters::{CreateImageOptions, ListImagesOptions};
+use docker_credential::{CredentialRetrievalError as LookupError, DockerCredential};
 use futures_util::TryStreamExt;
 use model::record::Layers;
 use oci_spec::distribution::Reference;
@@ -12,12 +15,15 @@ use units::{Bytes, Platform};
 
 use super::engine::call_within;
 use super::error::{EngineFault, found};
-use super::{Engine, EngineError, Result, credentials};
+use super::{Engine, EngineError, Result};
 use crate::retry;
 
 /// The time for which a pull may be silent, as a multiple of `--engine-timeout`. Unpacking a large
 /// layer can be silent for far longer than other calls take.
 const SILENCE_FACTOR: u32 = 20;
+
+/// The key that `docker login` files Docker Hub under.
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 
 #[derive(Clone, Debug)]
 pub struct Image {
@@ -189,7 +195,7 @@ impl Engine {
         progress: &dyn Fn(&str),
     ) -> Result<()> {
         progress("pulling");
-        let credentials = credentials::for_image(reference, self.timeout).await?;
+        let credentials = credentials_for(reference, self.timeout).await?;
         // With no tag, the engine would pull every tag. A parsed reference has `latest`.
         let parsed = reference.parse::<Reference>().ok();
         let without_digest = parsed.filter(|parsed| parsed.digest().is_none());
@@ -241,5 +247,85 @@ impl Engine {
         };
         self.claim.shielded(call_within(limit, "import an image", import)).await?;
         Ok(format!("{repository}:{}", self.claim.id))
+    }
+}
+
+fn registry_of(image: &str) -> String {
+    match image.parse::<Reference>() {
+        Ok(reference) if reference.registry() != "docker.io" => reference.registry().to_owned(),
+        _ => DOCKER_HUB.to_owned(),
+    }
+}
+
+/// Looks up the credentials for a registry. As in the Docker CLI, `DOCKER_AUTH_CONFIG` comes before
+/// config.json for the registries that it names.
+fn look_up_credentials(server: &str) -> std::result::Result<DockerCredential, LookupError> {
+    let config = std::env::var("DOCKER_AUTH_CONFIG").ok().filter(|text| !text.trim().is_empty());
+    let from_environment =
+        config.map(|text| docker_credential::get_credential_from_reader(text.as_bytes(), server));
+    match from_environment {
+        None | Some(Err(LookupError::NoCredentialConfigured)) => {
+            docker_credential::get_credential(server)
+        }
+        Some(Err(LookupError::ConfigReadError)) => Err(LookupError::CredentialDecodingError),
+        Some(outcome) => outcome,
+    }
+}
+
+/// Returns the credentials for the image's registry, or `None` if the pull is to be anonymous.
+pub async fn credentials_for(image: &str, limit: Duration) -> Result<Option<DockerCredentials>> {
+    let registry = registry_of(image);
+    let fail = |cause: &str| EngineError::Credentials {
+        registry: registry.clone(),
+        cause: cause.to_owned(),
+    };
+    let server = registry.clone();
+    let lookup = tokio::task::spawn_blocking(move || look_up_credentials(&server));
+    let Ok(Ok(found)) = tokio::time::timeout(limit, lookup).await else {
+        return Err(fail("the credential helper did not answer"));
+    };
+    let mut credentials =
+        DockerCredentials { serveraddress: Some(registry.clone()), ..Default::default() };
+    // docker_credential's messages are not passed on: they can quote a credential helper's output,
+    // which may hold the secret.
+    match found {
+        Ok(DockerCredential::IdentityToken(token)) => credentials.identitytoken = Some(token),
+        Ok(DockerCredential::UsernamePassword(name, password)) => {
+            credentials.username = Some(name);
+            credentials.password = Some(password);
+        }
+        // docker_credential reports a missing config.json as `ConfigReadError`.
+        Err(
+            LookupError::NoCredentialConfigured
+            | LookupError::ConfigNotFound
+            | LookupError::ConfigReadError,
+        ) => return Ok(None),
+        Err(LookupError::HelperFailure { stdout, .. })
+            if stdout.contains("credentials not found") =>
+        {
+            return Ok(None);
+        }
+        Err(LookupError::HelperFailure { helper, .. }) => {
+            return Err(fail(&format!("{helper} failed")));
+        }
+        Err(LookupError::HelperCommunicationError) => {
+            return Err(fail("the credential helper that config.json names cannot be run"));
+        }
+        Err(_) => return Err(fail("those in DOCKER_AUTH_CONFIG or config.json are malformed")),
+    }
+    Ok(Some(credentials))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_registry_of_a_reference() {
+        for image in ["debian:12", "library/debian", "docker.io/library/debian"] {
+            assert_eq!(registry_of(image), DOCKER_HUB);
+        }
+        assert_eq!(registry_of("localhost/a"), "localhost");
+        assert_eq!(registry_of("registry.example:5000/a/b:1"), "registry.example:5000");
     }
 }

@@ -36,7 +36,7 @@ impl SignalFile {
         format!("{HOME}/{container}.{ending}").into()
     }
 
-    pub(super) fn wait(self, container: &str) {
+    pub fn wait(self, container: &str) {
         let path = self.path(container);
         while !path.exists() {
             std::thread::sleep(Duration::from_millis(20));

@@ -5,10 +5,9 @@ use model::record::{Failure, FailureKind, ProbeKind};
 use workload::Service;
 
 use super::du::Du;
-use super::handle::{Probe, ProbeError};
-use super::locate::locate;
-use super::mountinfo::Overlay;
-use super::readers::{self, Streamed, keep_alive};
+use super::locate::{Overlay, locate};
+use super::probe;
+use super::probe::{Probe, ProbeError, Streamed, keep_alive};
 use crate::backend::docker::api::{DockerContainer, EngineVolume, MountSource, Mounted, State};
 use crate::backend::docker::helper::{BUNDLE, HelperError, MOUNTS, Program, ServiceHelpers};
 use crate::backend::docker::volumes::Volumes;
@@ -90,7 +89,7 @@ impl ProbeOpener<'_> {
         let image = lower.into_iter().map(Into::into).collect();
         let plan =
             ReadingPlan { image, ..self.plan(upper, state, |volume| volume.on_host.clone()) };
-        Probe::spawn(ProbeKind::Direct, |channels| readers::direct(plan, channels))
+        Probe::spawn(ProbeKind::Direct, |channels| probe::direct(plan, channels))
     }
 
     async fn in_a_helper(

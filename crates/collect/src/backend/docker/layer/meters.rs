@@ -1,14 +1,16 @@
-//! Polls SizeRw, which is the size of a writable layer as `docker ps -s` shows it.
-//!
-//! Each reading is a walk that the engine cannot cancel. So only one is in flight at a time, and the
-//! rest between two of them grows with their cost.
+//! The meters of a Docker container. The figure on disk joins a probe's readings with the size of
+//! the logs, and SizeRw is what `docker ps -s` shows.
 
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
 use model::record::Figure;
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::api::DockerContainer;
+use super::Probe;
+use crate::backend::docker::api::{DockerContainer, EngineError};
+use crate::backend::logs::LogCounter;
 use crate::sampling::{Meter, MeterChannels, Sample};
 
 /// A reply has stalled if it takes at least this long, and [`STALL_FACTOR`] times the slowest so far.
@@ -21,15 +23,78 @@ const MAX_STALLS: u32 = 2;
 /// only when a step ends.
 const SLOW: Duration = Duration::from_millis(200);
 
+pub fn on_disk_meter(probe: Probe, log: LogCounter, engine_timeout: Duration) -> Meter {
+    let read = Box::new(move |channels| Box::pin(relay(probe, log, channels)) as _);
+    Meter { figure: Figure::OnDisk, is_required: true, timeout: engine_timeout * 5, read }
+}
+
+/// Passes requests for a fresh reading to `probe`, which reads the layer, and passes its readings
+/// back with the logs' size. Returns only to give up, with the cause.
+async fn relay(mut probe: Probe, log: LogCounter, channels: MeterChannels) -> String {
+    let mut requests = channels.requests.clone();
+    let to_probe = probe.requests.clone();
+    let send_requests = async {
+        while requests.changed().await.is_ok() {
+            let request = *requests.borrow_and_update();
+            log.catch_up().await;
+            to_probe.send_replace(request);
+        }
+        "the sampler has gone".to_owned()
+    };
+    let receive_readings = async {
+        loop {
+            let (at, message) = probe.next().await?;
+            let logs = log.read()?;
+            channels.send(Sample { ticket: message.ticket, at, reading: message.outcome, logs });
+        }
+    };
+    tokio::select! {
+        cause = send_requests => cause,
+        Err::<(), _>(cause) = receive_readings => cause,
+    }
+}
+
+/// Counts the container's output in a task, which ends when the returned handle is dropped.
+///
+/// A main process that `is_idle` only keeps the container alive and is not expected to print, so a
+/// cut stream is just attached again.
+pub async fn count_logs(
+    container: DockerContainer,
+    mut is_idle: bool,
+    counter: LogCounter,
+) -> Result<AbortOnDropHandle<()>, EngineError> {
+    let mut attachment = container.attach(false).await?;
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            while let Some(chunk) = attachment.output.next().await {
+                counter.add_from_main_process(&chunk, counter.age());
+                is_idle = false;
+            }
+            // The stream also ends with the container, a moment before the engine says so.
+            tokio::time::sleep(Duration::from_millis(if is_idle { 20 } else { 500 })).await;
+            if container.state().await.is_ok_and(|state| state.is_none_or(|state| !state.running)) {
+                return;
+            }
+            match container.attach(false).await {
+                Ok(again) if is_idle => attachment = again,
+                _ => return counter.mark_as_broken(),
+            }
+        }
+    })))
+}
+
 /// Makes the task that polls SizeRw. `is_basis` says that the storage request will be worked out
 /// from SizeRw, which is then worth more of the engine's time.
-pub fn meter(container: DockerContainer, is_basis: bool) -> Meter {
+pub fn size_rw_meter(container: DockerContainer, is_basis: bool) -> Meter {
     let timeout = container.engine.timeout * 5;
     let read = Box::new(move |channels| Box::pin(poll(container, is_basis, channels)) as _);
     Meter { figure: Figure::SizeRw, is_required: is_basis, timeout, read }
 }
 
 /// Reads SizeRw again and again until it has to be given up, and then returns the cause.
+///
+/// Each reading is a walk that the engine cannot cancel. So only one is in flight at a time, and
+/// the rest between two of them grows with their cost.
 async fn poll(container: DockerContainer, is_basis: bool, mut channels: MeterChannels) -> String {
     // Some drivers compare the whole image on each reading, so the first may take minutes.
     let longest_limit = container.engine.timeout * if is_basis { 4 } else { 1 };

@@ -3,11 +3,10 @@
 
 mod choice;
 mod du;
-mod du_listing;
-mod handle;
 mod locate;
-mod mountinfo;
-mod readers;
+mod meters;
+mod probe;
 
 pub use choice::{ProbeChoice, ProbeOpener};
-pub use handle::Probe;
+pub use meters::{count_logs, on_disk_meter, size_rw_meter};
+pub use probe::Probe;

@@ -1,18 +1,16 @@
-//! What is done in our own init container, before any of the workload runs.
+//! Sends the agent into a pod.
 
-use std::path::Path;
-
-use agent::{Accounts, HOME, Version};
+use agent::{HOME, Version};
 use futures_util::future::try_join_all;
 use model::record::{Failure, FailureKind};
-use workload::VolumeKind;
+use units::Platform;
 
 use super::container::PodContainer;
-use super::layout::{HOSTS_FILE, Layout, mount_point};
+use super::options::KubernetesOptions;
 use crate::backend::bundle::{ELF_HEADER_LENGTH, platform_of_executable};
-use crate::backend::{AgentLink, Bundle, staging};
-use crate::backend::{Archive, FileSource, Payload};
+use crate::backend::{AgentLink, Bundle};
 use crate::cluster::{ClusterError, ClusterFault, ExecInput};
+use crate::payload::Payload;
 
 pub const TOOLS_NEEDED: &str = "the pod's first image must have sh, sleep, head and chmod, or else --helper-image must. If it \
      is built for other nodes, pass --platform";
@@ -101,41 +99,18 @@ async fn run_script(
     })
 }
 
-/// Puts the services' `mounts` and `files` into their volumes.
-///
-/// An owner's name can be looked up only for a service that runs `setup_image`.
-pub async fn fill_volumes(
-    setup: &PodContainer,
-    layout: &Layout<'_>,
-    setup_image: &str,
-) -> Result<(), Failure> {
-    let services = &layout.pod.services;
-    let all_files = services.iter().flat_map(|service| &service.files);
-    let accounts_of_setup_image = staging::accounts_for(setup, all_files).await?;
-    let no_accounts = Accounts::default();
-    let mut archive = Archive::default();
-    for service in services {
-        for mount in &service.mounts {
-            let VolumeKind::Tree(local) = &mount.volume.kind else { continue };
-            let root = Path::new(&mount_point(&layout.volume(&mount.volume))).to_owned();
-            match &mount.sub_path {
-                Some(name) => archive.add_tree(&root.join(name), local),
-                None => archive.add_contents(&root, local),
-            }
-        }
-        let accounts =
-            if service.image == setup_image { &accounts_of_setup_image } else { &no_accounts };
-        for (index, file) in service.files.iter().enumerate() {
-            let (volume, name) = layout.file(service, index, file);
-            let path = Path::new(&mount_point(volume)).join(name);
-            staging::add_file(&mut archive, &path, file, accounts)?;
-        }
+/// Returns an agent for each architecture of node that a pod may be scheduled on.
+pub fn choose_agents(options: &KubernetesOptions) -> Result<Vec<Bundle>, String> {
+    let given = options.agent.as_deref();
+    if let Some(platform) = &options.platform {
+        return Ok(vec![Bundle::of_agent(platform, given)?]);
     }
-    staging::upload(setup, "/", archive).await
-}
-
-pub async fn write_hosts_file(setup: &PodContainer, text: String) -> Result<(), Failure> {
-    let mut archive = Archive::default();
-    archive.add_file(HOSTS_FILE.as_ref(), FileSource::Text(text), 0o644, (0, 0));
-    staging::upload(setup, HOME, archive).await
+    if let Some(path) = given {
+        return Ok(vec![Bundle::of_file(path)?]);
+    }
+    let embedded = Bundle::embedded()?;
+    if !embedded.is_empty() {
+        return Ok(embedded);
+    }
+    Ok(vec![Bundle::of_agent(&Platform::new("linux", std::env::consts::ARCH), None)?])
 }
