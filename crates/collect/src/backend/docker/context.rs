@@ -9,7 +9,7 @@ use units::Platform;
 use workload::Service;
 
 use super::api::{Engine, Image};
-use super::helper::{Helpers, ServiceHelpers};
+use super::helper::{HelperMaker, Helpers};
 use super::layer::ProbeChoice;
 use crate::backend::ProgressListener;
 
@@ -38,7 +38,7 @@ pub struct DockerContext<'a> {
 }
 
 impl DockerContext<'_> {
-    pub fn helpers_of<'a>(&'a self, service: &'a Service) -> ServiceHelpers<'a> {
+    pub fn helpers_of<'a>(&'a self, service: &'a Service) -> HelperMaker<'a> {
         self.helpers.of(&service.name, &self.images[&service.image])
     }
 

@@ -12,7 +12,7 @@ use model::record::Failure;
 use units::Bytes;
 
 use super::api::{DockerContainer, EngineError, Image, PathKind};
-use super::helper::{Program, ServiceHelpers};
+use super::helper::{HelperMaker, Program};
 use crate::backend::seam::CALLS_PER_WALK;
 use crate::backend::{FileAccess, Tree};
 use crate::payload::Payload;
@@ -94,7 +94,7 @@ pub async fn has_program(
 /// downloaded through the engine.
 pub async fn size_trees(
     container: &DockerContainer,
-    helpers: &ServiceHelpers<'_>,
+    helpers: &HelperMaker<'_>,
     paths: &[PathBuf],
     mounts: &[PathBuf],
     say: impl Fn(&str),

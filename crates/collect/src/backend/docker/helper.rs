@@ -14,8 +14,8 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use super::api::{
-    Attachment, ContainerPurpose, ContainerSpec, DockerContainer, Engine, EngineError, Image,
-    Mounted, Network,
+    Attachment, ContainerPurpose, ContainerSpec, ContainerView, DockerContainer, Engine,
+    EngineError, Image, Mounted, Network,
 };
 use crate::backend::{Bundle, Packed};
 
@@ -62,22 +62,23 @@ pub struct Helpers {
     packed: OnceCell<Result<Packed, String>>,
 }
 
-/// Makes the helpers of one service, which are extra containers that look at the service's own.
-pub struct ServiceHelpers<'a> {
+/// Makes the helpers for one container, from that container's image.
+pub struct HelperMaker<'a> {
     pub shared: &'a Helpers,
-    service: &'a str,
+    /// The name under which the helpers are created and removed, such as a service's.
+    pub owner: &'a str,
     /// The image that is being measured.
     pub image: &'a Image,
 }
 
 /// The settings of a container, yet to be created, that will run our agent or a script of ours.
 pub struct Launch<'a> {
-    helpers: &'a ServiceHelpers<'a>,
+    helpers: &'a HelperMaker<'a>,
     program: Program,
     pub mounts: Vec<Mounted>,
     pub network: Network<'a>,
     /// The container whose pid namespace the new one joins, so that it sees those processes.
-    pub pids_of: Option<&'a DockerContainer>,
+    pub pids_of: Option<&'a ContainerView>,
 }
 
 /// A running container in which our agent or a script looks at the measured container.
@@ -100,8 +101,8 @@ impl Helpers {
         Self { engine, allows_the_agent, given_agent, shell_image, packed: OnceCell::new() }
     }
 
-    pub fn of<'a>(&'a self, service: &'a str, image: &'a Image) -> ServiceHelpers<'a> {
-        ServiceHelpers { shared: self, service, image }
+    pub fn of<'a>(&'a self, owner: &'a str, image: &'a Image) -> HelperMaker<'a> {
+        HelperMaker { shared: self, owner, image }
     }
 
     /// Returns the tar of our own executable, or the reason that it cannot run on this engine.
@@ -118,7 +119,7 @@ impl Helpers {
     }
 }
 
-impl ServiceHelpers<'_> {
+impl HelperMaker<'_> {
     pub fn launch(&self, program: Program) -> Launch<'_> {
         Launch { helpers: self, program, mounts: Vec::new(), network: Network::None, pids_of: None }
     }
@@ -127,7 +128,7 @@ impl ServiceHelpers<'_> {
     /// read the image's files and write to `mounts`.
     pub async fn unstarted(&self, mounts: Vec<Mounted>) -> Result<DockerContainer, EngineError> {
         let spec = ContainerSpec {
-            service: self.service,
+            service: self.owner,
             image: self.image,
             entrypoint: Some(vec!["never-started".to_owned()]),
             args: None,
@@ -155,7 +156,7 @@ impl Launch<'_> {
         mut self,
         purpose: ContainerPurpose<'_>,
     ) -> Result<DockerContainer, HelperError> {
-        let ServiceHelpers { shared, service, image } = *self.helpers;
+        let HelperMaker { shared, owner, image } = *self.helpers;
         let image = match (&self.program, &shared.shell_image) {
             (Program::Shell(..), Some(shell_image)) => shell_image,
             _ => image,
@@ -175,7 +176,7 @@ impl Launch<'_> {
         let env =
             [("LD_PRELOAD", ""), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into()));
         let spec = ContainerSpec {
-            service,
+            service: owner,
             image,
             entrypoint: Some(argv),
             args: None,
@@ -237,7 +238,7 @@ impl Launch<'_> {
 
 impl Helper {
     async fn start_in(container: DockerContainer) -> Result<Self, HelperError> {
-        let attachment = container.attach(true).await?;
+        let attachment = container.attach().await?;
         container.start().await?;
         Ok(Self {
             container,

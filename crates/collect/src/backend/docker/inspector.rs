@@ -18,7 +18,7 @@ use workload::Service;
 use super::api::{DockerContainer, EngineError, ListedProcess, Network};
 use super::context::DockerContext;
 use super::files;
-use super::helper::{HelperError, Program, ServiceHelpers};
+use super::helper::{HelperError, HelperMaker, Program};
 use crate::backend::{FileAccess, Inspector, Packed, Tree};
 use crate::payload::Payload;
 
@@ -40,7 +40,7 @@ pub struct DockerInspector<'a> {
     pub container: DockerContainer,
     pub service: &'a Service,
     pub context: &'a DockerContext<'a>,
-    pub helpers: ServiceHelpers<'a>,
+    pub helpers: HelperMaker<'a>,
     /// The ids of the Unix sessions that the steps' commands have led, by which the processes that
     /// they left running are found.
     pub step_sessions: RefCell<Vec<i64>>,

@@ -1,9 +1,11 @@
 //! Starts one service's Docker container, runs commands in it, and tells its status.
 
 use std::cell::OnceCell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use agent::{AgentCommand, Filesystem, Job};
+use futures_util::FutureExt;
 use model::record::{Failure, FailureKind, RunConditions};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -11,10 +13,13 @@ use workload::Service;
 
 use super::api::{DockerContainer, EngineError, OomNews, OomWatch};
 use super::context::DockerContext;
-use super::helper::{BUNDLE, ServiceHelpers};
+use super::helper::{BUNDLE, HelperMaker};
 use super::inspector;
 use super::inspector::DockerInspector;
-use super::layer::{Probe, ProbeChoice, ProbeOpener, count_logs, on_disk_meter, size_rw_meter};
+use super::layer::{
+    EmptyDir, HoldStill, Probe, ProbeChoice, ProbeOpener, PutMarker, count_logs, on_disk_meter,
+    size_rw_meter,
+};
 use super::toolkit::{Toolkit, agent_for, image_has};
 use super::volumes::Volumes;
 use crate::backend::logs::LogCounter;
@@ -57,6 +62,27 @@ impl<'a> DockerSandbox<'a> {
         }
     }
 
+    fn probe_opener(&self) -> ProbeOpener<'_> {
+        let DockerInspector { container, service, context, helpers, .. } = &self.inspector;
+        let empty_dirs = service.watched.iter().map(|dir| EmptyDir {
+            volume: self.volumes.get(&dir.volume),
+            path: &dir.path,
+            is_charged: dir.is_charged,
+        });
+        let mounts = service.mounts.iter().map(|mount| mount.path.as_str());
+        let put_marker: PutMarker =
+            Box::new(move |name| async move { touch(container, "/", &name).await }.boxed_local());
+        ProbeOpener {
+            choice: context.options.probe,
+            container: container.view(),
+            helpers,
+            empty_dirs: empty_dirs.collect(),
+            declared_mounts: mounts.chain([BUNDLE]).map(PathBuf::from).collect(),
+            // A read-only root takes no marker, but nothing can be written to it either.
+            put_marker: (!service.is_read_only).then_some(put_marker),
+        }
+    }
+
     fn conditions(&self, probe: Option<&Probe>, started_at: Instant) -> RunConditions {
         let facts = &self.inspector.container.engine.facts;
         let as_seen = probe.and_then(|probe| probe.filesystem.compressing.clone());
@@ -89,18 +115,16 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     async fn start(&self, log: &LogCounter) -> Result<Started, Failure> {
-        let DockerInspector { container, service, context, helpers, .. } = &self.inspector;
-        let follower = count_logs(container.clone(), service.is_idle(), log.clone()).await?;
+        let DockerInspector { container, service, context, .. } = &self.inspector;
+        let follower = count_logs(container.view(), service.is_idle(), log.clone()).await?;
         self.log.get_or_init(|| (log.clone(), follower));
         // Podman sends no event for an out-of-memory kill, so its silence would prove nothing.
         if !container.engine.facts.is_podman {
             self.oom_watch.get_or_init(|| container.watch_for_oom());
         }
-        let choice = context.options.probe;
-        let opener = ProbeOpener { choice, service, container, helpers, volumes: self.volumes };
-        let (probe, at) = self.order.start(container, opener).await?;
+        let (probe, at) = self.order.start(container, self.probe_opener()).await?;
         if let Err(reason) = &probe {
-            if let ProbeChoice::Only(_) = choice {
+            if let ProbeChoice::Only(_) = context.options.probe {
                 let message = format!("--probe cannot be used here: {reason}");
                 return Err(Failure::new(FailureKind::Setup, message));
             }
@@ -109,7 +133,8 @@ impl Sandbox for DockerSandbox<'_> {
         }
         let conditions = self.conditions(probe.as_ref().ok(), at);
         let probe_kind = probe.as_ref().map(|probe| probe.kind).map_err(Clone::clone);
-        let mut meters = vec![size_rw_meter(container.clone(), probe.is_err())];
+        let hold_still = Some(by_pausing(container.clone()));
+        let mut meters = vec![size_rw_meter(container.view(), probe.is_err(), hold_still)];
         if let Ok(probe) = probe {
             meters.push(on_disk_meter(probe, log.clone(), container.engine.timeout));
         }
@@ -185,6 +210,13 @@ impl Sandbox for DockerSandbox<'_> {
     }
 }
 
+fn by_pausing(container: DockerContainer) -> HoldStill {
+    Box::new(move |read| {
+        let container = container.clone();
+        async move { container.paused_if_possible(read).await.flatten() }.boxed()
+    })
+}
+
 /// Says whether `output` is the runtime's error about a command that it cannot find. The runtime
 /// reports that as if the command had printed it.
 fn says_not_found(output: &str) -> bool {
@@ -226,7 +258,7 @@ impl<'a> StartOrder<'a> {
     pub async fn choose(
         context: &'a DockerContext<'_>,
         service: &Service,
-        helpers: &ServiceHelpers<'_>,
+        helpers: &HelperMaker<'_>,
     ) -> Result<Self, EngineError> {
         if !context.engine.facts.record.containerd_store
             || context.options.probe == ProbeChoice::SizeRwOnly

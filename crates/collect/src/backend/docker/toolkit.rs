@@ -12,7 +12,7 @@ use workload::Service;
 use super::api::{DockerContainer, EngineError};
 use super::context::DockerContext;
 use super::files::has_program;
-use super::helper::ServiceHelpers;
+use super::helper::HelperMaker;
 use crate::backend::{Exit, JobOutput, Packed};
 
 /// This script prints its pid, which is also its process group's, and then becomes the probe.
@@ -33,7 +33,7 @@ impl<'a> Toolkit<'a> {
     pub async fn choose(
         context: &'a DockerContext<'_>,
         service: &Service,
-        helpers: &ServiceHelpers<'_>,
+        helpers: &HelperMaker<'_>,
     ) -> Result<Self, EngineError> {
         let has_shell = async || image_has(&["sh"], service, helpers).await;
         let has_probes = !service.probes.is_empty();
@@ -53,7 +53,7 @@ impl<'a> Toolkit<'a> {
 pub fn agent_for<'a>(
     context: &'a DockerContext<'_>,
     service: &Service,
-    helpers: &ServiceHelpers<'_>,
+    helpers: &HelperMaker<'_>,
 ) -> Option<&'a Packed> {
     // The workload needs its `LD_PRELOAD`, which could break an agent that is not static.
     let preloads = helpers.image.has_preload || service.preload().is_some();
@@ -64,7 +64,7 @@ pub fn agent_for<'a>(
 pub async fn image_has(
     programs: &[&str],
     service: &Service,
-    helpers: &ServiceHelpers<'_>,
+    helpers: &HelperMaker<'_>,
 ) -> Result<bool, EngineError> {
     let unstarted = helpers.unstarted(Vec::new()).await?;
     let search_path = service.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path);

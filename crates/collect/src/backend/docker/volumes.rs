@@ -9,7 +9,7 @@ use model::record::Failure;
 use workload::{Mount, Pod, Service, StagedFile, Volume, VolumeKind};
 
 use super::api::{DockerContainer, Engine, EngineError, EngineVolume, MountSource, Mounted};
-use super::helper::{MOUNTS, ServiceHelpers};
+use super::helper::{HelperMaker, MOUNTS};
 use crate::backend::staging;
 use crate::payload::Archive;
 
@@ -71,7 +71,7 @@ impl Volumes {
     pub async fn prepare(
         &self,
         service: &Service,
-        helpers: &ServiceHelpers<'_>,
+        helpers: &HelperMaker<'_>,
     ) -> Result<Vec<Mounted>, Failure> {
         let of_files = files_volume(service);
         let used: HashSet<_> =

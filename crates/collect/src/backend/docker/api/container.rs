@@ -1,27 +1,21 @@
 //! A container that we created: starts, follows, pauses and removes it.
 
 use std::collections::HashMap;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bollard::container::LogOutput;
 use bollard::query_parameters::{
-    AttachContainerOptions, EventsOptions, InspectContainerOptions, KillContainerOptions,
-    StartContainerOptions, TopOptions,
+    EventsOptions, InspectContainerOptions, KillContainerOptions, StartContainerOptions, TopOptions,
 };
-use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, future};
-use tokio::io::AsyncWrite;
+use futures_util::StreamExt;
 use tokio::sync::{RwLock, RwLockReadGuard, watch};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
-use units::Bytes;
 
-use super::error::{EngineFault, found};
-use super::{Engine, EngineError, Result};
-use crate::backend::Chunk;
+use super::error::EngineFault;
+use super::view::{Attachment, ContainerView, State};
+use super::{Engine, Result};
 use crate::retry;
 
 /// The time allowed for pausing a container, as a multiple of `--engine-timeout`. It is long
@@ -35,25 +29,6 @@ pub struct DockerContainer {
     pub engine: Engine,
     pub id: String,
     pub(super) pause_lock: Arc<PauseLock>,
-}
-
-#[derive(Debug)]
-pub struct State {
-    pub running: bool,
-    pub paused: bool,
-    pub exit_code: Option<i64>,
-    /// Whether the kernel killed a process for want of memory. Older engines set it only once the
-    /// container has ended.
-    pub oom_killed: bool,
-    /// The pid of the container's first process, on the engine's host.
-    pub pid: i64,
-    /// The writable layer's directory on the engine's host. The containerd store does not tell it.
-    pub upper_dir: Option<String>,
-    /// The directories of the image's layers on the engine's host, topmost first. The containerd
-    /// store does not tell them.
-    pub lower_dirs: Vec<String>,
-    /// The volumes that are mounted in the container, each with the path at which it is mounted.
-    pub volumes: Vec<(String, EngineVolume)>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,23 +48,9 @@ pub enum MountSource {
     Host(String),
 }
 
-/// One of Docker's volumes.
-#[derive(Clone, Debug)]
-pub struct EngineVolume {
-    pub name: String,
-    /// The volume's directory on the engine's host.
-    pub on_host: String,
-}
-
 impl Mounted {
     pub fn scratch(path: &str) -> Self {
         Self { source: MountSource::Scratch, path: path.to_owned(), is_read_only: false }
-    }
-}
-
-impl From<LogOutput> for Chunk {
-    fn from(frame: LogOutput) -> Self {
-        Self { is_stderr: matches!(frame, LogOutput::StdErr { .. }), bytes: frame.into_bytes() }
     }
 }
 
@@ -101,61 +62,25 @@ pub struct ListedProcess {
     pub name: String,
 }
 
-pub struct Attachment {
-    /// The container's stdout and stderr. The stream ends when the container does, or when the
-    /// connection is lost.
-    pub output: BoxStream<'static, Chunk>,
-    pub input: Pin<Box<dyn AsyncWrite + Send>>,
-}
-
 impl DockerContainer {
-    pub async fn start(&self) -> Result<()> {
-        let start = || self.engine.docker.start_container(&self.id, None::<StartContainerOptions>);
-        self.engine.call("start the container", start).await
-    }
-
-    /// Connects to the container's output and, if asked, its input. Call it before the container
-    /// starts, so that no output is missed.
-    pub async fn attach(&self, with_input: bool) -> Result<Attachment> {
-        let options = AttachContainerOptions {
-            stream: true,
-            stdin: with_input,
-            stdout: true,
-            stderr: true,
-            ..Default::default()
-        };
-        let attach = || self.engine.docker.attach_container(&self.id, Some(options.clone()));
-        let attached = self.engine.call("attach to the container", attach).await?;
-        // The output ends at the first error.
-        let chunks =
-            attached.output.scan((), |(), frame| future::ready(frame.ok().map(Chunk::from)));
-        Ok(Attachment { output: chunks.boxed(), input: attached.input })
+    pub fn view(&self) -> ContainerView {
+        ContainerView { engine: self.engine.clone(), id: self.id.clone() }
     }
 
     /// Returns the container's state, or `None` if someone has removed the container.
     pub async fn state(&self) -> Result<Option<State>> {
-        let inspect =
-            || self.engine.docker.inspect_container(&self.id, None::<InspectContainerOptions>);
-        let Some(inspected) = found(self.engine.call("inspect the container", inspect).await)?
-        else {
-            return Ok(None);
-        };
-        let state = inspected.state.unwrap_or_default();
-        let mut dirs = inspected.graph_driver.map(|driver| driver.data).unwrap_or_default();
-        let lower = dirs.remove("LowerDir").unwrap_or_default();
-        let volumes = inspected.mounts.into_iter().flatten().filter_map(|mount| {
-            Some((mount.destination?, EngineVolume { name: mount.name?, on_host: mount.source? }))
-        });
-        Ok(Some(State {
-            running: state.running.unwrap_or(false),
-            paused: state.paused.unwrap_or(false),
-            exit_code: state.exit_code,
-            oom_killed: state.oom_killed.unwrap_or(false),
-            pid: state.pid.unwrap_or(0),
-            upper_dir: dirs.remove("UpperDir"),
-            lower_dirs: lower.split_terminator(':').map(String::from).collect(),
-            volumes: volumes.collect(),
-        }))
+        self.view().state().await
+    }
+
+    /// Connects to the container's input and output. Call it before the container starts, so that
+    /// no output is missed.
+    pub async fn attach(&self) -> Result<Attachment> {
+        self.view().attach(true).await
+    }
+
+    pub async fn start(&self) -> Result<()> {
+        let start = || self.engine.docker.start_container(&self.id, None::<StartContainerOptions>);
+        self.engine.call("start the container", start).await
     }
 
     /// Lists the container's processes, except zombies, which have ended and only wait to be
@@ -187,18 +112,6 @@ impl DockerContainer {
         let top = || self.engine.docker.top_processes(&self.id, Some(options.clone()));
         let listed = self.engine.call("list the container's processes", top).await?;
         Ok(listed.processes.unwrap_or_default())
-    }
-
-    /// Asks once for SizeRw, Docker's own figure for the layer's size. overlay2 answers -1 when its
-    /// walk fails, which is returned as an error.
-    pub async fn size_rw(&self, limit: Duration) -> Result<Bytes> {
-        let inspect = async {
-            let options = Some(InspectContainerOptions { size: true });
-            let size = self.engine.docker.inspect_container(&self.id, options).await?.size_rw;
-            let size = size.ok_or(EngineFault::Lacking("no SizeRw"))?;
-            size.try_into().map(Bytes).map_err(|_| EngineFault::Lacking("a SizeRw of -1"))
-        };
-        retry::once(limit, inspect).await.map_err(EngineError::call("read SizeRw"))
     }
 
     /// Kills the container and ignores any error, since it may have stopped already.

@@ -13,7 +13,8 @@ use units::Bytes;
 use super::engine::ToRemove;
 use super::error::EngineFault;
 use super::{
-    DockerContainer, Engine, EngineError, EngineVolume, Image, MountSource, Mounted, Result,
+    ContainerView, DockerContainer, Engine, EngineError, EngineVolume, Image, MountSource, Mounted,
+    Result,
 };
 
 /// With this option, Docker gives its own host no address on the network. Without it, a container
@@ -72,7 +73,7 @@ pub enum ContainerPurpose<'a> {
     },
     /// A container that looks at the measured one. It has a read-only root, and only the capability
     /// to read any file.
-    Helper { pids_of: Option<&'a DockerContainer> },
+    Helper { pids_of: Option<&'a ContainerView> },
     /// A container that keeps a pod's namespaces and in-memory volumes alive while the pod's other
     /// containers come and go.
     Keeper,

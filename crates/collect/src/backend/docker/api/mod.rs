@@ -9,13 +9,12 @@ mod engine;
 mod error;
 mod exec;
 mod images;
+mod view;
 
 pub use archive::PathKind;
-pub use container::{
-    Attachment, DockerContainer, EngineVolume, ListedProcess, MountSource, Mounted, OomNews,
-    OomWatch, State,
-};
+pub use container::{DockerContainer, ListedProcess, MountSource, Mounted, OomNews, OomWatch};
 pub use create::{ContainerPurpose, ContainerSpec, Network, OwnNetwork};
 pub use engine::Engine;
 pub use error::{EngineError, Result};
 pub use images::Image;
+pub use view::{Attachment, ContainerView, EngineVolume, State};

@@ -1,17 +1,17 @@
 //! Tries each way to read the layer, until one works.
 
+use std::path::{Path, PathBuf};
+
 use agent::{AgentCommand, ReadingPlan, Root};
+use futures_util::future::LocalBoxFuture;
 use model::record::{Failure, FailureKind, ProbeKind};
-use workload::Service;
 
 use super::du::Du;
 use super::locate::{Overlay, locate};
 use super::probe;
 use super::probe::{Probe, ProbeError, Streamed, keep_alive};
-use crate::backend::docker::api::{DockerContainer, EngineVolume, MountSource, Mounted, State};
-use crate::backend::docker::helper::{BUNDLE, HelperError, MOUNTS, Program, ServiceHelpers};
-use crate::backend::docker::volumes::Volumes;
-use crate::backend::staging::touch;
+use crate::backend::docker::api::{ContainerView, EngineVolume, MountSource, Mounted, State};
+use crate::backend::docker::helper::{HelperError, HelperMaker, MOUNTS, Program};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProbeChoice {
@@ -27,12 +27,28 @@ impl ProbeChoice {
     }
 }
 
+/// Puts an empty file of the given name in the container's root.
+pub type PutMarker<'a> = Box<dyn Fn(String) -> LocalBoxFuture<'a, Result<(), Failure>> + 'a>;
+
+/// A volume that stands for an emptyDir.
+pub struct EmptyDir<'a> {
+    pub volume: &'a EngineVolume,
+    /// The path at which the container mounts it.
+    pub path: &'a str,
+    pub is_charged: bool,
+}
+
 pub struct ProbeOpener<'a> {
     pub choice: ProbeChoice,
-    pub service: &'a Service,
-    pub container: &'a DockerContainer,
-    pub helpers: &'a ServiceHelpers<'a>,
-    pub volumes: &'a Volumes,
+    pub container: ContainerView,
+    pub helpers: &'a HelperMaker<'a>,
+    pub empty_dirs: Vec<EmptyDir<'a>>,
+    /// The paths at which the container's maker has mounted something. Any other volume is taken
+    /// for a `VOLUME` of the image.
+    pub declared_mounts: Vec<PathBuf>,
+    /// A marker proves that a helper sees the real layer: some engines resolve a bind's source on
+    /// another machine, and make it there if it is missing. Without one, the bind is trusted.
+    pub put_marker: Option<PutMarker<'a>>,
 }
 
 impl ProbeOpener<'_> {
@@ -52,19 +68,19 @@ impl ProbeOpener<'_> {
             ProbeChoice::Only(kind) => vec![kind],
             ProbeChoice::SizeRwOnly => return Err("--probe size-rw was given".to_owned()),
         };
-        let service = &self.service.name;
+        let owner = self.helpers.owner;
         let mut reasons = Vec::new();
         for kind in kinds {
             match self.try_kind(kind, state).await {
                 Ok(probe) => {
                     tracing::debug!(
-                        "{service}: chose the {} probe, the first that read the layer",
+                        "{owner}: chose the {} probe, the first that read the layer",
                         kind.name()
                     );
                     return Ok(probe);
                 }
                 Err(error) => {
-                    tracing::debug!("{service}: passed over the {} probe: {error}", kind.name());
+                    tracing::debug!("{owner}: passed over the {} probe: {error}", kind.name());
                     reasons.push(format!("{}: {error}", kind.name()));
                 }
             }
@@ -73,8 +89,8 @@ impl ProbeOpener<'_> {
     }
 
     async fn try_kind(&self, kind: ProbeKind, state: &State) -> Result<Probe, ProbeError> {
-        let overlay = locate(kind, self.container, state, self.helpers).await?;
-        tracing::debug!("{}: the layer is {}", self.service.name, overlay.upper);
+        let overlay = locate(kind, &self.container, state, self.helpers).await?;
+        tracing::debug!("{}: the layer is {}", self.helpers.owner, overlay.upper);
         let metacopy = overlay.metacopy;
         let probe = match kind {
             ProbeKind::Direct => self.direct(overlay, state),
@@ -105,18 +121,11 @@ impl ProbeOpener<'_> {
             sources.push((MountSource::Volume(volume.name.clone()), path.clone()));
             path
         });
-        // A marker file, put in the measured container, proves that the container which reads the
-        // layer sees the real one: some engines resolve a bind's source on another machine, and
-        // make it there if it is missing. A read-only root takes no marker, but nothing can be
-        // written to it either.
-        let marker =
-            (!self.service.is_read_only).then(|| format!(".layersize-{:.12}", self.container.id));
-        plan.marker = marker.clone();
+        let marker = format!(".layersize-{:.12}", self.container.id);
+        plan.marker = self.put_marker.is_some().then(|| marker.clone());
         let mark = async {
-            let Some(marker) = marker else { return Ok(()) };
-            touch(self.container, "/", &marker)
-                .await
-                .map_err(|failure| ProbeError::Unreadable(failure.message))
+            let Some(put_marker) = &self.put_marker else { return Ok(()) };
+            put_marker(marker).await.map_err(|failure| ProbeError::Unreadable(failure.message))
         };
         // The reading container looks for the marker file only when it is first asked for a
         // reading, so it can start while the file is being made.
@@ -149,19 +158,15 @@ impl ProbeOpener<'_> {
         state: &State,
         mut path_for_reader: impl FnMut(&EngineVolume) -> String,
     ) -> ReadingPlan {
-        let mut root = |volume: &EngineVolume, path: &String, is_charged| Root {
+        let mut root = |volume: &EngineVolume, path: &str, is_charged| Root {
             source: path_for_reader(volume).into(),
-            path: path.clone(),
+            path: path.to_owned(),
             is_charged,
         };
-        let empty_dirs = self.service.watched.iter();
-        let empty_dirs =
-            empty_dirs.map(|dir| root(self.volumes.get(&dir.volume), &dir.path, dir.is_charged));
-        let empty_dirs = empty_dirs.collect();
-        let of_image = state
-            .volumes
-            .iter()
-            .filter(|(path, _)| path != BUNDLE && self.service.mount_at(path).is_none());
+        let empty_dirs = self.empty_dirs.iter();
+        let empty_dirs = empty_dirs.map(|dir| root(dir.volume, dir.path, dir.is_charged)).collect();
+        let is_declared = |path| self.declared_mounts.iter().any(|mount| mount == Path::new(path));
+        let of_image = state.volumes.iter().filter(|(path, _)| !is_declared(path));
         let volumes = of_image.map(|(path, volume)| root(volume, path, false)).collect();
         ReadingPlan { layer: layer.into(), empty_dirs, volumes, ..ReadingPlan::default() }
     }

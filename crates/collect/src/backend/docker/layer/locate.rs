@@ -8,17 +8,17 @@ use agent::{AgentCommand, ListMounts};
 use model::record::ProbeKind;
 
 use super::probe::ProbeError;
-use crate::backend::docker::api::{DockerContainer, State};
-use crate::backend::docker::helper::{Program, ServiceHelpers};
+use crate::backend::docker::api::{ContainerView, State};
+use crate::backend::docker::helper::{HelperMaker, Program};
 
 const PRINT_MOUNTS: &str =
     r#"while IFS= read -r line; do printf '%s\n' "$line"; done </proc/1/mountinfo && echo"#;
 
 pub async fn locate(
     kind: ProbeKind,
-    container: &DockerContainer,
+    container: &ContainerView,
     state: &State,
-    helpers: &ServiceHelpers<'_>,
+    helpers: &HelperMaker<'_>,
 ) -> Result<Overlay, ProbeError> {
     // Only root may read the layer directly. Another user might succeed at first, and then fail on
     // a directory of mode 000.
@@ -55,7 +55,7 @@ pub async fn locate(
     Overlay::of_container(&table, &container.id).ok_or(ProbeError::NoOverlay)
 }
 
-fn through_proc(container: &DockerContainer, state: &State) -> Option<Overlay> {
+fn through_proc(container: &ContainerView, state: &State) -> Option<Overlay> {
     let process = Path::new("/proc").join(state.pid.to_string());
     let table = fs::read_to_string(process.join("mountinfo")).ok()?;
     let overlay = Overlay::of_container(&table, &container.id)?;

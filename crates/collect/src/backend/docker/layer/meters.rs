@@ -3,13 +3,15 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt};
 use model::record::Figure;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
+use units::Bytes;
 
 use super::Probe;
-use crate::backend::docker::api::{DockerContainer, EngineError};
+use crate::backend::docker::api::{ContainerView, EngineError};
 use crate::backend::logs::LogCounter;
 use crate::sampling::{Meter, MeterChannels, Sample};
 
@@ -22,6 +24,12 @@ const MAX_STALLS: u32 = 2;
 /// Where the storage request is not worked out from SizeRw, readings that take this long are made
 /// only when a step ends.
 const SLOW: Duration = Duration::from_millis(200);
+
+/// A reading of SizeRw that has yet to begin.
+pub type SizeRwCall = BoxFuture<'static, Result<Bytes, EngineError>>;
+
+/// Makes a reading of SizeRw run while the container writes nothing.
+pub type HoldStill = Box<dyn Fn(SizeRwCall) -> SizeRwCall + Send + Sync>;
 
 pub fn on_disk_meter(probe: Probe, log: LogCounter, engine_timeout: Duration) -> Meter {
     let read = Box::new(move |channels| Box::pin(relay(probe, log, channels)) as _);
@@ -59,14 +67,14 @@ async fn relay(mut probe: Probe, log: LogCounter, channels: MeterChannels) -> St
 /// A main process that `is_idle` only keeps the container alive and is not expected to print, so a
 /// cut stream is just attached again.
 pub async fn count_logs(
-    container: DockerContainer,
+    container: ContainerView,
     mut is_idle: bool,
     counter: LogCounter,
 ) -> Result<AbortOnDropHandle<()>, EngineError> {
-    let mut attachment = container.attach(false).await?;
+    let mut output = container.output().await?;
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
-            while let Some(chunk) = attachment.output.next().await {
+            while let Some(chunk) = output.next().await {
                 counter.add_from_main_process(&chunk, counter.age());
                 is_idle = false;
             }
@@ -75,19 +83,24 @@ pub async fn count_logs(
             if container.state().await.is_ok_and(|state| state.is_none_or(|state| !state.running)) {
                 return;
             }
-            match container.attach(false).await {
-                Ok(again) if is_idle => attachment = again,
+            match container.output().await {
+                Ok(again) if is_idle => output = again,
                 _ => return counter.mark_as_broken(),
             }
         }
     })))
 }
 
-/// Makes the task that polls SizeRw. `is_basis` says that the storage request will be worked out
-/// from SizeRw, which is then worth more of the engine's time.
-pub fn size_rw_meter(container: DockerContainer, is_basis: bool) -> Meter {
+/// SizeRw is worth more of the engine's time if it `is_basis`. `hold_still` is used only for a
+/// reading that was asked for and keeps failing.
+pub fn size_rw_meter(
+    container: ContainerView,
+    is_basis: bool,
+    hold_still: Option<HoldStill>,
+) -> Meter {
     let timeout = container.engine.timeout * 5;
-    let read = Box::new(move |channels| Box::pin(poll(container, is_basis, channels)) as _);
+    let read =
+        Box::new(move |channels| Box::pin(poll(container, is_basis, hold_still, channels)) as _);
     Meter { figure: Figure::SizeRw, is_required: is_basis, timeout, read }
 }
 
@@ -95,7 +108,12 @@ pub fn size_rw_meter(container: DockerContainer, is_basis: bool) -> Meter {
 ///
 /// Each reading is a walk that the engine cannot cancel. So only one is in flight at a time, and
 /// the rest between two of them grows with their cost.
-async fn poll(container: DockerContainer, is_basis: bool, mut channels: MeterChannels) -> String {
+async fn poll(
+    container: ContainerView,
+    is_basis: bool,
+    hold_still: Option<HoldStill>,
+    mut channels: MeterChannels,
+) -> String {
     // Some drivers compare the whole image on each reading, so the first may take minutes.
     let longest_limit = container.engine.timeout * if is_basis { 4 } else { 1 };
     let mut limit = longest_limit;
@@ -107,13 +125,15 @@ async fn poll(container: DockerContainer, is_basis: bool, mut channels: MeterCha
     loop {
         let ticket = channels.requests.borrow_and_update().ticket;
         let started = Instant::now();
-        let read = container.size_rw(limit);
+        let container = container.clone();
+        let read = async move { container.size_rw(limit).await };
         // The containerd store fails a walk when a file vanishes. For a reading that was asked
         // for, we can afford to hold the container still.
-        let outcome = if failures_when_asked >= 2 && stalls == 0 {
-            container.paused_if_possible(read).await.flatten()
-        } else {
-            read.await
+        let outcome = match &hold_still {
+            Some(hold_still) if failures_when_asked >= 2 && stalls == 0 => {
+                hold_still(read.boxed()).await
+            }
+            _ => read.await,
         };
         let cost = started.elapsed();
         let were_two_slow = std::mem::replace(&mut last_cost, cost).min(cost) > SLOW;

@@ -1,5 +1,8 @@
-//! Reads a container's layer in one of three ways, called probes: directly from this process, with
-//! our own program in an extra container, or with `du` in one.
+//! Reads a container's layer, its SizeRw and its logs, whoever started it.
+//!
+//! The container is known here only as a `ContainerView`, which cannot change it. Two things help a
+//! reading along but touch the container, so only its maker can hand them in: a [`PutMarker`] and
+//! a [`HoldStill`].
 
 mod choice;
 mod du;
@@ -7,6 +10,6 @@ mod locate;
 mod meters;
 mod probe;
 
-pub use choice::{ProbeChoice, ProbeOpener};
-pub use meters::{count_logs, on_disk_meter, size_rw_meter};
+pub use choice::{EmptyDir, ProbeChoice, ProbeOpener, PutMarker};
+pub use meters::{HoldStill, count_logs, on_disk_meter, size_rw_meter};
 pub use probe::Probe;
