@@ -51,7 +51,8 @@ impl<'a> Kubernetes<'a> {
             progress,
             workload,
             eviction_threshold: stated_threshold.unwrap_or(Percent::FIFTEEN),
-            agents: pod_agent::choose_agents(options).map_err(Refusal::Agent)?,
+            agents: pod_agent::choose_agents(options.platform.as_ref(), options.agent.as_deref())
+                .map_err(Refusal::Agent)?,
             images: Default::default(),
             node: Default::default(),
             removals: Default::default(),
@@ -124,14 +125,14 @@ impl<'a> ClusterPod<'a> {
             pod: layout.name.clone(),
             name: SETUP_CONTAINER.to_owned(),
             restarts: 0,
-            agent: context.agents[0].argv(HOME).into(),
+            agent_argv: context.agents[0].argv(HOME).into(),
             view: View::default(),
             state,
         };
         let must_be_cut_off = has_no_network && !options.allows_network;
         look_at_admitted(context, &layout, &setup, must_be_cut_off).await?;
         context.wait_until_running(&setup, &first_service.name, pod_agent::TOOLS_NEEDED).await?;
-        let agent = pod_agent::deliver_agent(&setup, &context.agents).await?;
+        let agent = setup.agent().deliver(&context.agents).await?;
         if must_be_cut_off {
             network::require_policy_enforced(&setup).await?;
         }

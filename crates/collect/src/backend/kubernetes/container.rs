@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{AgentCommand, Question, View, json_line};
+use agent::{Question, View};
 use k8s_openapi::api::core::v1::{
     ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodStatus,
 };
@@ -12,14 +12,10 @@ use model::record::Failure;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::pod_agent::PodAgent;
 use crate::backend::AgentLink;
-use crate::cluster::{
-    Cluster, ClusterError, ClusterFault, ExecInput, ExecSession, OutputPiece, PodNews,
-};
+use crate::cluster::{Cluster, PodNews};
 use crate::payload::Payload;
-
-/// An upload's time limit grows by a second for each this many bytes.
-const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
 
 /// A container that waits for one of these reasons will not start however long we wait.
 const HOPELESS_REASONS: [&str; 7] = [
@@ -40,59 +36,14 @@ pub struct PodContainer {
     /// The container's restart count, which tells it from earlier and later containers of the same
     /// name.
     pub restarts: i32,
-    /// The start of the command line that runs our agent program in this container.
-    pub agent: Arc<[String]>,
+    pub agent_argv: Arc<[String]>,
     pub view: View,
     pub state: watch::Receiver<PodState>,
 }
 
 impl PodContainer {
-    pub fn agent_argv(&self, command: &AgentCommand) -> Vec<String> {
-        [&self.agent[..], &command.arguments()].concat()
-    }
-
-    /// Starts our agent program in the container, to perform `command`. A failure is not retried.
-    pub async fn start_agent(&self, command: &AgentCommand) -> Result<ExecSession, ClusterFault> {
-        self.cluster.exec(&self.pod, &self.name, &self.agent_argv(command)).await
-    }
-
-    /// Runs a command that is safe to repeat and ends within `limit`, and returns its stdout.
-    pub async fn output_of(
-        &self,
-        purpose: &'static str,
-        argv: &[String],
-        input: ExecInput<'_>,
-        limit: Duration,
-    ) -> Result<Vec<u8>, ClusterError> {
-        let file_length = input.file.map_or(0, |file| file.length);
-        let limit = limit + Duration::from_secs(file_length / SLOWEST_BYTES_PER_SECOND);
-        tokio::select! {
-            biased;
-            outcome = self.cluster.call_within(limit, purpose, || self.run_once(argv, input)) => outcome,
-            cause = self.end() => {
-                Err(ClusterError::Call { purpose, fault: ClusterFault::InContainer(cause) })
-            }
-        }
-    }
-
-    async fn run_once(
-        &self,
-        argv: &[String],
-        input: ExecInput<'_>,
-    ) -> Result<Vec<u8>, ClusterFault> {
-        let mut stdout = Vec::new();
-        let mut stderr = Vec::new();
-        let keep = |OutputPiece { is_stderr, bytes }| {
-            if is_stderr { stderr.extend(bytes) } else { stdout.extend(bytes) }
-        };
-        let code =
-            self.cluster.exec(&self.pod, &self.name, argv).await?.finish(input, keep).await?;
-        if code == 0 {
-            return Ok(stdout);
-        }
-        let complaint = String::from_utf8_lossy(&stderr);
-        let complaint = complaint.trim().trim_start_matches("error: ").to_owned();
-        Err(ClusterFault::Exit { code, complaint })
+    pub fn agent(&self) -> PodAgent<'_> {
+        PodAgent::new(&self.cluster, &self.pod, &self.name, &self.agent_argv).until(self.end())
     }
 
     /// Waits until the container or its pod has ended, and returns the cause.
@@ -140,14 +91,7 @@ impl AgentLink for PodContainer {
         file: Option<&Payload>,
         limit: Duration,
     ) -> Result<Q::Answer, Failure> {
-        let argv = self.agent_argv(&AgentCommand::Answer);
-        let input = ExecInput { text: &json_line(&question.into()), file };
-        let answer = self.output_of(Q::PURPOSE, &argv, input, limit).await?;
-        serde_json::from_slice(&answer).map_err(|error| {
-            let cause = format!("the agent's answer cannot be read: {error}");
-            ClusterError::Call { purpose: Q::PURPOSE, fault: ClusterFault::InContainer(cause) }
-                .into()
-        })
+        self.agent().ask(question, file, limit).await
     }
 }
 

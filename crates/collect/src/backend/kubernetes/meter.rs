@@ -89,7 +89,7 @@ async fn connect(
     command: &AgentCommand,
 ) -> Result<ExecSession, ClusterError> {
     let attempt = || async {
-        let mut session = container.start_agent(command).await?;
+        let mut session = container.agent().start(command).await?;
         let Some(first) = session.output.next().await else {
             return Err(ClusterFault::Connection("our reader ended at once".into()));
         };

@@ -156,7 +156,8 @@ impl Sandbox for ClusterSandbox<'_> {
         let command = AgentCommand::Run { container: self.container.name.clone() };
         // Connecting is safe to repeat, since our program in the container runs nothing until it is
         // sent the job.
-        let connect = || self.container.start_agent(&command);
+        let agent = self.container.agent();
+        let connect = || agent.start(&command);
         let session = self.container.cluster.call("run the command", connect).await?;
         let input = ExecInput { text: &json_line(&job), file: None };
         let keep = |OutputPiece { is_stderr, bytes }| output.push(&Chunk { is_stderr, bytes });
