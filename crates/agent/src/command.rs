@@ -1,5 +1,4 @@
-//! The modes in which the agent, our program beside the workload, can be started. The mode is
-//! passed as one argument, in JSON.
+//! The modes in which the agent can be started. The mode is passed as one argument, in JSON.
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
@@ -21,7 +20,7 @@ use crate::signal_files::SignalFile;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentCommand {
-    /// Reads one [`AnyQuestion`] from standard input, and prints its answer.
+    /// Reads one question from standard input, and prints its answer.
     Answer,
     /// Measures the writable layer again and again, and prints a [`layer::Message`] for each
     /// reading. It takes [`layer::ReadingRequest`]s from standard input, until that closes.
@@ -56,7 +55,7 @@ impl FromStr for AgentCommand {
 }
 
 impl AgentCommand {
-    /// Returns the command-line arguments that make our agent program perform this command.
+    /// Returns the arguments that make the agent perform this command.
     pub fn arguments(&self) -> [String; 2] {
         ["internal".to_owned(), serde_json::to_string(self).expect("its paths are UTF-8")]
     }

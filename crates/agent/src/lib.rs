@@ -1,8 +1,7 @@
 //! The agent: the program that layersize runs beside a workload.
 //!
-//! On Docker it runs in an extra container beside the measured one, or as a thread of layersize
-//! itself. In a cluster it runs inside each measured container. It knows nothing of engines or of
-//! the Kubernetes API.
+//! On Docker it runs in a helper, or as a thread of layersize itself. In a cluster it runs inside
+//! each measured container. It knows nothing of engines or of the Kubernetes API.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -24,5 +23,5 @@ pub use command::AgentCommand;
 pub use inspect::*;
 pub use layer::*;
 pub use pod::*;
-pub use question::{AnyQuestion, Question, Version, json_line};
+pub use question::{Question, Version, json_line};
 pub use signal_files::{Crash, HOME, Proceed, SignalFile};

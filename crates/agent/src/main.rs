@@ -1,5 +1,4 @@
-//! The agent, which layersize runs beside a workload, as an executable of its own. That is far
-//! smaller than `layersize`.
+//! The agent as an executable of its own, which is far smaller than `layersize`.
 //!
 //! It takes the same arguments as the agent inside `layersize`, so `--agent` accepts either.
 

@@ -1,5 +1,4 @@
-//! The protocol for the questions that layersize puts to its agent beside the workload, each of
-//! which has one answer.
+//! The questions that layersize puts to the agent, each of which has one answer.
 //!
 //! A question travels as one line of JSON on standard input, because it may hold secrets and a
 //! command line is logged. Its answer is one line of JSON on standard output, so an answer that was
@@ -14,14 +13,13 @@ use crate::inspect::*;
 use crate::pod::*;
 use crate::signal_files::*;
 
-/// A request that layersize can send to its agent beside the workload, with the type of the answer.
 pub trait Question: Into<AnyQuestion> {
     type Answer: Serialize + DeserializeOwned;
 
     /// Completes "cannot ..." in the message about a question that got no answer.
     const PURPOSE: &str;
 
-    /// Works the answer out. This runs in the agent's process, beside the workload.
+    /// This runs in the agent's process.
     fn answer(self) -> io::Result<Self::Answer>;
 }
 

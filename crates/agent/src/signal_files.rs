@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::Question;
 
 /// The path at which every container of our pod mounts one shared in-memory volume. The volume
-/// holds our agent's executable and the files through which its processes signal to each other.
+/// holds the agent's executable and the files through which its processes signal to each other.
 pub const HOME: &str = "/.layersize";
 
 #[derive(Clone, Copy)]
@@ -18,8 +18,8 @@ pub enum SignalFile {
     Launch,
     /// Once this file exists, the pod may go on to its next container.
     Proceed,
-    /// This file lists the ids of the Unix sessions that the workload's steps have led, so that the
-    /// processes which they left running can be found.
+    /// This file lists the ids of the Unix sessions that the steps have led, so that the processes
+    /// which they left running can be found.
     Sessions,
     /// Once this file exists, the container's process 1 exits as if it had been killed.
     Crash,

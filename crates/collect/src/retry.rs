@@ -70,7 +70,8 @@ where
         };
         tracing::debug!("cannot {verb}: {fault}");
         let patience = (limit * 2).max(LEAST_PATIENCE);
-        // A server that names a pause is alive and only busy, so it gets longer, and any number of tries.
+        // A server that names a pause is alive and only busy, so it gets longer, and any number of
+        // tries.
         let (pause, patience) = match fault.pause_asked_for() {
             Some(pause) => {
                 (Some(pause.max(SHORTEST_PAUSE)), patience * PATIENCE_WITH_A_BUSY_SERVER)

@@ -22,10 +22,10 @@ pub struct UnknownName {
 
 /// The user and the groups that a process runs as.
 #[derive(Debug, PartialEq)]
-pub struct Identity {
+struct Identity {
     pub uid: u32,
     pub gid: u32,
-    pub other_groups: Vec<u32>,
+    other_groups: Vec<u32>,
     pub home: String,
 }
 
@@ -60,7 +60,7 @@ impl Accounts {
     pub const USERS_FILE: &str = "/etc/passwd";
     pub const GROUPS_FILE: &str = "/etc/group";
 
-    pub(crate) fn of_this_container() -> Self {
+    fn of_this_container() -> Self {
         Self {
             users: fs::read_to_string(Self::USERS_FILE).unwrap_or_default(),
             groups: fs::read_to_string(Self::GROUPS_FILE).unwrap_or_default(),
@@ -80,7 +80,7 @@ impl Accounts {
     /// Decides who a process of `USER[:GROUP]` runs as, in the way of container runtimes.
     ///
     /// A user who is not listed has group 0, and a given group replaces all of the user's own.
-    pub fn identity_of(&self, user: &str) -> Result<Identity, UnknownName> {
+    fn identity_of(&self, user: &str) -> Result<Identity, UnknownName> {
         let (uid, given_gid) = self.ids_of(user)?;
         let listed = self.users().find(|user| user.uid == uid && user.home.is_some());
         let home = listed.as_ref().and_then(|user| user.home).unwrap_or("/").to_owned();

@@ -63,7 +63,7 @@ impl Question for ListMounts {
     }
 }
 
-/// Asks for one measurement of the writable layer, the emptyDirs and the volumes in the plan.
+/// Asks for one reading of all that is in the plan.
 #[derive(Serialize, Deserialize)]
 pub struct ReadLayer(pub ReadingPlan);
 

@@ -1,7 +1,7 @@
 //! Looks at a container's processes, ports, files and accounts.
 //!
-//! Where a Docker engine tells the same facts more cheaply than starting an extra container to look
-//! would, layersize gets them from the engine, and still judges them by the rules here.
+//! Where a Docker engine tells the same facts more cheaply than starting a helper would, layersize
+//! gets them from the engine, and still judges them by the rules here.
 
 mod accounts;
 mod facts;

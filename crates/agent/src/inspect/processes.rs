@@ -18,8 +18,7 @@ pub fn with_step_mark(env: &[(String, String)]) -> Vec<(String, String)> {
     [env, &[(STEP_VARIABLE.to_owned(), "1".to_owned())]].concat()
 }
 
-/// Says whether a process's environment, as `/proc` or `ps` gives it, has the variable that marks
-/// the processes of a workload's steps.
+/// Says whether a process's environment, as `/proc` or `ps` gives it, marks it as a step's.
 pub fn has_step_mark(environment: &str) -> bool {
     environment.split([' ', '\0']).any(|entry| entry.strip_prefix(STEP_VARIABLE) == Some("=1"))
 }
@@ -28,8 +27,8 @@ pub fn has_step_mark(environment: &str) -> bool {
 pub struct ProcessTable {
     pub processes: Vec<Process>,
     pub main_session: i64,
-    /// The ids of the Unix sessions that the workload's steps led. A step's children stay in its
-    /// session unless they make themselves daemons.
+    /// The ids of the Unix sessions that the steps led. A step's children stay in its session
+    /// unless they make themselves daemons.
     pub step_sessions: Vec<i64>,
 }
 
@@ -42,9 +41,8 @@ pub struct Process {
 impl ProcessTable {
     /// Returns the names of the processes that steps have left running.
     ///
-    /// If the main process `is_idle`, and so only keeps the container alive, every other session is
-    /// a step's. A server may have daemons of its own, which lack the variable that marks a step's
-    /// processes.
+    /// If the main process `is_idle`, every other session is a step's. A server may have daemons of
+    /// its own, which lack a step's mark.
     pub fn left_by_steps(self, is_idle: bool) -> Vec<String> {
         let is_from_a_step = |process: &&Process| {
             is_idle || process.has_step_mark || self.step_sessions.contains(&process.session)

@@ -120,7 +120,7 @@ impl Pace {
     pub fn is_due(&self, rested: Duration, moved: Movement) -> bool {
         let credit = self.credit + rested / TIME_PER_CREDIT;
         let can_read_a_rise = self.is_rising(moved) && credit >= self.cost;
-        // A missed peak makes the storage request too low, so most of the credit is kept for rises.
+        // A missed peak makes the request too low, so most of the credit is kept for rises.
         let can_read_a_fall =
             moved.fall >= self.surge && credit >= self.cost + CREDIT_KEPT_FOR_RISES;
         rested >= self.rest() || can_read_a_rise || can_read_a_fall

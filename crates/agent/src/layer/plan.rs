@@ -38,13 +38,12 @@ pub struct Root {
     pub source: PathBuf,
     /// The directory's path as the container sees it.
     pub path: String,
-    /// Whether the directory's size counts towards this container's disk use.
     pub is_charged: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
-    /// The size of the layer, plus that of the emptyDirs that count towards this container.
+    /// The size of the layer and of the charged emptyDirs.
     pub bytes: Bytes,
     /// The part of `bytes` that is in files created since the request's `born_since`.
     pub born: Bytes,
@@ -64,7 +63,7 @@ pub struct Reading {
     pub free: Option<Bytes>,
     /// The features of the filesystem under the layer, which come with a reader's first reading.
     pub filesystem: Option<Filesystem>,
-    /// The reason that a large tree had to be walked in full, and not followed through inotify.
+    /// The reason that a large tree had to be walked in full, and not followed.
     pub fell_back_to_walking: Option<String>,
 }
 

@@ -24,8 +24,7 @@ pub struct Composition {
     /// The size of the writable layer, without the emptyDirs.
     pub layer: Bytes,
     pub empty_dirs: Bytes,
-    /// The bytes of the layer that are copies of the image's files, which overlay makes when one is
-    /// changed. It is `None` if the reader cannot see the image.
+    /// The bytes of the layer that are copy-ups. It is `None` if the reader cannot see the image.
     pub copied_up: Option<Bytes>,
     pub inodes: u64,
     /// The largest directories, largest first. A directory's size includes those listed below it.
@@ -198,7 +197,8 @@ impl FileSize {
         Self { inode: stat.st_ino, length: stat.st_size.unsigned_abs(), allocated }
     }
 
-    /// Returns the bytes that the file holds, without its holes or the unused end of its last block.
+    /// Returns the bytes that the file holds, without its holes or the unused end of its last
+    /// block.
     pub fn data(self) -> u64 {
         self.length.min(self.allocated)
     }

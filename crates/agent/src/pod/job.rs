@@ -43,9 +43,8 @@ impl Job {
         output.starts_with(Self::NOT_FOUND) || output.starts_with(Self::CANNOT_RUN)
     }
 
-    /// Says whether the command is one of the workload's steps. A postStart hook or a kubelet's
-    /// exec probe belongs to the container itself, so what it leaves running is not unfinished
-    /// work.
+    /// Says whether the command is one of the steps. A postStart hook or a repeated probe belongs
+    /// to the container itself, so what it leaves running is not unfinished work.
     pub fn is_a_step(&self) -> bool {
         self.env.iter().any(|(name, _)| name == STEP_VARIABLE)
     }
@@ -125,7 +124,7 @@ pub(super) fn exit_code(status: ExitStatus) -> i32 {
 
 /// Gives the command a process group of its own, and makes this process the heir of its orphans.
 /// A container's process 1 often reaps none, so each kill would leave zombies.
-pub(super) fn prepare_for_a_kill(command: &mut Command) {
+fn prepare_for_a_kill(command: &mut Command) {
     // Where the kernel refuses this, only the zombies remain.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
@@ -136,7 +135,7 @@ pub(super) fn prepare_for_a_kill(command: &mut Command) {
 ///
 /// CRI-O kills the command's process group. containerd kills only its first process, and the
 /// children then pile up. We follow CRI-O, so that a long run is not starved by them.
-pub(super) fn wait_or_kill(child: &mut Child, limit: Duration) -> io::Result<ExitStatus> {
+fn wait_or_kill(child: &mut Child, limit: Duration) -> io::Result<ExitStatus> {
     let deadline = Instant::now() + limit;
     while Instant::now() < deadline {
         if let Some(status) = child.try_wait()? {

@@ -22,15 +22,15 @@ pub struct LaunchMainProcess {
     pub stay: Stay,
 }
 
-/// How long our agent program stays process 1 once the real main process has started.
+/// How long the agent stays process 1 once the real main process has started.
 #[derive(Serialize, Deserialize)]
 pub enum Stay {
-    /// The main process, a server, replaces our agent, and so is process 1 as it is in its own pod.
+    /// The main process, a server, replaces the agent, and so is process 1 as it is in its own pod.
     NotAtAll,
-    /// Our agent stays while the main process runs. That is for a command that only keeps the
-    /// container alive, and would not reap orphans itself.
+    /// The agent stays while the main process runs. That is for an idle command, which would not
+    /// reap orphans itself.
     WhileItRuns,
-    /// Our agent stays after the main process has ended, because the container's end would stop the
+    /// The agent stays after the main process has ended, because the container's end would stop the
     /// readings of its size. It announces the end by writing `mark` and the exit code on both
     /// streams of the log.
     PastItsEnd { mark: String },

@@ -1,5 +1,4 @@
-//! What our agent program does inside a pod's own containers, where no Docker engine does it for
-//! us.
+//! What the agent does inside a pod's own containers, where no Docker engine does it for us.
 
 mod job;
 mod main_process;

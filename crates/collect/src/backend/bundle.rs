@@ -1,4 +1,4 @@
-//! The files that it takes to run our agent program in any image.
+//! The files that it takes to run the agent in any image.
 //!
 //! A packaged build holds a small static agent for each architecture. A plain build sends its own
 //! executable, with its dynamic loader and libraries.
@@ -28,7 +28,7 @@ pub struct Bundle {
     pub files: Vec<(String, Payload)>,
 }
 
-/// Our agent program and its libraries as a tar, and the command that runs it once unpacked.
+/// A bundle as a tar, and the command that runs the agent once it is unpacked.
 pub struct Packed {
     pub tar: Payload,
     pub argv: Vec<String>,

@@ -142,7 +142,7 @@ impl LogCounter {
 
 /// The size of a container's output as containerd stores it, both plain and gzipped.
 #[derive(Default)]
-pub struct CriLog {
+struct CriLog {
     whole_lines_size: u64,
     /// The lengths so far of the unfinished lines of stdout and of stderr, in that order.
     unfinished_lines: [u64; 2],

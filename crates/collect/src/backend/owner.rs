@@ -1,5 +1,5 @@
-//! Labels all that a run creates with the process that made it, so that nothing is left behind by an
-//! interrupt, or for good by a kill.
+//! Labels all that a run creates with the process that made it, so that nothing is left behind by
+//! an interrupt, or for good by a kill.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -98,7 +98,7 @@ impl Owner {
         }
     }
 
-    pub fn this_process() -> Self {
+    fn this_process() -> Self {
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
         // CI runners made from one template share a host name, so the machine's id is added.
         let machine = fs::read_to_string("/etc/machine-id").unwrap_or_default();

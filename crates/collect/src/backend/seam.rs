@@ -1,4 +1,4 @@
-//! The traits that a backend, which runs the containers to be measured, must implement.
+//! The traits that a backend must implement.
 //!
 //! They are at a higher level than Docker's calls, because a pod in a cluster has no pause, no
 //! archive API, and no state of being created but not started.
@@ -31,8 +31,8 @@ const ENGINE_LAG: Duration = Duration::from_millis(200);
 /// goes unwatched for no longer.
 pub(super) const HARMLESS_UNWATCHED_START: Duration = Duration::from_secs(10);
 
-/// The time allowed for sizing directory trees, as a multiple of `--engine-timeout`. It is long
-/// because the walk may meet a million files that are not cached.
+/// The time allowed for sizing trees, as a multiple of `--engine-timeout`. It is long because the
+/// walk may meet a million files that are not cached.
 pub(super) const CALLS_PER_WALK: u32 = 20;
 
 pub trait Backend {
@@ -62,25 +62,24 @@ pub trait PodSandbox {
     /// Starts to remove the pod. Call this once each of its containers has been closed.
     async fn close(&self);
 
-    /// Returns the pod's IP address, on a backend where pods that run at the same time must be told
-    /// each other's addresses.
+    /// Returns the pod's IP address, on a backend where the pods of a group must be told each
+    /// other's.
     fn address(&self) -> Option<IpAddr> {
         None
     }
 
-    /// Tells the pod the host names and addresses of all the pods that run at the same time. It is
-    /// called before any of the pod's containers is opened.
+    /// Tells the pod the host names and addresses of its group. It is called before any of the
+    /// pod's containers is opened.
     async fn learn_of(&self, _hosts: &[(&str, IpAddr)]) -> Result<(), Failure> {
         Ok(())
     }
 }
 
-/// The container in which one service runs.
 pub trait Sandbox {
     fn inspector(&self) -> &impl Inspector;
 
-    /// Starts the main process, and returns the meters, each of which keeps reading one kind of
-    /// size of the container. All that the main process prints must go to `log`.
+    /// Starts the main process, and returns a meter for each figure. All that the main process
+    /// prints must go to `log`.
     async fn start(&self, log: &LogCounter) -> Result<Started, Failure>;
 
     /// Runs a command to its end, or until the job's time limit. Dropping this future does not stop
@@ -108,7 +107,8 @@ pub trait Sandbox {
         tokio::time::sleep(ENGINE_LAG).await;
     }
 
-    /// Returns the ephemeral-storage limit that the container really has, on a backend that sets one.
+    /// Returns the ephemeral-storage limit that the container really has, on a backend that sets
+    /// one.
     fn storage_limit(&self) -> Option<Bytes> {
         None
     }
@@ -153,7 +153,7 @@ pub struct Started {
     pub meters: Vec<Meter>,
     /// The earliest time at which the main process may have begun to write.
     pub at: Instant,
-    /// The way in which the layer's size on disk is read, or the reason that it cannot be.
+    /// The probe, or the reason that the figure on disk cannot be read.
     pub probe: Result<ProbeKind, String>,
     /// What the backend has noticed that makes the measured size less reliable.
     pub conditions: RunConditions,
@@ -191,11 +191,10 @@ pub enum Status {
     Removed,
 }
 
-/// What it takes to put files into a container: reading its users and groups, and unpacking a tar.
+/// What it takes to put files into a container.
 pub trait FileAccess {
     async fn accounts(&self) -> Result<Accounts, Failure>;
 
-    /// Unpacks `tar` in one of the container's directories.
     async fn unpack(&self, directory: &str, tar: &Payload) -> Result<(), Failure>;
 }
 
@@ -235,7 +234,7 @@ impl From<FoundTree> for Tree {
     }
 }
 
-/// A way to put questions to our agent program, where it runs inside the measured container.
+/// A way to put questions to the agent, where it runs inside the sandbox.
 pub trait AgentLink {
     fn container_name(&self) -> &str;
 
@@ -246,7 +245,8 @@ pub trait AgentLink {
     /// Returns the time limit of one question. Those that are known to be slow get longer.
     fn timeout(&self) -> Duration;
 
-    /// Sends `question`, followed by the contents of `file`, and waits up to `limit` for the answer.
+    /// Sends `question`, followed by the contents of `file`, and waits up to `limit` for the
+    /// answer.
     async fn ask_with<Q: Question>(
         &self,
         question: Q,

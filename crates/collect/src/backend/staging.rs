@@ -61,7 +61,6 @@ fn has_a_named_owner(file: &StagedFile) -> bool {
         || matches!(&file.content, Content::Tar(members) if members.iter().any(has_a_named_owner))
 }
 
-/// Adds `file` to `archive` under the name `path`.
 pub fn add_file(
     archive: &mut Archive,
     path: &Path,

@@ -6,8 +6,11 @@ mod node;
 mod pods;
 mod reading;
 
-pub use client::{Cluster, NamespacedKind, selects};
-pub use error::{ClusterError, ClusterFault, Result};
-pub use node::{FsStats, KubeletSettings, PodStats, Summary, amount_in};
-pub use pods::{ExecInput, ExecSession, LogRequest, OutputPiece, PodNews};
-pub use reading::{Selection, path_segment, service_proxy_path};
+pub use client::Cluster;
+pub(crate) use client::{NamespacedKind, selects};
+pub use error::ClusterError;
+pub(crate) use error::{ClusterFault, Result};
+pub(crate) use node::{FsStats, KubeletSettings, amount_in};
+pub use node::{PodStats, Summary};
+pub(crate) use pods::{ExecInput, ExecSession, LogRequest, OutputPiece, PodNews};
+pub(crate) use reading::{Selection, path_segment, service_proxy_path};

@@ -50,7 +50,8 @@ impl Cluster {
         }
     }
 
-    /// Lists the pod, and watches it until the watch ends or answers 410. Returns whether the pod was there.
+    /// Lists the pod, and watches it until the watch ends or answers 410. Returns whether the pod
+    /// was there.
     async fn watch_pod_once(
         &self,
         name: &str,
@@ -107,7 +108,6 @@ pub struct ExecSession {
     pub output: BoxStream<'static, OutputPiece>,
 }
 
-/// Some bytes that a command printed.
 pub struct OutputPiece {
     pub is_stderr: bool,
     pub bytes: bytes::Bytes,

@@ -56,7 +56,8 @@ impl Cluster {
             ];
             let query = serde_urlencoded::to_string(query).expect("a query holds only text");
             let page: Page<Kind> = match self.get_json(purpose, &format!("{path}?{query}")).await {
-                // The token of a page expires after some minutes, and the list must then start again.
+                // The token of a page expires after some minutes, and the list must then start
+                // again.
                 Err(error) if error.status() == Some(410) && restarts < MOST_RESTARTS => {
                     (next_page, restarts) = (None, restarts + 1);
                     continue;
@@ -77,11 +78,7 @@ impl Cluster {
         }
     }
 
-    pub async fn get_json<T: DeserializeOwned>(
-        &self,
-        purpose: &'static str,
-        path: &str,
-    ) -> Result<T> {
+    async fn get_json<T: DeserializeOwned>(&self, purpose: &'static str, path: &str) -> Result<T> {
         self.call(purpose, || self.get_json_once(path)).await
     }
 

@@ -1,8 +1,8 @@
 //! A service's sandbox as its steps use it, and what became of their work. All of this is alike on
 //! every backend.
 //!
-//! A backend's futures are large, and each caller's future would hold a copy. So they are boxed here,
-//! or a build without optimisation would overflow its stack.
+//! A backend's futures are large, and each caller's future would hold a copy. So they are boxed
+//! here, or a build without optimisation would overflow its stack.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

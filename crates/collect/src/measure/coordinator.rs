@@ -16,8 +16,8 @@ use crate::sampling::{PodUsage, Snapshot};
 
 /// A pod is quiet once no file in it has grown for this long.
 const QUIET_TIME: Duration = Duration::from_secs(20);
-/// The time that a kubelet's exec probe is given to do its writing. The wait for a pod's files to
-/// stop growing lasts at least a probe's period plus this.
+/// The time that a repeated probe is given to do its writing. The wait for a pod's files to stop
+/// growing lasts at least a probe's period plus this.
 const TIME_OF_A_PROBE: Duration = Duration::from_secs(2);
 
 /// The time for which all servers must stay ready before the work begins. A server with no
@@ -26,17 +26,17 @@ const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 
 pub struct GroupCoordinator<'a> {
     pub group: &'a Group<'a>,
-    /// The token that stops all the services that run at the same time. An interrupt cancels it,
-    /// and so does the first failure among them.
+    /// The token that stops the whole group. An interrupt cancels it, and so does the first
+    /// failure.
     pub stop: CancellationToken,
     first_to_fail: Cell<Option<&'a Service>>,
     /// The point at which all the long-running services wait for each other.
     meeting: Barrier,
     pub readiness: Readiness<'a>,
-    /// Whether the tail (a piece of rare extra work) that one service is running turned out to be
-    /// optional and missing from its image. The other services then record nothing for it.
+    /// Whether the running tail turned out to be optional and missing from its image. The other
+    /// services then record nothing for it.
     pub is_tail_absent: Cell<bool>,
-    /// The start and end times of each finished step of the services' ordinary work.
+    /// When each finished ordinary step began and ended.
     pub step_times: RefCell<Vec<StepTime>>,
 }
 
@@ -53,13 +53,12 @@ impl<'a> GroupCoordinator<'a> {
         }
     }
 
-    /// Waits until all the services that run at the same time, but for init containers, have come
-    /// to the same point.
+    /// Waits until all of the group's long-running services have come to the same point.
     pub async fn meet(&self) {
         self.meeting.wait().await;
     }
 
-    /// Stops the other services that run at the same time, because `service` has failed.
+    /// Stops the rest of the group, because `service` has failed.
     pub fn fail(&self, service: &'a Service) {
         if !self.stop.is_cancelled() {
             self.first_to_fail.set(Some(service));
@@ -139,8 +138,8 @@ impl<'a> PodCoordinator<'a> {
         usage.note(parts);
     }
 
-    /// Waits until no file in the pod has grown for a while. The wait is long enough for each of
-    /// the kubelet's exec probes to run once, since one that writes may have a longer period.
+    /// Waits until no file in the pod has grown for a while. The wait is long enough for each
+    /// repeated probe to run once, since one that writes may have a longer period.
     pub async fn wait_for_quiet(&self) {
         let probes = self.pod.services.iter().flat_map(|service| &service.probes);
         let periods = probes.map(|probe| probe.period.duration() + TIME_OF_A_PROBE);
@@ -215,8 +214,8 @@ impl<'a> Readiness<'a> {
         }
     }
 
-    /// Says whether `service`, which began at `start` and has now ended, may have lacked a server of
-    /// another pod that was still on its way.
+    /// Says whether `service`, which began at `start` and has now ended, may have lacked a server
+    /// of another pod that was still on its way.
     ///
     /// Of servers that all keep ending, at least one has no such excuse each time, so they cannot
     /// excuse each other for ever.

@@ -35,11 +35,9 @@ pub struct Execution<'a, 'pod, 'group, S> {
 #[derive(Default)]
 pub struct Executed {
     pub recorded: Recorded,
-    /// The disk use that was seen over the service's ordinary steps, before any of its rare extra
-    /// work.
     pub ordinary: Option<Phase>,
-    /// What each tail, a piece of rare extra work, added when it ran, by its name. The value is
-    /// `None` for an optional tail whose command the image lacks.
+    /// What each tail added, by its name. The value is `None` for an optional tail whose command
+    /// the image lacks.
     pub tails: HashMap<String, Option<Phase>>,
     pub trends: Vec<Trend>,
     pub entrypoint_ended: bool,
@@ -73,8 +71,7 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         self.recorder.require_no_oom(was_killed == Some(true))
     }
 
-    /// Runs the service's ordinary steps, which come before any rare extra work. All the services
-    /// that run at the same time do so at once.
+    /// All the services of a group run their ordinary steps at once.
     async fn run_ordinary_steps(&mut self) -> Result<(), Failure> {
         let service = self.service;
         let group = self.in_group.group;
@@ -87,8 +84,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
             self.recorder.sampler.read_afresh().await?;
             self.meet().await?;
         }
-        // The rare extra work that comes next may end or replace the main process, so this is the
-        // last chance to see whether it has ended by itself.
+        // A tail may end or replace the main process, so this is the last chance to see whether it
+        // has ended by itself.
         if !service.runs_to_end() && (service.may_end() || service.has_restarts()) {
             self.done.entrypoint_ended = !self.recorder.container.is_alive().await?;
         }
@@ -103,15 +100,13 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         Ok(())
     }
 
-    /// Returns the position of the last tail (a piece of rare extra work) that runs steps and
-    /// counts towards the storage request.
+    /// Returns the position of the last counted tail that runs steps.
     fn last_counted_tail(&self) -> Option<usize> {
         let tails = self.in_group.group.measured_tails();
         tails.iter().rposition(|one| one.tail.counted && !one.tail.steps().is_empty())
     }
 
-    /// Runs the tails, which are rare extra work, of all the services that run at the same time.
-    /// One tail runs at a time, and every service is measured under it.
+    /// Runs the tails of the whole group, one at a time. Every service is measured under each.
     async fn run_tails(&mut self) -> Result<(), Failure> {
         let last_counted = self.last_counted_tail();
         for (index, tail) in self.in_group.group.measured_tails().into_iter().enumerate() {
@@ -123,8 +118,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
             } else {
                 self.watch_tail(tail, is_last_counted).await?;
             }
-            // All services wait until each has taken its last reading, or the writes of the next
-            // piece of work would be counted in this one.
+            // All services wait until each has taken its last reading, or the next tail's writes
+            // would be counted in this one.
             self.meet().await?;
         }
         Ok(())
@@ -148,7 +143,7 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         Ok(())
     }
 
-    /// Measures this service while `owner`, another service, runs the rare extra work of `tail`.
+    /// Measures this service while another runs its tail.
     async fn watch_tail(
         &mut self,
         ScheduledTail { owner, tail }: ScheduledTail<'_>,
@@ -171,7 +166,7 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
     }
 
     /// Runs `steps` in order. `is_last_counted` says that no step after these counts towards the
-    /// storage request.
+    /// request.
     async fn run_steps(
         &mut self,
         steps: &[Step],
@@ -199,7 +194,8 @@ impl<'a, 'pod, 'group, S: Sandbox> Execution<'a, 'pod, 'group, S> {
         Ok(StepEnd::Done)
     }
 
-    /// Closes any step that is still open, and stops the sampling. `volumes` are the image's `VOLUME`s.
+    /// Closes any step that is still open, and stops the sampling. `volumes` are the image's
+    /// `VOLUME`s.
     pub fn finish(self, volumes: &[String]) -> Executed {
         let Self { mut recorder, done, .. } = self;
         let recorded = recorder.take_recorded();
@@ -315,7 +311,7 @@ async fn is_from_an_end(failure: &Failure, recorder: &StepRecorder<'_, '_, impl 
 }
 
 /// Starts the container `count` more times, and returns the disk use that was seen meanwhile. Its
-/// `rise` is what restarts add to the peak of `ordinary`, the use over the ordinary steps.
+/// `rise` is what restarts add to the peak of `ordinary`.
 ///
 /// The kubelet charges a restarted container for its fresh layer, for its emptyDirs, which keep
 /// their files, and for the log of the one container before it.

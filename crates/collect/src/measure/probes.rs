@@ -1,5 +1,4 @@
-//! Repeats a container's exec probes (liveness and readiness), as the kubelet does for as long as
-//! the container runs.
+//! Runs a service's repeated probes, as the kubelet does for as long as the container runs.
 
 use std::cell::Cell;
 use std::time::Duration;

@@ -30,8 +30,7 @@ pub struct StepRecorder<'a, 'pod, S> {
 
 #[derive(Default)]
 pub struct Recorded {
-    /// The way in which the size on disk was read, or the reason that it could not be. It is `None`
-    /// if the container never started.
+    /// The probe, or the reason that there was none. It is `None` if the container never started.
     pub probe: Option<Result<ProbeKind, String>>,
     pub conditions: RunConditions,
     pub steps: Vec<StepRecord>,
@@ -95,11 +94,11 @@ impl<'a, 'pod, S: Sandbox> StepRecorder<'a, 'pod, S> {
         StepRun { container: self.container, coordinator: self.in_pod, step, may_be_absent }
     }
 
-    /// Does the work of the open step, takes its closing reading, and returns how and when it ended.
+    /// Does the work of the open step, takes its closing reading, and returns how and when it
+    /// ended.
     ///
-    /// `may_be_last` says that this reading may be the last that counts towards the storage
-    /// request. Any process that the steps have left running is then noted, since it could write
-    /// more.
+    /// `may_be_last` says that this reading may be the last that counts towards the request. Any
+    /// process that the steps have left running is then noted, since it could write more.
     pub async fn finish_step(
         &mut self,
         work: impl AsyncFnOnce(&mut OutputEnd) -> Result<StepEnd, Failure>,

@@ -41,8 +41,8 @@ impl Redactor {
         self.redact_from(text, 0)
     }
 
-    /// Redacts `text`, and drops all that begins before the byte `start`. A secret that begins there
-    /// is dropped whole, so its second half cannot show.
+    /// Redacts `text`, and drops all that begins before the byte `start`. A secret that begins
+    /// there is dropped whole, so its second half cannot show.
     fn redact_from(&self, text: &str, start: usize) -> String {
         let mut redacted = String::new();
         let mut at = 0;

@@ -44,7 +44,7 @@ pub async fn measure(
     assemble::record(workload, backend, measured_at, pods)
 }
 
-pub async fn measure_group(
+async fn measure_group(
     backend: &impl Backend,
     group: &Group<'_>,
     run: Run<'_>,
@@ -89,8 +89,8 @@ pub async fn measure_group(
     measured
 }
 
-/// Runs `work`, a part of setting up `pod`, unless the run has been stopped. If it fails, the pods
-/// that run at the same time are stopped too.
+/// Runs `work`, a part of setting up `pod`, unless the run has been stopped. If it fails, the whole
+/// group is stopped.
 async fn unless_stopped<'a, T>(
     pod: &Pod<'a>,
     coordinator: &GroupCoordinator<'a>,
@@ -101,7 +101,7 @@ async fn unless_stopped<'a, T>(
     outcome.inspect_err(|_| coordinator.fail(pod.services[0]))
 }
 
-pub async fn measure_service<'a>(
+async fn measure_service<'a>(
     backend: &impl Backend,
     pod: &impl PodSandbox,
     service: &'a Service,

@@ -17,8 +17,7 @@ const NOT_FOUND: i64 = 127;
 #[derive(PartialEq)]
 pub enum StepEnd {
     Done,
-    /// The image lacks the step's command, which is no failure because the workload marks that
-    /// extra work as optional.
+    /// The image lacks the step's command, which is no failure in an optional tail.
     Absent,
 }
 
@@ -26,8 +25,8 @@ pub struct StepRun<'a, 'pod, S> {
     pub container: &'a MeasuredContainer<'pod, S>,
     pub coordinator: &'a PodCoordinator<'a>,
     pub step: &'a Step,
-    /// Whether the step begins optional extra work, so that a missing command only means that the
-    /// work does not apply to this image.
+    /// Whether the step begins an optional tail, so that a missing command only means that the tail
+    /// does not apply to this image.
     pub may_be_absent: bool,
 }
 
@@ -168,7 +167,8 @@ impl<S: Sandbox> StepRun<'_, '_, S> {
 
 /// Returns the command's first word, if the command failed because no such program was found.
 ///
-/// A later command of a script does not count: that is a mistake in the script, and may follow real work.
+/// A later command of a script does not count: that is a mistake in the script, and may follow real
+/// work.
 pub fn program_not_found<'a>(command: &'a Command, exit: Exit, output: &str) -> Option<&'a str> {
     match command {
         Command::Argv(argv) => exit.never_started.then_some(&argv[0]),

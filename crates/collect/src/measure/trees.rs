@@ -1,5 +1,4 @@
-//! Sizes the directory trees that a service's `copy_up` entries name, in the untouched image. Each
-//! stands for the rare case that the whole tree is rewritten.
+//! Sizes the trees that a service's `copy_up` tails name, in the untouched image.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -10,8 +9,8 @@ use workload::TailSource;
 use super::container::MeasuredContainer;
 use crate::backend::{Inspector, Sandbox, Tree};
 
-/// The image's directory tree for each `copy_up` entry of a service, by the entry's name. An
-/// optional one that the image lacks is `None`.
+/// The tree of each `copy_up` tail, by the tail's name. An optional one that the image lacks is
+/// `None`.
 pub type Trees = HashMap<String, Option<Tree>>;
 
 pub async fn size_trees(container: &MeasuredContainer<'_, impl Sandbox>) -> Result<Trees, Failure> {

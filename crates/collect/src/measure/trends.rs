@@ -20,7 +20,7 @@ const FEWEST_NEW_INODES: u64 = 10;
 /// The most that a directory grows for one more name, with the slack in its blocks.
 const LARGEST_DIRECTORY_ENTRY: u64 = 1024;
 
-/// When one step of a service's ordinary work ran.
+/// When one ordinary step ran.
 pub struct StepTime {
     pub service: String,
     pub step: String,
@@ -29,8 +29,8 @@ pub struct StepTime {
     pub to: Instant,
 }
 
-/// Joins a server's last steps, if each is too short to have a trend, under the name of the last. Its
-/// growth would otherwise go unseen.
+/// Joins a server's last steps, if each is too short to have a trend, under the name of the last.
+/// Its growth would otherwise go unseen.
 pub fn closing_short_steps(pod: &Pod, times: &[StepTime]) -> Option<StepTime> {
     let is_short = |time: &&StepTime| Span::from(time.to - time.from) < Trend::SHORTEST_STEP;
     let first = times.iter().rev().take_while(is_short).last().filter(|_| has_server(pod))?;

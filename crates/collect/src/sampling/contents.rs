@@ -1,8 +1,7 @@
 //! Keeps what on-disk readings tell besides their total: where the bytes are, and what was written
 //! to volumes.
 //!
-//! Most of it is kept for each phase, which is either all of a service's ordinary steps together,
-//! or one piece of rare extra work.
+//! Most of it is kept for each phase.
 
 use std::collections::HashMap;
 
@@ -13,24 +12,20 @@ use units::Bytes;
 
 #[derive(Default)]
 pub struct Contents {
-    /// The total size and the breakdown of the largest reading in the current stretch of work,
-    /// which `begin_phase` starts.
+    /// The total and the breakdown of the phase's largest reading.
     largest: Option<(Bytes, Breakdown)>,
     peak_inodes: Option<u64>,
-    /// The highest sizes of the current container's layer and logs in the current stretch of work,
-    /// which `begin_phase` starts.
+    /// The highest sizes of the current container's layer and logs in this phase.
     pub peak_of_layer: Bytes,
     pub peak_of_logs: Bytes,
-    /// The most bytes that any one reading found in files created during the current stretch of
-    /// work, which `begin_phase` starts.
+    /// The most bytes that any one reading found in files created during this phase.
     most_born: Bytes,
     empty_dirs: IndexMap<String, EmptyDirSizes>,
     volumes: HashMap<String, VolumeWrites>,
     pub fell_back_to_walking: Option<String>,
 }
 
-/// The sizes that one emptyDir has had during the work that is being measured: the ordinary steps,
-/// or one piece of rare extra work.
+/// The sizes that one emptyDir has had in this phase.
 #[derive(Default)]
 struct EmptyDirSizes {
     latest: Bytes,
@@ -97,8 +92,7 @@ impl Contents {
         }
     }
 
-    /// Returns the most that each emptyDir has grown in the current stretch of work, which
-    /// `begin_phase` starts.
+    /// Returns the most that each emptyDir has grown in this phase.
     pub fn empty_dirs(&self) -> Vec<EmptyDirRecord> {
         let dirs = self.empty_dirs.iter();
         dirs.map(|(path, dir)| EmptyDirRecord { path: path.clone(), name: None, peak: dir.rise })

@@ -12,16 +12,14 @@ const MAX_STRETCHES: usize = 160;
 #[derive(Default)]
 pub struct FigureReadings {
     pub figure: Figure,
-    /// Whether the measurement fails if readings of this kind of size stop coming.
+    /// Whether the measurement fails if readings stop coming.
     pub is_required: bool,
-    /// The longest time that a reading of this kind of size may take once it was asked for.
+    /// The longest time that a reading may take once it was asked for.
     pub timeout: Duration,
     pub is_given_up: bool,
-    /// The serial number of the newest request for a fresh reading that has been answered, even if
-    /// with an error.
+    /// The newest ticket that has been answered, even if with an error.
     pub last_answered: Ticket,
-    /// The serial number of the newest request for a fresh reading that has been answered with a
-    /// size.
+    /// The newest ticket that has been answered with a size.
     pub last_read: Ticket,
     readings: u64,
     lost: u64,
@@ -35,8 +33,7 @@ pub struct FigureReadings {
     pub phase: Option<Window>,
 }
 
-/// A summary of the readings over one stretch of work, such as a step, including the reading that
-/// the stretch began with.
+/// A summary of the readings over a step or a phase, including the reading that it began with.
 #[derive(Clone, Copy)]
 pub struct Window {
     start: Bytes,
@@ -94,8 +91,8 @@ impl FigureReadings {
         self.last_loss = Some(reason);
     }
 
-    /// Stops reading this figure, which is either the size on disk or Docker's SizeRw. The running
-    /// step will have no reading at its end, so the summaries that include it are dropped.
+    /// The running step will have no reading at its end, so the summaries that include it are
+    /// dropped.
     pub fn give_up(&mut self) {
         self.is_given_up = true;
         self.latest = None;
@@ -118,8 +115,7 @@ impl FigureReadings {
         self.phase = self.latest.map(Window::starting_at);
     }
 
-    /// Returns the record of how this kind of size was sampled, or `None` if no reading was even
-    /// tried.
+    /// Returns `None` if no reading was even tried.
     pub fn sampling(&self) -> Option<Sampling> {
         (self.readings + self.lost > 0).then(|| Sampling {
             readings: self.readings,

@@ -16,12 +16,12 @@ const MAX_POINTS: usize = 128;
 pub struct Snapshot {
     pub at: Instant,
     pub layer: Bytes,
-    /// The size of the layer, plus that of the emptyDirs that count towards this container.
+    /// The size of the layer and of the charged emptyDirs.
     pub stored: Bytes,
     /// The files that `stored` counts.
     pub files: FileSizes,
     pub logs: Logs,
-    /// The path and size of each emptyDir, whether or not it counts towards this container.
+    /// The path and size of each emptyDir, charged or not.
     pub empty_dirs: Vec<(String, Bytes)>,
     /// The files of each of `empty_dirs`, in the same order.
     pub files_of_empty_dirs: Vec<FileSizes>,
@@ -120,8 +120,8 @@ impl LogHistory {
         }
     }
 
-    /// Returns the points in order of time. Of a run in which nothing changed, only the two ends are
-    /// kept.
+    /// Returns the points in order of time. Of a run in which nothing changed, only the two ends
+    /// are kept.
     pub fn points(&self) -> Vec<LogPoint> {
         let sizes = |point: &LogPoint| (point.written, point.beside);
         let mut points: Vec<LogPoint> = Vec::new();

@@ -1,5 +1,4 @@
-//! Defines a meter: a task that reads one kind of size, on disk or Docker's SizeRw, at its own
-//! pace, and sends its samples to the sampler.
+//! A meter, and what passes between it and the sampler.
 
 use std::time::Duration;
 
@@ -14,37 +13,34 @@ use super::Logs;
 
 pub struct Meter {
     pub figure: Figure,
-    /// Whether the measurement fails if this task stops giving readings. Otherwise the kind of size
-    /// that it reads is left out from then on.
+    /// Whether the measurement fails if the meter stops giving readings. Otherwise its figure is
+    /// left out from then on.
     pub is_required: bool,
-    /// The longest time that this task may take over a reading that was asked for.
+    /// The longest time that a reading may take once it was asked for.
     pub timeout: Duration,
-    /// Starts the task that takes the readings. The future sends samples until it is dropped, and
-    /// returns only to give up, with the cause.
+    /// The future sends samples until it is dropped, and returns only to give up, with the cause.
     pub read: Box<dyn FnOnce(MeterChannels) -> BoxFuture<'static, String>>,
 }
 
 pub struct Sample {
-    /// The serial number of the last request that came before this reading began.
+    /// The last ticket that came before this reading began.
     pub ticket: Ticket,
     pub at: Instant,
     /// The reading, or why it failed. A failure loses only this one sample.
     pub reading: Result<Reading, String>,
-    /// The size of the container's logs, or zero for a kind of size that leaves logs out, as SizeRw
-    /// does. `reading` does not include them.
+    /// The size of the container's logs, or zero for a figure that leaves logs out, as SizeRw does.
+    /// `reading` does not include them.
     pub logs: Logs,
 }
 
-/// News of the size from which the storage request is worked out. A task that reads another size
-/// slowly uses it to take a reading when there is a new peak.
+/// News of the basis. A slow meter of another figure uses it to take a reading at each new peak.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latest {
     /// How many readings have been the highest of their step so far.
     pub peaks_seen: u64,
 }
 
-/// The channels between a task that reads a container's size and the sampler that collects its
-/// readings: requests for fresh readings come in, and samples go out.
+/// A meter's side of its channels to the sampler.
 #[derive(Clone)]
 pub struct MeterChannels {
     pub requests: watch::Receiver<ReadingRequest>,

@@ -11,8 +11,7 @@ pub struct PodUsage {
     started: Instant,
     parts: IndexMap<Part, SizeOverTime>,
     total: SizeOverTime,
-    /// Whether the ordinary steps are over, and the rare extra work after them has begun. Readings
-    /// then add to the series, but not to the peak.
+    /// Once the tails have begun, readings add to the series, but not to the peak.
     is_in_tails: bool,
 }
 
@@ -20,7 +19,7 @@ pub struct PodUsage {
 #[derive(Default)]
 struct SizeOverTime {
     readings: FigureReadings,
-    /// The usage over the ordinary steps alone, without the rare extra work after them.
+    /// The usage over the ordinary steps alone.
     ordinary: Option<Usage>,
 }
 

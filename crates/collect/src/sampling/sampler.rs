@@ -1,8 +1,7 @@
 //! Gathers the readings of one container's size while its steps run.
 //!
-//! To end a step, the sampler sends the tasks that take the readings a request with a new serial
-//! number, called a ticket, and waits for samples that carry it. Those readings began after the
-//! step's work ended.
+//! To end a step, the sampler hands its meters a ticket, and waits for samples that bear it. Those
+//! readings began after the step's work ended.
 
 use std::time::Duration;
 
@@ -21,18 +20,15 @@ use super::figure_readings::FigureReadings;
 use super::history::{History, LogHistory, Snapshot};
 use super::meter::{Event, Latest, Meter, MeterChannels, Sample};
 
-/// How many times a fresh reading is asked for, as at the end of a step, before we stop reading
-/// that kind of size.
+/// How many times a fresh reading is asked for before its figure is given up.
 const CLOSING_TRIES: u32 = 8;
 
-/// A check that runs on each reading of the size from which the storage request is worked out. It
-/// is given the reading, all that the container has written, and the free disk space. An error from
-/// it stops the work.
+/// A check on each reading of the basis. It is given the reading, all that the container has
+/// written, and the free disk space. An error from it stops the work.
 pub type Guard<'a> = Box<dyn Fn(&Snapshot, Bytes, Option<Bytes>) -> Result<(), Failure> + 'a>;
 
 pub struct Sampler<'a> {
-    /// The kind of size from which the storage request is worked out. It is the size on disk if
-    /// that can be read, and Docker's SizeRw otherwise.
+    /// The figure on disk if that can be read, and otherwise SizeRw.
     pub basis: Figure,
     figures: Vec<FigureReadings>,
     contents: Contents,
@@ -53,13 +49,11 @@ pub struct Sampler<'a> {
     first_ticket_of_phase: Ticket,
 }
 
-/// The disk use that was seen over one phase: either all of a service's ordinary steps together, or
-/// one piece of rare extra work.
+/// The disk use that was seen over one phase.
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub usage: PerFigure<Usage>,
-    /// The most that a reading stood above the lowest reading before it, within this stretch of
-    /// work.
+    /// The most that a reading stood above the phase's lowest reading before it.
     pub rise: PerFigure<Bytes>,
     pub breakdown: Option<Breakdown>,
     pub peak_inodes: Option<u64>,
@@ -89,9 +83,8 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Starts `meters`, the tasks that read the size of a container whose work began at `started`.
-    /// The service's first container settles which kinds of size are read, and all samples are
-    /// timed from its start.
+    /// Starts the meters of a container whose work began at `started`. The service's first
+    /// container settles which figures are read, and all samples are timed from its start.
     pub fn attach(&mut self, meters: Vec<Meter>, started: Instant) {
         if self.started.is_none() {
             let readings =
@@ -125,8 +118,8 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Stops the tasks that read the container's size, so that it can be removed without a reading
-    /// being counted as lost.
+    /// Stops the meters, so that the container can be removed without a reading being counted as
+    /// lost.
     pub async fn detach(&mut self) {
         self.meters.shutdown().await;
     }
@@ -193,8 +186,8 @@ impl<'a> Sampler<'a> {
         self.contents.written_to(path)
     }
 
-    /// Takes samples until `work` ends. Fails early if the check on each reading rejects one, or if
-    /// a size that the measurement depends on can no longer be read.
+    /// Takes samples until `work` ends. Fails early if the guard rejects one, or if a required
+    /// figure can no longer be read.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Failure> {
         let mut work = std::pin::pin!(work);
         let basis = self.basis;
@@ -202,8 +195,8 @@ impl<'a> Sampler<'a> {
         let mut heard_at = Instant::now();
         let mut is_asked = false;
         loop {
-            // The task that takes readings may only be resting after a slow walk, so it is asked
-            // for one before it is given up.
+            // The meter may only be resting after a slow walk, so it is asked for a reading before
+            // it is given up.
             let allowed_silence = if is_asked { timeout + timeout / 2 } else { timeout / 2 };
             let deadline = heard_at + allowed_silence;
             tokio::select! {
@@ -227,7 +220,7 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Waits for a reading of each kind of size that begins after this call.
+    /// Waits for a reading of each figure that begins after this call.
     pub async fn read_afresh(&mut self) -> Result<(), Failure> {
         let asked_at = Instant::now();
         let first_ticket = self.request();
@@ -292,8 +285,7 @@ impl<'a> Sampler<'a> {
         Err(Failure::new(FailureKind::ReadingsLost, message))
     }
 
-    /// Records one event from the task that reads the size `figure`, and returns whether it was a
-    /// successful reading.
+    /// Records one event of a meter, and returns whether it was a successful reading.
     fn take(&mut self, figure: Figure, event: Event) -> Result<bool, Failure> {
         if self.readings_of(figure).is_given_up {
             return Ok(false);
@@ -338,8 +330,8 @@ impl<'a> Sampler<'a> {
 
     fn take_contents(&mut self, ticket: Ticket, mut reading: Reading, logs: Bytes) {
         if ticket < self.first_ticket_of_phase {
-            // This reading began before the current stretch of work did, so the files that it
-            // counts as new belong to the previous one.
+            // This reading began before the phase did, so the files that it counts as new belong to
+            // the previous one.
             reading.born = Bytes::ZERO;
             reading.empty_dirs.iter_mut().for_each(|dir| dir.born = Bytes::ZERO);
         }

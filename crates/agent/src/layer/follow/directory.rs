@@ -1,5 +1,5 @@
-//! A directory of a followed tree: what is known of it, and how its entries are looked at while they
-//! may be removed or replaced.
+//! A directory of a followed tree: what is known of it, and how its entries are looked at while
+//! they may be removed or replaced.
 
 use std::collections::{HashMap, hash_map};
 use std::ffi::{CStr, CString};

@@ -24,7 +24,7 @@ const MAX_FILES: usize = 20_000;
 /// The id that inotify gave to the watch on one directory.
 pub type WatchId = i32;
 
-/// The reason that a tree's total can no longer be kept up to date from inotify's events.
+/// The reason that a tree can no longer be followed.
 #[derive(Debug, thiserror::Error)]
 pub enum CannotFollow {
     #[error("inotify's queue overflowed")]
@@ -181,9 +181,9 @@ pub fn is_sparse(stat: &Stat) -> bool {
 }
 
 impl SparseFiles {
-    /// Has a file looked at again if it has holes: at once if it changed since `unsettled_since`, and
-    /// otherwise in its turn. One that has just changed may be being filled through `mmap`. Or ext4
-    /// may be placing its blocks on the disk, and `stat` leaves them out meanwhile.
+    /// Has a file looked at again if it has holes: at once if it changed since `unsettled_since`,
+    /// and otherwise in its turn. One that has just changed may be being filled through `mmap`. Or
+    /// ext4 may be placing its blocks on the disk, and `stat` leaves them out meanwhile.
     pub fn note(
         &mut self,
         directory: WatchId,

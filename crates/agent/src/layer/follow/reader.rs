@@ -1,5 +1,5 @@
-//! Measures a container's directory trees again and again. A small tree is walked each time, and a
-//! large one is followed: its total is kept up to date from inotify's events.
+//! Reads a container's trees again and again. A small one is walked each time, and a large one is
+//! followed.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -12,8 +12,8 @@ use crate::layer::ranking::{Ranking, Subtotal};
 use crate::layer::tally::{Scope, tally, tally_while};
 use crate::layer::{Moment, Reading, ReadingPlan, View};
 
-/// The number of inodes from which a tree is followed through inotify. Below it, a walk takes a few
-/// milliseconds and misses nothing.
+/// The number of inodes from which a tree is followed. Below it, a walk takes a few milliseconds
+/// and misses nothing.
 const FOLLOWED_FROM_INODES: u64 = 2000;
 /// One tree may use the user's quota of inotify watches divided by this, since all of that user's
 /// processes on the host share the quota.
@@ -42,7 +42,7 @@ pub struct PlanReader<'a> {
 
 enum TreeReader {
     /// The tree is walked for each reading. The number is how many more walks must pass before it
-    /// may be followed through inotify, and `None` means that it never may.
+    /// may be followed, and `None` means that it never may.
     Walked(Option<u32>),
     Followed(Box<FollowedTree>),
 }
@@ -50,7 +50,7 @@ enum TreeReader {
 struct FollowedTree {
     tree: WatchedTree,
     checking_walk: Option<CheckingWalk>,
-    /// Whether a request for a fresh reading is waiting for `checking_walk` to end.
+    /// Whether a ticket is waiting for `checking_walk` to end.
     is_walk_demanded: bool,
     next_suggested_walk: Instant,
     ranking: Ranking,
@@ -96,8 +96,8 @@ impl<'a> PlanReader<'a> {
         self.followed().next().is_some()
     }
 
-    /// Starts a full walk of each tree that is tracked through inotify, to check its running total.
-    /// A reading cannot serve as the last of a step until [`Self::has_no_demanded_walk_pending`].
+    /// Starts a full walk of each followed tree, to check its running total. A reading cannot serve
+    /// as the last of a step until [`Self::has_no_demanded_walk_pending`].
     pub fn demand_a_full_walk(&mut self) {
         for followed in self.followed_mut() {
             followed.checking_walk = Some(CheckingWalk::begin(&followed.tree));
@@ -105,8 +105,8 @@ impl<'a> PlanReader<'a> {
         }
     }
 
-    /// Starts a full walk of each tree that is tracked through inotify and returns true, unless
-    /// such a walk is under way or the last one was too recent.
+    /// Starts a full walk of each followed tree and returns true, unless such a walk is under way
+    /// or the last one was too recent.
     pub fn suggest_a_full_walk(&mut self) -> bool {
         let is_free = |followed: &FollowedTree| {
             followed.checking_walk.is_none() && Instant::now() >= followed.next_suggested_walk
@@ -214,7 +214,7 @@ impl FollowedTree {
 }
 
 /// A full walk that runs in the background to check the running total. Dropping it ends the walk.
-pub struct CheckingWalk {
+struct CheckingWalk {
     walk: Option<JoinHandle<io::Result<Subtotal>>>,
     /// The only strong reference to a value that the walking thread holds weakly. Dropping this
     /// reference tells the thread to stop.
@@ -239,7 +239,7 @@ impl CheckingWalk {
         }
     }
 
-    pub fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.walk.as_ref().is_none_or(JoinHandle::is_finished)
     }
 

@@ -13,7 +13,7 @@ use super::watched_tree::WatchedTree;
 use crate::layer::tally::Scope;
 use crate::layer::{Moment, Reading, ReadingPlan, View};
 
-/// Makes a tree with enough files to be followed through inotify, and a plan that reads it.
+/// Makes a tree with enough files to be followed, and a plan that reads it.
 fn large_tree() -> (tempfile::TempDir, ReadingPlan) {
     let scratch = tempfile::tempdir().unwrap();
     fs::create_dir(scratch.path().join("many")).unwrap();
@@ -226,7 +226,8 @@ fn a_log_is_listed_with_its_length_until_it_is_removed() {
         [followed, walked].map(|reading| reading.files.latest.iter().map(|file| file.length).max())
     };
     let mut log = File::create(scratch.path().join("log")).unwrap();
-    // Files that were made within one tick of the clock are equally late, and the log must be later.
+    // Files that were made within one tick of the clock are equally late, and the log must be
+    // later.
     let changed_at =
         |path| Moment::of_last_change(&rustix::fs::stat(scratch.path().join(path)).unwrap());
     while changed_at("log") <= changed_at("many/2099") {

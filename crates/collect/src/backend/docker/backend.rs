@@ -1,5 +1,5 @@
-//! One run on one Docker engine: its images, and its pods. A pod's containers share volumes, and the
-//! namespaces of a keeper.
+//! One run on one Docker engine: its images, and its pods. A pod's containers share volumes, and
+//! the namespaces of a keeper.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -94,14 +94,14 @@ impl Backend for Docker<'_> {
     }
 }
 
-pub struct DockerPod<'a> {
+struct DockerPod<'a> {
     context: &'a DockerContext<'a>,
     pod: &'a Pod<'a>,
     volumes: Volumes,
     own_network: OwnNetwork,
-    /// The container that keeps the pod's namespaces and its volumes in memory alive, as the pause
-    /// container does in Kubernetes. A lone container needs none, unless it has a volume in memory
-    /// or an address that other pods know.
+    /// The keeper holds the pod's namespaces and its volumes in memory, as the pause container does
+    /// in Kubernetes. A lone container needs none, unless it has a volume in memory or an address
+    /// that other pods know.
     keeper: Option<DockerContainer>,
 }
 
@@ -116,8 +116,8 @@ impl<'a> DockerPod<'a> {
         Ok(opened)
     }
 
-    /// Returns the name that the pod's pause-like container is filed under for removal. It is no
-    /// service's name, since that container outlasts every service.
+    /// Returns the name that the keeper is filed under for removal. It is no service's name, since
+    /// the keeper outlasts every service.
     fn keepers_owner(&self) -> String {
         format!("pod {}", self.pod.name)
     }

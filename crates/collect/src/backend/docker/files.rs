@@ -1,5 +1,5 @@
-//! Reads and writes a sandbox's files. Most of it goes through the engine, which needs nothing of the
-//! image, and works even before the start.
+//! Reads and writes a sandbox's files. Most of it goes through the engine, which needs nothing of
+//! the image, and works even before the start.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -90,8 +90,7 @@ pub async fn has_program(
 
 /// Sizes each of `paths`, without what lies under `mounts`.
 ///
-/// Our agent program walks them in an extra container of the same image. Where that fails, they are
-/// downloaded through the engine.
+/// The agent walks them in a helper. Where that fails, they are downloaded through the engine.
 pub async fn size_trees(
     container: &DockerContainer,
     helpers: &HelperMaker<'_>,

@@ -1,7 +1,7 @@
-//! Runs a helper, which is an extra container of ours that looks at the measured one, and exchanges
-//! lines of text with it.
+//! Runs a helper, and exchanges lines of text with it.
 //!
-//! A helper is made from the measured image where possible, so its own root shows that image untouched.
+//! A helper is made from the measured image where possible, so its own root shows that image
+//! untouched.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -19,10 +19,9 @@ use super::api::{
 };
 use crate::backend::{Bundle, Packed};
 
-/// The directory below which everything is mounted in the containers that we start to look at the
-/// measured one.
+/// Everything that a helper is given is mounted below this directory.
 pub const MOUNTS: &str = "/.layersize";
-/// The directory of a container in which our own executable and its libraries are unpacked.
+/// The agent and its libraries are unpacked in this directory.
 pub const BUNDLE: &str = "/.layersize/bin";
 
 #[derive(Debug, thiserror::Error)]
@@ -49,16 +48,16 @@ pub enum Program {
     Shell(&'static str, Vec<String>),
 }
 
-/// What is shared by all of a run's helpers, the extra containers that look at the measured ones.
+/// What all of a run's helpers share.
 pub struct Helpers {
     engine: Engine,
-    /// Whether `--probe` lets our own executable be run in containers at all.
+    /// Whether `--probe` lets the agent run in containers at all.
     allows_the_agent: bool,
     /// The executable that `--agent` names.
     given_agent: Option<PathBuf>,
     /// The `--helper-image`, which runs our shell scripts in place of the measured image.
     shell_image: Option<Image>,
-    /// Our own executable and its libraries as a tar, which is packed when it is first needed.
+    /// The agent is packed when it is first needed.
     packed: OnceCell<Result<Packed, String>>,
 }
 
@@ -67,11 +66,10 @@ pub struct HelperMaker<'a> {
     pub shared: &'a Helpers,
     /// The name under which the helpers are created and removed, such as a service's.
     pub owner: &'a str,
-    /// The image that is being measured.
     pub image: &'a Image,
 }
 
-/// The settings of a container, yet to be created, that will run our agent or a script of ours.
+/// A helper or a keeper that is yet to be created.
 pub struct Launch<'a> {
     helpers: &'a HelperMaker<'a>,
     program: Program,
@@ -81,7 +79,6 @@ pub struct Launch<'a> {
     pub pids_of: Option<&'a ContainerView>,
 }
 
-/// A running container in which our agent or a script looks at the measured container.
 pub struct Helper {
     container: DockerContainer,
     attachment: Attachment,
@@ -105,7 +102,7 @@ impl Helpers {
         HelperMaker { shared: self, owner, image }
     }
 
-    /// Returns the tar of our own executable, or the reason that it cannot run on this engine.
+    /// Returns the agent, or the reason that it cannot run on this engine.
     pub fn agent(&self) -> Result<&Packed, String> {
         if !self.allows_the_agent {
             return Err("--probe rules our executable out".to_owned());
@@ -192,7 +189,7 @@ impl Launch<'_> {
         Ok(container)
     }
 
-    /// Starts the container, puts one question to our agent in it, and returns the answer. The
+    /// Starts the container, puts one question to the agent in it, and returns the answer. The
     /// program to launch must be [`AgentCommand::Answer`].
     pub async fn ask<Q: Question>(
         self,
@@ -273,8 +270,8 @@ impl Helper {
         sent.await.map_err(|_| HelperError::Ended(self.complaint.clone()))
     }
 
-    /// Starts this inspecting container again if it ended only because our connection to it was
-    /// lost. One that crashed or was killed is an error.
+    /// Starts the helper again if it ended only because our connection to it was lost. One that
+    /// crashed or was killed is an error.
     pub async fn revive(self) -> Result<Self, HelperError> {
         let Self { container, attachment, complaint, .. } = self;
         drop(attachment);

@@ -1,8 +1,8 @@
 //! Looks into a Docker container from outside it.
 //!
-//! Our agent program answers from an extra container, where one can see what is asked. What only
-//! the measured container shows comes from the engine, and is judged by the agent's rules. A shell
-//! script stands in where the agent cannot run.
+//! The agent answers from a helper, where one can see what is asked. What only the sandbox shows
+//! comes from the engine, and is judged by the agent's rules. A shell script stands in where the
+//! agent cannot run.
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -130,7 +130,7 @@ pub async fn were_any_oom_killed(
 }
 
 /// Lists the container's processes. Returns `None` if the container is no longer running.
-pub async fn process_table(
+async fn process_table(
     container: &DockerContainer,
     mut step_sessions: Vec<i64>,
     is_idle: bool,

@@ -234,23 +234,19 @@ fn says_not_found(output: &str) -> bool {
 /// container runs, so there the agent goes first, and becomes the entrypoint once we can watch.
 #[derive(Clone, Copy)]
 pub enum StartOrder<'a> {
-    /// The reader of the layer is started before the container.
     ProbeFirst,
-    /// The container and the reader of its layer start at once. That is safe for a command that
-    /// only keeps the container alive, and so writes nothing.
+    /// The container and its probe start at once. That is safe for an idle command, which writes
+    /// nothing.
     AtOnce,
-    /// The container starts before the reader of its layer, on an engine that shows the layer only
-    /// then. Its command only keeps it alive, so no write is missed.
+    /// This is for an engine that shows the layer only once the container runs. Its command is
+    /// idle, so no write is missed.
     ContainerFirst,
-    /// The container starts with our agent program, which holds the main process back until the
-    /// layer is being read.
+    /// The agent holds the main process back until the layer is being read.
     HeldByAgent(&'a Packed),
-    /// The image's shell holds the main process back until the layer is being read. This is for
-    /// engines where our own program cannot run.
+    /// The image's shell holds it back, where the agent cannot run.
     HeldByShell,
-    /// The container is paused while the reader of its layer starts, where neither our own program
-    /// nor a shell can hold the main process back. That process runs unwatched until the pause
-    /// takes hold.
+    /// The container is paused while its probe starts, where neither the agent nor a shell can hold
+    /// the main process back. That process runs unwatched until the pause takes hold.
     Paused,
 }
 
@@ -295,8 +291,8 @@ impl<'a> StartOrder<'a> {
         }
     }
 
-    /// Starts the container and its probe, which reads its layer. Returns the probe or the reason
-    /// that there is none, and the time at which the container's work began.
+    /// Starts the container and its probe. Returns the probe or the reason that there is none, and
+    /// the time at which the container's work began.
     pub async fn start(
         self,
         container: &DockerContainer,

@@ -87,7 +87,7 @@ impl Backend for Kubernetes<'_> {
     }
 }
 
-pub struct ClusterPod<'a> {
+struct ClusterPod<'a> {
     context: &'a ClusterContext<'a>,
     layout: Layout<'a>,
     setup: PodContainer,
@@ -165,8 +165,8 @@ impl<'a> ClusterPod<'a> {
 
     /// Waits for the next container of `service` to run, and asks it to describe itself.
     ///
-    /// Nothing holds back an image's own entrypoint. If it may be restarted, it can end and come again
-    /// several times before one lives long enough to answer.
+    /// Nothing holds back an image's own entrypoint. If it may be restarted, it can end and come
+    /// again several times before one lives long enough to answer.
     async fn next_container(
         &self,
         service: &Service,
@@ -197,8 +197,8 @@ impl<'a> ClusterPod<'a> {
         }
     }
 
-    /// Adds that `LD_PRELOAD` may be why our agent failed in a container that did start. The agent
-    /// has run in our own init container by now, so the cause is particular to this one.
+    /// Adds that `LD_PRELOAD` may be why the agent failed in a container that did start. The agent
+    /// has run in the setup container by now, so the cause is particular to this one.
     fn with_preload_as_a_cause(
         &self,
         mut failure: Failure,
@@ -352,7 +352,7 @@ impl PodSandbox for ClusterPod<'_> {
 /// Puts the services' `mounts` and `files` into their volumes.
 ///
 /// An owner's name can be looked up only for a service that runs `setup_image`.
-pub async fn fill_volumes(
+async fn fill_volumes(
     setup: &PodContainer,
     layout: &Layout<'_>,
     setup_image: &str,
@@ -382,7 +382,7 @@ pub async fn fill_volumes(
     staging::upload(setup, "/", archive).await
 }
 
-pub async fn write_hosts_file(setup: &PodContainer, text: String) -> Result<(), Failure> {
+async fn write_hosts_file(setup: &PodContainer, text: String) -> Result<(), Failure> {
     let mut archive = Archive::default();
     archive.add_file(HOSTS_FILE.as_ref(), FileSource::Text(text), 0o644, (0, 0));
     staging::upload(setup, HOME, archive).await

@@ -21,8 +21,8 @@ pub struct ClusterContext<'a> {
     pub progress: &'a dyn ProgressListener,
     pub workload: &'a Workload,
     pub eviction_threshold: Percent,
-    /// Our agent program, for each architecture of node that may be used. There is at least one,
-    /// and the same command line starts them all.
+    /// The agent, for each architecture of node that may be used. There is at least one, and the
+    /// same command line starts them all.
     pub agents: Vec<Bundle>,
     /// The facts of each service's image, by the service's name, once its container has started.
     pub images: RefCell<HashMap<String, ImageFacts>>,

@@ -14,7 +14,7 @@ pub const HOSTS_FILE: &str = "hosts";
 
 pub struct Layout<'a> {
     pub pod: &'a Pod<'a>,
-    /// The name that the pod has in the cluster.
+    /// The pod's name in the cluster.
     pub name: String,
 }
 
@@ -27,7 +27,7 @@ pub enum ContainerUser<'a> {
         gid: Option<u32>,
     },
     /// The user is given by name, which Kubernetes does not take. So the container runs as root,
-    /// and our agent program in it switches user.
+    /// and the agent in it switches user.
     Named(&'a str),
 }
 
@@ -60,8 +60,7 @@ fn label_of_length(name: &str, length: usize) -> String {
     format!("{lower:.length$}").trim_matches('-').to_owned()
 }
 
-/// Returns the path at which a volume is mounted whole, for our own program in the pod to read or
-/// fill.
+/// Returns the path at which a volume is mounted whole, for the agent in the pod to read or fill.
 pub fn mount_point(volume: &str) -> String {
     if volume == OUR_VOLUME { HOME.to_owned() } else { format!("{HOME}/volumes/{volume}") }
 }

@@ -1,7 +1,7 @@
 //! Follows a container's log, and counts it.
 //!
-//! Where our agent program stays as process 1 after the main process has ended, it announces that
-//! end in the log too.
+//! Where the agent stays as process 1 after the main process has ended, it announces that end in
+//! the log too.
 
 use std::time::Duration;
 
@@ -221,11 +221,11 @@ impl Follower {
 /// The API can start a log only at a whole second. So a new connection starts a little early, and
 /// what it repeats is passed over up to the last line that was counted, which its timestamp marks.
 #[derive(Default)]
-pub struct LogPosition {
+struct LogPosition {
     /// The timestamp of the last line that was counted.
     last_stamp: Option<Timestamp>,
     /// The latest timestamp of any line that was counted.
-    pub latest_stamp: Option<Timestamp>,
+    latest_stamp: Option<Timestamp>,
     /// The bytes that were counted, without timestamps, since the first line with `last_stamp`.
     bytes_since_stamp: usize,
     repeat: Repeat,
@@ -243,11 +243,11 @@ enum Repeat {
 
 /// The log was rotated while we were cut off, so lines are missing and their size is unknown.
 #[derive(Debug, PartialEq)]
-pub struct LinesAreMissing;
+struct LinesAreMissing;
 
 impl LogPosition {
     /// Prepares for a new connection, and returns the time from which it must ask for lines.
-    pub fn reconnect(&mut self) -> Option<Timestamp> {
+    fn reconnect(&mut self) -> Option<Timestamp> {
         let since = self.last_stamp?.checked_sub(MOST_DISORDER).ok()?;
         self.repeat = Repeat::UpToTheLastStamp;
         Some(since)

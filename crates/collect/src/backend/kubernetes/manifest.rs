@@ -38,9 +38,9 @@ const WAIT_FOR_FILE: &str = r#"until [ -e "$0" ]; do sleep 0.1 || sleep 1 || exi
 /// By default each container requests only this much storage, so that a measurement takes no room
 /// from others.
 const STORAGE_REQUEST: Bytes = Bytes::mib(16);
-/// The memory limit of our own init container in a pod that states none.
+/// The memory limit of the setup container in a pod that states none.
 const DEFAULT_SETUP_MEMORY: Bytes = Bytes::mib(256);
-/// The memory that our own init container needs besides the room for the agent's files.
+/// The memory that the setup container needs besides the room for the agent's files.
 const SETUP_WORKING_MEMORY: Bytes = Bytes::mib(32);
 
 /// The deadline leaves this much time for our own work around the steps.
@@ -53,7 +53,7 @@ const EARLY_RESTARTS: u32 = 10;
 pub struct Manifest<'a> {
     pub layout: &'a Layout<'a>,
     pub options: &'a KubernetesOptions,
-    /// Our agent program, for each architecture of node that may be used.
+    /// The agent, for each architecture of node that may be used.
     pub agents: &'a [Bundle],
     /// The names and values of the workload's secret variables.
     pub secrets: &'a [(String, String)],
@@ -144,7 +144,7 @@ impl Manifest<'_> {
         volumes
     }
 
-    /// Writes our own init container, which waits while we copy our executable and the workload's
+    /// Writes the setup container, which waits while we copy our executable and the workload's
     /// files into their volumes.
     fn setup_container(&self) -> api::Container {
         let pod = self.layout.pod;
@@ -374,10 +374,10 @@ pub fn requirements(
     ResourceRequirements { requests: Some(requests), limits: Some(limits), claims: None }
 }
 
-/// Returns the memory limit of our own init container. It follows the workload's own, so that a
+/// Returns the memory limit of the setup container. It follows the workload's own, so that a
 /// LimitRange which admits those admits it too. The agent is copied into a volume in memory, so it
 /// is never too small for that.
-pub fn setup_memory(pod: &Pod, options: &KubernetesOptions, agent: &Bundle) -> Bytes {
+fn setup_memory(pod: &Pod, options: &KubernetesOptions, agent: &Bundle) -> Bytes {
     let stated = pod.services.iter().filter_map(|service| service.policy.memory).max();
     let files =
         agent.files.iter().map(|(_, file)| Bytes(file.length.next_multiple_of(Bytes::MIB.0)));
@@ -394,9 +394,9 @@ fn resource_list(storage: Bytes, memory: Option<Bytes>) -> BTreeMap<String, reso
     list
 }
 
-/// Returns the `activeDeadlineSeconds` for the pods in `group`, which run at the same time. They
-/// share one deadline, since all of them run until the last step of any. It is longer than the
-/// measurement can take, so it ends a pod only if layersize was killed.
+/// Returns the `activeDeadlineSeconds` for the pods in `group`. They share one deadline, since all
+/// of them run until the last step of any. It is longer than the measurement can take, so it ends a
+/// pod only if layersize was killed.
 pub fn deadline_seconds(group: &Group, pod_timeout: Span) -> i32 {
     let mut total = SPARE_TIME;
     for pod in &group.pods {

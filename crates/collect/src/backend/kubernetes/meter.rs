@@ -1,5 +1,4 @@
-//! Measures what the kubelet would charge a container for, by joining the size of its logs with the
-//! readings that our agent program takes inside it.
+//! The meter of a container in a pod, which joins the agent's readings with the size of the logs.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -18,7 +17,7 @@ use crate::sampling::{Meter, MeterChannels, Sample};
 
 const TIME_BEFORE_RECONNECTING: Duration = Duration::from_millis(200);
 
-/// The reason that readings stopped coming from inside the container.
+/// Why the agent's readings stopped coming.
 enum Interruption {
     /// The connection was lost, which costs only the samples until the next one is made.
     Cut,
@@ -27,8 +26,7 @@ enum Interruption {
     Unreadable(String),
 }
 
-/// A running instance of our agent program, which measures the layer of the container that it is
-/// in.
+/// The agent, while it reads the layer of the container that it is in.
 pub struct WatchingAgent {
     container: PodContainer,
     command: AgentCommand,
@@ -70,8 +68,8 @@ impl WatchingAgent {
             if let Err(Interruption::Unreadable(cause)) = relay(session, log, &mut channels).await {
                 return cause;
             }
-            // The lost sample has the request number 0, so it answers no request, and a step that
-            // is waiting for its last reading goes on waiting.
+            // The lost sample has the ticket 0, so a step that is waiting for its last reading goes
+            // on waiting.
             let cause = "the connection to the container was cut".to_owned();
             channels.send(Sample::of_size(0, Err(cause)));
             sleep(TIME_BEFORE_RECONNECTING).await;
@@ -83,7 +81,7 @@ impl WatchingAgent {
     }
 }
 
-/// Starts our agent program in the container, and waits for its first output.
+/// Starts the agent in the container, and waits for its first output.
 async fn connect(
     container: &PodContainer,
     command: &AgentCommand,
@@ -99,8 +97,7 @@ async fn connect(
     container.cluster.call("read the layer", attempt).await
 }
 
-/// Passes requests for a fresh reading to our agent in the container, and passes its readings back
-/// with the logs' size.
+/// Passes tickets to the agent, and its readings back with the logs' size.
 async fn relay(
     mut session: ExecSession,
     log: &FollowedLog,

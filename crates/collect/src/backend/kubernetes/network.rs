@@ -102,7 +102,8 @@ pub fn require_no_mesh(admitted: &Admitted) -> Result<(), Failure> {
     }
 }
 
-/// Refuses unless the API server's own service, which every pod can reach by default, is out of reach.
+/// Refuses unless the API server's own service, which every pod can reach by default, is out of
+/// reach.
 pub async fn require_policy_enforced(setup: &PodContainer) -> Result<(), Failure> {
     if setup.ask_with(IsCutOff, None, setup.timeout() * 2).await? {
         return Ok(());

@@ -69,7 +69,8 @@ impl<'a> PodAgent<'a> {
         Self { end: end.boxed().shared(), ..self }
     }
 
-    /// Copies the one of `agents` that suits the node to [`HOME`], and checks that it runs and is of our version.
+    /// Copies the one of `agents` that suits the node to [`HOME`], and checks that it runs and is
+    /// of our version.
     pub async fn deliver<'b>(&self, agents: &'b [Bundle]) -> Result<&'b Bundle, Failure> {
         let failure = |message| Failure::new(FailureKind::Setup, message);
         let agent = self.agent_for_the_node(agents).await?;
@@ -131,7 +132,8 @@ impl<'a> PodAgent<'a> {
         self.cluster.exec(self.pod, self.container, &self.argv_for(command)).await
     }
 
-    /// Sends `question`, followed by the contents of `file`, and waits up to `limit` for the answer.
+    /// Sends `question`, followed by the contents of `file`, and waits up to `limit` for the
+    /// answer.
     pub async fn ask<Q: Question>(
         &self,
         question: Q,

@@ -154,7 +154,7 @@ impl Sandbox for ClusterSandbox<'_> {
         job.user = job.user.or(ContainerUser::of(self.service).name());
         job.groups = self.layout.pod.groups();
         let command = AgentCommand::Run { container: self.container.name.clone() };
-        // Connecting is safe to repeat, since our program in the container runs nothing until it is
+        // Connecting is safe to repeat, since the agent in the container runs nothing until it is
         // sent the job.
         let agent = self.container.agent();
         let connect = || agent.start(&command);

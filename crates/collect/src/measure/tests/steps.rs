@@ -1,4 +1,4 @@
-//! Tests how ordinary and rare work is run and measured, with fresh readings at each step's end,
+//! Tests how ordinary steps and tails are run and measured, with fresh readings at a step's end,
 //! deadlines and lost readings.
 
 use std::time::Duration;

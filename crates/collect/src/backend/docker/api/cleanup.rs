@@ -80,8 +80,8 @@ impl Engine {
             || docker.list_networks(Some(ListNetworksOptions { filters: filters() }));
         let list_networks = async {
             match self.call("list networks", list_networks).await {
-                // A proxy before the engine may forbid all calls about networks, and then no run has
-                // made one.
+                // A proxy before the engine may forbid all calls about networks, and then no run
+                // has made one.
                 Err(EngineError::Call {
                     fault: EngineFault::Status { status: 403, .. }, ..
                 }) => Ok(Vec::new()),
@@ -135,7 +135,7 @@ impl Engine {
         found(self.call("remove a volume", remove).await).map(drop)
     }
 
-    pub(super) async fn remove_network(&self, name: &str) -> Result<()> {
+    async fn remove_network(&self, name: &str) -> Result<()> {
         found(self.call("remove a network", || self.docker.remove_network(name)).await).map(drop)
     }
 

@@ -34,7 +34,7 @@ pub struct DockerContainer {
 #[derive(Clone, Debug)]
 pub struct Mounted {
     pub source: MountSource,
-    /// The path of the mount inside the container.
+    /// The path inside the container.
     pub path: String,
     pub is_read_only: bool,
 }
@@ -235,12 +235,12 @@ impl PauseLock {
 
     /// Waits until no command is starting, and holds new ones off until the returned guard is
     /// dropped. Returns `None` if no pause is safe any more.
-    pub async fn for_a_pause(&self) -> Option<impl Drop> {
+    async fn for_a_pause(&self) -> Option<impl Drop> {
         let guard = self.lock.write().await;
         (!self.has_lost_a_start.load(Ordering::SeqCst)).then_some(guard)
     }
 
-    pub async fn between_pauses<T>(&self, call: impl Future<Output = T>) -> T {
+    async fn between_pauses<T>(&self, call: impl Future<Output = T>) -> T {
         let _guard = self.lock.read().await;
         call.await
     }

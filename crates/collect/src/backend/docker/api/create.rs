@@ -66,13 +66,11 @@ pub enum ContainerPurpose<'a> {
         is_read_only: bool,
         runtime: Option<String>,
         keep: bool,
-        /// Whether the engine's init runs as process 1. A command that only keeps the container
-        /// alive needs that, since it reaps no orphans. A real entrypoint is process 1 itself, as
-        /// in a pod.
+        /// Whether the engine's init runs as process 1. An idle command needs that, since it reaps
+        /// no orphans. A real entrypoint is process 1 itself, as in a pod.
         has_init: bool,
     },
-    /// A container that looks at the measured one. It has a read-only root, and only the capability
-    /// to read any file.
+    /// A helper has a read-only root, and only the capability to read any file.
     Helper { pids_of: Option<&'a ContainerView> },
     /// A container that keeps a pod's namespaces and in-memory volumes alive while the pod's other
     /// containers come and go.
@@ -204,7 +202,7 @@ impl Engine {
             ContainerPurpose::Helper { pids_of } => {
                 confine(&mut body, &mut host);
                 // With these settings the container's stdin closes when we exit, even by SIGKILL,
-                // and our program in it then ends.
+                // and the agent in it then ends.
                 body.open_stdin = Some(true);
                 body.stdin_once = Some(true);
                 host.cap_add = Some(vec!["DAC_READ_SEARCH".to_owned()]);
@@ -232,8 +230,8 @@ fn set_network(network: Network, body: &mut ContainerCreateBody, host: &mut Host
     match network {
         Network::None => {
             host.network_mode = Some("none".to_owned());
-            // The namespace stays empty either way. This skips Docker's hook that sets one up, which
-            // takes over half of a container's start.
+            // The namespace stays empty either way. This skips Docker's hook that sets one up,
+            // which takes over half of a container's start.
             body.network_disabled = Some(true);
         }
         Network::Of(other) => host.network_mode = Some(format!("container:{}", other.id)),

@@ -169,7 +169,7 @@ impl Endpoint {
 
 /// Rewrites a request's `X-Registry-Auth` header in URL-safe base64. bollard writes the standard
 /// alphabet, but the engine decodes the URL-safe one, and pulls anonymously if that fails.
-pub fn as_url_safe(mut request: BollardRequest) -> BollardRequest {
+fn as_url_safe(mut request: BollardRequest) -> BollardRequest {
     if let Some(value) = request.headers_mut().get_mut("X-Registry-Auth") {
         let mended = value.to_str().unwrap_or_default().replace('+', "-").replace('/', "_");
         *value = mended.parse().expect("it is as valid as it was");
@@ -179,7 +179,7 @@ pub fn as_url_safe(mut request: BollardRequest) -> BollardRequest {
 
 /// Returns ssh's arguments for a target of the form `[user@]host[:port][/socket]`, or `None` if the
 /// target is malformed.
-pub fn ssh_arguments(target: &str) -> Option<Vec<String>> {
+fn ssh_arguments(target: &str) -> Option<Vec<String>> {
     let uri: Uri = format!("ssh://{target}").parse().ok()?;
     let authority = uri.authority()?;
     // ssh runs in a process group of its own, where it cannot prompt, so it is told not to try.
@@ -200,10 +200,7 @@ pub fn ssh_arguments(target: &str) -> Option<Vec<String>> {
 ///
 /// bollard's own ssh transport accepts unknown host keys, and leaves a master process behind if we
 /// are killed. These children follow the user's ssh settings, and end when their input does.
-pub fn ssh_client(
-    arguments: Vec<String>,
-    timeout: u64,
-) -> std::result::Result<Docker, BollardError> {
+fn ssh_client(arguments: Vec<String>, timeout: u64) -> std::result::Result<Docker, BollardError> {
     let client = Client::builder(TokioExecutor::new()).build(Dialer(arguments));
     let send = move |request: BollardRequest| {
         let response = client.request(request);

@@ -34,9 +34,8 @@ pub struct Engine {
 pub(super) struct ToRemove {
     pub service: String,
     pub id: String,
-    /// Whether this is one of our own inspecting containers and mounts a volume, and so must be
-    /// removed before the rest. An image's `VOLUME` is removed with its container only if no other
-    /// still mounts it.
+    /// Whether this is a helper that mounts a volume, and so must be removed before the rest. An
+    /// image's `VOLUME` is removed with its container only if no other still mounts it.
     pub goes_first: bool,
     /// The cell that is set once the container has been removed. Its service, its pod and the run
     /// may each ask for the removal, and this makes sure that the engine is asked only once.
@@ -51,8 +50,8 @@ pub struct Facts {
     pub default_runtime: String,
     /// The type of the filesystem under the layers. The containerd store does not say.
     pub backing_filesystem: Option<String>,
-    /// Whether the engine says if overlay2 uses metacopy, which copies only a file's metadata when
-    /// only that is changed. Newer engines do; for the rest, the kernel must be asked.
+    /// Whether the engine says if overlay2 uses metacopy. Newer engines do; for the rest, the
+    /// kernel must be asked.
     pub tells_of_metacopy: bool,
 }
 
@@ -92,7 +91,6 @@ impl Engine {
         Ok(Self { docker, timeout, facts: facts.into(), claim, containers: Arc::default() })
     }
 
-    /// Returns the id that is unique to this run.
     pub fn run_id(&self) -> &str {
         &self.claim.id
     }

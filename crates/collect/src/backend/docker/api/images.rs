@@ -273,7 +273,7 @@ fn look_up_credentials(server: &str) -> std::result::Result<DockerCredential, Lo
 }
 
 /// Returns the credentials for the image's registry, or `None` if the pull is to be anonymous.
-pub async fn credentials_for(image: &str, limit: Duration) -> Result<Option<DockerCredentials>> {
+async fn credentials_for(image: &str, limit: Duration) -> Result<Option<DockerCredentials>> {
     let registry = registry_of(image);
     let fail = |cause: &str| EngineError::Credentials {
         registry: registry.clone(),

@@ -41,7 +41,6 @@ pub struct State {
     pub volumes: Vec<(String, EngineVolume)>,
 }
 
-/// One of Docker's volumes.
 #[derive(Clone, Debug)]
 pub struct EngineVolume {
     pub name: String,
@@ -89,8 +88,7 @@ impl ContainerView {
         }))
     }
 
-    /// Asks once for SizeRw, Docker's own figure for the layer's size. overlay2 answers -1 when its
-    /// walk fails, which is returned as an error.
+    /// Asks once. overlay2 answers -1 when its walk fails, which is returned as an error.
     pub async fn size_rw(&self, limit: Duration) -> Result<Bytes> {
         let inspect = async {
             let options = Some(InspectContainerOptions { size: true });

@@ -1,4 +1,4 @@
-//! Tries each way to read the layer, until one works.
+//! Tries each probe, until one works.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use crate::backend::docker::helper::{HelperError, HelperMaker, MOUNTS, Program};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProbeChoice {
-    /// Use the first way of reading the layer that works, and only Docker's SizeRw if none does.
+    /// Use the first probe that works, and only SizeRw if none does.
     Auto,
     Only(ProbeKind),
     SizeRwOnly,
@@ -52,9 +52,8 @@ pub struct ProbeOpener<'a> {
 }
 
 impl ProbeOpener<'_> {
-    /// Starts a probe, which is a reader of the container's layer, and waits for its first reading.
-    /// The inner error says why each way of reading failed, and the outer one means that the
-    /// container could not be inspected.
+    /// Starts a probe, and waits for its first reading. The inner error says why each probe failed,
+    /// and the outer one means that the container could not be inspected.
     pub async fn open(&self) -> Result<Result<Probe, String>, Failure> {
         let removed =
             Failure::new(FailureKind::ContainerStopped, "the container was removed from outside");
@@ -127,8 +126,8 @@ impl ProbeOpener<'_> {
             let Some(put_marker) = &self.put_marker else { return Ok(()) };
             put_marker(marker).await.map_err(|failure| ProbeError::Unreadable(failure.message))
         };
-        // The reading container looks for the marker file only when it is first asked for a
-        // reading, so it can start while the file is being made.
+        // The helper looks for the marker only when it is first asked for a reading, so it can
+        // start while the file is being made.
         let start = async |program| {
             let mut launch = self.helpers.launch(program);
             let mounts = sources.into_iter().map(|(source, path)| Mounted {

@@ -21,8 +21,8 @@ const REST_PER_LISTING: u32 = 4;
 
 pub struct Du {
     plan: ReadingPlan,
-    /// Whether the container that runs `du` is made from the measured image, and so can tell a copy
-    /// of the image's file from a new one.
+    /// Whether the helper is made from the measured image, and so can tell a copy-up from a new
+    /// file.
     sees_image: bool,
     /// The listing of every file that `du -a` is printing now, if there is one.
     listing: Option<Listing>,
@@ -153,8 +153,7 @@ impl Protocol for Du {
         let facts = self.ask(helper, "facts").await?;
         let filesystem = self.parse_facts(&facts);
         let mut answered = 0;
-        // The next two variables hold the request's serial number, and the layer's size, for which
-        // the last listing of every file was started.
+        // These two are the ticket and the layer's size for which the last listing was started.
         let mut listed_for = 0;
         let mut listed_size = None;
         let mut listing_began = Instant::now();
@@ -185,8 +184,8 @@ impl Protocol for Du {
                     listed_size = Some(reading.bytes);
                 }
             }
-            // A request for a reading counts as answered only once the listing of every file has
-            // come, so the step that made the request waits for that listing.
+            // A ticket counts as answered only once the listing has come, so the step that it
+            // closes waits for that listing.
             if self.listing.is_none() {
                 answered = ticket;
             }
@@ -200,12 +199,12 @@ impl Protocol for Du {
 /// Builds a reading's breakdown from what `du -a` lists. du prints a directory after its contents,
 /// with their sizes included.
 #[derive(Default)]
-pub struct Listing {
+struct Listing {
     /// The sums so far of the directories whose own line is still to come, by their paths.
     open: HashMap<String, Subtotal>,
     ranking: Ranking,
     layer: Subtotal,
-    /// The sums of the layer and of the emptyDirs that count towards this container.
+    /// The sums of the layer and of the charged emptyDirs.
     all: Subtotal,
 }
 
@@ -249,19 +248,16 @@ impl Listing {
         Some(())
     }
 
-    /// Returns the breakdown by directory. `sees_image` says whether the container that ran `du`
-    /// was made from the measured image, and so could tell a copy of the image's file from a new
-    /// one.
     pub fn finish(self, sees_image: bool) -> Composition {
         self.ranking.into_composition(self.layer, self.all, sees_image)
     }
 }
 
-pub fn kibibytes(number: &str) -> Option<Bytes> {
+fn kibibytes(number: &str) -> Option<Bytes> {
     Bytes::KIB.times(number.parse().ok()?).ok()
 }
 
-pub fn sized_path(line: &str) -> Option<(Bytes, &str)> {
+fn sized_path(line: &str) -> Option<(Bytes, &str)> {
     let (size, path) = line.split_once('\t')?;
     Some((kibibytes(size)?, path))
 }

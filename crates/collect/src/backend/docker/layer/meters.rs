@@ -15,14 +15,14 @@ use crate::backend::docker::api::{ContainerView, EngineError};
 use crate::backend::logs::LogCounter;
 use crate::sampling::{Meter, MeterChannels, Sample};
 
-/// A reply has stalled if it takes at least this long, and [`STALL_FACTOR`] times the slowest so far.
+/// A reply has stalled if it takes at least this long, and [`STALL_FACTOR`] times the slowest so
+/// far.
 const SHORTEST_STALL: Duration = Duration::from_secs(5);
 const STALL_FACTOR: u32 = 20;
-/// Where the storage request is not worked out from SizeRw, we stop reading it after this many
-/// stalled replies in a row, or after twice as many failures at the end of a step.
+/// Unless SizeRw is the basis, it is given up after this many stalled replies in a row, or after
+/// twice as many failures at the end of a step.
 const MAX_STALLS: u32 = 2;
-/// Where the storage request is not worked out from SizeRw, readings that take this long are made
-/// only when a step ends.
+/// Unless SizeRw is the basis, readings that take this long are made only when a step ends.
 const SLOW: Duration = Duration::from_millis(200);
 
 /// A reading of SizeRw that has yet to begin.
@@ -36,8 +36,8 @@ pub fn on_disk_meter(probe: Probe, log: LogCounter, engine_timeout: Duration) ->
     Meter { figure: Figure::OnDisk, is_required: true, timeout: engine_timeout * 5, read }
 }
 
-/// Passes requests for a fresh reading to `probe`, which reads the layer, and passes its readings
-/// back with the logs' size. Returns only to give up, with the cause.
+/// Passes tickets to `probe`, and its readings back with the logs' size. Returns only to give up,
+/// with the cause.
 async fn relay(mut probe: Probe, log: LogCounter, channels: MeterChannels) -> String {
     let mut requests = channels.requests.clone();
     let to_probe = probe.requests.clone();
@@ -64,8 +64,7 @@ async fn relay(mut probe: Probe, log: LogCounter, channels: MeterChannels) -> St
 
 /// Counts the container's output in a task, which ends when the returned handle is dropped.
 ///
-/// A main process that `is_idle` only keeps the container alive and is not expected to print, so a
-/// cut stream is just attached again.
+/// A main process that `is_idle` is not expected to print, so a cut stream is just attached again.
 pub async fn count_logs(
     container: ContainerView,
     mut is_idle: bool,
@@ -162,8 +161,8 @@ async fn poll(
     }
 }
 
-/// Waits after a reading of SizeRw that took `cost`. A request for a fresh reading ends the wait,
-/// and so does a new peak in the size on disk.
+/// Waits after a reading of SizeRw that took `cost`. A ticket ends the wait, and so does a new peak
+/// in the size on disk.
 async fn rest(cost: Duration, is_basis: bool, channels: &mut MeterChannels) {
     let time = if is_basis {
         Duration::from_millis(25).max(cost * 2)

@@ -11,8 +11,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::backend::docker::helper::{Helper, HelperError};
 
-/// The time for which a connection to the container that reads the layer must last to count as
-/// having worked. A container whose connections keep ending sooner is given up.
+/// A connection to a helper must last this long to count as having worked. A helper whose
+/// connections keep ending sooner is given up.
 const STEADY: Duration = Duration::from_secs(2);
 const MAX_REVIVALS: u32 = 3;
 
@@ -34,23 +34,21 @@ pub enum ProbeError {
 /// given up, and nothing follows it.
 type Delivery = Result<(Instant, Message), String>;
 
-/// A handle on a running reader of a container's layer. Dropping it stops the reader.
+/// Dropping a probe stops its reader.
 pub struct Probe {
     pub kind: ProbeKind,
     pub filesystem: Filesystem,
-    /// Whether the container's overlay mount has metacopy on, if its options say. With metacopy, a
-    /// change to a file's metadata does not copy its data.
+    /// Whether the container's overlay mount has metacopy on, if its options say.
     metacopy: Option<bool>,
     pub requests: watch::Sender<ReadingRequest>,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
-    /// The first reading, which showed that this way of reading the layer works. It is kept until
-    /// [`Self::next`] returns it.
+    /// The first reading, which showed that the probe works. It is kept until [`Self::next`]
+    /// returns it.
     first: Option<(Instant, Message)>,
     _reader: AbortOnDropHandle<()>,
 }
 
-/// The ends of two channels that the task which reads the layer holds: requests come in, and
-/// readings go out.
+/// The reader's side of a [`Probe`].
 #[derive(Clone)]
 pub struct ReaderChannels {
     pub requests: watch::Receiver<ReadingRequest>,
@@ -103,7 +101,7 @@ impl Probe {
 }
 
 impl ReaderChannels {
-    /// Sends a reading to whoever started this reader, and returns whether they still listen.
+    /// Returns whether anyone still listens.
     pub fn send(&self, message: Message) -> bool {
         self.deliveries.send(Ok((Instant::now(), message))).is_ok()
     }
@@ -125,8 +123,7 @@ pub async fn direct(plan: ReadingPlan, mut channels: ReaderChannels) -> String {
     "the walking thread ended".to_owned()
 }
 
-/// A way to talk to the container that reads the layer, and get readings from it until its stream
-/// ends.
+/// A way to get readings from a helper, until its stream ends.
 pub trait Protocol: Send {
     fn converse(
         &mut self,
@@ -135,9 +132,8 @@ pub trait Protocol: Send {
     ) -> impl Future<Output = Result<Infallible, HelperError>> + Send;
 }
 
-/// Takes readings from `helper`, the container that reads the layer, and reconnects when the
-/// connection is cut, which loses only some samples. If that container has died or keeps failing,
-/// this gives up and returns the cause.
+/// Takes readings from `helper`, and reconnects when the connection is cut, which loses only some
+/// samples. If the helper has died or keeps failing, this gives up and returns the cause.
 pub async fn keep_alive(
     mut helper: Helper,
     mut channels: ReaderChannels,
@@ -161,8 +157,7 @@ pub async fn keep_alive(
     cause.to_string()
 }
 
-/// The protocol of a container in which our own program reads the layer: each request and each
-/// reading is a line of JSON.
+/// The agent's protocol, in which each request and each reading is a line of JSON.
 pub struct Streamed;
 
 impl Protocol for Streamed {
