@@ -91,7 +91,7 @@ fn an_edit_keeps_the_way_that_the_file_was_saved() {
         |text| text.replace('\n', "\r\n").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| text.chars().map(|c| u8::try_from(c).unwrap()).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
     ];
     for (name, text) in [("g.py", python.as_str()), ("v.yaml", yaml)] {
         for encode in encodings {
@@ -101,6 +101,15 @@ fn an_edit_keeps_the_way_that_the_file_was_saved() {
             assert_eq!(fs::read(sandbox.path(name)).unwrap(), encode(&text.replace('@', "3")));
         }
     }
+}
+
+#[test]
+fn a_file_that_is_no_unicode_is_refused_with_its_line_and_left_alone() {
+    let latin_1 = b"services:\n  default: {} # caf\xe9\n";
+    let sandbox = Sandbox::with_result();
+    sandbox.write("v.yaml", latin_1);
+    sandbox.run("apply old.json --to v.yaml").exits(2).says("(line 2): save it as UTF-8");
+    assert_eq!(fs::read(sandbox.path("v.yaml")).unwrap(), latin_1);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 use atomic_write_file::unix::OpenOptionsExt;
+use encoding_rs::{DecoderResult, UTF_8, UTF_16BE};
 use units::{Bytes, Quantity};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -36,16 +37,11 @@ impl FileError {
     }
 }
 
+/// How a file was saved, so that an edit keeps every other byte.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Encoding {
-    Utf8,
-    Utf8WithMark,
-    Utf16 {
-        big_endian: bool,
-    },
-    /// The file is in some legacy code page. Each byte is read as one character, so that it is
-    /// written back unchanged.
-    SingleByte,
+pub struct Encoding {
+    form: &'static encoding_rs::Encoding,
+    has_mark: bool,
 }
 
 #[derive(Debug)]
@@ -55,71 +51,43 @@ pub struct Text {
 }
 
 impl Text {
-    /// Reads a file in any encoding, for editing.
+    /// Reads a file that is UTF-8, or what its byte-order mark says. Any other is refused, since a
+    /// wrong guess at its code page would change its characters.
     pub fn read(path: &Path, limit: Bytes) -> Result<Self, FileError> {
-        read_at_most(path, limit).map(|bytes| Self::decode(&bytes))
+        Self::decode(&read_at_most(path, limit)?, path)
     }
 
     /// Reads a pipe to its end. `name` is what error messages call the pipe.
     pub fn read_from(source: impl Read, name: &str, limit: Bytes) -> Result<Self, FileError> {
-        take_at_most(source, Path::new(name), limit).map(|bytes| Self::decode(&bytes))
+        let path = Path::new(name);
+        Self::decode(&take_at_most(source, path, limit)?, path)
     }
 
-    /// Reads a file that must be UTF-8 or UTF-16. Any other is an error, since a wrong guess at its
-    /// code page would change its characters.
-    pub fn read_unicode(path: &Path, limit: Bytes) -> Result<String, FileError> {
-        let bytes = read_at_most(path, limit)?;
-        let text = Self::decode(&bytes);
-        if text.encoding != Encoding::SingleByte {
-            return Ok(text.content);
+    pub fn decode(bytes: &[u8], path: &Path) -> Result<Self, FileError> {
+        let mut decoder = UTF_8.new_decoder();
+        let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        let mut content = String::with_capacity(room.expect("a file is far below usize::MAX"));
+        let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut content, true);
+        if result != DecoderResult::InputEmpty {
+            // The decoder has stopped at the first bad byte.
+            let line = content.split('\n').count();
+            return Err(FileError::NotUnicode { path: path.to_owned(), line });
         }
-        let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        Err(FileError::NotUnicode { path: path.to_owned(), line: valid.split('\n').count() })
-    }
-
-    fn decode(bytes: &[u8]) -> Self {
-        let unicode = match bytes {
-            [0xff, 0xfe, rest @ ..] => Self::decode_utf16(rest, false),
-            [0xfe, 0xff, rest @ ..] => Self::decode_utf16(rest, true),
-            [0xef, 0xbb, 0xbf, rest @ ..] => Self::decode_utf8(rest, Encoding::Utf8WithMark),
-            _ => Self::decode_utf8(bytes, Encoding::Utf8),
-        };
-        unicode.unwrap_or_else(|| Self {
-            content: bytes.iter().copied().map(char::from).collect(),
-            encoding: Encoding::SingleByte,
-        })
-    }
-
-    fn decode_utf8(bytes: &[u8], encoding: Encoding) -> Option<Self> {
-        let content = str::from_utf8(bytes).ok()?.to_owned();
-        Some(Self { content, encoding })
-    }
-
-    fn decode_utf16(bytes: &[u8], big_endian: bool) -> Option<Self> {
-        let to_code_unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-        let (pairs, odd_byte) = bytes.as_chunks();
-        if !odd_byte.is_empty() {
-            return None;
-        }
-        let characters = char::decode_utf16(pairs.iter().copied().map(to_code_unit));
-        let content = characters.collect::<Result<String, _>>().ok()?;
-        Some(Self { content, encoding: Encoding::Utf16 { big_endian } })
+        let has_mark = encoding_rs::Encoding::for_bom(bytes).is_some();
+        Ok(Self { content, encoding: Encoding { form: decoder.encoding(), has_mark } })
     }
 }
 
 impl Encoding {
     pub fn encode(self, content: &str) -> Vec<u8> {
-        let marked = || format!("{BYTE_ORDER_MARK}{content}");
-        match self {
-            Self::Utf8 => content.into(),
-            Self::Utf8WithMark => marked().into(),
-            Self::Utf16 { big_endian } => {
-                let bytes = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
-                marked().encode_utf16().flat_map(bytes).collect()
-            }
-            // Edits add only ASCII, so every character here is one byte.
-            Self::SingleByte => content.chars().filter_map(|c| u8::try_from(c).ok()).collect(),
+        let text =
+            if self.has_mark { format!("{BYTE_ORDER_MARK}{content}") } else { content.to_owned() };
+        if self.form == UTF_8 {
+            return text.into();
         }
+        // encoding_rs writes no UTF-16.
+        let bytes = if self.form == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+        text.encode_utf16().flat_map(bytes).collect()
     }
 }
 
@@ -289,17 +257,30 @@ mod tests {
 
     #[test]
     fn every_encoding_is_written_back_as_it_was_read() {
-        let files: [&[u8]; 5] = [
+        let files: [&[u8]; 4] = [
             b"caf\xc3\xa9",
             b"\xef\xbb\xbfcaf\xc3\xa9",
             b"\xff\xfec\0a\0f\0\xe9\0",
             b"\xfe\xff\0c\0a\0f\0\xe9",
-            b"caf\xe9",
         ];
         for bytes in files {
-            let text = Text::decode(bytes);
+            let text = Text::decode(bytes, Path::new("f")).unwrap();
             assert_eq!(text.content, "café");
             assert_eq!(text.encoding.encode(&text.content), bytes);
+        }
+    }
+
+    #[test]
+    fn what_is_no_unicode_is_refused_with_its_line() {
+        let files: [&[u8]; 4] = [
+            b"\xef\xbf\xbd\ncaf\xe9\n",
+            b"\xef\xbb\xbfa\n\xc3",
+            b"\xff\xfea\0\n\0b",
+            b"\xfe\xff\0\n\xd8\0\0\n",
+        ];
+        for bytes in files {
+            let error = Text::decode(bytes, Path::new("f")).unwrap_err();
+            assert!(matches!(error, FileError::NotUnicode { line: 2, .. }), "{error}");
         }
     }
 

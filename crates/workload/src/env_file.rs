@@ -50,7 +50,7 @@ pub(super) fn of_project(
 /// Returns a file's names and values. Each value is in Compose's own notation, and may refer to
 /// variables. A name that stands alone has no value here, and takes one from the environment.
 pub fn read(path: &Path, format: EnvFormat) -> Result<Vec<(String, Option<String>)>, EnvFileError> {
-    let text = Text::read_unicode(path, MAX_SIZE)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = Text::read(path, MAX_SIZE)?.content.replace("\r\n", "\n").replace('\r', "\n");
     let found = match format {
         EnvFormat::Dotenv => entries(&text),
         EnvFormat::Raw => raw_entries(&text),

@@ -44,7 +44,7 @@ pub struct WorkloadFile {
 impl WorkloadFile {
     pub fn load(path: &Path) -> Result<Self, WorkloadError> {
         let origin = path.display().to_string();
-        let text = Text::read_unicode(path, MAX_FILE_SIZE);
+        let text = Text::read(path, MAX_FILE_SIZE).map(|text| text.content);
         let is_named_yaml =
             path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
         let holds_manifests = match &text {

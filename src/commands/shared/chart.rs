@@ -6,6 +6,7 @@ use std::path::Path;
 
 use deploy::sources::ChartFiles;
 use flate2::read::GzDecoder;
+use model::files::Text;
 
 /// Helm refuses a chart that unpacks to more than 100 MiB.
 const MAX_UNPACKED_BYTES: u64 = 100 << 20;
@@ -79,9 +80,12 @@ impl ChartReader {
     ) -> io::Result<()> {
         let mut parts = name.iter();
         match parts.next().and_then(|first| first.to_str()) {
-            Some("Chart.yaml") => chart.description = self.text_of(file)?,
-            Some("values.yaml") => chart.values = self.text_of(file)?,
-            Some("templates") => chart.templates.push(self.text_of(file)?),
+            Some("Chart.yaml") => chart.description = self.text_of(name, file)?,
+            Some("values.yaml") => chart.values = self.text_of(name, file)?,
+            // Helm lets any bytes stand among the templates, which we only search.
+            Some("templates") => {
+                chart.templates.push(String::from_utf8_lossy(&self.bytes_of(file)?).into_owned())
+            }
             Some("charts") => {
                 let Some(inner) = parts.next() else { return Ok(()) };
                 let subchart = chart.subcharts.entry(inner.to_string_lossy().into()).or_default();
@@ -96,12 +100,16 @@ impl ChartReader {
         Ok(())
     }
 
-    fn text_of(&mut self, file: &mut dyn Read) -> io::Result<String> {
+    fn text_of(&mut self, name: &Path, file: &mut dyn Read) -> io::Result<String> {
+        Ok(Text::decode(&self.bytes_of(file)?, name).map_err(io::Error::other)?.content)
+    }
+
+    fn bytes_of(&mut self, file: &mut dyn Read) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.bytes_left -= file.take(self.bytes_left).read_to_end(&mut bytes)? as u64;
         if self.bytes_left == 0 {
             return Err(io::Error::other("it unpacks to more than 100Mi, which is Helm's limit"));
         }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(bytes)
     }
 }

@@ -47,7 +47,7 @@ impl Subject {
             workload: String,
             observation: Option<serde::de::IgnoredAny>,
         }
-        let text = Text::read_unicode(path, MAX_FILE_SIZE).ok()?;
+        let text = Text::read(path, MAX_FILE_SIZE).ok()?.content;
         let Header { workload, observation, .. } = serde_json::from_str(&text).ok()?;
         Some(if observation.is_some() { Self::RunningPods } else { Self::Workload(workload) })
     }
@@ -55,7 +55,7 @@ impl Subject {
 
 impl Record {
     pub fn load(path: &Path) -> Result<Self, RecordError> {
-        let text = Text::read_unicode(path, MAX_FILE_SIZE)?;
+        let text = Text::read(path, MAX_FILE_SIZE)?.content;
         let malformed = |cause| RecordError::Malformed { path: path.to_owned(), cause };
         let vintage: Vintage = serde_json::from_str(&text).map_err(malformed)?;
         if vintage.format > FORMAT {

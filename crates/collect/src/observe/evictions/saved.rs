@@ -47,7 +47,7 @@ impl SavedObjects {
         let text = if path == Path::new("-") {
             Text::read_from(std::io::stdin().lock(), "standard input", MAX_FILE_SIZE)?.content
         } else {
-            Text::read_unicode(path, MAX_FILE_SIZE)?
+            Text::read(path, MAX_FILE_SIZE)?.content
         };
         let start = text.trim_start();
         if start.is_empty() {
