@@ -9,7 +9,7 @@ use model::files::EditLock;
 use super::Outcome;
 use super::shared::console;
 use super::shared::results::GateArgs;
-use super::shared::target::{TargetArgs, TargetFile};
+use super::shared::source_file::SourceArgs;
 use super::shared::verdict::{print_diagnostics, what_is_open};
 use crate::report::edit_summary;
 
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     to: PathBuf,
     #[command(flatten)]
-    target: TargetArgs,
+    source: SourceArgs,
     /// Make the maps above `resources` that a key names and the file lacks; takes a rendering
     #[arg(long)]
     create: bool,
@@ -55,11 +55,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let on_wait = || console::note(&format!("Waiting for another edit of {}", args.to.display()));
     let is_to_be_written = !args.dry_run && !args.to.is_dir();
     let lock = is_to_be_written.then(|| EditLock::take(&args.to, on_wait)).transpose()?;
-    let file = TargetFile::open(&args.to, &args.target)?;
-    let name = &file.name;
-    let inputs = file.beside(&results);
+    let file = args.source.open(&args.to)?;
+    let name = &file.source.name;
+    let inputs = file.beside(&results)?;
     ensure!(
-        !inputs.renderers.is_empty() || (!args.create && args.allow_change.is_empty()),
+        file.has_a_renderer || (!args.create && args.allow_change.is_empty()),
         "--create and --allow-change need a rendering: pass --chart or --render"
     );
     let plan = file.plan(&inputs)?;
@@ -80,17 +80,17 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         }
     };
 
-    let old = file.target.text();
+    let (old, new) = (&file.source.text, &edit.texts[0]);
     let written = match lock {
-        _ if edit.text == old => format!("{name} is unchanged"),
+        _ if new == old => format!("{name} is unchanged"),
         None => format!("Dry run: {name} was not written"),
         Some(lock) => {
-            lock.replace(&file.encoding.encode(old), &file.encoding.encode(&edit.text))?;
+            lock.replace(&file.encoding.encode(old), &file.encoding.encode(new))?;
             let count = edit.changes.iter().filter(|change| change.is_written).count();
             format!("Wrote {count} {} to {name}", if count == 1 { "size" } else { "sizes" })
         }
     };
-    console::print(&edit_summary(&edit, name, old))?;
+    console::print(&edit_summary(&edit, &[&file.source]))?;
     console::diagnose(&edit.warnings);
     print_diagnostics(&edit.after);
     console::note(&format!("{written}. {}", what_is_open(&edit.after)));

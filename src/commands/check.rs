@@ -3,13 +3,13 @@
 
 use std::path::PathBuf;
 
-use deploy::plan::{Edit, EditOptions, PlanInputs};
+use deploy::plan::{Edit, EditOptions};
 
 use super::Outcome;
 use super::shared::console;
 use super::shared::output::Format;
 use super::shared::results::GateArgs;
-use super::shared::target::{TargetArgs, TargetFile};
+use super::shared::source_file::{OpenFile, SourceArgs};
 use super::shared::verdict::{annotate, print_diagnostics, what_is_open};
 use crate::report::{check_document, check_json};
 
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     against: PathBuf,
     #[command(flatten)]
-    target: TargetArgs,
+    source: SourceArgs,
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -39,8 +39,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let results = args.gate.load()?;
-    let file = TargetFile::open(&args.against, &args.target)?;
-    let inputs = PlanInputs { judges_all_pods: args.all_pods, ..file.beside(&results) };
+    let file = args.source.open(&args.against)?;
+    let mut inputs = file.beside(&results)?;
+    inputs.judges_all_pods = args.all_pods;
     let plan = file.plan(&inputs)?;
     let mut judgement = plan.judge()?;
 
@@ -77,11 +78,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
-    fn apply_command(&self, file: &TargetFile, edit: &Edit) -> anyhow::Result<String> {
+    fn apply_command(&self, file: &OpenFile, edit: &Edit) -> anyhow::Result<String> {
         let mut words = vec!["layersize".to_owned(), "apply".to_owned()];
         words.extend(self.gate.words());
-        words.extend(["--to".to_owned(), file.name.clone()]);
-        words.extend(self.target.words());
+        words.extend(["--to".to_owned(), file.source.name.clone()]);
+        words.extend(self.source.words());
         words.extend(edit.creates.then(|| "--create".to_owned()));
         words.extend(edit.raises_limits.then(|| "--raise-limits".to_owned()));
         Ok(shlex::try_join(words.iter().map(String::as_str))?)

@@ -11,7 +11,7 @@ use workload::import::{Locations, workload_from};
 
 use super::Outcome;
 use super::shared::console;
-use super::shared::target::{TargetFile, file_kinds};
+use super::shared::source_file::{file_kinds, parse_yaml};
 
 const STARTER: &str = include_str!("starter.toml");
 /// The names and texts of the files in `workloads/`, gathered by build.rs.
@@ -79,9 +79,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn imported_from(source: &Path, args: &Args, out: &Path) -> anyhow::Result<String> {
-    let file = TargetFile::open_yaml(source, args.kind)?;
-    let imported = workload_from(&file.target, &args.only, &Locations::new(source, out))
-        .map_err(|error| anyhow!("{}: {error}", file.name))?;
+    let (name, file) = parse_yaml(source, args.kind)?;
+    let imported = workload_from(&file, &args.only, &Locations::new(source, out))
+        .map_err(|error| anyhow!("{name}: {error}"))?;
     console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
     console::diagnose(&imported.warnings);
     for sentence in &imported.advice {

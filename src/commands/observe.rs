@@ -6,7 +6,6 @@ use anyhow::{Context, ensure};
 use collect::backend::ProgressListener;
 use collect::observe::{Address, Headers, HistoryRequest, Observation, Prometheus, Watch};
 use collect::runtime::Interrupt;
-use deploy::plan::Review;
 use model::record::{Record, Subject};
 use model::sizing::fill_requests;
 use units::{Life, Span};
@@ -97,7 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             let follows_its_policy = !args.policy.are_given();
             destination.link(&mut record, args.workload.as_deref().filter(|_| follows_its_policy));
             let saved = destination.save(&record, true);
-            let report = Report::new(std::slice::from_ref(&record), Review::default())?;
+            let report = Report::of_one(&record)?;
             saved.and(args.output.emit(&report))
         });
         let Some(signal) = interrupt.signal() else { return outcome.map(|()| Outcome::Fine) };
@@ -156,7 +155,7 @@ impl Args {
     fn size(&self, seen: Observation, workload: Option<&Workload>) -> anyhow::Result<Record> {
         let mut record = seen.into_record()?;
         match workload {
-            Some(workload) => adopt_workload(&mut record, workload)?,
+            Some(workload) => adopt_workload(&mut record, workload, &Default::default())?,
             None => fill_requests(&mut record)?,
         }
         self.policy.size_again(&mut record)?;

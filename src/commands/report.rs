@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use deploy::plan::{EditForecast, Review, require_complete};
+use deploy::plan::{EditForecast, Plan, Review, require_complete};
 use model::record::{Record, sort_for_reading};
 
 use super::Outcome;
 use super::shared::console;
 use super::shared::output::OutputArgs;
 use super::shared::results::{ResultArgs, Results, load_one};
-use super::shared::target::{TargetArgs, TargetFile};
+use super::shared::source_file::SourceArgs;
 use crate::report::Report;
 
 #[derive(Debug, clap::Args)]
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
     #[command(flatten)]
-    target: TargetArgs,
+    source: SourceArgs,
     /// Give the Kueue quota for this many samples at once [default: node.samples]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     samples: Option<u32>,
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    if let Some(flag) = args.target.words().first() {
+    if let Some(flag) = args.source.words().first() {
         ensure!(args.against.is_some(), "{flag} needs --against FILE");
     }
     args.output.check_writable()?;
@@ -66,10 +66,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 impl Args {
     fn review(&self, results: &Results) -> anyhow::Result<Review> {
         let Some(path) = &self.against else {
-            return Ok(Review { trust: results.trust.clone(), ..Review::default() });
+            return Ok(Plan::new(&results.plan_inputs()?, &[])?.review()?);
         };
-        let file = TargetFile::open(path, &self.target)?;
-        let inputs = file.beside(results);
+        let file = self.source.open(path)?;
+        let inputs = file.beside(results)?;
         let plan = file.plan(&inputs)?;
         let mut review = plan.review()?;
         if self.output.is_for_a_pull_request() {

@@ -30,14 +30,14 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
         sum => format!(", {sum} of it projected"),
     };
     let sum = match sizing.worst_case.above(sizing.peak) {
-        Bytes::ZERO if service.observed.is_some() => format!("{} observed peak", sizing.peak),
+        Bytes::ZERO if service.observed().is_some() => format!("{} observed peak", sizing.peak),
         Bytes::ZERO => format!("{} peak", sizing.peak),
         tails => format!("({} peak + {tails} of tails{projected})", sizing.peak),
     };
     let is_at_minimum =
         service.policy.minimum.is_some_and(|least| least > sizing.with_margin.max(policy.round_to));
     let how = if is_at_minimum { "raised to the minimum," } else { "rounded up to" };
-    let today = Bytes::saturating_total([sizing.request, service.top_up]);
+    let today = Bytes::saturating_total([sizing.request, service.request.top_up]);
     let mut line = format!(
         "{} x {sum} = {}, {how} {}",
         policy.margin,
@@ -47,7 +47,7 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
     if today > sizing.request {
         line += &format!("; raised to {} to cover its pod", Quantity(today));
     }
-    if let Some(stored) = service.request_bytes
+    if let Some(stored) = service.request.bytes
         && stored > today
     {
         line += &format!("; the result holds {}", Quantity(stored));
@@ -58,10 +58,10 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
 fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     let mut table = Table::new(&["Term", ">Size", "Source"]);
     let mut row = |term: String, size: String, source: String| table.push([term, size, source]);
-    if service.observed.is_some() {
+    if service.observed().is_some() {
         row("peak of the running pods".into(), sizing.peak.to_string(), service.action.clone());
     } else {
-        let measured = format!("measured, {}", service.basis.label());
+        let measured = format!("measured, {}", service.evidence.basis.label());
         row("peak of the ordinary steps".into(), sizing.peak.to_string(), measured);
     }
     for term in &sizing.terms {
@@ -81,9 +81,9 @@ fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
     }
     let rounding = format!("rounded up to a multiple of {}", Quantity(policy.round_to));
     row("= request".into(), Quantity(sizing.request).to_string(), rounding);
-    if service.top_up > Bytes::ZERO {
+    if service.request.top_up > Bytes::ZERO {
         let why = "so that the pod's request covers its worst case".into();
-        row("+ for its pod".into(), Quantity(service.top_up).to_string(), why);
+        row("+ for its pod".into(), Quantity(service.request.top_up).to_string(), why);
     }
     table.into_block()
 }

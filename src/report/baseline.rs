@@ -50,38 +50,38 @@ impl BaselineChanges {
             let then = earlier.iter().find(|then| then.service.name == service.name);
             let old = then.map(|then| then.service);
             let baseline = then.map_or(&report.baseline[0], |then| then.record);
-            let is_other_evidence = record.is_observed() != baseline.is_observed();
-            if is_other_evidence {
+            let runs = baseline.measured().zip(record.measured());
+            if record.is_observed() != baseline.is_observed() {
                 found.note("A measurement is compared with an observation.".into());
-            } else if record.workload_hash != baseline.workload_hash {
+            } else if runs.is_some_and(|(then, now)| then.workload_hash != now.workload_hash) {
                 found.note("The workload has changed, so not every change is the images'.".into());
             }
-            for (name, now) in &record.variables {
-                if let Some(then) = baseline.variables.get(name).filter(|then| *then != now) {
+            for (name, now) in record.variables() {
+                if let Some(then) = baseline.variable(name).filter(|then| *then != now) {
                     found.note(format!("The variable {name} differs: {then} then, {now} now."));
                 }
             }
-            if !baseline.complete {
+            if !baseline.is_complete() {
                 found.note("The baseline is incomplete, so its sizes may be too low.".into());
             }
-            let then = baseline.engine.store();
-            let now = record.engine.store();
-            if then != now && !is_other_evidence {
+            let stores = runs.map(|(then, now)| (then.engine.store(), now.engine.store()));
+            if let Some((then, now)) = stores.filter(|(then, now)| then != now) {
                 found.note(format!("The image store differs: {then} then, {now} now."));
             }
-            let has_basis_changed = old.is_some_and(|old| old.basis != service.basis);
+            let has_basis_changed =
+                old.is_some_and(|old| old.evidence.basis != service.evidence.basis);
             if has_basis_changed {
                 found.note(format!(
                     "{} has changed its basis, so its sizes are SizeRw.",
                     service.name
                 ));
             }
-            let figure = if has_basis_changed { Figure::SizeRw } else { service.basis };
+            let figure = if has_basis_changed { Figure::SizeRw } else { service.evidence.basis };
             found.compare(&service.name, old, Some(service), figure);
         }
         for Measurement { service: old, .. } in earlier {
             if report.records.iter().all(|record| record.service(&old.name).is_none()) {
-                found.compare(&old.name, Some(old), None, old.basis);
+                found.compare(&old.name, Some(old), None, old.evidence.basis);
             }
         }
         found
@@ -128,16 +128,16 @@ fn sizes(service: &ServiceRecord, figure: Figure) -> IndexMap<(SizeKind, String)
     let mut add = |item, name: &str, bytes: Option<Bytes>| {
         sizes.extend(bytes.map(|bytes| ((item, name.to_owned()), bytes)));
     };
-    add(SizeKind::Request, "", service.request_bytes);
-    add(SizeKind::Peak, "", service.usage(figure).map(|usage| usage.peak));
-    for step in &service.steps {
+    add(SizeKind::Request, "", service.request.bytes);
+    add(SizeKind::Peak, "", service.evidence.usage(figure).map(|usage| usage.peak));
+    for step in service.evidence.steps() {
         add(SizeKind::Step, &step.title(), step.usage.get(figure).map(|usage| usage.peak));
     }
-    for tail in &service.tails {
+    for tail in &service.evidence.tails {
         add(SizeKind::Tail, &tail.name, tail.bytes.get(figure).copied());
     }
     if figure == Figure::OnDisk
-        && let Some(breakdown) = &service.breakdown
+        && let Some(breakdown) = &service.evidence.breakdown
     {
         for directory in &breakdown.directories {
             add(SizeKind::Directory, &directory.path, Some(directory.bytes));
@@ -154,7 +154,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let labels = report
         .baseline
         .iter()
-        .map(|old| old.pin.as_ref().map_or(&*old.workload, |pin| pin.short()));
+        .map(|old| old.pin().as_ref().map_or(&*old.workload, |pin| pin.short()));
     let distinct_labels: IndexSet<_> = labels.collect();
     let label = Vec::from_iter(distinct_labels).join(", ");
     let mut blocks =

@@ -14,7 +14,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let is_all_observed = report.records.iter().all(Record::is_observed);
     let figures = if is_all_observed { Figures::PeakOnly } else { Figures::All };
     let mut blocks = vec![containers(report, figures)];
-    if Measurement::all(report.records).any(|source| !source.service.tails.is_empty()) {
+    if Measurement::all(report.records).any(|source| !source.service.evidence.tails.is_empty()) {
         let note = "The worst case is that peak plus the tails. A tail is rare work, such as a large input.";
         blocks.push(Block::Paragraph(note.to_owned()));
     }
@@ -35,7 +35,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
 pub fn failures(report: &Report) -> Vec<Block> {
     let mut blocks = Vec::new();
     for Measurement { record, service, .. } in Measurement::all(report.records) {
-        if let Some(failure) = &service.failure {
+        if let Some(failure) = service.evidence.failure() {
             blocks.extend(failed(&report.title_of(record, &service.name), failure));
         }
     }
@@ -79,15 +79,15 @@ pub fn containers(report: &Report, figures: Figures) -> Block {
             if is_largest && need.request.is_some() && largest.all().len() > 1 {
                 request += " (largest)";
             }
-            let peak = service.usage(service.basis).map(|usage| usage.peak);
+            let peak = service.evidence.usage(service.evidence.basis).map(|usage| usage.peak);
             let shows_all = figures == Figures::All && !record.is_observed();
             table.push([
                 service.name.clone(),
                 cell(has_several_results.then(|| record.label_among(report.records))),
                 cell(is_new_action.then_some(&service.action)),
                 if shows_all { String::new() } else { cell(peak) },
-                if shows_all { pair(service.on_disk) } else { String::new() },
-                if shows_all { pair(service.size_rw) } else { String::new() },
+                if shows_all { pair(service.evidence.on_disk) } else { String::new() },
+                if shows_all { pair(service.evidence.size_rw) } else { String::new() },
                 cell(has_several_results.then_some(request)),
             ]);
         }
@@ -99,7 +99,7 @@ fn sparkline_row(
     report: &Report,
     Measurement { record, service, .. }: Measurement,
 ) -> Option<[String; 3]> {
-    let series = &service.sampling.get(service.basis)?.series;
+    let series = &service.measured()?.sampling.get(service.evidence.basis)?.series;
     let end = series.last()?.0;
     let highest = series.iter().map(|point| point.1).max()?;
     let caption = format!("up to {highest} in {end}");

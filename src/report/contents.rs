@@ -1,9 +1,9 @@
 //! What every format of a report is made from.
 
-use deploy::plan::Review;
+use deploy::plan::{PlanError, Review};
 use model::diagnostic::{Code, Diagnostic, merge_alike};
 use model::record::Record;
-use model::sizing::{Capacity, Largest, Measurement, needs_of, warnings};
+use model::sizing::{Capacity, Keys, Largest, Measurement, needs_of};
 use units::Overflow;
 
 use super::document::{Block, cell};
@@ -14,8 +14,6 @@ pub struct Report<'a> {
     pub(super) requests: Vec<Largest>,
     pub(super) capacity: Option<Capacity>,
     pub(super) warnings: Vec<Diagnostic>,
-    /// What comparing the results with the `--against` file found. It is empty if no file was
-    /// given.
     pub(super) review: Review,
     /// Earlier results to compare with.
     pub(super) baseline: &'a [Record],
@@ -30,16 +28,12 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(records: &'a [Record], review: Review) -> Result<Self, Overflow> {
-        let capacity = Capacity::of(records, &review.shipped)?;
-        let mut warnings = if review.has_a_file {
-            review.judgement.warnings.clone()
-        } else {
-            warnings(records)?.into_iter().map(|one| review.trust.settle(one)).collect()
-        };
+        let capacity = Capacity::of(records, &review.needs, &review.shipped)?;
+        let mut warnings = review.judgement.warnings.clone();
         warnings.extend(capacity.iter().flat_map(|capacity| capacity.warnings(records)));
         Ok(Self {
             records,
-            requests: Largest::by_service(&needs_of(records)?),
+            requests: Largest::by_service(&review.needs),
             capacity,
             warnings,
             review,
@@ -51,8 +45,14 @@ impl<'a> Report<'a> {
         })
     }
 
+    /// Reports on a result that was just made.
+    pub fn of_one(record: &'a Record) -> Result<Self, PlanError> {
+        let records = std::slice::from_ref(record);
+        Ok(Self::new(records, Review::of_results(records)?)?)
+    }
+
     pub fn compare_with(&mut self, baseline: &'a [Record]) -> Result<(), Overflow> {
-        let earlier = Largest::by_service(&needs_of(baseline)?);
+        let earlier = Largest::by_service(&needs_of(baseline, &Keys::default())?);
         self.baseline = baseline;
         self.baseline_measurements =
             earlier.iter().map(|largest| largest.set_by().measurement(baseline)).collect();
@@ -85,7 +85,7 @@ impl<'a> Report<'a> {
     pub(super) fn subject(&self) -> String {
         match self.records {
             [record] => {
-                let pin = record.pin.as_ref().map(|pin| format!(" at {}", pin.short()));
+                let pin = record.pin().as_ref().map(|pin| format!(" at {}", pin.short()));
                 format!("{}{}", record.workload, cell(pin))
             }
             all => format!("{} results", all.len()),

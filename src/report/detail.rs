@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
-use model::record::{Breakdown, Figure, ProbeKind, Record, ServiceRecord};
+use model::record::{Breakdown, Figure, ProbeKind, Record, Run, ServiceRecord};
 use model::sizing::Measurement;
 use units::Bytes;
 
@@ -17,17 +17,17 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             continue;
         }
         let title = report.title_of(record, &service.name);
-        if let Some(breakdown) = &service.breakdown {
+        if let Some(breakdown) = &service.evidence.breakdown {
             blocks.push(Block::Detail {
                 summary: format!("{title}: where the bytes went"),
                 blocks: where_bytes_went("At or near the peak", breakdown),
             });
         }
         let mut inner = vec![facts(record, service)];
-        if !service.steps.is_empty() {
+        if !service.evidence.steps().is_empty() {
             inner.push(steps(service));
         }
-        for tail in &service.tails {
+        for tail in &service.evidence.tails {
             let lead = format!("At or near the peak of \"{}\"", tail.name);
             inner.extend(tail.breakdown.iter().flat_map(|found| where_bytes_went(&lead, found)));
         }
@@ -83,13 +83,13 @@ fn where_bytes_went(lead: &str, breakdown: &Breakdown) -> Vec<Block> {
 
 fn steps(service: &ServiceRecord) -> Block {
     let mut table = Table::new(&["Step", ">Time", ">Peak", ">Growth", ">SizeRw peak"]);
-    for step in &service.steps {
+    for step in service.evidence.steps() {
         let on_disk = step.usage.on_disk;
         table.push([
             step.title(),
             step.duration_ms.to_string(),
             cell(on_disk.map(|usage| usage.peak)),
-            cell(step.usage.get(service.basis).map(|usage| usage.growth)),
+            cell(step.usage.get(service.evidence.basis).map(|usage| usage.growth)),
             cell(step.usage.size_rw.map(|usage| usage.peak)),
         ]);
     }
@@ -99,38 +99,41 @@ fn steps(service: &ServiceRecord) -> Block {
 fn facts(record: &Record, service: &ServiceRecord) -> Block {
     let mut table = Table::new(&["Fact", "Value"]);
     let mut row = |fact: &str, value: String| table.push([fact.to_owned(), value]);
-    row("Image", service.image.clone());
-    row("Image id", service.image_id.clone());
-    let layers = service.image_layers.digests.len();
-    if service.image_bytes > Bytes::ZERO {
+    row("Image", service.evidence.image.clone());
+    let (Some(run), Some(measured)) = (record.measured(), service.measured()) else {
+        return table.into_block();
+    };
+    row("Image id", measured.image_id.clone());
+    let layers = measured.image_layers.digests.len();
+    if measured.image_bytes > Bytes::ZERO {
         row(
             "Image size",
-            format!("{}, {}; layers: {layers}", service.image_bytes, service.platform),
+            format!("{}, {}; layers: {layers}", measured.image_bytes, measured.platform),
         );
     }
-    if let Some(node) = &service.node {
+    if let Some(node) = &measured.node {
         row(
             "Node",
             format!(
                 "{}, {}; runtime class: {}",
-                node.name, node.container_runtime, service.runtime
+                node.name, node.container_runtime, measured.runtime
             ),
         );
     }
-    if let Some(figure) = service.kubelet {
+    if let Some(figure) = measured.kubelet {
         row("Layer at the end", format!("{} by the kubelet, {} by us", figure.layer, figure.ours));
     }
-    if let Some(pin) = &record.pin {
+    if let Some(pin) = &record.pin() {
         row("Pin", pin.to_string());
     }
-    for (name, value) in &record.variables {
+    for (name, value) in record.variables() {
         row(&format!("Variable {name}"), value.clone());
     }
-    row("Workload hash", record.workload_hash.clone());
-    for dir in service.empty_dirs.iter().flatten() {
+    row("Workload hash", run.workload_hash.clone());
+    for dir in service.evidence.empty_dirs.iter().flatten() {
         row(&format!("Peak of {}", dir.path), dir.peak.to_string());
     }
-    if let Some(probe) = service.probe {
+    if let Some(probe) = measured.probe {
         let how = match probe {
             ProbeKind::Direct => "directly",
             ProbeKind::Helper => "by a helper container",
@@ -140,7 +143,7 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
         row("Layer read", how.to_owned());
     }
     for figure in [Figure::OnDisk, Figure::SizeRw] {
-        if let Some(sampling) = service.sampling.get(figure) {
+        if let Some(sampling) = measured.sampling.get(figure) {
             let taken = sampling.readings;
             let lost = sampling.lost;
             let gap = sampling.longest_gap_ms;
@@ -156,8 +159,9 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
 
 pub fn provenance(report: &Report, record: &Record) -> String {
     let images: IndexSet<_> =
-        record.services.iter().map(|service| service.image.as_str()).collect();
-    let samplings = record.services.iter().map(|service| &service.sampling);
+        record.services.iter().map(|service| service.evidence.image.as_str()).collect();
+    let samplings =
+        record.services.iter().filter_map(|service| Some(&service.measured()?.sampling));
     let samplings = samplings.flat_map(|both| [&both.on_disk, &both.size_rw]).flatten();
     let lost = samplings.map(|sampling| sampling.lost).fold(0, u64::saturating_add);
     let label = if report.records.len() > 1 {
@@ -165,17 +169,18 @@ pub fn provenance(report: &Report, record: &Record) -> String {
     } else {
         String::new()
     };
-    if let Some(observation) = &record.observation {
-        return label + &observed::provenance(record, observation);
-    }
+    let engine = match &record.run {
+        Run::Observed(observation) => return label + &observed::provenance(record, observation),
+        Run::Measured(run) => &run.engine,
+    };
     let losses = if lost > 0 { format!(" Readings lost: {lost}.") } else { String::new() };
     format!(
         "{label}Measured {} on {}, with {} {} on {} and layersize {}.{losses}",
         images.into_iter().collect::<Vec<_>>().join(" and "),
         record.measured_at.strftime("%F %R UTC"),
-        record.engine.name(),
-        record.engine.version,
-        record.engine.store(),
+        engine.name(),
+        engine.version,
+        engine.store(),
         record.layersize_version,
     )
 }

@@ -1,6 +1,7 @@
 //! What `apply` prints: each setting, the images behind it, and the diff.
 
 use deploy::plan::{Edit, Setting, SettingChange};
+use deploy::sources::SourceFile;
 use indexmap::IndexSet;
 use model::safe_text::plain;
 use model::sizing::Need;
@@ -8,27 +9,22 @@ use units::Quantity;
 
 use super::diff::diff;
 
-/// Returns a line for each setting, and then the diff if there is one. `old` is the text of the
-/// file called `name` before the edit.
-pub fn edit_summary(edit: &Edit, name: &str, old: &str) -> String {
+/// Returns a line for each setting, and then the diff of each of the plan's `files` that changes.
+pub fn edit_summary(edit: &Edit, files: &[&SourceFile]) -> String {
     let lines = edit.changes.iter().flat_map(|change| {
         let images: IndexSet<_> = change.needs.iter().map(image_line).collect();
         [change_line(change)].into_iter().chain(images)
     });
     let summary: String = lines.map(|line| plain(&line) + "\n").collect();
-    if edit.text == old {
-        return summary;
-    }
-    format!("{summary}\n{}\n", diff(name, old, &edit.text))
+    let changed = files.iter().zip(&edit.texts).filter(|(file, text)| file.text != **text);
+    let diffs = changed.map(|(file, text)| format!("\n{}\n", diff(&file.name, &file.text, text)));
+    [summary].into_iter().chain(diffs).collect()
 }
 
 fn change_line(change: &SettingChange) -> String {
     let SettingChange { name, setting, old, wanted, is_written, .. } = change;
-    let setting = match setting {
-        Setting::Request => "",
-        Setting::Limit => ", limit",
-        Setting::SizeLimit => ", sizeLimit",
-    };
+    let setting =
+        if *setting == Setting::Request { String::new() } else { format!(", {}", setting.name()) };
     let wanted = Quantity(*wanted);
     if let Some(doubt) = change.held_back_by {
         let old = old.as_ref().map_or("none".to_owned(), ToString::to_string);

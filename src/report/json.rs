@@ -122,7 +122,7 @@ impl Report<'_> {
             [record] => ResultsJson::One(record),
             results => ResultsJson::Several {
                 format: FORMAT,
-                complete: results.iter().all(|record| record.complete),
+                complete: results.iter().all(|record| record.is_complete()),
                 services: self.deciding_measurements().map(|found| found.service).collect(),
                 pods: largest_pods(results),
                 results: self.results_as_given(),

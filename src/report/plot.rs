@@ -48,7 +48,7 @@ impl Report<'_> {
             });
             let services = services
                 .iter()
-                .filter(|one| one.observed.is_none())
+                .filter(|one| one.observed().is_none())
                 .map(|one| Panel::of_service(&self.title_of(record, &one.name), one));
             pods.chain(services).collect::<Vec<_>>()
         };
@@ -121,11 +121,16 @@ impl Panel {
     }
 
     fn of_service(title: &str, service: &ServiceRecord) -> Self {
-        let series = |figure| service.sampling.get(figure).map_or(&[][..], |found| &found.series);
+        let series = |figure| {
+            service
+                .measured()
+                .and_then(|measured| measured.sampling.get(figure))
+                .map_or(&[][..], |found| &found.series)
+        };
         let all = series(Figure::OnDisk).iter().chain(series(Figure::SizeRw));
-        let mut panel = Self::new(title, all, service.request_bytes);
+        let mut panel = Self::new(title, all, service.request.bytes);
         panel.steps(service);
-        if service.basis == Figure::OnDisk {
+        if service.evidence.basis == Figure::OnDisk {
             panel.curve(
                 series(Figure::SizeRw),
                 &format!("stroke=\"{OTHER}\" stroke-dasharray=\"4 3\""),
@@ -136,12 +141,15 @@ impl Panel {
                 "- - SizeRw",
             );
         }
-        panel.curve(series(service.basis), &format!("stroke=\"{BASIS}\" stroke-width=\"2\""));
-        let legend = format!("— {}", service.basis.label());
+        panel.curve(
+            series(service.evidence.basis),
+            &format!("stroke=\"{BASIS}\" stroke-width=\"2\""),
+        );
+        let legend = format!("— {}", service.evidence.basis.label());
         panel.text((RIGHT - 90.0, 22.0), &format!("text-anchor=\"end\" fill=\"{BASIS}\""), &legend);
-        if let Some(usage) = service.usage(service.basis) {
+        if let Some(usage) = service.evidence.usage(service.evidence.basis) {
             panel.mark(Point(usage.peak_at_ms, usage.peak), "peak");
-            let highest = series(service.basis).iter().rev().max_by_key(|point| point.1);
+            let highest = series(service.evidence.basis).iter().rev().max_by_key(|point| point.1);
             if let Some(&point) = highest.filter(|point| point.1 > usage.peak) {
                 panel.mark(point, "with tails");
             }
@@ -165,12 +173,15 @@ impl Panel {
     /// Draws each step as a numbered band, and names the steps in a key below, since most bands are
     /// too narrow for a name.
     fn steps(&mut self, service: &ServiceRecord) {
-        let rows = service.steps.len().min(MAX_NAMED_STEPS).div_ceil(KEY_COLUMNS);
+        let rows = service.evidence.steps().len().min(MAX_NAMED_STEPS).div_ceil(KEY_COLUMNS);
         let mut free_from = 0.0_f64;
-        for (index, step) in service.steps.iter().enumerate() {
+        for (index, step) in service.evidence.steps().iter().enumerate() {
             let start = self.x(step.started_at_ms);
-            let end =
-                self.x(service.steps.get(index + 1).map_or(self.end, |next| next.started_at_ms));
+            let end = self.x(service
+                .evidence
+                .steps()
+                .get(index + 1)
+                .map_or(self.end, |next| next.started_at_ms));
             let opacity = if index % 2 == 0 { 0.16 } else { 0.05 };
             self.svg += &format!(
                 "<rect x=\"{start:.1}\" y=\"{}\" width=\"{:.1}\" height=\"{}\" opacity=\"{opacity}\"/>\n",

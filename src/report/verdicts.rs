@@ -106,7 +106,7 @@ impl VerdictRow {
         Self {
             worst_case: largest.worst_case(),
             recommended: largest.request(),
-            limit: largest.set_by().measurement(report.records).service.limit_bytes,
+            limit: largest.set_by().measurement(report.records).service.request.limit,
             verdict,
             ..Self::default()
         }

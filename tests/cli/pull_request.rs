@@ -192,23 +192,16 @@ fn without_images_a_node_holds_the_measured_ones_for_each_pin() {
 }
 
 #[test]
-fn the_fit_is_unknown_where_a_cluster_gave_no_sizes_or_only_compressed_ones() {
-    for images in [json!(null), json!(1_234_567_891)] {
-        let sandbox = Sandbox::with_stand_in_result();
-        sandbox.edit_json("r.json", |result| {
-            result["node"]["images"] = images;
-            result["node"]["eviction_threshold"] = "15%".into();
-            for service in result["services"].as_array_mut().unwrap() {
-                service["image_bytes"] = 0.into();
-                service["node"] = json!({"name": "n", "container_runtime": "containerd"});
-            }
-        });
-        sandbox
-            .run(DESCRIBE)
-            .exits(0)
-            .prints("on the 200Gi disk is unknown")
-            .never_shows("1.23 GB");
-    }
+fn the_fit_is_unknown_where_a_cluster_gave_no_sizes() {
+    let sandbox = Sandbox::with_stand_in_result();
+    sandbox.edit_json("r.json", |result| {
+        result["node"]["images"] = json!(null);
+        for service in result["services"].as_array_mut().unwrap() {
+            service["image_bytes"] = 0.into();
+            service["node"] = json!({"name": "n", "container_runtime": "containerd"});
+        }
+    });
+    sandbox.run(DESCRIBE).exits(0).prints("on the 200Gi disk is unknown");
 }
 
 #[test]

@@ -150,7 +150,7 @@ fn a_pod_near_a_limit_is_marked_and_only_its_spec_tells_which_volumes_count() {
     stats["volume"] =
         json!([{"name": "ram", "usedBytes": 500 * MIB}, {"name": "disk", "usedBytes": 18 * MIB}]);
     node.add("capped", 95, 0).0["spec"]["containers"][0]["resources"] =
-        json!({"limits": {"ephemeral-storage": "100Mi"}});
+        json!({"requests": {"ephemeral-storage": "1Mi"}, "limits": {"ephemeral-storage": "100Mi"}});
     node.top("--containers")
         .prints("evals/capped goes first")
         .prints("evals/capped is at 95% of its limit (100Mi)")

@@ -6,7 +6,7 @@ use std::path::Path;
 use collect::backend::fake::{Fake, FakeMeter};
 use collect::measure::{Settings, measure};
 use deploy::plan::{EditOptions, Plan, PlanInputs};
-use deploy::sources::{FileKind, Target, TargetPod, manifests};
+use deploy::sources::{DeclaredPod, ParsedFile, SourceFile};
 use fastrand::Rng;
 use model::diagnostic::{AcceptFlag, Code, Trust};
 use model::record::Record;
@@ -65,16 +65,16 @@ fn random_object(random: &mut Rng, number: usize) -> Value {
     })
 }
 
-fn parsed(text: &str) -> Target {
-    Target::parse(text.to_owned(), Some(FileKind::Manifests), None).unwrap()
+fn parsed(text: &str) -> ParsedFile {
+    ParsedFile::parse(text.to_owned(), None, None).unwrap()
 }
 
 /// Returns the request of each container, and then of the whole pod, for all but the Jobs.
 fn requests_of_servers(text: &str) -> Vec<Option<Bytes>> {
-    let Target::Manifests(yaml) = parsed(text) else { unreachable!("it was read as manifests") };
+    let pods = parsed(text).into_source().unwrap().pods();
     let mut requests = Vec::new();
-    let is_server = |pod: &TargetPod| !pod.object.as_ref().unwrap().is_kind("Job");
-    for pod in manifests::pods(&yaml).unwrap().into_iter().filter(is_server) {
+    let is_server = |pod: &DeclaredPod| !pod.object.as_ref().unwrap().is_kind("Job");
+    for pod in pods.into_iter().map(Result::unwrap).filter(is_server) {
         let request = |index| Some(pod.effective_request(index)?.bytes);
         requests.extend((0..pod.containers.len()).map(request).chain([pod.total(request)]));
     }
@@ -91,24 +91,25 @@ async fn init_and_measure(text: &str, only: &[String]) -> Record {
     let settings = Settings { jobs: 4, max_size: Bytes::GIB, min_free: Bytes::ZERO };
     let mut record = measure(&fake, &workload, settings, &fake, &CancellationToken::new()).await;
     fill_requests(&mut record).unwrap();
-    assert!(record.complete, "{text}");
+    assert!(record.is_complete(), "{text}");
     record
 }
 
 /// Returns the edited text, and whether a doubt kept a request from being lowered.
 fn apply_allowing_lower(records: &[Record], text: &str) -> (String, bool) {
-    let target = parsed(text);
+    let files = [SourceFile::of_yaml("app.yaml", text).unwrap()];
     let others = Code::doubts().filter(|code| *code != Code::NoLoad);
     let trust = Trust {
         flags: others.map(|code| AcceptFlag { code, scope: None }).collect(),
         is_strict: false,
     };
-    let inputs = PlanInputs { trust, ..PlanInputs::plain(records, &target) };
-    let plan = Plan::new(&inputs).unwrap();
+    let mut inputs = PlanInputs::new(records, &Default::default()).unwrap();
+    inputs.trust = trust;
+    let plan = Plan::new(&inputs, &files).unwrap();
     let options = EditOptions { may_lower: true, ..EditOptions::default() };
     let edit = plan.edit(&options).unwrap();
     let is_held_back = edit.changes.iter().any(|change| change.held_back_by.is_some());
-    (edit.text, is_held_back)
+    (edit.texts[0].clone(), is_held_back)
 }
 
 #[tokio::test(start_paused = true)]

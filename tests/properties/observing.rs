@@ -4,7 +4,7 @@ use collect::cluster::PodStats;
 use collect::observe::evictions::{Eviction, EvictionFinder};
 use collect::observe::{RunningPod, Scope, Snapshot, Tally, WatchedPods};
 use deploy::plan::{EditOptions, Plan, PlanInputs};
-use deploy::sources::{Target, manifests};
+use deploy::sources::SourceFile;
 use fastrand::Rng;
 use jiff::Timestamp;
 use model::diagnostic::Diagnostic;
@@ -140,7 +140,7 @@ impl Cluster {
             return;
         }
         let mut total = 0;
-        let layers = pod.running.containers.iter().map(|container| {
+        let layers = pod.running.spec.containers.iter().map(|container| {
             let factor = if self.random.u32(..10) == 0 { self.random.u64(3..30) } else { 1 };
             let bytes = self.random.u64(..=workload.usual) * factor;
             total += bytes;
@@ -191,7 +191,7 @@ impl Cluster {
 }
 
 /// Returns a manifest that lacks the injected container, and may lack its namespace.
-fn manifest_of(workload: &Workload, random: &mut Rng) -> Target {
+fn manifest_of(workload: &Workload, random: &mut Rng) -> SourceFile {
     let container_name = if random.u32(..5) == 0 { "renamed" } else { "app" };
     let mut container = json!({"name": container_name, "image": "x:1"});
     if random.bool() {
@@ -205,22 +205,22 @@ fn manifest_of(workload: &Workload, random: &mut Rng) -> Target {
     if random.u32(..4) > 0 {
         object["metadata"]["namespace"] = workload.namespace.into();
     }
-    Target::parse(format!("{object:#}"), None, None).unwrap()
+    SourceFile::of_yaml("app.yaml", &format!("{object:#}")).unwrap()
 }
 
-/// Returns the pod's request if `check` passes on `target`.
-fn request_that_passes(records: &[Record], target: &Target) -> Option<Bytes> {
-    let inputs = PlanInputs::plain(records, target);
-    let Target::Manifests(yaml) = target else { panic!("it is no manifest") };
-    let passes = Plan::new(&inputs).ok()?.judge().unwrap().passes();
-    passes.then(|| manifests::pods(yaml).unwrap()[0].total_request().unwrap_or_default())
+/// Returns the pod's request if `check` passes on `file`.
+fn request_that_passes(records: &[Record], file: &SourceFile) -> Option<Bytes> {
+    let inputs = PlanInputs::new(records, &Default::default()).unwrap();
+    let passes = Plan::new(&inputs, std::slice::from_ref(file)).ok()?.judge().unwrap().passes();
+    let pod = file.sources[0].pods().remove(0).unwrap();
+    passes.then(|| pod.total_request().unwrap_or_default())
 }
 
-fn after_apply(records: &[Record], target: &Target, may_lower: bool) -> Option<Target> {
-    let inputs = PlanInputs::plain(records, target);
+fn after_apply(records: &[Record], file: &SourceFile, may_lower: bool) -> Option<SourceFile> {
+    let inputs = PlanInputs::new(records, &Default::default()).unwrap();
     let options = EditOptions { may_lower, ..Default::default() };
-    let text = Plan::new(&inputs).ok()?.edit(&options).unwrap().text;
-    Some(Target::parse(text, None, None).unwrap())
+    let edit = Plan::new(&inputs, std::slice::from_ref(file)).ok()?.edit(&options).unwrap();
+    Some(SourceFile::of_yaml(&file.name, &edit.texts[0]).unwrap())
 }
 
 #[test]
@@ -232,17 +232,13 @@ fn a_check_that_passes_covers_all_that_a_kubelet_reported() {
         for workload in &cluster.workloads {
             let before = manifest_of(workload, &mut cluster.random);
             let after = after_apply(&records, &before, cluster.random.bool());
-            for target in [before].into_iter().chain(after) {
-                let Some(request) = request_that_passes(&records, &target) else {
+            for file in [before].into_iter().chain(after) {
+                let Some(request) = request_that_passes(&records, &file) else {
                     failed += 1;
                     continue;
                 };
                 passed += 1;
-                assert!(
-                    request.0 >= workload.reported,
-                    "seed {seed}: {request} for {}",
-                    target.text()
-                );
+                assert!(request.0 >= workload.reported, "seed {seed}: {request} for {}", file.text);
             }
         }
     }

@@ -1,6 +1,5 @@
 //! The files that deploy pods, and the plan that judges and edits them.
 
-pub mod mirror;
 pub mod plan;
-pub mod scratch;
+pub mod render;
 pub mod sources;

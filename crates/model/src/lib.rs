@@ -4,6 +4,7 @@ pub mod diagnostic;
 pub mod files;
 pub mod identity;
 pub mod image_name;
+pub mod pod;
 pub mod record;
 pub mod safe_text;
 pub mod secrets;

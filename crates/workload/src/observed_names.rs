@@ -5,8 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use model::identity::{ContainerRef, may_be_the_same};
 use model::image_name::{is_same_image, is_same_repository};
-use model::record::{ObservedContainer, Origin, Record, Role, ServicePolicy, ServiceRecord};
-use model::sizing::fill_requests;
+use model::record::{
+    Evidence, Method, ObservedContainer, Origin, Record, Role, ServicePolicy, ServiceRecord,
+};
+use model::sizing::{Keys, fill_requests};
 use regex_lite::Regex;
 use units::Overflow;
 
@@ -23,11 +25,17 @@ struct KnownService<'a> {
     /// Matches the service's image at any value of its variables.
     image_pattern: Option<Regex>,
     policy: &'a ServicePolicy,
+    /// The policy with the keys that the flags give, by which a container may be found too.
+    places: ServicePolicy,
 }
 
 /// Gives an observation the names and the policy of `workload`, and sizes it again. The workload's
 /// tails are not added, since they are a guess at the real work which was observed.
-pub fn adopt_workload(observation: &mut Record, workload: &Workload) -> Result<(), Overflow> {
+pub fn adopt_workload(
+    observation: &mut Record,
+    workload: &Workload,
+    keys: &Keys,
+) -> Result<(), Overflow> {
     let known = workload.services.iter().map(|service| KnownService {
         name: &service.name,
         pod: service.pod_name(),
@@ -35,9 +43,10 @@ pub fn adopt_workload(observation: &mut Record, workload: &Workload) -> Result<(
         image: &service.image,
         image_id: "",
         image_pattern: pattern_of(&service.image),
+        places: keys.added_to(&service.policy, &[&service.name]),
         policy: &service.policy,
     });
-    adopt_names(observation, &known.collect::<Vec<_>>());
+    adopt_names(observation, &known.collect::<Vec<_>>(), keys);
     leave_out_unnamed_neighbours(observation);
     let names = workload.services.iter().map(|service| service.name.clone());
     observation.omitted_services =
@@ -50,21 +59,22 @@ pub fn adopt_workload(observation: &mut Record, workload: &Workload) -> Result<(
 }
 
 /// Renames the containers of the observations among `records`, to match the measured services.
-pub fn name_observations_as_measured(records: &mut [Record]) -> Result<(), Overflow> {
+pub fn name_observations_as_measured(records: &mut [Record], keys: &Keys) -> Result<(), Overflow> {
     let (observations, measured): (Vec<_>, Vec<_>) =
         records.iter_mut().partition(|record| record.is_observed());
     let known = measured.iter().flat_map(|record| &record.services).map(|service| KnownService {
         name: &service.name,
         pod: service.pod_name(),
         role: service.role,
-        image: &service.image,
-        image_id: &service.image_id,
+        image: &service.evidence.image,
+        image_id: service.measured().map_or("", |measured| &measured.image_id),
         image_pattern: None,
+        places: keys.added_to(&service.policy, &[&service.name]),
         policy: &service.policy,
     });
     let known: Vec<_> = known.collect();
     for observation in observations.into_iter().filter(|_| !known.is_empty()) {
-        adopt_names(observation, &known);
+        adopt_names(observation, &known, keys);
         fill_requests(observation)?;
     }
     Ok(())
@@ -89,16 +99,18 @@ fn pattern_of(image: &str) -> Option<Regex> {
     Regex::new(&format!("^(.+/)?{repository}:{tag}(@.+)?$")).ok().filter(|_| is_informative)
 }
 
-fn adopt_names(record: &mut Record, known: &[KnownService]) {
+fn adopt_names(record: &mut Record, known: &[KnownService], keys: &Keys) {
     let mut containers = HashMap::<_, Vec<_>>::new();
-    for seen in record.services.iter().flat_map(|service| &service.observed) {
+    for seen in record.services.iter().filter_map(ServiceRecord::observed) {
         containers.entry(seen.origin.clone()).or_default().extend(seen.container.clone());
     }
     for service in &mut record.services {
-        let Some(seen) = &mut service.observed else { continue };
-        let itself = service_of(seen, &service.image, &containers[&seen.origin], known);
-        let has_a_place = service.policy.is_key_given && seen.stands_for.is_none();
-        let of_its_image = || known.iter().find(|other| !has_a_place && other.runs(&service.image));
+        let Evidence { image, method: Method::Observed(seen), .. } = &mut service.evidence else {
+            continue;
+        };
+        let itself = service_of(seen, image, &containers[&seen.origin], known);
+        let has_a_place = keys.own_of(&[&service.name]).is_some() && seen.stands_for.is_none();
+        let of_its_image = || known.iter().find(|other| !has_a_place && other.runs(image));
         let Some(found) = itself.or_else(of_its_image) else { continue };
         seen.stands_for = Some(found.name.to_owned());
         seen.shares_only_the_image = itself.is_none();
@@ -113,8 +125,8 @@ fn adopt_names(record: &mut Record, known: &[KnownService]) {
 fn rename(record: &mut Record, known: &[KnownService]) {
     let mut largest = HashMap::new();
     for (index, service) in record.services.iter().enumerate() {
-        if let Some(name) = service.observed.as_ref().and_then(ObservedContainer::is_the_service) {
-            let candidate = (service.on_disk.map(|usage| usage.peak), index);
+        if let Some(name) = service.observed().and_then(ObservedContainer::is_the_service) {
+            let candidate = (service.evidence.on_disk.map(|usage| usage.peak), index);
             let best = largest.entry(name.to_owned()).or_insert(candidate);
             *best = candidate.max(*best);
         }
@@ -149,7 +161,7 @@ fn rename(record: &mut Record, known: &[KnownService]) {
 }
 
 fn is_unnamed(service: &ServiceRecord) -> bool {
-    service.observed.as_ref().is_some_and(|seen| seen.stands_for.is_none())
+    service.observed().is_some_and(|seen| seen.stands_for.is_none())
 }
 
 /// Finds the service that the container `seen` is. `neighbours` names all the containers of its pod.
@@ -183,7 +195,7 @@ fn service_of<'a>(
 
 impl KnownService<'_> {
     fn keys(&self) -> impl Iterator<Item = &str> {
-        self.policy.values_key.iter().chain(&self.policy.also).map(String::as_str)
+        self.places.values_key.iter().chain(&self.places.also).map(String::as_str)
     }
 
     fn runs(&self, image: &str) -> bool {
@@ -195,7 +207,7 @@ impl KnownService<'_> {
         let wanted = self.policy.object.as_deref().map(ContainerRef::from_selector);
         let namespace = wanted.as_ref().and_then(|wanted| wanted.namespace.clone());
         if let Some((wanted, owner)) = wanted.zip(origin.owner()) {
-            return wanted.selects(&owner) || self.policy.also.contains(&origin.group);
+            return wanted.selects(&owner) || self.places.also.contains(&origin.group);
         }
         // The agent-env chart makes a new owner for each run, whose name ends in the key.
         let is_sandbox_of = |key: &str| {
@@ -221,9 +233,7 @@ fn leave_out_unnamed_neighbours(record: &mut Record) {
     let Record { pods, services, .. } = record;
     let mut named: HashMap<_, _> = services
         .iter_mut()
-        .filter(|service| {
-            service.observed.as_ref().and_then(|seen| seen.is_the_service()).is_some()
-        })
+        .filter(|service| service.observed().and_then(|seen| seen.is_the_service()).is_some())
         .map(|service| (service.name.clone(), service))
         .collect();
     let mut dropped = HashSet::new();
@@ -236,10 +246,10 @@ fn leave_out_unnamed_neighbours(record: &mut Record) {
         if let [only] = &pod.services[..]
             && count > 1
             && let Some(service) = named.get_mut(only)
-            && let Some(observed) = &mut service.observed
+            && let Some(observed) = service.evidence.observed_mut()
         {
-            service.on_disk = pod.on_disk;
             observed.is_whole_pod = true;
+            service.evidence.on_disk = pod.on_disk;
         }
     }
     services.retain(|service| !dropped.contains(&service.name));

@@ -40,14 +40,15 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
         let after = Sizing::of(measured, workload.policy)?.map(|sizing| sizing.request);
         // The request in the file was computed under the old settings. It is kept, to warn if this
         // version of layersize computes another, only if the new settings make no difference.
-        measured.request_bytes = if after == before { measured.stored_request } else { None };
+        measured.request.bytes = if after == before { measured.request.stored } else { None };
     }
     let names = workload.services.iter().map(|service| service.name.clone());
     record.omitted_services = names.filter(|name| record.service(name).is_none()).collect();
     record.policy = workload.policy;
     record.background = workload.background.clone();
     // A result from a cluster keeps the node that it was measured on, unless the workload has one.
-    let is_from_a_cluster = record.services.iter().any(|service| service.node.is_some());
+    let is_from_a_cluster =
+        record.services.iter().filter_map(ServiceRecord::measured).any(|one| one.node.is_some());
     if workload.node.is_some() || !is_from_a_cluster {
         record.node = workload.node.clone();
     }
@@ -57,13 +58,13 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
 /// Gives a saved measurement the settings of `service` that can change without measuring again: how
 /// its rare extra work is counted, its policy, its `not_carried` list and its description.
 fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
-    if measured.steps_hash != service.steps_hash {
+    if measured.measured().is_none_or(|run| run.steps_hash != service.steps_hash) {
         return Err(ResizeError::StepsChanged(service.name.clone()));
     }
     let mut tails = Vec::new();
     for tail in &service.tails {
         let mut fresh = tail.blank_record();
-        let old = measured.tails.iter().find(|old| old.name == tail.name);
+        let old = measured.evidence.tails.iter().find(|old| old.name == tail.name);
         // Rare work whose size is declared, or projected from a rate, is computed again. The other
         // kinds keep what was measured.
         let needs_measuring = !matches!(fresh.kind, TailKind::Declared | TailKind::Projected);
@@ -76,16 +77,18 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
         tails.push(fresh);
     }
     let hid_before = tails_that_hide_others(measured);
-    measured.tails = tails;
+    measured.evidence.tails = tails;
     let hide_now = tails_that_hide_others(measured);
     if let Some(name) = hide_now.into_iter().find(|name| !hid_before.contains(name)) {
         return Err(ResizeError::HidesAnother(name));
     }
-    if measured.failure.is_none() {
-        measured.project_tails()?;
+    if measured.evidence.failure().is_none() {
+        measured.evidence.project_tails()?;
     }
     measured.policy = service.policy.clone();
-    measured.not_carried = service.not_carried.clone();
+    if let Some(run) = measured.evidence.measured_mut() {
+        run.not_carried = service.not_carried.clone();
+    }
     measured.action = service.action.clone();
     Ok(())
 }
@@ -93,6 +96,7 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
 /// Returns the names of the tails (pieces of rare extra work) that are left out of the request but
 /// ran before one that counts, and so may have done part of its work.
 fn tails_that_hide_others(service: &ServiceRecord) -> Vec<String> {
-    let tails = service.tails.iter().filter(|tail| service.hides_a_counted_tail(tail));
+    let tails =
+        service.evidence.tails.iter().filter(|tail| service.evidence.hides_a_counted_tail(tail));
     tails.map(|tail| tail.name.clone()).collect()
 }

@@ -78,11 +78,8 @@ pub enum VariableError {
 impl Bindings {
     /// Returns the values that the variables had when `record` was measured.
     pub fn of(record: &Record) -> Self {
-        Self {
-            pin: record.pin.clone(),
-            values: record.variables.clone(),
-            given: record.given_variables.clone().unwrap_or_default(),
-        }
+        let run = record.measured().cloned().unwrap_or_default();
+        Self { pin: run.pin, values: run.variables, given: run.given_variables }
     }
 
     /// Collects each variable's value from the first that has one: `--set`, the environment, the

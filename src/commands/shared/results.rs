@@ -4,17 +4,15 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use deploy::plan::{self, Expectation, LeftOutService};
-use model::diagnostic::{AcceptFlag, Code, Diagnostic, Trust};
-use model::record::{Record, ServicePolicy, ServiceRecord, incomplete_path, sort_for_reading};
-use model::sizing::{Measurement, fill_requests, reconcile_requests};
+use deploy::plan::{self, Expectation, LeftOutService, PlanInputs};
+use model::diagnostic::{AcceptFlag, Trust};
+use model::record::{Record, Run, ServicePolicy, ServiceRecord, incomplete_path, sort_for_reading};
+use model::sizing::{GivenKey, Keys, Measurement, fill_requests, reconcile_requests};
 use units::{Bytes, Margin, Overflow, Quantity};
 use workload::{
     Assignment, Bindings, Workload, WorkloadFile, adopt_workload, name_observations_as_measured,
     resize, suggest,
 };
-
-use super::console;
 
 #[derive(Debug, clap::Args)]
 pub struct ResultArgs {
@@ -90,7 +88,17 @@ impl PolicyArgs {
 pub struct Results {
     pub records: Vec<Record>,
     pub left_out: Vec<LeftOutService>,
+    pub keys: Keys,
     pub trust: Trust,
+}
+
+impl Results {
+    pub fn plan_inputs(&self) -> Result<PlanInputs<'_>, Overflow> {
+        let mut inputs = PlanInputs::new(&self.records, &self.keys)?;
+        inputs.left_out = &self.left_out;
+        inputs.trust = self.trust.clone();
+        Ok(inputs)
+    }
 }
 
 /// The flags of `apply` and `check`, which act on results and so need them to be complete.
@@ -101,9 +109,6 @@ pub struct GateArgs {
     /// Require a result for every combination of these values; NAME is `pin` or a workload's variable
     #[arg(long, value_name = "NAME=A,B")]
     expect: Vec<Expectation>,
-    /// Short for --accept sized_on_size_rw
-    #[arg(long)]
-    accept_size_rw: bool,
 }
 
 pub fn load_one(path: &Path) -> anyhow::Result<Record> {
@@ -127,29 +132,25 @@ impl ResultArgs {
     /// Loads the results. `vet` may refuse one, and sees it as it will be used.
     pub fn load(
         &self,
-        vet: impl Fn(&Record) -> Result<(), plan::GateError>,
+        vet: impl Fn(&Record) -> Result<(), plan::PlanError>,
     ) -> anyhow::Result<Results> {
         let given = self.workload.as_deref().map(WorkloadFile::load).transpose()?;
         let mut records =
             self.paths.iter().map(|path| load_one(path)).collect::<Result<Vec<_>, _>>()?;
         let mut left_out = Vec::new();
-        // A key may say which service an observed container is, so keys are given before names.
-        records
-            .iter_mut()
-            .flat_map(|record| &mut record.services)
-            .for_each(|service| self.give_keys_to(service));
+        let keys = self.keys();
         // Observed containers take their services' names from the measurements, and the flags refer
         // to those names, so the measurements come first.
         for is_observed in [false, true] {
             if is_observed && given.is_none() {
-                name_observations_as_measured(&mut records)?;
+                name_observations_as_measured(&mut records, &keys)?;
             }
             let with_paths = records.iter_mut().zip(&self.paths);
             for (record, path) in with_paths.filter(|(one, _)| one.is_observed() == is_observed) {
                 let unchosen = record.services.iter().filter(|one| !self.chooses_service(one));
                 left_out.extend(unchosen.map(|one| LeftOutService {
                     name: one.sized_as().to_owned(),
-                    policy: one.policy.clone(),
+                    policy: keys.added_to(&one.policy, &[one.sized_as(), &one.name]),
                 }));
                 let omitted =
                     record.omitted_services.iter().map(|name| (&**name, Default::default()));
@@ -167,9 +168,7 @@ impl ResultArgs {
             self.policy.size_again(record)?;
             self.keep_chosen_services(record);
             vet(record).with_context(|| path.display().to_string())?;
-            record.services.iter_mut().for_each(|service| self.give_keys_to(service));
         }
-        self.forgive_keys_that_name_observed_pods(&mut records);
         let omitted: Vec<_> = records.iter().flat_map(|one| one.omitted_services.clone()).collect();
         records.retain(|record| !record.services.is_empty());
         ensure!(
@@ -180,6 +179,7 @@ impl ResultArgs {
         Ok(Results {
             records,
             left_out,
+            keys,
             trust: Trust { flags: self.accept.clone(), is_strict: self.strict },
         })
     }
@@ -193,7 +193,7 @@ impl ResultArgs {
         given: Option<&WorkloadFile>,
     ) -> anyhow::Result<Option<Workload>> {
         if let Some(cause) = later_failure(record, path) {
-            mark_as_stale(record, &cause);
+            record.stale_because = Some(cause);
         }
         if let Some(file) = given {
             let workload = self.size_again(record, file);
@@ -217,7 +217,7 @@ impl ResultArgs {
                 let cause =
                     refusal.lines().next().unwrap_or_default().trim_end_matches(": measure again");
                 let name = own.file_name().unwrap_or_default().display();
-                mark_as_stale(record, &format!("no longer fits {name}: {cause}"));
+                record.stale_because = Some(format!("no longer fits {name}: {cause}"));
                 Ok(None)
             }
         }
@@ -225,24 +225,14 @@ impl ResultArgs {
 
     fn size_again(&self, record: &mut Record, file: &WorkloadFile) -> anyhow::Result<Workload> {
         if record.is_observed() {
-            let mut workload = file.preview(&Bindings::default())?;
-            for service in &mut workload.services {
-                self.give_keys(&[&service.name], &mut service.policy);
-            }
-            adopt_workload(record, &workload)?;
+            let workload = file.preview(&Bindings::default())?;
+            adopt_workload(record, &workload, &self.keys())?;
             return Ok(workload);
         }
         self.keep_chosen_pods(record);
         let workload = file.preview(&Bindings::of(record))?;
         resize(record, &workload)?;
-        for new_default in file.new_defaults(record) {
-            if new_default.is_certain {
-                mark_as_stale(record, &new_default.to_string());
-            } else {
-                let warning = Diagnostic::new(Code::StaleResult, new_default.to_string());
-                console::diagnose(&[warning.only_a_warning_if(true)]);
-            }
-        }
+        record.stale_because = file.new_default(record).or(record.stale_because.take());
         Ok(workload)
     }
 
@@ -254,37 +244,12 @@ impl ResultArgs {
         left_out.map(|(name, policy)| LeftOutService { name: name.to_owned(), policy }).collect()
     }
 
-    fn give_keys_to(&self, service: &mut ServiceRecord) {
-        let sized_as = service.sized_as().to_owned();
-        self.give_keys(&[&sized_as, &service.name], &mut service.policy);
-    }
-
-    fn give_keys(&self, names: &[&String], policy: &mut ServicePolicy) {
-        if let Some(key) = self.key.iter().rfind(|key| names.contains(&&key.name)) {
-            policy.values_key = Some(key.value.clone());
-            policy.is_key_given = true;
-        }
-        for key in self.also.iter().filter(|key| names.contains(&&key.name)) {
-            for keys in [&mut policy.also, &mut policy.also_given] {
-                if !keys.contains(&key.value) {
-                    keys.push(key.value.clone());
-                }
-            }
-        }
-        // An `also` key that repeats the service's own key is dropped, so that one pod is not
-        // counted twice.
-        policy.also.retain(|key| Some(key) != policy.values_key.as_ref());
-    }
-
-    /// An `--also` that has led an observed workload to its service has done something, so the file
-    /// need not hold that key too.
-    fn forgive_keys_that_name_observed_pods(&self, records: &mut [Record]) {
-        let observed =
-            records.iter().flat_map(|record| &record.services).flat_map(|one| &one.observed);
-        let named = observed.filter(|seen| seen.is_the_service().is_some());
-        let groups: HashSet<_> = named.map(|seen| seen.origin.group.clone()).collect();
-        for service in records.iter_mut().flat_map(|record| &mut record.services) {
-            service.policy.also_given.retain(|key| !groups.contains(key));
+    fn keys(&self) -> Keys {
+        let given =
+            |flag: &Assignment| GivenKey { service: flag.name.clone(), key: flag.value.clone() };
+        Keys {
+            own: self.key.iter().map(given).collect(),
+            also: self.also.iter().map(given).collect(),
         }
     }
 
@@ -307,7 +272,7 @@ impl ResultArgs {
         records: &[Record],
         left_out: &[LeftOutService],
     ) -> anyhow::Result<()> {
-        let observations = records.iter().flat_map(|record| &record.observation);
+        let observations = records.iter().filter_map(Record::observation);
         let known: indexmap::IndexSet<_> = Measurement::all(records)
             .flat_map(|measurement| names_of(measurement.service))
             .chain(observations.flat_map(|about| &about.unread).map(|unread| unread.name.as_str()))
@@ -372,7 +337,7 @@ impl ResultArgs {
         self.keep_chosen_pods(record);
         record.services.retain(|service| self.chooses_service(service));
         record.omitted_services.retain(|name| self.chooses(&[name]));
-        if let Some(observation) = &mut record.observation {
+        if let Run::Observed(observation) = &mut record.run {
             observation.unread.retain(|unread| self.chooses(&[&unread.name]));
         }
     }
@@ -381,22 +346,15 @@ impl ResultArgs {
 /// Returns the names by which a flag may mean `service`. An observed workload's name takes in all its
 /// containers.
 fn names_of(service: &ServiceRecord) -> [&str; 3] {
-    let group = if service.observed.is_some() { service.pod_name() } else { &service.name };
+    let group = if service.observed().is_some() { service.pod_name() } else { &service.name };
     [&service.name, service.sized_as(), group]
-}
-
-fn mark_as_stale(record: &mut Record, cause: &str) {
-    for service in &mut record.services {
-        service.stale_because = Some(cause.to_owned());
-    }
 }
 
 /// Describes the failure of a run that was meant to replace the result at `path`.
 fn later_failure(record: &Record, path: &Path) -> Option<String> {
     let beside = incomplete_path(path);
-    let later =
-        Record::load(&beside).ok().filter(|other| other.measured_at >= record.measured_at)?;
-    (!later.complete).then(|| format!("a later run failed, as {} shows", beside.display()))
+    let is_later = Record::load(&beside).ok()?.measured_at >= record.measured_at;
+    is_later.then(|| format!("a later run failed, as {} shows", beside.display()))
 }
 
 impl GateArgs {
@@ -407,8 +365,6 @@ impl GateArgs {
         })?;
         plan::require_expected(&results.records, &self.expect)?;
         sort_for_reading(&mut results.records);
-        let size_rw = AcceptFlag { code: Code::SizedOnSizeRw, scope: None };
-        results.trust.flags.extend(self.accept_size_rw.then_some(size_rw));
         Ok(results)
     }
 
@@ -430,7 +386,6 @@ impl GateArgs {
         words.sort();
         words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
         words.extend(strict.then(|| "--strict".to_owned()));
-        words.extend(self.accept_size_rw.then(|| "--accept-size-rw".to_owned()));
         words
     }
 }

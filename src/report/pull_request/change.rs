@@ -1,9 +1,8 @@
 //! What the pull request changes, or that it changes nothing.
 
-use deploy::plan::Comparison;
-use deploy::sources::Amount;
+use deploy::plan::{Comparison, Setting, SettingChange};
 use model::sizing::Largest;
-use units::{Bytes, Quantity};
+use units::Quantity;
 
 use crate::report::Report;
 use crate::report::document::{Block, Table, cell};
@@ -13,7 +12,7 @@ use crate::report::verdicts::{request_cell, verdict_cell};
 struct SettingRow {
     name: String,
     service: String,
-    setting: &'static str,
+    setting: Setting,
     old: String,
     new: String,
     is_changed: bool,
@@ -33,11 +32,11 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     if rows.iter().all(|row| !row.is_changed) {
         blocks.push(Block::Paragraph("Nothing changes: each request is enough already.".into()));
     }
-    let has_only_requests = rows.iter().all(|row| row.setting == "request");
+    let has_only_requests = rows.iter().all(|row| row.setting == Setting::Request);
     let mut table =
         Table::new(&["Name", "Service", "Setting", ">Old", ">New", "Verdict on the old"]);
     for SettingRow { name, service, setting, old, new, failure, .. } in rows {
-        let setting = if has_only_requests { "" } else { setting };
+        let setting = if has_only_requests { "" } else { setting.name() };
         table.push([name, service, setting.to_owned(), old, new, failure]);
     }
     blocks.push(Block::Verdicts(table.without_empty_columns()));
@@ -50,40 +49,30 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     blocks
 }
 
-/// Returns the rows for what `apply` would do to one container's settings. It never lowers a value
-/// unless it is told to.
+/// Returns the rows for what a plain `apply` would do to one container's settings.
 fn rows_in_file(comparison: &Comparison) -> Vec<SettingRow> {
-    let row = |name: &str, setting, old: Option<Amount>, wanted: Bytes| {
-        let kept = old.as_ref().filter(|old| old.bytes >= wanted);
-        let new = match kept {
-            Some(old) if old.bytes > wanted && comparison.may_advise_lowering => {
-                format!("stays {old}; {} would do", Quantity(wanted))
+    let row = |change: &SettingChange| {
+        let wanted = Quantity(change.wanted);
+        let new = match change.old.as_ref().filter(|_| !change.is_written) {
+            Some(old) if old.bytes > wanted.0 && change.may_advise_lowering => {
+                format!("stays {old}; {wanted} would do")
             }
             Some(old) => format!("stays {old}"),
-            None => Quantity(wanted).to_string(),
+            None => wanted.to_string(),
         };
         SettingRow {
-            name: name.to_owned(),
+            name: change.name.clone(),
             service: comparison.service.clone(),
-            setting,
-            is_changed: kept.is_none(),
-            old: old.map_or("none".to_owned(), |old| old.to_string()),
+            setting: change.setting,
+            is_changed: change.is_written,
+            old: change.old.as_ref().map_or("none".to_owned(), ToString::to_string),
             new,
             failure: String::new(),
         }
     };
-    let name = &comparison.name;
-    let mut request =
-        row(name, "request", comparison.current.clone(), comparison.recommended_bytes);
+    let mut rows: Vec<_> = comparison.changes.iter().map(row).collect();
     if !comparison.verdict.passes() {
-        request.failure = verdict_cell(comparison.verdict);
-    }
-    let mut rows = vec![request];
-    if let Some(wanted) = comparison.recommended_limit_bytes {
-        rows.push(row(name, "limit", comparison.limit_bytes.map(Amount::from), wanted));
-    }
-    for dir in &comparison.size_limits {
-        rows.push(row(&dir.name, "sizeLimit", dir.current.clone(), dir.recommended_bytes));
+        rows[0].failure = verdict_cell(comparison.verdict);
     }
     rows
 }
@@ -91,7 +80,7 @@ fn rows_in_file(comparison: &Comparison) -> Vec<SettingRow> {
 fn row_since_baseline(largest: &Largest, report: &Report) -> SettingRow {
     let need = largest.set_by();
     let earlier = report.baseline_measurements.iter().find(|old| old.service.name == need.service);
-    let old_request = earlier.map(|old| old.service.request_bytes);
+    let old_request = earlier.map(|old| old.service.request.bytes);
     let is_in_doubt = largest.doubts().any(|doubt| report.review.trust.is_open(doubt));
     // If a warning says that the new measurement may be too low, a larger earlier request is kept.
     let kept = old_request
@@ -100,7 +89,7 @@ fn row_since_baseline(largest: &Largest, report: &Report) -> SettingRow {
     SettingRow {
         name: cell(need.service_policy.constant.as_ref()),
         service: need.service.clone(),
-        setting: "request",
+        setting: Setting::Request,
         old: cell(old_request.map(request_cell)),
         new: match kept {
             Some(old) => format!("stays {}", Quantity(old)),

@@ -43,7 +43,8 @@ pub fn blocks(report: &Report, warnings: Vec<&Diagnostic>) -> Vec<Block> {
 fn largest_directories(report: &Report) -> Option<Block> {
     let mut table = Table::new(&["Container", "Directory", ">Size at the peak"]);
     for Measurement { service, .. } in report.deciding_measurements() {
-        let directories = service.breakdown.iter().flat_map(|breakdown| &breakdown.directories);
+        let directories =
+            service.evidence.breakdown.iter().flat_map(|breakdown| &breakdown.directories);
         for directory in directories.take(DIRECTORIES_SHOWN) {
             table.push([service.name.clone(), directory.path.clone(), directory.bytes.to_string()]);
         }

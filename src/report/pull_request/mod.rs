@@ -119,9 +119,10 @@ impl Report<'_> {
             blocks.push(Block::Verbatim(commands.join("\n")));
         }
         let with_images =
-            Measurement::all(self.records).filter(|one| !one.service.image.is_empty());
-        let images: IndexSet<_> =
-            with_images.map(|one| format!("{}: {}", one.service.name, one.service.image)).collect();
+            Measurement::all(self.records).filter(|one| !one.service.evidence.image.is_empty());
+        let images: IndexSet<_> = with_images
+            .map(|one| format!("{}: {}", one.service.name, one.service.evidence.image))
+            .collect();
         if !images.is_empty() {
             blocks.push(Block::Paragraph("The figures are those of these images:".to_owned()));
             blocks.push(Block::List(images.into_iter().collect()));

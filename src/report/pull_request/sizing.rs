@@ -64,7 +64,7 @@ pub fn left_out(report: &Report) -> Result<Vec<String>, Overflow> {
         }
     }
     for Measurement { service, .. } in report.deciding_measurements() {
-        let absent = service.tails.iter().filter(|tail| tail.absent);
+        let absent = service.evidence.tails.iter().filter(|tail| tail.absent);
         let names: Vec<_> = absent.map(|tail| tail.name.as_str()).collect();
         if !names.is_empty() {
             lines.insert(format!(
@@ -81,7 +81,8 @@ fn images(report: &Report) -> String {
     let mut largest_images = IndexMap::<_, Bytes>::new();
     for Measurement { service, .. } in Measurement::all(report.records) {
         let largest = largest_images.entry(&service.name).or_default();
-        *largest = service.image_bytes.max(*largest);
+        *largest =
+            service.measured().map_or(*largest, |measured| measured.image_bytes.max(*largest));
     }
     largest_images.retain(|_, size| *size > Bytes::ZERO);
     let sizes: Vec<_> =

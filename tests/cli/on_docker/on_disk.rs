@@ -149,7 +149,7 @@ fn a_result_on_size_rw_says_so_everywhere_and_is_trusted_only_with_a_flag() {
     ] {
         sandbox.run(command).exits(2).raises("sized_on_size_rw");
         assert_eq!(sandbox.read("g.py"), "S = 5\n");
-        sandbox.run(&format!("{command} --accept-size-rw")).exits(0);
+        sandbox.run(&format!("{command} --accept sized_on_size_rw")).exits(0);
     }
     assert_eq!(sandbox.read("g.py"), "S = 1\n");
 }

@@ -2,8 +2,9 @@
 //! secrets in them. No other place does either.
 
 use model::record::{
-    Breakdown, EmptyDirRate, EmptyDirRecord, FORMAT, Failure, FailureKind, Figure, KubeletFigure,
-    LogRecord, LogRotation, Part, PodRecord, Record, ServiceRecord, TailRecord,
+    self, Breakdown, EmptyDirRate, EmptyDirRecord, Evidence, Failure, FailureKind, Figure,
+    KubeletFigure, LogRecord, LogRotation, Measured, MeasuredRun, Method, Part, PodRecord, Record,
+    Request, ServiceRecord, TailRecord,
 };
 use workload::{Mount, Pod, Service, Tail, Workload};
 
@@ -35,42 +36,40 @@ pub fn record(
     let (pods, services): (_, Vec<_>) = pods.into_iter().unzip();
     let mut services = services.concat();
     services.sort_by_key(|record| workload.services.iter().position(|s| s.name == record.name));
-    Record {
-        format: FORMAT,
-        workload: workload.name.clone(),
+    let run = MeasuredRun {
         workload_hash: workload.hash.clone(),
-        workload_file: None,
-        background: workload.background.clone(),
         pin: workload.pin.clone(),
         variables: workload.variables.clone(),
-        given_variables: Some(workload.given_variables.clone()),
-        complete: false,
-        measured_at: measured_at.round(jiff::Unit::Second).unwrap_or(measured_at),
-        layersize_version: env!("CARGO_PKG_VERSION").to_owned(),
+        given_variables: workload.given_variables.clone(),
         engine: backend.engine(),
-        observation: None,
-        policy: workload.policy,
+    };
+    Record {
+        background: workload.background.clone(),
+        measured_at: measured_at.round(jiff::Unit::Second).unwrap_or(measured_at),
         node: workload.node.clone().or(backend.node()),
         omitted_services: workload.omitted_services.clone(),
         services,
         pods,
+        ..Record::new(&workload.name, record::Run::Measured(run), workload.policy)
     }
 }
 
 /// Makes a pod's record. If one service has failed, all of them are marked as failed, since a pod
 /// gets requests only as a whole.
 pub fn pod(pod: &Pod, mut services: Vec<ServiceRecord>, pod_usage: &PodUsage) -> MeasuredPod {
-    if let Some(failed) = services.iter().find(|service| service.failure.is_some()) {
+    if let Some(failed) = services.iter().find(|service| service.evidence.failure().is_some()) {
         let failure = Failure::of_neighbour(&failed.name);
-        for service in &mut services {
-            service.failure.get_or_insert(failure.clone());
+        for measured in services.iter_mut().filter_map(|service| service.evidence.measured_mut()) {
+            measured.failure.get_or_insert(failure.clone());
         }
     }
     let names = services.iter().map(|service| service.name.clone()).collect();
     let blank = PodRecord { name: pod.name.to_owned(), services: names, ..PodRecord::default() };
     let record = match &services[..] {
-        [only] => PodRecord::of_one(only),
-        all if all.iter().all(|service| service.basis == Figure::OnDisk) => pod_usage.fill(blank),
+        [only] => only.as_a_pod(),
+        all if all.iter().all(|service| service.evidence.basis == Figure::OnDisk) => {
+            pod_usage.fill(blank)
+        }
         _ => blank,
     };
     (record, services)
@@ -102,12 +101,9 @@ pub fn service(
     }
     let ordinary = executed.ordinary.as_ref();
     let usage = ordinary.map(|phase| phase.usage.clone()).unwrap_or_default();
-    let mut record = ServiceRecord {
-        name: service.name.clone(),
-        pod: service.pod.clone(),
-        role: service.role,
-        action: service.action.clone(),
-        image: service.image.clone(),
+    let tails = service.tails.iter().map(|one| tail(service, one, &trees, &executed)).collect();
+    let has_failed = failure.is_some();
+    let measured = Measured {
         image_id: image.id,
         image_bytes: image.bytes,
         image_layers: image.layers,
@@ -116,38 +112,49 @@ pub fn service(
         node: image.node,
         kubelet,
         steps_hash: service.steps_hash.clone(),
-        policy: service.policy.clone(),
-        basis,
         probe: probe.clone().and_then(Result::ok),
         basis_reason: probe.and_then(Result::err),
-        size_rw: usage.size_rw,
-        on_disk: usage.on_disk,
         peak_inodes: ordinary.and_then(|phase| phase.peak_inodes),
-        empty_dirs: usage
-            .on_disk
-            .and(ordinary)
-            .map(|phase| empty_dirs(service, phase, Some(pod_usage))),
-        breakdown: ordinary.and_then(|phase| phase.breakdown.clone()),
-        tails: service.tails.iter().map(|one| tail(service, one, &trees, &executed)).collect(),
         failure: failure.map(|failure| Failure { step: unfinished_step, ..failure }),
         entrypoint_ended: executed.entrypoint_ended,
-        only_watched: Some(run.workload.only_watches(service)),
+        only_watched: run.workload.only_watches(service),
         not_carried: service.not_carried.clone(),
         conditions,
         steps,
         logs: logs(&executed, image.log_rotation),
         trends: executed.trends,
-        volumes: executed.volumes,
         sampling: executed.sampling,
-        ..ServiceRecord::default()
     };
-    if record.failure.is_none() {
-        let projected = record.project_tails();
-        record.failure =
-            projected.err().map(|cause| Failure::new(FailureKind::NoRate, cause.to_string()));
+    let mut evidence = Evidence {
+        image: service.image.clone(),
+        basis,
+        size_rw: usage.size_rw,
+        on_disk: usage.on_disk,
+        empty_dirs: usage
+            .on_disk
+            .and(ordinary)
+            .map(|phase| empty_dirs(service, phase, Some(pod_usage))),
+        breakdown: ordinary.and_then(|phase| phase.breakdown.clone()),
+        tails,
+        volumes: executed.volumes,
+        method: Method::Measured(Box::new(measured)),
+    };
+    if !has_failed
+        && let Err(cause) = evidence.project_tails()
+        && let Some(measured) = evidence.measured_mut()
+    {
+        measured.failure = Some(Failure::new(FailureKind::NoRate, cause.to_string()));
     }
-    redact(&mut record, run.redactor);
-    record
+    redact(&mut evidence, run.redactor);
+    ServiceRecord {
+        name: service.name.clone(),
+        pod: service.pod.clone(),
+        role: service.role,
+        action: run.redactor.redact(&service.action),
+        policy: service.policy.clone(),
+        evidence,
+        request: Request::default(),
+    }
 }
 
 /// Returns the record of the container's log, or `None` if the log was empty and its rotation is
@@ -202,18 +209,18 @@ fn tail(service: &Service, tail: &Tail, trees: &Trees, executed: &Executed) -> T
 }
 
 /// Hides secrets in every text that came from a container or from a command line.
-fn redact(record: &mut ServiceRecord, redactor: &Redactor) {
-    let of_tails = record.tails.iter_mut().flat_map(|tail| &mut tail.breakdown);
-    let breakdowns = of_tails.chain(&mut record.breakdown);
+fn redact(evidence: &mut Evidence, redactor: &Redactor) {
+    let Method::Measured(measured) = &mut evidence.method else { return };
+    let Measured { sampling, failure, trends, basis_reason, conditions, .. } = &mut **measured;
+    let of_tails = evidence.tails.iter_mut().flat_map(|tail| &mut tail.breakdown);
+    let breakdowns = of_tails.chain(&mut evidence.breakdown);
     let directories = breakdowns.flat_map(|Breakdown { directories, .. }| directories);
-    let samplings =
-        [&mut record.sampling.on_disk, &mut record.sampling.size_rw].into_iter().flatten();
+    let samplings = [&mut sampling.on_disk, &mut sampling.size_rw].into_iter().flatten();
     let texts = (directories.map(|directory| &mut directory.path))
         .chain(samplings.flat_map(|sampling| &mut sampling.last_loss))
-        .chain(record.failure.iter_mut().map(|failure| &mut failure.message))
-        .chain(record.trends.iter_mut().flat_map(|trend| &mut trend.directory))
-        .chain(&mut record.basis_reason)
-        .chain(&mut record.conditions.outlived_step)
-        .chain([&mut record.action]);
+        .chain(failure.iter_mut().map(|failure| &mut failure.message))
+        .chain(trends.iter_mut().flat_map(|trend| &mut trend.directory))
+        .chain(basis_reason)
+        .chain(&mut conditions.outlived_step);
     texts.for_each(|text| *text = redactor.redact(text));
 }

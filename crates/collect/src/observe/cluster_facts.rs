@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use units::Bytes;
 
-use super::pod::EPHEMERAL_STORAGE;
 use super::{RunningPod, Scope};
 use crate::cluster::{Cluster, Selection, amount_in};
+use model::pod::EPHEMERAL_STORAGE;
 
 #[derive(Default)]
 pub struct ClusterFacts {
@@ -75,8 +75,10 @@ fn reserve(nodes: &mut BTreeMap<String, ObservedNode>, pod: &RunningPod) {
     if let Some(node) =
         pod.node.as_ref().filter(|_| !pod.has_ended).and_then(|name| nodes.get_mut(name))
     {
-        node.reserved_bytes =
-            Bytes::saturating_total([node.reserved_bytes, pod.request().unwrap_or_default()]);
+        node.reserved_bytes = Bytes::saturating_total([
+            node.reserved_bytes,
+            pod.spec.total_request().unwrap_or_default(),
+        ]);
     }
 }
 

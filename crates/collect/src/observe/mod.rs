@@ -21,7 +21,7 @@ mod watched_pods;
 
 pub use kubelets::{NEEDS_NODES_PROXY, for_each_node};
 pub use observation::Observation;
-pub use pod::{RunningContainer, RunningPod};
+pub use pod::RunningPod;
 pub use prometheus::{Address, Headers, HistoryRequest, Prometheus};
 pub use reading::PodReading;
 pub use scope::Scope;

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use model::identity::ContainerRef;
+use model::pod::most_at_once;
 use model::record::{
-    EngineRecord, FORMAT, Limited, ObservationRecord, ObservedContainer, ObservedPods, Origin,
-    PodRecord, Point, Policy, Record, ServiceRecord, StorageLimit, UnreadWorkload, Usage,
-    time_between,
+    Evidence, Limited, Method, ObservationRecord, ObservedContainer, ObservedPods, Origin,
+    PodRecord, Point, Policy, Record, Request, Run, ServiceRecord, StorageLimit, UnreadWorkload,
+    Usage, time_between,
 };
-use model::sizing::most_at_once;
 use units::{Bytes, Growth};
 
 use super::pod_peaks::{ContainerPeak, PodSettings};
@@ -60,26 +60,8 @@ impl Observation {
         if pods.is_empty() {
             return Err(NothingSeen(Box::new(self.about)));
         }
-        Ok(Record {
-            format: FORMAT,
-            workload: "running pods".to_owned(),
-            workload_hash: String::new(),
-            workload_file: None,
-            background: None,
-            pin: None,
-            variables: Default::default(),
-            given_variables: Some(Default::default()),
-            complete: false,
-            measured_at: to_the_second(Timestamp::now()),
-            layersize_version: env!("CARGO_PKG_VERSION").to_owned(),
-            engine: EngineRecord { name: Some("Kubernetes".into()), ..Default::default() },
-            observation: Some(self.about),
-            policy: Policy::OF_OBSERVATIONS,
-            node: None,
-            omitted_services: Vec::new(),
-            services,
-            pods,
-        })
+        let blank = Record::new("running pods", Run::Observed(self.about), Policy::OF_OBSERVATIONS);
+        Ok(Record { services, pods, ..blank })
     }
 
     fn note_what_was_dropped(&mut self) {
@@ -239,12 +221,15 @@ fn services_of(
             pod: Some(pod.name.clone()),
             role: figures.role,
             action: format!("observed in {pod_count} pod{}", if pod_count == 1 { "" } else { "s" }),
-            image: figures.image,
             policy: observed.own_policy(),
-            on_disk: Some(Usage { peak: figures.peak, r#final: figures.peak, ..of_pod }),
-            empty_dirs: figures.empty_dirs,
-            observed: Some(observed),
-            ..Default::default()
+            evidence: Evidence {
+                image: figures.image,
+                on_disk: Some(Usage { peak: figures.peak, r#final: figures.peak, ..of_pod }),
+                empty_dirs: figures.empty_dirs,
+                method: Method::Observed(observed),
+                ..Default::default()
+            },
+            request: Request::default(),
         }
     };
     containers.into_iter().enumerate().map(service).collect()

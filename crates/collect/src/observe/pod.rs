@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as api;
 use model::identity::ContainerRef;
-use model::record::{Limited, Role, StorageLimit};
-use model::sizing::most_at_once;
+use model::pod::{Amount, Container, EPHEMERAL_STORAGE, EmptyDir, Mount, Pod, Role};
+use model::record::{Limited, StorageLimit};
 use units::{Bytes, Quantity};
 
 use super::grouping::controller_of;
 use crate::cluster::amount_in;
 
-pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// The API server's copy of a static pod has the kubelet's own id for it under this annotation.
 const MIRROR: &str = "kubernetes.io/config.mirror";
 /// The API server says under this annotation which of a pod's sizes a LimitRange gave.
@@ -45,73 +44,38 @@ pub struct RunningPod {
     pub has_a_limit_from_a_limit_range: bool,
     /// Whether the pod's status says that it was evicted, for any cause.
     pub was_evicted: bool,
-    /// The pod's containers, in the order in which they start.
-    pub containers: Vec<RunningContainer>,
-    /// The volumes that the kubelet charges the pod for.
-    pub charged_volumes: Vec<ChargedVolume>,
-    /// What the pod's runtime class adds to its request.
-    overhead: Bytes,
-    /// Whether the pod's spec has `resources` of its own, beside its containers'.
-    pub has_pod_level_resources: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct RunningContainer {
-    pub name: String,
-    pub role: Role,
-    pub image: String,
-    pub request: Option<Bytes>,
-    pub limit: Option<Bytes>,
-    pub is_running: bool,
-    pub running_since: Option<Timestamp>,
-    pub is_in_a_crash_loop: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct ChargedVolume {
-    pub name: String,
-    /// Whether it is an emptyDir, and not a ConfigMap or another kind that stays small.
-    pub is_empty_dir: bool,
-    pub size_limit: Option<Bytes>,
-    /// The name of each container that mounts the volume, with the path at which it does.
-    pub mounts: Vec<(String, String)>,
+    pub spec: Pod,
+    /// The names of the volumes that the kubelet charges the pod for: its emptyDirs on disk, and
+    /// kinds that stay small, such as ConfigMaps.
+    pub charged_volumes: Vec<String>,
+    /// When each running container started, by its name.
+    pub running: BTreeMap<String, Option<Timestamp>>,
+    /// The name of a container that is in a crash loop.
+    pub crashing: Option<String>,
 }
 
 impl RunningPod {
-    /// Returns the pod's request as Kubernetes adds it up, or `None` if no container has one.
-    pub fn request(&self) -> Option<Bytes> {
-        self.total(|container| container.request)
-    }
-
-    /// Returns the size above which the whole pod is evicted, which Kubernetes adds up from its
-    /// containers' limits.
-    pub fn limit(&self) -> Option<Bytes> {
-        self.total(|container| container.limit)
-    }
-
     /// Returns every limit that can evict the pod.
     pub fn limits(&self) -> Vec<StorageLimit> {
-        let of_containers =
-            self.containers.iter().map(|one| (Limited::Container(one.name.clone()), one.limit));
-        let of_volumes = self
-            .charged_volumes
+        let limit =
+            |on, amount: &Option<Amount>| Some(StorageLimit { on, bytes: amount.as_ref()?.bytes });
+        let of_containers = self
+            .spec
+            .containers
             .iter()
-            .map(|one| (Limited::EmptyDir(one.name.clone()), one.size_limit));
-        let all = of_containers.chain(of_volumes).chain([(Limited::Pod, self.limit())]);
-        all.filter_map(|(on, bytes)| Some(StorageLimit { on, bytes: bytes? })).collect()
+            .map(|one| limit(Limited::Container(one.name.clone()), &one.limit));
+        let of_empty_dirs = self
+            .spec
+            .empty_dirs
+            .iter()
+            .map(|one| limit(Limited::EmptyDir(one.name.clone()), &one.size_limit));
+        let of_pod = self.spec.total_limit().map(|bytes| StorageLimit { on: Limited::Pod, bytes });
+        of_containers.chain(of_empty_dirs).flatten().chain(of_pod).collect()
     }
 
     /// Says whether the kubelet spares the pod whatever it uses.
     pub fn is_exempt(&self) -> bool {
         self.is_static || self.priority >= CRITICAL_PRIORITY
-    }
-
-    /// Adds up one size of the containers, with the pod's overhead. Returns `None` if none has it.
-    fn total(&self, size_of: impl Fn(&RunningContainer) -> Option<Bytes>) -> Option<Bytes> {
-        self.containers.iter().find_map(&size_of)?;
-        let sizes =
-            self.containers.iter().map(|one| (one.role, size_of(one).unwrap_or_default().0));
-        Some(Bytes::saturating_total([Bytes(most_at_once(sizes)), self.overhead]))
     }
 }
 
@@ -128,7 +92,21 @@ impl From<api::Pod> for RunningPod {
             |clause: &str| clause.contains(EPHEMERAL_STORAGE) && clause.contains(" limit for ");
         let mut init_states =
             status.init_container_statuses.iter().flatten().flat_map(|one| &one.state);
-        let volumes = spec.volumes.iter().flatten();
+        let volumes = spec.volumes.iter().flatten().filter(|volume| is_charged(volume));
+        let charged_volumes: Vec<_> = volumes.map(|volume| volume.name.clone()).collect();
+        let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+        let mut states =
+            statuses.flatten().filter_map(|one| Some((&one.name, one.state.as_ref()?)));
+        let running = states.clone().filter_map(|(name, state)| {
+            Some((name.clone(), state.running.as_ref()?.started_at.as_ref().map(timestamp_of)))
+        });
+        let running = running.collect();
+        let crashing = states.find(|(_, state)| {
+            state
+                .waiting
+                .as_ref()
+                .is_some_and(|why| why.reason.as_deref() == Some("CrashLoopBackOff"))
+        });
         Self {
             namespace: metadata.namespace.unwrap_or_default(),
             name: metadata.name.unwrap_or_default(),
@@ -150,16 +128,10 @@ impl From<api::Pod> for RunningPod {
             priority: spec.priority.unwrap_or(0),
             has_ended: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             was_evicted: status.reason.as_deref() == Some("Evicted"),
-            containers: containers_of(&spec)
-                .map(|(one, role)| RunningContainer::of(one, role, &status))
-                .collect(),
-            charged_volumes: volumes
-                .filter_map(|volume| ChargedVolume::of(volume, &spec))
-                .collect(),
-            overhead: amount_in(spec.overhead.as_ref(), EPHEMERAL_STORAGE).unwrap_or_default(),
-            has_pod_level_resources: spec.resources.as_ref().is_some_and(|resources| {
-                resources.requests.iter().chain(&resources.limits).any(|list| !list.is_empty())
-            }),
+            spec: pod_of(&spec, &charged_volumes),
+            charged_volumes,
+            running,
+            crashing: crashing.map(|(name, _)| name.clone()),
             node: spec.node_name.filter(|name| !name.is_empty()),
         }
     }
@@ -169,60 +141,55 @@ pub fn timestamp_of(time: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Time)
     Timestamp::from_second(time.0.as_second()).unwrap_or_default()
 }
 
-fn containers_of(spec: &api::PodSpec) -> impl Iterator<Item = (&api::Container, Role)> {
-    let early = spec.init_containers.iter().flatten().map(|container| {
-        let is_sidecar = container.restart_policy.as_deref() == Some("Always");
-        (container, if is_sidecar { Role::Sidecar } else { Role::Init })
-    });
-    early.chain(spec.containers.iter().map(|container| (container, Role::Main)))
-}
-
-impl RunningContainer {
-    fn of(container: &api::Container, role: Role, pod_status: &api::PodStatus) -> Self {
+fn pod_of(spec: &api::PodSpec, charged_volumes: &[String]) -> Pod {
+    let container_of = |container: &api::Container, is_among_init_containers| {
         let resources = container.resources.as_ref();
-        let lists = [&pod_status.init_container_statuses, &pod_status.container_statuses];
-        let status = lists.into_iter().flatten().flatten().find(|one| one.name == container.name);
-        let state = status.and_then(|status| status.state.as_ref());
-        let running = state.and_then(|state| state.running.as_ref());
-        let waits_for = state.and_then(|state| state.waiting.as_ref()?.reason.as_deref());
-        Self {
+        let amount =
+            |list: &Option<_>| amount_in(list.as_ref(), EPHEMERAL_STORAGE).map(Amount::from);
+        let mounts = container.volume_mounts.iter().flatten();
+        let mounts =
+            mounts.filter(|mount| charged_volumes.contains(&mount.name)).map(|mount| Mount {
+                volume: mount.name.clone(),
+                path: mount.mount_path.clone(),
+                is_read_only: mount.read_only == Some(true),
+            });
+        Container {
             name: container.name.clone(),
-            role,
-            image: container.image.clone().unwrap_or_default(),
-            request: resources.and_then(|own| amount_in(own.requests.as_ref(), EPHEMERAL_STORAGE)),
-            limit: resources.and_then(|own| amount_in(own.limits.as_ref(), EPHEMERAL_STORAGE)),
-            is_running: running.is_some(),
-            running_since: running
-                .and_then(|running| running.started_at.as_ref())
-                .map(timestamp_of),
-            is_in_a_crash_loop: waits_for == Some("CrashLoopBackOff"),
+            role: Role::of(is_among_init_containers, container.restart_policy.as_deref()),
+            image: container.image.clone(),
+            request: resources.and_then(|own| amount(&own.requests)),
+            limit: resources.and_then(|own| amount(&own.limits)),
+            mounts: mounts.collect(),
+            ..Container::default()
         }
+    };
+    let early = spec.init_containers.iter().flatten().map(|one| container_of(one, true));
+    Pod {
+        containers: early
+            .chain(spec.containers.iter().map(|one| container_of(one, false)))
+            .collect(),
+        empty_dirs: spec.volumes.iter().flatten().filter_map(empty_dir_on_disk).collect(),
+        overhead: amount_in(spec.overhead.as_ref(), EPHEMERAL_STORAGE).unwrap_or_default(),
+        has_own_resources: spec.resources.as_ref().is_some_and(|resources| {
+            resources.requests.iter().chain(&resources.limits).any(|list| !list.is_empty())
+        }),
+        ..Pod::default()
     }
 }
 
-impl ChargedVolume {
-    /// Describes a volume that counts as the pod's ephemeral storage, or returns `None` for any
-    /// other. The kubelet reports both kinds, and only the pod's spec tells them apart.
-    fn of(volume: &api::Volume, spec: &api::PodSpec) -> Option<Self> {
-        let on_disk =
-            volume.empty_dir.as_ref().filter(|dir| dir.medium.as_deref().is_none_or(str::is_empty));
-        if on_disk.is_none() && volume.config_map.is_none() && volume.git_repo.is_none() {
-            return None;
-        }
-        let mut mounts = Vec::new();
-        for (container, _) in containers_of(spec) {
-            let own =
-                container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume.name);
-            mounts.extend(own.map(|mount| (container.name.clone(), mount.mount_path.clone())));
-        }
-        let size_limit =
-            on_disk.and_then(|dir| dir.size_limit.as_ref()?.0.parse::<Quantity>().ok());
-        Some(Self {
-            name: volume.name.clone(),
-            is_empty_dir: on_disk.is_some(),
-            // The kubelet takes a limit of 0 for none.
-            size_limit: size_limit.map(|limit| limit.0).filter(|limit| *limit > Bytes::ZERO),
-            mounts,
-        })
-    }
+/// The kubelet reports every volume, and only the pod's spec tells which of them it charges.
+fn is_charged(volume: &api::Volume) -> bool {
+    empty_dir_on_disk(volume).is_some() || volume.config_map.is_some() || volume.git_repo.is_some()
+}
+
+fn empty_dir_on_disk(volume: &api::Volume) -> Option<EmptyDir> {
+    let dir =
+        volume.empty_dir.as_ref().filter(|dir| dir.medium.as_deref().is_none_or(str::is_empty))?;
+    let size_limit = dir.size_limit.as_ref().and_then(|limit| limit.0.parse::<Quantity>().ok());
+    Some(EmptyDir {
+        name: volume.name.clone(),
+        // The kubelet takes a limit of 0 for none.
+        size_limit: size_limit.filter(|limit| limit.0 > Bytes::ZERO).map(|limit| limit.0.into()),
+        ..EmptyDir::default()
+    })
 }

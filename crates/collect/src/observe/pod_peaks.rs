@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use model::identity::ContainerRef;
+use model::pod::Container;
 use model::record::{EmptyDirRecord, Limited, Role, SteadyGrowth, StorageLimit};
 use units::Bytes;
 
+use super::RunningPod;
 use super::evictions::{Cause, Eviction};
-use super::{RunningContainer, RunningPod};
 
 #[derive(Clone, Debug, Default)]
 pub struct PodPeaks {
@@ -58,12 +59,15 @@ pub struct ContainerPeak {
 
 impl PodSettings {
     pub fn of(pod: &RunningPod) -> Self {
-        let requests =
-            pod.containers.iter().filter_map(|one| Some((one.name.clone(), one.request?)));
-        let init = pod.containers.iter().filter(|one| one.role == Role::Init);
+        let requests = pod
+            .spec
+            .containers
+            .iter()
+            .filter_map(|one| Some((one.name.clone(), one.request.as_ref()?.bytes)));
+        let init = pod.spec.containers.iter().filter(|one| one.role == Role::Init);
         Self {
             started: pod.started,
-            request: pod.request(),
+            request: pod.spec.total_request(),
             limits: Some(pod.limits()),
             requests: requests.collect(),
             init_containers: init.map(|one| one.name.clone()).collect(),
@@ -92,7 +96,7 @@ impl PodPeaks {
         self.total = self.total.max(floor);
         self.has_a_floor = true;
         let Some(pod) = &eviction.pod else { return };
-        for (position, container) in pod.containers.iter().enumerate() {
+        for (position, container) in pod.spec.containers.iter().enumerate() {
             let recorded =
                 eviction.use_of_containers.iter().find(|(name, _)| *name == container.name);
             let is_the_cause = on == Limited::Container(container.name.clone());
@@ -100,7 +104,7 @@ impl PodPeaks {
             if peak.is_some() || container.role.is_long_running() {
                 let figures = ContainerPeak {
                     peak: peak.unwrap_or_default(),
-                    empty_dirs: Some(mounts_of(&on, pod, container, floor)),
+                    empty_dirs: Some(mounts_of(&on, container, floor)),
                     ..ContainerPeak::of(container, position)
                 };
                 self.raise_container(&container.name, figures);
@@ -110,24 +114,22 @@ impl PodPeaks {
 }
 
 /// Returns where `container` mounts the emptyDir that is `limited`, if it is one.
-fn mounts_of(
-    limited: &Limited,
-    pod: &RunningPod,
-    container: &RunningContainer,
-    peak: Bytes,
-) -> Vec<EmptyDirRecord> {
+fn mounts_of(limited: &Limited, container: &Container, peak: Bytes) -> Vec<EmptyDirRecord> {
     let Limited::EmptyDir(name) = limited else { return Vec::new() };
-    let volume = pod.charged_volumes.iter().filter(|volume| volume.name == *name);
-    let mounts =
-        volume.flat_map(|volume| &volume.mounts).filter(|(mounter, _)| *mounter == container.name);
+    let mounts = container.mounts.iter().filter(|mount| mount.volume == *name);
     mounts
-        .map(|(_, path)| EmptyDirRecord { path: path.clone(), name: Some(name.clone()), peak })
+        .map(|mount| EmptyDirRecord { path: mount.path.clone(), name: Some(name.clone()), peak })
         .collect()
 }
 
 impl ContainerPeak {
-    pub fn of(container: &RunningContainer, position: usize) -> Self {
-        Self { position, role: container.role, image: container.image.clone(), ..Self::default() }
+    pub fn of(container: &Container, position: usize) -> Self {
+        Self {
+            position,
+            role: container.role,
+            image: container.image.clone().unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     pub fn raise_to(&mut self, other: Self) {

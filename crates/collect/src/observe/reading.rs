@@ -37,7 +37,7 @@ impl PodReading {
             logs: container.logs.map(DiskUse::from).unwrap_or_default(),
         });
         let volumes = pod.charged_volumes.iter().filter_map(|charged| {
-            let volume = stats.volumes.iter().find(|volume| volume.name == charged.name)?;
+            let volume = stats.volumes.iter().find(|volume| volume.name == *charged)?;
             Some((volume.name.clone(), volume.stats.into()))
         });
         let mut reading = Self {
@@ -54,13 +54,12 @@ impl PodReading {
     /// and leaves a new emptyDir out for about a minute. Until then the total is too low.
     pub fn is_whole(&self, pod: &RunningPod) -> bool {
         let is_listed = |name: &str| self.containers.iter().any(|one| one.name == name);
-        let mut running = pod.containers.iter().filter(|container| container.is_running);
         // The kubelet never makes a volume that no container mounts.
         let mut empty_dirs =
-            pod.charged_volumes.iter().filter(|one| one.is_empty_dir && !one.mounts.is_empty());
+            pod.spec.empty_dirs.iter().filter(|dir| pod.spec.mounts_of(&dir.name).next().is_some());
         !self.containers.is_empty()
             && self.containers.iter().all(|container| container.layer.is_read())
-            && running.all(|container| is_listed(&container.name))
+            && pod.running.keys().all(|name| is_listed(name))
             && empty_dirs.all(|dir| self.volume(&dir.name).is_some())
     }
 

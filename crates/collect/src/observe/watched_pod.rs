@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use model::identity::ContainerRef;
+use model::pod::{Container, Pod};
 use model::record::{EmptyDirRecord, time_between};
 use units::{Bytes, Span};
 
 use super::growth::LifeCurve;
-use super::pod::ChargedVolume;
 use super::pod_peaks::{ContainerPeak, PodPeaks, PodSettings};
-use super::{PodReading, RunningContainer, RunningPod};
+use super::{PodReading, RunningPod};
 
 /// A kubelet has read all of a pod by this age. It takes up to two minutes for an emptyDir.
 const TIME_TO_BE_READ: Span = Span::seconds(180);
@@ -43,10 +43,10 @@ impl WatchedPod {
         if !self.pod.has_run {
             self.first_listed = now;
         }
-        if let Some(container) = pod.containers.iter().find(|one| one.is_in_a_crash_loop) {
+        if let Some(container) = &pod.crashing {
             let cause = format!(
                 "{} of {} is in a crash loop, and a kubelet reads only what is running",
-                container.name, pod.name
+                container, pod.name
             );
             self.peaks.missed.insert("crash loop", cause);
         }
@@ -57,7 +57,7 @@ impl WatchedPod {
     /// too low, and so can only raise a peak.
     pub fn read(&mut self, reading: &PodReading, at: Timestamp) -> bool {
         self.peaks.total = self.peaks.total.max(reading.total);
-        for (position, container) in self.pod.containers.iter().enumerate() {
+        for (position, container) in self.pod.spec.containers.iter().enumerate() {
             if let Some(figures) = container_figures(&self.pod, container, position, reading) {
                 self.peaks.raise_container(&container.name, figures);
             }
@@ -76,13 +76,12 @@ impl WatchedPod {
     /// Notes it if the kubelet has told too little of the pod for too long.
     pub fn note_any_silence(&mut self) {
         let Some(asked_at) = self.last_asked_for else { return };
-        let last_start = self.pod.containers.iter().filter_map(|one| one.running_since).max();
+        let last_start = self.pod.running.values().flatten().max().copied();
         let since = match self.peaks.read_between {
             Some((_, last)) => last,
             None => last_start.or(self.pod.started).unwrap_or(self.first_listed),
         };
-        let is_running = self.pod.containers.iter().any(|container| container.is_running);
-        if is_running && time_between(since, asked_at) > TIME_TO_BE_READ {
+        if !self.pod.running.is_empty() && time_between(since, asked_at) > TIME_TO_BE_READ {
             let cause = format!("the kubelet gave no whole figure for {}", self.pod.name);
             self.peaks.missed.entry("unread").or_insert(cause);
         }
@@ -103,7 +102,7 @@ impl WatchedPod {
 /// measured its layer yet.
 fn container_figures(
     pod: &RunningPod,
-    container: &RunningContainer,
+    container: &Container,
     position: usize,
     reading: &PodReading,
 ) -> Option<ContainerPeak> {
@@ -114,22 +113,21 @@ fn container_figures(
     let mut charged = vec![own.layer.bytes, own.logs.bytes];
     let mut empty_dirs = Vec::new();
     for volume in &pod.charged_volumes {
-        let Some(used) = reading.volume(&volume.name) else { continue };
-        let mut mounts =
-            volume.mounts.iter().filter(|(name, _)| *name == container.name).peekable();
+        let Some(used) = reading.volume(volume) else { continue };
+        let mut mounts = container.mounts.iter().filter(|mount| mount.volume == *volume).peekable();
         // An init container runs alone, so it is charged for every volume that it mounts.
         let is_charged = if container.role.is_long_running() {
-            container_charged_for(volume, pod) == Some(&container.name)
+            container_charged_for(volume, &pod.spec) == Some(&container.name)
         } else {
             mounts.peek().is_some()
         };
         if is_charged {
             charged.push(used.bytes);
         }
-        if volume.is_empty_dir {
-            empty_dirs.extend(mounts.map(|(_, path)| EmptyDirRecord {
-                path: path.clone(),
-                name: Some(volume.name.clone()),
+        if pod.spec.empty_dirs.iter().any(|dir| dir.name == *volume) {
+            empty_dirs.extend(mounts.map(|mount| EmptyDirRecord {
+                path: mount.path.clone(),
+                name: Some(volume.clone()),
                 peak: used.bytes,
             }));
         }
@@ -144,8 +142,7 @@ fn container_figures(
 /// Names the container that is charged for `volume`: the first main container or sidecar that
 /// mounts it. What only an init container mounts stays on the disk after it, and goes to the first
 /// main container.
-fn container_charged_for<'a>(volume: &ChargedVolume, pod: &'a RunningPod) -> Option<&'a String> {
-    let mut lasting = pod.containers.iter().filter(|one| one.role.is_long_running());
-    let first = lasting.find(|one| volume.mounts.iter().any(|(name, _)| *name == one.name));
+fn container_charged_for<'a>(volume: &'a str, pod: &'a Pod) -> Option<&'a String> {
+    let first = pod.mounts_of(volume).map(|(one, _)| one).find(|one| one.role.is_long_running());
     first.or_else(|| pod.containers.iter().find(|one| one.role.is_main())).map(|one| &one.name)
 }

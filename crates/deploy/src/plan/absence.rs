@@ -7,8 +7,7 @@ use model::diagnostic::{Code, Diagnostic};
 use model::record::Record;
 use model::sizing::Need;
 
-use super::destination::Destination;
-use crate::sources::listed_out_of;
+use crate::sources::{Destination, listed_out_of};
 
 const WORKLOADS_NAMED: usize = 5;
 
@@ -21,15 +20,22 @@ impl Absence<'_> {
     pub fn diagnose<'n>(
         absences: &[Self],
         placed: impl Iterator<Item = &'n Need> + Clone,
+        in_other_files: impl Iterator<Item = &'n Need> + Clone,
         records: &[Record],
     ) -> Vec<Diagnostic> {
         let pod_of = |need: &Need| (need.result_index, need.pod_index);
+        let identity_of = |need: &Need| (need.result_index, need.service_index);
+        let held_elsewhere: HashSet<_> = in_other_files.clone().map(identity_of).collect();
+        let placed = placed.chain(in_other_files);
         let held_pods: HashSet<_> = placed.clone().map(pod_of).collect();
         let held_services: HashSet<_> =
             placed.clone().map(|need| (&need.service, need.observed_itself().is_some())).collect();
         let mut found = Vec::new();
         let mut elsewhere = IndexSet::new();
-        for absence in absences {
+        for absence in absences
+            .iter()
+            .filter(|one| !held_elsewhere.contains(&identity_of(one.destination.need)))
+        {
             let Destination { need, also_key } = absence.destination;
             let is_held = |is_observed| held_services.contains(&(&need.service, is_observed));
             // An observation of a service clears its `no_load`, so one of them must have a place.

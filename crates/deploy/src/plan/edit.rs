@@ -1,18 +1,15 @@
 //! Plans the edit that gives every container what it needs, and leaves no pod worse off.
 
 use model::diagnostic::{Code, Diagnostic};
-use model::sizing::Need;
+use model::pod::{Amount, EPHEMERAL_STORAGE};
 use units::Bytes;
 
-use super::GateError;
-use super::entry::RequestEntry;
-use super::in_file::RequestPlace;
+use super::entry::{RequestEntry, Setting, SettingChange};
+use super::error::PlanError;
 use super::judgement::{Judgement, ShortCap};
-use super::matching::ContainerId;
 use super::placement::Placement;
-use super::proof::Proof;
 use super::size_limits::UsedEmptyDir;
-use crate::sources::{Amount, EPHEMERAL_STORAGE, Slot, Target, TargetPod, Write};
+use crate::sources::{ContainerId, DeclaredPod, Place, PlannedEdit, Slot, Write};
 
 #[derive(Debug, Default)]
 pub struct EditOptions {
@@ -24,10 +21,11 @@ pub struct EditOptions {
 }
 
 #[derive(Debug, Default)]
-pub struct Edit<'a> {
-    /// The whole text of the file after the edit.
-    pub text: String,
-    pub changes: Vec<SettingChange<'a>>,
+pub struct Edit {
+    /// The whole text of each of the plan's files after the edit.
+    pub texts: Vec<String>,
+    pub changes_a_file: bool,
+    pub changes: Vec<SettingChange>,
     /// The warnings about the edit itself, and the doubts that held a part of it back.
     pub warnings: Vec<Diagnostic>,
     /// What `check` would say of the edited file.
@@ -41,38 +39,11 @@ pub struct Edit<'a> {
     pub keeps_defaults: bool,
 }
 
-impl Edit<'_> {
+impl Edit {
     /// Returns the open doubts that arise only with this edit, if the file had none before it.
     pub fn doubts_in_the_way(&self) -> impl Iterator<Item = &Diagnostic> {
         self.warnings.iter().chain(&self.after.warnings).filter(|one| one.fails_the_check())
     }
-}
-
-/// The old and the wanted value of one request, limit or `sizeLimit`, whether or not the edit
-/// writes it.
-#[derive(Debug)]
-pub struct SettingChange<'a> {
-    pub name: String,
-    pub setting: Setting,
-    pub old: Option<Amount>,
-    pub wanted: Bytes,
-    pub is_written: bool,
-    /// The doubt for which a value that would have been written is not.
-    pub held_back_by: Option<Code>,
-    /// Whether `wanted` is what the observed pods request, which is more than they need.
-    pub keeps_the_running_request: bool,
-    /// Whether the user may be told that a value which is kept could be lower.
-    pub may_advise_lowering: bool,
-    /// What each result says that the container needs, from which a request was worked out. For a
-    /// limit this is empty.
-    pub needs: &'a [Need],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Setting {
-    Request,
-    Limit,
-    SizeLimit,
 }
 
 /// The part of an edit that one placement calls for, before it is proved.
@@ -80,82 +51,67 @@ pub(super) struct Draft<'a> {
     placement: &'a Placement<'a>,
     options: &'a EditOptions,
     /// The pods, with the sizes that they will have after the writes planned so far.
-    pub pods: Vec<TargetPod>,
+    pub pods: Vec<DeclaredPod>,
     pub writes: Vec<Write>,
-    pub changes: Vec<SettingChange<'a>>,
+    pub changes: Vec<SettingChange>,
     pub warnings: Vec<Diagnostic>,
     pub creates: bool,
     pub raises_limits: bool,
 }
 
-impl Placement<'_> {
-    pub(super) fn draft<'a>(&'a self, options: &'a EditOptions) -> Result<Draft<'a>, GateError> {
+impl<'a> Draft<'a> {
+    pub fn of(placement: &'a Placement, options: &'a EditOptions) -> Result<Self, PlanError> {
         let mut draft = Draft {
-            placement: self,
+            placement,
             options,
-            pods: self.pods.clone(),
+            pods: placement.pods.clone(),
             writes: Vec::new(),
             changes: Vec::new(),
             warnings: Vec::new(),
             creates: false,
             raises_limits: false,
         };
-        for entry in &self.entries {
+        for entry in &placement.entries {
             draft.plan_container(entry)?;
         }
-        for entry in self.entries.iter().filter(|_| options.may_raise_limits) {
+        for entry in placement.entries.iter().filter(|_| options.may_raise_limits) {
             draft.raise_the_cap_on(entry)?;
         }
-        for dir in &self.empty_dirs()? {
+        for dir in &placement.empty_dirs()? {
             draft.plan_empty_dir(dir)?;
         }
-        for entry in &self.entries {
+        for entry in &placement.entries {
             let rejection = |id: ContainerId| draft.pods[id.pod].rejection(id.index);
             if let Some(cause) = entry.reached().find_map(rejection) {
-                return Err(GateError::Rejected { name: entry.name.clone(), cause });
+                return Err(PlanError::Rejected { name: entry.name.clone(), cause });
             }
         }
         Ok(draft)
     }
-}
 
-impl<'a> Draft<'a> {
     pub fn obstacles(&self) -> Vec<Diagnostic> {
         self.placement.obstacles_to(&self.pods)
     }
 
-    /// Proves `writes` by this placement's rendering, if it has one. The proof may add to them.
-    pub fn prove(&self, writes: &mut Vec<Write>) -> Result<Vec<Diagnostic>, GateError> {
-        let Some(rendering) = &self.placement.rendering else { return Ok(Vec::new()) };
-        let proof = Proof {
-            rendering,
-            entries: &self.placement.entries,
-            planned: &self.pods,
+    /// Has the source prove `writes`, to which it may add.
+    pub fn prove(&self, writes: &mut Vec<Write>) -> Result<Vec<Diagnostic>, PlanError> {
+        let sized =
+            self.placement.entries.iter().map(|entry| (entry.container, entry.place.as_ref().ok()));
+        let edit = PlannedEdit {
+            pods: &self.pods,
+            sized: sized.collect(),
             may_create: self.options.may_create,
             may_change: &self.options.may_change,
         };
-        proof.run(writes)
+        Ok(self.placement.source.prove(&edit, writes)?)
     }
 
-    fn plan_container(&mut self, entry: &'a RequestEntry) -> Result<(), GateError> {
+    fn plan_container(&mut self, entry: &'a RequestEntry) -> Result<(), PlanError> {
         let placement = self.placement;
         let ContainerId { pod, index } = entry.container;
         let before = &placement.pods[pod];
         let old = before.effective_request(index);
-        let mut request = self.change(&entry.name, Setting::Request, old, entry.recommended);
-        request.needs = entry.largest.all();
-        request.may_advise_lowering = entry.may_advise_lowering();
-        let may_lower = self.options.may_lower && entry.doubts.is_empty();
-        // Writing less than the pods request now would lower it, whatever the file shows.
-        if let Some(running) =
-            entry.requested_in_the_cluster.filter(|running| *running > request.wanted)
-            && request.is_written
-            && !request.lowers()
-            && !may_lower
-        {
-            request.wanted = running.round_up_to(entry.unit())?;
-            request.keeps_the_running_request = true;
-        }
+        let mut request = entry.request_change(old, self.options.may_lower)?;
         if request.lowers() {
             self.hold_back(&mut request, entry.doubts.iter());
         } else if request.is_written {
@@ -173,14 +129,12 @@ impl<'a> Draft<'a> {
         // written out so that it does not rise to the new limit.
         let pins_request = new_limit.is_some() && before.containers[index].request.is_none();
         if request.is_written || new_limit.is_some() {
-            let RequestPlace { slot, unproved, .. } = self.editable(entry)?;
+            let Place { slot, further_writes, .. } = self.editable(entry)?;
             if request.is_written || pins_request {
                 self.writes.push(slot.request(outcome));
             }
             self.writes.extend(new_limit.and_then(|limit| slot.limit(limit)));
-            if placement.rendering.is_none() {
-                self.writes.extend(unproved.further_writes.iter().cloned());
-            }
+            self.writes.extend(further_writes.iter().cloned());
             self.set_sizes(entry, outcome, new_limit)?;
         }
         self.changes.push(request);
@@ -192,7 +146,7 @@ impl<'a> Draft<'a> {
         &mut self,
         entry: &RequestEntry,
         request: Bytes,
-    ) -> Result<Option<SettingChange<'a>>, GateError> {
+    ) -> Result<Option<SettingChange>, PlanError> {
         let placement = self.placement;
         let pod = &placement.pods[entry.container.pod];
         let old = pod.effective_limit(entry.container.index);
@@ -225,21 +179,20 @@ impl<'a> Draft<'a> {
         {
             let name = entry.name.clone();
             let other = pod.title_of(other);
-            return Err(GateError::UnmeasuredNeighbour { name, other });
+            return Err(PlanError::UnmeasuredNeighbour { name, other });
         }
         Ok(Some(limit))
     }
 
     /// Raises another container's limit, where the sum of such limits would evict the pod of `entry`.
     /// Only manifests show where that container's limit is written.
-    fn raise_the_cap_on(&mut self, entry: &RequestEntry) -> Result<(), GateError> {
+    fn raise_the_cap_on(&mut self, entry: &RequestEntry) -> Result<(), PlanError> {
         let placement = self.placement;
         let pod = &self.pods[entry.container.pod];
         let Some(ShortCap { cap, worst_case, needed }) = placement.short_cap(entry, pod) else {
             return Ok(());
         };
-        let is_in_the_file =
-            matches!(placement.target, Target::Manifests(_)) && placement.rendering.is_none();
+        let is_in_the_file = entry.place.as_ref().is_ok_and(|place| place.reaches_neighbours);
         let mut limits = pod.containers.iter().map(|container| container.limit.clone()).enumerate();
         let limited = limits.rfind(|(_, limit)| limit.is_some());
         let Some((index, Some(old))) = limited.filter(|_| is_in_the_file && cap < worst_case)
@@ -262,7 +215,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    fn plan_empty_dir(&mut self, dir: &UsedEmptyDir) -> Result<(), GateError> {
+    fn plan_empty_dir(&mut self, dir: &UsedEmptyDir) -> Result<(), PlanError> {
         let Some(path) = &dir.path else { return Ok(()) };
         let old = self.pods[dir.pod].empty_dirs[dir.index].size_limit.clone();
         let change = match (dir.wanted(), old) {
@@ -293,21 +246,8 @@ impl<'a> Draft<'a> {
         setting: Setting,
         old: Option<Amount>,
         wanted: Bytes,
-    ) -> SettingChange<'a> {
-        let is_written = old
-            .as_ref()
-            .is_none_or(|old| old.bytes < wanted || (old.bytes > wanted && self.options.may_lower));
-        SettingChange {
-            name: name.to_owned(),
-            setting,
-            old,
-            wanted,
-            is_written,
-            held_back_by: None,
-            keeps_the_running_request: false,
-            may_advise_lowering: true,
-            needs: &[],
-        }
+    ) -> SettingChange {
+        SettingChange::new(name, setting, old, wanted, self.options.may_lower)
     }
 
     /// Returns the change that gets a limit out of the way, if `--raise-limits` allows it.
@@ -317,7 +257,7 @@ impl<'a> Draft<'a> {
         setting: Setting,
         old: Amount,
         wanted: Bytes,
-    ) -> Option<SettingChange<'a>> {
+    ) -> Option<SettingChange> {
         self.raises_limits |= self.options.may_raise_limits;
         self.options.may_raise_limits.then(|| self.change(name, setting, Some(old), wanted))
     }
@@ -340,20 +280,18 @@ impl<'a> Draft<'a> {
 
     /// Returns where in the file the entry's request is written, or the reason why it may not be
     /// edited. Also records the warnings that editing there calls for.
-    fn editable<'e>(&mut self, entry: &'e RequestEntry) -> Result<&'e RequestPlace, GateError> {
+    fn editable<'e>(&mut self, entry: &'e RequestEntry) -> Result<&'e Place, PlanError> {
         let place = entry.place.as_ref().map_err(Clone::clone)?;
         if let Some(absence) = &place.absence {
             if !self.options.may_create {
-                return Err(absence.clone());
+                return Err(absence.clone().into());
             }
             self.creates = true;
         }
-        if self.placement.rendering.is_none() {
-            if let Some(refusal) = &place.unproved.refusal {
-                return Err(refusal.clone());
-            }
-            self.warnings.extend(place.unproved.warnings.iter().cloned());
+        if let Some(refusal) = &place.refusal {
+            return Err(refusal.clone().into());
         }
+        self.warnings.extend(place.warnings.iter().cloned());
         Ok(place)
     }
 
@@ -365,7 +303,7 @@ impl<'a> Draft<'a> {
         entry: &RequestEntry,
         request: Bytes,
         limit: Option<Bytes>,
-    ) -> Result<(), GateError> {
+    ) -> Result<(), PlanError> {
         for id in &entry.sharers {
             let pod = &self.placement.pods[id.pod];
             let old_limit = pod.effective_limit(id.index).map(|old| old.bytes);
@@ -381,7 +319,7 @@ impl<'a> Draft<'a> {
             };
             let name = entry.name.clone();
             let other = pod.title_of(id.index);
-            return Err(GateError::HarmsAnother { name, other, harm });
+            return Err(PlanError::HarmsAnother { name, other, harm });
         }
         for id in entry.reached() {
             let container = &mut self.pods[id.pod].containers[id.index];
@@ -391,22 +329,5 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(())
-    }
-}
-
-impl SettingChange<'_> {
-    /// Returns the setting's value after the edit.
-    fn outcome(&self) -> Option<Bytes> {
-        if self.is_written { Some(self.wanted) } else { self.old.as_ref().map(|old| old.bytes) }
-    }
-
-    fn lowers(&self) -> bool {
-        self.is_written && self.old.as_ref().is_some_and(|old| old.bytes > self.wanted)
-    }
-
-    /// Says whether this change adds or lowers a limit, so that the pod could be evicted at a size
-    /// that it survives today.
-    fn tightens(&self) -> bool {
-        self.lowers() || (self.is_written && self.old.is_none())
     }
 }

@@ -1,22 +1,20 @@
-//! One request in a file, and the measurements that say how large it should be.
+//! One request in a source, with the needs that say how large it should be.
 
 use std::rc::Rc;
 
-use model::diagnostic::{Diagnostic, without_repeats};
+use model::diagnostic::{Code, Diagnostic, without_repeats};
+use model::pod::Amount;
 use model::record::{ObservedPods, Origin, PodRecord, Record};
-use model::sizing::Largest;
+use model::sizing::{Largest, Need};
 use units::{Bytes, Overflow};
 
-use super::GateError;
-use super::in_file::RequestPlace;
-use super::matching::ContainerId;
-use crate::sources::Slot;
+use crate::sources::{ContainerId, Place, Slot, SourceError};
 
 pub struct RequestEntry {
     pub name: String,
     /// Where in the file to write the request, or why that is unknown. A container that `--render`
     /// prints is checked even if the value that sets its request is unknown.
-    pub place: Result<RequestPlace, GateError>,
+    pub place: Result<Place, SourceError>,
     pub container: ContainerId,
     /// The other containers that take their resources from the same spot in the file.
     pub sharers: Vec<ContainerId>,
@@ -31,8 +29,6 @@ pub struct RequestEntry {
     pub doubts: Rc<[Diagnostic]>,
     /// Whether the file or its rendering shows that the container runs a measured image.
     pub shows_measured_image: bool,
-    /// Whether the request is held in a Python constant that nothing is known to read.
-    pub is_unread: bool,
 }
 
 impl RequestEntry {
@@ -46,7 +42,30 @@ impl RequestEntry {
     }
 
     pub fn line(&self) -> usize {
-        self.place.as_ref().map_or(1, RequestPlace::line)
+        self.place.as_ref().map_or(1, |place| place.container().line)
+    }
+
+    /// Decides what becomes of the request, which is `old` in the file.
+    pub fn request_change(
+        &self,
+        old: Option<Amount>,
+        may_lower: bool,
+    ) -> Result<SettingChange, Overflow> {
+        let mut change =
+            SettingChange::new(&self.name, Setting::Request, old, self.recommended, may_lower);
+        change.needs = self.largest.all().to_vec();
+        change.may_advise_lowering = self.may_advise_lowering();
+        // Writing less than the pods request now would lower it, whatever the file shows.
+        if let Some(running) =
+            self.requested_in_the_cluster.filter(|running| *running > change.wanted)
+            && change.is_written
+            && !change.lowers()
+            && !(may_lower && self.doubts.is_empty())
+        {
+            change.wanted = running.round_up_to(self.unit())?;
+            change.keeps_the_running_request = true;
+        }
+        Ok(change)
     }
 
     pub fn unit(&self) -> Bytes {
@@ -89,4 +108,81 @@ pub struct ObservedWorkload<'a> {
     pub worst_case: Bytes,
     /// Whether the pod has only an image in common with the one in the file.
     pub is_another_pod: bool,
+}
+
+/// The old and the wanted value of one request, limit or `sizeLimit`, whether or not the edit
+/// writes it.
+#[derive(Clone, Debug)]
+pub struct SettingChange {
+    pub name: String,
+    pub setting: Setting,
+    pub old: Option<Amount>,
+    pub wanted: Bytes,
+    pub is_written: bool,
+    /// The doubt for which a value that would have been written is not.
+    pub held_back_by: Option<Code>,
+    /// Whether `wanted` is what the observed pods request, which is more than they need.
+    pub keeps_the_running_request: bool,
+    /// Whether the user may be told that a value which is kept could be lower.
+    pub may_advise_lowering: bool,
+    /// What each result says that the container needs, from which a request was worked out. For a
+    /// limit this is empty.
+    pub needs: Vec<Need>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setting {
+    Request,
+    Limit,
+    SizeLimit,
+}
+
+impl Setting {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Request => "request",
+            Self::Limit => "limit",
+            Self::SizeLimit => "sizeLimit",
+        }
+    }
+}
+
+impl SettingChange {
+    /// Decides whether a value changes. A value is raised, and lowered only if that is allowed.
+    pub fn new(
+        name: &str,
+        setting: Setting,
+        old: Option<Amount>,
+        wanted: Bytes,
+        may_lower: bool,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            setting,
+            is_written: old
+                .as_ref()
+                .is_none_or(|old| old.bytes < wanted || (old.bytes > wanted && may_lower)),
+            old,
+            wanted,
+            held_back_by: None,
+            keeps_the_running_request: false,
+            may_advise_lowering: true,
+            needs: Vec::new(),
+        }
+    }
+
+    /// Returns the setting's value after the edit.
+    pub(super) fn outcome(&self) -> Option<Bytes> {
+        if self.is_written { Some(self.wanted) } else { self.old.as_ref().map(|old| old.bytes) }
+    }
+
+    pub(super) fn lowers(&self) -> bool {
+        self.is_written && self.old.as_ref().is_some_and(|old| old.bytes > self.wanted)
+    }
+
+    /// Says whether this change adds or lowers a limit, so that the pod could be evicted at a size
+    /// that it survives today.
+    pub(super) fn tightens(&self) -> bool {
+        self.lowers() || (self.is_written && self.old.is_none())
+    }
 }

@@ -1,24 +1,20 @@
-//! Tells whether a container runs the image that was measured.
+//! Tells whether a container runs the image that its need is for.
 
 use model::diagnostic::{Code, Diagnostic};
 use model::image_name::{is_same_image, is_same_repository};
 use model::sizing::{Largest, Need};
 
-use crate::sources::TargetContainer;
 use crate::sources::interpolation::by_its_defaults;
+use crate::sources::{DeclaredContainer, runs_image_of};
 
-pub fn runs_image(container: &TargetContainer, measured_image: &str, measured_id: &str) -> bool {
-    container.image.as_ref().is_some_and(|image| is_same_image(image, measured_image, measured_id))
-}
-
-pub fn runs_a_measured_image(container: &TargetContainer, largest: &Largest) -> bool {
-    largest.all().iter().any(|need| runs_image(container, &need.image, &need.image_id))
+pub fn runs_a_measured_image(container: &DeclaredContainer, largest: &Largest) -> bool {
+    largest.all().iter().any(|need| runs_image_of(need, container))
 }
 
 /// Returns a doubt if `container`, which messages call `title`, is known to run none of the images
 /// of `largest`.
 pub fn other_image(
-    container: &TargetContainer,
+    container: &DeclaredContainer,
     title: &str,
     largest: &Largest,
 ) -> Option<Diagnostic> {

@@ -1,18 +1,72 @@
-//! Checks each container's request, limit and emptyDirs against what was measured.
+//! Holds each container's request, limit and emptyDirs to what it needs.
 
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
 use model::diagnostic::{Code, Diagnostic};
+use model::pod::Amount;
+use serde::Serialize;
 use units::{Bytes, Overflow, Quantity};
 
-use super::entry::RequestEntry;
-use super::matching::ContainerId;
+use super::entry::{RequestEntry, Setting, SettingChange};
 use super::other_pods::OtherPod;
 use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
-use super::verdict::{Comparison, SizeLimit, Verdict};
-use crate::sources::TargetPod;
+use crate::sources::{ContainerId, DeclaredPod};
+
+/// The first failure of a container, or else whether its request is far above its need.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Enough,
+    #[serde(untagged)]
+    Found(Code),
+}
+
+impl Verdict {
+    pub fn passes(self) -> bool {
+        matches!(self, Self::Enough | Self::Found(Code::FarAbove))
+    }
+}
+
+/// One request in a file, beside the request that the measurements recommend.
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    /// The name of the measured container whose result sets the recommended request.
+    pub service: String,
+    /// The names of all the measured containers that share this request in the file.
+    #[serde(skip)]
+    pub services: Vec<String>,
+    /// The name of what holds the request: a Python constant, a key in a values file, or a
+    /// container in manifests.
+    pub name: String,
+    pub file: String,
+    pub line: usize,
+    pub worst_case_bytes: Bytes,
+    /// The effective request, which may come from a limit or from a LimitRange.
+    #[serde(rename = "current_bytes")]
+    pub current: Option<Amount>,
+    pub recommended_bytes: Bytes,
+    pub limit_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recommended_limit_bytes: Option<Bytes>,
+    /// The emptyDirs of this container for which the policy asks for a `sizeLimit`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub size_limits: Vec<SizeLimit>,
+    pub verdict: Verdict,
+    /// What a plain `apply` sets out to do with the request, and then with each limit.
+    #[serde(skip)]
+    pub changes: Vec<SettingChange>,
+}
+
+/// The current and the recommended `sizeLimit` of one emptyDir.
+#[derive(Clone, Debug, Serialize)]
+pub struct SizeLimit {
+    pub name: String,
+    #[serde(rename = "current_bytes")]
+    pub current: Option<Amount>,
+    pub recommended_bytes: Bytes,
+}
 
 #[derive(Debug, Default)]
 pub struct Judgement {
@@ -43,8 +97,8 @@ impl Judgement {
 impl Placement<'_> {
     /// Checks `pods` against the measurements. They are `self.pods`, with whatever sizes an edit
     /// would give them.
-    pub(super) fn judge_as(&self, pods: &[TargetPod]) -> Result<Judgement, Overflow> {
-        let mut judgement = Judgement { warnings: self.unplaced.clone(), ..Judgement::default() };
+    pub fn judge_as(&self, pods: &[DeclaredPod]) -> Result<Judgement, Overflow> {
+        let mut judgement = Judgement { warnings: self.warnings.clone(), ..Judgement::default() };
         let mut by_first_writer = HashMap::<_, Vec<_>>::new();
         for dir in self.empty_dirs()? {
             by_first_writer.entry(dir.writers[0].container).or_default().push(dir);
@@ -57,12 +111,12 @@ impl Placement<'_> {
                 entry,
                 pod,
                 dirs,
-                self.inputs.file_name,
+                self.file_name,
                 verdict_of(&findings),
             )?);
             judgement.findings.extend(findings);
             judgement.warnings.extend(self.image_doubt(entry.container, &entry.largest));
-            if entry.is_unread {
+            if entry.place.as_ref().is_ok_and(|place| place.is_unread) {
                 let message =
                     "nothing else in its file names this constant, so perhaps no pod gets it";
                 judgement
@@ -84,7 +138,7 @@ impl Placement<'_> {
     fn findings_about(
         &self,
         entry: &RequestEntry,
-        pod: &TargetPod,
+        pod: &DeclaredPod,
         dirs: &[UsedEmptyDir],
     ) -> Result<Vec<Diagnostic>, Overflow> {
         let rejected = |cause| {
@@ -109,7 +163,7 @@ impl Placement<'_> {
 
     /// Returns the cap that other containers' limits put on a pod in which `entry` has none, if it
     /// is less than the measured containers need. The kubelet holds a pod to the sum of its limits.
-    pub(super) fn short_cap(&self, entry: &RequestEntry, pod: &TargetPod) -> Option<ShortCap> {
+    pub fn short_cap(&self, entry: &RequestEntry, pod: &DeclaredPod) -> Option<ShortCap> {
         let cap = pod.total_limit()?;
         let measured = |index| self.entry_of(ContainerId { index, ..entry.container });
         let worst_case = pod.total(|index| measured(index)?.largest.worst_case())?;
@@ -118,7 +172,7 @@ impl Placement<'_> {
         (has_no_limit && cap < needed).then_some(ShortCap { cap, worst_case, needed })
     }
 
-    fn pod_limit_finding(&self, entry: &RequestEntry, pod: &TargetPod) -> Option<Diagnostic> {
+    fn pod_limit_finding(&self, entry: &RequestEntry, pod: &DeclaredPod) -> Option<Diagnostic> {
         let ShortCap { cap, worst_case, .. } = self.short_cap(entry, pod)?;
         let message = format!(
             "has no limit, but other containers' limits cap its whole pod at {}, and the pod's \
@@ -144,7 +198,7 @@ fn verdict_of(findings: &[Diagnostic]) -> Verdict {
 
 fn compare(
     entry: &RequestEntry,
-    pod: &TargetPod,
+    pod: &DeclaredPod,
     dirs: &[UsedEmptyDir],
     file: &str,
     verdict: Verdict,
@@ -155,6 +209,21 @@ fn compare(
         let current = pod.empty_dirs[dir.index].size_limit.clone();
         Some(SizeLimit { name: dir.name.clone(), current, recommended_bytes: dir.wanted()? })
     });
+    let size_limits: Vec<_> = size_limits.collect();
+    let limit = pod.effective_limit(index).map(|limit| limit.bytes);
+    let recommended_limit_bytes = entry.limit_for(entry.recommended)?;
+    let change = |name: &str, setting, old, wanted| SettingChange {
+        may_advise_lowering: entry.may_advise_lowering(),
+        ..SettingChange::new(name, setting, old, wanted, false)
+    };
+    let mut changes = vec![entry.request_change(pod.effective_request(index), false)?];
+    changes.extend(
+        recommended_limit_bytes
+            .map(|wanted| change(&entry.name, Setting::Limit, limit.map(Amount::from), wanted)),
+    );
+    changes.extend(size_limits.iter().map(|dir| {
+        change(&dir.name, Setting::SizeLimit, dir.current.clone(), dir.recommended_bytes)
+    }));
     Ok(Comparison {
         service: largest.set_by().service.clone(),
         services: largest.all().iter().map(|need| need.service.clone()).collect(),
@@ -164,15 +233,15 @@ fn compare(
         worst_case_bytes: largest.worst_case().unwrap_or_default(),
         current: pod.effective_request(index),
         recommended_bytes: entry.recommended,
-        limit_bytes: pod.effective_limit(index).map(|limit| limit.bytes),
-        recommended_limit_bytes: entry.limit_for(entry.recommended)?,
-        size_limits: size_limits.collect(),
+        limit_bytes: limit,
+        recommended_limit_bytes,
+        size_limits,
         verdict,
-        may_advise_lowering: entry.may_advise_lowering(),
+        changes,
     })
 }
 
-fn request_finding(entry: &RequestEntry, pod: &TargetPod) -> Option<Diagnostic> {
+fn request_finding(entry: &RequestEntry, pod: &DeclaredPod) -> Option<Diagnostic> {
     let needed = Quantity(entry.recommended);
     let Some(current) = pod.effective_request(entry.container.index) else {
         return Some(Diagnostic::new(Code::Missing, format!("has no request, and needs {needed}")));
@@ -189,7 +258,7 @@ fn request_finding(entry: &RequestEntry, pod: &TargetPod) -> Option<Diagnostic> 
     }
 }
 
-fn assumed_namespace(entry: &RequestEntry, pod: &TargetPod) -> Option<Diagnostic> {
+fn assumed_namespace(entry: &RequestEntry, pod: &DeclaredPod) -> Option<Diagnostic> {
     let namespace = pod.rules.assumed_namespace.as_ref()?;
     let takes_default = pod.containers[entry.container.index].request.is_none()
         && pod.rules.default_request.is_some();
@@ -197,7 +266,7 @@ fn assumed_namespace(entry: &RequestEntry, pod: &TargetPod) -> Option<Diagnostic
     takes_default.then(|| Diagnostic::new(Code::AssumedNamespace, message))
 }
 
-fn limit_finding(entry: &RequestEntry, pod: &TargetPod) -> Result<Option<Diagnostic>, Overflow> {
+fn limit_finding(entry: &RequestEntry, pod: &DeclaredPod) -> Result<Option<Diagnostic>, Overflow> {
     let index = entry.container.index;
     let wanted = entry.limit_for(entry.recommended)?.map(Quantity);
     let is_its_own = pod.containers[index].stated_limit().is_some();
@@ -232,7 +301,7 @@ fn limit_finding(entry: &RequestEntry, pod: &TargetPod) -> Result<Option<Diagnos
     }))
 }
 
-fn size_limit_finding(dir: &UsedEmptyDir, pod: &TargetPod) -> Option<Diagnostic> {
+fn size_limit_finding(dir: &UsedEmptyDir, pod: &DeclaredPod) -> Option<Diagnostic> {
     let limit = pod.empty_dirs[dir.index].size_limit.as_ref();
     let measured = dir.need.measured;
     let has_limit_policy = dir.writers[0].policy_asks_for_a_limit();

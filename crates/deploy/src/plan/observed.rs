@@ -1,33 +1,30 @@
-//! Holds a file's pods to what an observation knows of them, and of their cluster.
+//! Holds a source's pods to what an observation knows of them, and of their cluster.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use indexmap::IndexSet;
 use model::diagnostic::{Code, Diagnostic};
 use model::identity::{ContainerRef, may_be_the_same};
-use model::record::{Limited, ObservedContainer, StorageLimit, UnreadWorkload};
-use model::sizing::{Need, most_at_once};
+use model::pod::most_at_once;
+use model::record::{Limited, ObservedContainer, Record, StorageLimit, UnreadWorkload};
+use model::sizing::Need;
 use units::{Bytes, Overflow, Quantity};
 
-use super::GateError;
 use super::entry::ObservedWorkload;
-use super::left_out::LeftOutService;
+use super::error::PlanError;
+use super::inputs::LeftOutService;
 use super::placement::Placement;
-use super::tracer::Located;
-use crate::sources::{Quota, Target, TargetError, TargetPod, Yaml, listed, manifests};
+use crate::sources::manifests::{self, add_limit_range, read_quota};
+use crate::sources::{DeclaredPod, Located, SourceError, Yaml, listed};
 
 impl<'a> Placement<'a> {
     /// Finds the observed workloads that each pod deploys, and gives it the rules of their namespace.
-    pub(super) fn adopt_observed_workloads<'n>(
+    pub fn adopt_observed_workloads<'n>(
         &mut self,
         placed: impl Iterator<Item = &'n (Located, Vec<Need>)>,
-        all: &[Need],
-    ) -> Result<(), GateError> {
+    ) -> Result<(), PlanError> {
         let mut chosen_containers = HashMap::<_, Vec<_>>::new();
-        let mut counted = HashSet::new();
-        for need in
-            all.iter().filter(|need| counted.insert((need.result_index, need.service_index)))
-        {
+        for need in &self.inputs.needs {
             let size = (need.role, need.worst_case.unwrap_or_default().0);
             chosen_containers.entry((need.result_index, need.pod_index)).or_default().push(size);
         }
@@ -64,14 +61,14 @@ impl<'a> Placement<'a> {
     }
 
     /// Returns the observed workloads that the pod at `position` is.
-    pub(super) fn running_as(
+    pub fn running_as(
         &self,
         position: usize,
     ) -> impl Iterator<Item = &ObservedWorkload<'a>> + Clone {
         self.observed.get(&position).into_iter().flatten().filter(|one| !one.is_another_pod)
     }
 
-    fn require_one_namespace(&self, position: usize) -> Result<(), GateError> {
+    fn require_one_namespace(&self, position: usize) -> Result<(), PlanError> {
         let pod = &self.pods[position];
         let is_its_owner = |workload: &&ObservedWorkload| {
             workload.origin.owner().zip(pod.object.as_ref()).is_some_and(|(a, b)| a.name == b.name)
@@ -90,7 +87,7 @@ impl<'a> Placement<'a> {
             _ => Vec::from_iter(flags).join(" or "),
         };
         let namespaces = listed(by_namespace.into_keys().collect());
-        Err(GateError::SeveralNamespaces { pod: pod.title(), namespaces, choice })
+        Err(PlanError::SeveralNamespaces { pod: pod.title(), namespaces, choice })
     }
 
     /// A file does not show a DaemonSet's nodes, or an autoscaler that is in another file.
@@ -105,7 +102,7 @@ impl<'a> Placement<'a> {
         replicas.steady = replicas.steady.max(running);
     }
 
-    fn adopt_the_clusters_rules(&mut self) -> Result<(), TargetError> {
+    fn adopt_the_clusters_rules(&mut self) -> Result<(), SourceError> {
         // A rule that the file holds is about to replace the cluster's.
         let own_rules = self.rules_in_the_file();
         let mut by_namespace = HashMap::new();
@@ -116,7 +113,11 @@ impl<'a> Placement<'a> {
             let namespace = pod.namespace.clone().or(workload.origin.namespace.clone());
             let key = (workload.record.measured_at, namespace.clone());
             if !by_namespace.contains_key(&key) {
-                let all = workload.record.observation.iter().flat_map(|about| &about.cluster.rules);
+                let all = workload
+                    .record
+                    .observation()
+                    .into_iter()
+                    .flat_map(|about| &about.cluster.rules);
                 let applying = all.filter(|rule| {
                     let name = ContainerRef::of_object(rule);
                     name.namespace == namespace && !own_rules.iter().any(|own| own.selects(&name))
@@ -127,9 +128,9 @@ impl<'a> Placement<'a> {
             let rules = &by_namespace[&key];
             for path in manifests::objects(rules) {
                 if rules.get(&path)["kind"] == "LimitRange" {
-                    pod.rules.add(rules, &path)?;
+                    add_limit_range(&mut pod.rules, rules, &path)?;
                 } else {
-                    pod.quotas.extend(Quota::read_for(
+                    pod.quotas.extend(read_quota(
                         rules,
                         &path,
                         &pod.quota_scope,
@@ -142,11 +143,7 @@ impl<'a> Placement<'a> {
     }
 
     fn rules_in_the_file(&self) -> Vec<ContainerRef> {
-        let yaml = match (&self.rendering, self.target) {
-            (Some(rendering), _) => &rendering.manifests,
-            (None, Target::Manifests(yaml)) => yaml,
-            _ => return Vec::new(),
-        };
+        let Some(yaml) = self.source.manifests() else { return Vec::new() };
         let objects = manifests::objects(yaml).into_iter();
         let names = objects.map(|path| ContainerRef::of_object(yaml.get(&path)));
         names.filter(|name| name.is_kind("LimitRange") || name.is_kind("ResourceQuota")).collect()
@@ -154,7 +151,7 @@ impl<'a> Placement<'a> {
 
     /// The kubelet ranks a pod by its total. So where the file lacks a container that was observed,
     /// such as an injected one, the pod's largest request takes on its share.
-    pub(super) fn cover_observed_pods(&mut self) -> Result<(), Overflow> {
+    pub fn cover_observed_pods(&mut self) -> Result<(), Overflow> {
         for (position, workloads) in &self.observed {
             let pod = &self.pods[*position];
             let mut needed = Bytes::ZERO;
@@ -165,7 +162,7 @@ impl<'a> Placement<'a> {
             if pod.total(request_of).unwrap_or_default() >= needed {
                 continue;
             }
-            let is_lasting = |index: &usize| !pod.containers[*index].runs_to_end;
+            let is_lasting = |index: &usize| pod.containers[*index].role.is_long_running();
             let lasting = (0..pod.containers.len()).filter(is_lasting);
             let shortfall = needed.above(Bytes::total(lasting.filter_map(request_of))?);
             let largest = self
@@ -180,7 +177,7 @@ impl<'a> Placement<'a> {
             );
             let warning = Diagnostic::new(Code::NotInFile, message).about(&largest.name);
             let index = self.entry_positions[&largest.container];
-            self.unplaced.push(warning.with_help("If one was renamed, name its place with --key."));
+            self.warnings.push(warning.with_help("If one was renamed, name its place with --key."));
             self.entries[index].recommended = raised;
         }
         Ok(())
@@ -188,7 +185,7 @@ impl<'a> Placement<'a> {
 
     /// Returns a doubt for each limit that evicted the pod at `position`, and that `pod` does not show.
     /// One that it shows is below the recommended request, and so fails already.
-    pub(super) fn standing_limits(&self, position: usize, pod: &TargetPod) -> Vec<Diagnostic> {
+    pub fn standing_limits(&self, position: usize, pod: &DeclaredPod) -> Vec<Diagnostic> {
         let is_shown = |limit: &&StorageLimit| match &limit.on {
             Limited::Pod => pod.total_limit().is_some(),
             Limited::Container(name) => (0..pod.containers.len()).any(|index| {
@@ -212,10 +209,10 @@ impl<'a> Placement<'a> {
     }
 
     /// Returns the workloads in this file of which no pod could be read.
-    pub(super) fn unread_workloads(&self) -> Vec<&'a UnreadWorkload> {
-        let observations = self.inputs.records.iter().flat_map(|record| &record.observation);
+    pub fn unread_workloads(&self) -> Vec<&'a UnreadWorkload> {
+        let observations = self.inputs.records.iter().filter_map(Record::observation);
         let mut unread: Vec<_> = observations.flat_map(|about| &about.unread).collect();
-        let pods = if unread.is_empty() { Vec::new() } else { self.shown_pods() };
+        let pods = if unread.is_empty() { Vec::new() } else { self.source.pods() };
         unread.retain(|UnreadWorkload { name, origin, .. }| {
             let names = ObservedContainer {
                 origin: origin.clone(),
@@ -229,9 +226,9 @@ impl<'a> Placement<'a> {
         unread
     }
 
-    pub(super) fn require_no_unread_workload(&self) -> Result<(), GateError> {
+    pub fn require_no_unread_workload(&self) -> Result<(), PlanError> {
         match self.unread_workloads().first() {
-            Some(unread) => Err(GateError::Unread {
+            Some(unread) => Err(PlanError::Unread {
                 workload: unread.name.clone(),
                 why: unread.missed.join("; and "),
             }),

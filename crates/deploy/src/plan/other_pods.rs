@@ -1,4 +1,4 @@
-//! Finds the pods of a file that no result covers. A check that ignored them could pass a pod with
+//! Finds the pods of a source that no result covers. A check that ignored them could pass a pod with
 //! no request.
 
 use std::collections::{HashMap, HashSet};
@@ -9,14 +9,10 @@ use model::sizing::Need;
 use serde::Serialize;
 use units::Bytes;
 
-use super::GateError;
 use super::entry::RequestEntry;
 use super::images::runs_a_measured_image;
 use super::placement::Placement;
-use crate::sources::{
-    ComposeService, EPHEMERAL_STORAGE, Target, TargetContainer, TargetPod, ValuePath, ValuesPlace,
-    Yaml, spelling_in,
-};
+use crate::sources::{DeclaredContainer, DeclaredPod, SourceError, ValuePath};
 
 #[derive(Debug, Serialize)]
 pub struct OtherPod {
@@ -34,7 +30,7 @@ pub struct OtherPod {
 
 impl OtherPod {
     /// Returns the failure that `--all-pods` reports if this pod has no request.
-    pub(super) fn as_failure(&self) -> Option<Diagnostic> {
+    pub fn as_failure(&self) -> Option<Diagnostic> {
         let Diagnostic { message, help, .. } = self.warning.as_ref()?;
         Some(
             Diagnostic::new(Code::Missing, message)
@@ -44,7 +40,7 @@ impl OtherPod {
         )
     }
 
-    pub(super) fn as_warning(&self) -> Option<Diagnostic> {
+    pub fn as_warning(&self) -> Option<Diagnostic> {
         self.warning.clone().filter(|_| !self.is_chart_test)
     }
 }
@@ -53,94 +49,48 @@ impl OtherPod {
 /// is listed under both the measured image and the image that the file names.
 type EntriesByImage<'a> = HashMap<&'a str, Vec<&'a RequestEntry>>;
 
-/// A pod as the file shows it, or why its request cannot be known.
-type ShownPod = Result<TargetPod, GateError>;
-
 impl Placement<'_> {
     /// Returns the file's pods that no result is for. Pods whose requests cannot be known are left
     /// out.
     pub fn other_pods(&self) -> Vec<OtherPod> {
         let reached = self.entries.iter().flat_map(RequestEntry::reached);
         let measured: HashSet<&ValuePath> = reached.map(|id| &self.pods[id.pod].path).collect();
-        let pods = self.shown_pods().into_iter().flatten();
+        let pods = self.source.pods().into_iter().flatten();
         let unmeasured = pods.filter(|pod| !measured.contains(&pod.path));
         let by_image = self.entries_by_image();
-        unmeasured
-            .map(|pod| self.describe(&pod, &by_image))
-            .chain(self.charts_own_default())
-            .collect()
+        unmeasured.map(|pod| self.describe(&pod, &by_image)).chain(self.unlisted_pod()).collect()
     }
 
-    /// Returns the pod that Inspect's Helm chart, agent-env, adds where a file has no `default`
-    /// service.
-    fn charts_own_default(&self) -> Option<OtherPod> {
-        let (yaml, has_default) = match (self.target, &self.rendering) {
-            (Target::Compose(yaml), None) => (yaml, ComposeService::default_name(yaml).is_some()),
-            (Target::Values(yaml), None) if self.finder.is_for_agent_env => {
-                (yaml, yaml.documents[0]["services"].get("default").is_some())
-            }
-            _ => return None,
-        };
-        if has_default {
-            return None;
-        }
-        let path = ValuePath::document(0).key("services").key("default");
-        let message =
-            "the file has no such service, so the agent-env chart adds its own, with no request";
-        let help = "Name a service `default`, or in Compose mark one with `x-default: true`.";
-        let warning = Diagnostic::new(Code::UnsizedPod, message).with_help(help);
+    fn unlisted_pod(&self) -> Option<OtherPod> {
+        let mut warning = self.source.unlisted_pod()?;
         Some(OtherPod {
-            name: path.to_string(),
-            line: yaml.line(&path),
+            name: warning.subject.clone()?,
+            line: warning.line.take()?,
             request_bytes: None,
-            warning: Some(warning.about(path.to_string()).only_a_warning_if(true)),
+            warning: Some(warning),
             is_chart_test: false,
         })
     }
 
-    /// Refuses a file whose pods cannot all be read from it. `--all-pods` must not pass a file just
-    /// because it cannot see into it.
-    pub fn require_every_pod_shown(&self) -> Result<(), GateError> {
-        let pods = self.shown_pods();
+    /// Refuses a source whose pods cannot all be read. `--all-pods` must not pass a file just because
+    /// it cannot see into it.
+    pub fn require_every_pod_shown(&self) -> Result<(), SourceError> {
+        let pods = self.source.pods();
         if pods.is_empty() {
-            return Err(GateError::NoPodShown);
+            return Err(SourceError::NoPodShown);
         }
-        if let Target::Compose(yaml) = self.target
-            && self.rendering.is_none()
-            && yaml.documents[0]["include"][0] != serde_json::Value::Null
-        {
-            return Err(GateError::Includes);
-        }
-        for pod in pods {
-            pod?;
-        }
-        Ok(())
+        self.source.require_no_hidden_pods()?;
+        pods.into_iter().try_for_each(|pod| pod.map(drop))
     }
 
-    pub(super) fn shown_pods(&self) -> Vec<ShownPod> {
-        if self.rendering.is_some() {
-            return self.pods.iter().cloned().map(Ok).collect();
-        }
-        match self.target {
-            Target::Manifests(_) => self.finder.pods.iter().cloned().map(Ok).collect(),
-            Target::Compose(yaml) => {
-                ComposeService::all(yaml).iter().map(|service| Ok(service.pod()?)).collect()
-            }
-            Target::Values(yaml) if self.finder.is_for_agent_env => agent_env_pods(yaml),
-            Target::Python(_) | Target::Values(_) => Vec::new(),
-        }
-    }
-
-    fn describe(&self, pod: &TargetPod, by_image: &EntriesByImage) -> OtherPod {
-        let main = pod.containers.iter().find(|container| !container.is_init);
+    fn describe(&self, pod: &DeclaredPod, by_image: &EntriesByImage) -> OtherPod {
+        let main = pod.containers.iter().find(|container| container.role.is_main());
         let request = pod.total_request();
         let request_bytes = request.filter(|request| *request > Bytes::ZERO);
         let warning = request_bytes.is_none().then(|| self.has_no_request(pod, by_image));
-        // A line number in rendered manifests would not point into the user's file.
-        let line = if self.rendering.is_some() { None } else { main.map(|main| main.line) };
         OtherPod {
             name: pod.title(),
-            line: line.unwrap_or(1),
+            line: main.map_or(1, |main| main.line),
             request_bytes,
             warning,
             is_chart_test: pod.is_chart_test,
@@ -148,11 +98,12 @@ impl Placement<'_> {
     }
 
     /// Returns a doubt if `pod` runs a measured image, since it then probably does the measured work.
-    fn has_no_request(&self, pod: &TargetPod, by_image: &EntriesByImage) -> Diagnostic {
-        let mains = || pod.containers.iter().filter(|container| !container.is_init);
+    fn has_no_request(&self, pod: &DeclaredPod, by_image: &EntriesByImage) -> Diagnostic {
+        let mains = || pod.containers.iter().filter(|container| container.role.is_main());
         let twin = mains().find_map(|one| Some((one, self.twin_of(one, by_image)?)));
         let is_left_out = self.inputs.left_out.iter().any(|service| service.owns(pod));
-        let key = self.key_for(pod, twin.map(|(container, _)| container).or(mains().next()));
+        let main = twin.map(|(container, _)| container).or(mains().next());
+        let key = self.source.key_for(pod, main.map_or("", |main| &main.name));
         let quoted = |word| shlex::try_quote(word).unwrap_or_default();
         let diagnostic = match twin {
             Some((_, need)) if !is_left_out => {
@@ -192,7 +143,7 @@ impl Placement<'_> {
     /// Returns a measured service that has the same image as `container`.
     fn twin_of<'e>(
         &self,
-        container: &TargetContainer,
+        container: &DeclaredContainer,
         by_image: &EntriesByImage<'e>,
     ) -> Option<&'e Need> {
         let has_its_image = |entry: &&RequestEntry| {
@@ -207,28 +158,4 @@ impl Placement<'_> {
             .find(has_its_image)?;
         Some(twin.largest.set_by())
     }
-
-    /// Returns the key that `--also` takes for the pod's `main` container, or a placeholder for it.
-    fn key_for(&self, pod: &TargetPod, main: Option<&TargetContainer>) -> String {
-        let container = main.map_or("", |main| main.name.as_str());
-        match (self.target, &pod.object) {
-            (Target::Python(_), _) => "CONSTANT".to_owned(),
-            (_, None) => pod.path.last_key().unwrap_or_default().to_owned(),
-            // Inspect's Helm chart, agent-env, names a container after its key in the file.
-            (Target::Values(yaml) | Target::Compose(yaml), Some(_))
-                if yaml.documents[0]["services"].get(container).is_some() =>
-            {
-                container.to_owned()
-            }
-            (Target::Compose(_), Some(_)) => "KEY".to_owned(),
-            (_, Some(object)) => format!("{}/{container}", object.full_title()),
-        }
-    }
-}
-
-fn agent_env_pods(yaml: &Yaml) -> Vec<ShownPod> {
-    let services = yaml.documents[0]["services"].as_object().into_iter().flatten();
-    let names = services.filter(|(_, service)| service.is_object()).map(|(name, _)| name);
-    let spelling = spelling_in(&yaml.documents).unwrap_or(EPHEMERAL_STORAGE);
-    names.map(|name| Ok(ValuesPlace::find(yaml, name, false)?.pod(yaml, spelling)?)).collect()
 }

@@ -1,4 +1,4 @@
-//! Finds the emptyDirs that measured containers write to, and how much space each needs.
+//! Finds the emptyDirs that sized containers write to, and how much room each needs.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,10 +7,8 @@ use model::sizing::{EmptyDirNeed, MountedEmptyDir, Need};
 use units::{Bytes, Overflow};
 
 use super::entry::RequestEntry;
-use super::in_file::RequestPlace;
-use super::matching::ContainerId;
 use super::placement::Placement;
-use crate::sources::{Target, ValuePath, manifests};
+use crate::sources::{ContainerId, Place, ValuePath};
 
 /// An emptyDir on disk that a measured container may write to. One in memory is charged to memory,
 /// and so is left out.
@@ -45,29 +43,19 @@ impl UsedEmptyDir<'_> {
 }
 
 impl Placement<'_> {
-    pub(super) fn empty_dirs(&self) -> Result<Vec<UsedEmptyDir<'_>>, Overflow> {
+    pub fn empty_dirs(&self) -> Result<Vec<UsedEmptyDir<'_>>, Overflow> {
         let mut found = Vec::new();
-        let may_edit = self.may_edit_volumes();
         for (pod, contents) in self.pods.iter().enumerate() {
             for (index, dir) in contents.empty_dirs.iter().enumerate() {
                 if !dir.is_in_memory {
-                    found.extend(self.empty_dir(pod, index, may_edit)?);
+                    found.extend(self.empty_dir(pod, index)?);
                 }
             }
         }
         Ok(found)
     }
 
-    fn may_edit_volumes(&self) -> bool {
-        matches!(self.target, Target::Manifests(yaml) if !manifests::are_from_a_chart(yaml))
-    }
-
-    fn empty_dir(
-        &self,
-        pod: usize,
-        index: usize,
-        may_edit: bool,
-    ) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
+    fn empty_dir(&self, pod: usize, index: usize) -> Result<Option<UsedEmptyDir<'_>>, Overflow> {
         let volume = &self.pods[pod].empty_dirs[index].name;
         let mut writers = Vec::new();
         let mut need = EmptyDirNeed::default();
@@ -97,16 +85,15 @@ impl Placement<'_> {
         }
         let need = shared.into_values().try_fold(need, EmptyDirNeed::plus)?;
         let Some(first) = writers.first() else { return Ok(None) };
-        let in_file = |place: &RequestPlace| {
-            place.pod.empty_dirs.iter().find(|dir| dir.name == *volume).cloned()
-        };
+        let in_file =
+            |place: &Place| place.pod.empty_dirs.iter().find(|dir| dir.name == *volume).cloned();
         let in_file = first.place.as_ref().ok().and_then(in_file);
         let owner = self.pods[pod].object.as_ref().map_or(first.name.clone(), ToString::to_string);
         Ok(Some(UsedEmptyDir {
             name: format!("{owner} emptyDir {volume}"),
             line: in_file.as_ref().map_or(first.line(), |dir| dir.line),
             path: in_file.map(|dir| dir.path),
-            takes_the_policy: may_edit,
+            takes_the_policy: first.place.as_ref().is_ok_and(|place| place.takes_size_limits),
             pod,
             index,
             writers,

@@ -1,14 +1,15 @@
 //! Tests, on random manifests and results, that no edit lowers a request or a limit unasked.
 
 use fastrand::Rng;
+use model::diagnostic::Code;
 use model::record::Record;
-use model::sizing::fill_requests;
 use model::sizing::samples::{record, service};
+use model::sizing::{Keys, fill_requests};
 use serde_json::{Value, json};
 use units::{Bytes, Margin};
 
 use super::*;
-use crate::sources::{Target, TargetPod, manifests};
+use crate::sources::{DeclaredPod, SourceFile};
 
 const NAMES: [&str; 4] = ["init", "sidecar", "web", "worker"];
 
@@ -42,11 +43,32 @@ fn some_result(random: &mut Rng) -> Record {
     result
 }
 
-fn open(text: String) -> (Target, TargetPod) {
-    let target = Target::parse(text, None, None).unwrap();
-    let Target::Manifests(yaml) = &target else { panic!("these are manifests") };
-    let pod = manifests::pods(yaml).unwrap().remove(0);
-    (target, pod)
+fn open(text: &str) -> ([SourceFile; 1], DeclaredPod) {
+    let file = SourceFile::of_yaml("file", text).unwrap();
+    let pod = file.sources[0].pods().remove(0).unwrap();
+    ([file], pod)
+}
+
+#[test]
+fn one_plan_edits_several_files_and_misses_only_what_none_holds() {
+    let file = |name: &str| {
+        let spec = json!({"containers": [{"name": name, "image": ""}]});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
+        SourceFile::of_yaml(name, &format!("{pod:#}")).unwrap()
+    };
+    let records = [record(vec![service("web", "1Gi", vec![]), service("db", "2Gi", vec![])])];
+    let inputs = PlanInputs::new(&records, &Keys::default()).unwrap();
+    let edit_of = |files: &[SourceFile]| {
+        Plan::new(&inputs, files).unwrap().edit(&EditOptions::default()).unwrap()
+    };
+
+    let files = ["web", "other", "db"].map(file);
+    let edit = edit_of(&files);
+    assert!(edit.after.passes(), "{:?}", edit.after.warnings);
+    assert!(edit.texts[0].contains("2Gi") && edit.texts[2].contains("4Gi"));
+    assert_eq!(edit.texts[1], files[1].text);
+    assert_eq!(Vec::from_iter(edit_of(&files[..2]).after.open_codes()), [Code::Unplaced]);
 }
 
 #[test]
@@ -56,31 +78,30 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
     let mut edits_made = 0;
     for _ in 0..600 {
         let records = [some_result(&mut random)];
-        let (target, before) = open(some_manifests(&mut random));
-        let inputs = PlanInputs::plain(&records, &target);
-        let plan = Plan::new(&inputs).unwrap();
+        let (file, before) = open(&some_manifests(&mut random));
+        let inputs = PlanInputs::new(&records, &Keys::default()).unwrap();
+        let plan = Plan::new(&inputs, &file).unwrap();
         let Ok(edit) = plan.edit(&options) else { continue };
-        edits_made += usize::from(edit.text != target.text());
+        edits_made += usize::from(edit.changes_a_file);
 
-        let (edited, after) = open(edit.text.clone());
+        let (edited, after) = open(&edit.texts[0]);
         let request =
-            |pod: &TargetPod, index| pod.effective_request(index).map(|found| found.bytes);
-        let limit = |pod: &TargetPod, index| pod.effective_limit(index).map(|found| found.bytes);
+            |pod: &DeclaredPod, index| pod.effective_request(index).map(|found| found.bytes);
+        let limit = |pod: &DeclaredPod, index| pod.effective_limit(index).map(|found| found.bytes);
         for index in 0..NAMES.len() {
-            assert!(request(&after, index) >= request(&before, index), "{}", edit.text);
-            assert!(limit(&after, index) >= limit(&before, index), "{}", edit.text);
+            assert!(request(&after, index) >= request(&before, index), "{}", edit.texts[0]);
+            assert!(limit(&after, index) >= limit(&before, index), "{}", edit.texts[0]);
             assert!(
                 records[0].policy.limit.is_some() || limit(&after, index) == limit(&before, index)
             );
         }
-        let total = |pod| -> Option<Bytes> { TargetPod::total(pod, |index| request(pod, index)) };
+        let total = |pod| -> Option<Bytes> { DeclaredPod::total(pod, |index| request(pod, index)) };
         assert!(total(&after) >= total(&before));
         // The edited file gets the verdict that the plan predicted, and a second edit changes
         // nothing.
-        let inputs = PlanInputs::plain(&records, &edited);
-        let again = Plan::new(&inputs).unwrap();
-        assert_eq!(again.judge().unwrap().passes(), edit.after.passes(), "{}", edit.text);
-        assert_eq!(again.edit(&options).unwrap().text, edit.text);
+        let again = Plan::new(&inputs, &edited).unwrap();
+        assert_eq!(again.judge().unwrap().passes(), edit.after.passes(), "{}", edit.texts[0]);
+        assert_eq!(again.edit(&options).unwrap().texts, edit.texts);
     }
     assert!(edits_made > 150, "only {edits_made} cases were edited");
 }

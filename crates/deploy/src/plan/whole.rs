@@ -1,186 +1,213 @@
-//! Holds results against one file, under each of its renderings. `check`, `apply` and `report` all
-//! show what comes of that.
+//! Holds results against any number of files. `check`, `apply` and `report` all show what comes of that.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use model::diagnostic::{Code, Diagnostic, without_repeats};
-use model::sizing::{Need, needs_of, warnings};
+use model::sizing::{Need, warnings};
 use units::Overflow;
 
-use super::GateError;
-use super::edit::{Edit, EditOptions};
+use super::absence::Absence;
+use super::edit::{Draft, Edit, EditOptions};
+use super::error::PlanError;
+use super::inputs::PlanInputs;
 use super::judgement::Judgement;
 use super::placement::Placement;
-use super::plan_inputs::PlanInputs;
-use super::rendering::Rendering;
-use crate::sources::{Target, TargetPod, are_agent_env_values};
+use crate::sources::{DeclaredPod, SourceFile};
 
 pub struct Plan<'a> {
     pub(super) inputs: &'a PlanInputs<'a>,
-    /// There is one for each rendering, or one for the file as it stands. There is none if only a
-    /// rendering could show where the requests go.
-    pub(super) placements: Vec<Placement<'a>>,
+    files: Vec<FilePlan<'a>>,
+}
+
+struct FilePlan<'a> {
+    file: &'a SourceFile,
+    /// One for each of the file's sources. There is none if only a rendering could show its places.
+    placements: Vec<Placement<'a>>,
     unrendered: Option<Diagnostic>,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(inputs: &'a PlanInputs<'a>) -> Result<Self, GateError> {
-        let mut needs = needs_of(inputs.records)?;
-        let twins = needs.iter().filter_map(|need| need.under_its_own_names(inputs.records));
-        needs.extend(Vec::from_iter(twins));
-        let mut plan = Self { inputs, placements: Vec::new(), unrendered: None };
-        let mut failure = None;
-        for renderer in &inputs.renderers {
-            match Rendering::new(*renderer, inputs.target) {
-                Ok(rendering) => {
-                    plan.placements.push(Placement::new(&needs, inputs, Some(rendering))?)
-                }
-                Err(cause) if renderer.is_chosen_by_the_user() => return Err(cause),
-                Err(cause) => failure = Some(cause),
-            }
-        }
-        if plan.placements.is_empty() {
-            let placement = Placement::new(&needs, inputs, None);
-            let cause = match failure {
-                Some(cause) => Some(cause.to_string()),
-                None => plan.why_it_must_be_rendered(placement.as_ref().ok()).map(String::from),
+impl<'a> FilePlan<'a> {
+    fn new(
+        inputs: &'a PlanInputs<'a>,
+        file: &'a SourceFile,
+        may_hold_nothing: bool,
+    ) -> Result<Self, PlanError> {
+        let mut plan = Self { file, placements: Vec::new(), unrendered: None };
+        for source in &file.sources {
+            let placement = Placement::new(inputs, &file.name, &**source, may_hold_nothing);
+            let cause = match (&file.failed_rendering, &placement) {
+                (Some(failure), _) => Some(failure.to_string()),
+                (None, Ok(placement)) => placement.why_it_needs_rendering().map(String::from),
+                (None, Err(_)) => source.why_it_needs_rendering(&[], &[]).map(String::from),
             };
-            plan.unrendered = cause.map(|cause| plan.unrendered_because(&cause, &needs));
+            plan.unrendered = cause.map(|cause| unrendered(&file.name, &cause, inputs.all_needs()));
             match placement {
                 Ok(placement) => plan.placements.push(placement),
                 // A rendering might well find the places that the file alone does not show.
-                Err(_) if plan.may_not_be_edited() => {}
+                Err(_) if plan.may_not_be_edited(inputs) => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(plan)
     }
 
-    fn why_it_must_be_rendered(&self, placement: Option<&Placement>) -> Option<&'static str> {
-        match self.inputs.target {
-            Target::Values(yaml) if are_agent_env_values(yaml) => None,
-            Target::Values(yaml) if !self.inputs.target.is_a_kubernetes_object() => {
-                let is_one_document = yaml.document_count() == 1;
-                is_one_document.then_some("no Chart.yaml is in its directory or above")
-            }
-            _ => placement?.hidden_by_the_file(),
-        }
+    fn may_not_be_edited(&self, inputs: &PlanInputs) -> bool {
+        self.unrendered.as_ref().is_some_and(|doubt| inputs.trust.is_open(doubt))
     }
 
-    fn unrendered_because(&self, cause: &str, needs: &[Need]) -> Diagnostic {
-        let message = format!("was not rendered, so nobody knows what its pods get: {cause}");
-        let doubt = Diagnostic::new(Code::Unrendered, message).about(self.inputs.file_name);
-        needs
-            .iter()
-            .fold(doubt.in_file(self.inputs.file_name), |doubt, need| need.affected_by(doubt))
+    fn placed_needs(&self) -> impl Iterator<Item = &Need> + Clone {
+        self.placements.iter().flat_map(Placement::placed_needs)
+    }
+}
+
+fn unrendered<'n>(file: &str, cause: &str, needs: impl Iterator<Item = &'n Need>) -> Diagnostic {
+    let message = format!("was not rendered, so nobody knows what its pods get: {cause}");
+    let doubt = Diagnostic::new(Code::Unrendered, message).about(file).in_file(file);
+    needs.fold(doubt, |doubt, need| need.affected_by(doubt))
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(inputs: &'a PlanInputs<'a>, files: &'a [SourceFile]) -> Result<Self, PlanError> {
+        let plans = files.iter().map(|file| FilePlan::new(inputs, file, files.len() > 1));
+        Ok(Self { inputs, files: plans.collect::<Result<_, _>>()? })
     }
 
-    fn may_not_be_edited(&self) -> bool {
-        self.unrendered.as_ref().is_some_and(|doubt| self.inputs.trust.is_open(doubt))
-    }
-
-    /// Returns the commands that rendered the file.
-    pub fn render_commands(&self) -> Vec<String> {
-        let renderings = self.placements.iter().flat_map(|placement| &placement.rendering);
-        renderings.map(|rendering| rendering.renderer.command()).collect()
+    pub(super) fn placements(&self) -> impl Iterator<Item = &Placement<'a>> {
+        self.files.iter().flat_map(|file| &file.placements)
     }
 
     /// Returns a sentence for each key that a search of the values found.
     pub fn found_keys(&self) -> impl Iterator<Item = &String> {
-        self.placements.iter().flat_map(|placement| &placement.found_keys)
+        self.placements().flat_map(|placement| &placement.found_keys)
     }
 
-    /// Judges the file as it stands.
+    /// Judges the files as they stand.
     pub fn judge(&self) -> Result<Judgement, Overflow> {
-        self.judge_as(self.placements.iter().map(|placement| &placement.pods[..]))
+        self.judge_as(self.placements().map(|placement| &placement.pods[..]))
     }
 
-    /// Judges the file as if each placement had these pods.
+    /// Judges the files as if each placement had these pods.
     fn judge_as<'p>(
         &self,
-        pods: impl Iterator<Item = &'p [TargetPod]>,
+        mut pods: impl Iterator<Item = &'p [DeclaredPod]>,
     ) -> Result<Judgement, Overflow> {
         let mut whole = Judgement::default();
         whole.warnings.extend(self.about_the_results()?);
-        whole.warnings.extend(self.unrendered.clone());
-        for (placement, pods) in self.placements.iter().zip(pods) {
-            let part = placement.judge_as(pods)?;
-            whole.comparisons.extend(part.comparisons);
-            whole.other_pods.extend(part.other_pods);
-            whole.findings.extend(part.findings);
-            whole.warnings.extend(part.warnings);
+        for (index, plan) in self.files.iter().enumerate() {
+            let in_file = |one: Diagnostic| one.in_file(&plan.file.name);
+            whole.warnings.extend(plan.unrendered.clone());
+            for (placement, pods) in plan.placements.iter().zip(&mut pods) {
+                let part = placement.judge_as(pods)?;
+                whole.comparisons.extend(part.comparisons);
+                whole.other_pods.extend(part.other_pods);
+                whole.findings.extend(part.findings.into_iter().map(in_file));
+                whole.warnings.extend(
+                    self.absences_of(placement, index)
+                        .into_iter()
+                        .chain(part.warnings)
+                        .map(in_file),
+                );
+            }
         }
         whole.findings = self.settled(whole.findings);
         whole.warnings = self.settled(whole.warnings);
         Ok(whole)
     }
 
+    /// Every rendering of a file must hold a service, unless another file does.
+    fn absences_of(&self, placement: &Placement, file_index: usize) -> Vec<Diagnostic> {
+        let others = self.files.iter().enumerate().filter(|(index, _)| *index != file_index);
+        let elsewhere = others.flat_map(|(_, file)| file.placed_needs());
+        Absence::diagnose(
+            &placement.absences,
+            placement.placed_needs(),
+            elsewhere,
+            self.inputs.records,
+        )
+    }
+
     fn settled(&self, diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
-        let PlanInputs { trust, file_name, .. } = self.inputs;
-        without_repeats(diagnostics.into_iter().map(|one| trust.settle(one.in_file(file_name))))
+        without_repeats(diagnostics.into_iter().map(|one| self.inputs.trust.settle(one)))
     }
 
-    /// Returns the warnings and doubts about the results. Those about a service that the file does
-    /// not hold are dropped, since they endanger none of its pods.
+    /// Returns the warnings and doubts about the results. Those about a service that no file holds
+    /// are dropped, since they endanger none of its pods.
     fn about_the_results(&self) -> Result<Vec<Diagnostic>, Overflow> {
-        let entries = self.placements.iter().flat_map(|placement| &placement.entries);
-        let needs = entries.flat_map(|entry| entry.largest.all());
-        let mut placed: HashSet<&str> = needs.map(|need| need.service.as_str()).collect();
-        let unread = self.placements.iter().flat_map(Placement::unread_workloads);
-        placed.extend(unread.map(|workload| workload.name.as_str()));
         let mut found = warnings(self.inputs.records)?;
-        found.retain(|one| one.services().all(|service| placed.contains(service)));
-        for one in found.iter_mut().filter(|one| one.code == Code::NotMeasured) {
-            let service = one.subject.take().unwrap_or_default();
-            let doubt = Diagnostic::new(Code::Unplaced, &one.message);
-            *one = doubt.affecting(&service, &Default::default()).about(service);
+        if self.files.is_empty() {
+            return Ok(found);
         }
-        Ok(found)
+        let mut holders = HashMap::new();
+        for placement in self.placements() {
+            let unread =
+                placement.unread_workloads().into_iter().map(|workload| workload.name.as_str());
+            let names = placement.placed_needs().map(|need| need.service.as_str()).chain(unread);
+            holders.extend(names.map(|name| (name, placement.file_name)));
+        }
+        found.retain(|one| one.services().all(|service| holders.contains_key(service)));
+        let in_its_file = |mut one: Diagnostic| {
+            let file =
+                one.services().next().map_or(&*self.files[0].file.name, |service| holders[service]);
+            if one.code == Code::NotMeasured {
+                let service = one.subject.take().unwrap_or_default();
+                one = Diagnostic::new(Code::Unplaced, &one.message)
+                    .affecting(&service, &Default::default())
+                    .about(service);
+            }
+            one.in_file(file)
+        };
+        Ok(found.into_iter().map(in_its_file).collect())
     }
 
-    /// Plans the edit that gives every container what it needs, and proves it by each rendering.
-    pub fn edit<'p>(&'p self, options: &'p EditOptions) -> Result<Edit<'p>, GateError> {
-        if self.may_not_be_edited() {
-            return self.no_edit(Vec::new());
-        }
-        let drafts = self.placements.iter().map(|placement| placement.draft(options));
-        let drafts = drafts.collect::<Result<Vec<_>, _>>()?;
-        let obstacles: Vec<_> = drafts.iter().flat_map(|draft| draft.obstacles()).collect();
-        if !obstacles.is_empty() {
-            return self.no_edit(obstacles);
-        }
-        let mut seen = HashSet::new();
-        let mut writes: Vec<_> = drafts.iter().flat_map(|draft| draft.writes.clone()).collect();
-        writes.retain(|write| seen.insert(write.clone()));
-        let planned_count = writes.len();
-        let mut warnings = Vec::new();
-        let mut proved_count = 0;
-        // A proof may add writes, which the other renderings must then see too.
-        while proved_count < writes.len() {
-            proved_count = writes.len();
-            for draft in &drafts {
-                warnings.extend(draft.prove(&mut writes)?);
+    /// Plans the edit that gives every container what it needs, and has each source prove it.
+    pub fn edit(&self, options: &EditOptions) -> Result<Edit, PlanError> {
+        let mut edit = Edit::default();
+        let mut pods_after = Vec::new();
+        let mut obstacles = Vec::new();
+        for plan in &self.files {
+            let in_file = |one: Diagnostic| one.in_file(&plan.file.name);
+            let editable = plan.placements.iter().filter(|_| !plan.may_not_be_edited(self.inputs));
+            let drafts = editable
+                .map(|placement| Draft::of(placement, options))
+                .collect::<Result<Vec<_>, _>>()?;
+            let own_obstacles: Vec<_> =
+                drafts.iter().flat_map(Draft::obstacles).map(in_file).collect();
+            if drafts.is_empty() || !own_obstacles.is_empty() {
+                obstacles.extend(own_obstacles);
+                edit.texts.push(plan.file.text.clone());
+                pods_after.extend(plan.placements.iter().map(|placement| placement.pods.clone()));
+                continue;
             }
-            if drafts.len() == 1 {
-                break;
+            let mut seen = HashSet::new();
+            let mut writes: Vec<_> = drafts.iter().flat_map(|draft| draft.writes.clone()).collect();
+            writes.retain(|write| seen.insert(write.clone()));
+            let planned_count = writes.len();
+            let mut proved_count = 0;
+            // A proof may add writes, which the file's other sources must then see too.
+            while proved_count < writes.len() {
+                proved_count = writes.len();
+                for draft in &drafts {
+                    edit.warnings.extend(draft.prove(&mut writes)?.into_iter().map(in_file));
+                }
+                if drafts.len() == 1 {
+                    break;
+                }
+            }
+            edit.texts.push(plan.file.sources[0].edited(&writes)?);
+            edit.keeps_defaults |= writes.len() > planned_count;
+            for draft in drafts {
+                edit.warnings.extend(draft.warnings.into_iter().map(in_file));
+                edit.creates |= draft.creates;
+                edit.raises_limits |= draft.raises_limits;
+                edit.changes.extend(draft.changes);
+                pods_after.push(draft.pods);
             }
         }
-        warnings.extend(drafts.iter().flat_map(|draft| draft.warnings.clone()));
-        Ok(Edit {
-            text: self.inputs.target.edited(&writes)?,
-            warnings: self.settled(warnings),
-            after: self.judge_as(drafts.iter().map(|draft| &draft.pods[..]))?,
-            creates: drafts.iter().any(|draft| draft.creates),
-            raises_limits: drafts.iter().any(|draft| draft.raises_limits),
-            keeps_defaults: writes.len() > planned_count,
-            changes: drafts.into_iter().flat_map(|draft| draft.changes).collect(),
-        })
-    }
-
-    fn no_edit(&self, doubts_in_the_way: Vec<Diagnostic>) -> Result<Edit<'_>, GateError> {
-        let text = self.inputs.target.text().to_owned();
-        let mut after = self.judge()?;
-        after.warnings = self.settled([after.warnings, doubts_in_the_way].concat());
-        Ok(Edit { text, after, ..Edit::default() })
+        edit.changes_a_file =
+            self.files.iter().zip(&edit.texts).any(|(plan, text)| plan.file.text != *text);
+        edit.warnings = self.settled(edit.warnings);
+        edit.after = self.judge_as(pods_after.iter().map(Vec::as_slice))?;
+        edit.after.warnings = self.settled([edit.after.warnings, obstacles].concat());
+        Ok(edit)
     }
 }

@@ -1,12 +1,20 @@
-//! Tells what kind of file holds the requests, from its name and its keys.
+//! Tells what kind of file holds the requests, and opens it as that kind of source.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use serde_json::Value;
 use units::Bytes;
 
-use super::compose_schema::{self, EXTENSION_KEYS};
-use super::{TargetError, Yaml, manifests};
+use super::error::SourceError;
+use super::generator::Generator;
+use super::inspect::compose_schema::{self, EXTENSION_KEYS};
+use super::inspect::{Sandboxes, are_agent_env_values};
+use super::manifests::{self, Manifests};
+use super::python::PythonFile;
+use super::source::Source;
+use super::values::Values;
+use super::yaml::Yaml;
 
 /// The keys of a Compose service that Helm charts seldom use, so that any one of them marks a file
 /// as Compose.
@@ -27,11 +35,15 @@ pub enum FileKind {
 
 impl FileKind {
     pub const MAX_YAML_SIZE: Bytes = Bytes::mib(16);
-    pub const MAX_PYTHON_SIZE: Bytes = Bytes::mib(4);
+    const MAX_PYTHON_SIZE: Bytes = Bytes::mib(4);
+
+    pub fn max_size(self) -> Bytes {
+        if self == Self::Python { Self::MAX_PYTHON_SIZE } else { Self::MAX_YAML_SIZE }
+    }
 
     /// Tells whether a YAML file holds manifests, Compose services or Helm values. `path` is `None`
     /// for standard input.
-    pub fn of_yaml(yaml: &Yaml, path: Option<&Path>) -> Result<Self, TargetError> {
+    pub fn of_yaml(yaml: &Yaml, path: Option<&Path>) -> Result<Self, SourceError> {
         if manifests::are_manifests(yaml) {
             return Ok(Self::Manifests);
         }
@@ -51,7 +63,7 @@ impl FileKind {
             // Compose rejects a bare `resources`, so such a file is broken or is some chart's
             // values.
             return if has("resources") {
-                Err(TargetError::UnclearKind)
+                Err(SourceError::UnclearKind)
             } else {
                 Ok(Self::Compose)
             };
@@ -62,6 +74,93 @@ impl FileKind {
                 .all(|service| service.get("image").or(service.get("build")).is_some())
             && services.iter().any(|service| is_unlike_values(service));
         Ok(if is_compose { Self::Compose } else { Self::Values })
+    }
+}
+
+/// A file that has been parsed, and whose kind is known.
+#[derive(Debug)]
+pub enum ParsedFile {
+    Python(PythonFile),
+    Values(Yaml),
+    Compose(Yaml),
+    Manifests(Yaml),
+}
+
+impl ParsedFile {
+    /// Parses `text` as a file of this `kind`. With no `kind`, the text is taken for YAML, and its
+    /// keys and `path` tell what it holds.
+    pub fn parse(
+        text: String,
+        kind: Option<FileKind>,
+        path: Option<&Path>,
+    ) -> Result<Self, SourceError> {
+        if kind == Some(FileKind::Python) {
+            return Ok(Self::Python(PythonFile::new(text)));
+        }
+        Self::of_yaml(Yaml::parse(text)?, kind, path)
+    }
+
+    pub fn of_yaml(
+        mut yaml: Yaml,
+        kind: Option<FileKind>,
+        path: Option<&Path>,
+    ) -> Result<Self, SourceError> {
+        manifests::require_separators(&yaml)?;
+        if yaml.documents[0][0]["op"].is_string() {
+            return Err(SourceError::JsonPatch);
+        }
+        let kind = match kind {
+            Some(kind) => kind,
+            None => FileKind::of_yaml(&yaml, path)?,
+        };
+        Ok(match kind {
+            FileKind::Compose => {
+                compose_schema::validate(&yaml)?;
+                yaml.is_for_kubernetes = false;
+                Self::Compose(yaml)
+            }
+            FileKind::Manifests => Self::Manifests(yaml),
+            FileKind::Values | FileKind::Python => Self::Values(yaml),
+        })
+    }
+
+    /// Says whether the file holds manifests, or a custom resource that is read as values are.
+    pub fn is_a_kubernetes_object(&self) -> bool {
+        match self {
+            Self::Manifests(_) => true,
+            Self::Values(yaml) => !manifests::objects(yaml).is_empty(),
+            Self::Python(_) | Self::Compose(_) => false,
+        }
+    }
+
+    pub fn into_source(self) -> Result<Rc<dyn Source>, SourceError> {
+        let is_an_object = self.is_a_kubernetes_object();
+        Ok(match self {
+            Self::Python(file) => Rc::new(Generator(file)),
+            Self::Manifests(yaml) => Rc::new(Manifests::new(yaml)?),
+            Self::Compose(yaml) => Rc::new(Sandboxes::Compose(yaml)),
+            Self::Values(yaml) if are_agent_env_values(&yaml) => {
+                Rc::new(Sandboxes::Values(Values::new(yaml, is_an_object)))
+            }
+            Self::Values(yaml) => Rc::new(Values::new(yaml, is_an_object)),
+        })
+    }
+
+    /// Returns the file as manifests. A Compose file or agent-env values become the pods that the
+    /// chart makes of them, and any other file none.
+    pub fn manifests_in(text: String) -> Result<Yaml, SourceError> {
+        let printed = Yaml::parse(text)?;
+        if !manifests::objects(&printed).is_empty() {
+            return Ok(printed);
+        }
+        let pods = match Self::of_yaml(printed, None, None)? {
+            Self::Compose(yaml) => Sandboxes::Compose(yaml).as_manifests(),
+            Self::Values(yaml) if are_agent_env_values(&yaml) => {
+                Sandboxes::Values(Values::new(yaml, false)).as_manifests()
+            }
+            _ => None,
+        };
+        Ok(Yaml::parse(pods.unwrap_or_default())?)
     }
 }
 
@@ -87,7 +186,53 @@ fn is_unlike_values(service: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use model::pod::EPHEMERAL_STORAGE;
+
     use super::*;
+    use crate::sources::slot::Slot;
+    use crate::sources::yaml::ValuePath;
+
+    #[test]
+    fn an_edit_changes_only_its_value_and_a_second_changes_nothing() {
+        let constant = Slot::Constant { name: "GIB".into(), unit: Bytes::GIB };
+        let path = ValuePath::document(0).key("services").key("a").key("resources");
+        let resources = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
+        let python = ["GIB = @", "GIB: Final[int]\t=\t@  # GIB = 1", "x = 'é'; GIB = (@)"];
+        let yaml = [
+            "services: {a: {resources: {requests: {ephemeral-storage: '@Gi', cpu: 1}}}}",
+            "services:\n  a:\n    resources:\n      requests:\n        \"ephemeral-storage\": @Gi # 1Gi",
+        ];
+        let unrelated_lines =
+            ["", "# GIB = 3, ephemeral-storage: 3Gi", "# naïve ∀ 🙂", "   ", "#\tGIB"];
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..300 {
+            let (kind, slot, forms) = if random.bool() {
+                (Some(FileKind::Python), &constant, &python[..])
+            } else {
+                (None, &resources, &yaml[..])
+            };
+            let mut lines: Vec<&str> =
+                (0..4).map(|_| random.choice(unrelated_lines).unwrap()).collect();
+            lines.insert(random.usize(..=4), random.choice(forms).unwrap());
+            let template =
+                lines.join("\n").replace('\n', random.choice(["\n", "\r\n", "\r"]).unwrap());
+            let old = random.u64(1..5000);
+            let new = random.u64(1..5000);
+            let with = |value: u64| template.replace('@', &value.to_string());
+
+            let writes = [slot.request(Bytes(new << 30))];
+            let edit = |text| {
+                ParsedFile::parse(text, kind, None)
+                    .unwrap()
+                    .into_source()
+                    .unwrap()
+                    .edited(&writes)
+                    .unwrap()
+            };
+            assert_eq!(edit(with(old)), with(new));
+            assert_eq!(edit(with(new)), with(new));
+        }
+    }
 
     #[test]
     fn a_name_or_a_key_of_composes_own_tells_it_from_values() {
@@ -103,7 +248,7 @@ mod tests {
             ("composer.yaml", "{image: a}", Ok(FileKind::Values)),
             ("compose-values.yaml", "{image: a}", Ok(FileKind::Values)),
             ("values.yaml", "{image: a, environment: {}, resources: {}}", Ok(FileKind::Values)),
-            ("sandbox.yaml", "{mem_limit: 2g, resources: {}}", Err(TargetError::UnclearKind)),
+            ("sandbox.yaml", "{mem_limit: 2g, resources: {}}", Err(SourceError::UnclearKind)),
         ] {
             let yaml = Yaml::parse(format!("services: {{default: {service}}}")).unwrap();
             assert_eq!(FileKind::of_yaml(&yaml, Some(name.as_ref())), expected, "{name} {service}");

@@ -1,45 +1,35 @@
-//! Reads and edits the files that hold requests: manifests, Helm values, Compose files and Python
-//! constants. This module takes and returns text, and does no I/O.
+//! The files that hold requests: manifests, a chart's values, an eval's sandboxes, and generators.
+//!
+//! Nothing outside this module asks what kind a file is, or whether it was rendered.
 
-mod agent_env;
-mod amount;
-mod candidates;
-mod chart;
-mod compose;
-mod compose_schema;
+mod destination;
 mod error;
-mod injection;
-pub mod interpolation;
+mod file;
+mod generator;
+mod inspect;
 mod kind;
-mod limit_range;
 pub mod manifests;
+mod matching;
 mod names;
-mod overrides;
 mod pod;
 mod python;
-mod quota;
-mod replicas;
-mod scalers;
+mod rendered;
 mod shape;
-mod target;
+mod slot;
+mod source;
 mod values;
-mod values_key;
 mod yaml;
 
-pub use agent_env::{are_agent_env_values, as_manifests, fallback_writes};
-pub use amount::{Amount, CAMEL_CASE, EPHEMERAL_STORAGE, text_of_scalar};
-pub use candidates::Candidates;
-pub use chart::{ChartFiles, ChartValues};
-pub use compose::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY, docker_size};
-pub use error::TargetError;
-pub use injection::Injection;
-pub use kind::FileKind;
+pub use destination::Destination;
+pub use error::SourceError;
+pub use file::SourceFile;
+pub use inspect::{ComposeService, FALLBACK_CPU, FALLBACK_MEMORY, docker_size, interpolation};
+pub use kind::{FileKind, ParsedFile};
+pub use matching::{ContainerId, runs_image_of};
 pub use names::{listed, listed_out_of};
-pub use pod::{TargetContainer, TargetPod};
-pub use python::PythonError;
-pub use quota::Quota;
-pub use shape::{ContainerShape, Layout, PodShape, is_custom, pods_in};
-pub use target::{Slot, Target, Write, pod_of_constant};
-pub use values::{ValuesPlace, is_among_a_charts_values, spelling_in};
-pub use values_key::{KeyError, resolve as resolve_key};
+pub use pod::{DeclaredContainer, DeclaredPod, text_of_scalar};
+pub use rendered::{ChartFiles, ChartValues, Renderer};
+pub use shape::{ContainerShape, Layout, PodShape, pods_in};
+pub use slot::{Slot, Write};
+pub use source::{Located, Place, PlannedEdit, Source};
 pub use yaml::{Segment, ValuePath, Yaml, boolean_in_yaml_1_1};

@@ -1,33 +1,29 @@
-//! The types of the result file. A result is self-contained: reports, checks and edits need nothing
-//! else from the run that measured it.
-//!
-//! Stored results must open in every later release, so a new field needs a default.
+//! Results, and the file that holds one. A result is self-contained: reports, checks and edits need
+//! nothing else from the run that made it.
 
-mod cluster;
-mod codec;
+mod entry;
+mod evidence;
 mod failure;
-mod logs;
-mod naming;
+mod file;
 mod observed;
 mod pod;
 mod policy;
-mod run;
-mod service;
-mod trend;
+mod result;
+mod series;
+mod stored;
 mod upgrade;
-mod usage;
 mod workload_link;
 
-pub use cluster::{KubeletFigure, NodeFacts};
-pub use codec::{Subject, to_json};
+pub use entry::Measurement;
+pub use evidence::*;
 pub use failure::{Failure, FailureKind};
-pub use logs::{LogPoint, LogRecord, LogRotation, Written};
-pub use naming::{incomplete_path, sort_for_reading};
+pub use file::{Subject, incomplete_path, sort_for_reading, to_json};
 pub use observed::*;
-pub use pod::{Part, PartRecord, PodRecord, Role};
-pub use policy::{Node, Policy, ServicePolicy};
-pub use run::{EngineRecord, FORMAT, Record};
-pub use service::*;
-pub use trend::{EmptyDirRate, Projection, Trend};
-pub use usage::*;
+pub use pod::{Part, PartRecord, PodRecord};
+pub use policy::{DISK_PER_INODE, Node, Policy, ServicePolicy};
+pub use result::*;
+pub use series::*;
+pub use stored::FORMAT;
 pub use workload_link::link_to_workload;
+
+pub use crate::pod::Role;

@@ -60,31 +60,6 @@ pub enum Part {
     EmptyDir(String),
 }
 
-/// The kind of a container, which decides when it runs in its pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// A container under the pod's `containers`, which starts after the init containers and the
-    /// sidecars.
-    #[default]
-    Main,
-    /// An init container, which runs to its end before the next container starts.
-    Init,
-    /// A sidecar, which starts among the init containers and then keeps running.
-    Sidecar,
-}
-
-impl Role {
-    pub fn is_main(&self) -> bool {
-        *self == Self::Main
-    }
-
-    /// Returns whether the container keeps running once the pod has started.
-    pub fn is_long_running(self) -> bool {
-        self != Self::Init
-    }
-}
-
 impl PodRecord {
     /// Returns whether several services share the pod.
     pub fn is_shared(&self) -> bool {

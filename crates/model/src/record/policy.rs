@@ -55,6 +55,14 @@ impl Node {
     pub fn default_max_pods() -> u32 {
         110
     }
+
+    pub fn inode_count(&self) -> u64 {
+        self.inodes.unwrap_or(self.disk.0 / DISK_PER_INODE.0)
+    }
+
+    pub fn usable_inodes(&self) -> u64 {
+        self.inode_count() - self.inode_count() / INODES_PER_SPARE
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,18 +73,10 @@ pub struct ServicePolicy {
     pub constant: Option<String>,
     pub constant_unit: Bytes,
     pub values_key: Option<String>,
-    /// Whether `values_key` came from `--key`. If so, it names the container in manifests too,
-    /// ahead of the names in the workload.
-    #[serde(skip)]
-    pub is_key_given: bool,
     /// The keys of further containers, in the file that holds the requests, that get this service's
     /// request too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
-    /// The further containers that `--also` named on the command line. The edited file must have
-    /// these. It may lack those that the workload named, since a workload serves several files.
-    #[serde(skip)]
-    pub also_given: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -84,3 +84,8 @@ pub struct ServicePolicy {
     #[serde(default, skip_serializing_if = "Reasons::is_empty")]
     pub accept: Reasons,
 }
+
+/// By default, mke2fs makes one inode for this much disk.
+pub const DISK_PER_INODE: Bytes = Bytes(16 << 10);
+/// The kubelet evicts when fewer than one inode in this many is free.
+const INODES_PER_SPARE: u64 = 20;

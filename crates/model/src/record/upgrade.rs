@@ -1,12 +1,13 @@
 //! Fills in what the results of earlier releases lack, so that no other code knows of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use units::Bytes;
 
-use super::{History, Record};
+use super::stored::StoredResult;
+use super::{History, Record, ServiceRecord};
 
 /// The keys that tell which release wrote a result.
 #[derive(Deserialize)]
@@ -20,13 +21,33 @@ struct ObservationKeys {
     cluster: Option<IgnoredAny>,
 }
 
-pub(super) fn upgrade(record: &mut Record, vintage: &Vintage) {
+pub(super) fn upgrade(mut stored: StoredResult, vintage: &Vintage) -> Record {
+    // Nothing tells which values were defaults, so none is held against a default of today.
+    stored.given_variables.get_or_insert_with(|| stored.variables.keys().cloned().collect());
+    mark_services_that_were_only_watched(&mut stored);
     if vintage.observation.as_ref().is_some_and(|keys| keys.cluster.is_none()) {
-        upgrade_observation(record);
+        upgrade_observation(&mut stored);
+    }
+    let mut record = Record::from(stored);
+    let in_a_pod: HashSet<_> = record.pods.iter().flat_map(|pod| &pod.services).collect();
+    let alone = record.services.iter().filter(|service| !in_a_pod.contains(&service.name));
+    record.pods.extend(Vec::from_iter(alone.map(ServiceRecord::as_a_pod)));
+    record
+}
+
+/// Nothing tells which services a step put to work, so they had no load only if every step waited.
+fn mark_services_that_were_only_watched(stored: &mut StoredResult) {
+    let lasting = stored.services.iter().filter(|service| service.role.is_long_running());
+    let mut steps = lasting.flat_map(|service| &service.steps).peekable();
+    let only_waited = steps.peek().is_some()
+        && steps.all(|step| step.waited)
+        && stored.omitted_services.is_empty();
+    for service in &mut stored.services {
+        service.only_watched.get_or_insert(only_waited && service.role.is_long_running());
     }
 }
 
-fn upgrade_observation(record: &mut Record) {
+fn upgrade_observation(record: &mut StoredResult) {
     let is_by_label =
         record.observation.as_ref().is_some_and(|about| about.grouped_by.starts_with("the label"));
     let mut services: HashMap<_, _> =

@@ -5,9 +5,8 @@ use serde::Serialize;
 use units::{Bytes, Overflow};
 
 use super::images::{images_on_disk, images_on_node};
-use super::inodes::{inode_count, usable_inodes};
 use super::pod_demand::{PodDemand, ShippedRequests};
-use super::{Largest, needs_of};
+use super::{Largest, Need};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::record::{Node, Record};
 
@@ -51,13 +50,17 @@ pub struct PodCapacity {
 impl Capacity {
     /// Works out how many pods fit on the node, or returns `None` if no result names a node. Of
     /// several nodes, the one with the least disk counts.
-    pub fn of(records: &[Record], shipped: &ShippedRequests) -> Result<Option<Self>, Overflow> {
+    pub fn of(
+        records: &[Record],
+        needs: &[Need],
+        shipped: &ShippedRequests,
+    ) -> Result<Option<Self>, Overflow> {
         let nodes = records.iter().filter_map(|record| record.node.as_ref());
         let Some(node) = nodes.min_by_key(|node| node.allocatable_disk) else { return Ok(None) };
         let node = Node { images: images_on_node(node, records)?, ..node.clone() };
 
         let mut containers_by_pod = IndexMap::<_, Vec<_>>::new();
-        let mut needs = needs_of(records)?;
+        let mut needs = needs.to_vec();
         // A container that was only found running in a cluster counts only if the checked file
         // deploys it too.
         needs.retain(|need| !need.is_unnamed || shipped.by_service.contains_key(&need.service));
@@ -98,7 +101,7 @@ impl Capacity {
                 "a pod takes {} inodes, so only {} fit among the node's {}, and no request reserves any",
                 pod.inodes,
                 pods_by_inodes(&self.node, pod.inodes),
-                inode_count(&self.node)
+                self.node.inode_count()
             );
             warnings.push(Diagnostic::new(Code::Inodes, message).about(&pod.name));
         }
@@ -139,7 +142,7 @@ impl PodCapacity {
 
         let by_inodes = pods_by_inodes(node, demand.inodes);
         // A larger disk is taken to have inodes in the same proportion.
-        let disk_per_inode = Bytes(node.disk.0.div_ceil(usable_inodes(node).max(1)));
+        let disk_per_inode = Bytes(node.disk.0.div_ceil(node.usable_inodes().max(1)));
         let for_inodes = disk_per_inode.times(demand.inodes)?.times(pods_by_memory)?;
         let volume = node.eviction_threshold.whole_that_leaves(needed)?.max(for_inodes);
         let are_images_known = node.images.is_some();
@@ -160,7 +163,7 @@ impl PodCapacity {
 
 /// Returns how many pods fit on `node` if each takes `inodes_per_pod` inodes.
 fn pods_by_inodes(node: &Node, inodes_per_pod: u64) -> u64 {
-    usable_inodes(node).checked_div(inodes_per_pod).unwrap_or(u64::MAX)
+    node.usable_inodes().checked_div(inodes_per_pod).unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
@@ -170,7 +173,7 @@ mod tests {
     use crate::record::Role;
 
     fn capacity_of(record: Record) -> Capacity {
-        Capacity::of(&[record], &ShippedRequests::default()).unwrap().unwrap()
+        super::super::samples::capacity_of(&[record]).unwrap().unwrap()
     }
 
     #[test]
@@ -205,7 +208,7 @@ mod tests {
             service.pod = Some("web".into());
             service.role = role;
             service.policy.memory = Some(size(memory));
-            service.peak_inodes = Some(100_000);
+            super::super::samples::measured(&mut service).peak_inodes = Some(100_000);
             service
         };
         let capacity = |memory| {

@@ -32,7 +32,7 @@ pub struct EmptyDirNeed {
 pub fn mounted_empty_dirs(
     measurement: Measurement,
 ) -> Result<Option<Vec<MountedEmptyDir>>, Overflow> {
-    let Some(directories) = &measurement.service.empty_dirs else { return Ok(None) };
+    let Some(directories) = &measurement.service.evidence.empty_dirs else { return Ok(None) };
     let mounted = directories.iter().map(|directory| {
         Ok(MountedEmptyDir {
             path: directory.path.clone(),
@@ -50,7 +50,7 @@ impl EmptyDirNeed {
     ) -> Result<Self, Overflow> {
         let mut measured = directory.peak;
         let mut declared = Bytes::ZERO;
-        for tail in service.tails.iter().filter(|tail| service.adds(tail)) {
+        for tail in service.evidence.tails.iter().filter(|tail| service.evidence.adds(tail)) {
             let is_this_one =
                 |other: &&EmptyDirRecord| Path::new(&other.path) == Path::new(&directory.path);
             if let Some(added) = tail.empty_dirs.iter().find(is_this_one) {
@@ -106,7 +106,8 @@ mod tests {
         let mut dump = declared("2Gi");
         dump.empty_dirs = vec![directory("/dumps", "2Gi")];
         let mut service = service("s", "2Mi", vec![dump, declared("5Gi")]);
-        service.empty_dirs = Some(vec![directory("/dumps", "1Mi"), directory("/cache", "1Mi")]);
+        service.evidence.empty_dirs =
+            Some(vec![directory("/dumps", "1Mi"), directory("/cache", "1Mi")]);
         let record = record(vec![service]);
         let measurement = Measurement::all_in(&record).next().unwrap();
         let mounted = mounted_empty_dirs(measurement).unwrap().unwrap();

@@ -2,9 +2,9 @@
 
 use units::{Bytes, Rate, Span};
 
-use super::inodes::DISK_PER_INODE;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::record::{Point, ServiceRecord, Trend};
+use crate::record::DISK_PER_INODE;
+use crate::record::{Measured, Point, ServiceRecord, Trend};
 
 /// Growth that would pass the request within a year.
 struct Overrun {
@@ -16,12 +16,13 @@ struct Overrun {
 
 /// Returns a doubt about the step whose growth, if it went on, would pass the request soonest.
 /// Only a counted tail with `growth_of` that step answers for such growth.
-pub fn still_growing(service: &ServiceRecord) -> Option<Diagnostic> {
+pub fn still_growing(service: &ServiceRecord, measured: &Measured) -> Option<Diagnostic> {
     let is_projected = |trend: &Trend| {
-        let counted = service.tails.iter().filter(|tail| tail.counted);
+        let counted = service.evidence.tails.iter().filter(|tail| tail.counted);
         counted.flat_map(|tail| &tail.projection).any(|projection| trend.is_for(projection))
     };
-    let unprojected = service.trends.iter().filter(|trend| trend.may_go_on && !is_projected(trend));
+    let unprojected =
+        measured.trends.iter().filter(|trend| trend.may_go_on && !is_projected(trend));
     let steady = unprojected.filter_map(|trend| Overrun::of(trend.clone(), service));
     if let Some(overrun) = steady.min_by_key(|overrun| overrun.passes_in) {
         let tail = format!(
@@ -38,7 +39,7 @@ pub fn still_growing(service: &ServiceRecord) -> Option<Diagnostic> {
         };
         return Some(overrun.diagnostic().with_help(help));
     }
-    let overrun = Overrun::of(trend_of_closing_wait(service)?, service)?;
+    let overrun = Overrun::of(trend_of_closing_wait(service, measured)?, service)?;
     let help =
         "Wait for longer, until it levels off or is steady enough for a tail with `growth_of`.";
     Some(overrun.diagnostic().with_help(help))
@@ -46,12 +47,13 @@ pub fn still_growing(service: &ServiceRecord) -> Option<Diagnostic> {
 
 impl Overrun {
     fn of(trend: Trend, service: &ServiceRecord) -> Option<Self> {
-        let request = service.request_bytes?;
-        let in_bytes = trend.time_for(request.above(service.usage(service.basis)?.r#final));
+        let request = service.request.bytes?;
+        let in_bytes =
+            trend.time_for(request.above(service.evidence.usage(service.evidence.basis)?.r#final));
         // A pod's fair share of a node's inodes is those of the disk that it requests.
         let share = request.0 / DISK_PER_INODE.0;
-        let in_inodes =
-            trend.time_for_inodes(share.saturating_sub(service.peak_inodes.unwrap_or(0)));
+        let in_inodes = trend
+            .time_for_inodes(share.saturating_sub(service.measured()?.peak_inodes.unwrap_or(0)));
         let passes_in = in_bytes.into_iter().chain(in_inodes).min()?;
         let is_in_inodes = in_bytes != Some(passes_in);
         (passes_in <= Span::YEAR).then_some(Self { trend, passes_in, is_in_inodes })
@@ -84,16 +86,17 @@ impl Overrun {
 /// Estimates a rate of growth from the last quarter of the service's final step, if that step only
 /// waited. A wait that was too short or too uneven to have a recorded rate can still end with the
 /// size on its way up.
-fn trend_of_closing_wait(service: &ServiceRecord) -> Option<Trend> {
-    let step = service.steps.iter().rfind(|step| step.tail.is_none()).filter(|step| step.waited)?;
+fn trend_of_closing_wait(service: &ServiceRecord, measured: &Measured) -> Option<Trend> {
+    let step =
+        measured.steps.iter().rfind(|step| step.tail.is_none()).filter(|step| step.waited)?;
     let is_of_step = |trend: &&Trend| trend.service == service.name && trend.step == step.name;
-    let known = service.trends.iter().find(is_of_step);
-    if service.entrypoint_ended || known.is_some_and(|trend| trend.files_per_hour.is_some()) {
+    let known = measured.trends.iter().find(is_of_step);
+    if measured.entrypoint_ended || known.is_some_and(|trend| trend.files_per_hour.is_some()) {
         return None;
     }
-    let usage = step.usage.get(service.basis)?;
+    let usage = step.usage.get(service.evidence.basis)?;
     let eighth = step.duration_ms.0 / 8;
-    let series = &service.sampling.get(service.basis)?.series;
+    let series = &measured.sampling.get(service.evidence.basis)?.series;
     let growth_in_last = |eighths: u64| {
         let from = Span(step.started_at_ms.0.saturating_add(eighth * (8 - eighths)));
         let Point(_, size_then) = series.iter().rfind(|Point(at, _)| *at <= from)?;

@@ -1,29 +1,27 @@
 //! What the measured images take of a node's disk.
 
-use units::{Bytes, Overflow, Percent};
+use units::{Bytes, Overflow};
 
-use super::Measurement;
-use crate::record::{Layers, Node, Record, ServiceRecord};
+use crate::record::{Layers, Measured, Node, Record};
 
 /// Returns how much of `node`'s disk the images take, or `None` if that is not known.
 pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, Overflow> {
-    if let Some(images) = stated_images(node, records) {
-        return Ok(Some(images));
+    if node.images.is_some() {
+        return Ok(node.images);
     }
+    let services = records.iter().flat_map(|record| &record.services);
+    let images: Vec<_> = services
+        .filter_map(|one| Some((&one.evidence.image, one.measured()?.image_bytes)))
+        .collect();
     // A cluster does not tell an image's size, but another result may have the same image.
-    let is_sized = |image: &str| {
-        Measurement::all(records)
-            .any(|other| other.service.image == image && other.service.image_bytes > Bytes::ZERO)
-    };
-    // A result from pods that were already running never has image sizes. It is left out, so that
-    // it does not make the measured ones count as unknown.
-    let mut measured = Measurement::all(records).filter(|one| !one.record.is_observed()).peekable();
-    if measured.peek().is_none() || !measured.all(|one| is_sized(&one.service.image)) {
+    let is_sized =
+        |image| images.iter().any(|(other, bytes)| *other == image && *bytes > Bytes::ZERO);
+    if images.is_empty() || !images.iter().all(|(image, _)| is_sized(*image)) {
         return Ok(None);
     }
     let mut largest_pin = Bytes::ZERO;
     for record in records {
-        let has_same_pin = |other: &&Record| match (&record.pin, &other.pin) {
+        let has_same_pin = |other: &&Record| match (record.pin(), other.pin()) {
             (Some(pin), Some(other_pin)) => pin.matches(other_pin),
             (pin, other_pin) => pin == other_pin,
         };
@@ -32,38 +30,24 @@ pub fn images_on_node(node: &Node, records: &[Record]) -> Result<Option<Bytes>, 
     largest_pin.times(node.pins.unwrap_or(1).into()).map(Some)
 }
 
-/// Returns the `node.images` that a workload stated, if it stated one.
-///
-/// A stored result from a cluster may instead hold the sum of its node's own list of images. Those
-/// are compressed sizes, and so no measure of disk use. Such a result does not say where the size
-/// came from. It is known by having the default eviction threshold and a size that is neither whole
-/// MB nor whole MiB, which no one would type.
-fn stated_images(node: &Node, records: &[Record]) -> Option<Bytes> {
-    let images = node.images?;
-    let is_round = [1_000_000, Bytes::MIB.0].iter().any(|unit| images.0.is_multiple_of(*unit));
-    let is_from_the_nodes_list = !is_round
-        && node.eviction_threshold == Percent::FIFTEEN
-        && Measurement::all(records).any(|measurement| measurement.service.node.is_some());
-    if is_from_the_nodes_list { None } else { Some(images) }
-}
-
 /// Adds up each distinct image, less the layers that it is known to share with another.
 pub fn images_on_disk<'a>(
     records: impl IntoIterator<Item = &'a Record>,
 ) -> Result<Bytes, Overflow> {
-    let mut seen: Vec<&ServiceRecord> = Vec::new();
+    let mut seen: Vec<&Measured> = Vec::new();
     let mut total = Bytes::ZERO;
-    for service in records.into_iter().flat_map(|record| &record.services) {
-        let is_counted = seen.iter().any(|other| other.image_id == service.image_id);
-        if is_counted || service.image_bytes == Bytes::ZERO {
+    let services = records.into_iter().flat_map(|record| &record.services);
+    for measured in services.filter_map(|service| service.measured()) {
+        let is_counted = seen.iter().any(|other| other.image_id == measured.image_id);
+        if is_counted || measured.image_bytes == Bytes::ZERO {
             continue;
         }
         let mut shared = Bytes::ZERO;
         for other in &seen {
-            shared = shared.max(known_shared(&service.image_layers, &other.image_layers)?);
+            shared = shared.max(known_shared(&measured.image_layers, &other.image_layers)?);
         }
-        total = total.plus(service.image_bytes.above(shared))?;
-        seen.push(service);
+        total = total.plus(measured.image_bytes.above(shared))?;
+        seen.push(measured);
     }
     Ok(total)
 }
@@ -81,25 +65,31 @@ fn known_shared(a: &Layers, b: &Layers) -> Result<Bytes, Overflow> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::samples::{record, service};
+    use super::super::samples::{measured, record, service};
     use super::*;
+    use crate::record::{MeasuredRun, Run, ServiceRecord};
 
     fn image(digests: &str, sizes: &[u64]) -> ServiceRecord {
-        ServiceRecord {
-            image: digests.into(),
+        let mut service = service(digests, "0", vec![]);
+        service.evidence.image = digests.into();
+        *measured(&mut service) = Measured {
             image_id: digests.into(),
             image_bytes: Bytes(sizes.iter().sum()),
             image_layers: Layers {
                 digests: digests.chars().map(String::from).collect(),
                 sizes: sizes.iter().copied().map(Bytes).collect(),
             },
-            ..service(digests, "0", vec![])
-        }
+            ..Measured::default()
+        };
+        service
     }
 
     #[test]
     fn a_node_holds_the_largest_pins_images_for_each_of_its_pins() {
-        let at_pin = |pin: &str, images| Record { pin: pin.parse().ok(), ..record(images) };
+        let at_pin = |pin: &str, images| Record {
+            run: Run::Measured(MeasuredRun { pin: pin.parse().ok(), ..Default::default() }),
+            ..record(images)
+        };
         let mut records = vec![
             at_pin("aaaaaaa", vec![image("ab", &[100, 10])]),
             at_pin("aaaaaaa0", vec![image("ac", &[100, 20])]),

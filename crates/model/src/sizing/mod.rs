@@ -1,14 +1,10 @@
 //! Turns measurements into requests, node capacity and warnings. It uses no engine, clock or file.
 
-mod at_once;
 mod capacity;
 mod empty_dirs;
 mod growth;
 mod images;
-mod inodes;
-mod largest;
-mod load;
-mod measurement;
+mod keys;
 mod need;
 mod observed;
 mod other_rotation;
@@ -19,19 +15,17 @@ mod request;
 mod rotation;
 pub mod samples;
 mod scheduling;
-mod tails;
 mod warnings;
 
-pub use at_once::most_at_once;
+pub use crate::record::Measurement;
 pub use capacity::{Capacity, PodCapacity};
 pub use empty_dirs::{EmptyDirNeed, MountedEmptyDir};
-pub use largest::Largest;
-pub use measurement::Measurement;
-pub use need::{Need, needs_of};
+pub use keys::{GivenKey, Keys};
+pub use need::{Largest, Need, needs_of};
 pub use other_rotation::LogsUnknown;
 pub use pod_demand::{ShippedRequest, ShippedRequests};
 pub use projection::NoRate;
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use rotation::{RotatingLog, log_ceiling};
-pub use scheduling::{Replicas, Unscheduled, unscheduled};
+pub use scheduling::{ScheduledPods, Unscheduled, unscheduled};
 pub use warnings::{agrees_with_kubelet, larger_than_a_node, pods_above_maximum, warnings};

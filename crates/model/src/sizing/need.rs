@@ -1,10 +1,12 @@
-//! The storage that one container needs. Checking a file and working out a node's capacity see only
-//! this, and so work alike for measured and for observed results.
+//! What one container needs. A plan and a node's capacity see only this, and so work alike for
+//! measurements and observations.
 
+use indexmap::IndexMap;
 use units::{Bytes, Overflow};
 
 use super::Measurement;
 use super::empty_dirs::{MountedEmptyDir, mounted_empty_dirs};
+use super::keys::{Keys, named_groups};
 use super::scheduling::most_that_a_node_allocates;
 use super::warnings::diagnose;
 use crate::diagnostic::Diagnostic;
@@ -30,7 +32,13 @@ pub struct Need {
     pub image: String,
     pub image_id: String,
     pub policy: Policy,
+    /// The service's own policy, with the keys that the flags give it.
     pub service_policy: ServicePolicy,
+    /// Whether `--key` gave its `values_key`, which then names its container in manifests too.
+    pub is_key_given: bool,
+    /// The `--also` keys that the file must hold. It may lack those of a workload, which serves
+    /// several files.
+    pub demanded_keys: Vec<String>,
     /// The container's ordinary peak plus its rare extra work. Both this and `request` are `None`
     /// if measuring the service failed.
     pub worst_case: Option<Bytes>,
@@ -67,6 +75,7 @@ impl Need {
         Some(Self {
             service: self.measurement(records).service.name.clone(),
             service_policy: seen.own_policy(),
+            is_key_given: false,
             is_unnamed: true,
             observed: Some(ObservedContainer { shares_only_the_image: false, ..seen }),
             ..self.clone()
@@ -80,7 +89,8 @@ impl Need {
 }
 
 /// Works out the storage that each service needs, separately for each result that has it.
-pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
+pub fn needs_of(records: &[Record], keys: &Keys) -> Result<Vec<Need>, Overflow> {
+    let named_groups = named_groups(records);
     let mut needs = Vec::new();
     for (result_index, record) in records.iter().enumerate() {
         let allocatable = most_that_a_node_allocates(record);
@@ -88,29 +98,106 @@ pub fn needs_of(records: &[Record]) -> Result<Vec<Need>, Overflow> {
             let service = measurement.service;
             let mut doubts = diagnose(measurement, records, allocatable)?;
             doubts.retain(Diagnostic::is_doubt);
+            let names = [service.sized_as(), &service.name];
+            let is_key_given = keys.own_of(&names).is_some();
             needs.push(Need {
                 result_index,
                 service_index,
                 pod_index: measurement.pod_index,
                 workload: record.workload.clone(),
                 service: service.sized_as().to_owned(),
-                is_unnamed: !service.policy.is_key_given
-                    && service.observed.as_ref().is_some_and(|seen| seen.stands_for.is_none()),
+                is_unnamed: !is_key_given
+                    && service.observed().is_some_and(|seen| seen.stands_for.is_none()),
                 pod: service.pod_name().to_owned(),
                 role: service.role,
-                image: service.image.clone(),
-                image_id: service.image_id.clone(),
+                image: service.evidence.image.clone(),
+                image_id: service
+                    .measured()
+                    .map(|measured| measured.image_id.clone())
+                    .unwrap_or_default(),
                 policy: record.policy,
-                service_policy: service.policy.clone(),
-                worst_case: service.worst_case,
-                request: service.request_bytes,
-                inodes: service.most_inodes(),
+                service_policy: keys.added_to(&service.policy, &names),
+                is_key_given,
+                demanded_keys: keys
+                    .also_of(&names)
+                    .filter(|key| !named_groups.contains(key))
+                    .cloned()
+                    .collect(),
+                worst_case: service.request.worst_case,
+                request: service.request.bytes,
+                inodes: service.evidence.most_inodes(),
                 empty_dirs: mounted_empty_dirs(measurement)?,
                 doubts,
-                observed: service.observed.clone(),
+                observed: service.observed().cloned(),
                 allocatable,
             });
         }
     }
     Ok(needs)
+}
+
+/// The storage that one container needs according to each of the results that have it, of which
+/// there is at least one.
+#[derive(Debug)]
+pub struct Largest {
+    needs: Vec<Need>,
+    index_of_largest: usize,
+}
+
+impl Largest {
+    /// Picks the largest of `needs`, which are one container's storage requirements according to
+    /// different results. Returns `None` if there are none.
+    pub fn of(needs: Vec<Need>) -> Option<Self> {
+        // A service that failed ranks highest, because it may have been the largest.
+        let rank = |need: &Need| (need.request.is_none(), need.request, need.worst_case);
+        // The search runs backwards, so that the first of several results with equal sizes wins.
+        let index_of_largest = (0..needs.len()).rev().max_by_key(|index| rank(&needs[*index]))?;
+        Some(Self { needs, index_of_largest })
+    }
+
+    /// Groups `needs`, each a container's storage requirement from one result, by the service's
+    /// name, in the order of first appearance.
+    pub fn by_service(needs: &[Need]) -> Vec<Self> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for need in needs {
+            groups.entry(&need.service).or_default().push(need.clone());
+        }
+        groups.into_values().filter_map(Self::of).collect()
+    }
+
+    /// Returns the requirement from the result that sets the container's request. That is the
+    /// largest, or one in which the service failed.
+    pub fn set_by(&self) -> &Need {
+        &self.needs[self.index_of_largest]
+    }
+
+    pub fn all(&self) -> &[Need] {
+        &self.needs
+    }
+
+    /// Returns the largest request, or `None` if the service failed in any result.
+    pub fn request(&self) -> Option<Bytes> {
+        self.set_by().request
+    }
+
+    pub fn worst_case(&self) -> Option<Bytes> {
+        if self.request().is_some() {
+            self.needs.iter().filter_map(|need| need.worst_case).max()
+        } else {
+            None
+        }
+    }
+
+    pub fn doubts(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.needs.iter().flat_map(|need| &need.doubts)
+    }
+
+    /// Returns the largest limit that any result's policy puts on `request`.
+    pub fn limit_for(&self, request: Bytes) -> Result<Option<Bytes>, Overflow> {
+        let mut largest = None;
+        for need in &self.needs {
+            largest = largest.max(need.policy.limit_for(request)?);
+        }
+        Ok(largest)
+    }
 }

@@ -84,7 +84,7 @@ fn unseen_containers(pods: &ObservedPods) -> Option<Diagnostic> {
 }
 
 fn above_worst_case(observed: Measurement, records: &[Record]) -> Option<Diagnostic> {
-    let peak = observed.service.on_disk?.peak;
+    let peak = observed.service.evidence.on_disk?.peak;
     let worst_case = measured_worst_case(observed, records).filter(|worst| peak > *worst)?;
     let message =
         format!("running pods used {peak}, more than the measured worst case of {worst_case}");
@@ -94,18 +94,20 @@ fn above_worst_case(observed: Measurement, records: &[Record]) -> Option<Diagnos
 /// Says whether any of `records` has seen the service `name` at its real work.
 pub fn was_observed(name: &str, records: &[Record]) -> bool {
     let services = records.iter().flat_map(|record| &record.services);
-    services.flat_map(|service| &service.observed).any(|seen| seen.is_the_service() == Some(name))
+    services
+        .filter_map(|service| service.observed())
+        .any(|seen| seen.is_the_service() == Some(name))
 }
 
 /// Returns the largest worst case that any measurement gives for the `observed` container. If only
 /// its whole pod's size was observed, that of the measured pod is returned.
 fn measured_worst_case(observed: Measurement, records: &[Record]) -> Option<Bytes> {
-    let seen = observed.service.observed.as_ref()?;
+    let seen = observed.service.observed()?;
     let name = seen.stands_for.as_ref()?;
     let measured = records.iter().filter(|record| !record.is_observed());
     let measured = measured.flat_map(Measurement::all_in).filter(|one| one.service.name == *name);
     let worst_case = |one: Measurement| {
-        if seen.is_whole_pod { one.pod()?.worst_case_bytes } else { one.service.worst_case }
+        if seen.is_whole_pod { one.pod()?.worst_case_bytes } else { one.service.request.worst_case }
     };
     measured.filter_map(worst_case).max()
 }

@@ -6,7 +6,7 @@
 use units::{Bytes, Overflow, Span};
 
 use super::rotation::{RotatingLog, log_ceiling};
-use crate::record::{LogPoint, LogRotation, Record, ServiceRecord, TailKind, Written};
+use crate::record::{Evidence, LogPoint, LogRotation, Record, TailKind, Written};
 
 /// The log is taken to grow evenly between two points of its history, in this many slices.
 const SLICES: u64 = 32;
@@ -36,15 +36,15 @@ struct Replay(Vec<ReplayedSize>);
 impl Record {
     /// Sizes every service's logs by the `stated` rotation, or else by that of its own kubelet.
     pub fn rotate_logs_by(&mut self, stated: Option<LogRotation>) -> Result<(), LogsUnknown> {
-        for service in self.services.iter_mut().filter(|service| service.failure.is_none()) {
-            let Some(before) = service.on_disk else { continue };
-            service.rotate_logs_by(stated)?;
+        for service in self.services.iter_mut().filter(|one| one.evidence.failure().is_none()) {
+            let Some(before) = service.evidence.on_disk else { continue };
+            service.evidence.rotate_logs_by(stated, &service.name)?;
             let pod = self.pods.iter_mut().find(|pod| pod.services.contains(&service.name));
             let Some(pod) = pod else { continue };
             if !pod.is_shared() {
-                pod.on_disk = service.on_disk;
+                pod.on_disk = service.evidence.on_disk;
             } else if let Some(of_pod) = &mut pod.on_disk
-                && let Some(after) = service.on_disk
+                && let Some(after) = service.evidence.on_disk
             {
                 // The pod may have peaked at another time, so its peak is never lowered.
                 of_pod.peak = of_pod.peak.plus(after.peak.above(before.peak))?;
@@ -54,21 +54,25 @@ impl Record {
     }
 }
 
-impl ServiceRecord {
-    fn rotate_logs_by(&mut self, stated: Option<LogRotation>) -> Result<(), LogsUnknown> {
-        let mut logs = self.logs.clone().unwrap_or_default();
+impl Evidence {
+    fn rotate_logs_by(
+        &mut self,
+        stated: Option<LogRotation>,
+        service: &str,
+    ) -> Result<(), LogsUnknown> {
+        let recorded = self.measured().and_then(|measured| measured.logs.clone());
+        let has_no_history = recorded.is_none();
+        let mut logs = recorded.unwrap_or_default();
         let rotation = stated.or(logs.of_kubelet).unwrap_or_default();
         if rotation == logs.rotation {
             return Ok(());
         }
-        if self.logs.is_none()
-            && self.largest_logs() >= rotation.max_size.min(logs.rotation.max_size)
-        {
-            return Err(LogsUnknown::NoHistory(self.name.clone()));
+        if has_no_history && self.largest_logs() >= rotation.max_size.min(logs.rotation.max_size) {
+            return Err(LogsUnknown::NoHistory(service.to_owned()));
         }
         let old = Replay::of(&logs.history, logs.rotation);
         let new = Replay::of(&logs.history, rotation);
-        let first_of_tails = self.steps.iter().find(|step| step.tail.is_some());
+        let first_of_tails = self.steps().iter().find(|step| step.tail.is_some());
         let ordinary_end = first_of_tails.map_or(Span(u64::MAX), |step| step.started_at_ms);
 
         self.move_ordinary_figures(&old, &new, ordinary_end);
@@ -77,12 +81,13 @@ impl ServiceRecord {
         let written = logs.history.last().map(|point| point.written);
         let sample = written.filter(|written| written.plain > 0);
         let sample = sample.unwrap_or(Written { plain: 1, gzipped: 1 });
-        for trend in &mut self.trends {
+        let Some(measured) = self.measured_mut() else { return Ok(()) };
+        for trend in &mut measured.trends {
             let ceiling = log_ceiling(rotation, trend.logs_per_hour, sample)?;
             trend.log_room = ceiling.above(new.logs_at(ordinary_end));
         }
         logs.rotation = rotation;
-        self.logs = Some(logs);
+        measured.logs = Some(logs);
         Ok(())
     }
 
@@ -123,7 +128,7 @@ impl ServiceRecord {
 
     /// Returns when the steps of the rare extra work named `tail` began and ended.
     fn time_of(&self, tail: &String) -> Option<(Span, Span)> {
-        let mut steps = self.steps.iter().filter(|step| step.tail.as_ref() == Some(tail));
+        let mut steps = self.steps().iter().filter(|step| step.tail.as_ref() == Some(tail));
         let first = steps.next()?;
         let last = steps.next_back().unwrap_or(first);
         Some((first.started_at_ms, Span(last.started_at_ms.0.saturating_add(last.duration_ms.0))))
@@ -185,7 +190,7 @@ impl Replay {
 
 #[cfg(test)]
 mod tests {
-    use super::super::samples::{record, service, size};
+    use super::super::samples::{measured, record, service, size};
     use super::*;
     use crate::record::{Breakdown, LogRecord};
 
@@ -202,12 +207,12 @@ mod tests {
             LogPoint { at_ms: Span::seconds(half_minutes * 30), written, beside: Bytes::ZERO }
         });
         let logs = LogRecord { history: history.collect(), ..LogRecord::default() };
-        let mut record =
-            record(vec![ServiceRecord { logs: Some(logs), ..service("s", "25Mi", vec![]) }]);
+        let mut record = record(vec![service("s", "25Mi", vec![])]);
+        measured(&mut record.services[0]).logs = Some(logs);
         let mut peak_at = |stated| {
             record.rotate_logs_by(stated).unwrap();
-            assert_eq!(record.pods[0].on_disk, record.services[0].on_disk);
-            record.services[0].on_disk.unwrap().peak.0 >> 20
+            assert_eq!(record.pods[0].on_disk, record.services[0].evidence.on_disk);
+            record.services[0].evidence.on_disk.unwrap().peak.0 >> 20
         };
         assert!((114..=120).contains(&peak_at(rotation("50Mi"))));
         assert!((4..=8).contains(&peak_at(rotation("2Mi"))));
@@ -216,14 +221,14 @@ mod tests {
     }
 
     #[test]
-    fn an_older_result_can_be_changed_only_if_its_log_was_never_rotated() {
+    fn a_log_with_no_history_can_be_changed_only_if_it_was_never_rotated() {
         let outcome = |logs| {
             let breakdown = Some(Breakdown { logs: size(logs), ..Breakdown::default() });
-            let mut record =
-                record(vec![ServiceRecord { breakdown, ..service("s", "25Mi", vec![]) }]);
+            let mut record = record(vec![service("s", "25Mi", vec![])]);
+            record.services[0].evidence.breakdown = breakdown;
             record
                 .rotate_logs_by(rotation("50Mi"))
-                .map(|()| record.services[0].on_disk.unwrap().peak)
+                .map(|()| record.services[0].evidence.on_disk.unwrap().peak)
         };
         assert_eq!(outcome("9Mi").unwrap(), size("25Mi"));
         assert!(matches!(outcome("21Mi"), Err(LogsUnknown::NoHistory(_))));

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use units::{Bytes, Overflow};
 
 use super::Largest;
-use super::at_once::most_at_once;
+use crate::pod::most_at_once;
 
 /// What the checked file, such as a manifest, requests for the pods that it deploys. With no file,
 /// every field is empty.

@@ -14,18 +14,14 @@ use std::collections::HashMap;
 
 use units::{Bytes, Overflow};
 
-use super::Measurement;
-use super::at_once::most_at_once;
+use crate::pod::most_at_once;
 use crate::record::{PodRecord, Record, ServiceRecord};
 
 /// Works out each pod's worst case, and raises its first main container's request if the pod's
 /// request would not cover that with the margin. Each service must have its own worst case and
 /// request by now.
 pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
-    let alone = Measurement::all_in(record).filter(|one| one.pod_index.is_none());
-    let own_pods: Vec<_> = alone.map(|one| PodRecord::of_one(one.service)).collect();
-    record.pods.extend(own_pods);
-    record.services.iter_mut().for_each(|service| service.top_up = Bytes::ZERO);
+    record.services.iter_mut().for_each(|service| service.request.top_up = Bytes::ZERO);
     let policy = record.policy;
     for (pod, services) in whole_pods(record) {
         pod.worst_case_bytes = None;
@@ -35,13 +31,13 @@ pub fn cover_worst_cases(record: &mut Record) -> Result<(), Overflow> {
         let Some(worst_case) = pod.worst_case_bytes else { continue };
         let needed = policy.request(worst_case, None)?;
         let lasting = services.iter().filter(|service| service.role.is_long_running());
-        let requested = Bytes::total(lasting.filter_map(|service| service.request_bytes))?;
+        let requested = Bytes::total(lasting.filter_map(|service| service.request.bytes))?;
         if request < needed
             && let Some(first) = services.iter_mut().find(|service| service.role.is_main())
         {
-            first.top_up = needed.above(requested);
-            first.request_bytes =
-                first.request_bytes.map(|own| own.plus(first.top_up)).transpose()?;
+            first.request.top_up = needed.above(requested);
+            first.request.bytes =
+                first.request.bytes.map(|own| own.plus(first.request.top_up)).transpose()?;
         }
     }
     Ok(())
@@ -66,14 +62,14 @@ fn whole_pods(
 }
 
 fn request(services: &[&mut ServiceRecord]) -> Option<Bytes> {
-    let requests = services.iter().map(|service| Some((service.role, service.request_bytes?.0)));
+    let requests = services.iter().map(|service| Some((service.role, service.request.bytes?.0)));
     Some(Bytes(most_at_once(requests.collect::<Option<Vec<_>>>()?)))
 }
 
 fn worst_case(pod: &PodRecord, services: &[&mut ServiceRecord]) -> Result<Option<Bytes>, Overflow> {
     let sized = services.iter().filter_map(|service| {
-        let peak = service.usage(service.basis)?.peak;
-        Some((service.role, service.worst_case?, peak))
+        let peak = service.evidence.usage(service.evidence.basis)?.peak;
+        Some((service.role, service.request.worst_case?, peak))
     });
     if sized.clone().next().is_none() {
         return Ok(None);
@@ -99,10 +95,9 @@ mod tests {
         let mut record = record([init].into_iter().chain(mains).collect());
         let mut requests_at = |peak| {
             let services = ["seed", "web", "log"].map(String::from).into();
-            record.pods =
-                vec![PodRecord { services, ..PodRecord::of_one(&service("p", peak, vec![])) }];
+            record.pods = vec![PodRecord { services, ..service("p", peak, vec![]).as_a_pod() }];
             fill_requests(&mut record).unwrap();
-            let requests = record.services.iter().map(|service| service.request_bytes);
+            let requests = record.services.iter().map(|service| service.request.bytes);
             let all = requests.chain([record.pods[0].request_bytes]).flatten();
             all.map(|request| request.0 / size("1Gi").0).collect::<Vec<_>>()
         };

@@ -2,7 +2,7 @@
 
 use units::{Bytes, Overflow, Span};
 
-use crate::record::{EmptyDirRate, EmptyDirRecord, PerFigure, Projection, ServiceRecord, Trend};
+use crate::record::{EmptyDirRate, EmptyDirRecord, Evidence, Method, PerFigure, Projection, Trend};
 
 const HOUR: Span = Span::seconds(3600);
 
@@ -60,19 +60,21 @@ impl Trend {
     }
 }
 
-impl ServiceRecord {
+impl Evidence {
     /// Returns the inodes that the service holds in its worst case.
     pub fn most_inodes(&self) -> Option<u64> {
         let tails = self.tails.iter().filter(|tail| self.adds(tail));
         let in_tails = tails.flat_map(|tail| &tail.breakdown).map(|one| one.inodes).max();
-        in_tails.max(self.peak_inodes).map(|most| most.saturating_add(self.projected_inodes()))
+        in_tails
+            .max(self.measured()?.peak_inodes)
+            .map(|most| most.saturating_add(self.projected_inodes()))
     }
 
     /// Returns how many inodes the counted `growth_of` tails add over the pod's life.
     fn projected_inodes(&self) -> u64 {
         let counted = self.tails.iter().filter(|tail| tail.counted);
         let added = counted.flat_map(|tail| &tail.projection).filter_map(|projection| {
-            let trend = self.trends.iter().find(|trend| trend.is_for(projection))?;
+            let trend = self.measured()?.trends.iter().find(|trend| trend.is_for(projection))?;
             Some(trend.inodes_over(projection.over_ms))
         });
         added.fold(0, u64::saturating_add)
@@ -81,9 +83,10 @@ impl ServiceRecord {
     /// Sizes each of the service's `growth_of` entries, by extending the rate of growth of the step
     /// that it names over the pod's life.
     pub fn project_tails(&mut self) -> Result<(), NoRate> {
+        let Method::Measured(measured) = &self.method else { return Ok(()) };
         for tail in &mut self.tails {
             let Some(projection) = &tail.projection else { continue };
-            let trend = self.trends.iter().find(|trend| trend.is_for(projection));
+            let trend = measured.trends.iter().find(|trend| trend.is_for(projection));
             let trend = trend.ok_or_else(|| NoRate::TooShort(projection.step.clone()))?;
             let bytes = trend.over(projection.over_ms)?;
             tail.bytes = PerFigure::from_fn(|figure| (figure == self.basis).then_some(bytes));

@@ -59,7 +59,7 @@ impl<'a> Sizing<'a> {
     /// Works out the service's request from its size on disk or, where that could not be read, from
     /// Docker's SizeRw. Returns `None` if the service failed.
     pub fn of(service: &'a ServiceRecord, policy: Policy) -> Result<Option<Self>, Overflow> {
-        Self::in_figure(service, policy, service.basis)
+        Self::in_figure(service, policy, service.evidence.basis)
     }
 
     /// Sizes the service from `figure`, which is the size on disk or Docker's SizeRw. Returns
@@ -71,21 +71,25 @@ impl<'a> Sizing<'a> {
         figure: Figure,
     ) -> Result<Option<Self>, Overflow> {
         let is_sized = |tail: &TailRecord| tail.absent || tail.bytes.get(figure).is_some();
-        let Some(usage) = service.usage(figure) else { return Ok(None) };
-        if service.failure.is_some() || !service.tails.iter().all(is_sized) {
+        let Some(usage) = service.evidence.usage(figure) else { return Ok(None) };
+        if service.evidence.failure().is_some() || !service.evidence.tails.iter().all(is_sized) {
             return Ok(None);
         }
         let mut terms = Vec::new();
-        for (index, tail) in service.tails.iter().enumerate() {
+        for (index, tail) in service.evidence.tails.iter().enumerate() {
             // Two tails (pieces of rare work) may rewrite overlapping directory trees, whose shared
             // bytes must count once. A counted tail leaves them to the tails before it, and an
             // uncounted one to every counted tail.
-            let rivals = if tail.counted { &service.tails[..index] } else { &service.tails };
+            let rivals = if tail.counted {
+                &service.evidence.tails[..index]
+            } else {
+                &service.evidence.tails
+            };
             let overlap = overlap(tail, rivals, figure)?;
             let bytes = tail.bytes.get(figure).map(|bytes| bytes.above(overlap));
             terms.push(Term {
                 tail,
-                is_added: service.adds(tail),
+                is_added: service.evidence.adds(tail),
                 bytes,
                 overlap,
                 request_if_counted: None,
@@ -134,7 +138,7 @@ fn overlap(tail: &TailRecord, rivals: &[TailRecord], figure: Figure) -> Result<B
 /// Works out every service's worst case, request and limit.
 pub fn fill_requests(record: &mut Record) -> Result<(), Overflow> {
     for service in &mut record.services {
-        service.request_bytes = None;
+        service.request.bytes = None;
     }
     reconcile_requests(record)
 }
@@ -143,25 +147,24 @@ pub fn fill_requests(record: &mut Record) -> Result<(), Overflow> {
 /// larger. A stored result may come from a release with another rule, and either rule may be the
 /// one at fault.
 pub fn reconcile_requests(record: &mut Record) -> Result<(), Overflow> {
-    let stored: Vec<_> = record.services.iter().map(|service| service.request_bytes).collect();
+    let stored: Vec<_> = record.services.iter().map(|service| service.request.bytes).collect();
     for service in &mut record.services {
         let sizing = Sizing::of(service, record.policy)?;
         let worst_case = sizing.as_ref().map(|sizing| sizing.worst_case);
-        service.request_bytes = sizing.map(|sizing| sizing.request);
-        service.worst_case = worst_case;
+        service.request.bytes = sizing.map(|sizing| sizing.request);
+        service.request.worst_case = worst_case;
     }
     pods::cover_worst_cases(record)?;
     for (service, stored) in record.services.iter_mut().zip(stored) {
-        let request = service.request_bytes;
-        service.stored_request = if request.is_some() && stored != request { stored } else { None };
-        service.request_bytes = request.max(service.stored_request);
-        service.limit_bytes = match service.request_bytes {
+        let request = service.request.bytes;
+        service.request.stored = if request.is_some() && stored != request { stored } else { None };
+        service.request.bytes = request.max(service.request.stored);
+        service.request.limit = match service.request.bytes {
             Some(request) => record.policy.limit_for(request)?,
             None => None,
         };
     }
     pods::add_up_requests(record);
-    record.complete = record.services.iter().all(|service| service.request_bytes.is_some());
     Ok(())
 }
 
@@ -179,7 +182,7 @@ mod tests {
     fn the_reported_agent_tails_give_14gi_and_with_caches_20gi() {
         let mut agent = service("agent", "5MB", vec![tree("/lib", "7GB"), declared("100MB")]);
         assert_eq!(request_of(&agent), "14Gi");
-        agent.tails.push(declared("3.5GB"));
+        agent.evidence.tails.push(declared("3.5GB"));
         assert_eq!(request_of(&agent), "20Gi");
     }
 

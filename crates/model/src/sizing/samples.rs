@@ -1,8 +1,8 @@
-//! Made-up results for unit tests.
+//! Made-up results for the tests of every crate.
 
-use units::{Bytes, Growth, Percent, Span};
+use units::{Bytes, Growth, Overflow, Percent, Span};
 
-use super::fill_requests;
+use super::{Capacity, Keys, fill_requests, needs_of};
 use crate::record::*;
 
 pub const POLICY: Policy = Policy::DEFAULT;
@@ -39,29 +39,14 @@ pub fn service(name: &str, peak: &str, tails: Vec<TailRecord>) -> ServiceRecord 
     ServiceRecord {
         name: name.into(),
         policy,
-        size_rw: usage,
-        on_disk: usage,
-        tails,
+        evidence: Evidence { size_rw: usage, on_disk: usage, tails, ..Default::default() },
         ..Default::default()
     }
 }
 
 pub fn record(services: Vec<ServiceRecord>) -> Record {
+    let engine = EngineRecord { storage_driver: "overlay2".into(), ..Default::default() };
     let mut record = Record {
-        format: FORMAT,
-        workload: "sample".into(),
-        workload_hash: String::new(),
-        workload_file: None,
-        background: None,
-        pin: None,
-        variables: Default::default(),
-        given_variables: None,
-        complete: true,
-        measured_at: jiff::Timestamp::UNIX_EPOCH,
-        layersize_version: String::new(),
-        engine: EngineRecord { storage_driver: "overlay2".into(), ..Default::default() },
-        observation: None,
-        policy: POLICY,
         node: Some(Node {
             disk: size("200Gi"),
             allocatable_disk: size("180Gi"),
@@ -74,10 +59,19 @@ pub fn record(services: Vec<ServiceRecord>) -> Record {
             max_pods: Node::default_max_pods(),
             inodes: None,
         }),
-        omitted_services: Vec::new(),
+        pods: services.iter().map(ServiceRecord::as_a_pod).collect(),
         services,
-        pods: Vec::new(),
+        ..Record::new("sample", Run::Measured(MeasuredRun { engine, ..Default::default() }), POLICY)
     };
     fill_requests(&mut record).unwrap();
     record
+}
+
+pub fn capacity_of(records: &[Record]) -> Result<Option<Capacity>, Overflow> {
+    Capacity::of(records, &needs_of(records, &Keys::default())?, &Default::default())
+}
+
+/// Returns what a measurement knows of `service`, to be changed.
+pub fn measured(service: &mut ServiceRecord) -> &mut Measured {
+    service.evidence.measured_mut().expect("a sample is a measurement")
 }

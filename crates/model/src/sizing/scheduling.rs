@@ -11,7 +11,7 @@ use crate::record::{ObservedNode, ObservedPods, Record};
 
 /// The pods of one workload, with the request that each of them would get.
 #[derive(Clone, Copy)]
-pub struct Replicas<'a> {
+pub struct ScheduledPods<'a> {
     pub seen: &'a ObservedPods,
     pub count: u64,
     pub request: Bytes,
@@ -26,7 +26,7 @@ pub struct Unscheduled {
     pub lacking: Bytes,
 }
 
-impl Replicas<'_> {
+impl ScheduledPods<'_> {
     pub fn as_they_are(self) -> Self {
         Self { request: self.seen.requested_bytes.unwrap_or_default(), ..self }
     }
@@ -39,18 +39,21 @@ impl Replicas<'_> {
 
 /// Returns what the workload's node can allocate, or else the largest node that was observed.
 pub fn most_that_a_node_allocates(record: &Record) -> Option<Bytes> {
-    let observed = record.observation.iter().flat_map(|about| about.cluster.nodes.values());
+    let observed = record.observation().into_iter().flat_map(|about| about.cluster.nodes.values());
     let stated = record.node.as_ref().map(|node| node.allocatable_disk);
     stated.or_else(|| observed.map(|node| node.allocatable_bytes).max())
 }
 
 /// Takes the pods of `workloads` off their nodes, and schedules them again with their new requests.
-pub fn unscheduled(nodes: &BTreeMap<String, ObservedNode>, workloads: &[Replicas]) -> Unscheduled {
+pub fn unscheduled(
+    nodes: &BTreeMap<String, ObservedNode>,
+    workloads: &[ScheduledPods],
+) -> Unscheduled {
     let mut room = Room::without(nodes, workloads);
     let mut workloads = workloads.to_vec();
     workloads.sort_by_key(|replicas| (!replicas.is_bound, Reverse(replicas.request)));
     let mut unscheduled = Unscheduled::default();
-    for Replicas { seen, count, request, is_bound } in workloads {
+    for ScheduledPods { seen, count, request, is_bound } in workloads {
         let mut own_nodes = seen.running_on.iter().flat_map(|(node, pods)| {
             (0..*pods).map(move |_| nodes.get_key_value(node).map(|(name, _)| name.as_str()))
         });
@@ -79,7 +82,7 @@ struct Room<'a> {
 }
 
 impl<'a> Room<'a> {
-    fn without(nodes: &'a BTreeMap<String, ObservedNode>, workloads: &[Replicas]) -> Self {
+    fn without(nodes: &'a BTreeMap<String, ObservedNode>, workloads: &[ScheduledPods]) -> Self {
         let mut reserved: BTreeMap<_, _> =
             nodes.iter().map(|(name, node)| (name, node.reserved_bytes)).collect();
         for replicas in workloads {
@@ -139,7 +142,7 @@ mod tests {
             ..Default::default()
         };
         let lacking = |count, request, is_bound| {
-            let replicas = Replicas { seen: &seen, count, request: Bytes(request), is_bound };
+            let replicas = ScheduledPods { seen: &seen, count, request: Bytes(request), is_bound };
             let Unscheduled { pods, lacking } = unscheduled(&nodes, &[replicas]);
             (pods, lacking.0)
         };

@@ -3,13 +3,13 @@
 use units::{Bytes, Overflow, Quantity, Span};
 
 use super::growth::still_growing;
-use super::inodes::usable_inodes;
-use super::load::had_no_load;
 use super::observed::{observation_warnings, was_observed, what_was_not_seen};
 use super::scheduling::most_that_a_node_allocates;
 use super::{Measurement, Sizing};
 use crate::diagnostic::{Code, Diagnostic, without_repeats};
-use crate::record::{Figure, KubeletFigure, Record, RunConditions, ServiceRecord};
+use crate::record::{
+    EngineRecord, Evidence, Figure, KubeletFigure, Measured, Record, RunConditions, ServiceRecord,
+};
 
 /// The kubelet reads a layer this often, so a peak that hides in a shorter gap may hide from it too.
 const LONGEST_SAFE_GAP: Span = Span::seconds(10);
@@ -27,7 +27,7 @@ pub fn warnings(records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
     }
     for record in records {
         warnings.extend(pods_above_maximum(record));
-        warnings.extend(record.observation.iter().flat_map(what_was_not_seen));
+        warnings.extend(record.observation().into_iter().flat_map(what_was_not_seen));
         for name in &record.omitted_services {
             if !records.iter().any(|other| other.has_figures_for(name)) {
                 let message = "is in the workload but in no result";
@@ -47,21 +47,20 @@ pub fn diagnose(
 ) -> Result<Vec<Diagnostic>, Overflow> {
     let Measurement { record, service, .. } = measurement;
     let mut found = Vec::new();
-    found.extend(service.stale_because.iter().map(|why| Diagnostic::new(Code::StaleResult, why)));
+    found.extend(record.stale_because.iter().map(|why| Diagnostic::new(Code::StaleResult, why)));
     found.extend(about_the_request(measurement)?);
     if let Some((request, allocatable)) =
         measurement.pod().and_then(|pod| pod.request_bytes).zip(allocatable)
     {
         found.extend(larger_than_a_node(request, allocatable));
     }
-    if record.is_observed() {
-        found.extend(observation_warnings(measurement, records));
-    } else {
-        found.extend(about_the_work(measurement, records));
-        found.extend(about_the_engine(measurement));
-        found.extend(about_the_conditions(&service.conditions));
-        found.extend(about_the_readings(service));
+    if let Some((run, measured)) = record.measured().zip(service.measured()) {
+        found.extend(about_the_work(service, measured, records));
+        found.extend(about_the_engine(record, &run.engine, measured));
+        found.extend(about_the_conditions(&measured.conditions));
+        found.extend(about_the_readings(&service.evidence, measured));
     }
+    found.extend(observation_warnings(measurement, records));
     let for_service = |one: Diagnostic| {
         one.about(&service.name).affecting(service.sized_as(), &service.policy.accept)
     };
@@ -108,20 +107,21 @@ fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overfl
         );
         found.push(Diagnostic::new(Code::FiguresDiffer, message));
     }
-    if let Some((stored, today)) = service.stored_request.zip(request(service.basis)?) {
+    if let Some((stored, today)) = service.request.stored.zip(request(service.evidence.basis)?) {
         let message = format!(
             "the result holds a request of {}, and its measurements now give {}. The larger is used",
             Quantity(stored),
-            Quantity(today.plus(service.top_up)?)
+            Quantity(today.plus(service.request.top_up)?)
         );
         found.push(Diagnostic::new(Code::RequestDiffers, message));
     }
     if let Some(node) = &record.node
-        && let Some(inodes) = service.most_inodes().filter(|inodes| *inodes > usable_inodes(node))
+        && let Some(inodes) =
+            service.evidence.most_inodes().filter(|inodes| *inodes > node.usable_inodes())
     {
         let message = format!(
             "takes {inodes} inodes, and a node is under pressure from {} on",
-            usable_inodes(node)
+            node.usable_inodes()
         );
         let help = "Have old files removed, or format the disk with more and set node.inodes.";
         found.push(Diagnostic::new(Code::DoesNotFit, message).with_help(help));
@@ -129,10 +129,13 @@ fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overfl
     Ok(found)
 }
 
-fn about_the_work(measurement: Measurement, records: &[Record]) -> Vec<Diagnostic> {
-    let service = measurement.service;
+fn about_the_work(
+    service: &ServiceRecord,
+    measured: &Measured,
+    records: &[Record],
+) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    for volume in &service.volumes {
+    for volume in &service.evidence.volumes {
         let path = &volume.path;
         match volume.written {
             Some(Bytes::ZERO) => {}
@@ -143,7 +146,7 @@ fn about_the_work(measurement: Measurement, records: &[Record]) -> Vec<Diagnosti
                 );
                 found.push(Diagnostic::new(Code::WroteToVolume, message));
             }
-            None if service.failure.is_some() => {}
+            None if measured.failure.is_some() => {}
             None => {
                 let message = format!(
                     "{path} is a VOLUME of the image, which CRI-O charges, and writes to it were not seen"
@@ -152,33 +155,43 @@ fn about_the_work(measurement: Measurement, records: &[Record]) -> Vec<Diagnosti
             }
         }
     }
-    if service.entrypoint_ended {
+    if measured.entrypoint_ended {
         let message = "the entrypoint ended before its time was up";
         found.push(Diagnostic::new(Code::EntrypointEnded, message));
     }
-    if had_no_load(measurement) && !was_observed(&service.name, records) {
+    // A process that ended may have done all its work, and has a doubt of its own.
+    let ran_to_the_last_step = measured.failure.is_none() && !measured.entrypoint_ended;
+    if measured.only_watched && ran_to_the_last_step && !was_observed(&service.name, records) {
         let message = "was only watched, so this is what it writes when it has no work";
         found.push(Diagnostic::new(Code::NoLoad, message));
     }
-    if !service.not_carried.is_empty() {
-        let omissions = service.not_carried.join("; ");
+    if !measured.not_carried.is_empty() {
+        let omissions = measured.not_carried.join("; ");
         let message = format!("was measured without what the real container has: {omissions}");
         found.push(Diagnostic::new(Code::NotCarried, message));
     }
-    found.extend(still_growing(service));
+    found.extend(still_growing(service, measured));
     found
 }
 
-fn about_the_engine(Measurement { record, service, .. }: Measurement) -> Vec<Diagnostic> {
+fn about_the_engine(
+    record: &Record,
+    engine: &EngineRecord,
+    measured: &Measured,
+) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    let is_gvisor = service.runtime.contains("runsc") || service.runtime.contains("gvisor");
-    if is_gvisor && service.node.is_none() {
+    let is_gvisor = measured.runtime.contains("runsc") || measured.runtime.contains("gvisor");
+    if is_gvisor && measured.node.is_none() {
         let message = "gVisor keeps all writes in one file and an empty /tmp in memory, so both \
             figures are unreliable";
         found.push(Diagnostic::new(Code::Gvisor, message));
     }
-    let driver = record.engine.storage_driver.as_str();
-    let was_metacopy_seen = record.services.iter().any(|other| other.conditions.metacopy);
+    let driver = engine.storage_driver.as_str();
+    let was_metacopy_seen = record
+        .services
+        .iter()
+        .filter_map(ServiceRecord::measured)
+        .any(|other| other.conditions.metacopy);
     if !matches!(driver, "overlay2" | "overlay" | "overlayfs") {
         let message = format!(
             "the {driver} storage driver does not store directories and hard links as a node's \
@@ -187,7 +200,7 @@ fn about_the_engine(Measurement { record, service, .. }: Measurement) -> Vec<Dia
         // Only a driver that compresses counts much less than a node would.
         let may_compress = matches!(driver, "zfs" | "btrfs");
         found.push(Diagnostic::new(Code::StorageDriver, message).only_a_warning_if(!may_compress));
-    } else if record.engine.metacopy || was_metacopy_seen {
+    } else if engine.metacopy || was_metacopy_seen {
         let message = "this engine's overlay uses metacopy, so chown and chmod copy no data here \
             but may on a node";
         found.push(Diagnostic::new(Code::Metacopy, message));
@@ -232,22 +245,22 @@ fn about_the_conditions(conditions: &RunConditions) -> Vec<Diagnostic> {
     found
 }
 
-fn about_the_readings(service: &ServiceRecord) -> Vec<Diagnostic> {
+fn about_the_readings(evidence: &Evidence, measured: &Measured) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    if let Some(reason) = &service.basis_reason {
+    if let Some(reason) = &measured.basis_reason {
         let message = format!(
             "sized on SizeRw, since the on-disk figure could not be had: {reason}. SizeRw leaves \
              out logs and emptyDirs and can be far too low for small files"
         );
         found.push(Diagnostic::new(Code::SizedOnSizeRw, message));
     }
-    if let Some(figure @ KubeletFigure { layer, ours }) = service.kubelet
+    if let Some(figure @ KubeletFigure { layer, ours }) = measured.kubelet
         && !agrees_with_kubelet(figure)
     {
         let message = format!("the kubelet charged {layer} for the layer, where we read {ours}");
         found.push(Diagnostic::new(Code::KubeletDiffers, message).only_a_warning_if(layer < ours));
     }
-    if let Some(sampling) = service.sampling.get(service.basis)
+    if let Some(sampling) = measured.sampling.get(evidence.basis)
         && sampling.longest_gap_ms > LONGEST_SAFE_GAP
     {
         let gap = sampling.longest_gap_ms;
@@ -257,9 +270,9 @@ fn about_the_readings(service: &ServiceRecord) -> Vec<Diagnostic> {
     for figure in [Figure::OnDisk, Figure::SizeRw] {
         // Lost readings of the figure that is not the basis matter only if they leave it with no
         // value at all.
-        let matters = figure == service.basis || service.usage(figure).is_none();
+        let matters = figure == evidence.basis || evidence.usage(figure).is_none();
         if matters
-            && let Some(sampling) = service.sampling.get(figure)
+            && let Some(sampling) = measured.sampling.get(figure)
             && let Some(last) = &sampling.last_loss
         {
             let message = format!(
@@ -283,10 +296,14 @@ pub fn agrees_with_kubelet(figure: KubeletFigure) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::samples::{record, service, size};
+    use super::super::samples::{capacity_of, measured, record, service, size};
     use super::*;
-    use crate::record::Sampling;
-    use crate::sizing::Capacity;
+    use crate::record::{Run, Sampling};
+
+    fn engine(record: &mut Record) -> &mut EngineRecord {
+        let Run::Measured(run) = &mut record.run else { panic!("it is no measurement") };
+        &mut run.engine
+    }
 
     #[test]
     fn each_weakness_has_its_warning_and_a_sound_result_has_none() {
@@ -294,34 +311,38 @@ mod tests {
             let mut record = record(vec![service("s", "1Gi", vec![])]);
             change(&mut record);
             let records = [record];
-            let capacity = Capacity::of(&records, &Default::default()).unwrap().unwrap();
+            let capacity = capacity_of(&records).unwrap().unwrap();
             let all = [warnings(&records).unwrap(), capacity.warnings(&records)].concat();
             all.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>()
         };
         assert!(kinds(|_| {}).is_empty());
-        assert_eq!(kinds(|r| r.services[0].runtime = "runsc".into()), ["gvisor"]);
-        assert_eq!(kinds(|r| r.engine.storage_driver = "vfs".into()), ["storage_driver"]);
+        assert_eq!(kinds(|r| measured(&mut r.services[0]).runtime = "runsc".into()), ["gvisor"]);
+        assert_eq!(kinds(|r| engine(r).storage_driver = "vfs".into()), ["storage_driver"]);
         assert_eq!(
             kinds(|r| {
                 let layer = size("1GB");
                 let ours = size("980MB");
-                r.services[0].kubelet = Some(crate::record::KubeletFigure { layer, ours });
+                measured(&mut r.services[0]).kubelet =
+                    Some(crate::record::KubeletFigure { layer, ours });
             }),
             ["kubelet_differs"]
         );
         assert_eq!(
-            kinds(|r| r.services[0].peak_inodes = Some(1 << 30)),
+            kinds(|r| measured(&mut r.services[0]).peak_inodes = Some(1 << 30)),
             ["does_not_fit", "inodes"]
         );
-        assert_eq!(kinds(|r| r.engine.metacopy = true), ["metacopy"]);
-        assert_eq!(kinds(|r| r.services[0].image_bytes = size("101GB")), ["images_outgrow_node"]);
+        assert_eq!(kinds(|r| engine(r).metacopy = true), ["metacopy"]);
         assert_eq!(
-            kinds(|r| r.services[0].size_rw.as_mut().unwrap().peak = size("1MB")),
+            kinds(|r| measured(&mut r.services[0]).image_bytes = size("101GB")),
+            ["images_outgrow_node"]
+        );
+        assert_eq!(
+            kinds(|r| r.services[0].evidence.size_rw.as_mut().unwrap().peak = size("1MB")),
             ["figures_differ"]
         );
         assert_eq!(
             kinds(|r| {
-                r.services[0].sampling.on_disk = Some(Sampling {
+                measured(&mut r.services[0]).sampling.on_disk = Some(Sampling {
                     readings: 2,
                     lost: 1,
                     last_loss: Some("denied".into()),

@@ -20,20 +20,20 @@ mod volumes;
 pub use compose::Locations;
 pub use outline::{ImportError, Imported};
 
-use deploy::sources::Target;
+use deploy::sources::ParsedFile;
 
 /// Generates a workload file for the pods in `source`. If `only` names any objects, the pods of all
 /// other objects are left out.
 pub fn workload_from(
-    source: &Target,
+    source: &ParsedFile,
     only: &[String],
     locations: &Locations,
 ) -> Result<Imported, ImportError> {
     match source {
-        Target::Manifests(yaml) => manifests::workload_from(yaml, only),
+        ParsedFile::Manifests(yaml) => manifests::workload_from(yaml, only),
         _ if !only.is_empty() => Err(ImportError::OnlyWithoutManifests),
-        Target::Values(yaml) => agent_env::workload_from(yaml),
-        Target::Compose(yaml) => compose::workload_from(yaml, locations),
-        Target::Python(_) => Err(ImportError::NoPods),
+        ParsedFile::Values(yaml) => agent_env::workload_from(yaml),
+        ParsedFile::Compose(yaml) => compose::workload_from(yaml, locations),
+        ParsedFile::Python(_) => Err(ImportError::NoPods),
     }
 }

@@ -18,7 +18,6 @@ use collect::backend::kubernetes::Kubernetes;
 use collect::measure::measure;
 use collect::runtime::Interrupt;
 use collect::runtime::block_on;
-use deploy::plan::Review;
 use flags::EngineArgs;
 use model::record::{Record, Subject};
 use model::sizing::fill_requests;
@@ -168,13 +167,13 @@ impl MeasuringArgs {
     }
 
     fn show(&self, record: &Record) -> anyhow::Result<Outcome> {
-        let mut report = Report::new(std::slice::from_ref(record), Review::default())?;
+        let mut report = Report::of_one(record)?;
         // Failures go to stderr below, so a terminal need not show them in the report as well.
         report.states_failures = !self.output.is_for_a_terminal();
 
         let shown = self.output.emit(&report);
         for service in &record.services {
-            if let Some(failure) = &service.failure {
+            if let Some(failure) = service.evidence.failure() {
                 let output = textwrap::indent(&failure.output, "  | ");
                 console::error(format!("{}: {failure}\n{output}", service.name).trim_end());
             }
@@ -184,6 +183,6 @@ impl MeasuringArgs {
                 "Containers were kept: `docker ps -a --filter label=layersize.keep=true` lists them",
             );
         }
-        shown.map(|()| if record.complete { Outcome::Fine } else { Outcome::Failed })
+        shown.map(|()| if record.is_complete() { Outcome::Fine } else { Outcome::Failed })
     }
 }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
-use deploy::plan::Review;
 use model::files::{check_writable, has_content, write_atomically};
 use model::record::{Record, Subject, incomplete_path, link_to_workload};
 
@@ -36,7 +35,7 @@ impl Destination {
     /// Saves `record`. If that fails and `is_last_try` is set, the result goes to the temporary
     /// directory, and the error says where.
     pub fn save(&self, record: &Record, is_last_try: bool) -> anyhow::Result<()> {
-        let json = Report::new(std::slice::from_ref(record), Review::default())?.to_json();
+        let json = Report::of_one(record)?.to_json();
         let path = self.path_for(record);
         if let Err(error) = self.write(&path, &json) {
             ensure!(is_last_try, error);
@@ -52,7 +51,9 @@ impl Destination {
         // An incomplete result from an earlier try is removed, since it would make every later
         // command on `results/*.json` fail.
         let beside = incomplete_path(&self.path);
-        if record.complete && Record::load(&beside).is_ok() && std::fs::remove_file(&beside).is_ok()
+        if record.is_complete()
+            && Record::load(&beside).is_ok()
+            && std::fs::remove_file(&beside).is_ok()
         {
             console::note(&format!("Removed {}, which it supersedes", beside.display()));
         }
@@ -61,7 +62,7 @@ impl Destination {
 
     /// An incomplete result goes beside the complete one, never over it.
     fn path_for(&self, record: &Record) -> PathBuf {
-        if record.complete { self.path.clone() } else { incomplete_path(&self.path) }
+        if record.is_complete() { self.path.clone() } else { incomplete_path(&self.path) }
     }
 
     fn write(&self, path: &Path, json: &str) -> anyhow::Result<()> {

@@ -11,7 +11,7 @@ use crate::backend::fake::Fake;
 const QUIET: &str = "steps = [{ name = 'start', wait = 'quiet' }]";
 
 fn seconds_of_last_step(service: &ServiceRecord) -> u64 {
-    service.steps.last().unwrap().duration_ms.duration().as_secs()
+    service.evidence.steps().last().unwrap().duration_ms.duration().as_secs()
 }
 
 #[tokio::test(start_paused = true)]
@@ -38,7 +38,7 @@ async fn the_hook_comes_first_then_the_startup_check_then_readiness_and_the_prob
 async fn a_hook_holds_up_the_next_container_of_its_pod() {
     let keys = "pod = 'p'\npost_start = 'sleep 5s'\n[services.t]\nimage = 'i'\npod = 'p'";
     let fake = Fake::default();
-    assert!(run_until(&fake, keys, &CancellationToken::new()).await.complete);
+    assert!(run_until(&fake, keys, &CancellationToken::new()).await.is_complete());
     assert_eq!(fake.calls.take()[..3], ["s: open", "s: sleep 5s", "t: open"]);
 }
 
@@ -54,7 +54,7 @@ async fn a_wait_for_quiet_outlasts_bursts_and_its_timeout_is_no_failure() {
     for (probe, seconds) in [("grow 1", 120), ("grow 0", 47)] {
         let keys = format!("probes = [{{ run = '{probe}', every = '45s' }}]\n{QUIET}");
         let service = run(&Fake::default(), &keys).await;
-        assert_eq!((&service.failure, seconds_of_last_step(&service)), (&None, seconds));
+        assert_eq!((service.evidence.failure(), seconds_of_last_step(&service)), (None, seconds));
     }
 }
 
@@ -67,7 +67,7 @@ async fn each_restart_has_a_fresh_layer_and_its_own_start_up() {
     let fake = Fake::default();
     let record = run_until(&fake, keys, &CancellationToken::new()).await;
     let service = &record.services[0];
-    assert_eq!((service.worst_case, doubts(&record)), (Some(Bytes(42 + 5)), vec![]));
+    assert_eq!((service.request.worst_case, doubts(&record)), (Some(Bytes(42 + 5)), vec![]));
     let restart = ["s: crash", "s: open", "s: grow 2"];
     assert_eq!(
         fake.calls.take()[3..],
@@ -88,7 +88,10 @@ async fn a_tail_may_expect_the_main_process_to_die() {
     };
     for keys in [keys("stop 3", 3), keys("oom; stop 137", 137)] {
         let record = run_until(&Fake::default(), &keys, &CancellationToken::new()).await;
-        assert_eq!((record.services[0].worst_case, doubts(&record)), (Some(Bytes(302)), vec![]));
+        assert_eq!(
+            (record.services[0].request.worst_case, doubts(&record)),
+            (Some(Bytes(302)), vec![])
+        );
     }
     let service = run(&Fake::default(), &keys("stop 0", 3)).await;
     assert_fails(&service, FailureKind::ContainerStopped, "exit code 0, not the expected 3");
@@ -113,7 +116,7 @@ async fn only_counted_work_clears_the_doubt_about_load() {
         (format!("not_carried = ['a device']\n{}", tail("")), &["s: not_carried"]),
     ] {
         let record = run_until(&Fake::default(), &keys, &CancellationToken::new()).await;
-        assert!(record.complete, "{keys}");
+        assert!(record.is_complete(), "{keys}");
         assert_eq!(doubts(&record), expected, "{keys}");
     }
 }

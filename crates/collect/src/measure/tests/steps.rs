@@ -21,9 +21,12 @@ fn with_fault(fault: fn(usize) -> Option<MeterFault>) -> Fake {
 async fn each_step_has_its_own_peak_growth_and_time() {
     let steps = "steps = [{ name = 'a', run = 'size 70; sleep 3s; size 30' }, { name = 'b', run = 'size 45' }]";
     let service = run(&Fake::default(), steps).await;
-    let usage = service.steps.iter().map(|step| step.usage.on_disk.unwrap());
+    let usage = service.evidence.steps().iter().map(|step| step.usage.on_disk.unwrap());
     assert_eq!(Vec::from_iter(usage.map(|u| (u.peak.0, u.growth.0))), [(70, 30), (45, 15)]);
-    assert_eq!((peak_and_final(&service), service.steps[0].duration_ms), ((70, 45), Span(3000)));
+    assert_eq!(
+        (peak_and_final(&service), service.evidence.steps()[0].duration_ms),
+        ((70, 45), Span(3000))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -32,7 +35,10 @@ async fn a_reading_that_began_before_a_steps_end_does_not_close_it() {
     let fake = Fake { on_disk: slow, ..Fake::default() };
     let service = run(&fake, "steps = [{ name = 'a', run = 'sleep 5s; size 80' }]").await;
     assert_eq!(peak_and_final(&service), (80, 80));
-    assert!(service.sampling.on_disk.unwrap().longest_gap_ms >= Span::seconds(10));
+    assert!(
+        service.measured().unwrap().sampling.on_disk.clone().unwrap().longest_gap_ms
+            >= Span::seconds(10)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -42,8 +48,8 @@ async fn a_tail_counts_its_rise_and_an_absent_one_leaves_no_step() {
       { name = 'refill', steps = [{ name = 'a', run = 'size 5' }, { name = 'b', run = 'size 25' }] },
     ]";
     let service = run(&Fake::default(), &format!("{WORK}\n{tails}")).await;
-    assert!(service.tails[0].absent && service.steps.len() == 3);
-    assert_eq!((peak_and_final(&service), service.worst_case), ((70, 30), Some(Bytes(90))));
+    assert!(service.evidence.tails[0].absent && service.evidence.steps().len() == 3);
+    assert_eq!((peak_and_final(&service), service.request.worst_case), ((70, 30), Some(Bytes(90))));
 }
 
 #[tokio::test(start_paused = true)]
@@ -51,7 +57,7 @@ async fn a_lost_reading_is_counted_and_is_never_a_zero() {
     let service =
         run(&with_fault(|number| (number % 3 > 0).then_some(MeterFault::Lose)), WORK).await;
     assert_eq!(peak_and_final(&service), (70, 30));
-    let sampling = service.sampling.on_disk.unwrap();
+    let sampling = service.measured().unwrap().sampling.on_disk.clone().unwrap();
     assert!(sampling.lost > sampling.readings && sampling.series[1..].iter().all(|p| p.1.0 > 0));
 }
 
@@ -109,7 +115,7 @@ async fn an_interrupt_keeps_what_was_seen_and_starts_nothing_more() {
         interrupt.cancel();
     });
     record.services.iter().for_each(|s| assert_fails(s, FailureKind::Interrupted, "interrupted"));
-    assert_eq!(record.services[0].on_disk.unwrap().peak, Bytes(70));
+    assert_eq!(record.services[0].evidence.on_disk.unwrap().peak, Bytes(70));
     assert_eq!(fake.calls.take()[2..], ["s: close"]);
 }
 
@@ -124,8 +130,8 @@ async fn losing_the_other_figure_costs_only_that_figure() {
     for fault in faults {
         let fake = Fake { size_rw: FakeMeter { fault, ..FakeMeter::default() }, ..Fake::default() };
         let service = run(&fake, WORK).await;
-        assert_eq!((peak_and_final(&service), service.size_rw), ((70, 30), None));
-        assert!(service.request_bytes.is_some());
+        assert_eq!((peak_and_final(&service), service.evidence.size_rw), ((70, 30), None));
+        assert!(service.request.bytes.is_some());
     }
 }
 
@@ -151,7 +157,11 @@ async fn only_work_that_outlives_the_last_counted_reading_is_a_doubt() {
     ] {
         let keys = format!("steps = [{{ name = 'a', run = 'leave {time}' }}]\n{rest}");
         let service = run(&Fake::default(), &keys).await;
-        assert_eq!(service.conditions.outlived_step.is_some(), is_doubted, "{keys}");
+        assert_eq!(
+            service.measured().unwrap().conditions.outlived_step.is_some(),
+            is_doubted,
+            "{keys}"
+        );
     }
 }
 
@@ -162,7 +172,7 @@ async fn a_pod_starts_in_order_and_its_steps_wait_until_all_are_ready() {
         [services.side]\nimage = 'i'\npod = 'p'\ninit = 'sidecar'\nready = { tcp = 5 }
         [services.slow]\nimage = 'i'\npod = 'p'\nready = { tcp = 60 }";
     let fake = Fake::default();
-    assert!(run_until(&fake, keys, &CancellationToken::new()).await.complete);
+    assert!(run_until(&fake, keys, &CancellationToken::new()).await.is_complete());
     let order = "first: open, first: close, side: open, side: port, s: open, slow: open, slow: port, s: size 1";
     assert_eq!(fake.calls.take()[..8].join(", "), order);
 

@@ -34,15 +34,15 @@ pub async fn run(fake: &Fake, keys: &str) -> ServiceRecord {
 }
 
 pub fn peak_and_final(service: &ServiceRecord) -> (u64, u64) {
-    assert_eq!(service.failure, None);
-    service.on_disk.map(|usage| (usage.peak.0, usage.r#final.0)).unwrap()
+    assert_eq!(service.evidence.failure(), None);
+    service.evidence.on_disk.map(|usage| (usage.peak.0, usage.r#final.0)).unwrap()
 }
 
 #[track_caller]
 pub fn assert_fails(service: &ServiceRecord, kind: FailureKind, message: &str) {
-    let failure = service.failure.as_ref().unwrap();
+    let failure = service.evidence.failure().unwrap();
     assert!(failure.kind == kind && failure.to_string().contains(message), "{failure:?}");
-    assert_eq!(service.request_bytes, None);
+    assert_eq!(service.request.bytes, None);
 }
 
 /// Returns the doubts about `record`, each as `SERVICE: CODE`.

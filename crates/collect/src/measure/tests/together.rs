@@ -29,13 +29,13 @@ async fn run(fake: &Fake, workload: &str) -> Record {
 async fn a_server_is_started_again_until_the_others_are_ready_and_only_then_does_work_begin() {
     let fake = Fake::default();
     let record = run(&fake, SHOP).await;
-    assert!(record.complete);
+    assert!(record.is_complete());
     let calls = fake.calls.take();
     let last = |call: &str| calls.iter().rposition(|made| made == call).unwrap();
     let order = ["web: crash", "db: port", "migrate: open", "web: grow 1", "db: close"].map(last);
     assert!(order.is_sorted(), "{calls:?}");
     assert!(calls.iter().filter(|call| *call == "web: crash").count() > 10);
-    assert_eq!(record.service("web").unwrap().steps.len(), 1);
+    assert_eq!(record.service("web").unwrap().evidence.steps().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -52,9 +52,9 @@ async fn servers_that_never_stay_up_are_given_up_and_fail_all_pods() {
     for database in ["size 5", "needs web"] {
         let workload = SHOP.replace("needs db", "needs nothing").replace("size 5", database);
         let record = run(&Fake::default(), &workload).await;
-        assert!(record.services.iter().all(|service| service.request_bytes.is_none()));
+        assert!(record.services.iter().all(|service| service.request.bytes.is_none()));
         assert_fails(&record.services[0], FailureKind::Pod, "which ran with it, failed");
-        let mut failures = record.services.iter().flat_map(|service| &service.failure);
+        let mut failures = record.services.iter().flat_map(|service| service.evidence.failure());
         assert!(failures.any(|failure| failure.exit_code == Some(1)));
     }
 }
@@ -63,6 +63,6 @@ async fn servers_that_never_stay_up_are_given_up_and_fail_all_pods() {
 async fn every_pod_is_measured_under_every_pods_tails() {
     let tail = "tails = [{ name = 'backup', steps = [{ name = 'a', run = 'grow 9' }] }]";
     let record = run(&Fake::default(), &format!("{SHOP}\n{tail}")).await;
-    assert!(record.complete);
-    assert_eq!(record.service("web").unwrap().tails[0].name, "db: backup");
+    assert!(record.is_complete());
+    assert_eq!(record.service("web").unwrap().evidence.tails[0].name, "db: backup");
 }

@@ -249,9 +249,8 @@ impl Eviction {
             notice.explanation;
         // The request in the eviction's message is preferred to the spec's, since it covers the
         // same containers as the use in that message.
-        let in_spec = pod.as_ref().map(|pod| pod.request().unwrap_or_default());
-        let has_empty_dirs =
-            |pod: &RunningPod| pod.charged_volumes.iter().any(|one| one.is_empty_dir);
+        let in_spec = pod.as_ref().map(|pod| pod.spec.total_request().unwrap_or_default());
+        let has_empty_dirs = |pod: &RunningPod| !pod.spec.empty_dirs.is_empty();
         let origin_in = |pod: &RunningPod| {
             let is_a_default = pod.has_a_limit_from_a_limit_range && cause != Cause::SizeLimit;
             if is_a_default { LimitOrigin::LimitRange } else { LimitOrigin::Spec }

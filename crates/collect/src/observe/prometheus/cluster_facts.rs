@@ -12,7 +12,7 @@ use super::exporters::PLAIN;
 use super::query::{Metric, Windows};
 use super::series::Series;
 use crate::observe::cluster_facts::PASSING_TAINT;
-use crate::observe::pod::EPHEMERAL_STORAGE;
+use model::pod::EPHEMERAL_STORAGE;
 
 pub async fn fetch(
     prometheus: &Prometheus,

@@ -1,5 +1,6 @@
 //! Finds the limits that a pod is close to. Passing one evicts the pod even from an empty node.
 
+use model::pod::Amount;
 use serde::Serialize;
 use units::Bytes;
 
@@ -26,19 +27,29 @@ impl NearLimit {
 /// Returns the limits that the pod is near or past, nearest first. `disk` tells whether the node
 /// keeps layers on a disk of their own.
 pub fn near_limits(pod: &RunningPod, reading: &PodReading, disk: DiskRole) -> Vec<NearLimit> {
-    let mut limits = vec![("its limit".to_owned(), pod.limit(), reading.total)];
+    let mut limits = vec![("its limit".to_owned(), pod.spec.total_limit(), reading.total)];
     // A lone container's limit is the pod's, and the pod's total reaches it first.
-    for container in pod.containers.iter().filter(|container| container.limit != pod.limit()) {
+    let bytes_of = |amount: &Option<Amount>| amount.as_ref().map(|amount| amount.bytes);
+    for container in pod
+        .spec
+        .containers
+        .iter()
+        .filter(|container| bytes_of(&container.limit) != pod.spec.total_limit())
+    {
         let Some(own) = reading.containers.iter().find(|one| one.name == container.name) else {
             continue;
         };
         let layer = if disk == DiskRole::All { own.layer.bytes } else { Bytes::ZERO };
         let used = Bytes::saturating_total([layer, own.logs.bytes]);
-        limits.push((format!("the limit of {}", container.name), container.limit, used));
+        limits.push((format!("the limit of {}", container.name), bytes_of(&container.limit), used));
     }
-    for volume in &pod.charged_volumes {
+    for volume in &pod.spec.empty_dirs {
         let used = reading.volume(&volume.name).unwrap_or_default().bytes;
-        limits.push((format!("the sizeLimit of {}", volume.name), volume.size_limit, used));
+        limits.push((
+            format!("the sizeLimit of {}", volume.name),
+            bytes_of(&volume.size_limit),
+            used,
+        ));
     }
     let mut near = Vec::new();
     for (limit, size, used_bytes) in limits {

@@ -161,14 +161,14 @@ impl PodTop {
             name: pod.name.clone(),
             used_bytes: reading.map(|reading| reading.total),
             inodes: reading.map(|reading| use_of(reading, DiskRole::All).inodes),
-            request_bytes: pod.request(),
-            limit_bytes: pod.limit(),
+            request_bytes: pod.spec.total_request(),
+            limit_bytes: pod.spec.total_limit(),
             priority: pod.priority,
             rank: None,
             rank_by_inodes: None,
             exempt: pod.is_exempt(),
             above_request: reading.map(|reading| use_of(reading, disk).bytes > request),
-            request_ignored: pod.request().unwrap_or_default() > request,
+            request_ignored: pod.spec.total_request().unwrap_or_default() > request,
             near_limits: near,
             parts: reading.map(|reading| parts_of(pod, reading)).unwrap_or_default(),
         }
@@ -183,22 +183,24 @@ impl PodTop {
 /// is random.
 fn parts_of(pod: &RunningPod, reading: &PodReading) -> Vec<PartTop> {
     let mut parts = Vec::new();
-    for container in &pod.containers {
+    for container in &pod.spec.containers {
         let name = &container.name;
         let Some(own) = reading.containers.iter().find(|one| one.name == *name) else { continue };
-        for (kind, used, limit_bytes) in
-            [("layer", own.layer, container.limit), ("logs", own.logs, None)]
-        {
+        for (kind, used, limit_bytes) in [
+            ("layer", own.layer, container.limit.as_ref().map(|limit| limit.bytes)),
+            ("logs", own.logs, None),
+        ] {
             parts.push(PartTop { kind, name: name.clone(), used_bytes: used.bytes, limit_bytes });
         }
     }
     for volume in &pod.charged_volumes {
-        let Some(used) = reading.volume(&volume.name) else { continue };
+        let Some(used) = reading.volume(volume) else { continue };
+        let empty_dir = pod.spec.empty_dirs.iter().find(|dir| dir.name == *volume);
         parts.push(PartTop {
-            kind: if volume.is_empty_dir { "emptyDir" } else { "volume" },
-            name: volume.name.clone(),
+            kind: if empty_dir.is_some() { "emptyDir" } else { "volume" },
+            name: volume.clone(),
             used_bytes: used.bytes,
-            limit_bytes: volume.size_limit,
+            limit_bytes: empty_dir.and_then(|dir| Some(dir.size_limit.as_ref()?.bytes)),
         });
     }
     parts

@@ -54,7 +54,11 @@ impl Pressure {
 /// Returns the request that the kubelet ranks `pod` by. Any `resources` on the pod itself, even of
 /// memory alone, make it overlook the containers' requests.
 pub fn request_in_ranking(pod: &RunningPod) -> Bytes {
-    if pod.has_pod_level_resources { Bytes::ZERO } else { pod.request().unwrap_or_default() }
+    if pod.spec.has_own_resources {
+        Bytes::ZERO
+    } else {
+        pod.spec.total_request().unwrap_or_default()
+    }
 }
 
 /// Returns what the pod uses of one disk.

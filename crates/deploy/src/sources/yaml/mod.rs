@@ -5,6 +5,7 @@
 
 mod edit;
 mod error;
+pub mod key;
 mod meaning;
 mod outline;
 mod path;

@@ -1,0 +1,235 @@
+//! Runs the command that renders a file, on a copy of that file.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::mirror::Mirror;
+use super::scratch::ScratchDirectory;
+use crate::sources::Renderer;
+use crate::sources::{ChartValues, FileKind, ParsedFile};
+use model::files::{Encoding, Text};
+use model::secrets::hide_secrets;
+
+use super::chart::read_chart;
+use super::recipe::{DIRECTORY, FILE, NoRecipe, Recipe, RenderOptions, ShellLine};
+
+const ERROR_LINES_SHOWN: usize = 10;
+
+/// Renders a text as if the file held it. The copy is removed when this is dropped.
+struct CopyRenderer {
+    recipe: Recipe,
+    original: PathBuf,
+    encoding: Encoding,
+    is_chosen_by_the_user: bool,
+    mirror: OnceCell<Result<Mirror, String>>,
+    /// The archive of a remote chart, which is pulled once for all the renderings.
+    pulled: OnceCell<Result<(ScratchDirectory, PathBuf), String>>,
+}
+
+impl RenderOptions {
+    /// Returns a renderer for each way in which the file at `path` is deployed.
+    pub fn renderers_for(
+        &self,
+        path: &Path,
+        file: &ParsedFile,
+        encoding: Encoding,
+    ) -> Result<Vec<Box<dyn Renderer>>, NoRecipe> {
+        let renderer = |recipe| -> Box<dyn Renderer> {
+            Box::new(CopyRenderer {
+                recipe,
+                original: path.to_owned(),
+                encoding,
+                is_chosen_by_the_user: self.chart.is_some() || !self.commands.is_empty(),
+                mirror: OnceCell::new(),
+                pulled: OnceCell::new(),
+            })
+        };
+        Ok(self.recipes_for(path, file)?.into_iter().map(renderer).collect())
+    }
+}
+
+impl CopyRenderer {
+    fn mirror(&self) -> Result<&Mirror, String> {
+        let copy = || {
+            Mirror::of(&self.original, self.recipe.directories_used())
+                .map_err(|error| error.to_string())
+        };
+        self.mirror.get_or_init(copy).as_ref().map_err(Clone::clone)
+    }
+
+    fn line_for_the_copy(&self, ShellLine(line): &ShellLine) -> Result<String, String> {
+        let mirror = self.mirror()?;
+        let plain = |path| mirror.plain_path_to(path).map_err(|error| error.to_string());
+        let line = line.replace(DIRECTORY, &plain(mirror.directory())?);
+        // The file's shell-safe path is made only if the command uses it. Making it may add a
+        // symlink, which a command that reads the whole directory would take for a second file.
+        Ok(if line.contains(FILE) { line.replace(FILE, &plain(mirror.file())?) } else { line })
+    }
+
+    fn local_chart(&self, chart: &Path) -> Result<PathBuf, String> {
+        if chart.exists() {
+            return Ok(chart.to_owned());
+        }
+        let pulled = self.pulled.get_or_init(|| pull(chart).map_err(|error| error.to_string()));
+        pulled.as_ref().map(|(_, archive)| archive.clone()).map_err(Clone::clone)
+    }
+
+    fn command_for_the_copy(&self) -> Result<Command, String> {
+        let mirror = self.mirror()?;
+        Ok(match &self.recipe {
+            Recipe::Shell(line) => command_of(["sh", "-c", &self.line_for_the_copy(line)?]),
+            Recipe::Helm { chart, release } => {
+                // Helm splits the name of a values file at its commas.
+                let values =
+                    mirror.plain_path_to(mirror.file()).map_err(|error| error.to_string())?;
+                let mut helm = command_of(["helm", "template", "--values", &values, "--"]);
+                // Helm would print the namespace of whichever context is current.
+                helm.env("HELM_NAMESPACE", "default");
+                helm.args(release).arg(self.local_chart(chart)?);
+                helm
+            }
+            Recipe::Kustomize { height, .. } => {
+                let mut kustomize = command_of(kustomize_words());
+                kustomize.args(mirror.directory().ancestors().nth(*height));
+                kustomize
+            }
+        })
+    }
+}
+
+impl Renderer for CopyRenderer {
+    fn render(&self, text: &str) -> Result<String, String> {
+        let written = std::fs::write(self.mirror()?.file(), self.encoding.encode(text));
+        let command = self.command_for_the_copy()?;
+        written.and_then(|()| output_of(command)).map_err(|error| error.to_string())
+    }
+
+    fn chart_values(&self) -> Result<ChartValues, String> {
+        let paths = match &self.recipe {
+            Recipe::Shell(line) => possible_charts(&self.line_for_the_copy(line)?),
+            Recipe::Helm { chart, .. } => vec![self.local_chart(chart)?],
+            Recipe::Kustomize { .. } => Vec::new(),
+        };
+        let mut values = ChartValues::default();
+        for path in paths {
+            let chart = read_chart(&path)
+                .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+            if let Some(chart) = chart {
+                values.add(&chart);
+            }
+        }
+        Ok(values)
+    }
+
+    fn command(&self) -> String {
+        let quoted = |path: &Path| {
+            shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+        };
+        let file = quoted(&self.original);
+        match &self.recipe {
+            Recipe::Shell(ShellLine(line)) => {
+                let directory = self.original.parent().filter(|path| *path != Path::new(""));
+                hide_secrets(line)
+                    .replace(DIRECTORY, &directory.map_or(".".to_owned(), quoted))
+                    .replace(FILE, &file)
+            }
+            Recipe::Helm { chart, release } => {
+                let release = release.as_ref().map(|name| quoted(name.as_ref()) + " ");
+                format!("helm template {}{} -f {file}", release.unwrap_or_default(), quoted(chart))
+            }
+            Recipe::Kustomize { directory, .. } => {
+                format!("{} {}", kustomize_words().join(" "), quoted(directory))
+            }
+        }
+    }
+
+    fn is_chosen_by_the_user(&self) -> bool {
+        self.is_chosen_by_the_user
+    }
+}
+
+fn command_of<const N: usize>(words: [impl AsRef<OsStr>; N]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// Many people have kustomize only as a part of kubectl.
+fn kustomize_words() -> [&'static str; 2] {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let has = |program| std::env::split_paths(&path).any(|one| one.join(program).is_file());
+    if has("kubectl") && !has("kustomize") {
+        ["kubectl", "kustomize"]
+    } else {
+        ["kustomize", "build"]
+    }
+}
+
+fn pull(reference: &Path) -> io::Result<(ScratchDirectory, PathBuf)> {
+    let scratch = ScratchDirectory::new()?;
+    let mut helm = command_of(["helm", "pull", "--destination"]);
+    let output = helm.arg(scratch.path()).arg("--").arg(reference).stdin(Stdio::null()).output();
+    let output = output.map_err(|error| io::Error::other(format!("cannot run helm: {error}")))?;
+    let mut files = scratch.path().read_dir()?.flatten().map(|entry| entry.path());
+    match files.find(|path| path.extension().is_some_and(|ending| ending == "tgz")) {
+        Some(archive) => Ok((scratch, archive)),
+        None => Err(io::Error::other(format!(
+            "there is no such directory, and Helm cannot pull it: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        ))),
+    }
+}
+
+/// Returns the path that each argument of a Helm command in `line` would name, taking account of
+/// each `cd` before it.
+fn possible_charts(line: &str) -> Vec<PathBuf> {
+    let words = shlex::split(line).unwrap_or_default();
+    let mut words = words.iter().map(|word| word.trim_matches([';', '|', '(', ')']));
+    let mut directory = PathBuf::new();
+    let mut has_seen_helm = false;
+    let mut paths = Vec::new();
+    while let Some(word) = words.next() {
+        if word == "cd" {
+            directory.extend(words.next());
+        } else if has_seen_helm && !word.is_empty() {
+            paths.push(directory.join(word));
+        }
+        has_seen_helm |= word.contains("helm");
+    }
+    paths
+}
+
+fn output_of(mut command: Command) -> io::Result<String> {
+    let mut errors = tempfile::tempfile()?;
+    let program = command.get_program().display().to_string();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(errors.try_clone()?)
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
+    // Closing the pipe ends a command that prints too much.
+    let output = Text::read_from(
+        child.stdout.take().expect("it is piped"),
+        "its output",
+        FileKind::MAX_YAML_SIZE,
+    );
+    let status = child.wait()?;
+    let output = output.map_err(io::Error::other)?;
+    // A pipe hides the failure of its first command, and then only stderr tells of it.
+    let has_only_complained = output.content.trim().is_empty() && errors.metadata()?.len() > 0;
+    if status.success() && !has_only_complained {
+        return Ok(output.content);
+    }
+    let mut error_output = Vec::new();
+    errors.rewind()?;
+    errors.take(1 << 20).read_to_end(&mut error_output)?;
+    let error_output = hide_secrets(&String::from_utf8_lossy(&error_output));
+    let lines: Vec<_> = error_output.lines().map(|line| format!("\n  | {line:.400}")).collect();
+    let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].concat();
+    let outcome = if status.success() { "it printed nothing".into() } else { status.to_string() };
+    Err(io::Error::other(format!("{outcome}{last}")))
+}
