@@ -30,6 +30,26 @@ fn the_frozen_format_1_files_open_whole_and_still_belong_together() {
 }
 
 #[test]
+fn a_released_result_of_several_pods_and_an_observation_of_each_source_open_whole() {
+    let frozen = |name: &str| source(&format!("tests/fixtures/format-1/{name}"));
+    let with_workload = format!("--workload {}", frozen("pods.toml"));
+    for (name, flags) in [
+        ("pods.json", ""),
+        ("pods.json", &with_workload),
+        ("kubelets.json", ""),
+        ("prometheus.json", ""),
+    ] {
+        let sandbox = Sandbox::new();
+        std::fs::copy(frozen(name), sandbox.path("r.json")).unwrap();
+        let mut stored = sandbox.json("r.json");
+        // Warnings follow from the evidence, by the rules of whichever release reads it.
+        stored.as_object_mut().unwrap().remove("warnings");
+        let ran = sandbox.run(&format!("report r.json --format json {flags}")).exits(0);
+        assert_holds(&ran.json(), &stored);
+    }
+}
+
+#[test]
 fn a_newer_format_says_to_upgrade() {
     let sandbox = Sandbox::new();
     sandbox.write("w.toml", "format = 2\nnovelty = true");
