@@ -81,7 +81,8 @@ impl History {
         for ago in Vec::from_iter(minutes_ago.step_by(SCRAPE_MINUTES)).into_iter().rev() {
             writeln!(text, "{series} {} {}", value(ago), self.now - ago * 60).unwrap();
         }
-        self.series.insert(series, text);
+        // An earlier stretch of the same series is added after the later one.
+        self.series.entry(series).or_default().insert_str(0, &text);
     }
 
     /// Adds a pod whose container `app` has 1 MiB of logs, and the rest of `mib` in its layer.
@@ -252,6 +253,8 @@ fn gaps_leaks_and_bad_samples_are_told_from_a_sound_history() {
     pod("cache-0", 0..DAYS, |ago| 2 + (DAYS - ago).min(1500));
     pod("sparse-0", 0..1, |_| 5);
     pod("sparse-1", 1500..1501, |_| 5);
+    pod("gap-0", 0..1000, |_| 5);
+    pod("gap-0", 3300..DAYS, |_| 5);
     pod("lost-0", 0..DAYS, |_| 5);
     pod("bad-0", 0..DAYS, |ago| {
         if ago == 600 {
@@ -289,6 +292,7 @@ fn gaps_leaks_and_bad_samples_are_told_from_a_sound_history() {
         ("cache", &[]),
         ("sparse", &["short_history"]),
         ("rolled", &["short_history"]),
+        ("gap", &["missed_data"]),
         ("lost", &["missed_data"]),
         ("bad", &[]),
     ] {

@@ -34,9 +34,25 @@ impl LifeCurve {
     }
 }
 
-/// Returns the growth of a curve whose troughs and peaks both rose in each quarter of it, and which
-/// had not slowed down by its end. `points` are in order of time.
+/// Returns the growth of a curve that rose throughout, or since the last half or quarter of it began.
+/// `points` are in order of time.
 pub fn steady_growth(points: &[(Timestamp, Bytes)]) -> Option<SteadyGrowth> {
+    let highest_of_first =
+        |count: usize| points[..count].iter().map(|(_, size)| *size).max().unwrap_or_default();
+    let rise = |from, to| highest_of_first(to).above(highest_of_first(from)).0;
+    let end = points.len();
+    [0, end / 2, end * 3 / 4].into_iter().find_map(|start| {
+        // The rising side of a cycle stays below its earlier peaks, and a cache rose faster before.
+        let reaches_new_heights = rise(start, start.midpoint(end)) > 0;
+        let keeps_its_pace =
+            rise(start, end) >= rise((start * 2).saturating_sub(end), start) / 4 * 3;
+        growth_throughout(&points[start..]).filter(|_| reaches_new_heights && keeps_its_pace)
+    })
+}
+
+/// Returns the growth of a curve whose troughs and peaks both rose in each quarter of it, and which
+/// had not slowed down by its end.
+fn growth_throughout(points: &[(Timestamp, Bytes)]) -> Option<SteadyGrowth> {
     if points.len() < FEWEST_POINTS {
         return None;
     }
@@ -82,6 +98,12 @@ mod tests {
     fn a_leak_has_its_rate_even_under_a_daily_cycle() {
         assert!((3900..4200).contains(&growth_of(3, |hour| hour * 4000 / 24).unwrap()));
         assert!(growth_of(14, |hour| hour * 100 + hour % 24 * 50).is_some());
+    }
+
+    #[test]
+    fn a_leak_that_starts_late_is_found() {
+        assert!(growth_of(3, |hour| 1000 + hour.saturating_sub(38) * 166).is_some());
+        assert!(growth_of(8, |hour| 1000 + hour.saturating_sub(150) * 166).is_some());
     }
 
     #[test]

@@ -8,7 +8,7 @@ use model::record::{ObservationRecord, time_between};
 use units::Span;
 
 use super::evictions::Eviction;
-use super::grouping::{Parents, guess_owner, top_owner};
+use super::grouping::{Parents, Siblings, guess_owner, top_owner};
 use super::observation::Observation;
 use super::pod_peaks::PodPeaks;
 use super::snapshot::Snapshot;
@@ -175,42 +175,46 @@ impl<'a> WatchedPods<'a> {
     /// Counts the evictions of pods that were gone before we listed them. Only its name tells whose
     /// such a pod was.
     fn trace_by_name(&mut self, evictions: &[&Eviction]) {
-        let name_of = |watched: &WatchedPod| guess_owner(&watched.pod.namespace, &watched.pod.name);
-        let siblings: HashMap<_, _> =
-            self.running.values().map(|one| (name_of(one), one)).collect();
+        let named =
+            self.running.values().map(|one| (&*one.pod.namespace, &*one.pod.name, &one.group, one));
+        let siblings = Siblings::among(named);
         for eviction in evictions {
             let guess = guess_owner(&eviction.namespace, &eviction.name);
-            let sibling = siblings.get(&guess);
-            let known = || {
+            let with_siblings = siblings.of(&eviction.namespace, &eviction.name);
+            let mut groups: Vec<_> =
+                with_siblings.map(|(group, one)| (group.clone(), Some(one))).collect();
+            // Its name does not tell whether the pod had the labels that were asked for.
+            let is_in_scope = self.scope.labels.is_none();
+            if groups.is_empty() {
                 let running = self.running.values().map(|watched| &watched.group);
                 let is_its_group = |group: &&ContainerRef| match self.group_by {
                     None => guess.selects(group),
-                    Some(_) => {
-                        self.scope.labels.is_none()
-                            && guess.name.ends_with(&format!("-{}", group.name))
-                    }
+                    Some(_) => is_in_scope && guess.name.ends_with(&format!("-{}", group.name)),
                 };
-                self.tally.workloads.keys().chain(running).find(is_its_group).cloned()
-            };
-            let is_in_scope = self.scope.labels.is_none();
-            let new = (is_in_scope && self.group_by.is_none()).then(|| guess.clone());
-            let Some(group) = sibling.map(|one| one.group.clone()).or_else(known).or(new) else {
-                if is_in_scope {
+                let known: HashSet<_> =
+                    self.tally.workloads.keys().chain(running).filter(is_its_group).collect();
+                groups.extend(known.into_iter().map(|group| (group.clone(), None)));
+            }
+            if groups.is_empty() && is_in_scope {
+                if self.group_by.is_none() {
+                    groups.push((guess.clone(), None));
+                } else {
                     let gap = format!(
                         "{} was evicted and is gone, so its labels are unknown.",
                         eviction.name
                     );
                     self.gaps.insert("untraced", gap);
                 }
-                continue;
-            };
-            let owner = sibling.map_or(guess, |one| one.peaks.owner.clone());
-            let mut peaks = PodPeaks { owner, ..Default::default() };
-            peaks.note_eviction(&Eviction {
-                pod: sibling.map(|one| one.pod.clone()),
-                ..(*eviction).clone()
-            });
-            self.tally.workload(&group).add(peaks);
+            }
+            for (group, sibling) in groups {
+                let owner = sibling.map_or(&guess, |one| &one.peaks.owner).clone();
+                let mut peaks = PodPeaks { owner, ..Default::default() };
+                peaks.note_eviction(&Eviction {
+                    pod: sibling.map(|one| one.pod.clone()),
+                    ..(*eviction).clone()
+                });
+                self.tally.workload(&group).add(peaks);
+            }
         }
     }
 

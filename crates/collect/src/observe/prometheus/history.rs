@@ -19,7 +19,7 @@ use super::series::PodKey;
 use super::totals::{PodTotal, Totals};
 use crate::observe::cluster_facts::ClusterFacts;
 use crate::observe::evictions::Eviction;
-use crate::observe::grouping::{guess_owner, is_named_like_a_cron_jobs_pod};
+use crate::observe::grouping::{Siblings, guess_owner, is_named_like_a_cron_jobs_pod};
 use crate::observe::growth::steady_growth;
 use crate::observe::observation::Observation;
 use crate::observe::pod_peaks::{Missed, PodPeaks, PodSettings};
@@ -225,21 +225,16 @@ impl HistoryRequest<'_> {
         }
         // A pod may have been evicted before it was ever scraped.
         if !now.evictions.is_empty() {
-            let siblings: HashMap<_, _> = pods
+            let named = pods
                 .iter()
-                .map(|(pod, _, owner, group)| {
-                    (guess_owner(&pod.namespace, &pod.name), (owner, group))
-                })
-                .collect();
+                .map(|(pod, _, owner, group)| (&*pod.namespace, &*pod.name, group, owner));
+            let siblings = Siblings::among(named);
             for eviction in now.evictions.into_values().flatten() {
-                let Some((owner, group)) =
-                    siblings.get(&guess_owner(&eviction.namespace, &eviction.name))
-                else {
-                    continue;
-                };
-                let mut peaks = PodPeaks { owner: (*owner).clone(), ..Default::default() };
-                peaks.note_eviction(eviction);
-                tally.workload(group).add(peaks);
+                for (group, owner) in siblings.of(&eviction.namespace, &eviction.name) {
+                    let mut peaks = PodPeaks { owner: owner.clone(), ..Default::default() };
+                    peaks.note_eviction(eviction);
+                    tally.workload(group).add(peaks);
+                }
             }
         }
         tally.drop_small_past_workloads(&running);
@@ -336,6 +331,13 @@ fn peaks_of(
     let first = curve.first().map_or_else(Timestamp::now, |(at, _)| *at);
     let last = curve.last().map_or(first, |(at, _)| *at);
     let peak = total.peak.unwrap_or_default();
+    // Without kube-state-metrics, a pod is known to have run between its first window and its last.
+    let between_windows =
+        time_between(first, last).0.saturating_sub(windows.length.cast_unsigned() * 1000);
+    let slots_running = match facts.slots_running(pod) {
+        0 => between_windows / REACH_OF_A_READING.0,
+        known => known,
+    };
     let mut missed = Missed::new();
     if facts.is_in_a_crash_loop(pod) {
         missed.insert(
@@ -346,7 +348,7 @@ fn peaks_of(
     if total.has_unusable_samples {
         missed.insert("unread", format!("the samples of {} are no sizes", pod.name));
     } else if was_unread(
-        facts.slots_running(pod),
+        slots_running,
         total.slots.values().fold(0, |sum, slots| slots.saturating_add(sum)),
     ) {
         missed
