@@ -54,7 +54,7 @@ fn containers_are_placed_by_object_and_name_and_other_workloads_are_skipped() {
         ran.exits(code).raises("other_image");
     }
     sandbox.write("else.yaml", WEB.replace("name: web", "name: else"));
-    sandbox.refuses("else.yaml", "", "container `app`");
+    sandbox.refuses("else.yaml", "", "none of the observed workloads");
 }
 
 #[test]

@@ -160,3 +160,41 @@ fn an_edit_that_the_nodes_could_not_schedule_is_refused() {
     }
     apply(&sandbox, "web", "", &format!("{DOUBTS} --except small")).exits(0);
 }
+
+#[test]
+fn more_replicas_must_fit_too_and_a_surge_that_does_not_is_a_warning() {
+    let pod = with_resources(replica("web", 0, 5), "requests", "4Gi");
+    let sandbox = Sandbox::observing(vec![pod], vec![("/nodes", node("10Gi"))]);
+    for (replicas, code) in [(2, 0), (3, 2)] {
+        let keys = "resources: {requests: {ephemeral-storage: 4Gi}}";
+        let manifest = stateful_set("name: web", &[("app", keys)]);
+        sandbox.write(
+            "m.yaml",
+            manifest.replacen("spec:\n", &format!("spec:\n  replicas: {replicas}\n"), 1),
+        );
+        let ran = sandbox.run(&format!("check r.json --against m.yaml {DOUBTS}")).exits(code);
+        assert_eq!(ran.stderr.contains("[does_not_fit]"), code == 2);
+    }
+
+    let pod = FakePod::new("web-x2k9p", &[("app", 3000)]).owned_by("Deployment", "web");
+    let sandbox = Sandbox::observing(vec![pod], vec![("/nodes", node("10Gi"))]);
+    sandbox.write(
+        "m.yaml",
+        stateful_set("name: web", &[("app", "")]).replace("StatefulSet", "Deployment"),
+    );
+    sandbox.run(&format!("apply r.json --to m.yaml {DOUBTS}")).exits(0).says("[does_not_fit]");
+}
+
+#[test]
+fn the_edits_of_several_files_keep_to_a_quota_together() {
+    let size = |size| json!({"requests.ephemeral-storage": size});
+    let quota = json!({
+        "metadata": {"name": "rule", "namespace": "evals"},
+        "spec": {"hard": size("300Mi")}, "status": {"used": size("0")},
+    });
+    let pods = vec![replica("web", 0, 60), replica("web", 1, 60), replica("db", 0, 60)];
+    let sandbox = Sandbox::observing(pods, vec![("/resourcequotas", vec![quota])]);
+    apply(&sandbox, "db", "", DOUBTS).exits(0);
+    apply(&sandbox, "web", "", DOUBTS).exits(2).raises("over_quota");
+    apply(&sandbox, "other", "", DOUBTS).exits(2).raises("unplaced").says("none of the observed");
+}

@@ -56,7 +56,7 @@ pub fn resize(record: &mut Record, workload: &Workload) -> Result<(), ResizeErro
 }
 
 /// Gives a saved measurement the settings of `service` that can change without measuring again: how
-/// its rare extra work is counted, its policy, its `not_carried` list and its description.
+/// its tails are counted, its policy, its `not_carried` list and its description.
 fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(), ResizeError> {
     if measured.measured().is_none_or(|run| run.steps_hash != service.steps_hash) {
         return Err(ResizeError::StepsChanged(service.name.clone()));
@@ -65,7 +65,7 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
     for tail in &service.tails {
         let mut fresh = tail.blank_record();
         let old = measured.evidence.tails.iter().find(|old| old.name == tail.name);
-        // Rare work whose size is declared, or projected from a rate, is computed again. The other
+        // A tail whose size is declared, or projected from a rate, is computed again. The other
         // kinds keep what was measured.
         let needs_measuring = !matches!(fresh.kind, TailKind::Declared | TailKind::Projected);
         if needs_measuring && let Some(old) = old {
@@ -93,8 +93,8 @@ fn adopt_settings(measured: &mut ServiceRecord, service: &Service) -> Result<(),
     Ok(())
 }
 
-/// Returns the names of the tails (pieces of rare extra work) that are left out of the request but
-/// ran before one that counts, and so may have done part of its work.
+/// Returns the names of the tails that are left out of the request but ran before one that counts,
+/// and so may have done part of its work.
 fn tails_that_hide_others(service: &ServiceRecord) -> Vec<String> {
     let tails =
         service.evidence.tails.iter().filter(|tail| service.evidence.hides_a_counted_tail(tail));

@@ -23,6 +23,10 @@ pub enum PlanError {
 
     #[error("{cause} [{code}]", code = Code::Unplaced)]
     NothingPlaced { cause: Box<Self> },
+    #[error(
+        "it holds none of the observed workloads ({0}): if one has another name or namespace here, pass --key SERVICE=KEY"
+    )]
+    NoObservedWorkload(String),
     #[error("no pod of {workload} could be read, since {why} [{code}]", code = Code::MissedData)]
     Unread { workload: String, why: String },
     #[error(

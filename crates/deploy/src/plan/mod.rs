@@ -18,6 +18,7 @@ mod observed;
 mod other_pods;
 mod placement;
 mod review;
+mod room;
 mod size_limits;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ use super::entry::{ObservedWorkload, RequestEntry};
 use super::error::PlanError;
 use super::images::{other_image, runs_a_measured_image};
 use super::inputs::PlanInputs;
-use crate::sources::{ContainerId, DeclaredPod, Destination, Located, Source, SourceError};
+use crate::sources::{ContainerId, DeclaredPod, Destination, Located, Source, SourceError, listed};
 
 pub struct Placement<'a> {
     pub inputs: &'a PlanInputs<'a>,
@@ -147,10 +147,22 @@ impl<'a> Placement<'a> {
         }
         if by_container.is_empty() && !alike.is_empty() && !may_hold_nothing {
             self.require_no_unread_workload()?;
-            let cause = first_absence.unwrap_or_else(|| self.source.holds_no_service().into());
+            let cause = self
+                .why_no_workload_is_here()
+                .or(first_absence)
+                .unwrap_or_else(|| self.source.holds_no_service().into());
             return Err(PlanError::NothingPlaced { cause: cause.into() });
         }
         Ok(by_container)
+    }
+
+    /// Of many observed workloads, the first is no more to blame than any other.
+    fn why_no_workload_is_here(&self) -> Option<PlanError> {
+        let needs = &self.inputs.needs;
+        let names: IndexSet<_> = needs.iter().map(|need| &need.pod).collect();
+        let is_a_whole_observation = names.len() > 1 && needs.iter().all(|need| need.is_unnamed);
+        is_a_whole_observation
+            .then(|| PlanError::NoObservedWorkload(listed(names.into_iter().cloned().collect())))
     }
 
     fn add_entry(&mut self, located: Located, needs: Vec<Need>) -> Result<(), PlanError> {

@@ -20,8 +20,7 @@ use super::yaml::Yaml;
 /// as Compose.
 const ONLY_IN_COMPOSE: [&str; 7] =
     ["mem_limit", "network_mode", "depends_on", "working_dir", "env_file", "x-default", "x-local"];
-/// The keys that a service can have both in Compose and in the values of agent-env, Inspect's Helm
-/// chart.
+/// The keys that a service can have both in Compose and in the values of agent-env.
 const IN_BOTH: [&str; 5] = ["image", "command", "volumes", "networks", "ports"];
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::Display, strum::VariantNames)]
@@ -177,8 +176,7 @@ fn mentions_compose(path: &Path) -> bool {
     words.iter().any(|word| word.ends_with("compose")) && !words.contains(&"values")
 }
 
-/// Says whether this valid Compose service has something that agent-env, Inspect's Helm chart,
-/// would refuse in its values.
+/// Says whether this valid Compose service has something that agent-env would refuse in its values.
 fn is_unlike_values(service: &Value) -> bool {
     let mut keys = service.as_object().into_iter().flat_map(|map| map.keys());
     service["command"].is_string() || keys.any(|key| !IN_BOTH.contains(&key.as_str()))

@@ -137,7 +137,7 @@ impl IndexedPods {
         if !namesakes.is_empty() {
             return namesakes;
         }
-        // Inspect's Helm chart, agent-env, names a container after its key in the values file.
+        // agent-env names a container after its key in the values file.
         let by_key = destination.values_key().map(|key| self.with_name(key, object));
         by_key.filter(|found| !found.is_empty()).unwrap_or_else(|| self.nameless_for(destination))
     }

@@ -201,7 +201,7 @@ impl<Path> Pod<Path> {
             let is_default = self.containers[index].stated_limit().is_none();
             let origin = if is_default { " (a LimitRange's default)" } else { "" };
             let remedy = if is_default {
-                ": raise that default, or set `limit` under [policy] in the workload"
+                ": raise that default, or give the container a limit of its own"
             } else {
                 ": remove the limit, or raise it with `apply --raise-limits`"
             };

@@ -184,8 +184,7 @@ impl ProbeKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
-    /// The name of the tail, a piece of rare extra work, that the step belongs to. It is absent for
-    /// a step of the ordinary work.
+    /// The name of the tail that the step belongs to. It is absent for an ordinary step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
     /// Whether the step only watched the container, so that its end does not mean
@@ -198,8 +197,8 @@ pub struct StepRecord {
 }
 
 impl StepRecord {
-    /// Returns the step's name, after that of the rare extra work that it belongs to, if any. The
-    /// title is unique within a service.
+    /// Returns the step's name, after its tail's if it has one. The title is unique within a
+    /// service.
     pub fn title(&self) -> String {
         match &self.tail {
             Some(tail) => format!("{tail}: {}", self.name),
@@ -215,26 +214,26 @@ pub struct TailRecord {
     pub counted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Whether this piece of rare work is optional, and the image lacks its directory tree or its
-    /// command. It then has no size.
+    /// Whether the tail is optional, and the image lacks its directory tree or its command. It then
+    /// has no size.
     pub absent: bool,
-    /// The image's directory tree that this rare work is taken to rewrite, if it is of the kind
+    /// The image's directory tree that the tail is taken to rewrite, if it is of the kind
     /// `copy_up`. Its symlinks are resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// What this rare work adds to the ordinary peak. If it rewrites a directory tree (`copy_up`),
-    /// any overlap with another such tree has not been taken off.
+    /// What the tail adds to the ordinary peak. If it rewrites a directory tree (`copy_up`), any
+    /// overlap with another such tree has not been taken off.
     pub bytes: PerFigure<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projection: Option<Projection>,
-    /// How many times the main process was started again, if this rare work consists of restarts.
+    /// How many times the main process was started again, if the tail consists of restarts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
-    /// The most that this rare work adds to each emptyDir. If the workload states its size, only
-    /// the emptyDir that the workload names for it is listed.
+    /// The most that the tail adds to each emptyDir. If the workload states its size, only the
+    /// emptyDir that the workload names for it is listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty_dirs: Vec<EmptyDirRecord>,
-    /// Where the bytes were at or near the peak of this rare work, if it was really run.
+    /// Where the bytes were at or near the peak of the tail, if it was really run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breakdown: Option<Breakdown>,
 }

@@ -13,11 +13,10 @@ pub struct PodRecord {
     /// The names of the pod's services, in the order in which they start.
     pub services: Vec<String>,
     /// The pod's use of disk as the kubelet adds it up, from the start of its first container to
-    /// the end of its ordinary work. Rare extra work is left out.
+    /// the end of its ordinary work. Tails are left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Usage>,
-    /// The pod's peak plus the tails of all its services. A tail is rare work on top of the
-    /// ordinary peak, such as a heap dump.
+    /// The pod's peak plus the tails of all its services.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst_case_bytes: Option<Bytes>,
     /// The pod's effective request, which Kubernetes computes from those of its containers.
@@ -27,8 +26,7 @@ pub struct PodRecord {
     /// of one service, whose sizes are in that service's record.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<PartRecord>,
-    /// The pod's size over time through the whole run, including the rare work after its ordinary
-    /// steps.
+    /// The pod's size over time through the whole run, including its tails.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series: Vec<Point>,
     /// What was seen of the workload's pods, if the result comes from pods that were already

@@ -28,12 +28,17 @@ pub struct Unscheduled {
 
 impl ScheduledPods<'_> {
     pub fn as_they_are(self) -> Self {
-        Self { request: self.seen.requested_bytes.unwrap_or_default(), ..self }
+        Self {
+            request: self.seen.requested_bytes.unwrap_or_default(),
+            count: self.seen.running(),
+            ..self
+        }
     }
 
     /// Returns how much more these pods would reserve than they do.
     pub fn increase(self) -> u64 {
-        self.request.above(self.as_they_are().request).0.saturating_mul(self.count)
+        let total = |pods: Self| pods.request.0.saturating_mul(pods.count);
+        total(self).saturating_sub(total(self.as_they_are()))
     }
 }
 

@@ -10,8 +10,7 @@ use crate::sources::pod::{DeclaredContainer, DeclaredPod, read_container};
 use crate::sources::yaml::key::contents_of;
 use crate::sources::yaml::{ValuePath, Yaml};
 
-/// Inspect's Helm chart, agent-env, gives this much memory and CPU to a service with no `resources`
-/// at all.
+/// agent-env gives this much memory and CPU to a service with no `resources` at all.
 pub const FALLBACK_MEMORY: &str = "2Gi";
 pub const FALLBACK_CPU: &str = "500m";
 
@@ -31,8 +30,8 @@ impl<'a> ComposeService<'a> {
             .collect()
     }
 
-    /// Finds the service that a values key names. The key `default` finds the service that the
-    /// Inspect framework would rename to `default`.
+    /// Finds the service that a values key names. The key `default` finds the service that Inspect
+    /// would rename to `default`.
     pub fn find(yaml: &'a Yaml, key: &str) -> Result<Self, SourceError> {
         let name = key.strip_prefix(".services.").unwrap_or(key);
         let name = if name == "default" { Self::default_name(yaml).unwrap_or(name) } else { name };
@@ -46,8 +45,7 @@ impl<'a> ComposeService<'a> {
         }
     }
 
-    /// Returns the name, in this file, of the service that the Inspect framework renames to
-    /// `default`.
+    /// Returns the name, in this file, of the service that Inspect renames to `default`.
     pub fn default_name(yaml: &'a Yaml) -> Option<&'a str> {
         let services = yaml.documents[0]["services"].as_object()?;
         if services.contains_key("default") {
@@ -59,8 +57,8 @@ impl<'a> ComposeService<'a> {
         marked.or(first_of_several).map(|(name, _)| name.as_str())
     }
 
-    /// Returns the path of the `resources` that the Inspect framework reads for this service. They
-    /// need not be in the file yet.
+    /// Returns the path of the `resources` that Inspect reads for this service. They need not be in
+    /// the file yet.
     pub fn resources(&self) -> ValuePath {
         let [key, alias] = EXTENSION_KEYS;
         let extension = if self.fields.get(alias).is_some() { alias } else { key };
@@ -87,8 +85,8 @@ impl<'a> ComposeService<'a> {
         })
     }
 
-    /// Returns the memory request that the Inspect framework derives from Compose keys such as
-    /// `mem_limit`, or its chart's default if the service sets no resources.
+    /// Returns the memory request that Inspect derives from Compose keys such as `mem_limit`, or
+    /// its chart's default if the service sets no resources.
     pub(super) fn memory_by_compose_keys(&self) -> Option<Bytes> {
         if self.takes_the_fallback() {
             return FALLBACK_MEMORY.parse().ok();
@@ -106,7 +104,7 @@ impl<'a> ComposeService<'a> {
     }
 
     /// Says whether the service sets no resources, and so gets the default memory and CPU of
-    /// agent-env, Inspect's Helm chart.
+    /// agent-env.
     pub fn takes_the_fallback(&self) -> bool {
         let deployed = &self.fields["deploy"]["resources"];
         // Inspect ignores `mem_limit` and `cpus` wherever `deploy.resources` holds anything.
@@ -128,8 +126,8 @@ pub fn docker_size(text: &str) -> Option<Bytes> {
     format!("{number}{}", if has_prefix { "i" } else { "B" }).parse().ok()
 }
 
-/// Says whether the value is truthy in Python, the language of the Inspect framework's converter
-/// from Compose to Helm values.
+/// Says whether the value is truthy in Python, the language of Inspect's converter from Compose to
+/// Helm values.
 fn is_set(value: &Value) -> bool {
     match value {
         Value::Null => false,

@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::sources::error::SourceError;
 use crate::sources::yaml::{ValuePath, Yaml};
 
-/// The Compose extension key under which the Inspect framework reads a service's Kubernetes
-/// resources, and its alias.
+/// The Compose extension key under which Inspect reads a service's Kubernetes resources, and its
+/// alias.
 pub const EXTENSION_KEYS: [&str; 2] = ["x-inspect_k8s_sandbox", "x-k8s"];
 
 #[derive(Clone, Copy)]

@@ -146,8 +146,8 @@ fn keep_the_fallback(place: &mut Place) {
     place.further_writes = fallback_writes(&place.container().resources);
 }
 
-/// Refuses an ambiguous `default` key: the Inspect framework renames one Compose service to
-/// `default`, while another service has the measured one's name. A key that the user chose stands.
+/// Refuses an ambiguous `default` key: Inspect renames one Compose service to `default`, while
+/// another service has the measured one's name. A key that the user chose stands.
 fn require_no_rival(
     yaml: &Yaml,
     found: &ComposeService,

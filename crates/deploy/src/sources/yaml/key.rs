@@ -34,8 +34,8 @@ enum KeyPart<'a> {
 }
 
 /// Splits a values key into its parts, or returns `None` if it is malformed. A plain key such as
-/// `web` means `services.web`, as in agent-env, Inspect's Helm chart. A key that starts with a dot
-/// is a path from the top, as in Helm's `.Values`.
+/// `web` means `services.web`, as in agent-env. A key that starts with a dot is a path from the
+/// top, as in Helm's `.Values`.
 fn parts_of(key: &str) -> Option<Vec<KeyPart<'_>>> {
     if !key.starts_with('.') {
         return Some(vec![KeyPart::Key("services"), KeyPart::Key(key)]);
