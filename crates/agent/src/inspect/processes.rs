@@ -43,6 +43,9 @@ impl ProcessTable {
     ///
     /// If the main process `is_idle`, every other session is a step's. A server may have daemons of
     /// its own, which lack a step's mark.
+    ///
+    /// So a step's daemon is missed if its mark is overwritten or cannot be read. On Podman, a
+    /// server's own daemon may be taken for a step's if its environment is cleared or unreadable.
     pub fn left_by_steps(self, is_idle: bool) -> Vec<String> {
         let is_from_a_step = |process: &&Process| {
             is_idle || process.has_step_mark || self.step_sessions.contains(&process.session)

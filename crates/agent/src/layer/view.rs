@@ -3,6 +3,7 @@
 //! Inside a container there is only the merged root. But overlay copies up every parent of what it
 //! writes, and nothing in the layer is older than the root itself. So a walk that stays off other
 //! mounts, and skips whatever has not changed since the root was made, visits just the layer.
+//! It cannot tell copy-up from new files, and under metacopy a `chmod` counts as a whole copy.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

@@ -2,6 +2,9 @@
 //!
 //! No path is ever built, so depth and encoding do not matter and no symlink is followed. An entry
 //! that vanishes is skipped; any other error fails the walk, since its total would be too low.
+//!
+//! A walk is no snapshot. If one file is removed and another written while it runs, it may count
+//! both. If it meets a file just as ext4 places its blocks, it leaves them out of that reading.
 
 use std::ffi::{CStr, CString};
 use std::io;

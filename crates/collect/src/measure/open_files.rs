@@ -1,6 +1,7 @@
 //! Decides when to look for files that were removed but are still open.
 //!
 //! No walk can see such a file, so the only sign of one is free space that goes unexplained.
+//! On Docker, the search takes `sh` and `stat` in the image.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;

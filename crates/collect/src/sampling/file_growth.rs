@@ -2,6 +2,10 @@
 //!
 //! Each file that keeps growing is taken out of the total, and judged by its length. So its growth
 //! is seen before it fills a block, and while the other files shrink: they cannot do so for ever.
+//! The rest is fitted by blocks and by lengths, and the faster of the two is added.
+//!
+//! `du`, SizeRw and a layer under gVisor give only totals. So they miss growth of under a block,
+//! and growth that another file's shrinking hides.
 
 use std::collections::HashSet;
 

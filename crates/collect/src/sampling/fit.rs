@@ -3,6 +3,13 @@
 //! The last part of the readings is cut into five equal stretches. It is steady if each stretch's
 //! mean is about as far above the one before. Means smooth out small stairs, and files that come
 //! and go. A size that is not steady either stays bounded, or has no rate.
+//!
+//! | During the step | The rate is |
+//! |---|---|
+//! | The stretches rise evenly, even if a burst came before them | that rise |
+//! | Equal stairs come at equal intervals, as from a probe | a stair for each interval |
+//! | The size levels off within the first half, falls, or swings between bounds | zero |
+//! | A pause and then a burst after the first quarter, or other uneven growth | unknown |
 
 use model::record::Point;
 use units::{Bytes, Rate, Span};

@@ -157,6 +157,8 @@ impl<'a> Sampler<'a> {
         let seen = self.both(|readings| Some(readings.phase?.rise));
         // The work may remove files and at once write others, with no reading at the low point in
         // between. The size has still risen by at least that of the files which it created.
+        // That does not cover a file that is truncated and written again, or a probe that gives
+        // only totals.
         let on_disk = seen.on_disk.map(|rise| rise.max(self.contents.most_born()));
         Phase {
             usage: self.both(|readings| Some(readings.phase?.usage())),

@@ -1,4 +1,6 @@
 //! Reads a layer with `du` in a helper, for engines where the agent cannot run.
+//!
+//! A helper that is made from `--helper-image` cannot tell copy-up from new files.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
