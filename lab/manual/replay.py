@@ -7,6 +7,9 @@ replay.py PAGE
                      `# exits N`.
 ```toml append=FILE  The block is added to that file.
 ```yaml action       The block is a workflow's step. The action is run with its inputs.
+
+A page watches pods for days, as its reader should. Here that is cut to seconds, so the `apply` after
+it in the same block accepts the doubts that so short a watch raises.
 """
 
 import os
@@ -29,6 +32,7 @@ UNSTABLE = [
 ]
 # The kubelet reads a new pod only after a while, so `top` is asked again for this long.
 SECONDS_FOR_THE_KUBELET = 120
+DOUBTS_OF_A_SHORT_WATCH = "--accept short_history --accept evicted_peak"
 
 
 def stable_part(line: str) -> str:
@@ -69,6 +73,13 @@ def run_command(command: str, expected: list[str]) -> bool:
     return done.returncode == exit_code and missing is None
 
 
+def with_short_watch(block: str) -> str:
+    block, watches = re.subn(r"(?<=--for )\d+d\b", "15s", block)
+    if not watches:
+        return block
+    return block.replace("$ layersize apply ", f"$ layersize apply {DOUBTS_OF_A_SHORT_WATCH} ")
+
+
 def run_console(block: str) -> bool:
     sessions = [text.splitlines() for text in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
     outcomes = [run_command(command, expected) for command, *expected in sessions]
@@ -86,7 +97,7 @@ def main(page: str) -> int:
     outcomes = []
     for kind, block in re.findall(r"^```([^\n]+)\n(.*?)^```$", Path(page).read_text(), re.M | re.S):
         if kind == "console":
-            outcomes.append(run_console(block))
+            outcomes.append(run_console(with_short_watch(block)))
         elif kind == "yaml action":
             outcomes.append(run_action(block))
         elif kind.startswith("toml append="):
