@@ -58,8 +58,12 @@ def check_krew_manifest(archive: Path) -> None:
     assert platform["uri"].endswith(f"/{archive.name}")
     assert platform["sha256"] == hashlib.sha256(archive.read_bytes()).hexdigest()
     with tarfile.open(archive) as opened:
+        installed: set[str] = set()
         for files in platform["files"]:
-            assert fnmatch.filter(opened.getnames(), files["from"]), files
+            matches = fnmatch.filter(opened.getnames(), files["from"])
+            assert matches, files
+            installed.update(Path(name).name for name in matches)
+    assert "LICENSE" in installed, installed
 
 
 def check_result(kind: str, result: str, text: str = "") -> None:
