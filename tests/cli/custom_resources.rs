@@ -247,3 +247,12 @@ fn a_quota_counts_replicas_as_each_operator_spells_them() {
         with_manifests(&format!("{text}{quota}")).refuses("m.yaml", "", &cause);
     }
 }
+
+#[test]
+fn an_output_artifact_of_argo_is_not_carried() {
+    let outputs = json!({"artifacts": [{"name": "model", "path": "/out"}]});
+    let templates = json!([{"name": "a", "container": {"image": "web:1"}, "outputs": outputs}]);
+    let workflow = object("argoproj.io/v1alpha1", "Workflow", json!({"templates": templates}));
+    let ran = with_manifests(&workflow.to_string()).run("init --from m.yaml --out -").exits(0);
+    ran.says("output artifact model").prints("output artifact model");
+}

@@ -52,7 +52,7 @@ struct PodOwner<'a> {
     name: ContainerRef,
     /// The pod's `metadata` and `spec`.
     template: Value,
-    omission: Option<String>,
+    omissions: Vec<String>,
 }
 
 fn choose_objects<'a>(
@@ -73,8 +73,8 @@ fn choose_objects<'a>(
             };
             if is_whole {
                 let template = operators::template_of(yaml, object, &shape);
-                let omission = operators::omission(object, &shape);
-                owners.push(PodOwner { object, name, template, omission });
+                let omissions = operators::omissions(yaml, object, &shape);
+                owners.push(PodOwner { object, name, template, omissions });
             } else if only.is_empty() {
                 outline.left_out.insert(format!("{name}: only its operator knows its whole pod"));
             }
@@ -109,7 +109,7 @@ fn read_pods<'a>(owners: &'a [PodOwner<'a>]) -> Result<Vec<FoundPod<'a>>, Import
     }
     let mut pods = Vec::new();
     let mut taken = HashSet::new();
-    for PodOwner { object, name, template, omission } in owners {
+    for PodOwner { object, name, template, omissions } in owners {
         let spec = &template["spec"];
         let title = name.to_string();
         let own_name = match &name.part {
@@ -129,7 +129,7 @@ fn read_pods<'a>(owners: &'a [PodOwner<'a>]) -> Result<Vec<FoundPod<'a>>, Import
             identity,
             containers,
             hostnames: Vec::new(),
-            omissions: Vec::from_iter(omission.clone()),
+            omissions: omissions.clone(),
         });
     }
     add_namespaces_to_shared_titles(&mut pods);

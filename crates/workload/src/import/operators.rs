@@ -43,15 +43,24 @@ pub fn template_of(yaml: &Yaml, object: &Value, shape: &PodShape) -> Value {
 }
 
 /// Describes what the measured pod may lack because the custom resource's operator does not run.
-/// Returns `None` for a kind to which no operator adds anything.
-pub fn omission(object: &Value, shape: &PodShape) -> Option<String> {
+pub fn omissions(yaml: &Yaml, object: &Value, shape: &PodShape) -> Vec<String> {
     let kind = object["kind"].as_str().unwrap_or_default();
     if shape.layout == Layout::BuiltIn || KINDS_THAT_ADD_NOTHING.contains(&kind) {
-        return None;
+        return Vec::new();
     }
-    Some(format!(
+    let mut phrases = vec![format!(
         "the commands, parameters, files and containers that the operator of a {kind} adds"
-    ))
+    )];
+    if shape.layout == Layout::ArgoTemplate {
+        let artifacts = yaml.get(&shape.spec)["outputs"]["artifacts"].as_array();
+        let names = artifacts.into_iter().flatten().filter_map(|one| one["name"].as_str());
+        phrases.extend(names.map(|name| {
+            format!(
+                "the copy that Argo packs of the output artifact {name}, which can double its size"
+            )
+        }));
+    }
+    phrases
 }
 
 /// Says whether `object` is a workflow of Argo or a pipeline of Tekton.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use model::diagnostic::Diagnostic;
 
 use super::draft::{Draft, OPEN_BRACE, Variable, comment, key, placeholder, table};
@@ -97,8 +97,8 @@ pub struct Outline {
     pub made_up: MadeUp,
     /// A message about each omission that belongs to no single container.
     pub left_out: IndexSet<String>,
-    /// A message about each entry of a service's `not_carried`.
-    listed: IndexSet<String>,
+    /// Each entry of a service's `not_carried`, with all the pods or containers that have it.
+    listed: IndexMap<String, IndexSet<String>>,
     pub warnings: Vec<Diagnostic>,
     pub advice: Vec<String>,
 }
@@ -113,7 +113,7 @@ impl Outline {
         draft: &mut Draft,
     ) {
         for phrase in omissions {
-            self.listed.insert(format!("{owner}: {phrase}"));
+            self.listed.entry(phrase.clone()).or_default().insert(owner.to_owned());
             draft.push("not_carried", phrase);
         }
     }
@@ -196,7 +196,11 @@ impl Outline {
                 "Add a load step for each server: until then, its result has the doubt no_load";
             self.advice.push(advice.to_owned());
         }
-        let left_out = self.listed.into_iter().chain(self.left_out).collect();
+        let messages = self
+            .listed
+            .into_iter()
+            .map(|(phrase, owners)| format!("{}: {phrase}", Vec::from_iter(owners).join(", ")));
+        let left_out = messages.chain(self.left_out).collect();
         Ok(Imported { text, left_out, warnings: self.warnings, advice: self.advice })
     }
 }

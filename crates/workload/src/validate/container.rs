@@ -2,7 +2,7 @@
 //! environment, its network and its mounts.
 
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use model::record::Role;
@@ -234,7 +234,7 @@ impl Validator<'_> {
         service: &str,
         raw: &raw::Service,
     ) -> Checked<Vec<Mount>> {
-        let mut mounts = Vec::new();
+        let mut mounts = IndexMap::new();
         for (key, directories, kind) in [
             ("empty_dirs", &raw.empty_dirs, VolumeKind::EmptyDir),
             ("memory_dirs", &raw.memory_dirs, VolumeKind::Memory),
@@ -250,7 +250,7 @@ impl Validator<'_> {
             let key_path = key_path.at("mounts").at(index);
             add_mount(&mut mounts, &key_path, self.local_tree(&key_path, service, tree)?)?;
         }
-        Ok(mounts)
+        Ok(mounts.into_values().collect())
     }
 
     pub fn mounted_files(
@@ -337,10 +337,14 @@ fn private_mount(service: &str, path: String, kind: VolumeKind) -> Mount {
     Mount { volume: Volume { name: format!("{path} of {service}"), kind }, path, sub_path: None }
 }
 
-fn add_mount(mounts: &mut Vec<Mount>, key_path: &KeyPath, mount: Mount) -> Checked<()> {
-    let is_taken = mounts.iter().any(|other| Path::new(&other.path) == Path::new(&mount.path));
+fn add_mount(
+    mounts: &mut IndexMap<PathBuf, Mount>,
+    key_path: &KeyPath,
+    mount: Mount,
+) -> Checked<()> {
+    let is_taken = mounts.contains_key(Path::new(&mount.path));
     key_path.require(!is_taken, format!("something else is mounted at {}", mount.path))?;
     key_path.require(Path::new(&mount.path).parent().is_some(), "nothing can be mounted at /")?;
-    mounts.push(mount);
+    mounts.insert(PathBuf::from(&mount.path), mount);
     Ok(())
 }

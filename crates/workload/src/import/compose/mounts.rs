@@ -1,5 +1,6 @@
 //! Converts a Compose service's `tmpfs` and `volumes` into keys of the workload's service.
 
+use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use serde_json::Value;
@@ -37,6 +38,7 @@ impl ServiceReader<'_> {
         for entry in fields["volumes"].as_array().into_iter().flatten() {
             mounts.push(self.read_mount(entry)?);
         }
+        let shared_volumes = self.shared_volumes();
         for ComposeMount { source, target, is_read_only } in mounts {
             if is_from_dot_env(&target) {
                 self.leave_out(format!("its mount at {target}, a path that comes from .env"));
@@ -48,7 +50,7 @@ impl ServiceReader<'_> {
                 // does not count as ephemeral storage.
                 MountOrigin::Volume(name) => {
                     if let Some(name) = name
-                        && self.is_filled_by_others(&name)
+                        && (shared_volumes.contains(&name) || self.is_external(&name))
                     {
                         self.leave_out(format!("what others put in the volume {name}"));
                     }
@@ -60,17 +62,25 @@ impl ServiceReader<'_> {
         Ok(())
     }
 
-    /// Says whether the volume `name` is external to the Compose project, or is mounted by another
-    /// service too.
-    fn is_filled_by_others(&self, name: &str) -> bool {
-        let is_this_volume = |entry: &Value| {
-            let source = self.read_mount(entry).map(|mount| mount.source);
-            matches!(source, Ok(MountOrigin::Volume(Some(other))) if other == name)
+    /// Returns the names of the volumes that more than one service mounts.
+    fn shared_volumes(&self) -> HashSet<String> {
+        let volume_name = |entry: &Value| match self.read_mount(entry).ok()?.source {
+            MountOrigin::Volume(name) => name,
+            _ => None,
         };
         let services = self.root["services"].as_object().into_iter().flat_map(|all| all.values());
-        let mount_lists = services.filter_map(|service| service["volumes"].as_array());
-        !is_unset(&self.root["volumes"][name]["external"])
-            || mount_lists.filter(|entries| entries.iter().any(is_this_volume)).count() > 1
+        let mut mounted = HashSet::new();
+        let mut shared = HashSet::new();
+        for entries in services.filter_map(|service| service["volumes"].as_array()) {
+            let names: HashSet<_> = entries.iter().filter_map(volume_name).collect();
+            shared.extend(names.intersection(&mounted).cloned());
+            mounted.extend(names);
+        }
+        shared
+    }
+
+    fn is_external(&self, volume: &str) -> bool {
+        !is_unset(&self.root["volumes"][volume]["external"])
     }
 
     fn read_mount(&self, entry: &Value) -> FieldResult<ComposeMount> {
