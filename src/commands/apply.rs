@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use deploy::plan::EditOptions;
+use model::diagnostic::merge_alike;
 use model::files::EditLock;
 
 use super::Outcome;
@@ -18,9 +19,8 @@ use crate::report::edit_summary;
 Examples:
   layersize apply results/*.json --to generator.py
   layersize apply results/*.json --to compose.yaml --also agent=agent-1
-  layersize apply results/*.json --to deployment.yaml --dry-run --allow-lower
-  layersize apply results/*.json --to prod.yaml --chart ./chart
-  layersize apply results/*.json --to prod/patch.yaml --raise-limits")]
+  layersize apply results/*.json --to deployment.yaml --dry-run
+  layersize apply results/*.json --to prod.yaml --chart ./chart")]
 pub struct Args {
     /// The Python generator, Helm values file, Compose file or manifests to edit
     #[arg(long, value_name = "FILE")]
@@ -28,7 +28,7 @@ pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// Make the maps above `resources` that a key names and the file lacks; takes a rendering
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     create: bool,
     /// Only show the change
     #[arg(long)]
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long)]
     raise_limits: bool,
     /// Let this rendered object change in other ways too, such as ConfigMap/web; may be repeated
-    #[arg(long, value_name = "OBJECT")]
+    #[arg(long, value_name = "OBJECT", hide_short_help = true)]
     allow_change: Vec<String>,
     #[command(flatten)]
     gate: GateArgs,
@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         }
     };
     console::print(&edit_summary(&edit, &[&file.source]))?;
-    console::diagnose(&edit.warnings);
+    console::diagnose(&merge_alike(&edit.warnings));
     print_diagnostics(&edit.after);
     console::note(&format!("{written}. {}", what_is_open(&edit.after)));
     // Another `apply` would change nothing more, so `check` would not exit 1 here.

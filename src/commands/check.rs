@@ -59,7 +59,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let command = command.transpose()?;
 
     let document = check_document(&judgement, args.all_pods, command.as_deref());
-    args.format.print(&document, &check_json(&judgement, args.all_pods, command.as_deref()))?;
+    let json = check_json(&judgement, args.all_pods, command.as_deref());
+    args.format.print(&document, &json, false)?;
     annotate(&judgement, file.path.is_some(), args.format)?;
     print_diagnostics(&judgement);
     if judgement.passes() {

@@ -17,11 +17,10 @@ const AFTER_HELP: &str = "\
 Examples:
   layersize demo
   layersize top -A
-  layersize run --image debian:12 -- sh -c 'head -c 50M /dev/zero >/tmp/x'
-  layersize init --image example/app:1 && layersize measure layersize.toml
-  layersize init --from app.yaml && layersize measure --on kubernetes
-  layersize apply results/app.json --to values.yaml
-  layersize check results/*.json --against values.yaml
+  layersize init --from app.yaml      # then add your load to layersize.toml
+  layersize measure layersize.toml --out app.json
+  layersize apply app.json --to app.yaml
+  layersize check app.json --against app.yaml
 
 Exit codes: 0 the pods are safe; 1 a plain apply would make them so; 2 a doubt or an error;
 128 + n after signal n.";

@@ -21,6 +21,9 @@ pub struct Args {
     /// Read saved pods and events, or any text with the kubelet's messages, in place of a cluster; - reads a pipe
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "context")]
     from: Vec<PathBuf>,
+    /// Also list the nodes' own events about their disks
+    #[arg(long)]
+    details: bool,
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -43,6 +46,6 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         );
         EvictionFinder::in_files(&args.from)?.finish(&args.scope.as_given())
     };
-    args.format.print(&evictions_document(&past), &evictions_json(&past))?;
+    args.format.print(&evictions_document(&past), &evictions_json(&past), args.details)?;
     Ok(Outcome::Fine)
 }

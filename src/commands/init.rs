@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, ensure};
 use clap::builder::PossibleValuesParser;
 use deploy::sources::FileKind;
+use model::diagnostic::merge_alike;
 use model::files::write_atomically;
 use workload::WorkloadFile;
 use workload::import::{Locations, workload_from};
@@ -83,7 +84,7 @@ fn imported_from(source: &Path, args: &Args, out: &Path) -> anyhow::Result<Strin
     let imported = workload_from(&file, &args.only, &Locations::new(source, out))
         .map_err(|error| anyhow!("{name}: {error}"))?;
     console::warn_of(imported.left_out.iter().map(|what| format!("not carried over: {what}")));
-    console::diagnose(&imported.warnings);
+    console::diagnose(&merge_alike(&imported.warnings));
     for sentence in &imported.advice {
         console::note(sentence);
     }

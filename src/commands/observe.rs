@@ -24,24 +24,24 @@ use collect::runtime::block_on;
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true), after_help = "\
 Examples:
-  layersize observe -n evals --for 2h --out seen.json
-  layersize observe -n evals --prometheus svc/monitoring/prometheus:9090 --group-by inspect/service
+  layersize observe -n evals --for 25h --out seen.json
+  layersize observe -n evals --prometheus svc/monitoring/prometheus:9090
   layersize apply seen.json --to app.yaml")]
 pub struct Args {
     /// Watch the kubelets for this long; an interrupt saves what was seen
     #[arg(long = "for", value_name = "TIME", group = "source")]
     time: Option<Span>,
     /// With --for: the time between two readings of a node [default: 10s]
-    #[arg(long, value_name = "TIME", conflicts_with = "prometheus")]
+    #[arg(long, value_name = "TIME", conflicts_with = "prometheus", hide_short_help = true)]
     interval: Option<Span>,
-    /// Read history from this Prometheus; a URL needs no cluster
-    #[arg(long, value_name = "URL|svc/NAMESPACE/NAME:PORT", group = "source")]
+    /// Read history from Prometheus, at a URL or at svc/NAMESPACE/NAME:PORT
+    #[arg(long, value_name = "ADDRESS", group = "source")]
     prometheus: Option<String>,
     /// With --prometheus: how far back to read [default: 14d]
     #[arg(long, value_name = "TIME", conflicts_with = "time")]
     since: Option<Life>,
     /// With --prometheus: the metric of a pod's total [default: that of any known exporter]
-    #[arg(long, value_name = "NAME", conflicts_with = "time")]
+    #[arg(long, value_name = "NAME", conflicts_with = "time", hide_short_help = true)]
     metric: Option<String>,
     /// With --prometheus: send this header; may be repeated
     // clap would quote a value that it refuses, and a header may hold a secret, so this flag is
@@ -50,14 +50,15 @@ pub struct Args {
         long,
         value_name = "NAME: VALUE",
         env = "LAYERSIZE_PROMETHEUS_HEADER",
-        hide_env_values = true
+        hide_env_values = true,
+        hide_short_help = true
     )]
     header: Vec<String>,
     /// Count pods with one value of this label as one workload [default: by their top owner]
     #[arg(long, value_name = "LABEL")]
     group_by: Option<String>,
     /// Take the services' names, the policy and the node from this workload file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     workload: Option<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,

@@ -16,7 +16,7 @@ use crate::report::Report;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  layersize report results/*.json --against values.yaml --format pull-request
+  layersize report results/*.json --against app.yaml --format pull-request
   layersize report new/*.json --baseline old/ --plot usage.svg
   layersize report old.json --workload workload.toml --samples 200")]
 pub struct Args {
@@ -31,7 +31,7 @@ pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// Give the Kueue quota for this many samples at once [default: node.samples]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), hide_short_help = true)]
     samples: Option<u32>,
     #[command(flatten)]
     output: OutputArgs,

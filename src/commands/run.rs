@@ -12,7 +12,9 @@ use super::shared::measuring::{MeasuringArgs, Origin};
 #[command(after_help = "\
 Examples:
   layersize run --image python:3.13 --network bridge -- pip install numpy
-  layersize run --image nginx:1.29 --for 60s --values-key web --out web.json")]
+  layersize run --image example/job:1 --empty-dir /scratch --log -- ./nightly")]
+// There is only one pod, so `--jobs` changes nothing.
+#[command(mut_arg("jobs", |jobs| jobs.hide(true)))]
 pub struct Args {
     /// The image to measure
     #[arg(long)]
@@ -24,16 +26,16 @@ pub struct Args {
     #[arg(long, default_value = "main")]
     name: String,
     /// Who to run as
-    #[arg(long, short)]
+    #[arg(long, short, hide_short_help = true)]
     user: Option<String>,
     /// Where to run
-    #[arg(long, short, value_name = "DIR")]
+    #[arg(long, short, value_name = "DIR", hide_short_help = true)]
     workdir: Option<String>,
     /// Set an environment variable; its value is never recorded
     #[arg(long, short, value_name = "NAME=VALUE")]
     env: Vec<Assignment>,
     /// The container's memory limit
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", hide_short_help = true)]
     memory: Option<String>,
     /// A Docker network to join, such as bridge [default: none]
     #[arg(long, value_name = "NAME")]
@@ -42,31 +44,31 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     empty_dir: Vec<String>,
     /// A path where the pod mounts a persistent volume, which is not charged; may be repeated
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", hide_short_help = true)]
     volume: Vec<String>,
     /// A local tree to show read-only at PATH, which is not charged; may be repeated
-    #[arg(long, value_name = "FROM:PATH", value_parser = local_tree)]
+    #[arg(long, value_name = "FROM:PATH", value_parser = local_tree, hide_short_help = true)]
     mount: Vec<(String, String)>,
     /// Count the command's output as the container's log, as a Job's is
     #[arg(long, conflicts_with = "duration")]
     log: bool,
     /// The command's time limit [default: 1h]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", hide_short_help = true)]
     timeout: Option<String>,
     /// What keeps the container alive, split into words [default: tail -f /dev/null]
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", hide_short_help = true)]
     idle: Option<String>,
     /// What the worst case is multiplied by [default: 2]
-    #[arg(long, value_name = "FACTOR")]
+    #[arg(long, value_name = "FACTOR", hide_short_help = true)]
     margin: Option<String>,
     /// The request is a multiple of this [default: 1Gi]
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", hide_short_help = true)]
     round_to: Option<String>,
     /// For apply and check: the constant in a Python generator
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
     constant: Option<String>,
     /// For apply and check: the key under `services:` in a values or Compose file, or a path such as . or .web
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", hide_short_help = true)]
     values_key: Option<String>,
     /// The command and its arguments
     #[arg(last = true)]

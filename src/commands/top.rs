@@ -19,7 +19,7 @@ pub struct Args {
     /// Also show each pod's layers, logs and emptyDirs
     #[arg(long)]
     containers: bool,
-    /// List every node and pod, and not only those that go first
+    /// Also show what fills each node's disk, and list every pod
     #[arg(long)]
     details: bool,
     /// What to print on stdout
@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let style = TopStyle { containers: args.containers, details: args.details };
     // A large cluster's JSON takes a while to write, so it is written only if it is wanted.
     let json = if args.format == Format::Json { top_json(&survey) } else { String::new() };
-    args.format.print(&top_document(&survey, style), &json)?;
+    args.format.print(&top_document(&survey, style), &json, args.details)?;
     console::warn_of(top_warnings(&survey));
     let has_no_answer = survey.nodes.iter().all(|node| node.error.is_some());
     let has_failed = has_no_answer && !survey.nodes.is_empty() && !survey.lacks_nodes_proxy;

@@ -1,4 +1,4 @@
-//! Shows how each request was worked out, term by term.
+//! Shows how each request was worked out.
 
 use model::record::{Policy, Projection, ServiceRecord, TailKind, TailRecord};
 use model::sizing::{Measurement, Sizing, Term};
@@ -7,21 +7,31 @@ use units::{Bytes, Overflow, Quantity};
 use super::Report;
 use super::document::{Block, Table, cell};
 
-/// Returns a line that sums up each request, and then a table of its terms. Of several results,
+/// Returns a line that sums up each request, and then a table of the tails. Of several results,
 /// only the one that sets a service's request is shown.
 pub fn blocks(report: &Report) -> Result<Vec<Block>, Overflow> {
-    let mut lines = Vec::new();
-    let mut details = Vec::new();
+    let mut sums = Vec::new();
+    let mut tails = Table::new(&["Service", "Tail", ">Size", "Source"]);
     for Measurement { record, service, .. } in report.deciding_measurements() {
         let Some(sizing) = Sizing::of(service, record.policy)? else { continue };
-        let title = report.title_of(record, &service.name);
-        lines.push(format!("{title}: {}", in_a_line(service, record.policy, &sizing)));
-        let blocks = vec![terms(service, record.policy, &sizing)];
-        details.push(Block::Detail { summary: format!("{title}: each term"), blocks });
+        sums.push(format!("{}: {}", service.name, in_a_line(service, record.policy, &sizing)));
+        for term in &sizing.terms {
+            let size = term.bytes.map_or("absent".into(), |bytes| bytes.to_string());
+            tails.push([service.name.clone(), term.tail.name.clone(), size, source(term)]);
+        }
     }
-    Ok([Block::List(lines)].into_iter().chain(details).collect())
+    let mut blocks = Vec::new();
+    if !sums.is_empty() {
+        blocks.push(Block::List(sums));
+    }
+    if !tails.rows.is_empty() {
+        blocks.push(tails.into_block());
+    }
+    Ok(blocks)
 }
 
+/// Writes a request's sum. The request is also given in the sum's own units, since 14.60 GB would
+/// otherwise seem to be rounded down to 14Gi.
 pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> String {
     let is_projected = |term: &&Term| term.is_added && term.tail.kind == TailKind::Projected;
     let projected = sizing.terms.iter().filter(is_projected).filter_map(|term| term.bytes);
@@ -39,9 +49,10 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
     let how = if is_at_minimum { "raised to the minimum," } else { "rounded up to" };
     let today = Bytes::saturating_total([sizing.request, service.request.top_up]);
     let mut line = format!(
-        "{} x {sum} = {}, {how} {}",
+        "{} x {sum} = {}, {how} {} ({})",
         policy.margin,
-        sizing.with_margin.in_binary_units(),
+        sizing.with_margin,
+        sizing.request,
         Quantity(sizing.request)
     );
     if today > sizing.request {
@@ -53,39 +64,6 @@ pub fn in_a_line(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> St
         line += &format!("; the result holds {}", Quantity(stored));
     }
     line
-}
-
-fn terms(service: &ServiceRecord, policy: Policy, sizing: &Sizing) -> Block {
-    let mut table = Table::new(&["Term", ">Size", "Source"]);
-    let mut row = |term: String, size: String, source: String| table.push([term, size, source]);
-    if service.observed().is_some() {
-        row("peak of the running pods".into(), sizing.peak.to_string(), service.action.clone());
-    } else {
-        let measured = format!("measured, {}", service.evidence.basis.label());
-        row("peak of the ordinary steps".into(), sizing.peak.to_string(), measured);
-    }
-    for term in &sizing.terms {
-        let is_added = term.is_added && term.bytes.is_some();
-        let name = if is_added {
-            format!("+ {}", term.tail.name)
-        } else {
-            format!("({})", term.tail.name)
-        };
-        row(name, term.bytes.map_or("absent".into(), |bytes| bytes.to_string()), source(term));
-    }
-    row("= worst case".into(), sizing.worst_case.to_string(), String::new());
-    let margin = format!("margin; that is {}", sizing.with_margin.in_binary_units());
-    row(format!("x {}", policy.margin), sizing.with_margin.to_string(), margin);
-    if let Some(minimum) = service.policy.minimum {
-        row("at least".into(), Quantity(minimum).to_string(), "minimum".into());
-    }
-    let rounding = format!("rounded up to a multiple of {}", Quantity(policy.round_to));
-    row("= request".into(), Quantity(sizing.request).to_string(), rounding);
-    if service.request.top_up > Bytes::ZERO {
-        let why = "so that the pod's request covers its worst case".into();
-        row("+ for its pod".into(), Quantity(service.request.top_up).to_string(), why);
-    }
-    table.into_block()
 }
 
 /// Says how the size of `tail`, a piece of rare extra work, was found: by measuring, from the

@@ -6,8 +6,7 @@ use units::{Bytes, Quantity};
 use super::document::{Block, Table, cell};
 
 pub fn blocks(capacity: &Capacity) -> Vec<Block> {
-    let mut blocks = vec![Block::Heading("Node capacity".to_owned())];
-    blocks.extend(node_and_pods(capacity));
+    let mut blocks = Vec::from(node_and_pods(capacity));
     blocks.extend(fit(capacity).map(Block::Paragraph));
     blocks.push(Block::Paragraph(
         "With a separate image disk, layers and images fill that one, while requests are still \

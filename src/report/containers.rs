@@ -1,34 +1,18 @@
 //! Shows what each container wrote during its ordinary work, and any failure.
 
-use model::record::{Failure, Record, Usage};
+use model::record::{Failure, Usage};
 use model::sizing::Measurement;
 
 use super::Report;
 use super::document::{Block, Table, cell};
-use super::pods;
 use super::sparkline::sparkline;
 use super::verdicts::request_cell;
 
-pub fn blocks(report: &Report) -> Vec<Block> {
-    // A result from pods that were already running has no final size and no SizeRw.
-    let is_all_observed = report.records.iter().all(Record::is_observed);
-    let figures = if is_all_observed { Figures::PeakOnly } else { Figures::All };
-    let mut blocks = vec![containers(report, figures)];
-    if Measurement::all(report.records).any(|source| !source.service.evidence.tails.is_empty()) {
-        let note = "The worst case is that peak plus the tails. A tail is rare work, such as a large input.";
-        blocks.push(Block::Paragraph(note.to_owned()));
-    }
-    blocks.extend(pods::blocks(report));
-    let sparklines: Vec<_> = Measurement::all(report.records)
+pub fn sparklines(report: &Report) -> Option<Block> {
+    let rows: Vec<_> = Measurement::all(report.records)
         .filter_map(|measurement| sparkline_row(report, measurement))
         .collect();
-    if !sparklines.is_empty() {
-        blocks.push(Block::Sparklines(sparklines));
-    }
-    if report.states_failures {
-        blocks.extend(failures(report));
-    }
-    blocks
+    (!rows.is_empty()).then_some(Block::Sparklines(rows))
 }
 
 /// Says why each service that failed has no request.
@@ -42,7 +26,7 @@ pub fn failures(report: &Report) -> Vec<Block> {
     blocks
 }
 
-/// How much the table of containers says of each measurement.
+/// How much the table of actions says of each measurement.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Figures {
     /// The table shows the final and the peak size, both on disk and by Docker's SizeRw.
@@ -51,17 +35,17 @@ pub enum Figures {
     PeakOnly,
 }
 
-/// Returns one table of the containers of all the results. Where a service is in several results,
+/// Returns one table of the actions of all the results. Where a service is in several results,
 /// its largest request is marked.
-pub fn containers(report: &Report, figures: Figures) -> Block {
+pub fn actions(report: &Report, figures: Figures) -> Block {
     let mut table = Table::new(&[
-        "Container",
+        "Service",
         "Result",
         "Action",
         ">Peak",
-        ">Ephemeral storage (final / peak)",
+        ">On disk (final / peak)",
         ">SizeRw (final / peak)",
-        ">Request",
+        ">Recommended",
     ]);
     let pair = |usage: Option<Usage>| match usage {
         Some(usage) => format!("{} / {}", usage.r#final, usage.peak),

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use indexmap::IndexSet;
 use model::record::{Breakdown, Figure, ProbeKind, Record, Run, ServiceRecord};
 use model::sizing::Measurement;
 use units::Bytes;
@@ -23,7 +22,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
                 blocks: where_bytes_went("At or near the peak", breakdown),
             });
         }
-        let mut inner = vec![facts(record, service)];
+        let mut inner = vec![facts(service)];
         if !service.evidence.steps().is_empty() {
             inner.push(steps(service));
         }
@@ -34,10 +33,22 @@ pub fn blocks(report: &Report) -> Vec<Block> {
         let summary = format!("{title}: image, steps and sampling");
         blocks.push(Block::Detail { summary, blocks: inner });
     }
-    let provenance =
-        report.records.iter().map(|record| Block::Paragraph(provenance(report, record)));
-    blocks.push(Block::Extra(provenance.collect()));
+    let sources = report.records.iter().flat_map(|record| {
+        [Block::Paragraph(provenance(report, record))].into_iter().chain(inputs(record))
+    });
+    blocks.extend(Block::detail("Where the figures come from", sources.collect()));
     blocks
+}
+
+/// Lists what all the services of a measurement were run with.
+fn inputs(record: &Record) -> Option<Block> {
+    let run = record.measured()?;
+    let mut lines = Vec::from_iter(record.pin().iter().map(|pin| format!("Pin: {pin}")));
+    for (name, value) in record.variables() {
+        lines.push(format!("Variable {name}: {value}"));
+    }
+    lines.push(format!("Workload hash: {}", run.workload_hash));
+    Some(Block::List(lines))
 }
 
 fn where_bytes_went(lead: &str, breakdown: &Breakdown) -> Vec<Block> {
@@ -96,11 +107,11 @@ fn steps(service: &ServiceRecord) -> Block {
     table.into_block()
 }
 
-fn facts(record: &Record, service: &ServiceRecord) -> Block {
+fn facts(service: &ServiceRecord) -> Block {
     let mut table = Table::new(&["Fact", "Value"]);
     let mut row = |fact: &str, value: String| table.push([fact.to_owned(), value]);
     row("Image", service.evidence.image.clone());
-    let (Some(run), Some(measured)) = (record.measured(), service.measured()) else {
+    let Some(measured) = service.measured() else {
         return table.into_block();
     };
     row("Image id", measured.image_id.clone());
@@ -123,13 +134,6 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
     if let Some(figure) = measured.kubelet {
         row("Layer at the end", format!("{} by the kubelet, {} by us", figure.layer, figure.ours));
     }
-    if let Some(pin) = &record.pin() {
-        row("Pin", pin.to_string());
-    }
-    for (name, value) in record.variables() {
-        row(&format!("Variable {name}"), value.clone());
-    }
-    row("Workload hash", run.workload_hash.clone());
     for dir in service.evidence.empty_dirs.iter().flatten() {
         row(&format!("Peak of {}", dir.path), dir.peak.to_string());
     }
@@ -158,8 +162,6 @@ fn facts(record: &Record, service: &ServiceRecord) -> Block {
 }
 
 pub fn provenance(report: &Report, record: &Record) -> String {
-    let images: IndexSet<_> =
-        record.services.iter().map(|service| service.evidence.image.as_str()).collect();
     let samplings =
         record.services.iter().filter_map(|service| Some(&service.measured()?.sampling));
     let samplings = samplings.flat_map(|both| [&both.on_disk, &both.size_rw]).flatten();
@@ -175,8 +177,7 @@ pub fn provenance(report: &Report, record: &Record) -> String {
     };
     let losses = if lost > 0 { format!(" Readings lost: {lost}.") } else { String::new() };
     format!(
-        "{label}Measured {} on {}, with {} {} on {} and layersize {}.{losses}",
-        images.into_iter().collect::<Vec<_>>().join(" and "),
+        "{label}Measured on {}, with {} {} on {} and layersize {}.{losses}",
         record.measured_at.strftime("%F %R UTC"),
         engine.name(),
         engine.version,

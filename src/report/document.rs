@@ -17,7 +17,7 @@ pub enum Block {
     /// A list of short lines, which Markdown shows with bullets.
     List(Vec<String>),
     Table(Table),
-    /// A table that is never cut to save room.
+    /// The table with a command's answer, to which Markdown gives room before all else.
     Verdicts(Table),
     /// A command or its output, shown as it is.
     Verbatim(String),
@@ -27,8 +27,6 @@ pub enum Block {
     /// The warnings, which only Markdown shows in the page. On a terminal they go to stderr
     /// instead.
     Warnings(Vec<Diagnostic>),
-    /// Blocks that Markdown always shows, and a terminal shows only with `--details`.
-    Extra(Vec<Block>),
     /// Blocks that Markdown folds away under `summary`, and a terminal shows only with `--details`.
     Detail {
         summary: String,
@@ -36,6 +34,13 @@ pub enum Block {
     },
     /// A line of advice that only a terminal shows, and only without `--details`.
     Hint(String),
+}
+
+impl Block {
+    /// Folds `blocks` under `summary`, unless there are none.
+    pub fn detail(summary: impl Into<String>, blocks: Vec<Self>) -> Option<Self> {
+        (!blocks.is_empty()).then(|| Self::Detail { summary: summary.into(), blocks })
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 //! cause.
 
 use collect::observe::evictions::{Burst, LimitOrigin, NodeEvent, PastEvictions, bursts};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use model::record::to_json;
 use serde_json::json;
@@ -43,7 +43,7 @@ pub fn evictions_document(past: &PastEvictions) -> Document {
             "Evicted pods whose messages name no cause of storage are left out: {count}."
         )));
     }
-    blocks.push(Block::Paragraph(reach_of_events(past)));
+    blocks.extend(reach_of_events(past).map(Block::Paragraph));
     Document(blocks)
 }
 
@@ -62,7 +62,10 @@ pub fn evictions_json(past: &PastEvictions) -> String {
     )
 }
 
-fn node_events(events: &[NodeEvent]) -> Option<Block> {
+fn node_events(events: &[NodeEvent]) -> Vec<Block> {
+    if events.is_empty() {
+        return Vec::new();
+    }
     let mut table = Table::new(&["Time (UTC)", "Node", "Event", ">Times", "Message"]);
     for NodeEvent { node, reason, message, count, time } in events {
         table.push([
@@ -73,23 +76,29 @@ fn node_events(events: &[NodeEvent]) -> Option<Block> {
             message.clone(),
         ]);
     }
-    (!events.is_empty()).then(|| Block::Verdicts(table.without_empty_columns()))
+    let reasons: IndexSet<_> = events.iter().map(|event| event.reason.as_str()).collect();
+    let reasons = Vec::from_iter(reasons).join(", ");
+    vec![
+        Block::Hint(format!("Nodes also report {reasons}: --details lists those events.")),
+        Block::Detail { summary: "Events of nodes".to_owned(), blocks: vec![table.into_block()] },
+    ]
 }
 
-fn reach_of_events(past: &PastEvictions) -> String {
+/// Says which evictions may be missing. Pasted text is all that the user asked about, so it needs no
+/// such sentence.
+fn reach_of_events(past: &PastEvictions) -> Option<String> {
     let missed = "an eviction shows only if its pod is still there, and says that it was evicted";
-    match past.events_since {
+    let is_from_text = past.evictions.iter().any(|eviction| eviction.pod.is_none());
+    Some(match past.events_since {
         Some(time) => {
             format!("The events reach back to {} UTC. Before that, {missed}.", minute_of(time))
         }
         None if past.lacks_events => format!("You lack the right to `list` `events`, so {missed}."),
-        None if past.evictions.iter().any(|eviction| eviction.pod.is_none()) => {
-            "The text gives no times.".to_owned()
-        }
+        None if is_from_text => return None,
         None => {
             format!("There are no events, which a cluster keeps for about an hour. So {missed}.")
         }
-    }
+    })
 }
 
 fn minute_of(time: Timestamp) -> String {

@@ -9,28 +9,30 @@ use super::document::{Block, Column, Document, Table};
 /// The length that a report is cut down to. A GitHub comment takes 65,536 characters, and the rest
 /// is room for the author's own words.
 const COMMENT_LIMIT: usize = 60_000;
+/// The most that a command's answer and its warnings may take. The remainder is for the sentences
+/// around them, such as the command that mends a failure.
+const VITAL_LIMIT: usize = 55_000;
 const MAX_TEXT: usize = 600;
+/// The most rows in a table or a list that is not the command's answer.
 const MAX_ROWS: usize = 200;
 const CUT_NOTE: &str = "_Parts were left out to fit a comment: `--format json` has everything._";
+const SEPARATOR: &str = "\n\n";
 
 impl Document {
     pub fn to_markdown(&self) -> String {
-        let mut parts: Vec<String> = self.0.iter().map(block).collect();
-        let mut was_cut = false;
-        while parts.iter().map(|part| part.len() + 2).sum::<usize>() > COMMENT_LIMIT {
-            let is_expendable = |index: &usize| {
-                let is_vital = matches!(
-                    self.0[*index],
-                    Block::Title(_) | Block::Verdicts(_) | Block::Warnings(_)
-                );
-                !is_vital && !parts[*index].is_empty()
-            };
-            // Folded blocks are dropped before any others, and longer blocks before shorter ones.
-            let expendable = (0..parts.len()).filter(is_expendable).max_by_key(|index| {
-                (matches!(self.0[*index], Block::Detail { .. }), parts[*index].len())
-            });
-            let Some(index) = expendable else { break };
-            parts[index].clear();
+        let row_limit = self.vital_rows_that_fit();
+        let render = |item| block(item, if is_vital(item) { row_limit } else { MAX_ROWS });
+        let mut parts: Vec<String> = self.0.iter().map(render).collect();
+        let mut was_cut = row_limit < self.most_vital_rows();
+
+        // Folded blocks are dropped before any others, and longer blocks before shorter ones.
+        let mut expendable: Vec<_> = (0..parts.len()).filter(|i| !is_vital(&self.0[*i])).collect();
+        expendable.sort_by_key(|i| (matches!(self.0[*i], Block::Detail { .. }), parts[*i].len()));
+        let mut length: usize = parts.iter().map(|part| part.len() + SEPARATOR.len()).sum();
+        while length + CUT_NOTE.len() >= COMMENT_LIMIT
+            && let Some(index) = expendable.pop()
+        {
+            length -= std::mem::take(&mut parts[index]).len() + SEPARATOR.len();
             was_cut = true;
         }
         if was_cut {
@@ -38,14 +40,40 @@ impl Document {
         }
         join(parts) + "\n"
     }
+
+    fn most_vital_rows(&self) -> usize {
+        let rows = |item: &Block| match item {
+            Block::Verdicts(table) => table.rows.len(),
+            Block::Warnings(all) => all.len(),
+            _ => 0,
+        };
+        self.0.iter().map(rows).max().unwrap_or(0)
+    }
+
+    fn vital_rows_that_fit(&self) -> usize {
+        let length_with = |rows| -> usize {
+            self.0.iter().filter(|item| is_vital(item)).map(|item| block(item, rows).len()).sum()
+        };
+        // No row takes less than a byte, so more rows than this never fit.
+        let mut rows = self.most_vital_rows().min(VITAL_LIMIT);
+        while rows > 0 && length_with(rows) > VITAL_LIMIT {
+            rows = rows * 3 / 4;
+        }
+        rows
+    }
+}
+
+/// Says whether `item` is kept, if need be with fewer rows, when others are dropped.
+fn is_vital(item: &Block) -> bool {
+    matches!(item, Block::Title(_) | Block::Verdicts(_) | Block::Warnings(_))
 }
 
 fn join(mut parts: Vec<String>) -> String {
     parts.retain(|part| !part.is_empty());
-    parts.join("\n\n")
+    parts.join(SEPARATOR)
 }
 
-fn block(item: &Block) -> String {
+fn block(item: &Block, max_rows: usize) -> String {
     match item {
         Block::Title(text) => format!("## {}", escape(text)),
         Block::Heading(text) => format!("### {}", escape(text)),
@@ -54,41 +82,45 @@ fn block(item: &Block) -> String {
             let paragraphs = text.split("\n\n").map(|text| guard_line_start(escape_whole(text)));
             join(paragraphs.collect())
         }
-        Block::List(lines) => list(lines),
-        Block::Table(rows) => table(rows, MAX_ROWS),
-        Block::Verdicts(rows) => table(rows, usize::MAX),
+        Block::List(lines) => list(lines, max_rows),
+        Block::Table(rows) | Block::Verdicts(rows) => table(rows, max_rows),
         Block::Verbatim(text) => {
             let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat((longest_run + 1).max(3));
             format!("{fence}text\n{}\n{fence}", plain_lines(text))
         }
         Block::Sparklines(_) | Block::Hint(_) => String::new(),
-        Block::Warnings(all) => warnings(all),
-        Block::Extra(blocks) => join(blocks.iter().map(block).collect()),
+        Block::Warnings(all) => warnings(all, max_rows),
         Block::Detail { summary, blocks } => format!(
             "<details><summary>{}</summary>\n\n{}\n\n</details>",
             escape(summary),
-            join(blocks.iter().map(block).collect())
+            join(blocks.iter().map(|inner| block(inner, max_rows)).collect())
         ),
     }
 }
 
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let items = items.into_iter().map(|item| format!("- {}", escape_line(&item.to_string())));
-    items.collect::<Vec<_>>().join("\n")
+fn list(items: &[String], max_rows: usize) -> String {
+    let shown = items.iter().take(max_rows);
+    let mut lines: Vec<_> = shown.map(|item| format!("- {}", escape_line(item))).collect();
+    if items.len() > max_rows {
+        lines.push(format!("- and {} more", items.len() - max_rows));
+    }
+    lines.join("\n")
 }
 
 /// Renders the section of warnings. If they would crowd out the rest of the comment, only the first
 /// of each kind is shown, with a count.
-fn warnings(warnings: &[Diagnostic]) -> String {
-    let mut items = list(warnings.iter().map(labelled));
-    if items.len() > COMMENT_LIMIT / 2 {
+fn warnings(warnings: &[Diagnostic], max_rows: usize) -> String {
+    let mut items = list(&Vec::from_iter(warnings.iter().map(labelled)), max_rows);
+    if warnings.len() > max_rows || items.len() > COMMENT_LIMIT / 2 {
         let mut kinds = IndexMap::<_, (&Diagnostic, usize)>::new();
         for warning in warnings {
             let (_, count) = kinds.entry(warning.code).or_insert((warning, 0));
             *count += 1;
         }
-        items = list(kinds.values().map(|(first, count)| format!("{count} like this: {first}")));
+        let lines =
+            kinds.values().map(|(first, count)| format!("{count} like this: {}", labelled(first)));
+        items = list(&Vec::from_iter(lines), max_rows);
     }
     if items.is_empty() { items } else { format!("### Warnings\n\n{items}") }
 }
@@ -168,7 +200,7 @@ mod tests {
             "a&#124;b &#96;c&#96; &lt;img&gt; @&#8203;team &#35;&#8203;1 \
              &#91;x&#93;(https:&#8203;//y) &#92;u{1b}&#91;2J snake_case"
         );
-        assert_eq!(block(&Block::Verbatim("```\n@x".into())), "````text\n```\n@x\n````");
+        assert_eq!(block(&Block::Verbatim("```\n@x".into()), MAX_ROWS), "````text\n```\n@x\n````");
     }
 
     #[test]
@@ -184,11 +216,28 @@ mod tests {
         let blocks = blocks.chain((0..50).map(detail)).chain((0..50).map(|_| long_block()));
         let markdown = Document(blocks.collect()).to_markdown();
         assert!(markdown.len() < 65_536);
-        for kept in
-            ["service number 899", "- 900 like this: no_load", "- 1 like this: gvisor", CUT_NOTE]
-        {
+        for kept in [
+            "service number 899",
+            "- 900 like this: In doubt: no_load",
+            "- 1 like this: In doubt: gvisor",
+            CUT_NOTE,
+        ] {
             assert!(markdown.contains(kept), "{kept}");
         }
         assert!(!markdown.contains("<details>"));
+    }
+
+    #[test]
+    fn an_answer_that_is_too_long_loses_rows_and_says_so() {
+        for (rows, text) in [(20_000, "a pod".to_owned()), (30, "#".repeat(MAX_TEXT))] {
+            let mut verdicts = Table::new(&["Service"]);
+            verdicts.rows = vec![vec![text]; rows];
+            let mend = Block::Verbatim("layersize apply".into());
+            let markdown = Document(vec![Block::Verdicts(verdicts), mend]).to_markdown();
+            assert!(markdown.len() <= COMMENT_LIMIT);
+            for kept in ["more rows", "layersize apply", CUT_NOTE] {
+                assert!(markdown.contains(kept), "{kept}");
+            }
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! What was seen of running pods, with a row for each workload.
 
 use model::record::{ObservationRecord, Record};
-use units::Quantity;
 
 use super::Report;
 use super::document::{Block, Table, cell};
@@ -9,48 +8,32 @@ use super::sparkline::sparkline;
 use super::verdicts::request_cell;
 
 pub fn blocks(report: &Report) -> Vec<Block> {
-    let mut table = Table::new(&[
-        "Workload",
-        ">Pods",
-        "?Seen for",
-        ">Median",
-        ">p99",
-        ">Peak",
-        ">Had",
-        ">Needs",
-    ]);
+    let mut table =
+        Table::new(&["Workload", ">Pods", ">Seen for", ">Median peak", ">p99 peak", ">Request"]);
     let mut sparklines = Vec::new();
     for record in report.records {
         for pod in &record.pods {
             let Some(observed) = &pod.observed else { continue };
             let title = report.title_of(record, &pod.name);
-            let peak = cell(pod.on_disk.map(|usage| usage.peak));
             if pod.series.len() > 1 {
-                let caption = format!("up to {peak} in {}", observed.duration());
-                sparklines.push([title.clone(), sparkline(&pod.series), caption]);
+                sparklines.push([title.clone(), sparkline(&pod.series), String::new()]);
             }
+            // The percentiles of one pod would only repeat its peak.
+            let has_several_pods = observed.pods > 1;
             table.push([
                 title,
                 observed.pods.to_string(),
                 observed.duration().to_string(),
-                observed.median_bytes.to_string(),
-                observed.p99_bytes.to_string(),
-                peak,
-                cell(observed.requested_bytes.map(Quantity)),
-                request_cell(pod.request_bytes),
+                cell(has_several_pods.then_some(observed.median_bytes)),
+                cell(has_several_pods.then_some(observed.p99_bytes)),
+                request_cell(observed.requested_bytes),
             ]);
         }
     }
     if table.rows.is_empty() {
         return Vec::new();
     }
-    let note = "The median and the 99th percentile are of each running pod's own peak. Requests \
-        rest on the highest.";
-    let mut blocks = vec![table.into_block(), Block::Paragraph(note.to_owned())];
-    if !sparklines.is_empty() {
-        blocks.push(Block::Sparklines(sparklines));
-    }
-    blocks
+    vec![table.into_block(), Block::Sparklines(sparklines)]
 }
 
 pub fn provenance(record: &Record, observation: &ObservationRecord) -> String {

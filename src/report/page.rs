@@ -1,28 +1,47 @@
 //! The order of a report's parts.
 
+use model::record::Record;
+use model::sizing::Measurement;
 use units::Overflow;
 
 use super::document::{Block, Document};
-use super::{Report, arithmetic, baseline, capacity, containers, detail, verdicts};
+use super::{Report, arithmetic, baseline, capacity, containers, detail, observed, pods, verdicts};
+
+const CAPACITY: &str = "Node capacity";
 
 impl Report<'_> {
     pub fn document(&self) -> Result<Document, Overflow> {
         let mut blocks = vec![Block::Title(format!("Ephemeral storage: {}", self.subject()))];
         blocks.push(verdicts::block(self));
-        blocks.extend(containers::blocks(self));
-        blocks.extend(arithmetic::blocks(self)?);
+        if !self.records.iter().all(Record::is_observed) {
+            blocks.push(containers::actions(self, containers::Figures::All));
+        }
+        if self.states_failures {
+            blocks.extend(containers::failures(self));
+        }
         blocks.extend(baseline::blocks(self));
-        let capacity = self.capacity.iter().flat_map(capacity::blocks).collect();
-        blocks.extend(if self.leads_with_capacity {
-            capacity
-        } else {
-            vec![Block::Extra(capacity)]
-        });
+        let mut capacity: Vec<_> = self.capacity.iter().flat_map(capacity::blocks).collect();
+        if self.leads_with_capacity && !capacity.is_empty() {
+            blocks.push(Block::Heading(CAPACITY.to_owned()));
+            blocks.append(&mut capacity);
+        }
         blocks.push(self.warnings_block());
+
+        blocks.extend(Block::detail("How each request is worked out", arithmetic::blocks(self)?));
+        blocks.extend(Block::detail("Pods of several containers", pods::blocks(self)));
+        blocks.extend(Block::detail("The running pods", observed::blocks(self)));
+        blocks.extend(containers::sparklines(self));
+        blocks.extend(Block::detail(CAPACITY, capacity));
         blocks.extend(detail::blocks(self));
-        blocks.push(Block::Hint(
-            "For each term, directory and step, and node capacity: report --details".into(),
-        ));
+        blocks.push(Block::Hint(self.hint().to_owned()));
         Ok(Document(blocks))
+    }
+
+    fn hint(&self) -> &'static str {
+        if Measurement::all(self.records).any(|one| !one.service.evidence.tails.is_empty()) {
+            "The worst case is the peak plus tails: rare work. For the sums: report --details"
+        } else {
+            "For the sums and all that was seen: report --details"
+        }
     }
 }

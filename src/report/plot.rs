@@ -1,10 +1,10 @@
-//! Draws disk use over time as SVG. Each service gets a panel with its steps, its peak and its
-//! request. So does each pod of several containers, with its layers, logs and emptyDirs.
+//! Draws disk use as SVG. Each service gets a panel, and so does each pod of several containers.
+//! A panel's bars compare its peak, worst case and request, and its chart shows the use over time.
 //!
 //! The background is clear and every colour is a mid-tone, so one file serves light and dark
 //! pages: an SVG inside `<img>` cannot learn the page's theme.
 
-use model::record::{Figure, PodRecord, Point, Record, ServiceRecord};
+use model::record::{Figure, PodRecord, Point, Record, ServiceRecord, Usage};
 use model::safe_text::{plain, shorten};
 use units::{Bytes, Quantity, Span};
 
@@ -13,20 +13,26 @@ use super::Report;
 const WIDTH: f64 = 820.0;
 const LEFT: f64 = 70.0;
 const RIGHT: f64 = WIDTH - 36.0;
-const TOP: f64 = 62.0;
-const BOTTOM: f64 = 212.0;
+const FIRST_BAR: f64 = 43.0;
+/// Where the bars start, to the right of the longest label.
+const BARS_LEFT: f64 = LEFT + 300.0;
+const TOP: f64 = 120.0;
+const BOTTOM: f64 = 260.0;
+/// The room that a step's number takes above the chart.
+const NUMBER_WIDTH: f64 = 17.0;
 const KEY_LINE: f64 = 17.0;
 const KEY_COLUMNS: usize = 2;
 /// The most steps that a panel names. Later steps are shaded but not named.
 const MAX_NAMED_STEPS: usize = 40;
-/// The largest request, in multiples of the peak, that is drawn to scale. A larger one would
-/// flatten the curve, so it is marked as off the scale.
+/// The highest level, in multiples of the curve's height, that the chart shows. A higher one would
+/// flatten the curve, so it has only its bar, and is marked as off the scale.
 const MAX_HEADROOM: u64 = 5;
 
 const INK: &str = "#787f8a";
 const BASIS: &str = "#2f7fe0";
 const OTHER: &str = "#a371f7";
 const PEAK: &str = "#d9620f";
+const WORST_CASE: &str = "#e5484d";
 const REQUEST: &str = "#2da44e";
 const PARTS: [&str; 6] = [OTHER, "#c69026", "#1b9aaa", "#d6609f", "#8a9a2b", INK];
 
@@ -64,6 +70,38 @@ impl Report<'_> {
     }
 }
 
+/// A size that a panel draws as a bar, and as a line across its chart if it fits there.
+struct Level {
+    label: String,
+    size: Bytes,
+    colour: &'static str,
+    /// The line's dashes. The peak has no line, since a dot marks it on the curve.
+    dashes: Option<&'static str>,
+}
+
+impl Level {
+    fn peak(usage: Usage, worst_case: Option<Bytes>) -> Self {
+        // The curve goes on through the measured tails, and so may rise above this peak.
+        let note = if worst_case > Some(usage.peak) { ", without tails" } else { "" };
+        let label = format!("peak {}{note}", usage.peak);
+        Self { label, size: usage.peak, colour: PEAK, dashes: None }
+    }
+
+    fn worst_case(size: Bytes) -> Self {
+        Self { label: format!("worst case {size}"), size, colour: WORST_CASE, dashes: Some("2 3") }
+    }
+
+    fn recommended(size: Bytes) -> Self {
+        let label = format!("recommended request {}", Quantity(size));
+        Self { label, size, colour: REQUEST, dashes: Some("8 4") }
+    }
+
+    fn of_running_pods(size: Bytes) -> Self {
+        let label = format!("running pods' request {}", Quantity(size));
+        Self { label, size, colour: OTHER, dashes: Some("4 3") }
+    }
+}
+
 struct Panel {
     svg: String,
     height: f64,
@@ -72,31 +110,37 @@ struct Panel {
 }
 
 impl Panel {
-    /// Starts a panel with its title, axes that fit `points`, and a line for the request.
+    /// Starts a panel with its title, its `levels`, and axes that fit `points`.
     fn new<'a>(
         title: &str,
         points: impl Iterator<Item = &'a Point> + Clone,
-        request: Option<Bytes>,
+        levels: impl IntoIterator<Item = Option<Level>>,
     ) -> Self {
-        let highest = points.clone().map(|point| point.1.0).max().unwrap_or(0).max(1000);
-        let in_scale = request.filter(|request| request.0 / MAX_HEADROOM <= highest);
-        let highest = highest.max(in_scale.unwrap_or_default().0);
+        let levels: Vec<Level> = levels.into_iter().flatten().collect();
+        let of_curve = points.clone().map(|point| point.1.0).max().unwrap_or(0).max(1000);
+        let sizes = levels.iter().map(|level| level.size.0);
+        let highest = sizes.filter(|size| size / MAX_HEADROOM <= of_curve).fold(of_curve, u64::max);
         let mut panel = Self {
             svg: String::new(),
             height: BOTTOM + 40.0,
             end: points.map(|point| point.0).max().unwrap_or_default().max(Span(1)),
             top: Bytes(highest.checked_next_multiple_of(tick(highest)).unwrap_or(highest)),
         };
-        panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 40));
+        panel.text((LEFT, 22.0), "font-size=\"15\" font-weight=\"600\"", &shorten(title, 55));
         panel.axes(tick(highest));
-        if let Some(request) = request {
-            panel.request(request);
-        }
+        panel.levels(&levels);
         panel
     }
 
     fn of_pod(title: &str, pod: &PodRecord) -> Self {
-        let mut panel = Self::new(title, pod.series.iter(), pod.request_bytes);
+        let running_request = pod.observed.as_ref().and_then(|observed| observed.requested_bytes);
+        let levels = [
+            pod.on_disk.map(|usage| Level::peak(usage, pod.worst_case_bytes)),
+            pod.worst_case_bytes.map(Level::worst_case),
+            pod.request_bytes.map(Level::recommended),
+            running_request.map(Level::of_running_pods),
+        ];
+        let mut panel = Self::new(title, pod.series.iter(), levels);
         let rows = pod.parts.len().div_ceil(KEY_COLUMNS);
         for (index, (part, colour)) in pod.parts.iter().zip(PARTS.iter().cycle()).enumerate() {
             // A container or volume whose readings end early is drawn at its last size until the
@@ -110,12 +154,9 @@ impl Panel {
         panel.height += rows as f64 * KEY_LINE;
         panel.curve(&pod.series, &format!("stroke=\"{BASIS}\" stroke-width=\"2\""));
         let legend = if pod.observed.is_some() { "— largest pod" } else { "— whole pod" };
-        panel.text((RIGHT - 90.0, 22.0), &format!("text-anchor=\"end\" fill=\"{BASIS}\""), legend);
-        if let Some(had) = pod.observed.as_ref().and_then(|observed| observed.requested_bytes) {
-            panel.earlier_request(had);
-        }
+        panel.text((RIGHT, 22.0), &format!("text-anchor=\"end\" fill=\"{BASIS}\""), legend);
         if let Some(usage) = pod.on_disk {
-            panel.mark(Point(usage.peak_at_ms, usage.peak), "peak");
+            panel.mark_peak(usage);
         }
         panel
     }
@@ -128,9 +169,15 @@ impl Panel {
                 .map_or(&[][..], |found| &found.series)
         };
         let all = series(Figure::OnDisk).iter().chain(series(Figure::SizeRw));
-        let mut panel = Self::new(title, all, service.request.bytes);
+        let usage = service.evidence.usage(service.evidence.basis);
+        let levels = [
+            usage.map(|usage| Level::peak(usage, service.request.worst_case)),
+            service.request.worst_case.map(Level::worst_case),
+            service.request.bytes.map(Level::recommended),
+        ];
+        let mut panel = Self::new(title, all, levels);
         panel.steps(service);
-        if service.evidence.basis == Figure::OnDisk {
+        if service.evidence.basis == Figure::OnDisk && !series(Figure::SizeRw).is_empty() {
             panel.curve(
                 series(Figure::SizeRw),
                 &format!("stroke=\"{OTHER}\" stroke-dasharray=\"4 3\""),
@@ -147,12 +194,8 @@ impl Panel {
         );
         let legend = format!("— {}", service.evidence.basis.label());
         panel.text((RIGHT - 90.0, 22.0), &format!("text-anchor=\"end\" fill=\"{BASIS}\""), &legend);
-        if let Some(usage) = service.evidence.usage(service.evidence.basis) {
-            panel.mark(Point(usage.peak_at_ms, usage.peak), "peak");
-            let highest = series(service.evidence.basis).iter().rev().max_by_key(|point| point.1);
-            if let Some(&point) = highest.filter(|point| point.1 > usage.peak) {
-                panel.mark(point, "with tails");
-            }
+        if let Some(usage) = usage {
+            panel.mark_peak(usage);
         }
         panel
     }
@@ -173,37 +216,40 @@ impl Panel {
     /// Draws each step as a numbered band, and names the steps in a key below, since most bands are
     /// too narrow for a name.
     fn steps(&mut self, service: &ServiceRecord) {
-        let rows = service.evidence.steps().len().min(MAX_NAMED_STEPS).div_ceil(KEY_COLUMNS);
-        let mut free_from = 0.0_f64;
-        for (index, step) in service.evidence.steps().iter().enumerate() {
+        let steps = service.evidence.steps();
+        let mut middles = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
             let start = self.x(step.started_at_ms);
-            let end = self.x(service
-                .evidence
-                .steps()
-                .get(index + 1)
-                .map_or(self.end, |next| next.started_at_ms));
+            let end = self.x(steps.get(index + 1).map_or(self.end, |next| next.started_at_ms));
             let opacity = if index % 2 == 0 { 0.16 } else { 0.05 };
             self.svg += &format!(
                 "<rect x=\"{start:.1}\" y=\"{}\" width=\"{:.1}\" height=\"{}\" opacity=\"{opacity}\"/>\n",
-                TOP - 30.0,
+                TOP - 8.0,
                 (end - start).max(0.0),
-                BOTTOM - TOP + 30.0,
+                BOTTOM - TOP + 8.0,
             );
-            if index >= MAX_NAMED_STEPS {
-                continue;
-            }
+            middles.push(start.midpoint(end));
+        }
+
+        middles.truncate(MAX_NAMED_STEPS);
+        let mut key = Vec::new();
+        for (index, place) in spread_out(&middles).into_iter().enumerate() {
             let number = (index + 1).to_string();
-            let middle = start.midpoint(end);
-            let half_width = 4.0 * number.len() as f64;
-            if middle - half_width >= free_from {
-                self.text((middle, TOP - 18.0), "text-anchor=\"middle\" font-size=\"11\"", &number);
-                free_from = middle + half_width + 10.0;
-            }
-            self.text(
-                key_place(index, rows),
-                "",
-                &format!("{number}. {}", shorten(&step.title(), 50)),
+            self.text((place, TOP - 22.0), "text-anchor=\"middle\" font-size=\"11\"", &number);
+            self.svg += &format!(
+                "<path d=\"M{place:.1} {}L{:.1} {}\" stroke=\"{INK}\"/>\n",
+                TOP - 19.0,
+                middles[index],
+                TOP - 8.0,
             );
+            key.push(format!("{number}. {}", shorten(&steps[index].title(), 48)));
+        }
+        if steps.len() > MAX_NAMED_STEPS {
+            key.push(format!("and {} more steps", steps.len() - MAX_NAMED_STEPS));
+        }
+        let rows = key.len().div_ceil(KEY_COLUMNS);
+        for (index, name) in key.iter().enumerate() {
+            self.text(key_place(index, rows), "", name);
         }
         self.height += rows as f64 * KEY_LINE;
     }
@@ -232,44 +278,51 @@ impl Panel {
         );
     }
 
-    fn request(&mut self, request: Bytes) {
-        let (y, place) = if request > self.top {
-            (TOP - 30.0, ", off the scale")
-        } else {
-            (self.y(request), "")
-        };
-        self.svg += &format!(
-            "<path d=\"M{LEFT} {y:.1}H{RIGHT}\" stroke=\"{REQUEST}\" stroke-width=\"2\" stroke-dasharray=\"8 4\"/>\n"
-        );
-        let legend = format!("- - request {}{place}", Quantity(request));
-        self.text(
-            (RIGHT - 180.0, 22.0),
-            &format!("text-anchor=\"end\" fill=\"{REQUEST}\""),
-            &legend,
-        );
-    }
-
-    /// Draws the request that the pods had while they were observed.
-    fn earlier_request(&mut self, request: Bytes) {
-        let mut legend = format!("- - had {}", Quantity(request));
-        if request > self.top {
-            legend += ", off the scale";
-        } else {
-            let line = [Point(Span(0), request), Point(self.end, request)];
-            self.curve(&line, &format!("stroke=\"{OTHER}\" stroke-dasharray=\"4 3\""));
+    /// Gives each level a row of its own, so that no labels overlap however close the sizes are.
+    fn levels(&mut self, levels: &[Level]) {
+        let largest = levels.iter().map(|level| level.size.0).fold(1, u64::max);
+        for (index, Level { label, size, colour, dashes }) in levels.iter().enumerate() {
+            let y = FIRST_BAR + index as f64 * KEY_LINE;
+            let is_off_the_scale = *size > self.top;
+            let note = if is_off_the_scale { ", off the scale" } else { "" };
+            self.text((LEFT, y), &format!("fill=\"{colour}\""), &format!("{label}{note}"));
+            let width = ((RIGHT - BARS_LEFT) * size.0 as f64 / largest as f64).max(1.0);
+            self.svg += &format!(
+                "<rect x=\"{BARS_LEFT}\" y=\"{}\" width=\"{width:.1}\" height=\"10\" fill=\"{colour}\"/>\n",
+                y - 9.0,
+            );
+            if let Some(dashes) = dashes.filter(|_| !is_off_the_scale) {
+                self.curve(
+                    &[Point(Span(0), *size), Point(self.end, *size)],
+                    &format!(
+                        "stroke=\"{colour}\" stroke-width=\"2\" stroke-dasharray=\"{dashes}\""
+                    ),
+                );
+            }
         }
-        self.text((RIGHT, 44.0), &format!("text-anchor=\"end\" fill=\"{OTHER}\""), &legend);
     }
 
-    fn mark(&mut self, Point(at, size): Point, name: &str) {
-        let x = self.x(at);
-        let y = self.y(size);
+    fn mark_peak(&mut self, usage: Usage) {
+        let x = self.x(usage.peak_at_ms);
+        let y = self.y(usage.peak.min(self.top));
         self.svg += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\" fill=\"{PEAK}\"/>\n");
-        // The curve is lower before its peak, so there is room on the left.
-        let (anchor, nudge) = if x > LEFT + 100.0 { ("end", -7.0) } else { ("start", 7.0) };
-        let style = format!("text-anchor=\"{anchor}\" fill=\"{PEAK}\" font-weight=\"600\"");
-        self.text((x + nudge, y - 5.0), &style, &format!("{name} {size}"));
     }
+}
+
+/// Moves the ascending places of the steps' numbers apart until each has room within the chart.
+fn spread_out(wanted: &[f64]) -> Vec<f64> {
+    let mut places = wanted.to_vec();
+    let mut first_free = LEFT;
+    for place in &mut places {
+        *place = place.max(first_free);
+        first_free = *place + NUMBER_WIDTH;
+    }
+    let mut last_free = RIGHT;
+    for place in places.iter_mut().rev() {
+        *place = place.min(last_free);
+        last_free = *place - NUMBER_WIDTH;
+    }
+    places
 }
 
 fn key_place(index: usize, rows: usize) -> (f64, f64) {
@@ -291,4 +344,18 @@ fn time_tick(end: Span) -> u64 {
     let mut steps =
         [100, 200, 500].into_iter().chain(on_a_clock).chain(on_a_clock.map(|step| step * 60));
     steps.find(|step| end.0 / step <= 6).unwrap_or_else(|| tick(end.0 / 3_600_000) * 3_600_000)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn crowded_numbers_all_get_room_within_the_chart() {
+        for crowded_at in [LEFT, WIDTH / 2.0, RIGHT] {
+            let places = spread_out(&[crowded_at; MAX_NAMED_STEPS]);
+            assert!(places.iter().all(|place| (LEFT..=RIGHT).contains(place)));
+            assert!(places.windows(2).all(|pair| pair[1] - pair[0] >= NUMBER_WIDTH));
+        }
+    }
 }

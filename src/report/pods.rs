@@ -1,18 +1,20 @@
 //! Shows the size of each pod of several containers, as the kubelet adds it up, with its layers,
 //! logs and emptyDirs beneath it.
 
+use super::Report;
 use super::document::{Block, Table, cell};
 use super::verdicts::request_cell;
-use super::{Report, observed};
 
 pub fn blocks(report: &Report) -> Vec<Block> {
-    let mut table =
-        Table::new(&["Pod, and its parts", ">Final", ">Peak", ">Worst case", ">Effective request"]);
+    let mut table = Table::new(&["Pod", ">Final", ">Peak", ">Worst case", ">Recommended"]);
     for record in report.records {
-        for pod in record.pods.iter().filter(|pod| pod.is_shared() && pod.observed.is_none()) {
+        for pod in record.pods.iter().filter(|pod| pod.is_shared()) {
+            // Pods that were only observed are still running, so they have no final size.
+            let final_size =
+                pod.on_disk.filter(|_| pod.observed.is_none()).map(|usage| usage.r#final);
             table.push([
                 report.title_of(record, &pod.name),
-                cell(pod.on_disk.map(|usage| usage.r#final)),
+                cell(final_size),
                 cell(pod.on_disk.map(|usage| usage.peak)),
                 cell(pod.worst_case_bytes),
                 request_cell(pod.request_bytes),
@@ -24,7 +26,5 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             }
         }
     }
-    let mut blocks = if table.rows.is_empty() { Vec::new() } else { vec![table.into_block()] };
-    blocks.extend(observed::blocks(report));
-    blocks
+    if table.rows.is_empty() { Vec::new() } else { vec![table.into_block()] }
 }

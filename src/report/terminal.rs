@@ -38,7 +38,6 @@ impl TerminalStyle {
             Block::Verbatim(text) => textwrap::indent(&plain_lines(text), "    "),
             Block::Hint(text) if !self.details => self.wrapped(text),
             Block::Sparklines(rows) if self.details => self.sparklines(rows),
-            Block::Extra(blocks) if self.details => self.blocks(blocks),
             Block::Detail { summary, blocks } if self.details => {
                 format!("{}\n\n{}", self.heading(summary), self.blocks(blocks))
             }
@@ -92,7 +91,11 @@ impl TerminalStyle {
         let line = |[name, spark, caption]: &[String; 3]| {
             let line = format!("{:name_width$}  {spark}  {caption}", plain(name));
             let fits = self.width.is_none_or(|width| line.chars().count() <= width.into());
-            if fits { line } else { self.wrapped(&format!("{name} {spark} {caption}")) }
+            if fits {
+                line.trim_end().to_owned()
+            } else {
+                self.wrapped(&format!("{name} {spark} {caption}"))
+            }
         };
         rows.iter().map(line).collect::<Vec<_>>().join("\n")
     }

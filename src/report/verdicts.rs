@@ -12,15 +12,19 @@ use units::{Bytes, Quantity};
 use super::Report;
 use super::document::{Block, Document, Table, cell};
 
+/// A table of more rows than this has its failures first, since its end may be cut or go unread.
+const LONG_TABLE: usize = 50;
+
 #[derive(Default)]
 struct VerdictRow {
     service: String,
     name: String,
     worst_case: Option<Bytes>,
     current: String,
-    recommended: Option<Bytes>,
+    recommended: String,
     limit: Option<Bytes>,
     verdict: Vec<String>,
+    is_failing: bool,
     set_by: String,
 }
 
@@ -33,21 +37,18 @@ pub fn check_document(
 ) -> Document {
     let Judgement { comparisons, other_pods, warnings, .. } = judgement;
     let doubts = DoubtsByService::of(warnings);
-    let mut blocks = Vec::new();
-    if !comparisons.is_empty() {
-        blocks.push(table(comparisons.iter().map(|comparison| {
-            let mut row = VerdictRow::of_comparison(comparison);
-            row.verdict.extend(doubts.in_brief(&comparison.services));
-            row
-        })));
+    let mut rows = Vec::new();
+    for comparison in comparisons {
+        let mut row = VerdictRow::of_comparison(comparison);
+        row.verdict.extend(doubts.in_brief(&comparison.services));
+        rows.push(row);
     }
-    if lists_other_pods && !other_pods.is_empty() {
-        let mut table = Table::new(&["Pod with no result", ">Request", "Verdict"]);
-        for OtherPod { name, request_bytes, .. } in other_pods {
-            let verdict = if request_bytes.is_some() { "has a request" } else { "MISSING" };
-            table.push([name.clone(), request_cell(*request_bytes), verdict.to_owned()]);
-        }
-        blocks.push(Block::Verdicts(table));
+    if lists_other_pods {
+        rows.extend(other_pods.iter().map(VerdictRow::of_other_pod));
+    }
+    let mut blocks = Vec::new();
+    if !rows.is_empty() {
+        blocks.push(table(rows));
     }
     blocks.push(Block::Warnings(merge_alike(warnings.iter().filter(|one| one.is_doubt()))));
     if let Some(command) = mend {
@@ -105,7 +106,8 @@ impl VerdictRow {
         }
         Self {
             worst_case: largest.worst_case(),
-            recommended: largest.request(),
+            recommended: request_cell(largest.request()),
+            is_failing: largest.request().is_none(),
             limit: largest.set_by().measurement(report.records).service.request.limit,
             verdict,
             ..Self::default()
@@ -118,10 +120,23 @@ impl VerdictRow {
             name: comparison.name.clone(),
             worst_case: Some(comparison.worst_case_bytes),
             current: comparison.current.as_ref().map_or("none".into(), ToString::to_string),
-            recommended: Some(comparison.recommended_bytes),
+            recommended: Quantity(comparison.recommended_bytes).to_string(),
             limit: comparison.recommended_limit_bytes,
             verdict: vec![verdict_cell(comparison.verdict)],
+            is_failing: !comparison.verdict.passes(),
             set_by: String::new(),
+        }
+    }
+
+    fn of_other_pod(pod: &OtherPod) -> Self {
+        let is_failing = pod.request_bytes.is_none();
+        let verdict = if is_failing { "MISSING" } else { "has a request" };
+        Self {
+            service: pod.name.clone(),
+            current: request_cell(pod.request_bytes),
+            verdict: vec![verdict.to_owned(), "no result".to_owned()],
+            is_failing,
+            ..Self::default()
         }
     }
 }
@@ -154,15 +169,18 @@ impl<'a> DoubtsByService<'a> {
     }
 }
 
-fn table(rows: impl IntoIterator<Item = VerdictRow>) -> Block {
+fn table(mut rows: Vec<VerdictRow>) -> Block {
+    if rows.len() > LONG_TABLE {
+        rows.sort_by_key(|row| !row.is_failing);
+    }
     let mut table = Table::new(&[
         "Service",
         ">Worst case",
-        ">Current",
+        ">Request",
         ">Recommended",
-        ">Limit",
+        ">Recommended limit",
         "Verdict",
-        "Set by",
+        "Result",
         "?In the file",
     ]);
     for row in rows {
@@ -170,7 +188,7 @@ fn table(rows: impl IntoIterator<Item = VerdictRow>) -> Block {
             row.service,
             cell(row.worst_case),
             row.current,
-            request_cell(row.recommended),
+            row.recommended,
             cell(row.limit.map(Quantity)),
             row.verdict.join("; "),
             row.set_by,

@@ -148,7 +148,10 @@ fn of_a_stored_and_a_recomputed_request_the_larger_counts() {
     }
     let sandbox = with_workload("", "");
     sandbox.edit_json("old.json", |result| web(result)["request_bytes"] = (5_u64 << 30).into());
-    sandbox.run("report old.json --workload w.toml").exits(0).prints("the result holds 5Gi");
+    sandbox
+        .run("report old.json --workload w.toml --details")
+        .exits(0)
+        .prints("the result holds 5Gi");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod doubts;
 mod every_pod;
 mod evictions;
 mod exit_codes;
+mod first_screens;
 mod formats;
 mod gate;
 mod import;

@@ -73,6 +73,7 @@ fn a_larger_request_that_stays_is_the_one_that_is_counted() {
         .run(&format!("{DESCRIBE} {flags}"))
         .exits(0)
         .prints("Nothing changes")
+        .never_shows("were evicted")
         .prints("agent: a node holds 7 pods at 20Gi each, reserving 140Gi of its 180Gi.")
         .prints("do not fit on the 200Gi disk: raise karpenterNodeDataVolumeSize to 260Gi.")
         .prints("needs 5600Gi of ephemeral-storage quota for 200 samples");

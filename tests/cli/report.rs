@@ -42,6 +42,7 @@ fn one_result_in_each_format() {
     insta::assert_snapshot!("pull_request", pull_request.stdout);
     let svg = sandbox.read("p.svg");
     assert!(svg.contains("request 3Gi, off the scale"), "{svg}");
+    assert!(svg.contains("worst case 1.31 GB, off the scale"), "{svg}");
     assert!(svg.contains("2. build") && svg.matches(">peak ").count() == 2, "{svg}");
 }
 

@@ -293,3 +293,12 @@ fn old_figures_have_their_age_and_a_refusal_its_reason() {
     });
     Sandbox::with_cluster(&server).run("top").says("the platform denies it");
 }
+
+#[test]
+fn the_first_screen_has_one_table_and_the_details_add_the_nodes() {
+    let mut node = Node::new();
+    node.add("bare", 50, 0);
+    node.add("sized", 20, 100);
+    insta::assert_snapshot!("first_screen", node.top("").stdout);
+    node.top("--details").prints("Until eviction");
+}

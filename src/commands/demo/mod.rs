@@ -21,12 +21,19 @@ const FALLBACK_IMAGE: &str = "busybox:stable";
 const LIBRARY_FILES: usize = 16;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_args(hide_if_for_a_cluster))]
 pub struct Args {
     /// Use this image, which needs a shell, in place of one made from this executable
     #[arg(long)]
     image: Option<String>,
     #[command(flatten)]
     measuring: MeasuringArgs,
+}
+
+/// The demo shares its flags with `measure`, but runs only on Docker.
+fn hide_if_for_a_cluster(flag: clap::Arg) -> clap::Arg {
+    let is_for_a_cluster = flag.get_id() == "on" || flag.get_help_heading() == Some("Kubernetes");
+    if is_for_a_cluster { flag.hide(true) } else { flag }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {

@@ -15,7 +15,13 @@ pub struct ConnectionArgs {
     #[arg(long, value_enum, default_value_t, help_heading = "Engine")]
     on: BackendKind,
     /// How long one call to the engine or the cluster may take
-    #[arg(long, value_name = "TIME", default_value = "30s", help_heading = "Engine")]
+    #[arg(
+        long,
+        value_name = "TIME",
+        default_value = "30s",
+        help_heading = "Engine",
+        hide_short_help = true
+    )]
     engine_timeout: Span,
     /// The kubeconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = "Kubernetes")]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use model::files::{Text, check_writable, has_content, is_same_destination, write_atomically};
 use units::Bytes;
 
-use super::console;
+use super::console::{self, PAGE_OF_CODES};
 use crate::report::{Document, Report, is_plot};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -33,7 +33,7 @@ pub struct OutputArgs {
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
-    /// In the table format, also show each term, directory and step, and node capacity
+    /// Also show the sums, steps, directories and node capacity
     #[arg(long)]
     details: bool,
     /// Also draw usage over time
@@ -49,9 +49,9 @@ fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl Format {
-    pub fn print(self, document: &Document, json: &str) -> anyhow::Result<()> {
+    pub fn print(self, document: &Document, json: &str, details: bool) -> anyhow::Result<()> {
         match self {
-            Self::Table => console::print(&document.to_terminal(console::terminal_style(false))),
+            Self::Table => console::print(&document.to_terminal(console::terminal_style(details))),
             Self::Markdown => console::print(&document.to_markdown()),
             Self::Json => console::print(json),
         }
@@ -94,7 +94,11 @@ impl OutputArgs {
             ReportFormat::PullRequest => report.pull_request()?.to_markdown(),
             ReportFormat::Json => report.to_json(),
         })?;
-        console::diagnose(&report.shared_warnings());
+        let warnings = report.shared_warnings();
+        console::diagnose(&warnings);
+        if warnings.iter().any(|one| one.is_doubt() && one.fails_the_check()) {
+            console::note(&format!("An open doubt fails check and apply. See {PAGE_OF_CODES}."));
+        }
         if let Some(path) = &self.plot {
             write_atomically(path, report.to_svg().as_bytes())?;
             console::note(&format!("Drew {}", path.display()));

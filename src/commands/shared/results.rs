@@ -21,7 +21,7 @@ pub struct ResultArgs {
     pub paths: Vec<PathBuf>,
     /// Size them again under this workload's policy, node, names and declared tails [default: the
     /// file that each was measured from, if it is still there]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub workload: Option<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
@@ -36,13 +36,13 @@ pub struct ResultArgs {
     #[arg(long, value_name = "SERVICE=KEY")]
     key: Vec<Assignment>,
     /// A further place that gets a service's request; may be repeated
-    #[arg(long, value_name = "SERVICE=KEY")]
+    #[arg(long, value_name = "SERVICE=KEY", hide_short_help = true)]
     also: Vec<Assignment>,
     /// Take the risk of this doubt, such as no_load, for all or for one service or file; may be repeated
     #[arg(long, value_name = "CODE[=SERVICE|PATH]", value_delimiter = ',')]
     accept: Vec<AcceptFlag>,
     /// Ignore what a workload accepts, and honour only --accept
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     strict: bool,
 }
 
@@ -52,7 +52,7 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "FACTOR")]
     margin: Option<Margin>,
     /// The request is a multiple of this [default: the workload's; for an observation, 64Mi]
-    #[arg(long, value_name = "SIZE", value_parser = rounding_step)]
+    #[arg(long, value_name = "SIZE", value_parser = rounding_step, hide_short_help = true)]
     round_to: Option<Bytes>,
 }
 

@@ -25,7 +25,13 @@ pub struct ScopeArgs {
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
     /// How long one call to the cluster may take
-    #[arg(long, visible_alias = "request-timeout", value_name = "TIME", default_value = "15s")]
+    #[arg(
+        long,
+        visible_alias = "request-timeout",
+        value_name = "TIME",
+        default_value = "15s",
+        hide_short_help = true
+    )]
     pub engine_timeout: Span,
 }
 

@@ -22,14 +22,14 @@ pub struct SourceArgs {
     #[arg(long, value_name = "PATH|REF")]
     chart: Option<PathBuf>,
     /// The name of the chart's release
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
     release: Option<String>,
     /// A line for sh -c that prints manifests, agent-env values or a Compose file; {} is a copy of the
     /// file, and {dir} of its directory; may be repeated
     #[arg(long, value_name = "COMMAND")]
     render: Vec<ShellLine>,
     /// What the file holds, where its name and keys do not settle that
-    #[arg(long = "as", value_name = "KIND", value_parser = file_kinds())]
+    #[arg(long = "as", value_name = "KIND", value_parser = file_kinds(), hide_short_help = true)]
     kind: Option<FileKind>,
 }
 

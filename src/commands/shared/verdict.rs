@@ -6,7 +6,7 @@ use deploy::plan::Judgement;
 use model::diagnostic::{Code, Diagnostic, Effect, merge_alike};
 use model::safe_text::plain;
 
-use super::console;
+use super::console::{self, PAGE_OF_CODES};
 use super::output::Format;
 
 pub fn print_diagnostics(judgement: &Judgement) {
@@ -17,7 +17,7 @@ pub fn print_diagnostics(judgement: &Judgement) {
             && judgement.findings.iter().any(|finding| finding.subject == warning.subject)
     };
     console::diagnose(&merge_alike(judgement.warnings.iter().filter(|one| !is_a_finding(one))));
-    console::diagnose(&judgement.findings);
+    console::diagnose(&merge_alike(&judgement.findings));
 }
 
 /// Names the failures and the open doubts, and the flag that would accept those doubts.
@@ -35,7 +35,8 @@ pub fn what_is_open(judgement: &Judgement) -> String {
         format!("Still open: {}.", names(None).join(", "))
     } else {
         let all = names(None).join(", ");
-        format!("Still open: {all}. To take the risk, pass --accept {}", doubts.join(","))
+        let flag = format!("--accept {}", doubts.join(","));
+        format!("Still open: {all}. See {PAGE_OF_CODES}. To take the risk, pass {flag}")
     }
 }
 
@@ -44,8 +45,11 @@ pub fn annotate(judgement: &Judgement, has_a_path: bool, format: Format) -> anyh
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return Ok(());
     }
-    let doubts = merge_alike(judgement.warnings.iter().filter(|one| one.fails_the_check()));
-    let all = judgement.findings.iter().chain(&doubts);
+    // Each line keeps its own annotation, so only the doubts that have no line are merged.
+    let doubts = judgement.warnings.iter().filter(|one| one.fails_the_check());
+    let (on_a_line, others): (Vec<_>, Vec<_>) = doubts.partition(|one| one.line.is_some());
+    let merged = merge_alike(others);
+    let all = judgement.findings.iter().chain(on_a_line).chain(&merged);
     let annotations: String = all.map(|one| annotation(one, has_a_path)).collect();
     // The runner reads both streams, and JSON or Markdown on stdout must stay clean.
     if format == Format::Table {

@@ -20,21 +20,31 @@ struct SettingRow {
     failure: String,
 }
 
-/// Returns the table of old and new values. The old values come from the `--against` file where
-/// there is one, and otherwise from the baseline results.
-pub fn blocks(report: &Report) -> Vec<Block> {
+pub fn changes_anything(report: &Report) -> bool {
+    rows(report).iter().any(|row| row.is_changed)
+}
+
+/// Returns each setting. The old values come from the `--against` file where there is one, and
+/// otherwise from the baseline results.
+fn rows(report: &Report) -> Vec<SettingRow> {
     let comparisons = &report.review.judgement.comparisons;
     let mut rows: Vec<SettingRow> = comparisons.iter().flat_map(rows_in_file).collect();
     if rows.is_empty() {
         rows.extend(report.requests.iter().map(|largest| row_since_baseline(largest, report)));
     }
+    rows
+}
+
+/// Returns the table of old and new values.
+pub fn blocks(report: &Report) -> Vec<Block> {
+    let rows = rows(report);
     let mut blocks = Vec::new();
     if rows.iter().all(|row| !row.is_changed) {
         blocks.push(Block::Paragraph("Nothing changes: each request is enough already.".into()));
     }
     let has_only_requests = rows.iter().all(|row| row.setting == Setting::Request);
     let mut table =
-        Table::new(&["Name", "Service", "Setting", ">Old", ">New", "Verdict on the old"]);
+        Table::new(&["In the file", "Service", "Setting", ">Before", ">After", "Verdict before"]);
     for SettingRow { name, service, setting, old, new, failure, .. } in rows {
         let setting = if has_only_requests { "" } else { setting.name() };
         table.push([name, service, setting.to_owned(), old, new, failure]);

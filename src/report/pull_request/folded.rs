@@ -35,13 +35,13 @@ pub fn blocks(report: &Report, warnings: Vec<&Diagnostic>) -> Vec<Block> {
     let provenance = report.records.iter().map(|record| detail::provenance(report, record));
     let mut measured = vec![Block::List(provenance.collect())];
     measured.extend(largest_directories(report));
-    measured.push(Block::Paragraph("For each step and term: report --format markdown".to_owned()));
+    measured.push(Block::Paragraph("For each step: report --format markdown".to_owned()));
     folds.push(fold("What was measured, and where the bytes went", measured));
     folds
 }
 
 fn largest_directories(report: &Report) -> Option<Block> {
-    let mut table = Table::new(&["Container", "Directory", ">Size at the peak"]);
+    let mut table = Table::new(&["Service", "Directory", ">Size at the peak"]);
     for Measurement { service, .. } in report.deciding_measurements() {
         let directories =
             service.evidence.breakdown.iter().flat_map(|breakdown| &breakdown.directories);

@@ -9,7 +9,7 @@ mod sizing;
 use indexmap::IndexSet;
 
 use super::document::{Block, Document};
-use super::{Report, capacity, containers, pods};
+use super::{Report, capacity, containers, observed, pods};
 use deploy::plan::EditForecast;
 use deploy::sources::listed;
 use model::diagnostic::{Code, Diagnostic, merge_alike};
@@ -29,14 +29,17 @@ impl Report<'_> {
 
         let mut blocks =
             vec![Block::Title(format!("Request ephemeral storage: {}", self.subject()))];
-        blocks.push(Block::Prose(self.background().to_owned()));
+        if change::changes_anything(self) {
+            blocks.push(Block::Prose(self.background().to_owned()));
+        }
         blocks.push(heading("What changes"));
         blocks.extend(change::blocks(self));
         blocks.extend(self.doubts_and_failures(open_warnings));
         blocks.extend(containers::failures(self));
         blocks.push(heading("Sizing"));
-        blocks.push(containers::containers(self, containers::Figures::PeakOnly));
+        blocks.push(containers::actions(self, containers::Figures::PeakOnly));
         blocks.extend(pods::blocks(self));
+        blocks.extend(observed::blocks(self));
         blocks.extend(sizing::tails_and_rule(self)?);
         if let Some(lines) = self.on_a_node() {
             blocks.extend([heading("On a node"), Block::List(lines)]);

@@ -1,5 +1,5 @@
-//! What `top` prints: first which pod would be evicted next and why, then the nodes, and then their
-//! pods.
+//! What `top` prints: first which pod would be evicted next and why, then the pods, and with
+//! `--details` their nodes' disks.
 
 mod headlines;
 mod tables;
@@ -12,7 +12,7 @@ use collect::observe::NEEDS_NODES_PROXY;
 use collect::observe::top::{NodeTop, Survey};
 use model::record::to_json;
 
-/// Without `--details`, the tables have only this many of the nodes that are nearest to evicting.
+/// Without `--details`, the table has only this many of the nodes that are nearest to evicting.
 const NODES_SHOWN: usize = 10;
 /// A warning about many nodes names only this many.
 const NODES_NAMED: usize = 20;
@@ -26,9 +26,12 @@ pub fn top_document(survey: &Survey, style: TopStyle) -> Document {
     }
     let count = if style.details { usize::MAX } else { NODES_SHOWN };
     let shown = &survey.nodes[..survey.nodes.len().min(count)];
-    let mut blocks = vec![Block::List(headlines::of(&survey.nodes)), tables::nodes(shown)];
+    let mut blocks = vec![Block::List(headlines::of(&survey.nodes))];
     let (pods, pods_left_out) = tables::pods(shown, style);
     blocks.extend(pods);
+    if style.details {
+        blocks.push(tables::nodes(shown));
+    }
     let nodes_left_out = survey.nodes.len() - shown.len();
     if nodes_left_out + pods_left_out > 0 {
         let hidden = &survey.nodes[shown.len()..];
@@ -38,6 +41,9 @@ pub fn top_document(survey: &Survey, style: TopStyle) -> Document {
             "Not shown, since others go first: {nodes_left_out} of the nodes and {pods_left_out} of the pods. \
              --details lists all."
         )));
+    }
+    if !style.details {
+        blocks.push(Block::Hint("For what fills each node's disk: top --details".to_owned()));
     }
     Document(blocks)
 }

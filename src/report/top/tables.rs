@@ -15,7 +15,7 @@ const UNKNOWN: &str = "unknown";
 pub struct TopStyle {
     /// Whether each pod's layers, logs and emptyDirs get rows of their own.
     pub containers: bool,
-    /// Whether every node and every pod is listed.
+    /// Whether every pod is listed, and every node's disks.
     pub details: bool,
 }
 
@@ -24,7 +24,7 @@ pub fn nodes(nodes: &[NodeTop]) -> Block {
         "Node",
         ">Disk",
         ">Until eviction",
-        ">Pods",
+        ">Used by pods",
         ">Images",
         ">Other",
         ">Inodes until eviction",
@@ -68,30 +68,30 @@ pub fn nodes(nodes: &[NodeTop]) -> Block {
     Block::Verdicts(table)
 }
 
-/// Returns a heading and a table for each node's pods, and how many pods they leave out.
-pub fn pods(nodes: &[NodeTop], style: TopStyle) -> (Vec<Block>, usize) {
-    let mut blocks = Vec::new();
+/// Returns one table of the pods of all `nodes`, and how many pods it leaves out.
+pub fn pods(nodes: &[NodeTop], style: TopStyle) -> (Option<Block>, usize) {
+    let mut table =
+        Table::new(&["Node", ">Rank", "Pod", ">Used", ">Request", ">Limit", "?Inodes", "Note"]);
     let mut left_out = 0;
-    for node in nodes.iter().filter(|node| !node.pods.is_empty()) {
-        let mut table =
-            Table::new(&[">Rank", "Pod", ">Used", ">Request", ">Limit", "?Inodes", "Note"]);
+    for node in nodes {
+        // The headline names the only node.
+        let node_cell = cell((nodes.len() > 1).then_some(&node.name));
         for (index, pod) in node.pods.iter().enumerate() {
             if index >= PODS_SHOWN && pod.near_limits.is_empty() && !style.details {
                 left_out += 1;
                 continue;
             }
-            table.push(pod_row(pod));
+            table.push(pod_row(node_cell.clone(), pod));
             if style.containers {
                 table.rows.extend(part_rows(pod));
             }
         }
-        blocks.push(Block::Heading(format!("Pods on {}", node.name)));
-        blocks.push(Block::Verdicts(table.without_empty_columns()));
     }
-    (blocks, left_out)
+    let has_rows = !table.rows.is_empty();
+    (has_rows.then(|| Block::Verdicts(table.without_empty_columns())), left_out)
 }
 
-fn pod_row(pod: &PodTop) -> [String; 7] {
+fn pod_row(node: String, pod: &PodTop) -> [String; 8] {
     let mut notes: Vec<_> = pod.near_limits.iter().map(share_of).collect();
     if pod.exempt {
         notes.push("exempt".to_owned());
@@ -104,6 +104,7 @@ fn pod_row(pod: &PodTop) -> [String; 7] {
         notes.push(format!("priority {}", pod.priority));
     }
     [
+        node,
         cell(pod.rank),
         pod.title(),
         pod.used_bytes.map_or(UNKNOWN.to_owned(), |used| used.to_string()),
@@ -119,14 +120,14 @@ fn part_rows(pod: &PodTop) -> impl Iterator<Item = Vec<String>> {
         let name = format!("- {} {}", part.kind, part.name);
         let limit = cell(part.limit_bytes.map(Quantity));
         let blank = String::new;
-        vec![blank(), name, part.used_bytes.to_string(), blank(), limit, blank(), blank()]
+        vec![blank(), blank(), name, part.used_bytes.to_string(), blank(), limit, blank(), blank()]
     })
 }
 
 /// Lists the pods that request no storage, which is all that can be shown to a user who may not
 /// read the kubelets.
 pub fn pods_with_no_request(nodes: &[NodeTop]) -> Vec<Block> {
-    let mut table = Table::new(&["Pod with no request", "Node"]);
+    let mut table = Table::new(&["Pod", "Node"]);
     for node in nodes {
         for pod in node.pods.iter().filter(|pod| pod.request_bytes.is_none() && !pod.exempt) {
             table.push([pod.title(), node.name.clone()]);

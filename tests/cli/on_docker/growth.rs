@@ -40,7 +40,7 @@ fn steady_growth_is_named_with_its_directory_and_a_tail_carries_it_over_a_life()
     assert!(!sized.warns_of("still_growing") && tail["kind"] == "projected");
     let projected = number(&tail["bytes"]["on_disk"]);
     assert!(projected.abs_diff(3_600_000 * 1024) < 200 * MIB, "{projected}");
-    sandbox.run("report r.json --workload w.toml").exits(0).prints("of it projected");
+    sandbox.run("report r.json --workload w.toml --details").exits(0).prints("of it projected");
 }
 
 /// Measures a step that calls the Perl code `write` for 6 s, and returns what an hour of it adds.

@@ -48,7 +48,11 @@ fn a_pod_is_charged_its_emptydir_once_and_not_a_finished_init_containers_layer()
         assert_eq!(pod["request_bytes"], request("seed").max(request("shipper") + request("web")));
         assert_eq!(pod["request_bytes"], 281 * MIB);
     }
-    sandbox.run("report r.json").exits(0).prints("emptyDir cache").prints("layer of shipper");
+    sandbox
+        .run("report r.json --details")
+        .exits(0)
+        .prints("emptyDir cache")
+        .prints("layer of shipper");
     assert!(sandbox.read("p.svg").contains("emptyDir cache"));
 }
 

@@ -110,6 +110,11 @@ impl Ran {
         self
     }
 
+    /// All that the user sees: stdout, and then stderr.
+    pub fn screen(&self) -> String {
+        format!("{}--- stderr\n{}", self.stdout, self.stderr)
+    }
+
     /// The kinds of the warnings in what `--format json` printed.
     pub fn warnings(&self) -> Vec<String> {
         let warnings = self.json()["warnings"].as_array().unwrap().clone();

@@ -133,11 +133,12 @@ pub fn without_repeats(all: impl IntoIterator<Item = Diagnostic>) -> Vec<Diagnos
     all.into_iter().filter(is_new).collect()
 }
 
-/// Joins the diagnostics that differ only in their subject, so that one cause is told once.
+/// Joins the diagnostics that differ only in their subject and line, so that one cause is told once.
+/// The line is that of the first.
 pub fn merge_alike<'a>(all: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<Diagnostic> {
     let mut alike = IndexMap::<_, (&Diagnostic, Vec<&str>)>::new();
     for one in all {
-        let key = (one.code, one.effect, one.line, one.text());
+        let key = (one.code, one.effect, &one.file, one.text());
         let (_, subjects) = alike.entry(key).or_insert((one, Vec::new()));
         subjects.extend(one.subject.as_deref());
     }

@@ -41,11 +41,9 @@ pub fn what_was_not_seen(observation: &ObservationRecord) -> Vec<Diagnostic> {
 }
 
 fn short_history(history: History) -> Option<Diagnostic> {
-    let message = format!(
-        "was read for only {}, and {} of its pods were seen from start to end, so its busiest time \
-         may be missing",
-        history.covered_ms, history.ended_pods
-    );
+    // The message has no figures, so that all the workloads of a short observation share one.
+    let message = "was read for under a day, and fewer than ten of its pods were seen from start \
+        to end, so its busiest time may be missing";
     (!history.is_long_enough()).then(|| Diagnostic::new(Code::ShortHistory, message))
 }
 

@@ -92,22 +92,13 @@ pub fn larger_than_a_node(request: Bytes, allocatable: Bytes) -> Option<Diagnost
 
 fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overflow> {
     let Measurement { record, service, .. } = measurement;
-    let request = |figure| {
-        let sizing = Sizing::in_figure(service, record.policy, figure)?;
-        Ok(sizing.map(|sizing| sizing.request))
-    };
+    let sizing = |figure| Sizing::in_figure(service, record.policy, figure);
     let mut found = Vec::new();
-    if let Some((on_disk, size_rw)) = request(Figure::OnDisk)?.zip(request(Figure::SizeRw)?)
-        && on_disk != size_rw
-    {
-        let message = format!(
-            "SizeRw, which docker ps -s shows, would give {}, not {}",
-            Quantity(size_rw),
-            Quantity(on_disk)
-        );
-        found.push(Diagnostic::new(Code::FiguresDiffer, message));
+    if let Some((on_disk, size_rw)) = sizing(Figure::OnDisk)?.zip(sizing(Figure::SizeRw)?) {
+        found.extend(figures_far_apart(&on_disk, &size_rw));
     }
-    if let Some((stored, today)) = service.request.stored.zip(request(service.evidence.basis)?) {
+    let request = sizing(service.evidence.basis)?.map(|sizing| sizing.request);
+    if let Some((stored, today)) = service.request.stored.zip(request) {
         let message = format!(
             "the result holds a request of {}, and its measurements now give {}. The larger is used",
             Quantity(stored),
@@ -127,6 +118,20 @@ fn about_the_request(measurement: Measurement) -> Result<Vec<Diagnostic>, Overfl
         found.push(Diagnostic::new(Code::DoesNotFit, message).with_help(help));
     }
     Ok(found)
+}
+
+/// Warns a user who would check the request against `docker ps -s`. Figures that are close may round
+/// to different requests too, but that asks nothing of anyone.
+fn figures_far_apart(on_disk: &Sizing, size_rw: &Sizing) -> Option<Diagnostic> {
+    let smaller = on_disk.worst_case.min(size_rw.worst_case);
+    let larger = on_disk.worst_case.max(size_rw.worst_case);
+    let is_far_apart = larger.0 / 2 >= smaller.0 && on_disk.request != size_rw.request;
+    let message = format!(
+        "SizeRw, which docker ps -s shows, would give {}, not {}",
+        Quantity(size_rw.request),
+        Quantity(on_disk.request)
+    );
+    is_far_apart.then(|| Diagnostic::new(Code::FiguresDiffer, message))
 }
 
 fn about_the_work(
@@ -340,6 +345,11 @@ mod tests {
             kinds(|r| r.services[0].evidence.size_rw.as_mut().unwrap().peak = size("1MB")),
             ["figures_differ"]
         );
+        let rounds_otherwise = |r: &mut Record| {
+            r.services[0].evidence.on_disk.as_mut().unwrap().peak = size("513Mi");
+            r.services[0].evidence.size_rw.as_mut().unwrap().peak = size("511Mi");
+        };
+        assert!(kinds(rounds_otherwise).is_empty());
         assert_eq!(
             kinds(|r| {
                 measured(&mut r.services[0]).sampling.on_disk = Some(Sampling {

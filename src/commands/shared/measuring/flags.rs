@@ -16,30 +16,30 @@ use workload::{Assignment, MAX_SERVICES};
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
     /// How many pods run at once
-    #[arg(long, short, value_name = "N", default_value = "4")]
+    #[arg(long, short, value_name = "N", default_value = "4", hide_short_help = true)]
     jobs: NonZeroUsize,
     /// Leave the measured containers for a look; `clean --kept` removes them
     #[arg(long)]
     pub keep: bool,
     /// Measure images of this platform, such as linux/amd64, under emulation if need be
-    #[arg(long, value_name = "OS/ARCH")]
+    #[arg(long, value_name = "OS/ARCH", hide_short_help = true)]
     platform: Option<Platform>,
     /// Stop a service that grows past this
     #[arg(long, value_name = "SIZE", default_value = "100Gi")]
     max_size: Bytes,
     /// Stop a service when the engine's disk has less than this free; in a cluster, above the
     /// node's eviction threshold
-    #[arg(long, value_name = "SIZE", default_value = "1Gi")]
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", hide_short_help = true)]
     min_free: Bytes,
     /// How to read the layer
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, hide_short_help = true)]
     probe: ProbeFlag,
     /// An image with sh and du, for when the du probe cannot use the measured one; in a cluster,
     /// one with sh, sleep, head and chmod
-    #[arg(long, value_name = "IMAGE")]
+    #[arg(long, value_name = "IMAGE", hide_short_help = true)]
     helper_image: Option<String>,
     /// A static Linux build of this version, to run in the containers in place of our own
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     agent: Option<PathBuf>,
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -49,34 +49,34 @@ pub struct EngineArgs {
 #[command(next_help_heading = "Kubernetes")]
 struct ClusterArgs {
     /// Run only on nodes with this label; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
+    #[arg(long, value_name = "KEY=VALUE", hide_short_help = true)]
     node_selector: Vec<Assignment>,
     /// Also run on nodes with this taint; may be repeated
-    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]")]
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", hide_short_help = true)]
     toleration: Vec<Toleration>,
     /// Pull images with this Secret; may be repeated
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
     pull_secret: Vec<String>,
     /// Run a pod with no `network` even where the cluster does not cut it off
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     allow_network: bool,
     /// Request this much memory, where a container's limit is more
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", hide_short_help = true)]
     memory_request: Option<Bytes>,
     /// Request this much CPU for each container; it is a limit too only where admission demands one
-    #[arg(long, value_name = "CORES")]
+    #[arg(long, value_name = "CORES", hide_short_help = true)]
     cpu: Option<Cpu>,
     /// Request this much ephemeral storage for each container [default: 16Mi]
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", hide_short_help = true)]
     storage_request: Option<Bytes>,
     /// Put this label on all that is created; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
+    #[arg(long, value_name = "KEY=VALUE", hide_short_help = true)]
     label: Vec<Assignment>,
     /// Put this annotation on all that is created; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
+    #[arg(long, value_name = "KEY=VALUE", hide_short_help = true)]
     annotation: Vec<Assignment>,
     /// How long a container may wait to be scheduled, pulled and started [default: 30m]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", hide_short_help = true)]
     pod_timeout: Option<Span>,
 }
 
