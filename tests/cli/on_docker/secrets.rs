@@ -112,7 +112,8 @@ impl Planter {
             self.run(&format!("report r.json --against {file} --format {format}")).exits(0);
         }
         self.run(&format!("check r.json --against {file}"));
-        self.run(&format!("apply r.json --to {file}")).prints("ephemeral-storage");
+        self.run(&format!("apply r.json --to {file} --accept unrendered"))
+            .prints("ephemeral-storage");
         assert!(self.sandbox.read(file).contains("ephemeral-storage"));
         self.run(&format!("check r.json --against {file} --workload w.toml --format json")).json();
     }
