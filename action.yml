@@ -61,7 +61,7 @@ runs:
         command -v layersize && exit
         cd "$GITHUB_ACTION_PATH" || exit
         # The executable also depends on the runner's C library.
-        inputs() { find Cargo.* build.rs src agent units workloads -type f | sort | xargs cat; uname -sm; ldd --version 2>&1 || true; }
+        inputs() { find Cargo.* build.rs src crates workloads -type f | sort | xargs cat; uname -sm; ldd --version 2>&1 || true; }
         echo "key=layersize-$(inputs | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
 
     - if: steps.build.outputs.key
