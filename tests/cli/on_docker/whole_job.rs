@@ -195,9 +195,6 @@ fn a_new_default_that_names_another_image_fails_the_check() {
     let sandbox = with_workload("default = \"layersize-test\"", "default = \"other\"");
     sandbox.write("g.py", generator("3", "1"));
     sandbox.run(check).exits(2).says(said);
-    // With a second change, an older result cannot tell a default from a --set.
-    fs::write(sandbox.path("w.toml"), sandbox.read("w.toml").replace("samples = 10", "")).unwrap();
-    sandbox.run(check).exits(0).says("unless --set chose that value");
 
     let sandbox = Sandbox::new();
     let workload = |image: &str| {

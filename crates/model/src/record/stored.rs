@@ -31,7 +31,8 @@ pub(super) struct StoredResult {
     pub background: Option<String>,
     pub pin: Option<Pin>,
     pub variables: BTreeMap<String, String>,
-    pub given_variables: Option<BTreeSet<String>>,
+    #[serde(default)]
+    pub given_variables: BTreeSet<String>,
     pub complete: bool,
     pub measured_at: jiff::Timestamp,
     pub layersize_version: String,
@@ -139,7 +140,7 @@ impl From<Record> for StoredResult {
             workload_hash: run.workload_hash,
             pin: run.pin,
             variables: run.variables,
-            given_variables: Some(run.given_variables),
+            given_variables: run.given_variables,
             engine: run.engine,
             complete,
             observation,
@@ -163,7 +164,7 @@ impl From<StoredResult> for Record {
             workload_hash: stored.workload_hash,
             pin: stored.pin,
             variables: stored.variables,
-            given_variables: stored.given_variables.unwrap_or_default(),
+            given_variables: stored.given_variables,
             engine: stored.engine,
         };
         Self {

@@ -22,8 +22,6 @@ struct ObservationKeys {
 }
 
 pub(super) fn upgrade(mut stored: StoredResult, vintage: &Vintage) -> Record {
-    // Nothing tells which values were defaults, so none is held against a default of today.
-    stored.given_variables.get_or_insert_with(|| stored.variables.keys().cloned().collect());
     mark_services_that_were_only_watched(&mut stored);
     if vintage.observation.as_ref().is_some_and(|keys| keys.cluster.is_none()) {
         upgrade_observation(&mut stored);
