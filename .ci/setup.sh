@@ -55,6 +55,15 @@ need_python() {
   fi
 }
 
+# Inspect takes Compose's later builds on conda-forge for development versions, and refuses them.
+need_inspect() {
+  need_python
+  "$cache/python/bin/pip" show --quiet inspect-ai 2>/dev/null || "$cache/python/bin/pip" install --quiet inspect-ai==0.3.299
+  [[ -d $cache/compose ]] || micromamba create -qy -p "$cache/compose" -c conda-forge docker-compose=2.40
+  mkdir -p "$work/docker-config/cli-plugins"
+  ln -sf "$(find -L "$cache/compose" -type f -name docker-compose -print -quit)" "$work/docker-config/cli-plugins/"
+}
+
 # Builds the archive and the wheel into target/dist, and leaves no older ones there.
 need_dist() {
   if [[ ! -e $work/has-dist ]]; then

@@ -130,18 +130,12 @@ pub struct ByHand(pub String);
 
 impl ByHand {
     pub fn start(image: &str) -> Self {
-        Self(output(&[
-            "docker",
-            "run",
-            "-d",
-            "--init",
-            "--network",
-            "none",
-            image,
-            "tail",
-            "-f",
-            "/dev/null",
-        ]))
+        Self::labelled(image, "by-hand")
+    }
+
+    pub fn labelled(image: &str, label: &str) -> Self {
+        let run = ["docker", "run", "-d", "--init", "--network", "none", "--label", label, image];
+        Self(output(&[&run[..], &["tail", "-f", "/dev/null"]].concat()))
     }
 
     pub fn exec(&self, script: &str) -> String {

@@ -14,10 +14,11 @@ mod scale;
 mod speed;
 mod table;
 mod top;
+mod watching;
 
 use harness::{IMAGE, ROOT, binary, output};
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("peaks", peaks::run),
     ("slowdown", cost::slowdown),
     ("cpu", cost::cpu),
@@ -27,6 +28,7 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("million", million::run),
     ("top", top::run),
     ("observe", top::observe),
+    ("watching", watching::run),
     ("scale", scale::run),
     ("hour", cost::hour),
 ];

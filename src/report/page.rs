@@ -16,6 +16,7 @@ impl Report<'_> {
         if !self.records.iter().all(Record::is_observed) {
             blocks.push(containers::actions(self, containers::Figures::All));
         }
+        blocks.extend(observed::spread(self));
         if self.states_failures {
             blocks.extend(containers::failures(self));
         }
@@ -29,7 +30,7 @@ impl Report<'_> {
 
         blocks.extend(Block::detail("How each request is worked out", arithmetic::blocks(self)?));
         blocks.extend(Block::detail("Pods of several containers", pods::blocks(self)));
-        blocks.extend(Block::detail("The running pods", observed::blocks(self)));
+        blocks.extend(Block::detail("What was observed", observed::details(self)));
         blocks.extend(containers::sparklines(self));
         blocks.extend(Block::detail(CAPACITY, capacity));
         blocks.extend(detail::blocks(self));

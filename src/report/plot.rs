@@ -4,7 +4,7 @@
 //! The background is clear and every colour is a mid-tone, so one file serves light and dark
 //! pages: an SVG inside `<img>` cannot learn the page's theme.
 
-use model::record::{Figure, PodRecord, Point, Record, ServiceRecord, Usage};
+use model::record::{Figure, ObservedPods, PodRecord, Point, Record, ServiceRecord, Usage};
 use model::safe_text::{plain, shorten};
 use units::{Bytes, Quantity, Span};
 
@@ -20,6 +20,7 @@ const TOP: f64 = 120.0;
 const BOTTOM: f64 = 260.0;
 /// The room that a step's number takes above the chart.
 const NUMBER_WIDTH: f64 = 17.0;
+const SPREAD_HEIGHT: f64 = 60.0;
 const KEY_LINE: f64 = 17.0;
 const KEY_COLUMNS: usize = 2;
 /// The most steps that a panel names. Later steps are shaded but not named.
@@ -158,7 +159,35 @@ impl Panel {
         if let Some(usage) = pod.on_disk {
             panel.mark_peak(usage);
         }
+        if let Some(observed) = pod.observed.as_ref().filter(|one| one.spread_bytes.len() > 1) {
+            panel.spread(observed);
+        }
         panel
+    }
+
+    /// Draws the pods' own peaks as bars below the chart.
+    fn spread(&mut self, observed: &ObservedPods) {
+        let ObservedPods { pods, median_bytes, spread_bytes, .. } = observed;
+        let caption = format!("the {pods} peaks, low to high; median {median_bytes}");
+        self.text((LEFT, self.height), "", &caption);
+        let bottom = self.height + SPREAD_HEIGHT + 8.0;
+        let highest = spread_bytes.iter().map(|size| size.0).fold(1, u64::max);
+        self.text(
+            (LEFT - 8.0, bottom - SPREAD_HEIGHT + 8.0),
+            "text-anchor=\"end\"",
+            &Bytes(highest).to_string(),
+        );
+        let width = (RIGHT - LEFT) / spread_bytes.len() as f64;
+        for (index, size) in spread_bytes.iter().enumerate() {
+            let height = (SPREAD_HEIGHT * size.0 as f64 / highest as f64).max(1.0);
+            self.svg += &format!(
+                "<rect x=\"{:.1}\" y=\"{:.1}\" width=\"{:.1}\" height=\"{height:.1}\" fill=\"{BASIS}\"/>\n",
+                LEFT + index as f64 * width,
+                bottom - height,
+                width - 2.0,
+            );
+        }
+        self.height = bottom + KEY_LINE;
     }
 
     fn of_service(title: &str, service: &ServiceRecord) -> Self {

@@ -1,8 +1,10 @@
-//! A time series in one line of block characters.
+//! A time series, or a spread of sizes, in one line of block characters.
 
 use model::record::Point;
+use units::Bytes;
 
 const COLUMNS: u128 = 32;
+const MOST_BARS: usize = 20;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// Draws `series` as one line of bars. Each column shows the highest size of its stretch of time,
@@ -19,16 +21,32 @@ pub fn sparkline(series: &[Point]) -> String {
             latest = u128::from(size.0);
             highest = highest.max(Some(latest));
         }
-        let level = (highest.unwrap_or(latest) * 7 + top / 2) / top;
-        BARS[usize::try_from(level).unwrap_or(0)]
+        bar_of(highest.unwrap_or(latest), top)
     };
     (0..COLUMNS).map(bar).collect()
+}
+
+/// Draws ascending `sizes` as bars. If they are too many for a line, each bar is the highest of several.
+pub fn bars(sizes: &[Bytes]) -> String {
+    let top = sizes.last().map_or(1, |size| u128::from(size.0).max(1));
+    let groups = sizes.rchunks(sizes.len().div_ceil(MOST_BARS).max(1)).rev();
+    groups.filter_map(<[_]>::last).map(|size| bar_of(size.0.into(), top)).collect()
+}
+
+fn bar_of(size: u128, top: u128) -> char {
+    BARS[usize::try_from((size.min(top) * 7 + top / 2) / top).unwrap_or(0)]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use units::{Bytes, Span};
+    use units::Span;
+
+    #[test]
+    fn one_outlier_among_many_keeps_its_own_bar() {
+        let sizes = [vec![Bytes(1); 49], vec![Bytes(700)]].concat();
+        assert_eq!(bars(&sizes), format!("{}█", "▁".repeat(16)));
+    }
 
     #[test]
     fn a_spike_shorter_than_a_column_still_shows() {

@@ -238,3 +238,47 @@ fn a_result_larger_than_32_mb_opens() {
     sandbox.write("r.json", sandbox.read("r.json") + &" ".repeat(34_000_000));
     sandbox.run("report r.json").exits(0).prints("web");
 }
+
+#[test]
+fn the_five_highest_peaks_are_named_with_their_labels_and_an_annotation_can_group_them() {
+    let sample = |number: u64| {
+        app(&format!("sandbox-{number}"), number)
+            .with(
+                "metadata.labels",
+                json!({"inspectSampleUUID": format!("u{number}"), "pod-template-hash": "1"}),
+            )
+            .with(
+                "metadata.annotations",
+                json!({"inspectTaskName": "prove", "note": "FAKE-secret"}),
+            )
+    };
+    let sandbox =
+        Sandbox::with_cluster(&serve_rounds(vec![(1..=7).map(sample).collect()], serving(vec![])));
+    sandbox
+        .run("observe -A --for 1ms --group-by inspectTaskName --out r.json")
+        .exits(0)
+        .prints("inspectSampleUUID=u7");
+    let workload = sandbox.json("r.json")["pods"][0].take();
+    assert_eq!(workload["name"], "prove");
+    let largest = workload["observed"]["largest"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(largest.iter().map(|one| one["name"].as_str().unwrap())),
+        [7, 6, 5, 4, 3].map(|number| format!("sandbox-{number}"))
+    );
+    assert_eq!(
+        largest[0]["labels"],
+        json!({"inspectSampleUUID": "u7", "inspectTaskName": "prove"})
+    );
+    assert_eq!(workload["observed"]["spread_bytes"].as_array().unwrap().len(), 7);
+    assert!(!sandbox.read("r.json").contains("FAKE"));
+}
+
+#[test]
+fn a_flag_of_the_other_source_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run("observe -- true").exits(2).says("needs --on docker");
+    sandbox
+        .run("observe --on docker -n shop --for 1s")
+        .exits(2)
+        .says("--namespace needs --on kubernetes");
+}

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::inspect::{WereAnyOomKilled, lead_a_session};
@@ -25,6 +26,9 @@ pub enum AgentCommand {
     /// Measures the writable layer again and again, and prints a [`layer::Message`] for each
     /// reading. It takes [`layer::ReadingRequest`]s from standard input, until that closes.
     Watch(ReadingPlan),
+    /// Takes [`layer::LayerOrder`]s from standard input until that closes, and prints
+    /// [`layer::LayerReport`]s. The paths are those of [`layer::watch_many`].
+    WatchMany { host: PathBuf, layers: PathBuf },
     /// Waits for the file `until`, and then becomes `argv`, with the same process id.
     Hold { until: PathBuf, argv: Vec<String> },
     /// Does nothing for ever, and so keeps its container's namespaces and mounts alive.
@@ -65,6 +69,12 @@ impl AgentCommand {
             Self::Answer => read_json::<AnyQuestion>()?.print_answer(),
             Self::Watch(plan) => {
                 watch(&plan);
+                Ok(())
+            }
+            Self::WatchMany { host, layers } => {
+                layer::watch_many(&host, &layers, messages_on_standard_input(), |report| {
+                    drop(print_json(&report))
+                });
                 Ok(())
             }
             Self::Hold { until, argv } => hold(&until, &argv),
@@ -108,13 +118,15 @@ fn hold(until: &Path, argv: &[String]) -> io::Result<()> {
     Err(io::Error::other(format!("cannot run `{program}`: {error}")))
 }
 
+fn messages_on_standard_input<T: DeserializeOwned>() -> impl Iterator<Item = T> {
+    let lines = io::stdin().lock().lines().map_while(Result::ok);
+    lines.filter_map(|line| serde_json::from_str(&line).ok())
+}
+
 fn watch(plan: &ReadingPlan) {
     let (sender, requests) = mpsc::channel();
     std::thread::spawn(move || {
-        let lines = io::stdin().lock().lines().map_while(Result::ok);
-        lines
-            .filter_map(|line| serde_json::from_str(&line).ok())
-            .try_for_each(|request| sender.send(request))
+        messages_on_standard_input().try_for_each(|request| sender.send(request))
     });
     layer::watch(plan, &requests, |message| print_json(&message).is_ok());
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use procfs_core::FromRead;
 use procfs_core::process::Status;
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -29,12 +30,9 @@ impl Interrupt {
     /// process, so a second signal cannot cut clean-up short.
     pub fn listen() -> std::io::Result<Self> {
         let interrupt = Self { token: CancellationToken::new(), first_signal: Arc::default() };
-        let mut handled = vec![(SignalKind::interrupt(), 2), (SignalKind::terminate(), 15)];
-        if !is_under_nohup() {
-            handled.push((SignalKind::hangup(), 1));
-        }
-        for (kind, number) in handled {
-            let mut signals = signal(kind)?;
+        for wanted in signals_to_stop() {
+            let mut signals = signal(SignalKind::from_raw(wanted.as_raw()))?;
+            let number = u8::try_from(wanted.as_raw()).expect("these three are small");
             let token = interrupt.token.clone();
             let first_signal = interrupt.first_signal.clone();
             tokio::spawn(async move {
@@ -49,6 +47,10 @@ impl Interrupt {
     pub fn signal(&self) -> Option<u8> {
         self.first_signal.get().copied()
     }
+}
+
+pub(crate) fn signals_to_stop() -> impl Iterator<Item = Signal> {
+    [Signal::INT, Signal::TERM].into_iter().chain((!is_under_nohup()).then_some(Signal::HUP))
 }
 
 /// Says whether this process was started with SIGHUP ignored, as `nohup` does. The user then wants

@@ -9,6 +9,15 @@ pub fn last_name_of(image: &str) -> &str {
     without_digest.rsplit('/').next().unwrap_or_default().split(':').next().unwrap_or_default()
 }
 
+/// Returns an image's name without its tag or its digest. An image's id stays as it is.
+pub fn repository_of(image: &str) -> &str {
+    let without_digest = image.split('@').next().unwrap_or_default();
+    match without_digest.rsplit_once(':') {
+        Some((repository, tag)) if repository != "sha256" && !tag.contains('/') => repository,
+        _ => without_digest,
+    }
+}
+
 /// Says whether `image` is the one whose name was `known_name` and whose id was `known_id`.
 pub fn is_same_image(image: &str, known_name: &str, known_id: &str) -> bool {
     if image == known_name {

@@ -32,7 +32,7 @@ pub struct ConnectionArgs {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-enum BackendKind {
+pub enum BackendKind {
     /// The engine that the Docker CLI would use; Podman's too
     #[default]
     Docker,

@@ -39,7 +39,7 @@ impl Report<'_> {
         blocks.push(heading("Sizing"));
         blocks.push(containers::actions(self, containers::Figures::PeakOnly));
         blocks.extend(pods::blocks(self));
-        blocks.extend(observed::blocks(self));
+        blocks.extend(observed::spread(self));
         blocks.extend(sizing::tails_and_rule(self)?);
         if let Some(lines) = self.on_a_node() {
             blocks.extend([heading("On a node"), Block::List(lines)]);

@@ -23,4 +23,5 @@ mod saving;
 mod secrets;
 mod tails;
 mod unseen;
+mod watching;
 mod whole_job;

@@ -7,6 +7,7 @@ pub mod proxy;
 pub mod running_pods;
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread::sleep;
@@ -114,7 +115,8 @@ impl Sandbox {
     /// With `text` on standard input.
     pub fn pipe(&self, text: &str, arguments: &str) -> Ran {
         self.write("stdin", text);
-        self.spawn_with(arguments, fs::File::open(self.path("stdin")).unwrap().into()).finish()
+        Self::start(self.command(arguments).stdin(fs::File::open(self.path("stdin")).unwrap()))
+            .finish()
     }
 
     /// `apply` and `check` must both refuse `name` for that cause, and leave it as it is.
@@ -211,14 +213,18 @@ impl Sandbox {
     }
 
     pub fn spawn(&self, arguments: &str) -> Running {
-        self.spawn_with(arguments, Stdio::null())
+        Self::start(self.command(arguments).stdin(Stdio::null()))
     }
 
-    fn spawn_with(&self, arguments: &str, stdin: Stdio) -> Running {
+    pub fn spawn_in_the_background(&self, arguments: &str) -> Running {
+        Self::start(self.command(arguments).stdin(Stdio::null()).process_group(0))
+    }
+
+    fn start(command: &mut Command) -> Running {
         let logs = tempfile::tempdir().unwrap();
         let [out, err] =
             ["out", "err"].map(|name| fs::File::create(logs.path().join(name)).unwrap());
-        let child = self.command(arguments).stdin(stdin).stdout(out).stderr(err).spawn().unwrap();
+        let child = command.stdout(out).stderr(err).spawn().unwrap();
         Running { child, logs }
     }
 

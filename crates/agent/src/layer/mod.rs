@@ -1,7 +1,9 @@
 //! Reads a writable layer from the filesystem, as the kubelet counts it.
 
 mod follow;
+mod many;
 mod moment;
+mod overlay;
 mod pace;
 mod plan;
 mod ranking;
@@ -11,7 +13,9 @@ mod view;
 mod walk;
 mod watch;
 
+pub use many::{LayerOrder, LayerReport, News, Whereabouts, watch_many};
 pub use moment::Moment;
+pub use overlay::Overlay;
 pub use plan::{EmptyDirReading, Reading, ReadingPlan, Root, VolumeReading};
 pub use ranking::{Composition, DirectorySize, FileSize, FileSizes, Ranking, Subtotal};
 pub use tree::TreeSize;

@@ -39,10 +39,7 @@ pub fn watch(
     requests: &Receiver<ReadingRequest>,
     mut send: impl FnMut(Message) -> bool,
 ) {
-    // A walk holds a descriptor for each level at which the tree branches, so it may need many.
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-
+    allow_many_open_files();
     let mut request = ReadingRequest::default();
     if let Some(marker) = &plan.marker {
         // The caller sends its first request only once it has put the marker file in the container,
@@ -98,6 +95,12 @@ pub fn watch(
             }
         }
     }
+}
+
+/// A walk holds a descriptor for each level at which the tree branches, so it may need many.
+pub(super) fn allow_many_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 fn free_space(plan: &ReadingPlan) -> u64 {

@@ -34,7 +34,11 @@ impl Distribution {
     /// Returns the given percentile: one of the added sizes, which at least `percent` of them do
     /// not exceed. It is less than 1% above the exact percentile.
     pub fn percentile(&self, percent: u64) -> Option<Bytes> {
-        let rank = (self.count() * percent).div_ceil(100);
+        self.at_rank((self.count() * percent).div_ceil(100))
+    }
+
+    /// Returns the size that is at `rank` from the smallest, which is at 1.
+    pub fn at_rank(&self, rank: u64) -> Option<Bytes> {
         let mut so_far = 0;
         let reaches_the_rank = |bucket: &&Bucket| {
             so_far += bucket.count;

@@ -1,7 +1,9 @@
-//! Looks at the pods that are really running. It only reads, and makes nothing in the cluster.
+//! Looks at the pods, or the containers, that are really running. It changes none of them, and makes
+//! nothing in a cluster.
 
 mod cluster_facts;
 mod distribution;
+pub mod engine;
 pub mod evictions;
 mod grouping;
 mod growth;
@@ -12,6 +14,7 @@ mod pod_peaks;
 mod prometheus;
 mod reading;
 mod scope;
+mod selector;
 mod snapshot;
 mod tally;
 pub mod top;

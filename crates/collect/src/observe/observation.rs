@@ -12,12 +12,14 @@ use model::record::{
 };
 use units::{Bytes, Growth};
 
+use super::distribution::Distribution;
 use super::pod_peaks::{ContainerPeak, PodSettings};
 use super::tally::{MAX_PAST_WORKLOADS, Tally, WorkloadTally};
 
 /// The most by which a pod's total may exceed its containers' sum without the rest being charged to
 /// one of them. The kubelet adds a block for /etc/hosts to every pod's total.
 const NEGLIGIBLE: Bytes = Bytes(64 << 10);
+const POINTS_OF_A_SPREAD: u64 = 50;
 const MAX_UNREAD_SHOWN: usize = 10;
 
 /// All that one source has told of the selected pods.
@@ -29,7 +31,7 @@ pub struct Observation {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("no pod has a figure from {}{}", .0.source, why_nothing_was_seen(&.0))]
+#[error("no {} has a figure from {}{}", .0.unit(), .0.source, why_nothing_was_seen(&.0))]
 pub struct NothingSeen(Box<ObservationRecord>);
 
 fn why_nothing_was_seen(about: &ObservationRecord) -> String {
@@ -52,7 +54,7 @@ impl Observation {
                 self.about.unread.push(UnreadWorkload { name, origin, missed });
                 continue;
             };
-            let own = services_of(origin, workload, &pod, self.knows_roles);
+            let own = services_of(origin, workload, &pod, self.knows_roles, self.about.unit());
             pod.services = own.iter().map(|service| service.name.clone()).collect();
             services.extend(own);
             pods.push(pod);
@@ -89,7 +91,9 @@ fn titles(tally: &Tally) -> Vec<String> {
 }
 
 fn origin_of(group: &ContainerRef, workload: &WorkloadTally) -> Origin {
-    let only = |set: &BTreeSet<String>| set.first().filter(|_| set.len() == 1).cloned();
+    let only = |set: &BTreeSet<String>| {
+        set.first().filter(|only| set.len() == 1 && !only.is_empty()).cloned()
+    };
     let is_by_label = group.namespace.is_none();
     Origin {
         group: group.name.clone(),
@@ -149,6 +153,9 @@ fn pod_record(name: &str, workload: &WorkloadTally, missed: &[String]) -> Option
             to: to_the_second(to),
             median_bytes: workload.peaks.percentile(50)?,
             p99_bytes: workload.peaks.percentile(99)?,
+            spread_bytes: spread_of(&workload.peaks),
+            largest: workload.largest.clone(),
+            named_volumes: workload.named_volumes.iter().cloned().collect(),
             history: workload.history_after(None),
             evicted_pods: workload.evicted_pods,
             after_eviction: workload.last_eviction.map(|at| workload.history_after(Some(at))),
@@ -168,11 +175,18 @@ fn pod_record(name: &str, workload: &WorkloadTally, missed: &[String]) -> Option
     })
 }
 
+/// Returns each pod's peak if they are few, and otherwise evenly spaced percentiles.
+fn spread_of(peaks: &Distribution) -> Vec<Bytes> {
+    let (pods, points) = (peaks.count(), peaks.count().min(POINTS_OF_A_SPREAD));
+    (1..=points).filter_map(|point| peaks.at_rank((pods * point).div_ceil(points))).collect()
+}
+
 fn services_of(
     origin: Origin,
     workload: WorkloadTally,
     pod: &PodRecord,
     knows_roles: bool,
+    unit: &str,
 ) -> Vec<ServiceRecord> {
     let Some(of_pod) = pod.on_disk else { return Vec::new() };
     let PodSettings { request, requests, .. } =
@@ -220,12 +234,16 @@ fn services_of(
             name,
             pod: Some(pod.name.clone()),
             role: figures.role,
-            action: format!("observed in {pod_count} pod{}", if pod_count == 1 { "" } else { "s" }),
+            action: format!(
+                "observed in {pod_count} {unit}{}",
+                if pod_count == 1 { "" } else { "s" }
+            ),
             policy: observed.own_policy(),
             evidence: Evidence {
                 image: figures.image,
                 on_disk: Some(Usage { peak: figures.peak, r#final: figures.peak, ..of_pod }),
                 empty_dirs: figures.empty_dirs,
+                volumes: figures.volumes,
                 method: Method::Observed(observed),
                 ..Default::default()
             },

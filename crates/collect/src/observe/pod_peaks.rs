@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use model::identity::ContainerRef;
 use model::pod::Container;
-use model::record::{EmptyDirRecord, Limited, Role, SteadyGrowth, StorageLimit};
+use model::record::{
+    EmptyDirRecord, LargePod, Limited, Role, SteadyGrowth, StorageLimit, VolumeRecord,
+};
 use units::Bytes;
 
 use super::RunningPod;
@@ -15,6 +17,9 @@ use super::evictions::{Cause, Eviction};
 #[derive(Clone, Debug, Default)]
 pub struct PodPeaks {
     pub owner: ContainerRef,
+    /// What the pod can be found by. Its peak there is filled in from `total`.
+    pub identity: Option<LargePod>,
+    pub named_volumes: Vec<String>,
     pub total: Bytes,
     /// The containers whose size is known, by name.
     pub containers: IndexMap<String, ContainerPeak>,
@@ -55,6 +60,7 @@ pub struct ContainerPeak {
     pub peak: Bytes,
     /// The peak of each emptyDir that the container mounts, if the source tells them.
     pub empty_dirs: Option<Vec<EmptyDirRecord>>,
+    pub volumes: Vec<VolumeRecord>,
 }
 
 impl PodSettings {
@@ -82,6 +88,7 @@ impl PodPeaks {
 
     /// Takes what the kubelet recorded, or the limit that was passed, as a floor on the peak.
     pub fn note_eviction(&mut self, eviction: &Eviction) {
+        self.identity.get_or_insert_with(|| LargePod::named(&eviction.name, []));
         self.evicted_at = Some(eviction.time.unwrap_or_else(Timestamp::now));
         let part = || eviction.part.clone().unwrap_or_default();
         let on = match eviction.cause {
@@ -134,6 +141,12 @@ impl ContainerPeak {
 
     pub fn raise_to(&mut self, other: Self) {
         self.peak = self.peak.max(other.peak);
+        for volume in other.volumes {
+            match self.volumes.iter_mut().find(|known| known.path == volume.path) {
+                Some(known) => known.written = known.written.max(volume.written),
+                None => self.volumes.push(volume),
+            }
+        }
         for dir in other.empty_dirs.into_iter().flatten() {
             let known = self.empty_dirs.get_or_insert_default();
             match known.iter_mut().find(|known| known.path == dir.path) {

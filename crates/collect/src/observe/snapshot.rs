@@ -19,7 +19,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub async fn take(cluster: &Cluster, scope: &Scope) -> Result<Self, ClusterError> {
+    /// A pod that has the annotation `group_by`, and no such label, gets it as a label.
+    pub async fn take(
+        cluster: &Cluster,
+        scope: &Scope,
+        group_by: Option<&str>,
+    ) -> Result<Self, ClusterError> {
         let mut finder = EvictionFinder::default();
         let of_evictions = Selection {
             namespace: scope.namespace.clone(),
@@ -29,7 +34,18 @@ impl Snapshot {
         let events =
             cluster.list("list events", &of_evictions, |event| finder.add_event(event)).await;
         let mut pods = Vec::new();
-        let keep = |pod: Pod| pods.push(finder.add_pod(pod));
+        let keep = |mut pod: Pod| {
+            let annotations = pod.metadata.annotations.as_ref();
+            if let Some((name, value)) = group_by.and_then(|name| annotations?.get_key_value(name))
+            {
+                pod.metadata
+                    .labels
+                    .get_or_insert_default()
+                    .entry(name.clone())
+                    .or_insert(value.clone());
+            }
+            pods.push(finder.add_pod(pod));
+        };
         cluster.list("list pods", &scope.selection_of_pods()?, keep).await?;
         let past = finder.finish(&Scope { labels: None, ..scope.clone() });
         let mut evictions = past.evictions;

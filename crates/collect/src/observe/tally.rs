@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use model::identity::ContainerRef;
-use model::record::{History, SteadyGrowth, StorageLimit, time_between};
+use model::record::{History, LargePod, SteadyGrowth, StorageLimit, time_between};
 use units::{Bytes, Span};
 
 use super::distribution::Distribution;
@@ -19,6 +19,8 @@ pub const MAX_PAST_WORKLOADS: usize = 500;
 /// A reading speaks for the time since the one before it, up to this long. Prometheus takes a sample
 /// for current for just as long.
 pub const REACH_OF_A_READING: Span = Span::seconds(300);
+
+const LARGEST_NAMED: usize = 5;
 
 #[derive(Debug)]
 pub struct Tally {
@@ -35,6 +37,9 @@ pub struct WorkloadTally {
     pub peaks: Distribution,
     /// The most that any pod was seen to hold, even in a reading that lacked some part of it.
     pub highest: Bytes,
+    /// The pods with the highest peaks, from the highest down.
+    pub largest: Vec<LargePod>,
+    pub named_volumes: BTreeSet<String>,
     pub containers: IndexMap<String, ContainerPeak>,
     /// The distinct owners of the pods, as `Kind/name`, and their namespaces. Two are enough to know
     /// that the pods share none.
@@ -75,6 +80,22 @@ impl Tally {
     pub fn over(time: Span) -> Self {
         let stretch_ms = i64::try_from(time.0 / CURVE_LENGTH).unwrap_or(i64::MAX).max(1);
         Self { workloads: BTreeMap::new(), dropped: (0, Bytes::ZERO), stretch_ms }
+    }
+
+    /// Joins stretches in pairs until a curve can hold `time`, for a watch whose length is not known.
+    pub fn widen_to(&mut self, time: Span) {
+        while time.0 / self.stretch_ms.unsigned_abs() > CURVE_LENGTH {
+            self.stretch_ms *= 2;
+            for workload in self.workloads.values_mut() {
+                for (number, stretch) in std::mem::take(&mut workload.stretches) {
+                    workload
+                        .stretches
+                        .entry(number / 2)
+                        .and_modify(|joined| joined.absorb(stretch))
+                        .or_insert(stretch);
+                }
+            }
+        }
     }
 
     pub fn workload(&mut self, group: &ContainerRef) -> &mut WorkloadTally {
@@ -133,6 +154,16 @@ impl Tally {
     }
 }
 
+impl Stretch {
+    fn absorb(&mut self, other: Self) {
+        if other.highest > self.highest {
+            (self.at, self.highest) = (other.at, other.highest);
+        }
+        self.history.covered_ms.0 += other.history.covered_ms.0;
+        self.history.ended_pods += other.history.ended_pods;
+    }
+}
+
 impl WorkloadTally {
     /// Counts a pod of which nothing more will be seen.
     pub fn add(&mut self, pod: PodPeaks) {
@@ -145,7 +176,11 @@ impl WorkloadTally {
             self.read_between = Some((from.min(first), to.max(last)));
             self.longest_life = self.longest_life.max(time_between(first, last));
             self.peaks.add(pod.total);
+            self.largest.extend(pod.identity.map(|one| LargePod { peak_bytes: pod.total, ..one }));
+            self.largest.sort_by(|a, b| (b.peak_bytes, &a.name).cmp(&(a.peak_bytes, &b.name)));
+            self.largest.truncate(LARGEST_NAMED);
         }
+        self.named_volumes.extend(pod.named_volumes);
         self.evicted_pods += u64::from(pod.evicted_at.is_some());
         self.last_eviction = self.last_eviction.max(pod.evicted_at);
         self.passed_limits.extend(pod.passed_limit);
@@ -237,6 +272,21 @@ mod tests {
         assert_eq!(lasting.peaks.count(), 3000);
         assert!(lasting.curve().count() as u64 <= CURVE_LENGTH + 1);
         assert!(lasting.curve().any(|(_, size)| size.0 == 1 << 40));
+    }
+
+    #[test]
+    fn a_watch_of_unknown_length_keeps_its_peak_and_its_history_in_a_short_curve() {
+        let mut tally = Tally::over(Span::seconds(12));
+        let web = ContainerRef::named("web");
+        for count in 0..5000 {
+            tally.widen_to(Span::seconds(count.into()));
+            tally.draw(&web, second(count), Bytes(if count == 7 { 9 } else { 1 }));
+            tally.count_an_end(&web, second(count));
+        }
+        let web = &tally.workloads[&web];
+        assert!(web.curve().count() as u64 <= CURVE_LENGTH + 1);
+        assert_eq!(web.curve().next(), Some((second(7), Bytes(9))));
+        assert_eq!(web.history_after(None).ended_pods, 5000);
     }
 
     #[test]

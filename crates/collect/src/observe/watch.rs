@@ -109,7 +109,7 @@ impl<'a> Watch<'a> {
 
     /// All calls come before any change to the pods, so an interrupt loses none of them.
     async fn list_pods(&mut self) -> Result<(), ClusterError> {
-        let snapshot = Snapshot::take(self.cluster, self.scope).await?;
+        let snapshot = Snapshot::take(self.cluster, self.scope, self.pods.group_by).await?;
         self.learn_parents(&snapshot.pods).await;
         if self.facts.as_ref().is_none_or(|(_, read_at)| read_at.elapsed() > LIFE_OF_THE_FACTS) {
             self.facts = Some((

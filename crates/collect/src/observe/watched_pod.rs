@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use model::identity::ContainerRef;
 use model::pod::{Container, Pod};
-use model::record::{EmptyDirRecord, time_between};
+use model::record::{EmptyDirRecord, LargePod, time_between};
 use units::{Bytes, Span};
 
 use super::growth::LifeCurve;
@@ -89,6 +89,7 @@ impl WatchedPod {
 
     pub fn into_peaks(self, is_running: bool) -> PodPeaks {
         PodPeaks {
+            identity: Some(LargePod::named(&self.pod.name, self.pod.labels.clone())),
             settings: PodSettings::of(&self.pod),
             growth: self.without_logs.steady_growth(),
             node: self.pod.node,

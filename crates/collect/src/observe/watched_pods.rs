@@ -24,7 +24,7 @@ const TIME_TO_BE_REPLACED: Span = Span::seconds(300);
 
 pub struct WatchedPods<'a> {
     scope: &'a Scope,
-    group_by: Option<&'a str>,
+    pub group_by: Option<&'a str>,
     /// When the pods were first listed.
     began: Option<Timestamp>,
     /// The pods that have a node and have not ended, by UID. One that ends moves into `tally`.

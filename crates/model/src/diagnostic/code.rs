@@ -151,7 +151,7 @@ codes! {
          not hold it.",
         "Raise or remove it where it is set, deploy that, and observe again.";
     MissedData, Doubt,
-        "Some pods, nodes or history of an observed workload could not be read.",
+        "Some pods, containers, nodes or history of an observed workload could not be read.",
         "Mend the cause, and observe again.";
     PodLevelResources, Doubt,
         "The pod has `resources` of its own, even of memory alone, so the kubelet ranks it as if it \
@@ -227,7 +227,7 @@ codes! {
         "A result's stored request is not what its measurements give. The larger is used.",
         "Measure again to settle it.";
     FiguresDiffer, Warning,
-        "Docker's SizeRw would give another request.",
+        "Docker's SizeRw is far from the on-disk figure.",
         "Keep ours: the kubelet charges the on-disk figure.";
     LostReadings, Warning,
         "Some readings failed.",

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use units::{Bytes, Rate, Span};
 
-use super::ServicePolicy;
+use super::{Directory, EngineRecord, RunConditions, ServicePolicy};
 use crate::identity::ContainerRef;
+use crate::secrets::is_secret_name;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservationRecord {
@@ -24,6 +25,11 @@ pub struct ObservationRecord {
     pub unread: Vec<UnreadWorkload>,
     #[serde(default)]
     pub cluster: ObservedCluster,
+    /// The container engine, if it was one that was watched and not a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<EngineRecord>,
+    #[serde(rename = "caveats", default, skip_serializing_if = "RunConditions::is_empty")]
+    pub conditions: RunConditions,
 }
 
 /// What the observed cluster allows, as far as we could read it.
@@ -79,6 +85,14 @@ pub struct ObservedPods {
     pub median_bytes: Bytes,
     /// The 99th percentile of the pods' own peaks.
     pub p99_bytes: Bytes,
+    /// The pods' own peaks from the lowest up, or evenly spaced percentiles of them if they are many.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spread_bytes: Vec<Bytes>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub largest: Vec<LargePod>,
+    /// The paths of the named volumes on Docker, which are not charged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub named_volumes: Vec<String>,
     #[serde(flatten)]
     pub history: History,
     pub evicted_pods: u64,
@@ -105,6 +119,27 @@ pub struct ObservedPods {
     /// The init containers that never ran while their kubelet was asked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unseen_containers: Vec<String>,
+}
+
+/// One of the pods or containers with the highest peaks, and what it can be found by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LargePod {
+    pub name: String,
+    pub peak_bytes: Bytes,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Its Compose project. This and the rest are known only on Docker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The highest SizeRw that was read. It is read seldom, and so misses a short peak.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_rw_bytes: Option<Bytes>,
+    /// The largest directories at the layer's peak.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub directories: Vec<Directory>,
 }
 
 /// How much of a workload's life was seen.
@@ -162,6 +197,25 @@ pub struct ObservedContainer {
     /// Whether it has only its image in common with that service, and so may do other work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shares_only_the_image: bool,
+}
+
+impl ObservationRecord {
+    /// Returns the word for what was observed.
+    pub fn unit(&self) -> &'static str {
+        if self.engine.is_some() { "container" } else { "pod" }
+    }
+}
+
+impl LargePod {
+    pub fn named(name: &str, labels: impl IntoIterator<Item = (String, String)>) -> Self {
+        let helps_to_find_it =
+            |(label, _): &(String, String)| !label.ends_with("hash") && !is_secret_name(label);
+        Self {
+            name: name.to_owned(),
+            labels: labels.into_iter().filter(helps_to_find_it).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 impl Origin {

@@ -28,4 +28,7 @@ pub use projection::NoRate;
 pub use request::{Sizing, Term, fill_requests, reconcile_requests};
 pub use rotation::{RotatingLog, log_ceiling};
 pub use scheduling::{ScheduledPods, Unscheduled, unscheduled};
-pub use warnings::{agrees_with_kubelet, larger_than_a_node, pods_above_maximum, warnings};
+pub use warnings::{
+    LONGEST_SAFE_GAP, agrees_with_kubelet, is_gvisor, larger_than_a_node, pods_above_maximum,
+    warnings,
+};

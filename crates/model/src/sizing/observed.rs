@@ -21,7 +21,10 @@ pub fn observation_warnings(observed: Measurement, records: &[Record]) -> Vec<Di
     let Some(pods) = &pod.observed else { return Vec::new() };
     let growth = pods.growth.zip(pod.request_bytes);
     let found = [
-        short_history(pods.history),
+        short_history(
+            pods.history,
+            observed.record.observation().map_or("pod", ObservationRecord::unit),
+        ),
         evicted_peak(pods),
         missed_data(&pods.missed),
         growth.and_then(|(growth, request)| still_growing(growth, request)),
@@ -40,10 +43,12 @@ pub fn what_was_not_seen(observation: &ObservationRecord) -> Vec<Diagnostic> {
     gaps.chain(unread).collect()
 }
 
-fn short_history(history: History) -> Option<Diagnostic> {
+fn short_history(history: History, unit: &str) -> Option<Diagnostic> {
     // The message has no figures, so that all the workloads of a short observation share one.
-    let message = "was read for under a day, and fewer than ten of its pods were seen from start \
-        to end, so its busiest time may be missing";
+    let message = format!(
+        "was read for under a day, and fewer than ten of its {unit}s were seen from start \
+        to end, so its busiest time may be missing"
+    );
     (!history.is_long_enough()).then(|| Diagnostic::new(Code::ShortHistory, message))
 }
 

@@ -8,11 +8,12 @@ use super::scheduling::most_that_a_node_allocates;
 use super::{Measurement, Sizing};
 use crate::diagnostic::{Code, Diagnostic, without_repeats};
 use crate::record::{
-    EngineRecord, Evidence, Figure, KubeletFigure, Measured, Record, RunConditions, ServiceRecord,
+    EngineRecord, Evidence, Figure, KubeletFigure, Measured, ObservationRecord, Record,
+    RunConditions, ServiceRecord,
 };
 
 /// The kubelet reads a layer this often, so a peak that hides in a shorter gap may hide from it too.
-const LONGEST_SAFE_GAP: Span = Span::seconds(10);
+pub const LONGEST_SAFE_GAP: Span = Span::seconds(10);
 
 pub fn warnings(records: &[Record]) -> Result<Vec<Diagnostic>, Overflow> {
     let mut warnings = Vec::new();
@@ -54,9 +55,19 @@ pub fn diagnose(
     {
         found.extend(larger_than_a_node(request, allocatable));
     }
+    found.extend(about_the_volumes(&service.evidence));
+    if let Some(ObservationRecord { engine: Some(engine), conditions, .. }) = record.observation() {
+        found.extend(about_the_engine(engine, conditions.metacopy));
+        found.extend(about_the_conditions(conditions));
+    }
     if let Some((run, measured)) = record.measured().zip(service.measured()) {
         found.extend(about_the_work(service, measured, records));
-        found.extend(about_the_engine(record, &run.engine, measured));
+        let mut of_others = record.services.iter().filter_map(ServiceRecord::measured);
+        found.extend(under_gvisor(measured));
+        found.extend(about_the_engine(
+            &run.engine,
+            of_others.any(|other| other.conditions.metacopy),
+        ));
         found.extend(about_the_conditions(&measured.conditions));
         found.extend(about_the_readings(&service.evidence, measured));
     }
@@ -134,13 +145,9 @@ fn figures_far_apart(on_disk: &Sizing, size_rw: &Sizing) -> Option<Diagnostic> {
     is_far_apart.then(|| Diagnostic::new(Code::FiguresDiffer, message))
 }
 
-fn about_the_work(
-    service: &ServiceRecord,
-    measured: &Measured,
-    records: &[Record],
-) -> Vec<Diagnostic> {
+fn about_the_volumes(evidence: &Evidence) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    for volume in &service.evidence.volumes {
+    for volume in &evidence.volumes {
         let path = &volume.path;
         match volume.written {
             Some(Bytes::ZERO) => {}
@@ -151,7 +158,7 @@ fn about_the_work(
                 );
                 found.push(Diagnostic::new(Code::WroteToVolume, message));
             }
-            None if measured.failure.is_some() => {}
+            None if evidence.failure().is_some() => {}
             None => {
                 let message = format!(
                     "{path} is a VOLUME of the image, which CRI-O charges, and writes to it were not seen"
@@ -160,6 +167,15 @@ fn about_the_work(
             }
         }
     }
+    found
+}
+
+fn about_the_work(
+    service: &ServiceRecord,
+    measured: &Measured,
+    records: &[Record],
+) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
     if measured.entrypoint_ended {
         let message = "the entrypoint ended before its time was up";
         found.push(Diagnostic::new(Code::EntrypointEnded, message));
@@ -179,24 +195,20 @@ fn about_the_work(
     found
 }
 
-fn about_the_engine(
-    record: &Record,
-    engine: &EngineRecord,
-    measured: &Measured,
-) -> Vec<Diagnostic> {
+fn under_gvisor(measured: &Measured) -> Option<Diagnostic> {
+    let message = "gVisor keeps all writes in one file and an empty /tmp in memory, so both \
+        figures are unreliable";
+    (is_gvisor(&measured.runtime) && measured.node.is_none())
+        .then(|| Diagnostic::new(Code::Gvisor, message))
+}
+
+pub fn is_gvisor(runtime: &str) -> bool {
+    runtime.contains("runsc") || runtime.contains("gvisor")
+}
+
+fn about_the_engine(engine: &EngineRecord, was_metacopy_seen: bool) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    let is_gvisor = measured.runtime.contains("runsc") || measured.runtime.contains("gvisor");
-    if is_gvisor && measured.node.is_none() {
-        let message = "gVisor keeps all writes in one file and an empty /tmp in memory, so both \
-            figures are unreliable";
-        found.push(Diagnostic::new(Code::Gvisor, message));
-    }
     let driver = engine.storage_driver.as_str();
-    let was_metacopy_seen = record
-        .services
-        .iter()
-        .filter_map(ServiceRecord::measured)
-        .any(|other| other.conditions.metacopy);
     if !matches!(driver, "overlay2" | "overlay" | "overlayfs") {
         let message = format!(
             "the {driver} storage driver does not store directories and hard links as a node's \

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use units::Bytes;
 
 use super::events::{CannotFollow, WatchId};
+use super::share::Share;
 use super::totals::{CountedFile, DirectoryFiles};
 use crate::layer::moment::Moment;
 use crate::layer::ranking::{Ranking, Subtotal};
@@ -27,6 +28,7 @@ pub struct WatchedDirectory {
     pub children: HashMap<CString, WatchId>,
     /// The time of the latest change to a file that lies directly in this directory.
     pub last_change: Option<Moment>,
+    pub _watch: Option<Share>,
 }
 
 /// A directory whose subdirectories are still being added to its subtotal.

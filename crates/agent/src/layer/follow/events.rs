@@ -34,6 +34,8 @@ pub enum CannotFollow {
     Links,
     #[error("the tree has more directories than our {0} inotify watches")]
     TooManyDirectories(usize),
+    #[error("other trees have used up our share of inotify")]
+    NoShare,
     #[error("the tree has more than {0} sparse files")]
     TooManySparseFiles(usize),
     #[error("a full walk found {walked} bytes where the events gave {followed}")]

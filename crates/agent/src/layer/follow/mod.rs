@@ -8,6 +8,7 @@
 mod directory;
 mod events;
 mod reader;
+mod share;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod totals;

@@ -1,12 +1,13 @@
 //! Reads a container's trees again and again. A small one is walked each time, and a large one is
 //! followed.
 
+use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use super::events::CannotFollow;
+use super::share::WATCHES;
 use super::watched_tree::WatchedTree;
 use crate::layer::ranking::{Ranking, Subtotal};
 use crate::layer::tally::{Scope, tally, tally_while};
@@ -15,9 +16,8 @@ use crate::layer::{Moment, Reading, ReadingPlan, View};
 /// The number of inodes from which a tree is followed. Below it, a walk takes a few milliseconds
 /// and misses nothing.
 const FOLLOWED_FROM_INODES: u64 = 2000;
-/// One tree may use the user's quota of inotify watches divided by this, since all of that user's
-/// processes on the host share the quota.
-const WATCHES_IN_QUOTA: usize = 8;
+/// One tree may use this process's watches divided by this.
+const TREES_IN_QUOTA: usize = 4;
 const MAX_WATCHES: usize = 100_000;
 /// The rest before the largest directories are ranked again, as a multiple of the time that ranking
 /// them took.
@@ -175,9 +175,7 @@ impl TreeReader {
 
 impl FollowedTree {
     fn start(scope: &Scope) -> Result<Self, CannotFollow> {
-        let quota = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
-        let quota: usize = quota.trim().parse().unwrap_or(0);
-        let max_watches = (quota / WATCHES_IN_QUOTA).min(MAX_WATCHES);
+        let max_watches = (*WATCHES.size / TREES_IN_QUOTA).min(MAX_WATCHES);
         Ok(Self {
             tree: WatchedTree::start(scope.clone(), max_watches)?,
             checking_walk: None,

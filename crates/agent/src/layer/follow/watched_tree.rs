@@ -11,6 +11,7 @@ use super::directory::{OpenDirectory, WatchedDirectory, unless_gone};
 use super::events::{
     CannotFollow, DirectoryChanges, Events, ImageDirectories, SparseFiles, WatchId, is_sparse,
 };
+use super::share::{QUEUES, Share, WATCHES};
 use super::totals::{CountedFile, DirectoryFiles, TreeTotal};
 use crate::layer::View;
 use crate::layer::moment::{Moment, Recent};
@@ -40,12 +41,14 @@ pub struct WatchedTree {
     unsettled_since: Moment,
     names_learned: usize,
     entries_listed: usize,
+    _queue: Share,
 }
 
 impl WatchedTree {
     /// Watches and counts every directory of the tree, which costs about as much as one walk.
     pub fn start(scope: Scope, max_watches: usize) -> Result<Self, CannotFollow> {
         let mut tree = Self {
+            _queue: QUEUES.take().ok_or(CannotFollow::NoShare)?,
             events: Events::new(scope.view != View::Upper)?,
             scope,
             total: TreeTotal::default(),
@@ -340,6 +343,7 @@ impl WatchedTree {
         if self.directories.len() >= self.max_watches {
             return Err(CannotFollow::TooManyDirectories(self.max_watches));
         }
+        let share = WATCHES.take().ok_or(CannotFollow::NoShare)?;
         let mut watch = self.events.watch(opened.descriptor.as_fd())?;
         if self.directories.contains_key(&watch) {
             // The directory has moved here since the events were gathered, so its old entry goes.
@@ -350,8 +354,10 @@ impl WatchedTree {
             let Some(above) = self.directories.get_mut(&parent) else { return Ok(None) };
             above.children.insert(name.clone(), watch);
         }
-        self.directories
-            .insert(watch, WatchedDirectory { parent, name, ..WatchedDirectory::default() });
+        self.directories.insert(
+            watch,
+            WatchedDirectory { parent, name, _watch: Some(share), ..WatchedDirectory::default() },
+        );
         self.count_own_inode(watch, &opened)?;
         let subdirectories = self.list(watch, &opened, &DirectoryChanges::default())?;
         Ok(Some((watch, opened, subdirectories)))

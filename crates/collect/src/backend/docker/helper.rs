@@ -15,7 +15,7 @@ use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use super::api::{
     Attachment, ContainerPurpose, ContainerSpec, ContainerView, DockerContainer, Engine,
-    EngineError, Image, Mounted, Network,
+    EngineError, Image, Mounted, Network, Pids,
 };
 use crate::backend::{Bundle, Packed};
 
@@ -75,8 +75,7 @@ pub struct Launch<'a> {
     program: Program,
     pub mounts: Vec<Mounted>,
     pub network: Network<'a>,
-    /// The container whose pid namespace the new one joins, so that it sees those processes.
-    pub pids_of: Option<&'a ContainerView>,
+    pub pids: Pids<'a>,
 }
 
 pub struct Helper {
@@ -118,7 +117,13 @@ impl Helpers {
 
 impl HelperMaker<'_> {
     pub fn launch(&self, program: Program) -> Launch<'_> {
-        Launch { helpers: self, program, mounts: Vec::new(), network: Network::None, pids_of: None }
+        Launch {
+            helpers: self,
+            program,
+            mounts: Vec::new(),
+            network: Network::None,
+            pids: Pids::Own,
+        }
     }
 
     /// Creates a container of the measured image that is never started. Through it, the engine can
@@ -145,7 +150,7 @@ impl HelperMaker<'_> {
 
 impl Launch<'_> {
     pub async fn start(self) -> Result<Helper, HelperError> {
-        let purpose = ContainerPurpose::Helper { pids_of: self.pids_of };
+        let purpose = ContainerPurpose::Helper { pids: self.pids };
         Helper::start_in(self.create(purpose).await?).await
     }
 
@@ -196,12 +201,7 @@ impl Launch<'_> {
         question: Q,
         limit: Duration,
     ) -> Result<Q::Answer, HelperError> {
-        let exchange = async |helper: &mut Helper| {
-            helper.send_line(json_line(&question.into()).trim_end()).await?;
-            let answer = serde_json::from_str(&helper.next_line().await?);
-            answer.map_err(|error| HelperError::Ended(error.to_string()))
-        };
-        self.run_once(limit, exchange).await
+        self.run_once(limit, async |helper| helper.ask(question).await).await
     }
 
     /// Runs a script that prints a list. An empty line ends the list, so that a cut stream shows.
@@ -244,6 +244,17 @@ impl Helper {
             lines: AnyDelimiterCodec::new(b"\n".into(), Vec::new()),
             complaint: "it gave no reason".to_owned(),
         })
+    }
+
+    pub fn view(&self) -> ContainerView {
+        self.container.view()
+    }
+
+    /// Puts one question to an agent that was started as [`AgentCommand::Answer`].
+    pub async fn ask<Q: Question>(&mut self, question: Q) -> Result<Q::Answer, HelperError> {
+        self.send_line(json_line(&question.into()).trim_end()).await?;
+        let answer = serde_json::from_str(&self.next_line().await?);
+        answer.map_err(|error| HelperError::Ended(error.to_string()))
     }
 
     /// Waits for the next line on stdout. No output is lost if this future is dropped.

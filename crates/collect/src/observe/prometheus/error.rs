@@ -21,8 +21,8 @@ pub enum PrometheusError {
          that of `kubectl port-forward`"
     )]
     AuthorizationIsDropped,
-    #[error("cannot read the selector `{0}`")]
-    BadSelector(String),
+    #[error(transparent)]
+    BadSelector(#[from] crate::observe::selector::BadSelector),
     #[error("cannot set up TLS")]
     Tls(#[from] rustls::Error),
     #[error(transparent)]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use model::identity::ContainerRef;
-use model::record::{ObservationRecord, SteadyGrowth, time_between};
+use model::record::{LargePod, ObservationRecord, SteadyGrowth, time_between};
 use units::{Bytes, Span};
 
 use super::client::Prometheus;
@@ -14,7 +14,6 @@ use super::exporters::{Exporter, KNOWN_EXPORTERS};
 use super::lives::Lives;
 use super::pod_facts::PodFacts;
 use super::query::Windows;
-use super::selector::Requirement;
 use super::series::PodKey;
 use super::totals::{PodTotal, Totals};
 use crate::observe::cluster_facts::ClusterFacts;
@@ -23,6 +22,7 @@ use crate::observe::grouping::{Siblings, guess_owner, is_named_like_a_cron_jobs_
 use crate::observe::growth::steady_growth;
 use crate::observe::observation::Observation;
 use crate::observe::pod_peaks::{Missed, PodPeaks, PodSettings};
+use crate::observe::selector::Requirement;
 use crate::observe::snapshot::Snapshot;
 use crate::observe::tally::{CURVE_LENGTH, REACH_OF_A_READING, Tally};
 use crate::observe::{RunningPod, Scope};
@@ -65,7 +65,7 @@ impl HistoryRequest<'_> {
         let labels: Vec<_> = labels.collect();
         let namespace = self.scope.namespace.as_deref();
         let mut facts =
-            PodFacts::fetch(prometheus, totals.exporter, namespace, time, !labels.is_empty())
+            PodFacts::fetch(prometheus, totals.exporter, namespace, time, self.group_by.is_some())
                 .await?;
         let windows = totals.fetch_curves(prometheus, self.scope, time).await?;
         self.add_unread_pods(prometheus, &mut totals, &mut facts, windows).await?;
@@ -130,7 +130,7 @@ impl HistoryRequest<'_> {
         about: &mut ObservationRecord,
     ) -> Option<Snapshot> {
         let cluster = prometheus.cluster()?;
-        match Snapshot::take(cluster, self.scope).await {
+        match Snapshot::take(cluster, self.scope, None).await {
             Ok(snapshot) => {
                 let facts = ClusterFacts::read(cluster, self.scope, &snapshot.pods).await;
                 about.cluster = facts.with(&snapshot.pods);
@@ -359,6 +359,7 @@ fn peaks_of(
     };
     PodPeaks {
         owner: owner.clone(),
+        identity: Some(LargePod::named(&pod.name, facts.labels_of(pod))),
         total: peak,
         containers: facts.containers(pod, peak),
         read_between: total.peak.map(|_| (first, last)),
@@ -389,7 +390,10 @@ fn label_of<'a>(
 ) -> Option<&'a str> {
     let spellings = spellings_of(label);
     let on_the_series = || spellings.iter().find_map(|name| total.labels.get(name));
-    facts.label(pod, &[&spellings[0]]).or_else(|| on_the_series().map(String::as_str))
+    let as_an_annotation = spellings[0].replacen("label_", "annotation_", 1);
+    facts
+        .label(pod, &[&spellings[0], &as_an_annotation])
+        .or_else(|| on_the_series().map(String::as_str))
 }
 
 /// Spells a pod's label as kube-state-metrics does, and then as OpenTelemetry's collector may. The

@@ -9,7 +9,6 @@ mod history;
 mod lives;
 mod pod_facts;
 mod query;
-mod selector;
 mod series;
 mod totals;
 

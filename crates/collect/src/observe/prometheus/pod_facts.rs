@@ -90,6 +90,7 @@ pub struct PodFacts {
     owners: ByPod,
     parents: Parents,
     labels: ByPod,
+    annotations: ByPod,
     main_containers: ByPod,
     init_containers: ByPod,
     requests: ByPod,
@@ -106,7 +107,7 @@ impl PodFacts {
         exporter: Exporter<'_>,
         namespace: Option<&str>,
         time: Windows,
-        needs_labels: bool,
+        needs_annotations: bool,
     ) -> Result<Self, PrometheusError> {
         let metric = |name, with| Metric { name, labels: PLAIN, namespace, with };
         let by_pod = async |metric: Metric<'_>, time| {
@@ -135,8 +136,9 @@ impl PodFacts {
         if let Some(volumes) = exporter.volumes {
             facts.volumes = by_pod(of_exporter(volumes), time).await?;
         }
-        if needs_labels {
-            facts.labels = by_pod(metric("kube_pod_labels", None), time).await?;
+        facts.labels = by_pod(metric("kube_pod_labels", None), time).await?;
+        if needs_annotations {
+            facts.annotations = by_pod(metric("kube_pod_annotations", None), time).await?;
         }
         for (name, kind, label) in [
             ("kube_replicaset_owner", "ReplicaSet", "replicaset"),
@@ -192,9 +194,17 @@ impl PodFacts {
         Some(top_owner(&pod.namespace, &pod.name, owner.as_ref(), &self.parents))
     }
 
-    /// Returns the value of the first of `names` that the pod has in kube_pod_labels.
+    /// Returns the value of the first of `names` that the pod has as a label or an annotation.
     pub fn label(&self, pod: &PodKey, names: &[&str]) -> Option<&str> {
-        self.labels.of(pod).find_map(|series| series.label(names))
+        self.labels.of(pod).chain(self.annotations.of(pod)).find_map(|series| series.label(names))
+    }
+
+    /// Returns the pod's labels, as kube-state-metrics spells them.
+    pub fn labels_of(&self, pod: &PodKey) -> impl Iterator<Item = (String, String)> {
+        let all = self.labels.of(pod).flat_map(|series| &series.labels);
+        all.filter_map(|(name, value)| {
+            Some((name.strip_prefix("label_")?.to_owned(), value.clone()))
+        })
     }
 
     pub fn was_evicted(&self, pod: &PodKey) -> bool {

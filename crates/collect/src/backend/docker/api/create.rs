@@ -71,13 +71,21 @@ pub enum ContainerPurpose<'a> {
         has_init: bool,
     },
     /// A helper has a read-only root, and only the capability to read any file.
-    Helper { pids_of: Option<&'a ContainerView> },
+    Helper { pids: Pids<'a> },
     /// A container that keeps a pod's namespaces and in-memory volumes alive while the pod's other
     /// containers come and go.
     Keeper,
     /// A container that is never started. It is a way to put files in volumes that others mount
     /// read-only.
     Unstarted,
+}
+
+/// The processes that a helper sees.
+#[derive(Clone, Copy)]
+pub enum Pids<'a> {
+    Own,
+    Of(&'a ContainerView),
+    OfTheHost,
 }
 
 pub fn env_strings(env: &[(String, String)]) -> Vec<String> {
@@ -199,14 +207,18 @@ impl Engine {
                     host.ipc_mode = Some(format!("container:{}", namespace_owner.id));
                 }
             }
-            ContainerPurpose::Helper { pids_of } => {
+            ContainerPurpose::Helper { pids } => {
                 confine(&mut body, &mut host);
                 // With these settings the container's stdin closes when we exit, even by SIGKILL,
                 // and the agent in it then ends.
                 body.open_stdin = Some(true);
                 body.stdin_once = Some(true);
                 host.cap_add = Some(vec!["DAC_READ_SEARCH".to_owned()]);
-                host.pid_mode = pids_of.map(|container| format!("container:{}", container.id));
+                host.pid_mode = match pids {
+                    Pids::Own => None,
+                    Pids::Of(container) => Some(format!("container:{}", container.id)),
+                    Pids::OfTheHost => Some("host".to_owned()),
+                };
             }
             ContainerPurpose::Keeper => {
                 confine(&mut body, &mut host);

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bollard::Docker;
+use jiff::{SignedDuration, Timestamp};
 use model::record::EngineRecord;
 use tokio::sync::OnceCell;
 use units::Platform;
@@ -53,6 +54,8 @@ pub struct Facts {
     /// Whether the engine says if overlay2 uses metacopy. Newer engines do; for the rest, the
     /// kernel must be asked.
     pub tells_of_metacopy: bool,
+    /// How far the clock of the engine's host is ahead of ours.
+    pub clock_ahead: SignedDuration,
 }
 
 impl Engine {
@@ -80,6 +83,8 @@ impl Engine {
                 &info.os_type.unwrap_or_default(),
                 &info.architecture.unwrap_or_default(),
             ),
+            clock_ahead: (info.system_time.and_then(|text| text.parse::<Timestamp>().ok()))
+                .map_or(SignedDuration::ZERO, |time| time.duration_since(Timestamp::now())),
             default_runtime: info.default_runtime.unwrap_or_default(),
             tells_of_metacopy: has("Using metacopy", "true") || has("Using metacopy", "false"),
             backing_filesystem: status

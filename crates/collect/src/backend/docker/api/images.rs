@@ -61,7 +61,10 @@ fn is_an_index(descriptor: &OciDescriptor) -> bool {
 
 /// Returns a client that adds `pairs` to the query of each request. It is for parameters that
 /// bollard lacks, or cannot repeat.
-fn with_query(docker: &Docker, pairs: impl IntoIterator<Item = (&'static str, String)>) -> Docker {
+pub(super) fn with_query(
+    docker: &Docker,
+    pairs: impl IntoIterator<Item = (&'static str, String)>,
+) -> Docker {
     let query = serde_urlencoded::to_string(Vec::from_iter(pairs)).expect("they are strings");
     docker.clone().with_request_modifier(move |mut request| {
         let joint = if request.uri().query().is_some() { '&' } else { '?' };

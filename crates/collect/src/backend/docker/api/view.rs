@@ -4,9 +4,10 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
-use bollard::query_parameters::{AttachContainerOptions, InspectContainerOptions};
+use bollard::query_parameters::{AttachContainerOptions, InspectContainerOptions, LogsOptions};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
+use jiff::Timestamp;
 use tokio::io::AsyncWrite;
 use units::Bytes;
 
@@ -14,6 +15,9 @@ use super::error::{EngineFault, found};
 use super::{Engine, EngineError, Result};
 use crate::backend::Chunk;
 use crate::retry;
+
+/// More lines than this fill all of a kubelet's log files, however short they are.
+const MOST_LOG_LINES: &str = "1500000";
 
 /// A container that can be read, but not started, paused, entered, written to or removed.
 #[derive(Clone)]
@@ -39,6 +43,7 @@ pub struct State {
     pub lower_dirs: Vec<String>,
     /// The volumes that are mounted in the container, each with the path at which it is mounted.
     pub volumes: Vec<(String, EngineVolume)>,
+    pub runtime: String,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +90,7 @@ impl ContainerView {
             upper_dir: dirs.remove("UpperDir"),
             lower_dirs: lower.split_terminator(':').map(String::from).collect(),
             volumes: volumes.collect(),
+            runtime: inspected.host_config.and_then(|host| host.runtime).unwrap_or_default(),
         }))
     }
 
@@ -102,6 +108,32 @@ impl ContainerView {
     /// Connects to the container's output from now on, and not to its input.
     pub async fn output(&self) -> Result<BoxStream<'static, Chunk>> {
         Ok(self.attach(false).await?.output)
+    }
+
+    /// Streams what the engine has logged of the container and what follows, until the container stops.
+    /// Unlike [`Self::output`], this can never hold the container up.
+    pub fn log(&self) -> BoxStream<'static, Result<(Option<Timestamp>, Chunk)>> {
+        let options = LogsOptions {
+            follow: true,
+            stdout: true,
+            stderr: true,
+            timestamps: true,
+            tail: MOST_LOG_LINES.to_owned(),
+            ..Default::default()
+        };
+        let frames = self.engine.docker.logs(&self.id, Some(options));
+        let timed = frames.map(|frame| {
+            let mut chunk = Chunk::from(
+                frame.map_err(|fault| EngineError::call("read its log")(fault.into()))?,
+            );
+            let first_word = chunk.bytes.split(|byte| *byte == b' ').next().unwrap_or_default();
+            let time = str::from_utf8(first_word).ok().and_then(|word| word.parse().ok());
+            if time.is_some() {
+                chunk.bytes = chunk.bytes.slice((first_word.len() + 1).min(chunk.bytes.len())..);
+            }
+            Ok((time, chunk))
+        });
+        timed.boxed()
     }
 
     pub(super) async fn attach(&self, with_input: bool) -> Result<Attachment> {

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use agent::{AgentCommand, ReadingPlan, Root};
+use agent::{AgentCommand, Overlay, ReadingPlan, Root};
 use futures_util::future::LocalBoxFuture;
 use model::record::{Failure, FailureKind, ProbeKind};
 
 use super::du::Du;
-use super::locate::{Overlay, locate};
+use super::locate::locate;
 use super::probe;
 use super::probe::{Probe, ProbeError, Streamed, keep_alive};
 use crate::backend::docker::api::{ContainerView, EngineVolume, MountSource, Mounted, State};

@@ -7,9 +7,11 @@
 mod choice;
 mod du;
 mod locate;
+mod many;
 mod meters;
 mod probe;
 
 pub use choice::{EmptyDir, ProbeChoice, ProbeOpener, PutMarker};
+pub use many::{LayerReaders, NoReader};
 pub use meters::{HoldStill, count_logs, on_disk_meter, size_rw_meter};
 pub use probe::Probe;

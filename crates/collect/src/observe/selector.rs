@@ -1,8 +1,10 @@
-//! A label selector as kubectl takes it, for pods that no API server knows any more.
+//! A label selector as kubectl takes it, for what no API server can select.
 
 use regex_lite::Regex;
 
-use super::error::PrometheusError;
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read the selector `{0}`: write it as in `app=web,tier!=test`")]
+pub struct BadSelector(String);
 
 /// One of a selector's terms, all of which must hold.
 #[derive(Debug)]
@@ -14,7 +16,7 @@ pub struct Requirement {
 }
 
 impl Requirement {
-    pub fn parse_all(selector: &str) -> Result<Vec<Self>, PrometheusError> {
+    pub fn parse_all(selector: &str) -> Result<Vec<Self>, BadSelector> {
         let term = concat!(
             r"^\s*(?<not>!)?\s*(?<label>[\w./-]+)",
             r"(\s*(?<sign>==?|!=)(?<value>\s*[\w.-]*)|\s+(?<word>in|notin)\s*\((?<list>[\w.,\s-]+)\))?",
@@ -24,7 +26,7 @@ impl Requirement {
         let mut requirements = Vec::new();
         let mut rest = selector.trim();
         while !rest.is_empty() {
-            let unreadable = || PrometheusError::BadSelector(selector.to_owned());
+            let unreadable = || BadSelector(selector.to_owned());
             let found = term.captures(rest).ok_or_else(unreadable)?;
             let part = |name| found.name(name).map(|part| part.as_str());
             let operator = part("sign").or(part("word"));
