@@ -28,6 +28,8 @@ pub struct WatchedDirectory {
     pub children: HashMap<CString, WatchId>,
     /// The time of the latest change to a file that lies directly in this directory.
     pub last_change: Option<Moment>,
+    /// Whether it is listed for each reading, in place of having an event for each new file.
+    pub is_muted: bool,
     pub _watch: Option<Share>,
 }
 

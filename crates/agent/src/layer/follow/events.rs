@@ -58,8 +58,8 @@ pub struct DirectoryChanges {
     pub files: HashMap<CString, bool>,
     /// The names of the subdirectories that were created, removed or moved.
     pub subdirectories: Vec<CString>,
-    /// Whether so many files changed that `files` is incomplete, and the directory must be listed.
-    pub are_too_many: bool,
+    /// Whether `files` is incomplete, so that the directory must be listed.
+    pub needs_listing: bool,
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -73,14 +73,19 @@ pub struct Events {
 
 impl DirectoryChanges {
     fn note_file(&mut self, name: CString, is_created: bool) {
-        self.are_too_many |= self.files.len() >= MAX_NAMES;
-        if !self.are_too_many {
+        self.needs_listing |= self.files.len() >= MAX_NAMES;
+        if !self.needs_listing {
             self.files.entry(name).or_insert(is_created);
         }
     }
 }
 
 impl Events {
+    /// Has a directory listed in the next refresh.
+    pub fn list_again(&mut self, watch: WatchId) {
+        self.changes.entry(watch).or_default().needs_listing = true;
+    }
+
     /// Has a file looked at again in the next refresh, as if it had raised an event.
     pub fn look_again(&mut self, watch: WatchId, name: &CStr) {
         self.changes.entry(watch).or_default().note_file(name.to_owned(), false);
@@ -98,18 +103,15 @@ impl Events {
         })
     }
 
-    /// Starts to watch a directory. One that is watched already keeps its id.
-    pub fn watch(&self, directory: BorrowedFd) -> io::Result<WatchId> {
+    /// Starts to watch a directory. One that is watched already keeps its id. One that `is_muted`
+    /// reports only what is removed or moved.
+    pub fn watch(&self, directory: BorrowedFd, is_muted: bool) -> io::Result<WatchId> {
         use std::os::fd::AsRawFd;
 
         use rustix::fs::inotify::{WatchFlags, add_watch};
-        let mut kinds = WatchFlags::CREATE
-            | WatchFlags::DELETE
-            | WatchFlags::MODIFY
-            | WatchFlags::ATTRIB
-            | WatchFlags::MOVE
-            | WatchFlags::EXCL_UNLINK;
-        kinds.set(WatchFlags::CLOSE_WRITE, self.is_merged);
+        let mut kinds = WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::EXCL_UNLINK;
+        kinds.set(WatchFlags::CREATE | WatchFlags::MODIFY | WatchFlags::ATTRIB, !is_muted);
+        kinds.set(WatchFlags::CLOSE_WRITE, self.is_merged && !is_muted);
         Ok(add_watch(&self.inotify, format!("/proc/self/fd/{}", directory.as_raw_fd()), kinds)?)
     }
 
@@ -156,7 +158,7 @@ impl Events {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn watch(&self, _: BorrowedFd) -> io::Result<WatchId> {
+    pub fn watch(&self, _: BorrowedFd, _: bool) -> io::Result<WatchId> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -126,6 +126,32 @@ fn changes_that_race_with_readings_leave_the_right_total() {
 }
 
 #[test]
+fn a_spike_and_a_new_directory_inside_a_burst_are_counted_and_so_is_a_write_after_it() {
+    let (scratch, plan) = large_tree();
+    let mut reader = PlanReader::new(&plan);
+    let burst = scratch.path().join("burst");
+    fs::create_dir(&burst).unwrap();
+    for round in 0..12 {
+        let names =
+            (0..100).filter(|_| round < 8).map(|name| burst.join(format!("{round}-{name}")));
+        names.for_each(|path| fs::write(path, "x").unwrap());
+        match round {
+            3 | 11 => fs::write(burst.join("spike"), vec![1; 1 << 20]).unwrap(),
+            4 => fs::remove_file(burst.join("spike")).unwrap(),
+            5 => fs::create_dir_all(burst.join("new/deeper")).unwrap(),
+            _ => {}
+        }
+        let reading = reader.read(None).unwrap();
+        assert_eq!(
+            figures(&reading),
+            figures(&plan.read(None, Moment::now()).unwrap()),
+            "round {round}"
+        );
+        assert!(reader.follows_any());
+    }
+}
+
+#[test]
 fn a_file_that_is_read_while_ext4_places_its_blocks_keeps_them() {
     let (scratch, plan) = large_tree();
     // ext4 places a file's blocks when the file is closed after being overwritten.

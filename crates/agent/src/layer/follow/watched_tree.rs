@@ -25,6 +25,11 @@ const NAMES_KEPT: usize = 30_000;
 /// The number of entries after which a listing stops to empty inotify's queue, lest it overflow.
 const ENTRIES_BETWEEN_GATHERS: usize = 2000;
 
+/// A directory that gains this many files between two readings is in a burst. Each event slows the
+/// writer, so such a directory is muted, unless it has grown too large to list so often.
+const FILES_OF_A_BURST: u64 = 16;
+const MOST_FILES_WHILE_MUTED: u64 = 3000;
+
 pub struct WatchedTree {
     pub scope: Scope,
     pub events: Events,
@@ -63,7 +68,7 @@ impl WatchedTree {
             entries_listed: 0,
         };
         let root = OpenDirectory::root_of(&tree.scope)?;
-        tree.root = tree.events.watch(root.descriptor.as_fd())?;
+        tree.root = tree.events.watch(root.descriptor.as_fd(), false)?;
         tree.add_tree(None, CString::default(), root)?;
         // This call only ends the first round of changes. Its answer does not matter, since every
         // hard link has been met by now, except those outside the tree.
@@ -169,16 +174,22 @@ impl WatchedTree {
         }
     }
 
-    fn update(&mut self, watch: WatchId, changes: DirectoryChanges) -> Result<(), CannotFollow> {
+    fn update(
+        &mut self,
+        watch: WatchId,
+        mut changes: DirectoryChanges,
+    ) -> Result<(), CannotFollow> {
         // If the directory has moved, its new parent's events will add it again in its new place.
         let Some(opened) = self.open(watch)? else { return Ok(()) };
         let before = self.total.sum.bytes;
         self.count_own_inode(watch, &opened)?;
         let directory = self.directories.get_mut(&watch).expect("it has just been opened");
+        let files_before = directory.files.share.subtotal().inodes;
         let is_known =
             |(name, is_new): (&CString, &bool)| *is_new || directory.files.named.contains_key(name);
-        if changes.are_too_many || !changes.files.iter().all(is_known) {
-            self.list(watch, &opened, &changes)?;
+        if changes.needs_listing || !changes.files.iter().all(is_known) {
+            let subdirectories = self.list(watch, &opened, &changes)?;
+            changes.subdirectories.extend(subdirectories);
         } else {
             self.names_learned += changes.files.values().filter(|is_new| **is_new).count();
             for name in changes.files.keys() {
@@ -202,6 +213,7 @@ impl WatchedTree {
             }
         }
         self.total.bytes_changed += self.total.sum.bytes.abs_diff(before);
+        self.mute_during_a_burst(watch, &opened, files_before)?;
         for name in changes.subdirectories {
             let is_missing = self
                 .directories
@@ -210,6 +222,28 @@ impl WatchedTree {
             if is_missing && let Some(child) = self.open_if_in_layer(watch, &opened, &name)? {
                 self.add_tree(Some(watch), name, child)?;
             }
+        }
+        Ok(())
+    }
+
+    fn mute_during_a_burst(
+        &mut self,
+        watch: WatchId,
+        opened: &OpenDirectory,
+        files_before: u64,
+    ) -> Result<(), CannotFollow> {
+        let directory = self.directories.get_mut(&watch).expect("its caller has it");
+        let files = directory.files.share.subtotal().inodes;
+        let is_in_a_burst = (files_before + FILES_OF_A_BURST..=MOST_FILES_WHILE_MUTED)
+            .contains(&files)
+            && directory.last_change >= Some(self.unsettled_since);
+        let was_muted = std::mem::replace(&mut directory.is_muted, is_in_a_burst);
+        if was_muted != is_in_a_burst {
+            self.events.watch(opened.descriptor.as_fd(), is_in_a_burst)?;
+        }
+        // The listing after a burst finds what was written just before the events began again.
+        if was_muted || is_in_a_burst {
+            self.events.list_again(watch);
         }
         Ok(())
     }
@@ -344,11 +378,11 @@ impl WatchedTree {
             return Err(CannotFollow::TooManyDirectories(self.max_watches));
         }
         let share = WATCHES.take().ok_or(CannotFollow::NoShare)?;
-        let mut watch = self.events.watch(opened.descriptor.as_fd())?;
+        let mut watch = self.events.watch(opened.descriptor.as_fd(), false)?;
         if self.directories.contains_key(&watch) {
             // The directory has moved here since the events were gathered, so its old entry goes.
             self.remove_tree(watch);
-            watch = self.events.watch(opened.descriptor.as_fd())?;
+            watch = self.events.watch(opened.descriptor.as_fd(), false)?;
         }
         if let Some(parent) = parent {
             let Some(above) = self.directories.get_mut(&parent) else { return Ok(None) };
@@ -360,6 +394,7 @@ impl WatchedTree {
         );
         self.count_own_inode(watch, &opened)?;
         let subdirectories = self.list(watch, &opened, &DirectoryChanges::default())?;
+        self.mute_during_a_burst(watch, &opened, 0)?;
         Ok(Some((watch, opened, subdirectories)))
     }
 
