@@ -12,6 +12,7 @@ use super::document::{Block, Document, Table, cell};
 
 /// The most pods that are named in the row for one run of related evictions.
 const PODS_NAMED: usize = 3;
+const STEPS_SHOWN: usize = 12;
 
 pub fn evictions_document(past: &PastEvictions) -> Document {
     let bursts = bursts(&past.evictions);
@@ -28,9 +29,11 @@ pub fn evictions_document(past: &PastEvictions) -> Document {
         for eviction in past.evictions.iter().rev() {
             let is_a_default = eviction.limit_from == Some(LimitOrigin::LimitRange);
             let step = format!("{}: {}", eviction.cause, eviction.next_step);
-            steps.entry((eviction.cause, is_a_default)).or_insert(step);
+            steps.entry((eviction.cause, is_a_default, &eviction.namespace)).or_insert(step);
         }
-        blocks.push(Block::List(steps.into_values().collect()));
+        blocks.push(Block::List(
+            steps.into_values().collect::<IndexSet<_>>().into_iter().take(STEPS_SHOWN).collect(),
+        ));
     }
     blocks.extend(node_events(&past.node_events));
     if past.evictions.iter().any(|eviction| eviction.leaves_out_empty_dirs) {
@@ -78,8 +81,10 @@ fn node_events(events: &[NodeEvent]) -> Vec<Block> {
     }
     let reasons: IndexSet<_> = events.iter().map(|event| event.reason.as_str()).collect();
     let reasons = Vec::from_iter(reasons).join(", ");
+    let next_step = "Their disks are short of room, and `layersize top -A` shows what fills them.";
     vec![
-        Block::Hint(format!("Nodes also report {reasons}: --details lists those events.")),
+        Block::Paragraph(format!("Nodes report {reasons}. {next_step}")),
+        Block::Hint("For those events: --details".to_owned()),
         Block::Detail { summary: "Events of nodes".to_owned(), blocks: vec![table.into_block()] },
     ]
 }

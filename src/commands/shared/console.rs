@@ -15,7 +15,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::report::TerminalStyle;
 
 /// The page of the manual to which the line after an open doubt points.
-pub const PAGE_OF_CODES: &str = "docs/codes.md";
+pub const PAGE_OF_CODES: &str = "layersize's docs/codes.md";
 
 /// Writes `text` to stdout. A closed pipe is no error: its reader, such as `head`, has seen enough.
 pub fn print(text: &str) -> anyhow::Result<()> {
