@@ -9,7 +9,7 @@ from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
 
 MODEL = "mockllm/model"
-# lab/eval/expect.py has the peaks that these come to.
+# lab/eval/peaks.py has the peaks that these come to.
 WORK = [
     "head -c 200M /dev/zero >/tmp/spike && sleep 1 && rm /tmp/spike",
     "head -c 150M /dev/zero >/var/tmp/kept",

@@ -8,8 +8,8 @@ replay.py PAGE
 ```toml append=FILE  The block is added to that file.
 ```yaml action       The block is a workflow's step. The action is run with its inputs.
 
-A page watches pods for days, as its reader should. Here that is cut to seconds, so the `apply` after
-it in the same block accepts the doubts that so short a watch raises.
+A page watches pods for days, as its reader should. Here that is cut to seconds, so the `apply`
+after it in the same block accepts the doubts that so short a watch raises.
 """
 
 import os

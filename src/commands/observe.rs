@@ -199,6 +199,7 @@ impl Args {
             let mut watch =
                 interrupt.token.run_until_cancelled(starting).await.context("interrupted")??;
             if let [program, arguments @ ..] = &self.command[..] {
+                watch.note_running_containers().await?;
                 let name = program.display();
                 let status = watch
                     .run_until(run_command(program, arguments))
@@ -214,7 +215,11 @@ impl Args {
                 console::note(&format!("Watching the engine's containers for {time}"));
                 watch.run_for(time).await;
             }
-            Ok(watch.finish().await?)
+            let mut observation = watch.finish().await?;
+            if of_the_command.is_err() {
+                observation.note_that_the_command_failed();
+            }
+            Ok(observation)
         };
         let observation = observation.await;
         Ok((observation, of_the_command.and(Connection::Docker(engine).clean_up().await)))

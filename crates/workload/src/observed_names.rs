@@ -1,7 +1,7 @@
 //! Gives observed containers the names of the services that they are, in a workload file or in a
 //! measurement. A cluster knows a container only by its owner or a label, its own name and its image.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use model::identity::{ContainerRef, may_be_the_same};
 use model::image_name::{is_same_image, is_same_repository};
@@ -117,7 +117,25 @@ fn adopt_names(record: &mut Record, known: &[KnownService], keys: &Keys) {
         service.policy = found.policy.clone();
         service.pod = Some(found.pod.to_owned());
     }
+    doubt_mixed_groups(record, known);
     rename(record, known);
+}
+
+/// Services may differ only in their images' tags. A group on Docker may then hold several, and can be
+/// given to only one.
+fn doubt_mixed_groups(record: &mut Record, known: &[KnownService]) {
+    for seen in record.pods.iter_mut().filter_map(|pod| pod.observed.as_mut()) {
+        let of_image = |image: &String| known.iter().find(|service| service.runs(image));
+        let names: BTreeSet<_> =
+            seen.images.iter().filter_map(of_image).map(|one| one.name).collect();
+        let cause = format!(
+            "its containers ran the images of {}, which --group-by must tell apart",
+            Vec::from_iter(names.iter().copied()).join(" and ")
+        );
+        if names.len() > 1 && !seen.missed.contains(&cause) {
+            seen.missed.push(cause);
+        }
+    }
 }
 
 /// Several observed containers may be one service. Names are unique in a result, so only the largest

@@ -211,7 +211,14 @@ fn an_images_volume_is_a_doubt_and_a_named_one_is_only_shown() {
 fn a_command_that_fails_exits_2_with_its_result_saved_and_no_container_is_an_error() {
     let eval = Eval::new(&format!("sample a '{STAY}' --rm; exit 3"));
     eval.observe("").exits(2).says("./eval.sh failed");
-    assert_eq!(eval.seen()["pods"], 1);
+    assert_eq!((number(&eval.seen()["pods"]), number(&eval.seen()["ended_pods"])), (1, 0));
+
+    let eval = Eval::new("kill -QUIT $PPID; kill -USR1 $PPID; sleep 1");
+    eval.sandbox.write(
+        "eval.sh",
+        eval.sandbox.read("eval.sh").replace("set -e", "trap 'echo passed on' QUIT USR1"),
+    );
+    eval.observe("").exits(2).prints("passed on");
 
     let eval = Eval::new("read -r line; echo \"heard $line\"");
     eval.sandbox
@@ -245,6 +252,57 @@ fn a_watch_for_a_time_takes_what_runs_already_and_groups_by_a_label() {
     assert_eq!(eval.sandbox.json("r.json")["pods"][0]["name"], "blue");
     assert_about(&eval.seen()["largest"][0]["peak_bytes"], 6 * MIB);
     assert_eq!(eval.seen()["ended_pods"], 0);
+
+    eval.sandbox.write(
+        "eval.sh",
+        eval.sandbox.read("eval.sh").replace("sample a", &format!("sample b '{STAY}' --rm; exit;")),
+    );
+    eval.observe("").exits(0).says("-a, are left out").raises("not_observed");
+}
+
+#[test]
+fn a_burst_of_output_that_the_engine_may_have_rotated_away_is_missed_data() {
+    for (lines, is_missed) in [(100, false), (20_000, true)] {
+        let eval = Eval::new(&format!(
+            "sample a 'sleep 1; seq {lines}; {STAY}' --rm --log-opt max-size=100k --log-opt max-file=2"
+        ));
+        eval.observe("").exits(0);
+        assert_eq!(eval.doubts().contains(&"missed_data".to_owned()), is_missed);
+    }
+}
+
+#[test]
+fn a_workload_leads_to_its_constants_unless_one_group_holds_two_of_its_services() {
+    let repository = format!("layersize-test-{:08x}", fastrand::u32(..));
+    let _tags =
+        ["prover", "checker"].map(|name| tag(test_image(), &format!("{repository}:{name}")));
+    let run = |name, mebibytes| {
+        format!(
+            "docker run --rm --network none -l eval=$ID -l role={name} {repository}:{name} sh -c '{}; {STAY}'",
+            fill(mebibytes, "/a")
+        )
+    };
+    let eval = Eval::new(&format!("{} &\n{}\nwait", run("prover", 1), run("checker", 40)));
+    let service = |name: &str| {
+        format!(
+            "[services.{name}]\nimage = '{repository}:{name}'\nconstant = '{}'\nconstant_unit = 'Mi'\nsteps = [{{ name = 'a', run = 'true' }}]\n",
+            name.to_uppercase()
+        )
+    };
+    eval.sandbox.write(
+        "w.toml",
+        format!(
+            "format = 1\nname = 'w'\npolicy.round_to = '16Mi'\n{}{}",
+            service("prover"),
+            service("checker")
+        ),
+    );
+    eval.observe("--workload w.toml").exits(0).raises("missed_data");
+
+    eval.observe("--workload w.toml --group-by role").exits(0);
+    eval.sandbox.write("g.py", "PROVER = 0\nCHECKER = 0\n");
+    eval.sandbox.run("apply r.json --to g.py --accept short_history,metacopy").exits(0);
+    assert_eq!(eval.sandbox.read("g.py"), "PROVER = 16\nCHECKER = 96\n");
 }
 
 #[test]

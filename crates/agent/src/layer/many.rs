@@ -29,10 +29,10 @@ const BUSY_FOR: Duration = Duration::from_millis(500);
 const TIME_PER_READING: u32 = 4;
 /// While free space stands still, a quiet layer rests this many times as long, within these bounds.
 const CALM_FACTOR: u32 = 20;
-const SHORTEST_CALM_REST: Duration = Duration::from_millis(250);
+const SHORTEST_CALM_REST: Duration = Duration::from_secs(1);
 const LONGEST_CALM_REST: Duration = Duration::from_secs(4);
 /// A reading that is no new peak is sent at most this often.
-const REPORT_EVERY: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_millis(2500);
 /// How often a followed tree is walked, if free space has moved, to find what inotify missed.
 const CHECK_EVERY: Duration = Duration::from_secs(60);
 

@@ -62,8 +62,17 @@ impl Observation {
         if pods.is_empty() {
             return Err(NothingSeen(Box::new(self.about)));
         }
-        let blank = Record::new("running pods", Run::Observed(self.about), Policy::OF_OBSERVATIONS);
+        let name = format!("running {}s", self.about.unit());
+        let blank = Record::new(&name, Run::Observed(self.about), Policy::OF_OBSERVATIONS);
         Ok(Record { services, pods, ..blank })
+    }
+
+    /// Keeps the result from passing for a whole run, since the failure may have cut any container short.
+    pub fn note_that_the_command_failed(&mut self) {
+        self.tally.forget_ends();
+        self.about
+            .gaps
+            .push("The command failed, so no container counts as having ended.".to_owned());
     }
 
     fn note_what_was_dropped(&mut self) {
@@ -156,6 +165,7 @@ fn pod_record(name: &str, workload: &WorkloadTally, missed: &[String]) -> Option
             spread_bytes: spread_of(&workload.peaks),
             largest: workload.largest.clone(),
             named_volumes: workload.named_volumes.iter().cloned().collect(),
+            images: workload.images.iter().cloned().collect(),
             history: workload.history_after(None),
             evicted_pods: workload.evicted_pods,
             after_eviction: workload.last_eviction.map(|at| workload.history_after(Some(at))),

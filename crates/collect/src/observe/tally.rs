@@ -21,6 +21,7 @@ pub const MAX_PAST_WORKLOADS: usize = 500;
 pub const REACH_OF_A_READING: Span = Span::seconds(300);
 
 const LARGEST_NAMED: usize = 5;
+const MAX_IMAGES: usize = 100;
 
 #[derive(Debug)]
 pub struct Tally {
@@ -40,6 +41,8 @@ pub struct WorkloadTally {
     /// The pods with the highest peaks, from the highest down.
     pub largest: Vec<LargePod>,
     pub named_volumes: BTreeSet<String>,
+    /// The distinct images of the containers on an engine, up to [`MAX_IMAGES`].
+    pub images: BTreeSet<String>,
     pub containers: IndexMap<String, ContainerPeak>,
     /// The distinct owners of the pods, as `Kind/name`, and their namespaces. Two are enough to know
     /// that the pods share none.
@@ -139,6 +142,11 @@ impl Tally {
         self.workload(group).has_pods_that_end = true;
     }
 
+    pub fn forget_ends(&mut self) {
+        let stretches = self.workloads.values_mut().flat_map(|one| one.stretches.values_mut());
+        stretches.for_each(|stretch| stretch.history.ended_pods = 0);
+    }
+
     /// Drops the smallest of the workloads that are not `running`, if there are too many.
     pub fn drop_small_past_workloads(&mut self, running: &HashSet<&ContainerRef>) {
         let past = self.workloads.iter().filter(|(group, _)| !running.contains(group));
@@ -170,6 +178,8 @@ impl WorkloadTally {
         keep_two(&mut self.objects, pod.owner.to_string());
         keep_two(&mut self.namespaces, pod.owner.namespace.clone().unwrap_or_default());
         self.highest = self.highest.max(pod.total);
+        let image = pod.identity.as_ref().and_then(|one| one.image.clone());
+        self.images.extend(image.filter(|_| self.images.len() < MAX_IMAGES));
         let of_eviction = pod.evicted_at.filter(|_| pod.has_a_floor).map(|at| (at, at));
         if let Some((first, last)) = pod.read_between.or(of_eviction) {
             let (from, to) = self.read_between.unwrap_or((first, last));

@@ -142,7 +142,7 @@ codes! {
         "Declare a tail for the difference, and accept this.";
     ShortHistory, Doubt,
         "The readings cover under a day, and fewer than ten pods were seen from start to end.",
-        "Observe for more than a day, or until ten pods have ended.";
+        "Observe for more than a day, or until ten pods have ended or ten containers are removed.";
     EvictedPeak, Doubt,
         "A pod was evicted for storage, so its peak is only a lower bound.",
         "Give it more room, and observe the later pods for a day, or until ten have ended.";

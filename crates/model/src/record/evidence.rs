@@ -5,7 +5,8 @@ use units::{Bytes, Span};
 
 use super::failure::Failure;
 use super::{
-    Breakdown, Figure, LogRecord, ObservedContainer, PerFigure, Projection, Sampling, Trend, Usage,
+    Breakdown, Figure, LogRecord, ObservedContainer, PerFigure, Projection, RunConditions,
+    Sampling, Trend, Usage,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -120,33 +121,6 @@ impl Evidence {
     /// Says whether `tail` is a part of the worst case.
     pub fn adds(&self, tail: &TailRecord) -> bool {
         tail.counted || self.hides_a_counted_tail(tail)
-    }
-}
-
-/// Facts about a run that may make its measured sizes less reliable. Each becomes a warning.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct RunConditions {
-    /// A description of the processes that steps had left running at the last reading that counts,
-    /// or of why they could not be listed.
-    pub outlived_step: Option<String>,
-    /// Whether an out-of-memory kill would have gone unnoticed.
-    pub oom_unwatched: bool,
-    /// Whether the main process ran for a time before its layer could be read.
-    pub unwatched_start: bool,
-    /// Whether overlayfs copied only metadata on `chown` and `chmod`, which a node may not do.
-    pub metacopy: bool,
-    /// Whether gVisor kept `/tmp` in memory, as it does when the image has nothing there.
-    pub tmp_in_memory: bool,
-    /// The name of the filesystem under the layer, if it may compress.
-    pub compressed_filesystem: Option<String>,
-    /// The largest total size seen of files that were removed but still open.
-    pub removed_but_open: Option<Bytes>,
-}
-
-impl RunConditions {
-    pub(super) fn is_empty(&self) -> bool {
-        *self == Self::default()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Results, and the file that holds one. A result is self-contained: reports, checks and edits need
 //! nothing else from the run that made it.
 
+mod engine;
 mod entry;
 mod evidence;
 mod failure;
@@ -14,6 +15,7 @@ mod stored;
 mod upgrade;
 mod workload_link;
 
+pub use engine::{EngineRecord, RunConditions};
 pub use entry::Measurement;
 pub use evidence::*;
 pub use failure::{Failure, FailureKind};

@@ -90,6 +90,9 @@ pub struct ObservedPods {
     pub spread_bytes: Vec<Bytes>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub largest: Vec<LargePod>,
+    /// The images that the containers on Docker ran.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
     /// The paths of the named volumes on Docker, which are not charged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub named_volumes: Vec<String>,

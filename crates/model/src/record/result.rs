@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use units::{Bytes, Pin};
 
 use super::{
-    Evidence, Measured, Node, ObservationRecord, ObservedContainer, PodRecord, Policy,
-    ServicePolicy,
+    EngineRecord, Evidence, Measured, Node, ObservationRecord, ObservedContainer, PodRecord,
+    Policy, ServicePolicy,
 };
 use crate::pod::Role;
 
@@ -71,31 +70,6 @@ pub struct Request {
     pub top_up: Bytes,
     /// The request that the result's file held, if the sizing rule gives another.
     pub stored: Option<Bytes>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct EngineRecord {
-    /// The name of the container engine. It is absent if the engine is Docker.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    pub version: String,
-    pub storage_driver: String,
-    pub containerd_store: bool,
-    /// Whether overlayfs copies only a file's metadata into the writable layer on `chown` and
-    /// `chmod`, and not its contents.
-    pub metacopy: bool,
-}
-
-impl EngineRecord {
-    pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or("Docker")
-    }
-
-    /// Describes the engine's storage, such as `overlay2` or `overlayfs (containerd store)`.
-    pub fn store(&self) -> String {
-        let suffix = if self.containerd_store { " (containerd store)" } else { "" };
-        format!("{}{suffix}", self.storage_driver)
-    }
 }
 
 impl ServiceRecord {

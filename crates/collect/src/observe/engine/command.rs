@@ -12,10 +12,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::runtime::signals_to_stop;
 
-/// Runs `program` on our own terminal and streams, and passes on the signals that ask us to stop.
+/// Runs `program` on our own terminal and streams, and passes on the signals that would end us.
 pub async fn run_command(program: &OsString, arguments: &[OsString]) -> io::Result<ExitStatus> {
     let mut listeners = Vec::new();
-    for wanted in signals_to_stop() {
+    for wanted in signals_to_stop().chain([Signal::QUIT, Signal::USR1, Signal::USR2]) {
         let mut listener = signal(SignalKind::from_raw(wanted.as_raw()))?;
         listeners.push(
             stream::poll_fn(move |context| listener.poll_recv(context)).map(move |()| wanted),
@@ -27,8 +27,8 @@ pub async fn run_command(program: &OsString, arguments: &[OsString]) -> io::Resu
         tokio::select! {
             status = child.wait() => return status,
             Some(received) = signals.next() => {
-                // The terminal has sent Ctrl-C to the command too, and many take a second one for "kill".
-                let has_it_already = received == Signal::INT && is_in_the_foreground();
+                // The terminal has sent Ctrl-C or Ctrl-\ to the command too, and many take a second one for "kill".
+                let has_it_already = [Signal::INT, Signal::QUIT].contains(&received) && is_in_the_foreground();
                 let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
                 if let Some(pid) = pid.filter(|_| !has_it_already) {
                     let _ = kill_process(pid, received);

@@ -1,20 +1,16 @@
 //! The peaks of one container on a Docker engine, kept up to date from its layer and its log.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
 
 use agent::{LayerOrder, Overlay, Reading, Root, Whereabouts};
-use futures_util::StreamExt;
 use jiff::Timestamp;
 use model::identity::ContainerRef;
-use model::record::{Directory, LargePod, LogRotation, VolumeRecord, time_between};
+use model::record::{Directory, LargePod, VolumeRecord, time_between};
 use model::sizing::{LONGEST_SAFE_GAP, is_gvisor};
-use units::{Bytes, Span};
+use units::Bytes;
 
-use crate::backend::OutputEnd;
-use crate::backend::docker::{ContainerIdentity, ContainerView, EngineError, State};
-use crate::backend::logs::LogCounter;
+use super::log::WatchedLog;
+use crate::backend::docker::{ContainerIdentity, State};
 use crate::observe::growth::LifeCurve;
 use crate::observe::pod_peaks::{ContainerPeak, Missed, PodPeaks, PodSettings};
 
@@ -35,9 +31,8 @@ pub struct WatchedContainer {
     pub awaited: u32,
     pub log_failures: u32,
     pub largest: LargePod,
-    log: LogCounter,
-    /// When the last line that `log` has counted was written.
-    logged_until: Rc<Cell<Option<Timestamp>>>,
+    pub log: WatchedLog,
+    log_file_size: Option<Bytes>,
     layer: Bytes,
     /// The layer's earlier sizes that no later one has passed, each with the time until which it held.
     earlier_sizes: VecDeque<(Timestamp, Bytes)>,
@@ -53,10 +48,6 @@ pub struct WatchedContainer {
     /// What was written to each anonymous volume, by its path, if it could be read.
     volumes: BTreeMap<String, Option<Bytes>>,
     named_volumes: Vec<String>,
-}
-
-fn empty_log() -> LogCounter {
-    LogCounter::new(LogRotation::default(), OutputEnd::new(0))
 }
 
 /// An image's `VOLUME` gets a volume with a random name.
@@ -81,8 +72,8 @@ impl WatchedContainer {
                 image: Some(identity.image),
                 ..LargePod::default()
             },
-            log: empty_log(),
-            logged_until: Rc::default(),
+            log: WatchedLog::new(),
+            log_file_size: None,
             layer: Bytes::ZERO,
             earlier_sizes: VecDeque::new(),
             inodes_at_the_peak: 0,
@@ -108,6 +99,7 @@ impl WatchedContainer {
 
     /// Returns the order that has the layer read, wherever `state` says that it is.
     pub fn order_to_watch(&mut self, id: &str, state: State) -> LayerOrder {
+        self.log_file_size = state.log_file_size;
         if is_gvisor(&state.runtime) {
             self.missed
                 .insert("gvisor", "gVisor keeps some of what is written in memory".to_owned());
@@ -127,28 +119,6 @@ impl WatchedContainer {
             None => Whereabouts::OfProcess(state.pid),
         };
         LayerOrder::Watch { container: id.to_owned(), layer, volumes }
-    }
-
-    /// Returns a future that counts the whole log afresh, and so may follow a cut or a restart.
-    pub fn count_the_log(
-        &mut self,
-        container: &ContainerView,
-    ) -> impl Future<Output = Result<(), EngineError>> + use<> {
-        self.log = empty_log();
-        let (counter, mut lines) = (self.log.clone(), container.log());
-        let logged_until = self.logged_until.clone();
-        let clock_ahead = container.engine.facts.clock_ahead;
-        async move {
-            let (mut first, mut age) = (None, Span::default());
-            while let Some((time, chunk)) = lines.next().await.transpose()? {
-                if let Some(time) = time {
-                    age = age.max(time_between(*first.get_or_insert(time), time));
-                    logged_until.set(time.checked_sub(clock_ahead).ok());
-                }
-                counter.add_from_main_process(&chunk, age.duration());
-            }
-            Ok(())
-        }
     }
 
     pub fn read(&mut self, reading: Reading, at: Timestamp) {
@@ -181,9 +151,9 @@ impl WatchedContainer {
     /// Returns what the kubelet would charge now, and raises the peak to it.
     pub fn charge(&mut self) -> Option<Bytes> {
         self.read_between?;
-        let logs = self.log.read().map(|logs| logs.on_disk).unwrap_or_default();
+        let logs = self.log.on_disk();
         // A log may reach us long after it was written, so it counts beside all that the layer has held since.
-        let logged_until = self.logged_until.get();
+        let logged_until = self.log.counted_until();
         self.earlier_sizes.retain(|(held_until, _)| Some(*held_until) >= logged_until);
         let highest = self.earlier_sizes.front().map_or(self.layer, |(_, size)| *size);
         self.largest.peak_bytes =
@@ -214,6 +184,13 @@ impl WatchedContainer {
 
     pub fn into_peaks(mut self) -> PodPeaks {
         self.charge();
+        if self.log_file_size.is_some_and(|size| self.log.may_lack_lines(size)) {
+            let cause = format!(
+                "{} printed so fast that the engine may have rotated lines away, as json-file with no max-size would not",
+                self.largest.name
+            );
+            self.missed.insert("log", cause);
+        }
         let mut peaks = PodPeaks::default();
         if self.was_read() {
             let volumes =

@@ -4,6 +4,7 @@
 mod command;
 mod container;
 mod events;
+mod log;
 mod watch;
 
 pub use command::run_command;

@@ -18,6 +18,7 @@ use units::{Bytes, Span};
 
 use super::container::WatchedContainer;
 use super::events::Events;
+use super::log::WatchedLog;
 use crate::backend::docker::{
     ContainerEvent, ContainerIdentity, ContainerView, Engine, EngineError, Happening, LayerReaders,
     NoReader, State,
@@ -74,10 +75,9 @@ pub struct EngineWatch {
     may_ask_for_size_rw: bool,
     began: Timestamp,
     tally: Tally,
-    /// The first image of each group, or `None` once it has had one of another repository.
-    images: HashMap<ContainerRef, Option<String>>,
     conditions: RunConditions,
     unlabelled: Option<String>,
+    gaps: Vec<String>,
 }
 
 enum Answer {
@@ -111,9 +111,9 @@ impl EngineWatch {
             may_ask_for_size_rw: true,
             began: Timestamp::now(),
             tally: Tally::over(Span::seconds(12)),
-            images: HashMap::new(),
             conditions: RunConditions::default(),
             unlabelled: None,
+            gaps: Vec::new(),
         })
     }
 
@@ -121,6 +121,16 @@ impl EngineWatch {
         for container in self.engine.running_containers().await? {
             self.note_a_start(container, Timestamp::now(), false);
         }
+        Ok(())
+    }
+
+    /// Warns of the containers that run already, since a command may put those to work too.
+    pub async fn note_running_containers(&mut self) -> Result<(), WatchError> {
+        let mut running = self.engine.running_containers().await?;
+        running.retain(|container| self.selects(container));
+        self.gaps.extend(running.first().map(|first| {
+            format!("The containers that ran before the command, such as {}, are left out: --for takes them.", first.name)
+        }));
         Ok(())
     }
 
@@ -143,9 +153,15 @@ impl EngineWatch {
         }
     }
 
+    fn selects(&self, container: &ContainerIdentity) -> bool {
+        self.selector
+            .iter()
+            .all(|term| term.allows(container.labels.get(&term.label).map(String::as_str)))
+    }
+
     fn group_of(&mut self, container: &ContainerIdentity) -> Option<ContainerRef> {
         let label = |name: &str| container.labels.get(name).map(String::as_str);
-        if !self.selector.iter().all(|term| term.allows(label(&term.label))) {
+        if !self.selects(container) {
             return None;
         }
         let name = match &self.group_by {
@@ -174,11 +190,6 @@ impl EngineWatch {
 
     fn note_a_start(&mut self, container: ContainerIdentity, at: Timestamp, is_its_start: bool) {
         let Some(group) = self.group_of(&container) else { return };
-        let first_image =
-            self.images.entry(group.clone()).or_insert_with(|| Some(container.image.clone()));
-        first_image.take_if(|first| {
-            *first != container.image && !is_same_repository(first, &container.image)
-        });
         let id = container.id.clone();
         let watched = self
             .containers
@@ -208,13 +219,13 @@ impl EngineWatch {
         }
     }
 
+    /// Counts the whole log afresh, and so may follow a cut or a restart.
     fn count_the_log(&mut self, id: &str) {
         let view = self.view_of(id);
-        if let Some(counting) =
-            self.containers.get_mut(id).map(|watched| watched.count_the_log(&view))
-        {
-            self.call(id, counting.map(Answer::EndOfTheLog));
-        }
+        let Some(watched) = self.containers.get_mut(id) else { return };
+        watched.log = WatchedLog::new();
+        let counting = watched.log.clone().count(view);
+        self.call(id, counting.map(Answer::EndOfTheLog));
     }
 
     fn note_answer(&mut self, id: &str, answer: Answer) {
@@ -242,7 +253,7 @@ impl EngineWatch {
                 } else {
                     watched
                         .missed
-                        .insert("log", format!("the output of {name} was not counted: {error}"));
+                        .insert("log", format!("the output of {name} was not counted, which takes a log driver such as json-file: {error}"));
                 }
             }
             Answer::SizeRw(size) => {
@@ -380,7 +391,7 @@ impl EngineWatch {
                 wanted.map(|text| format!(" with {text}")).unwrap_or_default(),
             ));
         }
-        for (group, workload) in &mut self.tally.workloads {
+        for workload in self.tally.workloads.values_mut() {
             if let Some(cause) = &self.events.why_some_may_be_lost {
                 workload.missed.insert(
                     "events",
@@ -388,7 +399,12 @@ impl EngineWatch {
                 );
             }
             // A dataset may have an image for each sample, and then no one of them is the service's.
-            if self.images[group].is_none() {
+            let first = workload.images.first().cloned().unwrap_or_default();
+            if workload
+                .images
+                .iter()
+                .any(|image| *image != first && !is_same_repository(image, &first))
+            {
                 workload.containers.values_mut().for_each(|container| container.image.clear());
             }
         }
@@ -400,7 +416,7 @@ impl EngineWatch {
         let about = ObservationRecord {
             source: format!("{} {}", engine.name(), engine.version),
             grouped_by,
-            gaps: Vec::from_iter(gap),
+            gaps: self.gaps.into_iter().chain(gap).collect(),
             engine: Some(engine),
             conditions: self.conditions,
             ..ObservationRecord::default()

@@ -4,7 +4,9 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
+use bollard::models::HostConfigLogConfig;
 use bollard::query_parameters::{AttachContainerOptions, InspectContainerOptions, LogsOptions};
+use deploy::sources::docker_size;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
 use jiff::Timestamp;
@@ -44,6 +46,8 @@ pub struct State {
     /// The volumes that are mounted in the container, each with the path at which it is mounted.
     pub volumes: Vec<(String, EngineVolume)>,
     pub runtime: String,
+    /// The size at which the engine rotates its own log of the container, if it does.
+    pub log_file_size: Option<Bytes>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +55,14 @@ pub struct EngineVolume {
     pub name: String,
     /// The volume's directory on the engine's host.
     pub on_host: String,
+}
+
+fn log_file_size(log: HostConfigLogConfig) -> Option<Bytes> {
+    let stated = log.config.and_then(|options| docker_size(options.get("max-size")?));
+    // Any other driver is read through files of this size.
+    let keeps_all =
+        matches!(log.typ.as_deref(), None | Some("json-file" | "k8s-file" | "journald"));
+    stated.or((!keeps_all).then_some(Bytes::mib(20)))
 }
 
 impl From<LogOutput> for Chunk {
@@ -81,6 +93,7 @@ impl ContainerView {
         let volumes = inspected.mounts.into_iter().flatten().filter_map(|mount| {
             Some((mount.destination?, EngineVolume { name: mount.name?, on_host: mount.source? }))
         });
+        let host = inspected.host_config.unwrap_or_default();
         Ok(Some(State {
             running: state.running.unwrap_or(false),
             paused: state.paused.unwrap_or(false),
@@ -90,7 +103,8 @@ impl ContainerView {
             upper_dir: dirs.remove("UpperDir"),
             lower_dirs: lower.split_terminator(':').map(String::from).collect(),
             volumes: volumes.collect(),
-            runtime: inspected.host_config.and_then(|host| host.runtime).unwrap_or_default(),
+            runtime: host.runtime.unwrap_or_default(),
+            log_file_size: host.log_config.and_then(log_file_size),
         }))
     }
 

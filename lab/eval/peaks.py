@@ -1,4 +1,4 @@
-"""expect.py RESULT: holds an observation of task.py to the peaks that its samples must have."""
+"""peaks.py RESULT: holds an observation of task.py to the peaks that its samples must have."""
 
 import json
 import sys
