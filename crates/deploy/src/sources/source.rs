@@ -158,7 +158,7 @@ pub struct Located {
 }
 
 pub struct PlannedEdit<'a> {
-    /// The pods of [`Locations`], with the sizes that the edit is meant to give them.
+    /// The pods that were located, with the sizes that the edit is meant to give them.
     pub pods: &'a [DeclaredPod],
     pub sized: Vec<(ContainerId, Option<&'a Place>)>,
     pub may_create: bool,
