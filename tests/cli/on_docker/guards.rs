@@ -117,6 +117,10 @@ fn root_reads_the_layer_directly_with_no_helper() {
             .env("DOCKER_HOST", proxy.address());
     let (_, service) = sandbox.measure("", 0);
     assert_eq!(sandbox.json("results/w.json")["engine"]["name"] == "Podman", docker::is_podman());
-    assert_eq!((&service["probe"], proxy.spoiled()), (&"direct".into(), 0));
+    // On Podman we ask for one container that is never started, to look for a shell, and do without it.
+    assert_eq!(
+        (&service["probe"], proxy.spoiled()),
+        (&"direct".into(), docker::is_podman().into())
+    );
     assert_about(&service["on_disk"]["final"], 9 * MIB);
 }

@@ -37,8 +37,10 @@ impl<'a> Toolkit<'a> {
     ) -> Result<Self, EngineError> {
         let has_shell = async || image_has(&["sh"], service, helpers).await;
         let has_probes = !service.probes.is_empty();
-        // On Podman, out-of-memory kills show only in a file inside the container.
-        let needs_agent = has_probes || (context.engine.facts.is_podman && !has_shell().await?);
+        // On Podman, out-of-memory kills show only in a file inside the container. If we cannot
+        // look for a shell and there is none, that ends as the doubt `oom_unwatched`.
+        let needs_agent =
+            has_probes || (context.engine.facts.is_podman && !has_shell().await.unwrap_or(true));
         let agent = if needs_agent { agent_for(context, service, helpers) } else { None };
         let timekeeper = match agent {
             Some(agent) => Timekeeper::Agent(agent),
