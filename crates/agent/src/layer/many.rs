@@ -183,7 +183,8 @@ impl Crowd {
 }
 
 impl Load {
-    /// A cheap layer makes no dear one wait, and a quiet one no busy one.
+    /// A layer takes turns only with those that cost at least half as much to read, and a busy one
+    /// only with other busy ones. A crowd of small or idle layers therefore never delays it.
     fn rest_among(self, all: impl Iterator<Item = Self>) -> Duration {
         let peers =
             all.filter(|other| other.cost >= self.cost / 2 && (other.is_busy || !self.is_busy));

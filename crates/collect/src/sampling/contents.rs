@@ -121,7 +121,7 @@ impl Contents {
     }
 }
 
-fn breakdown_of(composition: Composition, logs: Bytes, files: Bytes) -> Breakdown {
+pub fn breakdown_of(composition: Composition, logs: Bytes, files: Bytes) -> Breakdown {
     let Composition { layer, empty_dirs, copied_up, inodes, directories } = composition;
     let directories = directories
         .into_iter()

@@ -10,6 +10,7 @@ mod meter;
 mod pod_usage;
 mod sampler;
 
+pub use contents::breakdown_of;
 pub use file_growth::{FilesAt, rate_of_files};
 pub use fit::steady_rate;
 pub use history::{Logs, Snapshot};

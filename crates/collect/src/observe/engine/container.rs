@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use agent::{LayerOrder, Overlay, Reading, Root, Whereabouts};
 use jiff::Timestamp;
 use model::identity::ContainerRef;
-use model::record::{Directory, LargePod, VolumeRecord, time_between};
+use model::record::{LargePod, VolumeRecord, time_between};
 use model::sizing::{LONGEST_SAFE_GAP, is_gvisor};
 use units::Bytes;
 
@@ -13,6 +13,7 @@ use super::log::WatchedLog;
 use crate::backend::docker::{ContainerIdentity, State};
 use crate::observe::growth::LifeCurve;
 use crate::observe::pod_peaks::{ContainerPeak, Missed, PodPeaks, PodSettings};
+use crate::sampling::breakdown_of;
 
 const COMPOSE_PROJECT: &str = "com.docker.compose.project";
 /// The engine walks a layer for its SizeRw, which is cheap only up to this many inodes.
@@ -27,7 +28,7 @@ pub struct WatchedContainer {
     /// Whether it stopped of its own accord, and not because the watch was interrupted.
     pub has_ended: bool,
     pub missed: Missed,
-    /// The number of calls and readers that have yet to tell their last about this container.
+    /// The number of unfinished calls and layer readers. The container is not tallied until it is 0.
     pub awaited: u32,
     pub log_failures: u32,
     pub largest: LargePod,
@@ -37,7 +38,7 @@ pub struct WatchedContainer {
     /// The layer's earlier sizes that no later one has passed, each with the time until which it held.
     earlier_sizes: VecDeque<(Timestamp, Bytes)>,
     inodes_at_the_peak: u64,
-    /// The highest peak of the layer at which SizeRw was asked for, and the layer's peak so far.
+    /// The layer's size when SizeRw was last asked for.
     size_rw_asked_at: Bytes,
     peak_of_the_layer: Bytes,
     started: Timestamp,
@@ -129,11 +130,10 @@ impl WatchedContainer {
         self.earlier_sizes.retain(|(_, size)| *size > reading.bytes);
         self.peak_of_the_layer = self.peak_of_the_layer.max(reading.bytes);
         if let Some(composition) = reading.composition {
-            let largest = composition.directories.into_iter().take(DIRECTORIES_KEPT);
-            self.largest.directories = largest
-                .map(|one| Directory { path: one.path, bytes: one.bytes, copied_up: one.copied_up })
-                .collect();
-            self.inodes_at_the_peak = composition.inodes;
+            let breakdown = breakdown_of(composition, Bytes::ZERO, Bytes::ZERO);
+            self.inodes_at_the_peak = breakdown.inodes;
+            self.largest.directories = breakdown.directories;
+            self.largest.directories.truncate(DIRECTORIES_KEPT);
         }
         for volume in reading.volumes {
             let written = self.volumes.entry(volume.path).or_default();

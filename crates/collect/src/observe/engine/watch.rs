@@ -30,6 +30,8 @@ const COMPOSE_SERVICE: &str = "com.docker.compose.service";
 const TICK: Duration = Duration::from_secs(1);
 /// SizeRw is given up for good once a reading of it takes longer than this.
 const CHEAP_SIZE_RW: Duration = Duration::from_millis(500);
+/// A command's length is unknown, so its curve starts this short and widens as it runs.
+const FIRST_LENGTH_OF_A_CURVE: Span = Span::seconds(12);
 const TRIES_OF_A_LOG: u32 = 3;
 /// The time that the last readings, and the ends of the logs, may take to arrive.
 const TIME_TO_FINISH: Duration = Duration::from_secs(10);
@@ -110,7 +112,7 @@ impl EngineWatch {
             being_read: HashSet::new(),
             may_ask_for_size_rw: true,
             began: Timestamp::now(),
-            tally: Tally::over(Span::seconds(12)),
+            tally: Tally::over(FIRST_LENGTH_OF_A_CURVE),
             conditions: RunConditions::default(),
             unlabelled: None,
             gaps: Vec::new(),
