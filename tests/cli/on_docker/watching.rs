@@ -1,7 +1,9 @@
 //! `observe --on docker`, on containers that a script starts. Other tests share the engine, so each
 //! test takes only the containers with a label of its own.
 
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -190,6 +192,18 @@ fn a_restarted_container_is_one_and_keeps_its_highest_peak() {
     let seen = eval.seen();
     assert_eq!((number(&seen["pods"]), number(&seen["ended_pods"])), (1, 1));
     assert_about(&seen["largest"][0]["peak_bytes"], 12 * MIB);
+}
+
+#[test]
+fn a_restart_that_is_gone_before_it_is_read_is_missed_data() {
+    static RESTARTED: OnceLock<PathBuf> = OnceLock::new();
+    let gone = Fault::Answer(404, r#"{"message": "no such container"}"#);
+    let proxy =
+        Proxy::new("/json HTTP", gone, |_| RESTARTED.get().is_some_and(|file| file.exists()));
+    let script = format!("sample a '{STAY}'; touch restarted; docker start -a $ID-a");
+    let eval = Eval::new(&script).through(&proxy);
+    RESTARTED.get_or_init(|| eval.sandbox.path("restarted"));
+    eval.observe("").exits(0).says("-a was gone before it could be read").raises("missed_data");
 }
 
 #[test]

@@ -178,6 +178,11 @@ impl WatchedContainer {
         is_worth_it
     }
 
+    pub fn note_that_it_went_unread(&mut self) {
+        let cause = format!("{} was gone before it could be read", self.largest.name);
+        self.missed.entry("unread").or_insert(cause);
+    }
+
     pub fn was_read(&self) -> bool {
         self.read_between.is_some()
     }
@@ -191,6 +196,10 @@ impl WatchedContainer {
             );
             self.missed.insert("log", cause);
         }
+        if !self.was_read() {
+            self.missed.remove("log");
+            self.note_that_it_went_unread();
+        }
         let mut peaks = PodPeaks::default();
         if self.was_read() {
             let volumes =
@@ -202,12 +211,6 @@ impl WatchedContainer {
                 ..ContainerPeak::default()
             };
             peaks.raise_container(&self.group.name, figures);
-        } else {
-            self.missed.remove("log");
-            let name = &self.largest.name;
-            self.missed
-                .entry("unread")
-                .or_insert(format!("{name} was gone before it could be read"));
         }
         PodPeaks {
             total: self.largest.peak_bytes,

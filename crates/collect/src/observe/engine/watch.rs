@@ -242,7 +242,8 @@ impl EngineWatch {
                     self.finish_reading(id);
                 }
             }
-            Answer::State(Ok(_)) => {}
+            Answer::State(Ok(Some(_))) => {}
+            Answer::State(Ok(None)) => watched.note_that_it_went_unread(),
             Answer::State(Err(error)) => {
                 drop(watched.missed.insert("unread", format!("{name} could not be read: {error}")))
             }
@@ -289,7 +290,7 @@ impl EngineWatch {
             }
             News::Finished(cause) => {
                 watched.awaited = watched.awaited.saturating_sub(1);
-                if let Some(cause) = cause.filter(|_| !watched.was_read()) {
+                if let Some(cause) = cause {
                     watched.missed.insert(
                         "unread",
                         format!("{} could not be read: {cause}", watched.largest.name),
