@@ -154,7 +154,10 @@ services:
     assert_about(&ran.json()["services"][1]["on_disk"]["peak"], 2 * MIB);
     assert_eq!(job["policy"]["memory"], 64 * MIB);
     assert_eq!(ran.json()["pods"].as_array().unwrap().len(), 2);
-    assert_eq!(ran.warnings(), ["no_load", "not_carried"]);
+    let mut warnings = ran.warnings();
+    // Only some engines, such as one on fuse-overlayfs, get this one.
+    warnings.retain(|code| code != "storage_driver");
+    assert_eq!(warnings, ["no_load", "not_carried"]);
     let mended = sandbox.mends("eval/compose.yaml", "--accept no_load=web,not_carried=web");
     assert_eq!(mended.matches("ephemeral-storage: 64Mi").count(), 2, "{mended}");
 }
