@@ -1,11 +1,12 @@
 //! On generated files and results: `apply` exits as `check` does after it, and harms no pod.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{MIB, Sandbox};
+use crate::support::{MIB, Sandbox, succeed};
 
 const STORAGE: &str = "ephemeral-storage";
 const NAMES: [&str; 2] = ["default", "db"];
@@ -126,11 +127,13 @@ fn in_small_units(amount: &Value) -> u64 {
 #[test]
 fn apply_exits_as_a_check_after_it_and_leaves_no_pod_with_less() {
     let mut outcomes = BTreeMap::<_, u32>::new();
+    // `python3` may be a version manager's script, which takes far longer to start than Python does.
+    let python = succeed(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]));
     for seed in 0..160 {
         let mut random = Rng::with_seed(seed);
         let kinds = [Kind::Manifests, Kind::AgentEnvValues, Kind::Compose, Kind::ChartValues];
         let kind = random.choice(kinds).unwrap();
-        let sandbox = Sandbox::with_web_result();
+        let sandbox = Sandbox::with_web_result().env("PYTHON", &python);
         sandbox.name_services(&NAMES);
         sandbox.edit_json("r.json", |result| vary_the_result(&mut random, result));
         sandbox.write("chart.py", CHART);
@@ -140,7 +143,7 @@ fn apply_exits_as_a_check_after_it_and_leaves_no_pod_with_less() {
             Kind::Manifests => "",
             Kind::AgentEnvValues => "--key default=default --key db=db",
             Kind::Compose => "--as compose",
-            Kind::ChartValues => "--render 'python3 -S chart.py {}'",
+            Kind::ChartValues => "--render '$PYTHON -S chart.py {}'",
         };
         let raises_limits = random.u8(..4) == 0;
         let check = || sandbox.run(&format!("check r.json --against f.json {flags}")).code();

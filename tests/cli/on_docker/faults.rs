@@ -44,6 +44,7 @@ fn a_passing_size_fault_costs_only_samples() {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn a_lasting_size_fault_costs_only_that_figure_unless_the_request_rests_on_it() {
     for (fault, cause) in SIZE_FAULTS {
         let proxy = Proxy::new(SIZE_RW, fault, |_| true);
@@ -70,6 +71,7 @@ fn our_own_rest_between_slow_walks_is_not_taken_for_silence() {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn any_call_may_fail_once() {
     let calls = [
         "/info",

@@ -12,6 +12,7 @@ const NAP: &str = "empty_dirs = ['/scratch']
     steps = [{ name = 'write', run = 'head -c 6M /dev/zero >/tmp/f' }, { name = 'nap', run = 'sleep 600' }]";
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn fifty_runs_interrupted_at_random_leave_nothing_and_damage_nothing() {
     let tail = "tails = [{ name = 't', copy_up = '/opt/library' }]";
     let proxy = Proxy::without_faults();

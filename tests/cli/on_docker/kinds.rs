@@ -74,16 +74,19 @@ fn every_kind_equals_du(probe: &str) {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn by_the_default_probe() {
     every_kind_equals_du("auto");
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn by_our_executable_in_a_helper() {
     every_kind_equals_du("helper");
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn by_du_in_a_helper() {
     every_kind_equals_du("du");
 }

@@ -4,6 +4,7 @@ use crate::support::docker::image_with;
 use crate::support::{MIB, Sandbox, assert_about, number};
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn a_spike_beside_many_files_is_seen_with_its_directory() {
     let sandbox = Sandbox::with_service(
         "empty_dirs = ['/scratch']

@@ -65,6 +65,7 @@ fn a_failed_init_container_leaves_the_whole_pod_with_no_request() {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn an_interrupted_pod_leaves_nothing() {
     let proxy = Proxy::without_faults();
     let sandbox = Sandbox::with_services(&POD.replace("cat /run/note", "sleep 600"))

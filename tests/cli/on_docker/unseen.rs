@@ -106,6 +106,7 @@ fn du_goes_on_reading_while_it_lists_directories() {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn a_fast_loggers_files_outgrow_the_size_that_they_rotate_at() {
     let sandbox = Sandbox::with_service(
         r#"entrypoint = true
