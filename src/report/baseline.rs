@@ -8,8 +8,8 @@ use model::sizing::Measurement;
 use serde::Serialize;
 use units::{Bytes, Growth, Quantity};
 
-use super::Report;
 use super::document::{Block, Table, cell};
+use super::{Report, capacity};
 
 const DIRECTORIES_SHOWN: usize = 5;
 
@@ -165,6 +165,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
         table.push(change.row());
     }
     blocks.push(table.into_block());
+    blocks.extend(report.new_pin.as_ref().map(capacity::new_pin).map(Block::Paragraph));
     blocks
 }
 

@@ -1,13 +1,17 @@
 //! Shows how many pods fit on a node, and the quota that a Kueue queue needs for them.
 
-use model::sizing::{Capacity, PodCapacity};
+use model::sizing::{Capacity, NewPin, PodCapacity};
 use units::{Bytes, Quantity};
 
 use super::document::{Block, Table, cell};
 
+const UNSURE: &str = " This fit is unsure: a result has only the engine's size of its image, and a \
+    node can take several times that. Measure it again on Docker, with the workload's [node].";
+
 pub fn blocks(capacity: &Capacity) -> Vec<Block> {
     let mut blocks = Vec::from(node_and_pods(capacity));
     blocks.extend(fit(capacity).map(Block::Paragraph));
+    blocks.extend(how_images_count(capacity).map(Block::Paragraph));
     blocks.push(Block::Paragraph(
         "With a separate image disk, layers and images fill that one, while requests are still \
          reserved on this one, which then holds only logs and emptyDirs."
@@ -93,15 +97,42 @@ pub fn fit(capacity: &Capacity) -> Option<String> {
         ));
     };
     let subject = format!("The reservation of {reserved} and {images} of images");
+    let caveat = if capacity.is_fit_unsure { UNSURE } else { "" };
     if pod.pods_at_full_use == Some(pod.pods_by_memory) {
-        return Some(format!("{subject} fit on the {disk} disk."));
+        return Some(format!("{subject} fit on the {disk} disk.{caveat}"));
     }
     let cause = if pod.is_short_of_inodes { ", for want of inodes" } else { "" };
     let setting = capacity.node.disk_setting.as_deref().unwrap_or("the disk");
     Some(format!(
-        "{subject} do not fit on the {disk} disk{cause}: raise {setting} to {}.",
+        "{subject} do not fit on the {disk} disk{cause}: raise {setting} to {}.{caveat}",
         Quantity(volume)
     ))
+}
+
+fn how_images_count(capacity: &Capacity) -> Option<String> {
+    let copy = if capacity.node.keeps_compressed { "and" } else { "without" };
+    (capacity.pull_bytes > Bytes::ZERO).then(|| {
+        format!(
+            "A measured image counts as the blocks that it takes, {copy} its compressed copy. The \
+             advised disk also allows for one pull of {}. Compressed sizes are estimated from samples.",
+            capacity.pull_bytes
+        )
+    })
+}
+
+/// Says what a new pin adds to a node, and how many pins fit there.
+pub fn new_pin(pin: &NewPin) -> String {
+    let Some(count) = pin.pins_that_fit else {
+        return "The new images add nothing to a node that holds the earlier ones.".to_owned();
+    };
+    format!(
+        "The new images add {} to a node that holds the earlier ones. At that rate its disk holds {count} \
+         {} beside the {} that its pods request.{}",
+        pin.adds_bytes,
+        if count == 1 { "pin" } else { "pins" },
+        Quantity(pin.beside_bytes),
+        if pin.is_unsure { UNSURE } else { "" }
+    )
 }
 
 pub fn quota(capacity: &Capacity) -> Option<String> {

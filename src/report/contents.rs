@@ -3,7 +3,7 @@
 use deploy::plan::{PlanError, Review};
 use model::diagnostic::{Code, Diagnostic, merge_alike};
 use model::record::Record;
-use model::sizing::{Capacity, Keys, Largest, Measurement, needs_of};
+use model::sizing::{Capacity, Keys, Largest, Measurement, NewPin, needs_of};
 use units::Overflow;
 
 use super::document::{Block, cell};
@@ -19,6 +19,7 @@ pub struct Report<'a> {
     pub(super) baseline: &'a [Record],
     /// The measurement that set each service's request among the earlier results of `baseline`.
     pub(super) baseline_measurements: Vec<Measurement<'a>>,
+    pub(super) new_pin: Option<NewPin>,
     /// The position at which each of `records` was given. JSON lists them in that order.
     pub given_positions: Vec<usize>,
     /// Whether a terminal shows node capacity without `--details`.
@@ -39,6 +40,7 @@ impl<'a> Report<'a> {
             review,
             baseline: &[],
             baseline_measurements: Vec::new(),
+            new_pin: None,
             given_positions: (0..records.len()).collect(),
             leads_with_capacity: false,
             states_failures: true,
@@ -54,6 +56,9 @@ impl<'a> Report<'a> {
     pub fn compare_with(&mut self, baseline: &'a [Record]) -> Result<(), Overflow> {
         let earlier = Largest::by_service(&needs_of(baseline, &Keys::default())?);
         self.baseline = baseline;
+        if let Some(capacity) = &self.capacity {
+            self.new_pin = capacity.new_pin(self.records, baseline)?;
+        }
         self.baseline_measurements =
             earlier.iter().map(|largest| largest.set_by().measurement(baseline)).collect();
         Ok(())

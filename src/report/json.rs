@@ -4,7 +4,7 @@ use deploy::plan::{Comparison, Judgement};
 use indexmap::IndexMap;
 use model::diagnostic::{Acceptance, Code, Diagnostic};
 use model::record::{FORMAT, PodRecord, Record, ServiceRecord, to_json};
-use model::sizing::Capacity;
+use model::sizing::{Capacity, NewPin};
 use serde::Serialize;
 use serde_json::json;
 use units::Bytes;
@@ -22,6 +22,8 @@ struct ReportJson<'a> {
     warnings: Vec<WarningJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<BaselineChanges>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    new_pin: Option<&'a NewPin>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     against: &'a [Comparison],
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -139,6 +141,7 @@ impl Report<'_> {
             capacity: self.capacity.as_ref(),
             warnings: self.warnings.iter().map(WarningJson::from).collect(),
             baseline: if self.baseline.is_empty() { None } else { Some(BaselineChanges::of(self)) },
+            new_pin: self.new_pin.as_ref(),
             against: &self.review.judgement.comparisons,
             findings: self.review.judgement.findings.iter().map(FindingJson::from).collect(),
         })

@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::inspect::*;
+use crate::layer::SizeLayers;
+use crate::node::*;
 use crate::pod::*;
 use crate::signal_files::*;
 
@@ -53,6 +55,7 @@ questions![
     ContainerAge,
     Crash,
     DescribeContainer,
+    DescribeNode,
     FindProgram,
     IsCutOff,
     LaunchMainProcess,
@@ -62,6 +65,8 @@ questions![
     ReadAccounts,
     ReadLayer,
     RemovedButOpen,
+    SizeAreas,
+    SizeLayers,
     SizeTrees,
     StopAll,
     Unpack,

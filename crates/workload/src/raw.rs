@@ -136,12 +136,14 @@ pub struct Node {
     pub allocatable_disk: Option<Scalar>,
     /// The node's allocatable memory.
     pub allocatable_memory: Scalar,
-    /// The space that images take on the disk. Default: the images of the largest measured pin,
-    /// times `pins`.
+    /// The space that images take on the disk. Default: the measured images, with each layer once,
+    /// and more for each of `pins` that was not measured.
     pub images: Option<Scalar>,
     /// How many versions (pins) of the images the node holds. It is used only if `images` is not
-    /// set. Default 1.
+    /// set. Default: those that were measured.
     pub pins: Option<u32>,
+    /// Whether the runtime keeps each image's compressed copy. Default true, as in containerd.
+    pub keeps_compressed: Option<bool>,
     /// The name of the setting that makes the disk larger. A report names it when the disk must
     /// grow.
     pub disk_setting: Option<String>,

@@ -7,6 +7,7 @@ mod filesystems;
 mod first_steps;
 mod growth;
 mod guards;
+mod images;
 mod interrupts;
 mod kinds;
 mod large_layers;

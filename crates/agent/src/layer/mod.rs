@@ -1,6 +1,7 @@
 //! Reads a writable layer from the filesystem, as the kubelet counts it.
 
 mod follow;
+mod image;
 mod many;
 mod moment;
 mod overlay;
@@ -10,15 +11,17 @@ mod ranking;
 mod tally;
 mod tree;
 mod view;
-mod walk;
+pub(crate) mod walk;
 mod watch;
 
+pub use image::{LayerSize, SizeLayers};
 pub use many::{LayerOrder, LayerReport, News, Whereabouts, watch_many};
 pub use moment::Moment;
 pub use overlay::Overlay;
+pub(crate) use overlay::unescape;
 pub use plan::{EmptyDirReading, Reading, ReadingPlan, Root, VolumeReading};
 pub use ranking::{Composition, DirectorySize, FileSize, FileSizes, Ranking, Subtotal};
 pub use tree::TreeSize;
-pub(crate) use view::mounts;
 pub use view::{Filesystem, View};
+pub(crate) use view::{identity, mounts};
 pub use watch::{Message, ReadingRequest, Ticket, watch};

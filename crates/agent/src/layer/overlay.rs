@@ -23,9 +23,16 @@ impl Overlay {
         if !mountinfo.contains(container_id) {
             return None;
         }
-        let is_mounted_at_root = |line: &&str| line.split(' ').nth(4) == Some("/");
-        let root = mountinfo.lines().rfind(is_mounted_at_root)?;
-        let (_, source_and_options) = root.split_once(" - overlay ")?;
+        Self::at_the_root(mountinfo)
+    }
+
+    pub fn at_the_root(mountinfo: &str) -> Option<Self> {
+        Self::of_mount(mountinfo.lines().rfind(|line| line.split(' ').nth(4) == Some("/"))?)
+    }
+
+    /// Reads one line of a mount table.
+    pub(crate) fn of_mount(line: &str) -> Option<Self> {
+        let (_, source_and_options) = line.split_once(" - overlay ")?;
         let options = source_and_options.split(' ').nth(1)?;
         let values = |key| options.split(',').filter_map(move |option| option.strip_prefix(key));
         let upper = unescape(values("upperdir=").next()?);
@@ -39,7 +46,7 @@ impl Overlay {
 }
 
 /// Restores the characters that the kernel writes as octal escapes in a mount table.
-fn unescape(text: &str) -> String {
+pub(crate) fn unescape(text: &str) -> String {
     [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\054", ","), ("\\134", "\\")]
         .iter()
         .fold(text.to_owned(), |text, (octal, plain)| text.replace(octal, plain))

@@ -96,7 +96,7 @@ impl View {
 }
 
 /// Returns the device and inode numbers, which together identify a file.
-pub(super) fn identity(stat: &Stat) -> (u64, u64) {
+pub fn identity(stat: &Stat) -> (u64, u64) {
     // The device's type is signed on some systems.
     (u64::try_from(i128::from(stat.st_dev)).unwrap_or(0), stat.st_ino)
 }

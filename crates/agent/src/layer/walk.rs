@@ -20,6 +20,11 @@ pub trait Visitor {
     fn would_skip(&self, _: &Stat) -> bool {
         false
     }
+    /// Returns whether to pass over this subdirectory without touching it. Opening a mount whose
+    /// server is gone can fail or hang.
+    fn avoids(&self, _name: &CStr) -> bool {
+        false
+    }
     /// Returns whether to walk into a directory. If so, [`Self::leave`] is called after its
     /// contents.
     fn enter(&mut self, name: &CStr, stat: &Stat) -> bool;
@@ -63,6 +68,9 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<()> {
             visitor.leave();
             continue;
         };
+        if visitor.avoids(&name) {
+            continue;
+        }
         let parent = level.dir.as_ref().expect("it stays open while it has subdirectories left");
         let child = match open_directory(parent.fd()?, &name) {
             // The directory is gone, or has been replaced by a file or a symlink.

@@ -242,8 +242,8 @@ codes! {
         "The node runs out of inodes before bytes.",
         "Format the disk with more, and set node.inodes.";
     ImagesOutgrowNode, Warning,
-        "The measured images take more than `node.images`.",
-        "Raise node.images.";
+        "The measured images take more than `node.images`, or images alone bring disk pressure.",
+        "Raise node.images, or give the node a larger disk.";
     NodesDiffer, Warning,
         "The results name different nodes.",
         "Pass --workload to size them all alike.";

@@ -131,6 +131,16 @@ pub struct Layers {
     /// The sizes of the layers that are not empty, oldest first. The engine does not say which
     /// digests they belong to.
     pub sizes: Vec<Bytes>,
+    /// What each of `digests` takes on a node. It is empty if only the engine's figures are known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on_disk: Vec<LayerOnDisk>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LayerOnDisk {
+    pub unpacked_bytes: Bytes,
+    /// This is estimated from samples, since no engine tells it of a layer.
+    pub compressed_bytes: Bytes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

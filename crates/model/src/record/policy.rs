@@ -38,6 +38,9 @@ pub struct Node {
     /// node holds. It is used only if `images` is not given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pins: Option<u32>,
+    /// Whether the runtime keeps each layer's compressed copy beside the unpacked one.
+    #[serde(default = "Node::keeps_compressed_by_default")]
+    pub keeps_compressed: bool,
     /// The name of the setting that makes the node's disk larger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disk_setting: Option<String>,
@@ -54,6 +57,11 @@ impl Node {
     /// Returns the kubelet's default for the most pods on one node.
     pub fn default_max_pods() -> u32 {
         110
+    }
+
+    /// Returns containerd's own default.
+    pub fn keeps_compressed_by_default() -> bool {
+        true
     }
 
     pub fn inode_count(&self) -> u64 {

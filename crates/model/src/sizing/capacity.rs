@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use units::{Bytes, Overflow};
 
-use super::images::{images_on_disk, images_on_node};
+use super::images::{Images, images_on_node};
 use super::pod_demand::{PodDemand, ShippedRequests};
 use super::{Largest, Need};
 use crate::diagnostic::{Code, Diagnostic};
@@ -16,6 +16,10 @@ pub struct Capacity {
     /// them, whether the workload stated it or it was measured.
     pub node: Node,
     pub measured_images_bytes: Bytes,
+    /// The room that one pull in flight takes, which `volume_bytes` allows for.
+    pub pull_bytes: Bytes,
+    /// Whether the fit rests on an image of which only the engine's size is known.
+    pub is_fit_unsure: bool,
     /// There is one entry for each pod that has a request and a memory limit.
     #[serde(rename = "services")]
     pub pods: Vec<PodCapacity>,
@@ -47,6 +51,17 @@ pub struct PodCapacity {
     pub volume_bytes: Option<Bytes>,
 }
 
+/// What the images of a new pin mean for a node that holds an earlier one.
+#[derive(Debug, Serialize)]
+pub struct NewPin {
+    pub adds_bytes: Bytes,
+    /// How many pins fit if each adds as much. It is `None` if they add nothing.
+    pub pins_that_fit: Option<u64>,
+    /// What a node full of the most demanding pod requests, which the pins must leave room for.
+    pub beside_bytes: Bytes,
+    pub is_unsure: bool,
+}
+
 impl Capacity {
     /// Works out how many pods fit on the node, or returns `None` if no result names a node. Of
     /// several nodes, the one with the least disk counts.
@@ -57,6 +72,8 @@ impl Capacity {
     ) -> Result<Option<Self>, Overflow> {
         let nodes = records.iter().filter_map(|record| record.node.as_ref());
         let Some(node) = nodes.min_by_key(|node| node.allocatable_disk) else { return Ok(None) };
+        let measured = Images::of(records, node);
+        let is_fit_unsure = measured.is_unsure && node.images.is_none();
         let node = Node { images: images_on_node(node, records)?, ..node.clone() };
 
         let mut containers_by_pod = IndexMap::<_, Vec<_>>::new();
@@ -80,13 +97,15 @@ impl Capacity {
             };
             per_sample = per_sample.plus(demand.requested_per_sample)?;
             if demand.memory > Bytes::ZERO {
-                pods.push(PodCapacity::on(&node, name, &demand)?);
+                pods.push(PodCapacity::on(&node, name, &demand, measured.largest_pull)?);
             }
         }
         let quota = per_sample.times(node.samples.into())?;
         Ok(Some(Self {
             node,
-            measured_images_bytes: images_on_disk(records)?,
+            measured_images_bytes: measured.total()?,
+            pull_bytes: measured.largest_pull,
+            is_fit_unsure,
             pods,
             quota_bytes: is_every_request_known.then_some(quota),
         }))
@@ -116,6 +135,15 @@ impl Capacity {
             );
             warnings.push(Diagnostic::new(Code::ImagesOutgrowNode, message));
         }
+        if let Some(images) = self.node.images
+            && let Ok(room) = self.node.eviction_threshold.rest_of(self.node.disk)
+            && images > room
+        {
+            let message =
+                format!("the images alone take {images}, and disk pressure starts at {room}");
+            let help = "Give the node a larger disk, or fewer pins.";
+            warnings.push(Diagnostic::new(Code::ImagesOutgrowNode, message).with_help(help));
+        }
         if nodes.iter().any(|node| *node != nodes[0]) {
             let message =
                 "the results name different nodes, and capacity is for the one with the least disk";
@@ -123,10 +151,34 @@ impl Capacity {
         }
         warnings
     }
+
+    /// Compares the images of `records` with those of `baseline`. Returns `None` if some have no size.
+    pub fn new_pin(
+        &self,
+        records: &[Record],
+        baseline: &[Record],
+    ) -> Result<Option<NewPin>, Overflow> {
+        let node = &self.node;
+        let both = Images::of(records.iter().chain(baseline), node);
+        let before = Images::of(baseline, node).whole_total()?;
+        let Some((together, before)) = both.whole_total()?.zip(before) else { return Ok(None) };
+        let adds_bytes = together.above(before);
+        let beside_bytes = self.pods.iter().map(|pod| pod.reserved_bytes).max().unwrap_or_default();
+        let room =
+            node.eviction_threshold.rest_of(node.disk)?.above(beside_bytes).above(self.pull_bytes);
+        let further_pins = room.above(self.measured_images_bytes).0.checked_div(adds_bytes.0);
+        let does_one_fit = self.measured_images_bytes <= room;
+        Ok(Some(NewPin {
+            adds_bytes,
+            pins_that_fit: further_pins.map(|further| further + u64::from(does_one_fit)),
+            beside_bytes,
+            is_unsure: both.is_unsure,
+        }))
+    }
 }
 
 impl PodCapacity {
-    fn on(node: &Node, name: String, demand: &PodDemand) -> Result<Self, Overflow> {
+    fn on(node: &Node, name: String, demand: &PodDemand, pull: Bytes) -> Result<Self, Overflow> {
         let pods_by_memory =
             (node.allocatable_memory.0 / demand.memory.0).min(node.max_pods.into());
         let pods_in = |space: Bytes| (space.0 / demand.request.0).min(pods_by_memory);
@@ -136,7 +188,7 @@ impl PodCapacity {
         // The scheduler ignores images, and eviction ignores the disk that is not allocatable. So
         // the requests need room beside the larger of the two, and not beside both.
         let held_back = before_pressure.above(node.allocatable_disk);
-        let needed = reserved_bytes.plus(images.max(held_back))?;
+        let needed = reserved_bytes.plus(images.plus(pull)?.max(held_back))?;
         let pods_that_schedule = pods_in(node.allocatable_disk);
         let by_bytes = pods_in(before_pressure.above(images)).min(pods_that_schedule);
 

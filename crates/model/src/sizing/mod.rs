@@ -18,7 +18,7 @@ mod scheduling;
 mod warnings;
 
 pub use crate::record::Measurement;
-pub use capacity::{Capacity, PodCapacity};
+pub use capacity::{Capacity, NewPin, PodCapacity};
 pub use empty_dirs::{EmptyDirNeed, MountedEmptyDir};
 pub use keys::{GivenKey, Keys};
 pub use need::{Largest, Need, needs_of};

@@ -53,6 +53,7 @@ pub fn record(services: Vec<ServiceRecord>) -> Record {
             allocatable_memory: size("234Gi"),
             images: Some(size("100GB")),
             pins: None,
+            keeps_compressed: true,
             disk_setting: None,
             eviction_threshold: Percent::TEN,
             samples: 1,

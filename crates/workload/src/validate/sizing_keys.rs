@@ -90,6 +90,7 @@ pub fn node(key_path: &KeyPath, raw: &raw::Node) -> Checked<Node> {
         allocatable_memory: size("allocatable_memory", &raw.allocatable_memory)?,
         images: scalar(&key_path.at("images"), &raw.images)?,
         pins: raw.pins,
+        keeps_compressed: raw.keeps_compressed.unwrap_or_else(Node::keeps_compressed_by_default),
         disk_setting: raw.disk_setting.clone(),
         eviction_threshold,
         samples: raw.samples.unwrap_or(1),

@@ -16,6 +16,7 @@ use super::api::{
 };
 use super::context::{DockerContext, DockerOptions};
 use super::helper::{BUNDLE, Helpers, Program};
+use super::image_size::size_layers;
 use super::inspector::DockerInspector;
 use super::sandbox::{DockerSandbox, StartOrder};
 use super::toolkit::Toolkit;
@@ -23,6 +24,8 @@ use super::volumes::Volumes;
 use crate::backend::{Backend, ImageFacts, PodSandbox, ProgressListener, Sandbox};
 
 const STAY: &str = "while sleep 3600; do :; done";
+/// The name that the helpers which size images are filed under. No service has a space in its name.
+const SIZER: &str = "image sizes";
 
 pub struct Docker<'a>(DockerContext<'a>);
 
@@ -47,17 +50,26 @@ impl<'a> Docker<'a> {
             Some(reference) => Some(ensure(reference, None).await?),
             None => None,
         };
+        let allows_the_agent = options.probe.allows_the_agent();
+        let helpers =
+            Helpers::new(engine.clone(), allows_the_agent, options.agent.clone(), shell_image);
+        // Only a node's capacity needs these sizes, and they cost two helpers.
+        if workload.node.is_some() {
+            for (reference, image) in &mut images {
+                progress.status(reference, "reading its size on disk");
+                match size_layers(&helpers.of(SIZER, image)).await {
+                    Ok(sizes) => image.layers.on_disk = sizes,
+                    Err(cause) => progress.event(reference, &format!("no size on disk: {cause}")),
+                }
+            }
+            engine.remove_containers_of(Some(SIZER)).await?;
+        }
         Ok(Self(DockerContext {
             engine,
             options,
             progress,
             images,
-            helpers: Helpers::new(
-                engine.clone(),
-                options.probe.allows_the_agent(),
-                options.agent.clone(),
-                shell_image,
-            ),
+            helpers,
             private_network: Default::default(),
             removals: RefCell::default(),
         }))

@@ -5,6 +5,7 @@ mod backend;
 mod context;
 mod files;
 mod helper;
+mod image_size;
 mod inspector;
 mod layer;
 mod sandbox;

@@ -29,6 +29,7 @@ pub fn for_capacity(status: &NodeStatus) -> Option<Node> {
         // A node lists only its images' compressed sizes, which are no measure of disk use.
         images: None,
         pins: None,
+        keeps_compressed: Node::keeps_compressed_by_default(),
         disk_setting: None,
         // A node does not tell its eviction threshold, so this is the kubelet's default for layers.
         eviction_threshold: Percent::FIFTEEN,

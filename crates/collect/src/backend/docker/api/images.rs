@@ -172,6 +172,7 @@ impl Engine {
             layers: Layers {
                 digests: image.root_fs.and_then(|root| root.layers).unwrap_or_default(),
                 sizes,
+                on_disk: Vec::new(),
             },
             workdir: config.working_dir.unwrap_or_default(),
             volumes,
