@@ -20,6 +20,10 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, resourcequotas, nodes]
     verbs: [list]
+  # `top` reads nodes too, and these to tell which claims are on a node's own disk.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
 ---
 # For `top` and `observe --for`, beside the role above. This is a powerful right: it also lets its
 # holder run commands in any container of any node.

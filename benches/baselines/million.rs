@@ -34,6 +34,8 @@ pub fn run() {
     let upper = container.upper_directory();
     let du = one_walk("1,000,000", &upper);
 
+    whole_node(&upper);
+
     let small = tempfile::tempdir().unwrap();
     let small = small.path().to_str().unwrap();
     output(&["sh", "-c", &format!("cd {small} && {}", make_files(1, true))]);
@@ -85,6 +87,28 @@ pub fn run() {
         cells,
         &format!("`du`: {:.0} MB", megabytes_of(&["du", "-s", &upper])),
     );
+}
+
+/// Has the agent add up a disk that holds only `tree`, as it does for `layersize du`.
+fn whole_node(tree: &str) {
+    let scratch = tempfile::tempdir().unwrap();
+    let host = scratch.path().to_str().unwrap();
+    output(&["mount", "--bind", tree, host]);
+    let areas = Vec::from_iter((1..=1000).step_by(2).map(|number| format!("/files/{number}")));
+    let disks = [output(&["mountpoint", "--fs-devno", host])];
+    let question =
+        json!({"SizeAreas": {"host": host, "disks": disks, "areas": areas, "listed": 5}});
+    let question = question.to_string();
+    let ask = ["sh", "-c", r#"echo "$1" | "$0" internal '"answer"'"#, binary(), &question];
+    let [ours, du] =
+        medians(5, [&|| seconds(|| output(&ask)), &|| seconds(|| output(&["du", "-sx", host]))]);
+    let megabytes = megabytes_of(&ask);
+    output(&["umount", host]);
+    let time = at_most(ours / du, 1.0, format!("{:.2}x ({ours:.2} s)", ours / du));
+    let baseline = format!("`du -x`: {du:.2} s");
+    row("The walk of `layersize du`, over 1,000,000 files", "1x", [time, same_code()], &baseline);
+    let memory = at_most(megabytes, 100.0, format!("{megabytes:.0} MB"));
+    row("Memory of that walk", "100 MB", [memory, same_code()], "");
 }
 
 fn measure(workload: &Workload, probe: &str) -> Measured {

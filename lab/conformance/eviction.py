@@ -33,7 +33,7 @@ def remove_other_images(node: Node) -> None:
     """The kubelet would delete them first, and then have no need to evict."""
     images = ["ctr", "-n", "k8s.io", "images"]
     _heading, *rows = [line.split() for line in node.run(*images, "ls").splitlines()]
-    in_use = {digest for name, _, digest, *_ in rows if name.endswith(":conformance")}
+    in_use = {digest for name, _, digest, *_ in rows if name.endswith((":conformance", ":pause"))}
     node.run(
         *images, "rm", "--sync", *(name for name, _, digest, *_ in rows if digest not in in_use)
     )

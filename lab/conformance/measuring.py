@@ -35,15 +35,17 @@ def measure(work: Path, store: str, workload: str, flags: list[str], as_root: bo
     return dict(json.loads(printed))
 
 
-def measure_in_cluster(work: Path, workload: str, flags: list[str], context: str = "guest") -> Json:
-    """By default, as a user who has only the documented Role."""
+def measure_in_cluster(
+    work: Path, workload: str, flags: list[str], context: str = "guest", node: Node | None = None
+) -> Json:
+    """By default on the suite's own cluster, as a user who has only the documented Role."""
     (work / "workload.toml").write_text(workload)
     command = [str(work / "layersize"), "measure", str(work / "workload.toml"), *flags]
     where = ["--on=kubernetes", f"--context={context}", "--memory-request=64Mi"]
     # `measure` does not save over the result of another workload.
     (work / "in-cluster.json").unlink(missing_ok=True)
     output = ["--format=json", f"--out={work}/in-cluster.json"]
-    return dict(json.loads(Node(work / "cluster").run(*command, *where, *output)))
+    return dict(json.loads((node or Node(work / "cluster")).run(*command, *where, *output)))
 
 
 def services_of(workload: str, result: Json) -> dict[str, Json]:

@@ -1,11 +1,13 @@
 """Runs a workload's services as pods on the lab cluster, and asks the kubelet what they cost."""
 
 import json
+import os
 import re
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -130,3 +132,17 @@ class Node:
     def is_under_pressure(self) -> bool:
         query = 'jsonpath={.status.conditions[?(@.type=="DiskPressure")].status}'
         return self.run("kubectl", "get", "node", "lab", "-o", query) == "True"
+
+
+@contextmanager
+def fresh_node(
+    work: Path, filesystem: str = "ext4", has_image_disk: bool = False
+) -> Iterator[Node]:
+    """A cluster of its own, which holds nothing but the test images."""
+    node = Node(work / "fresh")
+    layout = {"LAB_FILESYSTEM": filesystem, "LAB_IMAGE_DISK": "yes" if has_image_disk else ""}
+    try:
+        subprocess.run([CLUSTER, node.directory, "up"], env=os.environ | layout, check=True)
+        yield node
+    finally:
+        subprocess.run([CLUSTER, node.directory, "down"], check=True)

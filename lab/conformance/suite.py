@@ -8,10 +8,13 @@ from pathlib import Path
 
 from containers import compare_finals, compare_peaks
 from eviction import replay
+from full_node import add_up_the_disks, explain_incidents
+from images import predict_images
 from in_cluster import catch_spikes, compare_in_cluster, compare_under_gvisor, compare_with_docker
 from incident import replay_the_incident
 from life import compare_larger_logs, compare_lives
 from node import Node
+from on_xfs import compare_on_xfs
 from pods import compare_pods, mend_a_manifest
 from production import name_the_limits, order_for_bytes, order_for_inodes
 
@@ -27,6 +30,10 @@ PARTS = [
     compare_under_gvisor,
     compare_with_docker,
     catch_spikes,
+    compare_on_xfs,
+    predict_images,
+    explain_incidents,
+    add_up_the_disks,
     name_the_limits,
     replay,
     replay_the_incident,

@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::shared::console;
 use super::{
-    Outcome, apply, check, clean, demo, evictions, init, measure, observe, report, run, top,
+    Outcome, apply, check, clean, demo, du, evictions, init, measure, observe, report, run, top,
     validate,
 };
 
@@ -52,8 +52,10 @@ enum Command {
     Apply(apply::Args),
     /// Fail when a file gives a pod less than it needs
     Check(check::Args),
-    /// Show which running pods are evicted next, and how full their nodes are
+    /// Show why nodes are full, and which running pods are evicted next
     Top(top::Args),
+    /// Show what fills one node's disks, by owner; runs a pod there
+    Du(du::Args),
     /// List the pods that were evicted for storage, and why
     Evictions(evictions::Args),
     /// Write a workload file to start from
@@ -103,6 +105,7 @@ impl Cli {
             Command::Apply(args) => apply::run(&args),
             Command::Check(args) => check::run(&args),
             Command::Top(args) => top::run(&args),
+            Command::Du(args) => du::run(&args),
             Command::Evictions(args) => evictions::run(&args),
             Command::Init(args) => init::run(&args),
             Command::Validate(args) => validate::run(&args),

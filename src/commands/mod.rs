@@ -5,6 +5,7 @@ mod check;
 mod clean;
 mod cli;
 mod demo;
+mod du;
 mod evictions;
 mod init;
 mod measure;

@@ -1,4 +1,4 @@
-//! `layersize top` shows which running pods are evicted next, and how full their nodes are.
+//! `layersize top` shows why nodes are full, and which running pods are evicted next.
 
 use collect::observe::top::survey;
 
@@ -14,12 +14,12 @@ use collect::runtime::block_on;
 Examples:
   layersize top -A
   layersize top -n evals -l app=agent --containers
-  layersize top -A --node ip-10-0-3-7 --format json")]
+  layersize top --node ip-10-0-3-7 --format json")]
 pub struct Args {
     /// Also show each pod's layers, logs and emptyDirs
     #[arg(long)]
     containers: bool,
-    /// Also show what fills each node's disk, and list every pod
+    /// Also show every node's disks, and list every pod
     #[arg(long)]
     details: bool,
     /// What to print on stdout
@@ -35,9 +35,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         anyhow::Ok(survey(&cluster, &scope).await?)
     })?;
     let style = TopStyle { containers: args.containers, details: args.details };
+    let context = args.scope.context.as_deref();
     // A large cluster's JSON takes a while to write, so it is written only if it is wanted.
     let json = if args.format == Format::Json { top_json(&survey) } else { String::new() };
-    args.format.print(&top_document(&survey, style), &json, args.details)?;
+    args.format.print(&top_document(&survey, style, context), &json, args.details)?;
     console::warn_of(top_warnings(&survey));
     let has_no_answer = survey.nodes.iter().all(|node| node.error.is_some());
     let has_failed = has_no_answer && !survey.nodes.is_empty() && !survey.lacks_nodes_proxy;

@@ -8,6 +8,7 @@ mod contents;
 mod detail;
 mod diff;
 mod document;
+mod du;
 mod edit;
 mod evictions;
 mod json;
@@ -24,6 +25,7 @@ mod verdicts;
 
 pub use contents::Report;
 pub use document::Document;
+pub use du::{du_document, du_warnings};
 pub use edit::edit_summary;
 pub use evictions::{evictions_document, evictions_json};
 pub use json::check_json;

@@ -13,6 +13,7 @@ use crate::support::{MIB, Ran, Sandbox};
 struct Node {
     pods: Vec<Value>,
     summary: Value,
+    status: Value,
 }
 
 impl Node {
@@ -24,6 +25,7 @@ impl Node {
         let images = json!({"capacityBytes": 1000 * MIB, "usedBytes": 600 * MIB});
         Self {
             pods: Vec::new(),
+            status: json!({"allocatable": {"ephemeral-storage": "900Mi"}}),
             summary: json!({"node": {"fs": disk, "runtime": {"imageFs": images}}, "pods": []}),
         }
     }
@@ -56,6 +58,13 @@ impl Node {
                 Reply::Json(json!({"kubeletconfig": {"evictionHard": hard}}))
             }
             Some(_) => Reply::Json(self.summary.clone()),
+            None if request.path.ends_with("/nodes") => {
+                request.page_of(&[json!({"metadata": {"name": "a"}, "status": self.status})])
+            }
+            None if request.path.ends_with("/persistentvolumes") => {
+                let claim = json!({"namespace": "evals", "name": "local"});
+                request.page_of(&[json!({"spec": {"local": {"path": "/mnt"}, "claimRef": claim}})])
+            }
             None => request.page_of(&self.pods),
         }
     }
@@ -129,7 +138,7 @@ fn a_nodes_disk_is_split_and_held_to_its_own_threshold() {
     assert_eq!(sizes, [150, 50, 550, 100].map(|mebibytes| json!(mebibytes * MIB)));
     node.top("")
         .prints("evals/only goes first: it uses 52.43 MB and has no request")
-        .prints("no request can help much");
+        .prints("Images and ended containers hold 576.72 MB");
 
     let images = &mut node.summary["node"]["runtime"]["imageFs"];
     images["capacityBytes"] = (2000 * MIB).into();
@@ -300,5 +309,96 @@ fn the_first_screen_has_one_table_and_the_details_add_the_nodes() {
     node.add("bare", 50, 0);
     node.add("sized", 20, 100);
     insta::assert_snapshot!("first_screen", node.top("").stdout);
-    node.top("--details").prints("Until eviction");
+    node.top("--details").prints("Until pressure");
+}
+
+fn mount(pod: &mut Value, volume: Value, is_read_only: bool) {
+    pod["spec"]["volumes"] = json!([volume]);
+    pod["spec"]["containers"][0]["volumeMounts"] =
+        json!([{"name": "v", "mountPath": "/v", "readOnly": is_read_only}]);
+}
+
+#[test]
+fn the_cause_comes_before_the_victim_and_only_possible_writers_are_suspects() {
+    let mut node = Node::new();
+    node.summary["node"]["runtime"]["imageFs"]["usedBytes"] = (100 * MIB).into();
+    node.add("innocent", 50, 0);
+    let host_path = |path| json!({"name": "v", "hostPath": {"path": path}});
+    let claim = |name| json!({"name": "v", "persistentVolumeClaim": {"claimName": name}});
+    for (name, volume, is_read_only) in [
+        ("reader", host_path("/data"), true),
+        ("socket", host_path("/run/agent"), false),
+        ("remote", claim("remote"), false),
+        ("database", claim("local"), false),
+        ("writer", host_path("/data"), false),
+    ] {
+        let (pod, _) = node.add(name, 1, 0);
+        pod["metadata"]["namespace"] = if name == "writer" { "ops" } else { "evals" }.into();
+        mount(pod, volume, is_read_only);
+    }
+    let top = node.top("--format json").json()["nodes"][0].take();
+    let suspects = top["suspects"].as_array().unwrap().iter().map(|one| one["name"].clone());
+    assert_eq!(
+        (&top["cause"]["part"], suspects.collect()),
+        (&json!("other"), json!(["writer", "database"]))
+    );
+    let printed = node.top("--node a --context fake").says("all namespaces").stdout;
+    let places = ["ops/writer may", "layersize du a --context fake", "evals/innocent goes first"];
+    assert!(places.map(|text| printed.find(text).unwrap()).is_sorted(), "{printed}");
+
+    // The rest may be the compressed copy of an image that does not compress.
+    node.status["images"] = json!([{"names": ["noise:1"], "sizeBytes": 500 * MIB}]);
+    assert_eq!(node.top("--format json").json()["nodes"][0]["cause"]["part"], "unknown");
+
+    node.add("hog", 600, 700);
+    node.summary["node"]["runtime"]["imageFs"]["usedBytes"] = (690 * MIB).into();
+    let top = node.top("--format json").json()["nodes"][0].take();
+    assert_eq!(
+        (&top["cause"]["largest_pod"]["name"], &top["suspects"]),
+        (&json!("hog"), &json!([]))
+    );
+}
+
+#[test]
+fn a_node_shows_its_pressure_what_is_reserved_what_it_can_free_and_who_waits() {
+    let mut node = Node::new();
+    node.add("web", 5, 300).0["spec"]["containers"][0]["image"] = "web:1".into();
+    node.top("").prints("evicts after");
+    let image = |name: &str| json!({"names": [format!("{name}@sha256:{}", "0".repeat(64)), name]});
+    node.status["images"] =
+        ["docker.io/library/web:1", "old:1", "registry.k8s.io/pause:3"].map(image).into();
+    node.top("").prints("before pressure starts").prints("Images that no pod uses: old:1");
+
+    node.status["conditions"] = json!([{"type": "DiskPressure", "status": "True"}]);
+    for (name, cause) in
+        [("waiting", "1 Insufficient ephemeral-storage."), ("hungry", "1 Insufficient cpu.")]
+    {
+        let (pod, _) = node.add(name, 0, 800);
+        pod["spec"]["nodeName"] = Value::Null;
+        let condition = json!({"type": "PodScheduled", "status": "False", "message": cause});
+        pod["status"] = json!({"phase": "Pending", "conditions": [condition]});
+    }
+    for flags in ["", "--node a"] {
+        let json = node.top(&format!("{flags} --format json")).json();
+        assert_eq!(
+            json["pending"],
+            json!([{"namespace": "evals", "name": "waiting", "request_bytes": 800 * MIB}])
+        );
+        let keys = ["has_pressure", "reserved_bytes", "allocatable_bytes", "unused_images"];
+        let expected =
+            json!([true, 300 * MIB, 900 * MIB, [{"name": "old:1", "compressed_bytes": 0}]]);
+        assert_eq!(Value::from(keys.map(|key| json["nodes"][0][key].clone())), expected);
+    }
+    node.pods.clear();
+    node.top("-A").prints("under DiskPressure");
+}
+
+#[test]
+fn a_request_above_the_disk_of_the_layers_is_warned_of() {
+    let mut node = Node::new();
+    node.add("large", 5, 800);
+    assert!(!node.top("--format json").warns_of("request_above_disk"));
+    node.summary["node"]["runtime"]["imageFs"] =
+        json!({"capacityBytes": 700 * MIB, "availableBytes": 600 * MIB, "usedBytes": 90 * MIB});
+    assert!(node.top("--format json").warns_of("request_above_disk"));
 }

@@ -4,6 +4,7 @@
 
 pub mod backend;
 pub mod cluster;
+pub mod du;
 pub mod measure;
 pub mod observe;
 mod payload;

@@ -18,7 +18,7 @@ pub struct ScopeArgs {
     /// Take only the pods with these labels, such as app=web,tier!=test
     #[arg(long, short = 'l', value_name = "SELECTOR")]
     pub selector: Option<String>,
-    /// Take only the pods on this node
+    /// Take only the pods on this node, in every namespace unless -n names one
     #[arg(long, value_name = "NAME")]
     pub node: Option<String>,
     /// The kubeconfig's context [default: its current one]
@@ -41,7 +41,7 @@ impl ScopeArgs {
         let cluster =
             Cluster::connect(self.context.as_deref(), self.namespace.as_deref(), timeout).await?;
         let mut scope = self.as_given();
-        if self.all_namespaces {
+        if self.all_namespaces || (self.node.is_some() && self.namespace.is_none()) {
             console::note(&format!("Context {}, all namespaces", cluster.context));
         } else {
             console::note(&format!("Context {}, namespace {}", cluster.context, cluster.namespace));

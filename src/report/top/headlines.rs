@@ -1,31 +1,30 @@
-//! The sentences that open `top`'s output: which pod would be evicted next, and why.
+//! The sentences that open `top`'s output: what fills the fullest node, and which pod goes first.
 
-use collect::observe::top::{Disk, NearLimit, NodeTop, PodTop, Shortage};
+use collect::observe::top::{Disk, NearLimit, NodeTop, PendingPod, PodTop, Shortage, Survey};
+use deploy::sources::listed_out_of;
 use units::{Bytes, Quantity};
+
+use super::cause;
 
 /// At most this many pods that are near a limit get a sentence.
 const LIMITS_NAMED: usize = 3;
 
-/// Returns the sentences on the fullest node, and on the pods that are near a limit. `nodes` must
-/// have the one nearest to evicting first.
-pub fn of(nodes: &[NodeTop]) -> Vec<String> {
+pub fn of(survey: &Survey, context: Option<&str>) -> Vec<String> {
+    let nodes = &survey.nodes;
     let mut lines = Vec::new();
     if let Some(node) = nodes.first()
         && let Some(disk) = node.tightest_disk()
     {
         lines.push(about_node(node, disk, nodes.len() > 1));
+        lines.extend(cause::of(node, context));
         lines.extend(node.pods.first().and_then(|pod| about_first_pod(pod, node.ranked_by)));
-        if node.ranked_by == Shortage::Bytes
-            && disk.pods_bytes.0 < disk.used_bytes.0 / 4
-            && is_tight(node)
-        {
-            lines.push(format!(
-                "Pods hold only {} of the {} in use there, so no request can help much: images and other files \
-                 fill the disk.",
-                disk.pods_bytes, disk.used_bytes
-            ));
-        }
     }
+    let pressed = nodes.iter().skip(1).filter(|node| node.has_pressure == Some(true));
+    if let count @ 1.. = pressed.clone().count() {
+        let names = listed_out_of(count, pressed.map(|node| node.name.clone()));
+        lines.push(format!("Other nodes under DiskPressure: {names}."));
+    }
+    lines.extend(about_pending(&survey.pending));
     let pods = nodes.iter().flat_map(|node| &node.pods);
     let mut near: Vec<_> = pods.filter_map(|pod| Some((pod, pod.near_limits.first()?))).collect();
     near.sort_by_key(|(_, limit)| std::cmp::Reverse(limit.percent()));
@@ -51,9 +50,19 @@ pub fn magnitude(distance: i128) -> Bytes {
     Bytes(distance.unsigned_abs().try_into().unwrap_or(u64::MAX))
 }
 
-/// Says whether less than a fifth of the node's disk may still be filled.
-fn is_tight(node: &NodeTop) -> bool {
-    node.room.is_some_and(|thousandths| thousandths < 200)
+pub fn about_pending(pods: &[PendingPod]) -> Option<String> {
+    let name = |pod: &PendingPod| {
+        let request = pod.request_bytes.map(|bytes| format!(" ({})", Quantity(bytes)));
+        format!("{}/{}{}", pod.namespace, pod.name, request.unwrap_or_default())
+    };
+    let names = listed_out_of(pods.len(), pods.iter().map(name));
+    (!pods.is_empty()).then(|| format!("Pending for want of ephemeral storage: {names}."))
+}
+
+/// Says how much of the node's allocatable storage its pods request.
+pub fn reserved(node: &NodeTop) -> Option<String> {
+    let (reserved, allocatable) = node.reserved_bytes.zip(node.allocatable_bytes)?;
+    Some(format!("{reserved} of {allocatable}"))
 }
 
 fn about_node(node: &NodeTop, disk: &Disk, is_one_of_several: bool) -> String {
@@ -70,11 +79,19 @@ fn about_node(node: &NodeTop, disk: &Disk, is_one_of_several: bool) -> String {
             disk.until_eviction_inodes.map(|count| (count, format!("{} inodes", count.abs())))
         }
     };
-    match distance {
-        Some((..0, amount)) => format!("{subject} is {amount} past its eviction threshold."),
-        Some((_, amount)) => format!("{subject} evicts after {amount} more."),
-        None => format!("{subject} has {} free.", disk.available_bytes),
-    }
+    let has_pressure = node.has_pressure == Some(true);
+    let state = match distance {
+        Some((..0, amount)) => format!("is {amount} past its eviction threshold"),
+        Some((_, amount)) if has_pressure => {
+            format!("is {amount} short of its eviction threshold again")
+        }
+        Some((_, amount)) if node.has_nothing_to_free => format!("evicts after {amount} more"),
+        Some((_, amount)) => format!("has room for {amount} more before pressure starts"),
+        None => format!("has {} free", disk.available_bytes),
+    };
+    let pressure = if has_pressure { ", and is under DiskPressure" } else { "" };
+    let reserved = reserved(node).map(|share| format!(" Pods reserve {share} allocatable."));
+    format!("{subject} {state}{pressure}.{}", reserved.unwrap_or_default())
 }
 
 fn about_first_pod(pod: &PodTop, shortage: Shortage) -> Option<String> {
@@ -100,5 +117,5 @@ fn about_first_pod(pod: &PodTop, shortage: Shortage) -> Option<String> {
             format!("it uses {used} of its {request}, and no pod after it is above its request")
         }
     };
-    Some(format!("{} {place}: {reason}.", pod.title()))
+    Some(format!("If it evicts, {} {place}: {reason}.", pod.title()))
 }

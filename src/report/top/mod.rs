@@ -1,6 +1,7 @@
-//! What `top` prints: first which pod would be evicted next and why, then the pods, and with
-//! `--details` their nodes' disks.
+//! What `top` prints: first what fills the fullest node and which pod would go, then the pods, and
+//! with `--details` their nodes' disks.
 
+mod cause;
 mod headlines;
 mod tables;
 
@@ -9,24 +10,29 @@ pub use tables::TopStyle;
 
 use super::document::{Block, Document};
 use collect::observe::NEEDS_NODES_PROXY;
-use collect::observe::top::{NodeTop, Survey};
+use collect::observe::top::{DiskRole, NodeTop, PendingPod, Survey};
 use model::record::to_json;
+use units::Quantity;
 
 /// Without `--details`, the table has only this many of the nodes that are nearest to evicting.
 const NODES_SHOWN: usize = 10;
 /// A warning about many nodes names only this many.
 const NODES_NAMED: usize = 20;
 
-pub fn top_document(survey: &Survey, style: TopStyle) -> Document {
-    if survey.nodes.is_empty() {
-        return Document(vec![Block::Paragraph("No pod is running there.".to_owned())]);
-    }
-    if survey.lacks_nodes_proxy {
-        return Document(tables::pods_with_no_request(&survey.nodes));
+pub fn top_document(survey: &Survey, style: TopStyle, context: Option<&str>) -> Document {
+    if survey.nodes.is_empty() || survey.lacks_nodes_proxy {
+        let mut blocks =
+            Vec::from_iter(headlines::about_pending(&survey.pending).map(Block::Paragraph));
+        if survey.nodes.is_empty() {
+            blocks.push(Block::Paragraph("No pod is running there.".to_owned()));
+        } else {
+            blocks.extend(tables::pods_with_no_request(&survey.nodes));
+        }
+        return Document(blocks);
     }
     let count = if style.details { usize::MAX } else { NODES_SHOWN };
     let shown = &survey.nodes[..survey.nodes.len().min(count)];
-    let mut blocks = vec![Block::List(headlines::of(&survey.nodes))];
+    let mut blocks = vec![Block::List(headlines::of(survey, context))];
     let (pods, pods_left_out) = tables::pods(shown, style);
     blocks.extend(pods);
     if style.details {
@@ -43,7 +49,7 @@ pub fn top_document(survey: &Survey, style: TopStyle) -> Document {
         )));
     }
     if !style.details {
-        blocks.push(Block::Hint("For what fills each node's disk: top --details".to_owned()));
+        blocks.push(Block::Hint("For each node's disks: top --details".to_owned()));
     }
     Document(blocks)
 }
@@ -52,15 +58,34 @@ pub fn top_json(survey: &Survey) -> String {
     #[derive(serde::Serialize)]
     struct TopJson<'a> {
         nodes: &'a [NodeTop],
+        pending: &'a [PendingPod],
         warnings: Vec<serde_json::Value>,
     }
     let warnings = warnings_by_kind(survey).into_iter();
     let warnings = warnings.map(|(kind, message)| json!({"kind": kind, "message": message}));
-    to_json(&TopJson { nodes: &survey.nodes, warnings: warnings.collect() })
+    to_json(&TopJson {
+        nodes: &survey.nodes,
+        pending: &survey.pending,
+        warnings: warnings.collect(),
+    })
 }
 
 pub fn top_warnings(survey: &Survey) -> Vec<String> {
     warnings_by_kind(survey).into_iter().map(|(_, message)| message).collect()
+}
+
+/// The scheduler holds a request to the node's own disk, even where layers are on a smaller one.
+fn requests_above_the_disk(node: &NodeTop) -> impl Iterator<Item = (&'static str, String)> {
+    let of_layers = node.disks.iter().find(|disk| disk.holds == DiskRole::Images);
+    node.pods.iter().filter_map(move |pod| {
+        let capacity = of_layers?.capacity_bytes;
+        let request = Quantity(pod.request_bytes.filter(|request| *request > capacity)?);
+        let message = format!(
+            "{} requests {request}, and the disk that its layers are on has only {capacity}",
+            pod.title()
+        );
+        Some(("request_above_disk", message))
+    })
 }
 
 fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
@@ -83,6 +108,7 @@ fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
             warnings.push(("figures_old", format!("the figures of {} are {age} old", node.name)));
         }
     }
+    warnings.extend(survey.nodes.iter().flat_map(requests_above_the_disk));
     type Holds = fn(&NodeTop) -> bool;
     let about_nodes: [(_, Holds, _); 3] = [
         (

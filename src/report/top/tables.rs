@@ -3,7 +3,7 @@
 use collect::observe::top::{DiskRole, NodeTop, PodTop};
 use units::Quantity;
 
-use super::headlines::{magnitude, share_of};
+use super::headlines::{magnitude, reserved, share_of};
 use crate::report::document::{Block, Table, cell};
 use crate::report::verdicts::request_cell;
 
@@ -23,11 +23,13 @@ pub fn nodes(nodes: &[NodeTop]) -> Block {
     let mut table = Table::new(&[
         "Node",
         ">Disk",
-        ">Until eviction",
+        ">Until pressure",
         ">Used by pods",
         ">Images",
         ">Other",
-        ">Inodes until eviction",
+        ">Inodes until pressure",
+        ">Reserved",
+        "Note",
     ]);
     for node in nodes {
         if node.disks.is_empty() {
@@ -62,10 +64,15 @@ pub fn nodes(nodes: &[NodeTop]) -> Block {
                 disk.images_bytes.map_or(UNKNOWN.to_owned(), |bytes| bytes.to_string()),
                 disk.other_bytes.to_string(),
                 inodes,
+                cell(
+                    reserved(node)
+                        .filter(|_| !matches!(disk.holds, DiskRole::Images | DiskRole::OnlyImages)),
+                ),
+                cell((node.has_pressure == Some(true)).then_some("DiskPressure")),
             ]);
         }
     }
-    Block::Verdicts(table)
+    Block::Verdicts(table.without_empty_columns())
 }
 
 /// Returns one table of the pods of all `nodes`, and how many pods it leaves out.

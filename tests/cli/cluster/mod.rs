@@ -5,6 +5,7 @@ mod admission;
 mod agents;
 mod connecting;
 mod failures;
+mod full_node;
 mod guest;
 mod life;
 mod long;

@@ -6,7 +6,7 @@ pub mod docker;
 pub mod fake;
 pub mod kubernetes;
 pub(crate) mod logs;
-mod owner;
+pub(crate) mod owner;
 mod seam;
 pub(crate) mod staging;
 

@@ -137,7 +137,18 @@ impl Cluster {
         }
     }
 
-    /// Deletes an object. It is no error if the object is gone already.
+    /// Asks whether the cluster would admit an object, and creates nothing.
+    pub async fn rehearse<Kind: NamespacedKind>(
+        &self,
+        purpose: &'static str,
+        object: &Kind,
+    ) -> Result<()> {
+        let api = self.api::<Kind>();
+        let parameters = PostParams { dry_run: true, ..Default::default() };
+        self.call(purpose, || api.create(&parameters, object)).await.map(drop)
+    }
+
+    /// Deletes an object and what it owns. It is no error if the object is gone already.
     pub async fn delete<Kind: NamespacedKind>(
         &self,
         purpose: &'static str,
@@ -145,7 +156,7 @@ impl Cluster {
         grace_period_seconds: Option<u32>,
     ) -> Result<()> {
         let api = self.api::<Kind>();
-        let parameters = DeleteParams { grace_period_seconds, ..Default::default() };
+        let parameters = DeleteParams { grace_period_seconds, ..DeleteParams::background() };
         match self.call(purpose, || api.delete(name, &parameters)).await {
             Err(error) if error.status() == Some(404) => Ok(()),
             other => other.map(drop),

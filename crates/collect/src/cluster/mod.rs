@@ -10,7 +10,7 @@ pub use client::Cluster;
 pub(crate) use client::{NamespacedKind, selects};
 pub use error::ClusterError;
 pub(crate) use error::{ClusterFault, Result};
-pub(crate) use node::{FsStats, KubeletSettings, amount_in};
+pub(crate) use node::{FsStats, KubeletSettings, amount_in, has_disk_pressure};
 pub use node::{PodStats, Summary};
 pub(crate) use pods::{ExecInput, ExecSession, LogRequest, OutputPiece, PodNews};
 pub(crate) use reading::{Selection, path_segment, service_proxy_path};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, NodeStatus};
 use k8s_openapi::apimachinery::pkg::api::resource;
 use kube::Api;
 use serde::Deserialize;
@@ -59,6 +59,11 @@ impl Cluster {
         };
         self.call_within(self.timeout * 2, "ask the kubelet", ask).await
     }
+}
+
+pub fn has_disk_pressure(status: &NodeStatus) -> bool {
+    let mut conditions = status.conditions.iter().flatten();
+    conditions.any(|one| one.type_ == "DiskPressure" && one.status == "True")
 }
 
 /// Reads one entry of a list of resources, such as a node's capacity or a container's requests.

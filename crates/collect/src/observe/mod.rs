@@ -8,6 +8,7 @@ pub mod evictions;
 mod grouping;
 mod growth;
 mod kubelets;
+mod node_use;
 mod observation;
 mod pod;
 mod pod_peaks;
@@ -23,6 +24,7 @@ mod watched_pod;
 mod watched_pods;
 
 pub use kubelets::{NEEDS_NODES_PROXY, for_each_node};
+pub use node_use::NodeUse;
 pub use observation::Observation;
 pub use pod::RunningPod;
 pub use prometheus::{Address, Headers, HistoryRequest, Prometheus};

@@ -9,6 +9,7 @@ use model::pod::{Amount, Container, EPHEMERAL_STORAGE, EmptyDir, Mount, Pod, Rol
 use model::record::{Limited, StorageLimit};
 use units::{Bytes, Quantity};
 
+use super::NodeUse;
 use super::grouping::controller_of;
 use crate::cluster::amount_in;
 
@@ -52,6 +53,9 @@ pub struct RunningPod {
     pub running: BTreeMap<String, Option<Timestamp>>,
     /// The name of a container that is in a crash loop.
     pub crashing: Option<String>,
+    /// Whether the scheduler finds no node with enough ephemeral storage, or none without pressure.
+    pub waits_for_storage: bool,
+    pub on_node: NodeUse,
 }
 
 impl RunningPod {
@@ -107,7 +111,15 @@ impl From<api::Pod> for RunningPod {
                 .as_ref()
                 .is_some_and(|why| why.reason.as_deref() == Some("CrashLoopBackOff"))
         });
+        let mut conditions = status.conditions.iter().flatten();
+        let scheduling =
+            conditions.find(|one| one.type_ == "PodScheduled" && one.status == "False");
+        let why_unscheduled = scheduling.and_then(|one| one.message.as_deref()).unwrap_or_default();
         Self {
+            waits_for_storage: ["Insufficient ephemeral-storage", "disk-pressure"]
+                .iter()
+                .any(|cause| why_unscheduled.contains(cause)),
+            on_node: NodeUse::of(metadata.name.as_deref().unwrap_or_default(), &spec, &status),
             namespace: metadata.namespace.unwrap_or_default(),
             name: metadata.name.unwrap_or_default(),
             is_static: static_uid.is_some(),

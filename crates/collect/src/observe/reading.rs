@@ -88,6 +88,13 @@ impl DiskUse {
         self.bytes > Bytes::ZERO || self.inodes > 0
     }
 
+    pub fn above(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes.above(other.bytes),
+            inodes: self.inodes.saturating_sub(other.inodes),
+        }
+    }
+
     pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
         parts.into_iter().fold(Self::default(), |sum, part| Self {
             bytes: Bytes::saturating_total([sum.bytes, part.bytes]),

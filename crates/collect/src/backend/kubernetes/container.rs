@@ -269,7 +269,7 @@ fn termination_of(status: &ContainerStatus) -> Option<&ContainerStateTerminated>
 
 /// Says whether a waiting container will never start. A pull that the kubelet's own rate limit has
 /// put off, whose message names "QPS", is tried again later and so does not count.
-fn is_hopeless(wait: &ContainerStateWaiting) -> bool {
+pub fn is_hopeless(wait: &ContainerStateWaiting) -> bool {
     HOPELESS_REASONS.contains(&text(&wait.reason)) && !text(&wait.message).contains("QPS")
 }
 

@@ -327,7 +327,7 @@ impl Manifest<'_> {
 }
 
 /// Adds each label and annotation that opts out, unless the user has given it another value.
-fn with_opt_outs(mut metadata: ObjectMeta) -> ObjectMeta {
+pub fn with_opt_outs(mut metadata: ObjectMeta) -> ObjectMeta {
     for (entries, opt_outs) in [
         (&mut metadata.labels, &OPT_OUT_LABELS[..]),
         (&mut metadata.annotations, &OPT_OUT_ANNOTATIONS[..]),

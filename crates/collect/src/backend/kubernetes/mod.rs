@@ -12,10 +12,11 @@ mod network;
 mod node;
 mod objects;
 mod options;
-mod pod_agent;
+pub(crate) mod pod_agent;
 mod refusals;
 mod sandbox;
 
 pub use backend::Kubernetes;
 pub use objects::RunObjects;
 pub use options::{Cpu, KubernetesOptions, Toleration};
+pub(crate) use {container::is_hopeless, manifest::with_opt_outs};

@@ -5,6 +5,7 @@ use units::Bytes;
 
 use super::thresholds::Thresholds;
 use crate::cluster::{FsStats, Summary};
+use crate::observe::reading::DiskUse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +39,10 @@ pub struct Disk {
     pub inodes: Option<u64>,
     pub inodes_free: Option<u64>,
     pub until_eviction_inodes: Option<i128>,
+    #[serde(skip)]
+    pub(super) pods_inodes: u64,
+    #[serde(skip)]
+    pub(super) images_inodes: u64,
 }
 
 /// Returns the node's one disk, or its two. Returns none if the kubelet has not measured them yet.
@@ -45,10 +50,12 @@ pub fn disks_of(summary: &Summary, thresholds: Option<&Thresholds>) -> Vec<Disk>
     let Some(node_fs) = summary.node.fs else { return Vec::new() };
     let image_fs = summary.node.runtime.as_ref().and_then(|runtime| runtime.image_fs);
     let containers = summary.pods().iter().flat_map(|pod| pod.containers());
-    let layers = Bytes::saturating_total(containers.filter_map(|one| one.rootfs?.used_bytes));
-    let totals = summary.pods().iter().filter_map(|pod| pod.ephemeral_storage?.used_bytes);
-    let pods = Bytes::saturating_total(totals);
-    let images = image_fs.and_then(|stats| stats.used_bytes).map(|used| used.above(layers));
+    let layers = DiskUse::total(containers.filter_map(|one| one.rootfs).map(DiskUse::from));
+    let totals = summary.pods().iter().filter_map(|pod| pod.ephemeral_storage);
+    let pods = DiskUse::total(totals.map(DiskUse::from));
+    let with_layers = image_fs.filter(|stats| stats.used_bytes.is_some()).map(DiskUse::from);
+    let images = with_layers.map(|used| used.above(layers));
+    let nothing = DiskUse::default();
 
     // The kubelet does not say whether nodefs and imagefs are one filesystem, so equal capacities
     // are taken to mean that.
@@ -61,11 +68,11 @@ pub fn disks_of(summary: &Summary, thresholds: Option<&Thresholds>) -> Vec<Disk>
     let disks = match image_fs.filter(is_separate) {
         None => vec![(DiskRole::All, node_fs, pods, images)],
         Some(image_fs) if has_the_layers => vec![
-            (DiskRole::Pods, node_fs, pods, Some(Bytes::ZERO)),
-            (DiskRole::OnlyImages, image_fs, Bytes::ZERO, image_fs.used_bytes),
+            (DiskRole::Pods, node_fs, pods, Some(nothing)),
+            (DiskRole::OnlyImages, image_fs, nothing, with_layers),
         ],
         Some(image_fs) => vec![
-            (DiskRole::Node, node_fs, pods.above(layers), Some(Bytes::ZERO)),
+            (DiskRole::Node, node_fs, pods.above(layers), Some(nothing)),
             (DiskRole::Images, image_fs, layers, images),
         ],
     };
@@ -79,8 +86,8 @@ impl Disk {
     fn of(
         holds: DiskRole,
         stats: FsStats,
-        pods_bytes: Bytes,
-        images_bytes: Option<Bytes>,
+        pods: DiskUse,
+        images: Option<DiskUse>,
         thresholds: Option<&Thresholds>,
     ) -> Option<Self> {
         let capacity_bytes = stats.capacity_bytes.filter(|capacity| *capacity > Bytes::ZERO)?;
@@ -103,9 +110,11 @@ impl Disk {
             capacity_bytes,
             available_bytes,
             used_bytes,
-            pods_bytes,
-            images_bytes,
-            other_bytes: used_bytes.above(pods_bytes).above(images_bytes.unwrap_or_default()),
+            pods_bytes: pods.bytes,
+            pods_inodes: pods.inodes,
+            images_bytes: images.map(|images| images.bytes),
+            images_inodes: images.unwrap_or_default().inodes,
+            other_bytes: used_bytes.above(pods.bytes).above(images.unwrap_or_default().bytes),
             until_eviction_bytes: until_eviction(
                 "available",
                 Some(capacity_bytes.0),

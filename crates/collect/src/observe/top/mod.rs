@@ -1,5 +1,6 @@
-//! Works out how close each node is to evicting for storage, and which of its pods would go first.
+//! Works out what fills each node, how close it is to evicting, and which of its pods would go first.
 
+mod cause;
 mod disks;
 mod limits;
 mod node;
@@ -7,8 +8,9 @@ mod ranking;
 mod survey;
 mod thresholds;
 
+pub use cause::{Cause, Culprit, LargePart, Suspect, SuspectKind, UnusedImage};
 pub use disks::{Disk, DiskRole};
 pub use limits::NearLimit;
 pub use node::{NodeTop, PodTop};
 pub use ranking::Shortage;
-pub use survey::{Survey, survey};
+pub use survey::{PendingPod, Survey, survey};

@@ -2,14 +2,19 @@
 
 use std::collections::HashMap;
 
+use k8s_openapi::api::core::v1::NodeStatus;
+use model::pod::EPHEMERAL_STORAGE;
 use serde::Serialize;
 use units::{Bytes, Span};
 
+use super::cause::{
+    Cause, LargePart, LocalClaims, Suspect, UnusedImage, suspects_among, unused_among,
+};
 use super::disks::{Disk, DiskRole, disks_of};
 use super::limits::{NearLimit, near_limits};
 use super::ranking::{Pressure, Shortage, ranks, request_in_ranking, use_of};
 use super::thresholds::Thresholds;
-use crate::cluster::Summary;
+use crate::cluster::{Summary, amount_in, has_disk_pressure};
 use crate::observe::kubelets::stale_for;
 use crate::observe::{PodReading, RunningPod};
 
@@ -19,6 +24,18 @@ pub struct NodeTop {
     /// Why the kubelet could not be read, if it could not.
     pub error: Option<String>,
     pub disks: Vec<Disk>,
+    /// Whether the node reports DiskPressure. It is unknown if we may not list nodes.
+    pub has_pressure: Option<bool>,
+    /// What the node's pods request together. It is unknown if we may not list them all.
+    pub reserved_bytes: Option<Bytes>,
+    pub allocatable_bytes: Option<Bytes>,
+    pub cause: Option<Cause>,
+    /// There are none where the pods are charged for most of what is used.
+    pub suspects: Vec<Suspect>,
+    pub unused_images: Vec<UnusedImage>,
+    /// Whether the kubelet is known to have no ended container and no unused image to free.
+    #[serde(skip)]
+    pub has_nothing_to_free: bool,
     /// The age of the kubelet's figures, if they are far older than it usually lets them be.
     pub stale_for_ms: Option<Span>,
     /// Whether the kubelet's thresholds could be read.
@@ -71,9 +88,10 @@ pub struct PartTop {
     pub limit_bytes: Option<Bytes>,
 }
 
-/// The pods of one node that have not ended.
+/// What the API server has of one node. The pods include those that have ended.
 #[derive(Default)]
-pub struct NodePods {
+pub struct NodeObjects {
+    pub status: Option<NodeStatus>,
     pub in_scope: Vec<RunningPod>,
     /// The node's other pods, or `None` if we may not list them.
     pub others: Option<Vec<RunningPod>>,
@@ -84,7 +102,8 @@ impl NodeTop {
     /// API, or the reason that there is none.
     pub(super) fn of(
         name: String,
-        pods: NodePods,
+        objects: NodeObjects,
+        local_claims: Option<&LocalClaims>,
         kubelet: Result<&Summary, String>,
         thresholds: Option<&Thresholds>,
     ) -> Self {
@@ -92,10 +111,13 @@ impl NodeTop {
         let all_stats = summary.iter().flat_map(|summary| summary.pods());
         let mut stats: HashMap<_, _> =
             all_stats.map(|one| (one.pod_ref.uid.as_str(), one)).collect();
-        let count_in_scope = pods.in_scope.len();
-        let are_others_listed = pods.others.is_some();
+        let NodeObjects { status, in_scope, others } = objects;
+        let count_in_scope = in_scope.iter().filter(|pod| !pod.has_ended).count();
+        let are_others_listed = others.is_some();
+        let (ended, live): (Vec<_>, Vec<_>) =
+            in_scope.into_iter().chain(others.into_iter().flatten()).partition(|pod| pod.has_ended);
         let mut read = Vec::new();
-        for pod in pods.in_scope.into_iter().chain(pods.others.into_iter().flatten()) {
+        for pod in live {
             let reading = stats.remove(pod.uid.as_str()).map(|stats| PodReading::of(&pod, stats));
             let whole = reading.filter(|reading| reading.is_whole(&pod));
             read.push((pod, whole));
@@ -124,9 +146,32 @@ impl NodeTop {
         shown.sort_by_key(|pod| {
             (pod.rank.is_none(), pod.rank, pod.exempt, std::cmp::Reverse(pod.used_bytes))
         });
+
+        let images =
+            status.as_ref().and_then(|status| status.images.as_deref()).unwrap_or_default();
+        let tightest = disks.iter().find(|disk| disk.holds == ranked_on);
+        let cause = tightest.map(|disk| Cause::of(disk, ranked_by, images, &read));
+        let unused_images = if can_rank { unused_among(images, &read) } else { Vec::new() };
+        let live = read.iter().map(|(pod, reading)| (pod, reading.is_none() && pod.has_run));
+        let all = live.chain(ended.iter().map(|pod| (pod, false)));
+        let has_ended_containers = all.clone().any(|(pod, _)| pod.on_node.has_ended_containers);
+        let has_suspects = cause.as_ref().is_some_and(|cause| cause.part != LargePart::Pods);
+        let requests = read.iter().filter_map(|(pod, _)| pod.spec.total_request());
         Self {
             name,
             error: kubelet.err(),
+            has_pressure: status.as_ref().map(has_disk_pressure),
+            reserved_bytes: can_rank.then(|| Bytes::saturating_total(requests)),
+            allocatable_bytes: status
+                .as_ref()
+                .and_then(|status| amount_in(status.allocatable.as_ref(), EPHEMERAL_STORAGE)),
+            cause,
+            suspects: suspects_among(all.filter(|_| has_suspects), local_claims),
+            has_nothing_to_free: status.is_some()
+                && can_rank
+                && unused_images.is_empty()
+                && !has_ended_containers,
+            unused_images,
             disks,
             stale_for_ms: summary.and_then(|summary| stale_for(summary, jiff::Timestamp::now())),
             are_thresholds_known: thresholds.is_some(),

@@ -19,23 +19,19 @@ pub struct Thresholds {
     levels: Vec<(String, String)>,
     minimum_reclaim: BTreeMap<String, String>,
     /// Whether the node reports DiskPressure.
-    pub has_pressure: bool,
+    has_pressure: bool,
 }
 
 impl Thresholds {
-    pub fn of(settings: KubeletSettings) -> Self {
+    pub fn of(settings: KubeletSettings, has_pressure: bool) -> Self {
         let defaults =
             || BTreeMap::from(DEFAULTS.map(|(signal, level)| (signal.into(), level.into())));
         let hard = settings.eviction_hard.unwrap_or_else(defaults);
         Self {
             levels: hard.into_iter().chain(settings.eviction_soft).collect(),
             minimum_reclaim: settings.eviction_minimum_reclaim,
-            has_pressure: false,
+            has_pressure,
         }
-    }
-
-    pub fn reclaim_past_the_threshold(&self) -> bool {
-        !self.minimum_reclaim.is_empty()
     }
 
     /// Returns how much must be free of `measure` on any of `filesystems`, where the disk has `total`
@@ -80,7 +76,7 @@ mod tests {
     #[test]
     fn the_highest_threshold_counts_and_setting_one_drops_the_defaults() {
         let highest = |settings, measure| {
-            let thresholds = Thresholds::of(serde_json::from_value(settings).unwrap());
+            let thresholds = Thresholds::of(serde_json::from_value(settings).unwrap(), false);
             thresholds.highest(&["nodefs", "imagefs"], measure, 100_000, 9000)
         };
         assert_eq!(highest(json!({}), "available"), Some(15_000));
