@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::inspect::*;
-use crate::layer::SizeLayers;
+use crate::layer::{LayerSize, SizeLayers};
 use crate::node::*;
 use crate::pod::*;
 use crate::signal_files::*;
@@ -73,6 +73,15 @@ questions![
     Version,
     WereAnyOomKilled,
 ];
+
+impl Question for SizeLayers {
+    type Answer = Vec<LayerSize>;
+    const PURPOSE: &str = "size the image's layers";
+
+    fn answer(self) -> io::Result<Self::Answer> {
+        self.sizes()
+    }
+}
 
 /// Asks for the agent's version, which must be that of the layersize that talks to it.
 #[derive(Serialize, Deserialize)]

@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use units::Bytes;
 
 use super::walk::{Visitor, allocated, kind, walk};
-use crate::Question;
 
 const TAR_BLOCK: u64 = 512;
 /// A sample is four times as long as gzip's memory, so that its cold start matters little.
@@ -38,11 +37,8 @@ pub struct LayerSize {
     pub compressed: Bytes,
 }
 
-impl Question for SizeLayers {
-    type Answer = Vec<LayerSize>;
-    const PURPOSE: &str = "size the image's layers";
-
-    fn answer(self) -> io::Result<Self::Answer> {
+impl SizeLayers {
+    pub(crate) fn sizes(&self) -> io::Result<Vec<LayerSize>> {
         let counted = self.0.iter().map(|layer| ImaginedTar::of(layer, None));
         let counted = counted.collect::<io::Result<Vec<_>>>()?;
         let usual_spacing = counted.iter().map(|tar| tar.length).sum::<u64>() / SAMPLES_IN_ALL;
@@ -170,7 +166,7 @@ mod tests {
         fs::write(layer.join("zeros"), vec![0; 40 << 20]).unwrap();
         (0..2000).for_each(|name| fs::write(layer.join(name.to_string()), "small").unwrap());
 
-        let [size] = SizeLayers(vec![layer.to_owned()]).answer().unwrap()[..] else { panic!() };
+        let [size] = SizeLayers(vec![layer.to_owned()]).sizes().unwrap()[..] else { panic!() };
         assert_eq!(size.unpacked.0, number_from("du -sB1 . | cut -f1", layer));
         let by_gzip = number_from("tar -c . | gzip | wc -c", layer);
         assert!(size.compressed.0.abs_diff(by_gzip) < by_gzip / 30, "{size:?} and {by_gzip}");
