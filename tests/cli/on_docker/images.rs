@@ -4,11 +4,11 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::docker::{Undo, docker, test_image};
+use crate::support::docker::{Undo, docker, is_containerd_store, test_image};
 use crate::support::{MIB, Ran, Sandbox, number, succeed};
 
 /// Adds a layer to the test image, with what `script` makes in its working directory.
-fn image_with(script: &str) -> (String, Undo) {
+fn committed_image_with(script: &str) -> (String, Undo) {
     let files = tempfile::tempdir().unwrap();
     succeed(Command::new("sh").args(["-c", script]).current_dir(&files));
     let container = docker(&format!("create {} true", test_image()));
@@ -17,6 +17,17 @@ fn image_with(script: &str) -> (String, Undo) {
     let tag = format!("layersize-test:added-{container:.12}");
     docker(&format!("commit {container} {tag}"));
     (tag.clone(), Undo(format!("rmi {tag}")))
+}
+
+/// Unpacks such an image anew, as a pull would.
+fn image_with(script: &str) -> (String, Undo) {
+    let (tag, undo) = committed_image_with(script);
+    let directory = tempfile::tempdir().unwrap();
+    let archive = directory.path().join("image.tar");
+    docker(&format!("save --output {} {tag}", archive.display()));
+    docker(&format!("rmi {tag}"));
+    docker(&format!("load --input {}", archive.display()));
+    (tag, undo)
 }
 
 /// The cache of layers' sizes is the sandbox's own.
@@ -49,6 +60,17 @@ fn small_files_count_as_their_blocks_and_can_outgrow_the_node() {
     let ran = sandbox.run("report r.json --format json").exits(0);
     assert_eq!(ran.json()["capacity"]["is_fit_unsure"], true);
     sandbox.run("report r.json --details").exits(0).prints("This fit is unsure");
+}
+
+#[test]
+fn a_committed_image_is_sized_right_or_its_fit_is_unsure() {
+    let (image, _undo) = committed_image_with("head -c 5500K /dev/urandom >noise");
+    let (ran, _) = on_a_node(&image, "disk = '1Gi'").measure("", 0);
+    if is_containerd_store() {
+        assert_eq!(ran.json()["capacity"]["is_fit_unsure"], true);
+    } else {
+        assert_eq!(added_layer(&ran), [5, 5]);
+    }
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub enum UnsizedImage {
     Helper(#[from] HelperError),
     #[error("the engine does not show its layers")]
     Hidden,
+    #[error("the engine keeps it in more directories than it has layers")]
+    Unmatched,
 }
 
 /// Returns the size of each layer of the helpers' image, oldest first.
@@ -54,6 +56,11 @@ async fn read(helpers: &HelperMaker<'_>, wanted: &[usize]) -> Result<Vec<LayerSi
     let mounted = Overlay::at_the_root(&scout.ask(ListMounts).await?).map(|overlay| overlay.lower);
     let mut directories = stated.filter(|all| !all.is_empty()).or(mounted).unwrap_or_default();
     directories.reverse();
+    // Docker adds one directory on top for each container. On the containerd store a commit keeps
+    // that one below its own layer, so the positions no longer tell which directory is which.
+    if directories.len() > helpers.image.layers.digests.len() + 1 {
+        return Err(UnsizedImage::Unmatched);
+    }
 
     let mut launch = helpers.launch(Program::Agent(AgentCommand::Answer));
     for index in wanted {
