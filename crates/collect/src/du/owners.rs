@@ -240,7 +240,12 @@ impl Ownership {
                 }
             }
         }
-        self.add_shared(host_paths);
+        // A pod may write to every directory below its hostPath, so it shares those of other pods.
+        let with_those_above = |(path, (owner, _)): (&PathBuf, &(Owner, _))| {
+            let above = path.ancestors().filter_map(|above| host_paths.get(above));
+            (path.clone(), (owner.clone(), above.flat_map(|(_, pods)| pods).copied().collect()))
+        };
+        self.add_shared(host_paths.iter().map(with_those_above).collect());
     }
 
     fn add_shared(&mut self, all: Sharers) {
@@ -353,6 +358,17 @@ mod tests {
             (&shared.pod, &shared.shared_by[..]),
             (&None, &["ops/one".to_owned(), "ops/two".into()][..])
         );
+    }
+
+    #[test]
+    fn a_host_path_is_shared_by_a_pod_that_mounts_a_directory_above_it() {
+        let pods =
+            [with_host_path("outer", "/data", false), with_host_path("inner", "/data/a", false)];
+        let [outer, inner] = &owners_of(EntryKind::HostPath, &layout(), &pods)[..] else {
+            panic!()
+        };
+        assert_eq!(outer.pod.as_deref(), Some("outer"));
+        assert_eq!(inner.shared_by, ["ops/inner", "ops/outer"]);
     }
 
     #[test]
