@@ -9,12 +9,12 @@ rules:
   - apiGroups: [""]
     resources: [pods, events]
     verbs: [list]
-  # `observe --for` reads these to find a pod's Deployment or CronJob.
+  # `observe --for` reads these to find a pod's Deployment or CronJob, and the custom resource above that.
   - apiGroups: [apps]
-    resources: [replicasets]
+    resources: [replicasets, deployments, statefulsets, daemonsets]
     verbs: [list]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [list]
   # `observe` keeps these, so that `apply` writes nothing that the cluster would refuse.
   - apiGroups: [""]

@@ -25,9 +25,9 @@ pub struct Args {
     /// Show what has changed since this earlier result, or directory of them; may be repeated
     #[arg(long, value_name = "RESULT")]
     baseline: Vec<PathBuf>,
-    /// Judge the requests in this generator, values file, Compose file or manifests; - reads a pipe
-    #[arg(long, value_name = "FILE")]
-    against: Option<PathBuf>,
+    /// Judge the requests in this directory or file; - reads a pipe; may be repeated
+    #[arg(long, value_name = "PATH")]
+    against: Vec<PathBuf>,
     #[command(flatten)]
     source: SourceArgs,
     /// Give the Kueue quota for this many samples at once [default: node.samples]
@@ -39,7 +39,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     if let Some(flag) = args.source.words().first() {
-        ensure!(args.against.is_some(), "{flag} needs --against FILE");
+        ensure!(!args.against.is_empty(), "{flag} needs --against FILE");
     }
     args.output.check_writable()?;
     let mut results = args.results.load(|_| Ok(()))?;
@@ -65,12 +65,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 
 impl Args {
     fn review(&self, results: &Results) -> anyhow::Result<Review> {
-        let Some(path) = &self.against else {
+        if self.against.is_empty() {
             return Ok(Plan::new(&results.plan_inputs()?, &[])?.review()?);
-        };
-        let file = self.source.open(path)?;
-        let inputs = file.beside(results)?;
-        let plan = file.plan(&inputs)?;
+        }
+        let files = self.source.open(&self.against, results)?;
+        let inputs = files.beside(results)?;
+        let plan = files.plan(&inputs)?;
         let mut review = plan.review()?;
         if self.output.is_for_a_pull_request() {
             review.forecast = Some(match results.records.iter().try_for_each(require_complete) {

@@ -1,24 +1,32 @@
 //! What `apply` prints: each setting, the images behind it, and the diff.
 
 use deploy::plan::{Edit, Setting, SettingChange};
-use deploy::sources::SourceFile;
 use indexmap::IndexSet;
+use model::files::FileChange;
 use model::safe_text::plain;
 use model::sizing::Need;
 use units::Quantity;
 
 use super::diff::diff;
 
-/// Returns a line for each setting, and then the diff of each of the plan's `files` that changes.
-pub fn edit_summary(edit: &Edit, files: &[&SourceFile]) -> String {
+/// Returns a line for each setting, and then the diff.
+pub fn edit_summary(edit: &Edit) -> String {
     let lines = edit.changes.iter().flat_map(|change| {
         let images: IndexSet<_> = change.needs.iter().map(image_line).collect();
         [change_line(change)].into_iter().chain(images)
     });
     let summary: String = lines.map(|line| plain(&line) + "\n").collect();
-    let changed = files.iter().zip(&edit.texts).filter(|(file, text)| file.text != **text);
-    let diffs = changed.map(|(file, text)| format!("\n{}\n", diff(&file.name, &file.text, text)));
-    [summary].into_iter().chain(diffs).collect()
+    summary + &diffs(edit)
+}
+
+pub fn diffs(edit: &Edit) -> String {
+    let of_file = |FileChange { path, old, new }: &FileChange| {
+        format!(
+            "\n{}\n",
+            diff(&path.display().to_string(), old.as_deref().unwrap_or_default(), new)
+        )
+    };
+    edit.files.iter().map(of_file).collect()
 }
 
 fn change_line(change: &SettingChange) -> String {

@@ -85,6 +85,7 @@ impl<'a> From<&'a Diagnostic> for WarningJson<'a> {
 struct FindingJson {
     kind: Code,
     failure: Option<Code>,
+    file: Option<String>,
     line: Option<usize>,
     message: String,
 }
@@ -94,6 +95,7 @@ impl From<&Diagnostic> for FindingJson {
         Self {
             kind: finding.code,
             failure: finding.fails_the_check().then_some(finding.code),
+            file: finding.file.clone(),
             line: finding.line,
             message: finding.sentences(),
         }
@@ -106,6 +108,7 @@ pub fn check_json(judgement: &Judgement, lists_other_pods: bool, mend: Option<&s
         "passes": judgement.passes(),
         "against": judgement.comparisons,
         "other_pods": if lists_other_pods { &judgement.other_pods[..] } else { &[] },
+        "not_there": judgement.workloads_elsewhere,
         "findings": Vec::from_iter(judgement.findings.iter().map(FindingJson::from)),
         "warnings": Vec::from_iter(judgement.warnings.iter().map(WarningJson::from)),
         "mend": mend,

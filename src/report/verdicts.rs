@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use deploy::plan::{Comparison, Judgement, OtherPod, Verdict};
+use deploy::sources::listed_out_of;
 use indexmap::IndexSet;
 use model::diagnostic::{Code, Diagnostic, merge_alike};
 use model::sizing::Largest;
@@ -14,6 +15,7 @@ use super::document::{Block, Document, Table, cell};
 
 /// A table of more rows than this has its failures first, since its end may be cut or go unread.
 const LONG_TABLE: usize = 50;
+const NAMES_SHOWN: usize = 5;
 
 #[derive(Default)]
 struct VerdictRow {
@@ -26,6 +28,7 @@ struct VerdictRow {
     verdict: Vec<String>,
     is_failing: bool,
     set_by: String,
+    file: String,
 }
 
 /// Returns what `check` prints: the verdicts, any pods that have no result, and the command that
@@ -33,6 +36,7 @@ struct VerdictRow {
 pub fn check_document(
     judgement: &Judgement,
     lists_other_pods: bool,
+    is_over_several: bool,
     mend: Option<&str>,
 ) -> Document {
     let Judgement { comparisons, other_pods, warnings, .. } = judgement;
@@ -41,14 +45,27 @@ pub fn check_document(
     for comparison in comparisons {
         let mut row = VerdictRow::of_comparison(comparison);
         row.verdict.extend(doubts.in_brief(&comparison.services));
+        if is_over_several {
+            (row.name, row.file) =
+                (String::new(), format!("{}:{}", comparison.file, comparison.line));
+        }
         rows.push(row);
     }
     if lists_other_pods {
-        rows.extend(other_pods.iter().map(VerdictRow::of_other_pod));
+        let file_of =
+            |pod: &OtherPod| cell(is_over_several.then(|| format!("{}:{}", pod.file, pod.line)));
+        rows.extend(
+            other_pods
+                .iter()
+                .map(|pod| VerdictRow { file: file_of(pod), ..VerdictRow::of_other_pod(pod) }),
+        );
     }
     let mut blocks = Vec::new();
     if !rows.is_empty() {
         blocks.push(table(rows));
+    }
+    if is_over_several && !lists_other_pods {
+        blocks.push(Block::List(what_is_left_out(judgement)));
     }
     blocks.push(Block::Warnings(merge_alike(warnings.iter().filter(|one| one.is_doubt()))));
     if let Some(command) = mend {
@@ -56,6 +73,23 @@ pub fn check_document(
         blocks.push(Block::Verbatim(command.to_owned()));
     }
     Document(blocks)
+}
+
+/// Counts what runs but is not in the files, and what is in them but has no result.
+pub fn what_is_left_out(judgement: &Judgement) -> Vec<String> {
+    let unobserved = judgement.other_pods.iter().map(|pod| pod.name.clone()).collect();
+    let counts = [
+        count("Running, but not there", judgement.workloads_elsewhere.clone()),
+        count("There, but with no result", unobserved),
+    ];
+    counts.into_iter().flatten().collect()
+}
+
+pub fn count(title: &str, names: Vec<String>) -> Option<String> {
+    let count = names.len();
+    (count > 0).then(|| {
+        format!("{title}: {count} ({}).", listed_out_of(count, names.into_iter().take(NAMES_SHOWN)))
+    })
 }
 
 pub fn block(report: &Report) -> Block {
@@ -124,7 +158,7 @@ impl VerdictRow {
             limit: comparison.recommended_limit_bytes,
             verdict: vec![verdict_cell(comparison.verdict)],
             is_failing: !comparison.verdict.passes(),
-            set_by: String::new(),
+            ..Self::default()
         }
     }
 
@@ -141,10 +175,10 @@ impl VerdictRow {
     }
 }
 
-struct DoubtsByService<'a>(HashMap<&'a str, Vec<&'a Diagnostic>>);
+pub struct DoubtsByService<'a>(HashMap<&'a str, Vec<&'a Diagnostic>>);
 
 impl<'a> DoubtsByService<'a> {
-    fn of(diagnostics: &'a [Diagnostic]) -> Self {
+    pub fn of(diagnostics: &'a [Diagnostic]) -> Self {
         let mut by_service = HashMap::<_, Vec<_>>::new();
         for doubt in diagnostics.iter().filter(|one| one.is_doubt()) {
             for service in doubt.services() {
@@ -152,6 +186,11 @@ impl<'a> DoubtsByService<'a> {
             }
         }
         Self(by_service)
+    }
+
+    pub fn open_codes(&self, services: &[String]) -> IndexSet<Code> {
+        let doubts = services.iter().filter_map(|name| self.0.get(name.as_str())).flatten();
+        doubts.filter(|doubt| doubt.fails_the_check()).map(|doubt| doubt.code).collect()
     }
 
     /// Names the open doubts about `services`, and then the accepted ones.
@@ -181,6 +220,7 @@ fn table(mut rows: Vec<VerdictRow>) -> Block {
         ">Recommended limit",
         "Verdict",
         "Result",
+        "File",
         "?In the file",
     ]);
     for row in rows {
@@ -192,6 +232,7 @@ fn table(mut rows: Vec<VerdictRow>) -> Block {
             cell(row.limit.map(Quantity)),
             row.verdict.join("; "),
             row.set_by,
+            row.file,
             row.name,
         ]);
     }

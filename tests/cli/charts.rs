@@ -1,6 +1,7 @@
 //! Real Helm and kustomize, on the charts in tests/fixtures/charts.
 
 mod nearest;
+mod repository;
 mod search;
 
 use std::process::Command;

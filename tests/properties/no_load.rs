@@ -109,7 +109,7 @@ fn apply_allowing_lower(records: &[Record], text: &str) -> (String, bool) {
     let options = EditOptions { may_lower: true, ..EditOptions::default() };
     let edit = plan.edit(&options).unwrap();
     let is_held_back = edit.changes.iter().any(|change| change.held_back_by.is_some());
-    (edit.texts[0].clone(), is_held_back)
+    (edit.files.first().map_or(text, |file| &file.new).to_owned(), is_held_back)
 }
 
 #[tokio::test(start_paused = true)]

@@ -220,7 +220,13 @@ fn after_apply(records: &[Record], file: &SourceFile, may_lower: bool) -> Option
     let inputs = PlanInputs::new(records, &Default::default()).unwrap();
     let options = EditOptions { may_lower, ..Default::default() };
     let edit = Plan::new(&inputs, std::slice::from_ref(file)).ok()?.edit(&options).unwrap();
-    Some(SourceFile::of_yaml(&file.name, &edit.texts[0]).unwrap())
+    Some(
+        SourceFile::of_yaml(
+            &file.name,
+            edit.files.first().map_or(&file.text, |edited| &edited.new),
+        )
+        .unwrap(),
+    )
 }
 
 #[test]

@@ -2,4 +2,5 @@
 
 pub mod plan;
 pub mod render;
+pub mod repository;
 pub mod sources;

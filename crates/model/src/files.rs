@@ -27,6 +27,8 @@ pub enum FileError {
     NotAFile(PathBuf),
     #[error("{0} has changed since it was read, so nothing was written: run this again")]
     ChangedMeanwhile(PathBuf),
+    #[error("{cause}. These files were written before that, and could not be put back: {files}")]
+    NotPutBack { cause: Box<Self>, files: String },
     #[error("cannot copy {path}: it holds more than {files} files or {}, the limits for a copy", Quantity(*size))]
     TooLargeToCopy { path: PathBuf, files: u64, size: Bytes },
 }
@@ -213,9 +215,13 @@ fn draft_beside(target: &Path) -> io::Result<AtomicWriteFile> {
     AtomicWriteFile::options().preserve_owner(false).open(target)
 }
 
+/// Returns how many names two paths have in common at their start.
+pub fn shared_depth(a: &Path, b: &Path) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
 /// A lock that other runs of layersize wait for. It ends when this is dropped.
 pub struct EditLock {
-    path: PathBuf,
     _file: File,
 }
 
@@ -237,23 +243,81 @@ impl EditLock {
             // The run that held the lock has put a new file at the path, if it wrote at all.
             let locked = file.metadata().map_err(&failed)?;
             if locked.ino() == path.metadata().map_err(&failed)?.ino() {
-                return Ok(Self { path: path.to_owned(), _file: file });
+                return Ok(Self { _file: file });
             }
         }
     }
+}
 
-    /// Writes `new`, unless the file no longer holds `old`. An editor heeds no lock.
-    pub fn replace(self, old: &[u8], new: &[u8]) -> Result<(), FileError> {
-        if fs::read(&self.path).map_err(FileError::io("read", &self.path))? != old {
-            return Err(FileError::ChangedMeanwhile(self.path));
+/// The text that one file is to get.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileChange {
+    pub path: PathBuf,
+    /// The text that the change was planned on, or `None` if the file is new.
+    pub old: Option<String>,
+    pub new: String,
+}
+
+impl FileChange {
+    /// Makes all of `changes`, or none. Each file keeps its encoding.
+    pub fn make_all(changes: &[Self]) -> Result<(), FileError> {
+        let encodings = changes.iter().map(Self::encoding).collect::<Result<Vec<_>, _>>()?;
+        let write = |index: usize, text: &str| match encodings[index] {
+            Some(encoding) => write_atomically(&changes[index].path, &encoding.encode(text)),
+            None => write_atomically(&changes[index].path, text.as_bytes()),
+        };
+        for (count, change) in changes.iter().enumerate() {
+            let Err(cause) = write(count, &change.new) else { continue };
+            let stays = |(index, made): &(usize, &Self)| match &made.old {
+                Some(old) => write(*index, old).is_err(),
+                None => fs::remove_file(&made.path).is_err(),
+            };
+            let left = changes[..count].iter().enumerate().filter(stays);
+            let left: Vec<_> = left.map(|(_, made)| made.path.display().to_string()).collect();
+            return Err(if left.is_empty() {
+                cause
+            } else {
+                FileError::NotPutBack { cause: cause.into(), files: left.join(", ") }
+            });
         }
-        write_atomically(&self.path, new)
+        Ok(())
+    }
+
+    /// Refuses if the file is no longer as it was. An editor heeds no lock.
+    fn encoding(&self) -> Result<Option<Encoding>, FileError> {
+        let now = match fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            bytes => {
+                Some(Text::decode(&bytes.map_err(FileError::io("read", &self.path))?, &self.path)?)
+            }
+        };
+        if now.as_ref().map(|text| &text.content) != self.old.as_ref() {
+            return Err(FileError::ChangedMeanwhile(self.path.clone()));
+        }
+        Ok(now.map(|text| text.encoding))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_that_fails_midway_puts_the_earlier_ones_back() {
+        let scratch = tempfile::tempdir().unwrap();
+        let change = |name: &str, old: Option<&str>| FileChange {
+            path: scratch.path().join(name),
+            old: old.map(String::from),
+            new: "new".into(),
+        };
+        let changes =
+            [change("edited", Some("old")), change("made", None), change(&"long".repeat(62), None)];
+        fs::write(&changes[0].path, "\u{feff}old").unwrap();
+        // The last name is short enough to look up, and too long for the draft beside it.
+        assert!(matches!(FileChange::make_all(&changes), Err(FileError::Io { verb: "write", .. })));
+        assert_eq!(fs::read_to_string(&changes[0].path).unwrap(), "\u{feff}old");
+        assert!(!changes[1].path.exists());
+    }
 
     #[test]
     fn every_encoding_is_written_back_as_it_was_read() {

@@ -20,12 +20,24 @@ pub enum ProgressDisplay {
     Log { started: Instant, last_printed: RefCell<HashMap<String, Instant>> },
 }
 
+impl Default for ProgressDisplay {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl ProgressDisplay {
     pub fn new() -> Self {
         if console::can_redraw() {
             Self::Live { lines: MultiProgress::new(), by_subject: RefCell::default() }
         } else {
             Self::Log { started: Instant::now(), last_printed: RefCell::default() }
+        }
+    }
+
+    pub fn clear(&self) {
+        if let Self::Live { by_subject, .. } = self {
+            by_subject.take().values().for_each(ProgressBar::finish_and_clear);
         }
     }
 
@@ -68,8 +80,6 @@ impl ProgressListener for ProgressDisplay {
 
 impl Drop for ProgressDisplay {
     fn drop(&mut self) {
-        if let Self::Live { by_subject, .. } = self {
-            by_subject.borrow().values().for_each(ProgressBar::finish_and_clear);
-        }
+        self.clear();
     }
 }

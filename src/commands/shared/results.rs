@@ -99,6 +99,15 @@ impl Results {
         inputs.trust = self.trust.clone();
         Ok(inputs)
     }
+
+    /// Says whether a key such as `.spec.values` leads into a Kubernetes object by hand.
+    pub fn has_a_key_into_an_object(&self) -> bool {
+        let stored = Measurement::all(&self.records)
+            .filter_map(|one| one.service.policy.values_key.as_ref());
+        stored
+            .chain(self.keys.own.iter().map(|given| &given.key))
+            .any(|key| key.starts_with(".spec"))
+    }
 }
 
 /// The flags of `apply` and `check`, which act on results and so need them to be complete.

@@ -1,19 +1,24 @@
-//! Opens the file that holds the requests: a Python script that generates manifests, Helm values, a
-//! Compose file or manifests.
+//! Opens the files and directories that hold the requests.
 
 use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use collect::backend::ProgressListener;
 use deploy::plan::{Plan, PlanError, PlanInputs};
-use deploy::render::{RenderOptions, ShellLine, is_same_file};
+use deploy::render::{RenderOptions, ShellLine};
+use deploy::repository::{self, RepositoryOptions, holds_releases};
 use deploy::sources::{FileKind, ParsedFile, SourceFile};
-use model::files::{Encoding, Text, odd_space_hint};
+use indexmap::IndexMap;
+use model::diagnostic::AcceptFlag;
+use model::files::{Text, odd_space_hint};
 use model::secrets::hide_secrets;
 use strum::VariantNames;
 
 use super::console;
+use super::progress::ProgressDisplay;
 use super::results::Results;
 
 #[derive(Debug, Default, clap::Args)]
@@ -55,8 +60,62 @@ impl SourceArgs {
         }
     }
 
-    /// Reads, parses and renders the file at `path`, where `-` stands for standard input.
-    pub fn open(&self, path: &Path) -> anyhow::Result<OpenFile> {
+    /// Reads, parses and renders what is at `paths`, where `-` stands for standard input.
+    pub fn open(&self, paths: &[PathBuf], results: &Results) -> anyhow::Result<OpenFiles> {
+        let is_piped = paths.iter().any(|path| path == Path::new("-"));
+        ensure!(
+            !is_piped || paths.len() == 1,
+            "- reads a pipe, and cannot stand beside other paths"
+        );
+        let mut opened = OpenFiles {
+            files: Vec::new(),
+            is_piped,
+            has_a_renderer: false,
+            progress: Rc::default(),
+        };
+        let mut in_repositories = Vec::new();
+        for path in without_overlaps(paths) {
+            if path.is_dir() {
+                let is_for_a_file =
+                    self.chart.is_some() || !self.render.is_empty() || self.kind.is_some();
+                ensure!(
+                    !is_for_a_file,
+                    "--chart, --render and --as are for files, and {} is a directory",
+                    path.display()
+                );
+                in_repositories.push(path.clone());
+            } else if let Some(file) = self.open_file(path, results, &mut opened.has_a_renderer)? {
+                opened.files.push(file);
+            } else {
+                in_repositories.push(path.clone());
+            }
+        }
+        if !in_repositories.is_empty() {
+            let progress = opened.progress.clone();
+            let say = Rc::new(move |text: &str| progress.status("rendering", text));
+            let options =
+                RepositoryOptions { chart: self.chart.clone(), release: self.release.clone(), say };
+            let found = repository::open(&in_repositories, &options)?;
+            let names =
+                Vec::from_iter(in_repositories.iter().map(|path| path.display().to_string()))
+                    .join(", ");
+            ensure!(
+                !found.is_empty(),
+                "{names}: no manifest, kustomization, chart, release or Compose file there deploys a pod"
+            );
+            opened.files.extend(found);
+            opened.has_a_renderer = true;
+        }
+        Ok(opened)
+    }
+
+    /// Returns `None` for a file of releases, which is read as a part of its repository.
+    fn open_file(
+        &self,
+        path: &Path,
+        results: &Results,
+        has_a_renderer: &mut bool,
+    ) -> anyhow::Result<Option<SourceFile>> {
         let options = self.render_options();
         let path = Some(path).filter(|path| *path != Path::new("-"));
         let (text, kind) = match path {
@@ -67,23 +126,23 @@ impl SourceArgs {
         let encoding = text.encoding;
         let hint = odd_space_hint(&text.content);
         let parsed = parse(path, text, kind)?;
+        let is_read_by_its_keys =
+            !self.render.is_empty() || self.kind.is_some() || results.has_a_key_into_an_object();
+        if holds_releases(&parsed) && path.is_some_and(Path::is_file) && !is_read_by_its_keys {
+            return Ok(None);
+        }
         let renderers = path
             .map(|path| options.renderers_for(path, &parsed, encoding))
             .transpose()?
             .unwrap_or_default();
-        let has_a_renderer = !renderers.is_empty();
+        *has_a_renderer |= !renderers.is_empty();
         let name = name_of(path);
-        let source = SourceFile::new(&name, parsed, renderers)
+        let file = SourceFile::new(&name, parsed, renderers)
             .map_err(|error| anyhow!("{name}: {error}{hint}"))?;
-        Ok(OpenFile { path: path.map(Path::to_owned), encoding, has_a_renderer, source })
+        Ok(Some(SourceFile { path: path.map_or(name.into(), Path::to_owned), ..file }))
     }
 
     fn read(&self, path: &Path) -> anyhow::Result<(Text, Option<FileKind>)> {
-        ensure!(
-            !path.is_dir(),
-            "{} is a directory: name one file, or pipe manifests into `check --against -`",
-            path.display()
-        );
         let kind = if self.kind.is_some() { self.kind } else { kind_by_ending(path)? };
         Ok((Text::read(path, kind.map_or(FileKind::MAX_YAML_SIZE, FileKind::max_size))?, kind))
     }
@@ -114,39 +173,69 @@ fn name_of(path: Option<&Path>) -> String {
     path.map_or(STANDARD_INPUT.to_owned(), |path| path.display().to_string())
 }
 
-pub struct OpenFile {
-    /// The file's path, or `None` if it was read from standard input.
-    pub path: Option<PathBuf>,
-    pub encoding: Encoding,
-    pub has_a_renderer: bool,
-    pub source: SourceFile,
+/// Drops each path that another one is, or holds, so that no file is edited twice.
+pub fn without_overlaps(paths: &[PathBuf]) -> Vec<&PathBuf> {
+    let by_real_path: IndexMap<_, _> =
+        paths.iter().map(|path| (path.canonicalize().unwrap_or(path.clone()), path)).collect();
+    let is_found_anyway = |real: &Path| {
+        real.extension().is_none_or(|ending| ending != "py")
+            && real.ancestors().skip(1).any(|above| by_real_path.contains_key(above))
+    };
+    by_real_path.iter().filter(|(real, _)| !is_found_anyway(real)).map(|(_, path)| *path).collect()
 }
 
-impl OpenFile {
-    /// Returns the inputs of a plan, in which every spelling of this file's path is its name.
+pub struct OpenFiles {
+    pub files: Vec<SourceFile>,
+    pub is_piped: bool,
+    pub has_a_renderer: bool,
+    progress: Rc<ProgressDisplay>,
+}
+
+impl OpenFiles {
+    /// Returns the inputs of a plan, in which a doubt that is accepted for a path is so for each file
+    /// at or below it, under that file's name.
     pub fn beside<'a>(&self, results: &'a Results) -> anyhow::Result<PlanInputs<'a>> {
         let mut inputs = results.plan_inputs()?;
-        for scope in inputs.trust.flags.iter_mut().flat_map(|flag| &mut flag.scope) {
-            if self.path.as_ref().is_some_and(|path| is_same_file(path, scope.as_ref())) {
-                scope.clone_from(&self.source.name);
-            }
+        for AcceptFlag { code, scope } in &results.trust.flags {
+            let Some(real) = scope.as_ref().and_then(|scope| Path::new(scope).canonicalize().ok())
+            else {
+                continue;
+            };
+            // A directory may share its name with a service, which the flag then means.
+            let is_a_service =
+                inputs.needs.iter().any(|need| Some(&need.service) == scope.as_ref());
+            let below = self.files.iter().filter(|file| {
+                !is_a_service && file.path.canonicalize().is_ok_and(|path| path.starts_with(&real))
+            });
+            inputs.trust.flags.extend(
+                below.map(|file| AcceptFlag { code: *code, scope: Some(file.name.clone()) }),
+            );
         }
         Ok(inputs)
     }
 
     pub fn plan<'a>(&'a self, inputs: &'a PlanInputs<'a>) -> anyhow::Result<Plan<'a>> {
-        let hint = || odd_space_hint(&self.source.text);
-        let plan = Plan::new(inputs, std::slice::from_ref(&self.source))
+        let hint = || odd_space_hint(&self.files[0].text);
+        let plan = Plan::new(inputs, &self.files)
             .map_err(|error| anyhow!("{}{}", self.blame(error), hint()))?;
-        plan.found_keys().for_each(|sentence| console::note(sentence));
+        self.end_progress();
+        if !plan.is_over_several() {
+            plan.found_keys().for_each(|sentence| console::note(sentence));
+        }
         Ok(plan)
     }
 
-    /// Names this file in an error.
+    /// Takes the line of progress off the terminal, so that what is printed next stays.
+    pub fn end_progress(&self) {
+        self.progress.clear();
+    }
+
+    /// Names the file in an error. Among several, each failure is a diagnostic with its own file.
     pub fn blame(&self, error: PlanError) -> anyhow::Error {
-        match error {
-            PlanError::OfService { .. } => anyhow!("{}, {error}", self.source.name),
-            _ => anyhow!("{}: {error}", self.source.name),
+        match (&self.files[..], &error) {
+            ([only], PlanError::OfService { .. }) => anyhow!("{}, {error}", only.name),
+            ([only], _) => anyhow!("{}: {error}", only.name),
+            _ => error.into(),
         }
     }
 }

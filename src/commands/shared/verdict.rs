@@ -9,15 +9,27 @@ use model::safe_text::plain;
 use super::console::{self, PAGE_OF_CODES};
 use super::output::Format;
 
-pub fn print_diagnostics(judgement: &Judgement) {
+/// With `is_brief`, what the summary's table and counts say is left out, and one cause in many files is
+/// told once.
+pub fn print_diagnostics(judgement: &Judgement, is_brief: bool) {
     // With `--all-pods`, a pod with no request is among the findings too.
-    let is_a_finding = |warning: &&Diagnostic| {
+    let is_a_finding = |warning: &Diagnostic| {
         warning.effect == Effect::Warning
             && warning.code == Code::UnsizedPod
-            && judgement.findings.iter().any(|finding| finding.subject == warning.subject)
+            && (is_brief
+                || judgement.findings.iter().any(|finding| finding.subject == warning.subject))
     };
-    console::diagnose(&merge_alike(judgement.warnings.iter().filter(|one| !is_a_finding(one))));
-    console::diagnose(&merge_alike(&judgement.findings));
+    let mut warnings: Vec<_> =
+        judgement.warnings.iter().filter(|one| !is_a_finding(one)).cloned().collect();
+    let mut findings = judgement.findings.clone();
+    if is_brief {
+        warnings
+            .iter_mut()
+            .for_each(|one| one.file = one.file.take().filter(|_| one.line.is_some()));
+        findings.retain(|one| !matches!(one.code, Code::Missing | Code::TooLow | Code::FarAbove));
+    }
+    console::diagnose(&merge_alike(&warnings));
+    console::diagnose(&merge_alike(&findings));
 }
 
 /// Names the failures and the open doubts, and the flag that would accept those doubts.

@@ -1,6 +1,6 @@
 //! What the pull request changes, or that it changes nothing.
 
-use deploy::plan::{Comparison, Setting, SettingChange};
+use deploy::plan::{Comparison, EditForecast, Setting, SettingChange};
 use model::sizing::Largest;
 use units::Quantity;
 
@@ -28,7 +28,27 @@ pub fn changes_anything(report: &Report) -> bool {
 /// otherwise from the baseline results.
 fn rows(report: &Report) -> Vec<SettingRow> {
     let comparisons = &report.review.judgement.comparisons;
-    let mut rows: Vec<SettingRow> = comparisons.iter().flat_map(rows_in_file).collect();
+    let after = match &report.review.forecast {
+        Some(EditForecast::Made { after, .. }) => &after[..],
+        _ => &[],
+    };
+    let has_several_files = comparisons.iter().any(|one| one.file != comparisons[0].file);
+    let mut rows = Vec::new();
+    for (index, comparison) in comparisons.iter().enumerate() {
+        let is_left_alone = after
+            .get(index)
+            .is_some_and(|after| !after.verdict.passes() && after.current == comparison.current);
+        for mut row in rows_in_file(comparison) {
+            if is_left_alone && row.is_changed {
+                (row.new, row.is_changed) =
+                    (format!("stays {}; it needs {}", row.old, row.new), false);
+            }
+            if has_several_files {
+                row.name.clone_from(&comparison.file);
+            }
+            rows.push(row);
+        }
+    }
     if rows.is_empty() {
         rows.extend(report.requests.iter().map(|largest| row_since_baseline(largest, report)));
     }

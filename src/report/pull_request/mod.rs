@@ -9,6 +9,7 @@ mod sizing;
 use indexmap::IndexSet;
 
 use super::document::{Block, Document};
+use super::verdicts::what_is_left_out;
 use super::{Report, capacity, containers, observed, pods};
 use deploy::plan::EditForecast;
 use deploy::sources::listed;
@@ -24,8 +25,9 @@ const WHY: &str = "When a node runs short of disk, the kubelet first evicts the 
 impl Report<'_> {
     pub fn pull_request(&self) -> Result<Document, Overflow> {
         let heading = |text: &str| Block::Heading(text.to_owned());
+        let is_counted = |warning: &Diagnostic| self.review.is_over_several && !warning.is_doubt();
         let (open_warnings, folded_warnings): (Vec<_>, Vec<_>) =
-            self.warnings.iter().partition(|warning| must_be_seen(warning));
+            self.warnings.iter().partition(|warning| must_be_seen(warning) && !is_counted(warning));
 
         let mut blocks =
             vec![Block::Title(format!("Request ephemeral storage: {}", self.subject()))];
@@ -44,7 +46,11 @@ impl Report<'_> {
         if let Some(lines) = self.on_a_node() {
             blocks.extend([heading("On a node"), Block::List(lines)]);
         }
-        blocks.extend([heading("Left out"), Block::List(sizing::left_out(self)?)]);
+        let mut left_out = sizing::left_out(self)?;
+        if self.review.is_over_several {
+            left_out.extend(what_is_left_out(&self.review.judgement));
+        }
+        blocks.extend([heading("Left out"), Block::List(left_out)]);
         blocks.push(heading("Verification"));
         blocks.extend(self.verification());
         blocks.extend(folded::blocks(self, folded_warnings));

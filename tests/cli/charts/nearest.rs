@@ -45,7 +45,7 @@ fn a_charts_larger_default_stays() {
 fn values_away_from_their_chart_take_chart_and_release() {
     let sandbox = with_defaults("{}");
     sandbox.refuses("away.yaml", "", "[unrendered]");
-    sandbox.refuses("away.yaml", "--chart no/chart", "Helm cannot pull it");
+    sandbox.refuses("away.yaml", "--chart no/chart", "Helm cannot pull no/chart");
     let flags = "--chart 'my chart' --release shop";
     sandbox
         .run(&format!("report r.json --against away.yaml {flags} --format pull-request"))

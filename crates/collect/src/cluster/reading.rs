@@ -9,6 +9,7 @@ use hyper::{Request, Response, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta, Status};
 use kube::Resource;
 use kube::client::Body;
+use kube::core::PartialObjectMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -76,6 +77,16 @@ impl Cluster {
                 return Ok(());
             }
         }
+    }
+
+    /// Does as [`Self::list`] does, and reads nothing of an object but its metadata.
+    pub async fn list_only_metadata<Kind: Resource<DynamicType = ()> + DeserializeOwned>(
+        &self,
+        purpose: &'static str,
+        selection: &Selection,
+        mut take: impl FnMut(ObjectMeta),
+    ) -> Result<()> {
+        self.list(purpose, selection, |object: PartialObjectMeta<Kind>| take(object.metadata)).await
     }
 
     async fn get_json<T: DeserializeOwned>(&self, purpose: &'static str, path: &str) -> Result<T> {

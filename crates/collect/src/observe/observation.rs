@@ -48,7 +48,7 @@ impl Observation {
         let mut pods = Vec::new();
         let mut services = Vec::new();
         for ((group, mut workload), name) in self.tally.workloads.into_iter().zip(titles) {
-            let origin = origin_of(&group, &workload);
+            let origin = origin_of(&group, &workload, self.tally.custom_owners.get(&group));
             let missed = what_was_missed(&mut workload);
             let Some(mut pod) = pod_record(&name, &workload, &missed) else {
                 self.about.unread.push(UnreadWorkload { name, origin, missed });
@@ -99,7 +99,11 @@ fn titles(tally: &Tally) -> Vec<String> {
     tally.workloads.keys().map(title).collect()
 }
 
-fn origin_of(group: &ContainerRef, workload: &WorkloadTally) -> Origin {
+fn origin_of(
+    group: &ContainerRef,
+    workload: &WorkloadTally,
+    custom_owner: Option<&ContainerRef>,
+) -> Origin {
     let only = |set: &BTreeSet<String>| {
         set.first().filter(|only| set.len() == 1 && !only.is_empty()).cloned()
     };
@@ -108,6 +112,7 @@ fn origin_of(group: &ContainerRef, workload: &WorkloadTally) -> Origin {
         group: group.name.clone(),
         object: if is_by_label { only(&workload.objects) } else { Some(group.to_string()) },
         namespace: only(&workload.namespaces),
+        custom_owner: custom_owner.map(ToString::to_string),
         is_by_label,
     }
 }

@@ -27,6 +27,8 @@ const MAX_IMAGES: usize = 100;
 pub struct Tally {
     /// Each is under its pods' top owner, or under the value of the label that they are grouped by.
     pub workloads: BTreeMap<ContainerRef, WorkloadTally>,
+    /// The custom resource that controls each of those owners, if one does.
+    pub custom_owners: BTreeMap<ContainerRef, ContainerRef>,
     /// The number of past workloads that were dropped, and the highest peak among them.
     pub dropped: (u64, Bytes),
     stretch_ms: i64,
@@ -82,7 +84,12 @@ struct Stretch {
 impl Tally {
     pub fn over(time: Span) -> Self {
         let stretch_ms = i64::try_from(time.0 / CURVE_LENGTH).unwrap_or(i64::MAX).max(1);
-        Self { workloads: BTreeMap::new(), dropped: (0, Bytes::ZERO), stretch_ms }
+        Self {
+            workloads: BTreeMap::new(),
+            custom_owners: BTreeMap::new(),
+            dropped: (0, Bytes::ZERO),
+            stretch_ms,
+        }
     }
 
     /// Joins stretches in pairs until a curve can hold `time`, for a watch whose length is not known.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::{LocalBoxStream, SelectAll};
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use model::identity::ContainerRef;
 use model::record::ObservedCluster;
@@ -16,20 +16,23 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use units::Span;
 
 use super::cluster_facts::ClusterFacts;
-use super::grouping::controller_of;
+use super::grouping::{Parents, controller_of};
 use super::kubelets::stale_for;
 use super::observation::Observation;
 use super::snapshot::Snapshot;
 use super::tally::Tally;
 use super::watched_pods::WatchedPods;
 use super::{NEEDS_NODES_PROXY, RunningPod, Scope, for_each_node};
-use crate::cluster::{Cluster, ClusterError, Selection, Summary};
+use crate::cluster::{Cluster, ClusterError, NamespacedKind, Selection, Summary};
 
 /// How long one round of polling waits for its slowest node. An answer that comes later still
 /// counts.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Nodes and their rules change slowly, and reading them may take a list of all the cluster's pods.
 const LIFE_OF_THE_FACTS: Duration = Duration::from_secs(300);
+
+const GUESSED: &str = "guessed from their names";
+const NOT_FOLLOWED: &str = "not read, so none is found in a custom resource";
 
 #[derive(Debug, thiserror::Error)]
 pub enum WatchError {
@@ -128,41 +131,60 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    /// Reads the controllers of the ReplicaSets and Jobs that own `pods`, if any is new, and forgets
-    /// all others.
+    /// Reads the controllers of all that owns `pods`, where any is new, and forgets all others.
     async fn learn_parents(&mut self, pods: &[RunningPod]) {
-        let WatchedPods { parents, gaps, .. } = &mut self.pods;
-        let in_use: HashSet<_> = pods.iter().filter_map(|pod| pod.owner.as_ref()).collect();
-        let selection = Selection { namespace: self.scope.namespace.clone(), ..Default::default() };
-        for kind in ["ReplicaSet", "Job"] {
-            let is_new =
-                |owner: &&ContainerRef| owner.is_kind(kind) && !self.known_owners.contains(*owner);
-            if !in_use.iter().any(is_new) {
-                continue;
-            }
-            let mut keep = |metadata: ObjectMeta| {
-                let [namespace, name] = [&metadata.namespace, &metadata.name]
-                    .map(|text| text.as_deref().unwrap_or_default());
-                parents.insert(ContainerRef::new(namespace, kind, name), controller_of(&metadata));
-            };
-            let listed = if kind == "Job" {
-                self.cluster.list("list jobs", &selection, |one: Job| keep(one.metadata)).await
-            } else {
-                self.cluster
-                    .list("list replicasets", &selection, |one: ReplicaSet| keep(one.metadata))
-                    .await
-            };
-            if let Err(error) = listed {
-                let gap = format!(
-                    "The owners of {kind}s were guessed from their names. To know them takes the \
-                     right to `list` `{}s`: {error}",
-                    kind.to_lowercase()
-                );
-                gaps.insert(kind, gap);
-            }
+        let mut in_use: HashSet<_> = pods.iter().filter_map(|pod| pod.owner.clone()).collect();
+        let of_replica_sets = self.controllers_of::<ReplicaSet>(&in_use, GUESSED).await;
+        let of_jobs = self.controllers_of::<Job>(&in_use, GUESSED).await;
+        self.pods.parents.extend(of_replica_sets.into_iter().chain(of_jobs));
+        self.pods.parents.retain(|child, _| in_use.contains(child));
+
+        in_use.extend(self.pods.parents.values().flatten().cloned());
+        if self.pods.group_by.is_none() {
+            let all = [
+                self.controllers_of::<Deployment>(&in_use, NOT_FOLLOWED).await,
+                self.controllers_of::<StatefulSet>(&in_use, NOT_FOLLOWED).await,
+                self.controllers_of::<DaemonSet>(&in_use, NOT_FOLLOWED).await,
+                self.controllers_of::<CronJob>(&in_use, NOT_FOLLOWED).await,
+            ];
+            let Tally { custom_owners, workloads, .. } = &mut self.pods.tally;
+            custom_owners.extend(
+                all.into_iter().flatten().filter_map(|(child, owner)| Some((child, owner?))),
+            );
+            custom_owners
+                .retain(|child, _| in_use.contains(child) || workloads.contains_key(child));
         }
-        parents.retain(|child, _| in_use.contains(child));
-        self.known_owners = in_use.into_iter().cloned().collect();
+        self.known_owners = in_use;
+    }
+
+    /// Lists the objects of one kind, if one that is `in_use` is new. `consequence` says what follows
+    /// if we may not.
+    async fn controllers_of<Kind: NamespacedKind + k8s_openapi::Resource>(
+        &mut self,
+        in_use: &HashSet<ContainerRef>,
+        consequence: &str,
+    ) -> Parents {
+        let kind = Kind::KIND;
+        let mut parents = Parents::new();
+        if !in_use.iter().any(|owner| owner.is_kind(kind) && !self.known_owners.contains(owner)) {
+            return parents;
+        }
+        let keep = |metadata: ObjectMeta| {
+            let [namespace, name] = [&metadata.namespace, &metadata.name]
+                .map(|text| text.as_deref().unwrap_or_default());
+            parents.insert(ContainerRef::new(namespace, kind, name), controller_of(&metadata));
+        };
+        let selection = Selection { namespace: self.scope.namespace.clone(), ..Default::default() };
+        if let Err(error) =
+            self.cluster.list_only_metadata::<Kind>("list owners", &selection, keep).await
+        {
+            let gap = format!(
+                "The owners of {kind}s were {consequence}. To know them takes the right to `list` `{}s`: {error}",
+                kind.to_lowercase()
+            );
+            self.pods.gaps.insert(kind, gap);
+        }
+        parents
     }
 
     fn ask_nodes(&mut self) {

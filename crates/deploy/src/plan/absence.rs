@@ -17,25 +17,21 @@ pub struct Absence<'a> {
 }
 
 impl Absence<'_> {
+    /// Returns the diagnostics, and the names of the observed workloads that are absent as a whole.
+    /// `looked_in` completes "has no place in".
     pub fn diagnose<'n>(
         absences: &[Self],
         placed: impl Iterator<Item = &'n Need> + Clone,
-        in_other_files: impl Iterator<Item = &'n Need> + Clone,
+        looked_in: &str,
         records: &[Record],
-    ) -> Vec<Diagnostic> {
+    ) -> (Vec<Diagnostic>, Vec<String>) {
         let pod_of = |need: &Need| (need.result_index, need.pod_index);
-        let identity_of = |need: &Need| (need.result_index, need.service_index);
-        let held_elsewhere: HashSet<_> = in_other_files.clone().map(identity_of).collect();
-        let placed = placed.chain(in_other_files);
         let held_pods: HashSet<_> = placed.clone().map(pod_of).collect();
         let held_services: HashSet<_> =
-            placed.clone().map(|need| (&need.service, need.observed_itself().is_some())).collect();
+            placed.map(|need| (&need.service, need.observed_itself().is_some())).collect();
         let mut found = Vec::new();
         let mut elsewhere = IndexSet::new();
-        for absence in absences
-            .iter()
-            .filter(|one| !held_elsewhere.contains(&identity_of(one.destination.need)))
-        {
+        for absence in absences {
             let Destination { need, also_key } = absence.destination;
             let is_held = |is_observed| held_services.contains(&(&need.service, is_observed));
             // An observation of a service clears its `no_load`, so one of them must have a place.
@@ -43,23 +39,22 @@ impl Absence<'_> {
                 || need.observed.as_ref().is_some_and(|seen| {
                     is_held(true) || (seen.shares_only_the_image && is_held(false))
                 });
-            if let Some(key) = also_key {
-                let message = format!("also goes to `{key}`, which this file lacks");
+            if let Some(key) = also_key.filter(|_| !absence.destination.is_demanded()) {
+                let message = format!("also goes to `{key}`, which is not in {looked_in}");
                 found.push(Diagnostic::new(Code::NotInFile, message).about(&need.service));
             } else if !is_spare {
-                found.push(absence.as_doubt());
+                found.push(absence.as_doubt(looked_in));
             } else if !held_pods.contains(&pod_of(need)) {
                 elsewhere.extend(need.measurement(records).pod().map(|pod| &pod.name));
             }
         }
-        found.extend(not_in_the_file(&elsewhere));
-        found
+        (found, elsewhere.into_iter().cloned().collect())
     }
 
-    fn as_doubt(&self) -> Diagnostic {
+    fn as_doubt(&self, looked_in: &str) -> Diagnostic {
         let need = self.destination.need;
         let service = shlex::try_quote(&need.service).unwrap_or_default();
-        let message = format!("has no place in this file: {}", self.cause);
+        let message = format!("has no place in {looked_in}: {}", self.cause);
         let doubt = Diagnostic::new(Code::Unplaced, message).about(&need.service);
         need.affected_by(
             doubt.with_help(format!("If it ships elsewhere, pass --except {service}.")),
@@ -68,8 +63,8 @@ impl Absence<'_> {
 }
 
 /// An observation holds more workloads than any one file does, so they share one line.
-fn not_in_the_file(workloads: &IndexSet<&String>) -> Option<Diagnostic> {
-    let names = workloads.iter().take(WORKLOADS_NAMED).map(|name| (*name).clone());
+pub fn not_in_the_file(workloads: &[String]) -> Option<Diagnostic> {
+    let names = workloads.iter().take(WORKLOADS_NAMED).cloned();
     let names = listed_out_of(workloads.len(), names);
     let message = format!("These observed workloads are not in this file: {names}");
     let warning = Diagnostic::new(Code::NotInFile, message);

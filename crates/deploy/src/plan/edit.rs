@@ -1,6 +1,9 @@
 //! Plans the edit that gives every container what it needs, and leaves no pod worse off.
 
+use std::collections::HashSet;
+
 use model::diagnostic::{Code, Diagnostic};
+use model::files::FileChange;
 use model::pod::{Amount, EPHEMERAL_STORAGE};
 use units::Bytes;
 
@@ -22,9 +25,7 @@ pub struct EditOptions {
 
 #[derive(Debug, Default)]
 pub struct Edit {
-    /// The whole text of each of the plan's files after the edit.
-    pub texts: Vec<String>,
-    pub changes_a_file: bool,
+    pub files: Vec<FileChange>,
     pub changes: Vec<SettingChange>,
     /// The warnings about the edit itself, and the doubts that held a part of it back.
     pub warnings: Vec<Diagnostic>,
@@ -40,10 +41,21 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// Returns a failure for each pod or file whose edit cannot be made.
+    pub fn refusals(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.after.findings.iter().filter(|one| one.code == Code::NotEdited)
+    }
+
     /// Returns the open doubts that arise only with this edit, if the file had none before it.
     pub fn doubts_in_the_way(&self) -> impl Iterator<Item = &Diagnostic> {
         self.warnings.iter().chain(&self.after.warnings).filter(|one| one.fails_the_check())
     }
+}
+
+/// Why an edit cannot be made, with the positions of the pods that are to blame, if any is known to be.
+pub(super) struct Refusal {
+    pub pods: Vec<usize>,
+    pub cause: PlanError,
 }
 
 /// The part of an edit that one placement calls for, before it is proved.
@@ -60,7 +72,12 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn of(placement: &'a Placement, options: &'a EditOptions) -> Result<Self, PlanError> {
+    /// The pods at the positions in `left_alone` keep their sizes.
+    pub fn of(
+        placement: &'a Placement,
+        options: &'a EditOptions,
+        left_alone: &HashSet<usize>,
+    ) -> Result<Self, Refusal> {
         let mut draft = Draft {
             placement,
             options,
@@ -71,19 +88,28 @@ impl<'a> Draft<'a> {
             creates: false,
             raises_limits: false,
         };
-        for entry in &placement.entries {
-            draft.plan_container(entry)?;
+        let entries =
+            || placement.entries.iter().filter(|entry| !left_alone.contains(&entry.container.pod));
+        let blaming = |pod| move |cause| Refusal { pods: vec![pod], cause };
+        for entry in entries() {
+            draft.plan_container(entry).map_err(blaming(entry.container.pod))?;
         }
-        for entry in placement.entries.iter().filter(|_| options.may_raise_limits) {
-            draft.raise_the_cap_on(entry)?;
+        for entry in entries().filter(|_| options.may_raise_limits) {
+            draft.raise_the_cap_on(entry).map_err(blaming(entry.container.pod))?;
         }
-        for dir in &placement.empty_dirs()? {
-            draft.plan_empty_dir(dir)?;
+        let dirs = placement
+            .empty_dirs()
+            .map_err(|cause| Refusal { pods: Vec::new(), cause: cause.into() })?;
+        for dir in dirs.iter().filter(|dir| !left_alone.contains(&dir.pod)) {
+            draft.plan_empty_dir(dir).map_err(blaming(dir.pod))?;
         }
-        for entry in &placement.entries {
+        for entry in entries() {
             let rejection = |id: ContainerId| draft.pods[id.pod].rejection(id.index);
             if let Some(cause) = entry.reached().find_map(rejection) {
-                return Err(PlanError::Rejected { name: entry.name.clone(), cause });
+                return Err(blaming(entry.container.pod)(PlanError::Rejected {
+                    name: entry.name.clone(),
+                    cause,
+                }));
             }
         }
         Ok(draft)

@@ -27,6 +27,11 @@ pub enum PlanError {
         "it holds none of the observed workloads ({0}): if one has another name or namespace here, pass --key SERVICE=KEY"
     )]
     NoObservedWorkload(String),
+    #[error(
+        "{wanted} was observed, and the rendering has that container and its image only as {found}. The \
+         release's name may differ: pass --release, or give it in your --render command"
+    )]
+    OtherName { wanted: String, found: String },
     #[error("no pod of {workload} could be read, since {why} [{code}]", code = Code::MissedData)]
     Unread { workload: String, why: String },
     #[error(

@@ -5,10 +5,27 @@ use model::image_name::{is_same_image, is_same_repository};
 use model::sizing::{Largest, Need};
 
 use crate::sources::interpolation::by_its_defaults;
-use crate::sources::{DeclaredContainer, runs_image_of};
+use crate::sources::{ContainerId, DeclaredContainer, DeclaredPod, runs_image_of};
 
 pub fn runs_a_measured_image(container: &DeclaredContainer, largest: &Largest) -> bool {
     largest.all().iter().any(|need| runs_image_of(need, container))
+}
+
+/// Returns the title of a container with the observed one's name and image, in an object of its kind
+/// that has another name.
+pub fn twin_under_another_name(need: &Need, pods: &[DeclaredPod]) -> Option<String> {
+    let seen = need.observed_itself().filter(|_| need.is_unnamed)?;
+    let owner = seen.origin.owner()?;
+    let is_its_twin = |id: &ContainerId| {
+        let container = id.get(pods);
+        Some(&container.name) == seen.container.as_ref()
+            && container.image.as_ref().is_some_and(|image| is_same_repository(image, &need.image))
+            && pods[id.pod]
+                .object
+                .as_ref()
+                .is_some_and(|one| one.kind == owner.kind && one.name != owner.name)
+    };
+    ContainerId::all(pods).find(is_its_twin).map(|id| id.title(pods))
 }
 
 /// Returns a doubt if `container`, which messages call `title`, is known to run none of the images

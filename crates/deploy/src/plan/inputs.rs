@@ -17,6 +17,8 @@ pub struct PlanInputs<'a> {
     pub trust: Trust,
     /// Whether every pod with no request fails, as with `--all-pods`.
     pub judges_all_pods: bool,
+    /// Whether a request that is enough may yet be edited, so that its place must be known.
+    pub may_lower: bool,
 }
 
 impl<'a> PlanInputs<'a> {
@@ -31,6 +33,7 @@ impl<'a> PlanInputs<'a> {
             left_out: &[],
             trust: Trust::default(),
             judges_all_pods: false,
+            may_lower: false,
         })
     }
 

@@ -12,7 +12,7 @@ use super::entry::{RequestEntry, Setting, SettingChange};
 use super::other_pods::OtherPod;
 use super::placement::Placement;
 use super::size_limits::UsedEmptyDir;
-use crate::sources::{ContainerId, DeclaredPod};
+use crate::sources::{ContainerId, DeclaredPod, Position};
 
 /// The first failure of a container, or else whether its request is far above its need.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -76,6 +76,8 @@ pub struct Judgement {
     pub findings: Vec<Diagnostic>,
     /// All the other warnings, and the doubts.
     pub warnings: Vec<Diagnostic>,
+    /// The observed workloads that none of several files holds.
+    pub workloads_elsewhere: Vec<String>,
 }
 
 impl Judgement {
@@ -106,14 +108,9 @@ impl Placement<'_> {
         for entry in &self.entries {
             let dirs = by_first_writer.get(&entry.container).map_or(&[][..], Vec::as_slice);
             let pod = &pods[entry.container.pod];
-            let findings = self.findings_about(entry, pod, dirs)?;
-            judgement.comparisons.push(compare(
-                entry,
-                pod,
-                dirs,
-                self.file_name,
-                verdict_of(&findings),
-            )?);
+            let position = self.position_of(entry);
+            let findings = self.findings_about(entry, pod, dirs, &position)?;
+            judgement.comparisons.push(compare(entry, pod, dirs, position, verdict_of(&findings))?);
             judgement.findings.extend(findings);
             judgement.warnings.extend(self.image_doubt(entry.container, &entry.largest));
             if entry.place.as_ref().is_ok_and(|place| place.is_unread) {
@@ -140,6 +137,7 @@ impl Placement<'_> {
         entry: &RequestEntry,
         pod: &DeclaredPod,
         dirs: &[UsedEmptyDir],
+        position: &Position,
     ) -> Result<Vec<Diagnostic>, Overflow> {
         let rejected = |cause| {
             Diagnostic::new(Code::Rejected, format!("would be rejected by Kubernetes: {cause}"))
@@ -153,10 +151,12 @@ impl Placement<'_> {
         ];
         let of_container = of_container.into_iter().flatten();
         let of_dirs = dirs.iter().filter_map(|dir| {
-            Some(size_limit_finding(dir, pod)?.about(&dir.name).at_line(dir.line))
+            let path = &pod.empty_dirs[dir.index].path;
+            let Position { file, line } = self.position(path, dir.path.as_ref(), dir.line);
+            Some(size_limit_finding(dir, pod)?.about(&dir.name).in_file(&file).at_line(line))
         });
         Ok(of_container
-            .map(|one| one.about(&entry.name).at_line(entry.line()))
+            .map(|one| one.about(&entry.name).in_file(&position.file).at_line(position.line))
             .chain(of_dirs)
             .collect())
     }
@@ -200,7 +200,7 @@ fn compare(
     entry: &RequestEntry,
     pod: &DeclaredPod,
     dirs: &[UsedEmptyDir],
-    file: &str,
+    position: Position,
     verdict: Verdict,
 ) -> Result<Comparison, Overflow> {
     let largest = &entry.largest;
@@ -228,8 +228,8 @@ fn compare(
         service: largest.set_by().service.clone(),
         services: largest.all().iter().map(|need| need.service.clone()).collect(),
         name: entry.name.clone(),
-        file: file.to_owned(),
-        line: entry.line(),
+        file: position.file,
+        line: position.line,
         worst_case_bytes: largest.worst_case().unwrap_or_default(),
         current: pod.effective_request(index),
         recommended_bytes: entry.recommended,

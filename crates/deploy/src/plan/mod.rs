@@ -11,6 +11,8 @@ mod completeness;
 mod edit;
 mod entry;
 mod error;
+mod file_edit;
+mod file_plan;
 mod images;
 mod inputs;
 mod judgement;
@@ -19,6 +21,8 @@ mod other_pods;
 mod placement;
 mod review;
 mod room;
+mod routing;
+mod shared_rules;
 mod size_limits;
 #[cfg(test)]
 mod tests;

@@ -14,7 +14,7 @@ use super::entry::ObservedWorkload;
 use super::error::PlanError;
 use super::inputs::LeftOutService;
 use super::placement::Placement;
-use crate::sources::manifests::{self, add_limit_range, read_quota};
+use super::shared_rules::Rule;
 use crate::sources::{DeclaredPod, Located, SourceError, Yaml, listed};
 
 impl<'a> Placement<'a> {
@@ -104,7 +104,7 @@ impl<'a> Placement<'a> {
 
     fn adopt_the_clusters_rules(&mut self) -> Result<(), SourceError> {
         // A rule that the file holds is about to replace the cluster's.
-        let own_rules = self.rules_in_the_file();
+        let own_rules = self.rules_in_the_files();
         let mut by_namespace = HashMap::new();
         for (position, workloads) in &self.observed {
             let pod = &mut self.pods[*position];
@@ -125,28 +125,14 @@ impl<'a> Placement<'a> {
                 let text: String = applying.map(|rule| format!("---\n{rule}\n")).collect();
                 by_namespace.insert(key.clone(), Yaml::parse(text)?);
             }
-            let rules = &by_namespace[&key];
-            for path in manifests::objects(rules) {
-                if rules.get(&path)["kind"] == "LimitRange" {
-                    add_limit_range(&mut pod.rules, rules, &path)?;
-                } else {
-                    pod.quotas.extend(read_quota(
-                        rules,
-                        &path,
-                        &pod.quota_scope,
-                        namespace.as_deref(),
-                    )?);
-                }
-            }
+            Rule::all_in(&by_namespace[&key]).try_for_each(|rule| rule.apply_to(pod))?;
         }
         Ok(())
     }
 
-    fn rules_in_the_file(&self) -> Vec<ContainerRef> {
-        let Some(yaml) = self.source.manifests() else { return Vec::new() };
-        let objects = manifests::objects(yaml).into_iter();
-        let names = objects.map(|path| ContainerRef::of_object(yaml.get(&path)));
-        names.filter(|name| name.is_kind("LimitRange") || name.is_kind("ResourceQuota")).collect()
+    fn rules_in_the_files(&self) -> Vec<ContainerRef> {
+        let own = self.source.manifests().into_iter().flat_map(Rule::all_in);
+        own.chain(self.surroundings.rules.iter().cloned()).map(|rule| rule.name).collect()
     }
 
     /// The kubelet ranks a pod by its total. So where the file lacks a container that was observed,

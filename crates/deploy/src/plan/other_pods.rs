@@ -12,11 +12,12 @@ use units::Bytes;
 use super::entry::RequestEntry;
 use super::images::runs_a_measured_image;
 use super::placement::Placement;
-use crate::sources::{DeclaredContainer, DeclaredPod, SourceError, ValuePath};
+use crate::sources::{DeclaredContainer, DeclaredPod, Position, SourceError, ValuePath};
 
 #[derive(Debug, Serialize)]
 pub struct OtherPod {
     pub name: String,
+    pub file: String,
     pub line: usize,
     /// The pod's effective request. A request of 0 buys nothing, and so counts as none.
     pub request_bytes: Option<Bytes>,
@@ -36,6 +37,7 @@ impl OtherPod {
             Diagnostic::new(Code::Missing, message)
                 .with_help(help)
                 .about(&self.name)
+                .in_file(&self.file)
                 .at_line(self.line),
         )
     }
@@ -58,13 +60,23 @@ impl Placement<'_> {
         let pods = self.source.pods().into_iter().flatten();
         let unmeasured = pods.filter(|pod| !measured.contains(&pod.path));
         let by_image = self.entries_by_image();
-        unmeasured.map(|pod| self.describe(&pod, &by_image)).chain(self.unlisted_pod()).collect()
+        let describe = |mut pod: DeclaredPod| {
+            // A rule that cannot be read has failed the placement already.
+            let _ = self
+                .surroundings
+                .rules
+                .iter()
+                .try_for_each(|rule| rule.apply_from_another_file(&mut pod));
+            self.describe(&pod, &by_image)
+        };
+        unmeasured.map(describe).chain(self.unlisted_pod()).collect()
     }
 
     fn unlisted_pod(&self) -> Option<OtherPod> {
         let mut warning = self.source.unlisted_pod()?;
         Some(OtherPod {
             name: warning.subject.clone()?,
+            file: self.file.name.clone(),
             line: warning.line.take()?,
             request_bytes: None,
             warning: Some(warning),
@@ -88,9 +100,13 @@ impl Placement<'_> {
         let request = pod.total_request();
         let request_bytes = request.filter(|request| *request > Bytes::ZERO);
         let warning = request_bytes.is_none().then(|| self.has_no_request(pod, by_image));
+        let resources = main.map_or(&pod.path, |main| &main.resources);
+        let Position { file, line } =
+            self.position(resources, None, main.map_or(1, |main| main.line));
         OtherPod {
             name: pod.title(),
-            line: main.map_or(1, |main| main.line),
+            file,
+            line,
             request_bytes,
             warning,
             is_chart_test: pod.is_chart_test,

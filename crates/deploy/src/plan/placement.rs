@@ -4,19 +4,60 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 use model::diagnostic::{Code, Diagnostic};
+use model::pod::Quota;
 use model::sizing::{Largest, Need};
 use units::Bytes;
 
 use super::absence::Absence;
 use super::entry::{ObservedWorkload, RequestEntry};
 use super::error::PlanError;
-use super::images::{other_image, runs_a_measured_image};
+use super::images::{other_image, runs_a_measured_image, twin_under_another_name};
 use super::inputs::PlanInputs;
-use crate::sources::{ContainerId, DeclaredPod, Destination, Located, Source, SourceError, listed};
+use super::shared_rules::Rule;
+use crate::sources::{
+    ContainerId, DeclaredPod, Destination, Located, Locations, Position, Source, SourceError,
+    SourceFile, ValuePath, listed,
+};
+
+/// What the plan's other files mean for one of them.
+#[derive(Clone)]
+pub struct Surroundings<'a> {
+    /// The needs that the file may hold.
+    pub needs: Vec<&'a Need>,
+    pub rules: Vec<Rule<'a>>,
+    /// Whether the file is one of several. It may then hold nothing, and what fails in it costs only
+    /// the pod that it is about.
+    pub has_company: bool,
+}
+
+impl<'a> Surroundings<'a> {
+    /// Returns each destination, with all the needs that lead there, so that it is looked up only once.
+    pub fn destinations(&self) -> (Vec<Destination<'a>>, Vec<Vec<&'a Need>>) {
+        let mut alike = IndexMap::<_, Vec<&Need>>::new();
+        for need in &self.needs {
+            let seen = need
+                .observed
+                .as_ref()
+                .map(|seen| (&seen.origin.namespace, seen.shares_only_the_image));
+            alike.entry((&need.service, &need.service_policy, seen)).or_default().push(need);
+        }
+        let mut all = Vec::new();
+        for needs in alike.values() {
+            all.extend(Destination::all_of(needs[0]).map(|one| (one, needs.clone())));
+        }
+        // Every service's own container is found first, so that an `also` key which names one of
+        // those containers again is recognised as a repeat.
+        all.sort_by_key(|(destination, _)| destination.also_key.is_some());
+        all.into_iter().unzip()
+    }
+}
 
 pub struct Placement<'a> {
     pub inputs: &'a PlanInputs<'a>,
-    pub file_name: &'a str,
+    pub file: &'a SourceFile,
+    pub surroundings: Surroundings<'a>,
+    /// What the pods of other files count towards each quota, once they have what they need.
+    pub quota_used_elsewhere: HashMap<Quota, Bytes>,
     pub source: &'a dyn Source,
     pub pods: Vec<DeclaredPod>,
     /// One for each container that gets a request. A service that failed has none.
@@ -47,15 +88,19 @@ fn of_service(need: &Need, cause: SourceError) -> PlanError {
 }
 
 impl<'a> Placement<'a> {
+    /// `locations` are what `source` gives for the destinations of `surroundings`.
     pub fn new(
         inputs: &'a PlanInputs<'a>,
-        file_name: &'a str,
+        file: &'a SourceFile,
         source: &'a dyn Source,
-        may_hold_nothing: bool,
+        surroundings: &Surroundings<'a>,
+        locations: Locations,
     ) -> Result<Self, PlanError> {
         let mut placement = Self {
             inputs,
-            file_name,
+            file,
+            surroundings: surroundings.clone(),
+            quota_used_elsewhere: HashMap::new(),
             source,
             pods: Vec::new(),
             entries: Vec::new(),
@@ -66,7 +111,7 @@ impl<'a> Placement<'a> {
             warnings: Vec::new(),
             found_keys: IndexSet::new(),
         };
-        let by_container = placement.locate_all(may_hold_nothing)?;
+        let by_container = placement.take_in(locations)?;
         placement.adopt_observed_workloads(by_container.values())?;
         let mut reached = HashSet::new();
         for (located, needs) in by_container.into_values() {
@@ -81,42 +126,34 @@ impl<'a> Placement<'a> {
         placement.share_doubts_within_pods();
         placement.level_shared_places();
         placement.note_unreached_namesakes();
-        if inputs.judges_all_pods {
+        if inputs.judges_all_pods && !(file.was_found() && source.pods().is_empty()) {
             placement.require_every_pod_shown()?;
         }
         Ok(placement)
     }
 
-    /// Finds the container that each need is for, and groups the needs by container.
-    fn locate_all(
+    /// Groups the needs by the container that each was found to be for.
+    fn take_in(
         &mut self,
-        may_hold_nothing: bool,
+        locations: Locations,
     ) -> Result<IndexMap<ContainerId, (Located, Vec<Need>)>, PlanError> {
-        // Needs with the same names lead to the same place, which is looked up only once.
-        let mut alike = IndexMap::<_, Vec<&Need>>::new();
-        for need in self.inputs.all_needs() {
-            let seen = need
-                .observed
-                .as_ref()
-                .map(|seen| (&seen.origin.namespace, seen.shares_only_the_image));
-            alike.entry((&need.service, &need.service_policy, seen)).or_default().push(need);
-        }
+        let has_company = self.surroundings.has_company;
+        let (destinations, needs) = self.surroundings.destinations();
         let mut by_container = IndexMap::<_, (Located, Vec<Need>)>::new();
-        let mut destinations = Vec::new();
-        for needs in alike.values() {
-            destinations.extend(Destination::all_of(needs[0]).map(|one| (one, needs)));
-        }
-        // Every service's own container is found first, so that an `also` key which names one of
-        // those containers again is recognised as a repeat.
-        destinations.sort_by_key(|(destination, _)| destination.also_key.is_some());
         let mut first_absence = None;
-        let locations =
-            self.source.locate(&Vec::from_iter(destinations.iter().map(|(one, _)| *one)))?;
         self.pods = locations.pods;
-        for ((destination, needs), outcome) in destinations.into_iter().zip(locations.outcomes) {
+        for pod in &mut self.pods {
+            self.surroundings
+                .rules
+                .iter()
+                .try_for_each(|rule| rule.apply_from_another_file(pod))?;
+        }
+        for ((destination, needs), outcome) in
+            destinations.into_iter().zip(needs).zip(locations.outcomes)
+        {
             let located = match outcome {
                 Ok(Some(located)) => located,
-                Ok(None) if destination.is_demanded() => {
+                Ok(None) if destination.is_demanded() && !has_company => {
                     return Err(destination.does_nothing().into());
                 }
                 Ok(None) => {
@@ -126,9 +163,18 @@ impl<'a> Placement<'a> {
                     );
                     continue;
                 }
-                Err(cause) if destination.may_be_absent_for(&cause) => {
+                Err(cause)
+                    if destination.may_be_absent_for(&cause)
+                        || (has_company && cause.is_a_missing_place()) =>
+                {
                     self.absences.push(Absence { destination, cause: cause.to_string() });
                     first_absence.get_or_insert(of_service(destination.need, cause));
+                    continue;
+                }
+                Err(cause) if has_company => {
+                    let doubt = Diagnostic::new(Code::Unplaced, cause.to_string())
+                        .about(&destination.need.service);
+                    self.warnings.push(destination.need.affected_by(doubt));
                     continue;
                 }
                 Err(cause) => return Err(of_service(destination.need, cause)),
@@ -143,17 +189,27 @@ impl<'a> Placement<'a> {
             }
             self.arrivals.push(Arrival { destination, container: located.container });
             let (_, known) = by_container.entry(located.container).or_insert((located, vec![]));
-            known.extend(needs.iter().copied().cloned());
+            known.extend(needs.into_iter().cloned());
         }
-        if by_container.is_empty() && !alike.is_empty() && !may_hold_nothing {
+        if by_container.is_empty() && !self.surroundings.needs.is_empty() && !has_company {
             self.require_no_unread_workload()?;
             let cause = self
                 .why_no_workload_is_here()
+                .or_else(|| {
+                    self.surroundings.needs.iter().find_map(|need| self.other_name_of(need))
+                })
                 .or(first_absence)
                 .unwrap_or_else(|| self.source.holds_no_service().into());
             return Err(PlanError::NothingPlaced { cause: cause.into() });
         }
         Ok(by_container)
+    }
+
+    /// Says so if a rendering has the observed container, but in an object of another name.
+    pub fn other_name_of(&self, need: &Need) -> Option<PlanError> {
+        let found = twin_under_another_name(need, &self.pods)
+            .filter(|_| self.source.command().is_some())?;
+        Some(PlanError::OtherName { wanted: need.service_policy.object.clone()?, found })
     }
 
     /// Of many observed workloads, the first is no more to blame than any other.
@@ -200,12 +256,31 @@ impl<'a> Placement<'a> {
         Ok(())
     }
 
+    /// Returns where the entry's request is written, or would be.
+    pub fn position_of(&self, entry: &RequestEntry) -> Position {
+        let place = entry.place.as_ref().ok().map(|place| &place.container().resources);
+        self.position(&entry.container.get(&self.pods).resources, place, entry.line())
+    }
+
+    /// `line` is in the source's own text, and serves only if that is a file's.
+    pub fn position(
+        &self,
+        container: &ValuePath,
+        place: Option<&ValuePath>,
+        line: usize,
+    ) -> Position {
+        match &self.file.home {
+            Some(home) => home.repository.position(home.index, container, place),
+            None => Position { file: self.file.name.clone(), line },
+        }
+    }
+
     pub fn placed_needs(&self) -> impl Iterator<Item = &Need> + Clone {
         self.entries.iter().flat_map(|entry| entry.largest.all())
     }
 
     pub fn is_open(&self, doubt: &Diagnostic) -> bool {
-        self.inputs.trust.is_open(&doubt.clone().in_file(self.file_name))
+        self.inputs.trust.is_open(&doubt.clone().in_file(&self.file.name))
     }
 
     pub fn image_doubt(&self, id: ContainerId, largest: &Largest) -> Option<Diagnostic> {
@@ -253,7 +328,7 @@ impl<'a> Placement<'a> {
     /// takes its request from none of the values that are checked.
     fn note_unreached_namesakes(&mut self) {
         let reached: IndexSet<_> = self.entries.iter().flat_map(RequestEntry::reached).collect();
-        for need in self.inputs.all_needs().filter(|need| need.request.is_some()) {
+        for need in self.surroundings.needs.iter().filter(|need| need.request.is_some()) {
             for id in self.source.namesakes(Destination { need, also_key: None }) {
                 if !reached.contains(&id) {
                     let message =

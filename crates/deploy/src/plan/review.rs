@@ -8,10 +8,10 @@ use model::record::Record;
 use model::sizing::{Keys, Need, ShippedRequest, ShippedRequests};
 use units::{Bytes, Overflow};
 
-use super::edit::EditOptions;
+use super::edit::{Edit, EditOptions};
 use super::error::PlanError;
 use super::inputs::PlanInputs;
-use super::judgement::Judgement;
+use super::judgement::{Comparison, Judgement};
 use super::placement::{Arrival, Placement};
 use super::whole::Plan;
 use crate::sources::ContainerId;
@@ -22,6 +22,7 @@ pub struct Review {
     pub judgement: Judgement,
     pub shipped: ShippedRequests,
     pub render_commands: Vec<String>,
+    pub is_over_several: bool,
     /// What `apply` would do. It is worked out only on request, since a proof runs the render command
     /// several more times.
     pub forecast: Option<EditForecast>,
@@ -32,6 +33,8 @@ pub enum EditForecast {
     Made {
         keeps_defaults: bool,
         warnings: Vec<Diagnostic>,
+        /// Each request after the edit, where it spans several files and so may leave some alone.
+        after: Vec<Comparison>,
     },
     /// `apply` would refuse, for this cause.
     Refused(String),
@@ -52,8 +55,14 @@ impl Plan<'_> {
             trust: self.inputs.trust.clone(),
             needs: self.inputs.needs.clone(),
             judgement: self.judge()?,
-            shipped: self.placements().next().map(Placement::shipped_requests).unwrap_or_default(),
+            shipped: self
+                .placements()
+                .find(|one| !one.entries.is_empty())
+                .or(self.placements().next())
+                .map(Placement::shipped_requests)
+                .unwrap_or_default(),
             render_commands: self.placements().filter_map(|one| one.source.command()).collect(),
+            is_over_several: self.is_over_several(),
             forecast: None,
         })
     }
@@ -61,13 +70,19 @@ impl Plan<'_> {
     /// Predicts what `apply` would do, by planning and proving its edit.
     pub fn forecast(&self) -> EditForecast {
         let options = EditOptions { may_create: true, ..EditOptions::default() };
-        let edit = match self.edit(&options) {
-            Ok(edit) => edit,
-            Err(cause) => return EditForecast::Refused(cause.to_string()),
-        };
+        match self.edit(&options) {
+            Ok(edit) => self.forecast_of(&edit),
+            Err(cause) => EditForecast::Refused(cause.to_string()),
+        }
+    }
+
+    pub fn forecast_of(&self, edit: &Edit) -> EditForecast {
         let is_needed = edit.after.findings.iter().any(Diagnostic::fails_the_check);
-        if edit.changes_a_file {
-            EditForecast::Made { keeps_defaults: edit.keeps_defaults, warnings: edit.warnings }
+        if !edit.files.is_empty() {
+            let warnings = edit.warnings.iter().chain(edit.refusals()).cloned().collect();
+            let after =
+                if self.is_over_several() { edit.after.comparisons.clone() } else { Vec::new() };
+            EditForecast::Made { keeps_defaults: edit.keeps_defaults, warnings, after }
         } else if is_needed || self.placements().next().is_none() {
             let open = Vec::from_iter(edit.after.open_codes().iter().map(ToString::to_string));
             EditForecast::Refused(format!("it writes nothing, and leaves {}", open.join(", ")))

@@ -1,9 +1,10 @@
 //! Finds whether the quotas and the observed nodes have room for the pods.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use model::diagnostic::{Code, Diagnostic};
+use model::identity::ContainerRef;
 use model::pod::Quota;
 use model::record::{Origin, Record};
 use model::sizing::{Measurement, ScheduledPods, Unscheduled, unscheduled};
@@ -77,10 +78,63 @@ impl Placement<'_> {
         for (quota, used) in &mut uses {
             let by_other_pods = quota.used.unwrap_or_default().above(used.replaced);
             used.of_other_raises = self.other_raises_under(quota, used);
-            used.steady =
-                Bytes::saturating_total([used.steady, by_other_pods, used.of_other_raises]);
+            let elsewhere = self.quota_used_elsewhere.get(*quota).copied().unwrap_or_default();
+            used.steady = Bytes::saturating_total([
+                used.steady,
+                by_other_pods,
+                used.of_other_raises,
+                elsewhere,
+            ]);
         }
+        // A quota that several files share is a matter only for those that get a request under it.
+        uses.retain(|quota, used| {
+            let has_an_entry = |position: &usize| self.entries_in(*position).next().is_some();
+            !self.quota_used_elsewhere.contains_key(*quota)
+                || used.pod_positions.iter().any(has_an_entry)
+        });
         uses
+    }
+
+    /// Returns what each workload counts towards each quota that a file states, once it has what it needs.
+    fn shares_of_quotas(&self) -> impl Iterator<Item = (&Quota, Option<&ContainerRef>, Bytes)> {
+        self.pods.iter().enumerate().flat_map(move |(position, pod)| {
+            let stated =
+                pod.quotas.iter().filter(|quota| quota.used.is_none() && quota.namespace.is_some());
+            stated.map(move |quota| {
+                let needed = || {
+                    pod.total(|index| self.request_at_least_recommended(position, index, Some(pod)))
+                };
+                let each = if quota.counts_limits { pod.total_limit() } else { needed() };
+                (
+                    quota,
+                    pod.object.as_ref(),
+                    Bytes(each.unwrap_or_default().0.saturating_mul(pod.replicas.steady)),
+                )
+            })
+        })
+    }
+
+    /// Tells each placement what the others count towards its quotas. A workload that several of them
+    /// deploy counts once.
+    pub fn share_quotas(placements: &mut [&mut Self]) {
+        let mut shares = HashMap::<_, Bytes>::new();
+        for (quota, object, share) in placements.iter().flat_map(|one| one.shares_of_quotas()) {
+            let largest = shares.entry((quota.clone(), object.cloned())).or_default();
+            *largest = share.max(*largest);
+        }
+        let mut totals = HashMap::<_, Bytes>::new();
+        for ((quota, _), share) in &shares {
+            let total = totals.entry(quota).or_default();
+            *total = Bytes::saturating_total([*total, *share]);
+        }
+        for placement in placements {
+            let mut elsewhere = HashMap::new();
+            for (quota, object, _) in placement.shares_of_quotas() {
+                let rest = elsewhere.entry(quota.clone()).or_insert(totals[quota]);
+                *rest = rest.above(shares[&(quota.clone(), object.cloned())]);
+            }
+            placement.quota_used_elsewhere = elsewhere;
+        }
     }
 
     fn other_raises_under(&self, quota: &Quota, own: &QuotaUse) -> Bytes {

@@ -66,8 +66,8 @@ fn one_plan_edits_several_files_and_misses_only_what_none_holds() {
     let files = ["web", "other", "db"].map(file);
     let edit = edit_of(&files);
     assert!(edit.after.passes(), "{:?}", edit.after.warnings);
-    assert!(edit.texts[0].contains("2Gi") && edit.texts[2].contains("4Gi"));
-    assert_eq!(edit.texts[1], files[1].text);
+    let [web, db] = &edit.files[..] else { panic!("{:?}", edit.files) };
+    assert!(web.new.contains("2Gi") && db.new.contains("4Gi"));
     assert_eq!(Vec::from_iter(edit_of(&files[..2]).after.open_codes()), [Code::Unplaced]);
 }
 
@@ -82,15 +82,16 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         let inputs = PlanInputs::new(&records, &Keys::default()).unwrap();
         let plan = Plan::new(&inputs, &file).unwrap();
         let Ok(edit) = plan.edit(&options) else { continue };
-        edits_made += usize::from(edit.changes_a_file);
+        edits_made += edit.files.len();
+        let text = edit.files.first().map_or(&file[0].text, |change| &change.new);
 
-        let (edited, after) = open(&edit.texts[0]);
+        let (edited, after) = open(text);
         let request =
             |pod: &DeclaredPod, index| pod.effective_request(index).map(|found| found.bytes);
         let limit = |pod: &DeclaredPod, index| pod.effective_limit(index).map(|found| found.bytes);
         for index in 0..NAMES.len() {
-            assert!(request(&after, index) >= request(&before, index), "{}", edit.texts[0]);
-            assert!(limit(&after, index) >= limit(&before, index), "{}", edit.texts[0]);
+            assert!(request(&after, index) >= request(&before, index), "{text}");
+            assert!(limit(&after, index) >= limit(&before, index), "{text}");
             assert!(
                 records[0].policy.limit.is_some() || limit(&after, index) == limit(&before, index)
             );
@@ -100,8 +101,8 @@ fn no_edit_lowers_an_effective_request_or_a_limit_unless_it_may() {
         // The edited file gets the verdict that the plan predicted, and a second edit changes
         // nothing.
         let again = Plan::new(&inputs, &edited).unwrap();
-        assert_eq!(again.judge().unwrap().passes(), edit.after.passes(), "{}", edit.texts[0]);
-        assert_eq!(again.edit(&options).unwrap().texts, edit.texts);
+        assert_eq!(again.judge().unwrap().passes(), edit.after.passes(), "{text}");
+        assert_eq!(again.edit(&options).unwrap().files, []);
     }
     assert!(edits_made > 150, "only {edits_made} cases were edited");
 }

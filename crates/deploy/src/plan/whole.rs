@@ -1,75 +1,54 @@
 //! Holds results against any number of files. `check`, `apply` and `report` all show what comes of that.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use model::diagnostic::{Code, Diagnostic, without_repeats};
+use model::files::FileChange;
 use model::sizing::{Need, warnings};
 use units::Overflow;
 
-use super::absence::Absence;
-use super::edit::{Draft, Edit, EditOptions};
+use super::absence::{Absence, not_in_the_file};
+use super::edit::{Edit, EditOptions};
 use super::error::PlanError;
+use super::file_edit::FileEdit;
+use super::file_plan::FilePlan;
 use super::inputs::PlanInputs;
 use super::judgement::Judgement;
-use super::placement::Placement;
-use crate::sources::{DeclaredPod, SourceFile};
+use super::placement::{Placement, Surroundings};
+use super::routing::Routes;
+use super::shared_rules::SharedRules;
+use crate::sources::{DeclaredPod, Destination, SourceFile};
 
 pub struct Plan<'a> {
     pub(super) inputs: &'a PlanInputs<'a>,
     files: Vec<FilePlan<'a>>,
-}
-
-struct FilePlan<'a> {
-    file: &'a SourceFile,
-    /// One for each of the file's sources. There is none if only a rendering could show its places.
-    placements: Vec<Placement<'a>>,
-    unrendered: Option<Diagnostic>,
-}
-
-impl<'a> FilePlan<'a> {
-    fn new(
-        inputs: &'a PlanInputs<'a>,
-        file: &'a SourceFile,
-        may_hold_nothing: bool,
-    ) -> Result<Self, PlanError> {
-        let mut plan = Self { file, placements: Vec::new(), unrendered: None };
-        for source in &file.sources {
-            let placement = Placement::new(inputs, &file.name, &**source, may_hold_nothing);
-            let cause = match (&file.failed_rendering, &placement) {
-                (Some(failure), _) => Some(failure.to_string()),
-                (None, Ok(placement)) => placement.why_it_needs_rendering().map(String::from),
-                (None, Err(_)) => source.why_it_needs_rendering(&[], &[]).map(String::from),
-            };
-            plan.unrendered = cause.map(|cause| unrendered(&file.name, &cause, inputs.all_needs()));
-            match placement {
-                Ok(placement) => plan.placements.push(placement),
-                // A rendering might well find the places that the file alone does not show.
-                Err(_) if plan.may_not_be_edited(inputs) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(plan)
-    }
-
-    fn may_not_be_edited(&self, inputs: &PlanInputs) -> bool {
-        self.unrendered.as_ref().is_some_and(|doubt| inputs.trust.is_open(doubt))
-    }
-
-    fn placed_needs(&self) -> impl Iterator<Item = &Need> + Clone {
-        self.placements.iter().flat_map(Placement::placed_needs)
-    }
-}
-
-fn unrendered<'n>(file: &str, cause: &str, needs: impl Iterator<Item = &'n Need>) -> Diagnostic {
-    let message = format!("was not rendered, so nobody knows what its pods get: {cause}");
-    let doubt = Diagnostic::new(Code::Unrendered, message).about(file).in_file(file);
-    needs.fold(doubt, |doubt, need| need.affected_by(doubt))
+    held_twice: Vec<(&'a Need, Diagnostic)>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(inputs: &'a PlanInputs<'a>, files: &'a [SourceFile]) -> Result<Self, PlanError> {
-        let plans = files.iter().map(|file| FilePlan::new(inputs, file, files.len() > 1));
-        Ok(Self { inputs, files: plans.collect::<Result<_, _>>()? })
+        let has_company = files.len() > 1 || files.iter().any(SourceFile::was_found);
+        let Routes { needs, held_twice } = Routes::of(inputs, files);
+        let rules = SharedRules::of(files);
+        let plans = files.iter().zip(needs).map(|(file, needs)| {
+            FilePlan::new(
+                inputs,
+                file,
+                &Surroundings { needs, rules: rules.for_file(file), has_company },
+            )
+        });
+        let mut files = plans.collect::<Result<Vec<_>, _>>()?;
+        if has_company {
+            Placement::share_quotas(&mut Vec::from_iter(
+                files.iter_mut().flat_map(|plan| &mut plan.placements),
+            ));
+        }
+        Ok(Self { inputs, files, held_twice })
+    }
+
+    /// Says whether the plan is over a directory or several files, and not over one file.
+    pub fn is_over_several(&self) -> bool {
+        self.files.iter().any(|plan| plan.has_company)
     }
 
     pub(super) fn placements(&self) -> impl Iterator<Item = &Placement<'a>> {
@@ -93,37 +72,91 @@ impl<'a> Plan<'a> {
     ) -> Result<Judgement, Overflow> {
         let mut whole = Judgement::default();
         whole.warnings.extend(self.about_the_results()?);
-        for (index, plan) in self.files.iter().enumerate() {
-            let in_file = |one: Diagnostic| one.in_file(&plan.file.name);
-            whole.warnings.extend(plan.unrendered.clone());
+        for plan in &self.files {
+            whole.warnings.extend(plan.doubt.clone());
             for (placement, pods) in plan.placements.iter().zip(&mut pods) {
                 let part = placement.judge_as(pods)?;
                 whole.comparisons.extend(part.comparisons);
                 whole.other_pods.extend(part.other_pods);
-                whole.findings.extend(part.findings.into_iter().map(in_file));
-                whole.warnings.extend(
-                    self.absences_of(placement, index)
-                        .into_iter()
-                        .chain(part.warnings)
-                        .map(in_file),
-                );
+                whole.findings.extend(part.findings.into_iter().map(|one| plan.claim(one)));
+                let absences =
+                    if plan.has_company { Vec::new() } else { self.absent_from(placement) };
+                whole
+                    .warnings
+                    .extend(absences.into_iter().chain(part.warnings).map(|one| plan.claim(one)));
             }
+        }
+        if self.is_over_several() {
+            self.add_what_no_file_holds(&mut whole);
         }
         whole.findings = self.settled(whole.findings);
         whole.warnings = self.settled(whole.warnings);
         Ok(whole)
     }
 
-    /// Every rendering of a file must hold a service, unless another file does.
-    fn absences_of(&self, placement: &Placement, file_index: usize) -> Vec<Diagnostic> {
-        let others = self.files.iter().enumerate().filter(|(index, _)| *index != file_index);
-        let elsewhere = others.flat_map(|(_, file)| file.placed_needs());
-        Absence::diagnose(
+    /// Every rendering of a lone file must hold each service.
+    fn absent_from(&self, placement: &Placement) -> Vec<Diagnostic> {
+        let (mut found, workloads) = Absence::diagnose(
             &placement.absences,
             placement.placed_needs(),
-            elsewhere,
+            "this file",
             self.inputs.records,
-        )
+        );
+        found.extend(not_in_the_file(&workloads));
+        found
+    }
+
+    fn add_what_no_file_holds(&self, whole: &mut Judgement) {
+        let identity_of = |need: &Need| (need.result_index, need.service_index, need.is_unnamed);
+        let placed = self.files.iter().flat_map(FilePlan::placed_needs);
+        let held = placed.chain(self.held_twice.iter().map(|(need, _)| *need));
+        let identities: HashSet<_> = held.clone().map(identity_of).collect();
+        let causes: HashMap<_, _> = (self.placements().flat_map(|placement| &placement.absences))
+            .map(|absence| (identity_of(absence.destination.need), &absence.cause))
+            .collect();
+        let unclaimed_charts: Vec<_> = (self.placements().filter(|one| one.entries.is_empty()))
+            .filter(|one| one.file.home.as_ref().is_some_and(|home| home.is_release_name_guessed))
+            .collect();
+        let mut absences = Vec::new();
+        for need in self.inputs.all_needs().filter(|need| !identities.contains(&identity_of(need)))
+        {
+            let cause =
+                causes.get(&identity_of(need)).map_or("no pod there runs its image", |cause| cause);
+            absences.push(Absence {
+                destination: Destination { need, also_key: None },
+                cause: cause.to_owned(),
+            });
+            for chart in &unclaimed_charts {
+                let doubt = chart
+                    .other_name_of(need)
+                    .map(|cause| Diagnostic::new(Code::Unplaced, cause.to_string()));
+                whole.warnings.extend(doubt.map(|one| {
+                    need.affected_by(one.about(&chart.file.name).in_file(&chart.file.name))
+                }));
+            }
+        }
+        let arrivals = self.placements().flat_map(|placement| &placement.arrivals);
+        let reached: HashSet<_> =
+            arrivals.map(|one| (&one.destination.need.service, one.destination.also_key)).collect();
+        for destination in self.inputs.needs.iter().flat_map(Destination::all_of) {
+            if destination.also_key.is_some()
+                && !reached.contains(&(&destination.need.service, destination.also_key))
+            {
+                absences
+                    .push(Absence { destination, cause: "none has what --also names".to_owned() });
+            }
+        }
+        let (found, workloads) =
+            Absence::diagnose(&absences, held, "any of these files", self.inputs.records);
+        whole.warnings.extend(
+            found.into_iter().chain(self.held_twice.iter().map(|(_, doubt)| doubt.clone())),
+        );
+        if identities.is_empty() && !workloads.is_empty() {
+            let doubt =
+                Diagnostic::new(Code::Unplaced, "These files hold none of the observed workloads");
+            whole.warnings.push(doubt.with_help("Name the directory that deploys them."));
+        }
+        whole.workloads_elsewhere = workloads;
     }
 
     fn settled(&self, diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
@@ -142,7 +175,7 @@ impl<'a> Plan<'a> {
             let unread =
                 placement.unread_workloads().into_iter().map(|workload| workload.name.as_str());
             let names = placement.placed_needs().map(|need| need.service.as_str()).chain(unread);
-            holders.extend(names.map(|name| (name, placement.file_name)));
+            holders.extend(names.map(|name| (name, &*placement.file.name)));
         }
         found.retain(|one| one.services().all(|service| holders.contains_key(service)));
         let in_its_file = |mut one: Diagnostic| {
@@ -159,55 +192,72 @@ impl<'a> Plan<'a> {
         Ok(found.into_iter().map(in_its_file).collect())
     }
 
-    /// Plans the edit that gives every container what it needs, and has each source prove it.
+    /// Plans the edit that gives every container what it needs, and has it proved.
     pub fn edit(&self, options: &EditOptions) -> Result<Edit, PlanError> {
-        let mut edit = Edit::default();
+        let parts = self
+            .files
+            .iter()
+            .map(|plan| FileEdit::of(plan, options, !plan.may_not_be_edited(self.inputs)));
+        let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
+        let mut edit = Edit { files: changes_in_the_repository(&mut parts)?, ..Edit::default() };
         let mut pods_after = Vec::new();
-        let mut obstacles = Vec::new();
-        for plan in &self.files {
-            let in_file = |one: Diagnostic| one.in_file(&plan.file.name);
-            let editable = plan.placements.iter().filter(|_| !plan.may_not_be_edited(self.inputs));
-            let drafts = editable
-                .map(|placement| Draft::of(placement, options))
-                .collect::<Result<Vec<_>, _>>()?;
-            let own_obstacles: Vec<_> =
-                drafts.iter().flat_map(Draft::obstacles).map(in_file).collect();
-            if drafts.is_empty() || !own_obstacles.is_empty() {
-                obstacles.extend(own_obstacles);
-                edit.texts.push(plan.file.text.clone());
+        let mut setbacks = Vec::new();
+        for FileEdit { plan, drafts, writes, warnings, keeps_defaults, setbacks: own, .. } in parts
+        {
+            let file = plan.file;
+            if file.home.is_none() && !writes.is_empty() {
+                let new = file.sources[0].edited(&writes)?;
+                let change =
+                    FileChange { path: file.path.clone(), old: Some(file.text.clone()), new };
+                edit.files.extend((change.new != file.text).then_some(change));
+            }
+            if drafts.is_empty() {
                 pods_after.extend(plan.placements.iter().map(|placement| placement.pods.clone()));
-                continue;
             }
-            let mut seen = HashSet::new();
-            let mut writes: Vec<_> = drafts.iter().flat_map(|draft| draft.writes.clone()).collect();
-            writes.retain(|write| seen.insert(write.clone()));
-            let planned_count = writes.len();
-            let mut proved_count = 0;
-            // A proof may add writes, which the file's other sources must then see too.
-            while proved_count < writes.len() {
-                proved_count = writes.len();
-                for draft in &drafts {
-                    edit.warnings.extend(draft.prove(&mut writes)?.into_iter().map(in_file));
-                }
-                if drafts.len() == 1 {
-                    break;
-                }
-            }
-            edit.texts.push(plan.file.sources[0].edited(&writes)?);
-            edit.keeps_defaults |= writes.len() > planned_count;
+            setbacks.extend(own.into_iter().map(|one| plan.claim(one)));
+            edit.warnings.extend(warnings.into_iter().map(|one| plan.claim(one)));
+            edit.keeps_defaults |= keeps_defaults;
             for draft in drafts {
-                edit.warnings.extend(draft.warnings.into_iter().map(in_file));
+                edit.warnings.extend(draft.warnings.into_iter().map(|one| plan.claim(one)));
                 edit.creates |= draft.creates;
                 edit.raises_limits |= draft.raises_limits;
                 edit.changes.extend(draft.changes);
                 pods_after.push(draft.pods);
             }
         }
-        edit.changes_a_file =
-            self.files.iter().zip(&edit.texts).any(|(plan, text)| plan.file.text != *text);
         edit.warnings = self.settled(edit.warnings);
         edit.after = self.judge_as(pods_after.iter().map(Vec::as_slice))?;
-        edit.after.warnings = self.settled([edit.after.warnings, obstacles].concat());
+        let (doubts, failures): (Vec<_>, Vec<_>) =
+            setbacks.into_iter().partition(Diagnostic::is_doubt);
+        edit.after.warnings = self.settled([edit.after.warnings, doubts].concat());
+        edit.after.findings.extend(without_repeats(failures));
         Ok(edit)
+    }
+}
+
+/// Carries the writes of the found sources back to their files. What is refused there is taken out of
+/// `parts`.
+fn changes_in_the_repository(parts: &mut [FileEdit]) -> Result<Vec<FileChange>, PlanError> {
+    let homes = parts
+        .iter()
+        .enumerate()
+        .filter_map(|(position, part)| Some((position, part.plan.file.home.as_ref()?)));
+    let homes: BTreeMap<_, _> =
+        homes.map(|(position, home)| (home.index, (position, home))).collect();
+    let Some((_, any_home)) = homes.values().next() else { return Ok(Vec::new()) };
+    loop {
+        let writes =
+            homes.iter().map(|(index, (position, _))| (*index, &parts[*position].writes[..]));
+        let refused = match any_home.repository.changes(&Vec::from_iter(writes)) {
+            Ok(changes) => return Ok(changes),
+            Err(refused) => refused,
+        };
+        let mut by_part = BTreeMap::<_, Vec<_>>::new();
+        for one in refused {
+            by_part.entry(homes[&one.index].0).or_default().push((one.write, one.cause.into()));
+        }
+        by_part
+            .into_iter()
+            .try_for_each(|(position, refused)| parts[position].refuse_writes(refused))?;
     }
 }

@@ -1,22 +1,18 @@
 //! Runs the command that renders a file, on a copy of that file.
 
 use std::cell::OnceCell;
-use std::ffi::OsStr;
-use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use super::mirror::Mirror;
-use super::scratch::ScratchDirectory;
-use crate::sources::Renderer;
-use crate::sources::{ChartValues, FileKind, ParsedFile};
-use model::files::{Encoding, Text};
+use model::files::Encoding;
 use model::secrets::hide_secrets;
 
 use super::chart::read_chart;
+use super::helm::{Chart, Charts};
+use super::mirror::FileMirror;
+use super::program::{command_of, kustomize_words, output_of};
 use super::recipe::{DIRECTORY, FILE, NoRecipe, Recipe, RenderOptions, ShellLine};
-
-const ERROR_LINES_SHOWN: usize = 10;
+use crate::sources::{ChartValues, ParsedFile, Renderer};
 
 /// Renders a text as if the file held it. The copy is removed when this is dropped.
 struct CopyRenderer {
@@ -24,9 +20,8 @@ struct CopyRenderer {
     original: PathBuf,
     encoding: Encoding,
     is_chosen_by_the_user: bool,
-    mirror: OnceCell<Result<Mirror, String>>,
-    /// The archive of a remote chart, which is pulled once for all the renderings.
-    pulled: OnceCell<Result<(ScratchDirectory, PathBuf), String>>,
+    mirror: OnceCell<Result<FileMirror, String>>,
+    charts: Charts,
 }
 
 impl RenderOptions {
@@ -44,7 +39,7 @@ impl RenderOptions {
                 encoding,
                 is_chosen_by_the_user: self.chart.is_some() || !self.commands.is_empty(),
                 mirror: OnceCell::new(),
-                pulled: OnceCell::new(),
+                charts: Charts::default(),
             })
         };
         Ok(self.recipes_for(path, file)?.into_iter().map(renderer).collect())
@@ -52,9 +47,9 @@ impl RenderOptions {
 }
 
 impl CopyRenderer {
-    fn mirror(&self) -> Result<&Mirror, String> {
+    fn mirror(&self) -> Result<&FileMirror, String> {
         let copy = || {
-            Mirror::of(&self.original, self.recipe.directories_used())
+            FileMirror::of(&self.original, self.recipe.directories_used())
                 .map_err(|error| error.to_string())
         };
         self.mirror.get_or_init(copy).as_ref().map_err(Clone::clone)
@@ -73,8 +68,8 @@ impl CopyRenderer {
         if chart.exists() {
             return Ok(chart.to_owned());
         }
-        let pulled = self.pulled.get_or_init(|| pull(chart).map_err(|error| error.to_string()));
-        pulled.as_ref().map(|(_, archive)| archive.clone()).map_err(Clone::clone)
+        let pulled = self.charts.path_of(&Chart::as_given(chart));
+        pulled.map_err(|cause| format!("there is no such directory, and {cause}"))
     }
 
     fn command_for_the_copy(&self) -> Result<Command, String> {
@@ -151,38 +146,6 @@ impl Renderer for CopyRenderer {
     }
 }
 
-fn command_of<const N: usize>(words: [impl AsRef<OsStr>; N]) -> Command {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
-    command
-}
-
-/// Many people have kustomize only as a part of kubectl.
-fn kustomize_words() -> [&'static str; 2] {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let has = |program| std::env::split_paths(&path).any(|one| one.join(program).is_file());
-    if has("kubectl") && !has("kustomize") {
-        ["kubectl", "kustomize"]
-    } else {
-        ["kustomize", "build"]
-    }
-}
-
-fn pull(reference: &Path) -> io::Result<(ScratchDirectory, PathBuf)> {
-    let scratch = ScratchDirectory::new()?;
-    let mut helm = command_of(["helm", "pull", "--destination"]);
-    let output = helm.arg(scratch.path()).arg("--").arg(reference).stdin(Stdio::null()).output();
-    let output = output.map_err(|error| io::Error::other(format!("cannot run helm: {error}")))?;
-    let mut files = scratch.path().read_dir()?.flatten().map(|entry| entry.path());
-    match files.find(|path| path.extension().is_some_and(|ending| ending == "tgz")) {
-        Some(archive) => Ok((scratch, archive)),
-        None => Err(io::Error::other(format!(
-            "there is no such directory, and Helm cannot pull it: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        ))),
-    }
-}
-
 /// Returns the path that each argument of a Helm command in `line` would name, taking account of
 /// each `cd` before it.
 fn possible_charts(line: &str) -> Vec<PathBuf> {
@@ -200,36 +163,4 @@ fn possible_charts(line: &str) -> Vec<PathBuf> {
         has_seen_helm |= word.contains("helm");
     }
     paths
-}
-
-fn output_of(mut command: Command) -> io::Result<String> {
-    let mut errors = tempfile::tempfile()?;
-    let program = command.get_program().display().to_string();
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(errors.try_clone()?)
-        .spawn()
-        .map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
-    // Closing the pipe ends a command that prints too much.
-    let output = Text::read_from(
-        child.stdout.take().expect("it is piped"),
-        "its output",
-        FileKind::MAX_YAML_SIZE,
-    );
-    let status = child.wait()?;
-    let output = output.map_err(io::Error::other)?;
-    // A pipe hides the failure of its first command, and then only stderr tells of it.
-    let has_only_complained = output.content.trim().is_empty() && errors.metadata()?.len() > 0;
-    if status.success() && !has_only_complained {
-        return Ok(output.content);
-    }
-    let mut error_output = Vec::new();
-    errors.rewind()?;
-    errors.take(1 << 20).read_to_end(&mut error_output)?;
-    let error_output = hide_secrets(&String::from_utf8_lossy(&error_output));
-    let lines: Vec<_> = error_output.lines().map(|line| format!("\n  | {line:.400}")).collect();
-    let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].concat();
-    let outcome = if status.success() { "it printed nothing".into() } else { status.to_string() };
-    Err(io::Error::other(format!("{outcome}{last}")))
 }

@@ -2,8 +2,17 @@
 
 mod chart;
 mod command;
+mod helm;
+mod kustomize;
 mod mirror;
+mod program;
 mod recipe;
 mod scratch;
 
-pub use recipe::{RenderOptions, ShellLine, is_same_file};
+pub(crate) use chart::read_chart;
+pub(crate) use helm::{Chart, Charts, HelmTemplate, dependencies_of};
+pub(crate) use kustomize::KustomizeBuild;
+pub(crate) use mirror::Mirror;
+pub(crate) use recipe::KUSTOMIZATION_NAMES;
+pub use recipe::{RenderOptions, ShellLine};
+pub(crate) use scratch::SharedScratch;

@@ -9,7 +9,8 @@ use model::files::Text;
 pub const FILE: &str = "{}";
 pub const DIRECTORY: &str = "{dir}";
 
-const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const KUSTOMIZATION_NAMES: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// What the flags say of how a file is rendered.
 #[derive(Debug, Default)]
@@ -144,6 +145,6 @@ fn names_as_a_patch(directory: &Path, file: &Path) -> bool {
     paths.any(|path| is_same_file(&directory.join(path), file))
 }
 
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
+fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 const PREFIX: &str = "layersize-copy-";
 /// The shell script that removes the directory `$0` once its standard input closes. That input is a
@@ -44,6 +45,19 @@ impl Drop for ScratchDirectory {
     fn drop(&mut self) {
         // `wait` first closes the shell's input, so the directory is gone when it returns.
         let _ = self.remover.wait();
+    }
+}
+
+/// A scratch directory that is made when it is first needed, and that threads can share.
+#[derive(Default)]
+pub struct SharedScratch(OnceLock<Result<ScratchDirectory, String>>);
+
+impl SharedScratch {
+    pub fn new_directory(&self) -> io::Result<PathBuf> {
+        let scratch =
+            self.0.get_or_init(|| ScratchDirectory::new().map_err(|error| error.to_string()));
+        let scratch = scratch.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
+        tempfile::tempdir_in(scratch.path())?.keep().canonicalize()
     }
 }
 

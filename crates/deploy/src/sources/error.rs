@@ -130,6 +130,10 @@ pub enum SourceError {
 
     #[error("{0}")]
     UnreadableChart(String),
+    #[error("{0}")]
+    InRepository(String),
+    #[error("its place was not searched for")]
+    NotSearched,
     #[error("`{command}` failed{when}: {cause}")]
     RenderFailed { command: String, when: &'static str, cause: String },
     #[error("in the rendering: {0}")]

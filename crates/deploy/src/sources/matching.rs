@@ -98,6 +98,9 @@ impl IndexedPods {
         if found.is_empty() {
             found = self.carriers_of_a_pods_rest(destination);
         }
+        if found.is_empty() {
+            found = self.in_the_custom_owner(destination);
+        }
         let states_the_namespace = |id: &ContainerId| {
             let namespace = destination.observed_namespace();
             namespace.is_some() && self[id.pod].namespace.as_ref() == namespace
@@ -119,6 +122,30 @@ impl IndexedPods {
         mains.sort_by_key(|id| (id.pod, !runs_image_of(need, id.get(self))));
         mains.dedup_by_key(|id| id.pod);
         mains
+    }
+
+    /// An operator makes the observed workload of a custom resource, which holds its containers or
+    /// the settings of its main one.
+    fn in_the_custom_owner(&self, destination: Destination) -> Vec<ContainerId> {
+        let need = destination.need;
+        let Some(seen) = need.observed_itself().filter(|_| need.is_unnamed) else {
+            return Vec::new();
+        };
+        let Some(owner) = seen.origin.custom_resource() else { return Vec::new() };
+        let mut found: Vec<_> = self.in_object(&owner).collect();
+        let is_namesake = |id: &ContainerId| Some(&id.get(self).name) == seen.container.as_ref();
+        if found.iter().any(is_namesake) {
+            found.retain(is_namesake);
+        } else {
+            found.retain(|id| {
+                let container = id.get(self);
+                let image = container.image.as_deref().map(last_name_of);
+                seen.is_principal
+                    && container.is_nameless
+                    && image.is_none_or(|image| image == last_name_of(&need.image))
+            });
+        }
+        found
     }
 
     fn named_in_any_namespace(&self, destination: Destination) -> Vec<ContainerId> {

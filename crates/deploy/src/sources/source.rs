@@ -72,6 +72,18 @@ pub trait Source {
         Ok(Locations::by_the_text(self, destinations))
     }
 
+    /// Finds the containers by their names alone, where finding their places takes renderings.
+    /// Returns `None` if it does not, or if the names do not settle it.
+    fn locate_without_places(&self, _: &[Destination]) -> Option<Locations> {
+        None
+    }
+
+    /// Returns the place that may be the `rendered` pod's container at `index`, though an overlay has
+    /// given its object another name.
+    fn place_before_renaming(&self, _rendered: &DeclaredPod, _index: usize) -> Option<Place> {
+        None
+    }
+
     /// Says why a service with no name for this kind of file has no place.
     fn why_unnamed(&self) -> String {
         format!("its workload gives it no `{}`", self.naming(Reading::Alone).setting)

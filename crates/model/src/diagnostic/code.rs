@@ -65,11 +65,18 @@ codes! {
     Rejected, Failure,
         "The API server would refuse the pod, or it requests more than the policy's `maximum`.",
         "Change the size, or the rule that forbids it.";
+    NotEdited, Failure,
+        "Among several files, one pod's edit cannot be made safely. The others are made all the same.",
+        "Mend the cause, or make that edit by hand.";
 
     Unrendered, Doubt,
-        "A values file or a patch was not rendered, so nobody knows what its pods get. `apply` \
-         writes nothing there.",
+        "A values file, a patch or a release was not rendered, so nobody knows what its pods get. \
+         `apply` writes nothing there.",
         "Pass --chart or --render.";
+    HeldTwice, Doubt,
+        "Several parts of a repository deploy one observed workload, as the overlays of two clusters \
+         do. `apply` writes to none of them, or to all if this is accepted.",
+        "Name the directory of the cluster that was observed.";
     Unplaced, Doubt,
         "A measured service has no place in the file, or a service of its workload has no result.",
         "Give it a place and a result, or leave it out with --except.";

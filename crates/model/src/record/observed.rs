@@ -68,6 +68,9 @@ pub struct Origin {
     pub object: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The custom resource that controls `object`, as `Kind/name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub custom_owner: Option<String>,
     /// Whether `group` is the value of a label.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_by_label: bool,
@@ -224,8 +227,15 @@ impl LargePod {
 impl Origin {
     /// Names the pods' top owner, if they share one.
     pub fn owner(&self) -> Option<ContainerRef> {
-        let owner = ContainerRef::from_selector(self.object.as_ref()?);
-        Some(ContainerRef { namespace: self.namespace.clone(), ..owner })
+        self.object.as_ref().map(|object| self.in_the_namespace(object))
+    }
+
+    pub fn custom_resource(&self) -> Option<ContainerRef> {
+        self.custom_owner.as_ref().map(|object| self.in_the_namespace(object))
+    }
+
+    fn in_the_namespace(&self, object: &str) -> ContainerRef {
+        ContainerRef { namespace: self.namespace.clone(), ..ContainerRef::from_selector(object) }
     }
 }
 

@@ -10,7 +10,7 @@ use super::replicas::{Scalers, replicas_of};
 use super::rules::{add_limit_range, quota_scope_of, read_quota};
 use crate::sources::error::SourceError;
 use crate::sources::pod::{DeclaredPod, read_pod};
-use crate::sources::shape::{Layout, PodShape, pods_in};
+use crate::sources::shape::{Layout, PodShape, is_custom, pods_in};
 use crate::sources::yaml::{ValuePath, Yaml, YamlError, is_filled_map};
 
 /// Returns the path of every Kubernetes object in the file. A `List` is replaced by its items.
@@ -31,6 +31,32 @@ pub fn objects(yaml: &Yaml) -> Vec<ValuePath> {
         }
     }
     found
+}
+
+/// Puts each object that names no namespace in `namespace`, as whoever installs them does.
+pub fn default_to_namespace(yaml: &mut Yaml, namespace: &str) {
+    for object in objects(yaml) {
+        let path = object.key("metadata").key("namespace");
+        if yaml.get(&path).as_str().is_none_or(str::is_empty) {
+            path.set(&mut yaml.documents, namespace.into());
+        }
+    }
+}
+
+/// A chart may print a custom resource's `resources` only once they are set. An empty map in their
+/// place makes the container known, and a marker then shows whether any value reaches it.
+pub fn show_unset_resources(yaml: &mut Yaml) {
+    for object in objects(yaml) {
+        let spec = &yaml.get(&object)["spec"];
+        let has_image = spec["image"].is_string() || spec["imageName"].is_string();
+        if has_image
+            && spec["resources"].is_null()
+            && is_custom(yaml.get(&object))
+            && pods_in(yaml, &object).is_empty()
+        {
+            object.key("spec").key("resources").set(&mut yaml.documents, serde_json::json!({}));
+        }
+    }
 }
 
 /// Refuses a document that holds two objects with no `---` between them. They would be read as one

@@ -57,9 +57,13 @@ impl Manifests {
             }
             None => self.pods.only_named(destination)?,
         };
+        Ok(self.place_at(id))
+    }
+
+    fn place_at(&self, id: ContainerId) -> Place {
         let path = id.get(&self.pods).resources.clone();
         let slot = Slot::Resources { path, spelling: EPHEMERAL_STORAGE };
-        Ok(Place::new(id.title(&self.pods), slot, self.pods[id.pod].clone(), id.index))
+        Place::new(id.title(&self.pods), slot, self.pods[id.pod].clone(), id.index)
     }
 
     /// Finds the container that a key such as `.spec.containers[0]` points at. This works only in a
@@ -95,6 +99,19 @@ impl Source for Manifests {
             reaches_neighbours: reading == Reading::Alone,
             ..self.find(destination, reading)?
         }))
+    }
+
+    fn place_before_renaming(&self, rendered: &DeclaredPod, index: usize) -> Option<Place> {
+        let renamed = rendered.object.as_ref()?;
+        let length_of_the_name = |id: &ContainerId| {
+            let own = self.pods[id.pod].object.as_ref()?;
+            let is_alike = own.kind == renamed.kind
+                && renamed.name.contains(&own.name)
+                && id.get(&self.pods).name == rendered.containers[index].name;
+            is_alike.then_some(own.name.len())
+        };
+        let alike = ContainerId::all(&self.pods).filter(|id| length_of_the_name(id).is_some());
+        Some(self.place_at(alike.max_by_key(length_of_the_name)?))
     }
 
     fn manifests(&self) -> Option<&Yaml> {

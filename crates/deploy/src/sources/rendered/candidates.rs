@@ -81,6 +81,10 @@ const SIGNS_OF_A_CONTAINER: [&str; 7] = [
     "extraEnv",
 ];
 
+/// A named item with one of these keys is a variable, a mount or a port, or has its resources already.
+const SIGNS_OF_NO_CONTAINER: [&str; 5] =
+    ["value", "valueFrom", "mountPath", "containerPort", "resources"];
+
 /// The paths in Helm values of the maps that may hold `requests`. In each list, the paths from the
 /// user's file come before those from the chart.
 #[derive(Debug, Default)]
@@ -90,6 +94,8 @@ pub struct Candidates {
     /// A `resources` path for each map that looks like a container's settings but has no such key
     /// yet.
     pub guessed: IndexSet<ValuePath>,
+    /// A `resources` path for each other named item of the file's own lists.
+    pub in_items: IndexSet<ValuePath>,
     /// The lists in the chart's defaults whose items may hold resources. Helm replaces a list
     /// whole, so a values file cannot add to one of their items.
     pub default_lists: IndexSet<ValuePath>,
@@ -101,12 +107,15 @@ impl Candidates {
         found.collect(&ValuePath::document(0), &file.documents[0]);
         let own_likely = found.likely.len();
         let own_guessed = found.guessed.len();
+        let own_items = found.in_items.len();
         for (root, defaults) in &chart.defaults {
             found.collect(root, defaults);
         }
+        found.in_items.truncate(own_items);
         for (paths, own) in [(&mut found.likely, own_likely), (&mut found.guessed, own_guessed)] {
             for path in paths.split_off(own) {
                 match list_around(&path) {
+                    Some(list) if file.get(&list).is_array() => false,
                     Some(list) => found.default_lists.insert(list),
                     None => paths.insert(path),
                 };
@@ -140,6 +149,10 @@ impl Candidates {
             && (has_a_sign || is_root || (is_listed_by_name && is_in_containers))
         {
             self.guessed.insert(path.key("resources"));
+        } else if is_listed_by_name
+            && !SIGNS_OF_NO_CONTAINER.iter().any(|key| map.contains_key(*key))
+        {
+            self.in_items.insert(path.key("resources"));
         }
         for (key, inner) in map {
             if key != "requests" && key != "limits" {

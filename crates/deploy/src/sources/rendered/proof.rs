@@ -22,6 +22,9 @@ use crate::sources::yaml::{ValuePath, Yaml};
 /// gives it a request of its own, which ends the fallback, and the second restores the rest.
 const ROUNDS_OF_REPAIR: usize = 2;
 
+/// A value that changes by itself may be equal in two renderings, as a timestamp is within a second.
+const LOOKS_FOR_RANDOM_VALUES: usize = 2;
+
 pub struct Proof<'a> {
     pub rendering: &'a Rendering,
     pub edit: &'a PlannedEdit<'a>,
@@ -32,7 +35,6 @@ impl Proof<'_> {
     /// nothing else changes. It adds the writes that keep what a container had from the chart, and
     /// returns a warning for each change that the user has allowed.
     pub fn run(&self, writes: &mut Vec<Write>) -> Result<Vec<Diagnostic>, SourceError> {
-        let mut random_paths = self.find_random_paths()?;
         let expected = with_sizes(&self.rendering.manifests, self.edit.pods);
         let after = self.render_and_repair(writes, &expected)?;
         let mut effects = SideEffects::new(&self.rendering.manifests, self.edit);
@@ -46,15 +48,13 @@ impl Proof<'_> {
             let is_a_copy = !effects.is_in_any_resources(path) && written.explain(path, old, new);
             !is_checksum(path, new) && !is_same_size(old, new, path) && !is_a_copy
         });
-        let is_random = |path: &ValuePath, random_paths: &HashSet<ValuePath>| {
-            path.and_above().any(|above| random_paths.contains(&above))
-        };
-        if !changed.iter().all(|path| is_random(path, &random_paths)) {
-            // A timestamp in the chart may have been equal in the first two renderings, so look
-            // again for values that change by themselves.
-            random_paths.extend(self.find_random_paths()?);
+        for _ in 0..LOOKS_FOR_RANDOM_VALUES {
+            if !changed.is_empty() {
+                let random_paths = self.find_random_paths()?;
+                changed.retain(|path| !path.and_above().any(|above| random_paths.contains(&above)));
+            }
         }
-        for path in changed.iter().filter(|path| !is_random(path, &random_paths)) {
+        for path in &changed {
             effects.add_change(path, path.get(&expected), path.get(&after.documents));
         }
         after.removed.iter().for_each(|path| effects.add_removal(path));

@@ -34,6 +34,10 @@ pub trait Renderer {
     /// Says whether a flag asked for this rendering. Otherwise a chart or a kustomization was found
     /// near the file, and its failure is only a doubt.
     fn is_chosen_by_the_user(&self) -> bool;
+    /// Returns the namespace that the manifests are installed in, if that is known.
+    fn namespace(&self) -> Option<&str> {
+        None
+    }
 }
 
 pub struct Rendering {
@@ -110,7 +114,12 @@ fn render(
     let when = if writes.is_empty() { "" } else { " on the edited copy" };
     let text = renderer.render(&file.edited(writes)?);
     let failed = |cause| SourceError::RenderFailed { command: renderer.command(), when, cause };
-    ParsedFile::manifests_in(text.map_err(failed)?).map_err(bad_rendering)
+    let mut rendered = ParsedFile::manifests_in(text.map_err(failed)?).map_err(bad_rendering)?;
+    manifests::show_unset_resources(&mut rendered);
+    if let Some(namespace) = renderer.namespace() {
+        manifests::default_to_namespace(&mut rendered, namespace);
+    }
+    Ok(rendered)
 }
 
 fn bad_rendering(cause: SourceError) -> SourceError {

@@ -12,7 +12,7 @@ use crate::sources::matching::ContainerId;
 use crate::sources::names::listed;
 use crate::sources::slot::Slot;
 use crate::sources::values::spelling_in;
-use crate::sources::yaml::{ValuePath, Yaml};
+use crate::sources::yaml::{ValuePath, Yaml, is_filled_map};
 
 /// How many times the candidate keys are tried. A key that the chart prefers hides the one that it
 /// falls back to, so a second pass, without the keys that the first one found, shows those too.
@@ -49,13 +49,14 @@ impl Search {
     ) -> Result<Self, SourceError> {
         let chart = rendering.renderer.chart_values();
         let chart = chart.map_err(SourceError::UnreadableChart)?;
-        let Candidates { likely, guessed, default_lists } = Candidates::find(file, &chart);
+        let Candidates { likely, guessed, in_items, default_lists } =
+            Candidates::find(file, &chart);
         let mut search = Self {
             has_read_a_chart: !chart.defaults.is_empty(),
             default_lists: default_lists.iter().map(|list| format!(".{list}")).collect(),
             ..Self::default()
         };
-        for paths in [likely, guessed] {
+        for paths in [likely, guessed, in_items] {
             let slot_at = |path: ValuePath| {
                 let spelling = spelling_in(file.get(&path)).unwrap_or(EPHEMERAL_STORAGE);
                 Slot::Resources { path, spelling }
@@ -66,13 +67,19 @@ impl Search {
                 if wanted.iter().all(|id| search.routes.contains_key(id)) {
                     return Ok(search);
                 }
-                search.try_slots(rendering, file, slots);
+                search.try_slots(rendering, file, slots, wanted);
             }
         }
         Ok(search)
     }
 
-    fn try_slots(&mut self, rendering: &Rendering, file: &Yaml, mut slots: Vec<Slot>) {
+    fn try_slots(
+        &mut self,
+        rendering: &Rendering,
+        file: &Yaml,
+        mut slots: Vec<Slot>,
+        wanted: &HashSet<ContainerId>,
+    ) {
         for _ in 0..PASSES {
             let mut traces = rendering.trace(slots.iter().cloned());
             let mut has_found_any = false;
@@ -90,10 +97,18 @@ impl Search {
                 }
                 reached.is_empty()
             });
-            if !has_found_any {
+            if !has_found_any || wanted.iter().all(|id| self.has_the_best_route(rendering, *id)) {
                 return;
             }
         }
+    }
+
+    /// Says whether no hidden key could be a better place for the container than one that is known.
+    fn has_the_best_route(&self, rendering: &Rendering, id: ContainerId) -> bool {
+        let has_resources =
+            is_filled_map(rendering.manifests.get(&id.get(&rendering.pods).resources));
+        let mut routes = self.routes.get(&id).into_iter().flatten();
+        routes.any(|route| route.breadth == 1 && (route.is_in_the_file || !has_resources))
     }
 
     /// Returns the spot in the values that sets the request of `container` and of the fewest

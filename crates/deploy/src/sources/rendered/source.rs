@@ -10,7 +10,7 @@ use crate::sources::error::SourceError;
 use crate::sources::matching::ContainerId;
 use crate::sources::pod::DeclaredPod;
 use crate::sources::slot::Write;
-use crate::sources::source::{Locations, Naming, Place, PlannedEdit, Reading, Source};
+use crate::sources::source::{Located, Locations, Naming, Place, PlannedEdit, Reading, Source};
 use crate::sources::yaml::Yaml;
 
 impl Source for Rendering {
@@ -46,6 +46,20 @@ impl Source for Rendering {
     fn locate(&self, destinations: &[Destination]) -> Result<Locations, SourceError> {
         let outcomes = Tracer { rendering: self }.locate(destinations)?;
         Ok(Locations { pods: self.pods.to_vec(), outcomes })
+    }
+
+    fn locate_without_places(&self, destinations: &[Destination]) -> Option<Locations> {
+        let outcome = |destination: &Destination| match self.pods.named(*destination)[..] {
+            _ if destination.values_key().is_some() => None,
+            [container] => {
+                let place = Err(SourceError::NotSearched);
+                Some(Ok(Some(Located { place, container, sharers: Vec::new(), found_key: None })))
+            }
+            [] if !destination.may_be_found_by_image() => Some(Ok(None)),
+            _ => None,
+        };
+        let outcomes = destinations.iter().map(outcome).collect::<Option<_>>()?;
+        Some(Locations { pods: self.pods.to_vec(), outcomes })
     }
 
     fn why_unnamed(&self) -> String {

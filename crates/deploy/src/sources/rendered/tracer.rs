@@ -59,8 +59,15 @@ impl Tracer<'_> {
     }
 
     fn start_trail<'a>(&self, destination: Destination<'a>) -> Trail<'a> {
-        let place = self.rendering.file.place_of(destination, Reading::BesideARendering);
-        Trail { destination, place, meant: self.rendering.pods.named(destination), found_key: None }
+        let Rendering { file, pods, .. } = self.rendering;
+        let mut place = file.place_of(destination, Reading::BesideARendering);
+        let meant = pods.named(destination);
+        if let (Err(SourceError::NoContainer { .. }), [id]) = (&place, &meant[..])
+            && let Some(renamed) = file.place_before_renaming(&pods[id.pod], id.index)
+        {
+            place = Ok(Some(renamed));
+        }
+        Trail { destination, place, meant, found_key: None }
     }
 
     fn trace(&self, trails: &[Trail]) -> Traces {
@@ -115,7 +122,11 @@ impl Tracer<'_> {
         {
             pods.only_named(trail.destination)?;
         }
-        if !trail.meant.is_empty() || asked_for.is_some() {
+        // An operator names the container that a custom resource has settings for, so only a key can
+        // say that it is the one.
+        let is_left_to_the_key =
+            need.is_key_given && fitting.iter().all(|id| id.get(pods).is_nameless);
+        if !trail.meant.is_empty() || (asked_for.is_some() && !is_left_to_the_key) {
             fitting.retain(|id| trail.meant.contains(id));
         }
         let unlikeness = |id: &ContainerId| {

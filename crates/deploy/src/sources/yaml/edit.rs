@@ -83,6 +83,20 @@ impl Yaml {
         Ok(edited)
     }
 
+    /// Parses `text`, and refuses unless it differs from this one only by `value` at `path`.
+    pub(super) fn only_with(
+        &self,
+        text: Option<String>,
+        path: &ValuePath,
+        value: Value,
+    ) -> Result<Self, YamlError> {
+        let mut wanted = self.documents.clone();
+        let edited =
+            path.set(&mut wanted, value).and(text).and_then(|text| self.reparsed(text).ok());
+        let uneditable = || YamlError::Uneditable { path: path.clone(), line: self.line(path) };
+        edited.filter(|edited| edited.documents == wanted).ok_or_else(uneditable)
+    }
+
     /// Returns `values`, preceded by the entries that their enclosing maps inherit through a `<<`
     /// merge key. Adding a key to a map hides all that the merge gave under that name, so the
     /// inherited entries must be written out.

@@ -4,8 +4,10 @@
 //! wanted values and no others, with aliases and merge keys resolved.
 
 mod edit;
+mod embedded;
 mod error;
 pub mod key;
+mod lists;
 mod meaning;
 mod outline;
 mod path;

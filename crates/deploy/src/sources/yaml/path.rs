@@ -32,6 +32,23 @@ impl ValuePath {
         Self([self.0.as_slice(), &[segment]].concat())
     }
 
+    /// Appends `rest`, which starts at this path's value and so has no document's index.
+    pub fn join(&self, rest: &Self) -> Self {
+        Self([self.0.as_slice(), &rest.0].concat())
+    }
+
+    /// Returns the way from `above` to this path.
+    pub fn below(&self, above: &Self) -> Option<Self> {
+        Some(Self(self.0.strip_prefix(above.0.as_slice())?.to_vec()))
+    }
+
+    /// Returns how many of the segments lead to something in `documents`.
+    pub fn depth_in(&self, documents: &Value) -> usize {
+        self.and_above()
+            .find(|above| !above.get(documents).is_null())
+            .map_or(0, |above| above.0.len())
+    }
+
     pub fn parent(&self) -> Self {
         Self(self.0.split_last().map_or(&[][..], |(_, above)| above).to_vec())
     }

@@ -14,7 +14,7 @@ const DEFAULT_INDENT: usize = 2;
 /// The line ending and the indentation of a file, which added lines copy.
 #[derive(Clone, Copy)]
 pub struct FileStyle {
-    newline: &'static str,
+    pub newline: &'static str,
     indent_step: usize,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Splice<'a> {
     fn in_block_map(&self, map: &OutlineNode, manner: Manner) -> Option<Replacement> {
         let first = map.children.first()?;
         let lines = self.block_lines(first.column);
-        let end = self.line_end(map.bytes.end);
+        let end = line_end(self.text, map.bytes.end);
         let last = std::iter::successors(Some(map), |node| node.children.last()).last();
         let ends_in_block_scalar = last
             .is_some_and(|last| matches!(last.kind, NodeKind::Scalar { style: Style::Block, .. }));
@@ -157,7 +157,7 @@ impl<'a> Splice<'a> {
         } else {
             self.text.get(..old.bytes.start)?.trim_end().len()..old.bytes.end
         };
-        let line_end = self.line_end(removed.end);
+        let line_end = line_end(self.text, removed.end);
         let comment = self.text.get(removed.end..line_end)?;
         let lines = self.block_lines(key.column + self.indent_step());
         Some(self.at(removed.start..line_end, &format!("{comment}{lines}")))
@@ -195,10 +195,7 @@ impl<'a> Splice<'a> {
     }
 
     fn spelled_value(&self) -> String {
-        match self.new_value {
-            Value::String(text) if !self.is_json() && is_plain(text) => text.clone(),
-            other => other.to_string(),
-        }
+        if self.is_json() { self.new_value.to_string() } else { spelled(self.new_value) }
     }
 
     /// Says whether the edit is inside JSON, which must stay JSON. A quoted key in a flow map is
@@ -225,19 +222,26 @@ impl<'a> Splice<'a> {
         Some(key.bytes.end + self.text.get(key.bytes.end..)?.find(':')? + 1)
     }
 
-    /// Returns the end of the line that holds the last character before `offset`, not counting
-    /// white space.
-    fn line_end(&self, offset: usize) -> usize {
-        let from = self.text.get(..offset).unwrap_or(self.text).trim_end().len();
-        self.text[from..].find(['\r', '\n']).map_or(self.text.len(), |length| from + length)
-    }
-
     fn at(&self, bytes: Range<usize>, new: &str) -> Replacement {
         Replacement { bytes, new: new.to_owned(), depth: self.steps.len() }
     }
 }
 
-fn spelled_key(key: &str) -> String {
+/// Returns the end of the line that holds the last character before `offset`, not counting white
+/// space.
+pub fn line_end(text: &str, offset: usize) -> usize {
+    let from = text.get(..offset).unwrap_or(text).trim_end().len();
+    text[from..].find(['\r', '\n']).map_or(text.len(), |length| from + length)
+}
+
+pub fn spelled(value: &Value) -> String {
+    match value {
+        Value::String(text) if is_plain(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+pub fn spelled_key(key: &str) -> String {
     if is_plain(key) { key.to_owned() } else { Value::from(key).to_string() }
 }
 

@@ -77,6 +77,30 @@ impl Yaml {
         }
     }
 
+    /// Returns the value at `path` as Helm reads it, with an unquoted `yes` or `off` as a boolean.
+    pub fn as_helm_reads(&self, path: &ValuePath) -> Value {
+        match self.get(path) {
+            Value::Object(map) => {
+                map.keys().map(|key| (key.clone(), self.as_helm_reads(&path.key(key)))).collect()
+            }
+            Value::Array(_) => {
+                self.items(path).iter().map(|item| self.as_helm_reads(item)).collect()
+            }
+            Value::String(text) => {
+                let is_plain = |_: &bool| {
+                    self.node_at(path)
+                        .ok()
+                        .flatten()
+                        .is_some_and(|node| node.plain_text().is_some())
+                };
+                boolean_in_yaml_1_1(text)
+                    .filter(is_plain)
+                    .map_or_else(|| text.as_str().into(), Value::from)
+            }
+            other => other.clone(),
+        }
+    }
+
     /// Returns the byte offset of the value at `path`, or of the nearest value above it that the
     /// text has.
     pub(super) fn offset(&self, path: &ValuePath) -> usize {

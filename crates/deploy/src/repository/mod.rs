@@ -1,0 +1,22 @@
+//! Finds what a repository deploys, renders it, and carries edits back to the right files.
+//!
+//! ```text
+//! Checkout -> Usage (who uses each file) -> Discovery (builds and releases) -> sources, for a plan
+//!                                           files  <-  write_back  <-  the plan's writes
+//! ```
+
+mod argo;
+mod checkout;
+mod discovery;
+mod file_edits;
+mod flux;
+mod kustomization;
+mod objects;
+mod open;
+mod parallel;
+mod release;
+mod target;
+mod usage;
+mod write_back;
+
+pub use open::{RepositoryOptions, holds_releases, open};
