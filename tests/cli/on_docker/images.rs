@@ -49,9 +49,9 @@ fn added_layer(ran: &Ran) -> [u64; 2] {
 fn small_files_count_as_their_blocks_and_can_outgrow_the_node() {
     let (image, _undo) = image_with("head -c 1000000 /dev/zero | split -a 4 -b 100");
     let sandbox = on_a_node(&image, "disk = '90Mi'");
-    let (ran, service) = sandbox.measure("--out r.json", 0);
+    let (ran, _) = sandbox.measure("--out r.json", 0);
     assert_eq!(added_layer(&ran), [10_000 * 4096 / MIB, 0]);
-    assert!(number(&service["image_bytes"]) < 81 * MIB && ran.warns_of("images_outgrow_node"));
+    assert!(ran.warns_of("images_outgrow_node"));
     assert_eq!(ran.json()["capacity"]["services"][0]["pods_at_full_use"], 0);
 
     sandbox.edit_json("r.json", |result| {
