@@ -213,3 +213,46 @@ fn a_limit_range_counts_across_files() {
 
     assert_eq!(sandbox.read("repo/db.yaml"), database);
 }
+
+#[test]
+fn a_file_that_symlinks_share_is_not_edited() {
+    let sandbox = observing(&[("db", 250)]);
+    let database = stateful_set("name: db, namespace: evals", &[("app", "")]);
+    sandbox.write("repo/db.yaml", &database);
+    std::os::unix::fs::symlink("db.yaml", sandbox.path("repo/other.yaml")).unwrap();
+
+    sandbox.run(&format!("{APPLY} --to repo")).exits(2).raises("not_edited");
+
+    assert_eq!(sandbox.read("repo/db.yaml"), database);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_release_that_its_controller_would_render_otherwise_is_unrendered() {
+    const URL: &str = "https://git.invalid/repo";
+    let application = |source: &str| {
+        format!(
+            "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: web}}\n\
+             spec: {{source: {{repoURL: '{URL}', {source}}}}}\n"
+        )
+    };
+    let without_defaults = format!(
+        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\n\
+         metadata: {{name: repo, namespace: evals}}\nspec: {{url: '{URL}'}}\n---\n{HELM_RELEASE}  \
+         chart:\n    spec: {{chart: chart, sourceRef: {{kind: GitRepository, name: repo}}, \
+         valuesFiles: [chart/own.yaml]}}\n"
+    );
+    for (release, other_file, cause) in [
+        (application("path: chart"), "chart/.argocd-source-web.yaml", "overrides its settings"),
+        (application("path: plain, directory: {exclude: a.yaml}"), "plain/a.yaml", "by a pattern"),
+        (without_defaults, "chart/own.yaml", "leave out the chart's values.yaml"),
+    ] {
+        let sandbox = observing(&[("web", 500)]);
+        let remote = format!("git init -q && git remote add origin {URL}");
+        succeed(Command::new("sh").args(["-c", &remote]).current_dir(sandbox.path("")));
+        write_chart(&sandbox, "resources: {requests: {ephemeral-storage: 50Gi}}\n", TEMPLATE);
+        sandbox.write("release.yaml", release);
+        sandbox.write(other_file, "{}\n");
+        sandbox.run(&format!("{CHECK} --against .")).exits(2).raises("unrendered").says(cause);
+    }
+}

@@ -1,6 +1,6 @@
 //! Reads Argo CD's Applications.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -50,7 +50,7 @@ impl Source<'_> {
             return Err("a plugin makes its manifests".to_owned());
         }
         if let Some(chart) = context.given_chart {
-            return Ok(self.release(chart.clone()));
+            return Ok(Target::Release(self.release(chart.clone())));
         }
         let url = text_at(&fields["repoURL"]).ok_or("it names no repository: pass --chart")?;
         if text_at(&fields["chart"]).is_some() || url.starts_with("oci://") {
@@ -59,11 +59,19 @@ impl Source<'_> {
             let version =
                 Some(&fields["targetRevision"]).filter(|one| !one.is_null()).map(text_of_scalar);
             let name = text_at(&fields["chart"]).unwrap_or_default();
-            return Ok(self.release(Chart::in_repository(&url, name, version.as_deref(), false)?));
+            let chart = Chart::in_repository(&url, name, version.as_deref(), false)?;
+            return Ok(Target::Release(self.release(chart)));
         }
         let path = path_in(fields, text_at(&fields["path"]).unwrap_or("."), *context)?;
+        let overrides = self.refuse_overrides_in(&path);
         if context.checkout.charts.contains(&path) {
-            return Ok(self.release(Chart::Local(path)));
+            let mut release = self.release(Chart::Local(path));
+            release.obstacle = overrides.err().or(release.obstacle);
+            return Ok(Target::Release(release));
+        }
+        overrides?;
+        if ["include", "exclude"].iter().any(|key| text_at(&fields["directory"][key]).is_some()) {
+            return Err("it includes or excludes files by a pattern, which is not read".to_owned());
         }
         Ok(Target::Tree(Tree {
             is_recursive: fields["directory"]["recurse"] == true,
@@ -72,11 +80,22 @@ impl Source<'_> {
         }))
     }
 
+    /// Argo CD lays these files over the source's own settings.
+    fn refuse_overrides_in(&self, directory: &Path) -> Result<(), String> {
+        let application = text_at(&self.application["metadata"]["name"]).unwrap_or_default();
+        let names =
+            [".argocd-source.yaml".to_owned(), format!(".argocd-source-{application}.yaml")];
+        match names.iter().find(|name| directory.join(name).exists()) {
+            Some(name) => Err(format!("{name} overrides its settings, and is not read")),
+            None => Ok(()),
+        }
+    }
+
     fn destination(&self) -> Option<String> {
         text_at(&self.application["spec"]["destination"]["namespace"]).map(String::from)
     }
 
-    fn release(&self, chart: Chart) -> Target {
+    fn release(&self, chart: Chart) -> Release {
         let helm = &self.fields["helm"];
         let name = text_at(&helm["releaseName"]).or(text_at(&self.application["metadata"]["name"]));
         let flag = |parameter: &Value| {
@@ -98,7 +117,7 @@ impl Source<'_> {
         };
         let mut release = Release::new(template, self.context.checkout);
         release.obstacle = self.add_values(&mut release).err();
-        Target::Release(release)
+        release
     }
 
     fn add_values(&self, release: &mut Release) -> Result<(), String> {

@@ -29,6 +29,8 @@ pub struct Checkout {
     pub charts: BTreeSet<PathBuf>,
     /// The files that a kustomization names, and that the walk did not find. They are never edited.
     foreign: HashSet<PathBuf>,
+    /// The files that a symlink leads to. Nothing shows who else uses them, so they are never edited.
+    linked: HashSet<PathBuf>,
     working_directory: PathBuf,
 }
 
@@ -54,6 +56,8 @@ impl Checkout {
         {
             found.extend(walk(start)?);
         }
+        let links: Vec<_> = found.extract_if(.., |path| path.is_symlink()).collect();
+        checkout.linked = links.iter().filter_map(|link| link.canonicalize().ok()).collect();
         let charts = found.iter().filter(|path| path.ends_with("Chart.yaml"));
         checkout.charts = charts.filter_map(|path| Some(path.parent()?.to_owned())).collect();
         checkout.named = named;
@@ -150,7 +154,10 @@ impl Checkout {
     }
 
     pub fn may_be_edited(&self, file: &Path) -> bool {
-        self.files.contains_key(file) && !self.foreign.contains(file) && !self.is_encrypted(file)
+        self.files.contains_key(file)
+            && !self.foreign.contains(file)
+            && !self.linked.contains(file)
+            && !self.is_encrypted(file)
     }
 
     pub fn holds_manifests(&self, file: &Path) -> bool {
@@ -237,7 +244,7 @@ fn walk(start: &Path) -> Result<Vec<PathBuf>, FileError> {
         let ending = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
         let is_wanted = ["yaml", "yml", "json"].iter().any(|wanted| ending == *wanted)
             || entry.file_name() == "Kustomization";
-        if is_wanted && entry.file_type().is_some_and(|kind| kind.is_file()) {
+        if is_wanted && entry.path().is_file() {
             files.push(entry.into_path());
         }
     }

@@ -116,9 +116,19 @@ fn chart_of(release: &Value, context: Context) -> Result<Chart, String> {
 fn add_values(release: &mut Release, object: &Value, context: Context) -> Result<(), String> {
     let spec = &object["spec"];
     let chart = &spec["chart"]["spec"];
+    let defaults = release.layers.first().map(|layer| layer.home.clone());
+    let count_before = release.layers.len();
     for file in items_of(&chart["valuesFiles"]).filter_map(Value::as_str) {
         let path = path_in_the_source(&chart["sourceRef"], file, object, context)?;
         release.layers.push(Layer::of_file(&path, context.checkout)?);
+    }
+    // Flux puts these files in the place of the chart's values.yaml, which Helm always reads.
+    let listed = &release.layers[count_before..];
+    if let Some(defaults) = defaults
+        && !listed.is_empty()
+        && !listed.iter().any(|layer| layer.home == defaults)
+    {
+        return Err("its valuesFiles leave out the chart's values.yaml".to_owned());
     }
     for reference in items_of(&spec["valuesFrom"]) {
         let title = title_of(reference);

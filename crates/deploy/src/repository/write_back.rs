@@ -224,6 +224,10 @@ impl Repository {
     /// With `must_come_last`, it makes a patch in the outermost overlay, whatever files there are.
     fn edit_for(&self, wish: &Wish, must_come_last: bool) -> Result<FileEdit, String> {
         let ((build, position), path, value) = match wish {
+            Wish::InFile(FileEdit::Set { file, .. }) if !self.checkout.may_be_edited(file) => {
+                let name = self.checkout.name_of(file);
+                return Err(format!("{name} is encrypted, ignored by git, or a symlink's target"));
+            }
             Wish::InFile(edit) => return Ok(edit.clone()),
             Wish::InObject { object, path, value } => (*object, path, value.clone()),
         };
