@@ -229,7 +229,8 @@ fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "json")
 }
 
-/// Lists the files that git would, which leaves out symlinks' targets and other repositories.
+/// Lists the files and the links to files that git would. It enters no linked directory, and no
+/// other repository.
 fn walk(start: &Path) -> Result<Vec<PathBuf>, FileError> {
     let mut walker = WalkBuilder::new(start);
     walker
