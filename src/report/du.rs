@@ -23,7 +23,7 @@ pub fn du_document(account: &Account, details: bool) -> Document {
         table.push([
             entry.bytes.to_string(),
             what(&entry.owner),
-            whose(&entry.owner),
+            whose_it_may_be(&entry.owner),
             kubelets_view(&entry.owner).to_owned(),
             cell((account.disks.len() > 1).then(|| entry.disk.display())),
             cell(Some(entry.inodes).filter(|count| *count > 0)),
@@ -47,7 +47,11 @@ pub fn du_document(account: &Account, details: bool) -> Document {
     let is_large = |(index, entry): &(usize, &Entry)| {
         *index == 0 || entry.bytes.0 >= account.used_bytes.0 / PARTS_PER_NEXT_STEP
     };
-    let large = account.entries.iter().enumerate().take(NEXT_STEPS).filter(is_large);
+    // Whoever asks about one pod wants to know what it writes, which its image is not.
+    let is_asked_for =
+        |entry: &&Entry| account.pod.is_none() || entry.owner.kind != EntryKind::Image;
+    let asked_for = account.entries.iter().filter(is_asked_for);
+    let large = asked_for.enumerate().take(NEXT_STEPS).filter(is_large);
     let steps = large.map(|(_, Entry { owner, bytes, .. })| {
         format!("{bytes}, {}: {}", what(owner), next_step(owner))
     });
@@ -110,7 +114,14 @@ fn headlines(account: &Account) -> Vec<String> {
         let charged =
             account.entries.iter().filter(|entry| entry.owner.kubelet == KubeletView::Charges);
         let charged = Bytes::saturating_total(charged.map(|entry| entry.bytes));
-        format!("Of these entries of {pod}, the kubelet charges it {charged}.")
+        let has_ended_containers =
+            account.entries.iter().any(|entry| entry.owner.kind == EntryKind::NotInUse);
+        let ended = if has_ended_containers {
+            " Its ended containers' layers cannot be told from the node's other unused ones."
+        } else {
+            ""
+        };
+        format!("Of these entries of {pod}, the kubelet charges it {charged}.{ended}")
     });
     [node].into_iter().chain(pod).collect()
 }
@@ -135,13 +146,19 @@ fn what(owner: &Owner) -> String {
     }
 }
 
+/// A hostPath outlives its pods, so those that mount it now need not have filled it.
+fn whose_it_may_be(owner: &Owner) -> String {
+    let whose = whose(owner);
+    match owner.kind {
+        EntryKind::HostPath => format!("{whose}, or an earlier pod"),
+        _ => whose,
+    }
+}
+
 fn whose(owner: &Owner) -> String {
-    match (owner.kind, owner.namespace.as_ref().zip(owner.pod.as_ref())) {
-        (_, Some((namespace, pod))) => {
-            format!(
-                "{namespace}/{pod}{}",
-                cell(owner.container.as_ref().map(|name| format!(" ({name})")))
-            )
+    match (owner.kind, owner.title_of_pod()) {
+        (_, Some(pod)) => {
+            format!("{pod}{}", cell(owner.container.as_ref().map(|name| format!(" ({name})"))))
         }
         _ if !owner.shared_by.is_empty() => format!("any of {}", owner.shared_by.join(", ")),
         (EntryKind::Image | EntryKind::Layer, _) => {
@@ -175,7 +192,11 @@ fn next_step(owner: &Owner) -> String {
             "give {whose} a request that covers it, or make it write less. To size that: layersize observe -n {} --for 2d",
             cell(owner.namespace.as_ref())
         ),
-        (EntryKind::HostPath | EntryKind::LocalVolume, _) => format!(
+        (EntryKind::HostPath, _) => format!(
+            "no request covers this, and no eviction frees it. {whose} may write there: make it clean up, \
+             or give it a disk of its own. Remove an earlier pod's files on the node."
+        ),
+        (EntryKind::LocalVolume, _) => format!(
             "no request covers this, and no eviction frees it. Make {whose} clean up, or give it a disk of its own."
         ),
         (EntryKind::ImageVolume, _) => {
@@ -184,7 +205,11 @@ fn next_step(owner: &Owner) -> String {
             )
         }
         (EntryKind::RemovedButOpen, _) => {
-            format!("restart that process of {whose}, or make it close the files that are removed.")
+            let others = owner.also_open_in.iter().map(|other| format!(" So must {other}."));
+            format!(
+                "that process of {whose} must restart, or close the files that are removed.{}",
+                String::from_iter(others)
+            )
         }
         (EntryKind::Image, _) => {
             "no request covers images. Use smaller or fewer ones, or a larger disk.".to_owned()

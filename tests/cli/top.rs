@@ -186,6 +186,7 @@ fn a_pod_that_is_new_gone_or_has_a_reused_name_is_unknown() {
     for pod in &pods.as_array().unwrap()[1..] {
         assert!(pod["used_bytes"].is_null() && pod["rank"].is_null(), "{pod}");
     }
+    node.top("").prints("has not read go before all. Of the others, evals/read goes first");
 }
 
 #[test]
@@ -268,7 +269,7 @@ fn lists_are_paged_and_a_cut_reply_or_a_429_is_tried_again() {
 #[test]
 fn an_empty_answer_is_no_use_of_zero_and_names_stay_text() {
     let mut node = Node::new();
-    node.top("").prints("No pod is running there");
+    node.top("").prints("No pod is running in the namespace evals");
     node.add("unread", 5, 0);
     node.summary = json!({"node": {}, "pods": null});
     assert_eq!(order(&node.top("--format json")), ["null unread"]);
@@ -297,6 +298,7 @@ fn old_figures_have_their_age_and_a_refusal_its_reason() {
     let mut node = Node::new();
     node.add("web", 5, 0).1["containers"][0]["rootfs"]["time"] = "2020-01-01T00:00:00Z".into();
     assert!(node.top("--format json").warns_of("figures_old"));
+    node.top("").prints("The kubelet's figures are ");
     let server = node.serve(|request| {
         request.of_kubelet().map(|_| Reply::Refusal(403, "the platform denies it".into()))
     });
@@ -330,17 +332,23 @@ fn the_cause_comes_before_the_victim_and_only_possible_writers_are_suspects() {
         ("socket", host_path("/run/agent"), false),
         ("remote", claim("remote"), false),
         ("database", claim("local"), false),
+        ("proxy", host_path("/var/lib/proxy"), false),
         ("writer", host_path("/data"), false),
     ] {
         let (pod, _) = node.add(name, 1, 0);
-        pod["metadata"]["namespace"] = if name == "writer" { "ops" } else { "evals" }.into();
+        pod["metadata"]["namespace"] = match name {
+            "writer" => "ops",
+            "proxy" => "kube-system",
+            _ => "evals",
+        }
+        .into();
         mount(pod, volume, is_read_only);
     }
     let top = node.top("--format json").json()["nodes"][0].take();
     let suspects = top["suspects"].as_array().unwrap().iter().map(|one| one["name"].clone());
     assert_eq!(
         (&top["cause"]["part"], suspects.collect()),
-        (&json!("other"), json!(["writer", "database"]))
+        (&json!("other"), json!(["writer", "database", "proxy"]))
     );
     let printed = node.top("--node a --context fake").says("all namespaces").stdout;
     let places = ["ops/writer may", "layersize du a --context fake", "evals/innocent goes first"];

@@ -71,7 +71,7 @@ fn suspects(node: &NodeTop, part: LargePart) -> Vec<String> {
     let line = |(title, mut all): (&str, Vec<String>)| {
         if all.len() > SUSPECTS_NAMED {
             let rest = all.split_off(SUSPECTS_NAMED);
-            all.push(format!("and {} more", rest.len()));
+            all.push(format!("and {} more, which --format json lists", rest.len()));
         }
         (!all.is_empty()).then(|| format!("{title}: {}.", all.join("; ")))
     };

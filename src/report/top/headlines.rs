@@ -1,13 +1,16 @@
 //! The sentences that open `top`'s output: what fills the fullest node, and which pod goes first.
 
-use collect::observe::top::{Disk, NearLimit, NodeTop, PendingPod, PodTop, Shortage, Survey};
+use collect::observe::top::{Disk, NearLimit, NodeTop, PendingPod, Shortage, Survey};
 use deploy::sources::listed_out_of;
-use units::{Bytes, Quantity};
+use units::{Bytes, Quantity, Span};
 
 use super::cause;
+use crate::report::document::cell;
 
 /// At most this many pods that are near a limit get a sentence.
 const LIMITS_NAMED: usize = 3;
+/// The kubelet usually reads a layer at least this often.
+const NOTABLE_AGE: Span = Span::seconds(20);
 
 pub fn of(survey: &Survey, context: Option<&str>) -> Vec<String> {
     let nodes = &survey.nodes;
@@ -17,7 +20,7 @@ pub fn of(survey: &Survey, context: Option<&str>) -> Vec<String> {
     {
         lines.push(about_node(node, disk, nodes.len() > 1));
         lines.extend(cause::of(node, context));
-        lines.extend(node.pods.first().and_then(|pod| about_first_pod(pod, node.ranked_by)));
+        lines.extend(about_first_pod(node));
     }
     let pressed = nodes.iter().skip(1).filter(|node| node.has_pressure == Some(true));
     if let count @ 1.. = pressed.clone().count() {
@@ -91,16 +94,19 @@ fn about_node(node: &NodeTop, disk: &Disk, is_one_of_several: bool) -> String {
     };
     let pressure = if has_pressure { ", and is under DiskPressure" } else { "" };
     let reserved = reserved(node).map(|share| format!(" Pods reserve {share} allocatable."));
-    format!("{subject} {state}{pressure}.{}", reserved.unwrap_or_default())
+    let age = node.age_ms.filter(|age| *age >= NOTABLE_AGE);
+    let age = age.map(|age| format!(" The kubelet's figures are {age} old."));
+    format!("{subject} {state}{pressure}.{}{}", cell(reserved), cell(age))
 }
 
-fn about_first_pod(pod: &PodTop, shortage: Shortage) -> Option<String> {
+fn about_first_pod(node: &NodeTop) -> Option<String> {
+    let pod = node.pods.first()?;
     let used = pod.used_bytes?;
     let place = match pod.rank? {
         1 => "goes first".to_owned(),
         rank => format!("is the first of these pods to go, at rank {rank}"),
     };
-    let reason = match (shortage, pod.request_bytes.map(Quantity)) {
+    let reason = match (node.ranked_by, pod.request_bytes.map(Quantity)) {
         (Shortage::Inodes, _) => {
             format!("it has {} inodes, and a priority of {}", pod.inodes?, pod.priority)
         }
@@ -117,5 +123,9 @@ fn about_first_pod(pod: &PodTop, shortage: Shortage) -> Option<String> {
             format!("it uses {used} of its {request}, and no pod after it is above its request")
         }
     };
-    Some(format!("If it evicts, {} {place}: {reason}.", pod.title()))
+    let unread = match node.unread_pods {
+        0 => "",
+        _ => "the pods that the kubelet has not read go before all. Of the others, ",
+    };
+    Some(format!("If it evicts, {unread}{} {place}: {reason}.", pod.title()))
 }

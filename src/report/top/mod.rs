@@ -24,7 +24,7 @@ pub fn top_document(survey: &Survey, style: TopStyle, context: Option<&str>) -> 
         let mut blocks =
             Vec::from_iter(headlines::about_pending(&survey.pending).map(Block::Paragraph));
         if survey.nodes.is_empty() {
-            blocks.push(Block::Paragraph("No pod is running there.".to_owned()));
+            blocks.push(Block::Paragraph(format!("No pod is running {}.", survey.scope)));
         } else {
             blocks.extend(tables::pods_with_no_request(&survey.nodes));
         }

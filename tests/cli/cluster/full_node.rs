@@ -61,11 +61,15 @@ fn a_host_path_and_a_removed_file_are_traced_to_their_pods() {
     start(
         &sandbox,
         "holder",
-        "head -c 900M /dev/zero >/tmp/gone; exec 3</tmp/gone; rm /tmp/gone; head -c 9M /dev/zero >/tmp/kept",
+        "head -c 900M /dev/zero >/tmp/gone; exec 3</tmp/gone 4>>/tmp/gone; tail -f /dev/null & exec 4>&-; \
+         rm /tmp/gone; head -c 9M /dev/zero >/tmp/kept",
     );
     let first = du(&sandbox, "")["entries"][0].take();
     assert_eq!((&first["kind"], &first["pod"]), (&json!("removed_but_open"), &json!("holder")));
     assert_eq!(first["largest"][0]["path"], "/tmp/gone");
+    // The container's first process only reads the file.
+    assert_eq!(first["process"], "tail");
+    assert_eq!(first["also_open_in"], json!(["sleep of default/holder"]));
 
     let entries = du(&sandbox, "--pod default/holder")["entries"].take();
     let entries = entries.as_array().unwrap();
@@ -75,7 +79,16 @@ fn a_host_path_and_a_removed_file_are_traced_to_their_pods() {
         (&layer["largest"][0]["path"], &layer["kubelet"]),
         (&json!("/tmp/kept"), &json!("charges"))
     );
-    kubectl("delete pods hoarder holder");
+
+    start(
+        &sandbox,
+        "crasher",
+        "ls /data/ran || { touch /data/ran; head -c 300M /dev/zero >/lost; exit 1; }",
+    );
+    let first = du(&sandbox, "--pod default/crasher")["entries"][0].take();
+    assert_eq!(first["kind"], "not_in_use");
+    assert!(number(&first["bytes"]) >= 300 * MIB);
+    kubectl("delete pods hoarder holder crasher");
     std::fs::remove_dir_all(directory).unwrap();
 }
 

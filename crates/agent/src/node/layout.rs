@@ -1,10 +1,11 @@
 //! Finds where a node keeps its pods' files, from mount tables alone, so that any runtime will do.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use units::Bytes;
 
@@ -64,12 +65,20 @@ pub struct BoundDirectory {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RemovedFile {
     pub disk: String,
-    /// The layer of the container that holds the file open, unless the node's own process does.
+    pub bytes: Bytes,
+    /// There is at least one, and those that may write come first.
+    pub holders: BTreeSet<Holder>,
+}
+
+/// A process that has a removed file open.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Holder {
+    pub only_reads: bool,
+    /// The layer of the process's container, unless it is the node's own process.
     pub layer: Option<PathBuf>,
     pub process: String,
     /// The path that the file had, as the process saw it.
     pub path: String,
-    pub bytes: Bytes,
 }
 
 impl Question for DescribeNode {
@@ -87,7 +96,8 @@ impl Question for DescribeNode {
         for pid in process_ids()? {
             survey.look_at(&Path::new("/proc").join(pid.to_string()));
         }
-        let Survey { mut layout, containers, .. } = survey;
+        let Survey { mut layout, containers, removed_files, .. } = survey;
+        layout.removed_files = removed_files.into_values().collect();
         layout.containers = containers.into_values().collect();
         Ok(layout)
     }
@@ -101,7 +111,8 @@ struct Survey<'a> {
     layers_disk: String,
     /// The containers, by their layers as mount tables spell them.
     containers: BTreeMap<String, NodeContainer>,
-    removed_inodes: HashSet<(String, u64)>,
+    /// The removed files, by their disks and inodes.
+    removed_files: BTreeMap<(String, u64), RemovedFile>,
 }
 
 impl<'a> Survey<'a> {
@@ -142,7 +153,7 @@ impl<'a> Survey<'a> {
             stated_layers: stated_layers.to_owned(),
             layers_disk,
             containers: BTreeMap::new(),
-            removed_inodes: HashSet::new(),
+            removed_files: BTreeMap::new(),
         })
     }
 
@@ -199,14 +210,14 @@ impl<'a> Survey<'a> {
                 && let Some(disk) = self.disk_of_descriptor(&info, mounts)
                 && let Ok(file) = fs::metadata(descriptor.path())
                 && file.nlink() == 0
-                && self.removed_inodes.insert((disk.clone(), file.ino()))
             {
-                self.layout.removed_files.push(RemovedFile {
-                    disk,
+                let removed = self.removed_files.entry((disk.clone(), file.ino()));
+                let (bytes, holders) = (Bytes(file.blocks() * 512), BTreeSet::new());
+                removed.or_insert(RemovedFile { disk, bytes, holders }).holders.insert(Holder {
+                    only_reads: !is_open_for_writing(&info),
                     layer: layer.clone(),
                     process: fs::read_to_string(process.join("comm"))?.trim().to_owned(),
                     path: path.to_owned(),
-                    bytes: Bytes(file.blocks() * 512),
                 });
             }
         }
@@ -214,13 +225,23 @@ impl<'a> Survey<'a> {
     }
 
     fn disk_of_descriptor(&self, info: &str, mounts: &[Mount]) -> Option<String> {
-        let id = info.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim();
+        let id = field_of(info, "mnt_id:")?;
         let mount = mounts.iter().find(|mount| mount.id == id)?;
         if mount.overlay.as_ref().and_then(directory_of_layers) == Some(&self.stated_layers) {
             return Some(self.layers_disk.clone());
         }
         self.layout.disks.get(&mount.device).cloned()
     }
+}
+
+fn field_of<'a>(descriptor_info: &'a str, label: &str) -> Option<&'a str> {
+    Some(descriptor_info.lines().find_map(|line| line.strip_prefix(label))?.trim())
+}
+
+fn is_open_for_writing(descriptor_info: &str) -> bool {
+    let octal = field_of(descriptor_info, "flags:").unwrap_or_default();
+    let flags = OFlags::from_bits_retain(u32::from_str_radix(octal, 8).unwrap_or(0));
+    flags.intersects(OFlags::WRONLY | OFlags::RDWR)
 }
 
 fn root_of(mounts: &[Mount]) -> Option<&Mount> {

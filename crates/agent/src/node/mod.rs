@@ -7,4 +7,4 @@ mod host;
 mod layout;
 
 pub use areas::{Contents, DiskContents, Item, SizeAreas};
-pub use layout::{BoundDirectory, DescribeNode, NodeContainer, NodeLayout, RemovedFile};
+pub use layout::{BoundDirectory, DescribeNode, Holder, NodeContainer, NodeLayout, RemovedFile};

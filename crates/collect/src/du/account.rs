@@ -9,6 +9,7 @@ use serde::Serialize;
 use units::Bytes;
 
 use super::owners::{EntryKind, Owner, Ownership};
+use crate::observe::RunningPod;
 
 #[derive(Debug, Serialize)]
 pub struct Account {
@@ -65,7 +66,8 @@ impl Account {
                 add(owner.clone(), contents);
             }
             for file in layout.removed_files.iter().filter(|file| file.disk == disk.device) {
-                let largest = vec![Item { path: file.path.clone(), bytes: file.bytes }];
+                let paths = file.holders.first().map(|holder| holder.path.clone());
+                let largest = Vec::from_iter(paths.map(|path| Item { path, bytes: file.bytes }));
                 add(ownership.of_removed(file), Contents { bytes: file.bytes, inodes: 1, largest });
             }
             add(
@@ -102,12 +104,14 @@ impl Account {
         }
     }
 
-    /// Keeps the entries of one pod, of what it shares, and of its images.
-    pub(super) fn narrow_to(&mut self, namespace: &str, name: &str) {
-        let title = format!("{namespace}/{name}");
+    /// Keeps the entries of one pod, of what it shares, and of its images. No mount shows which layer
+    /// an ended container had, so a pod that has one also keeps the entry that holds it.
+    pub(super) fn narrow_to(&mut self, pod: &RunningPod) {
+        let title = format!("{}/{}", pod.namespace, pod.name);
         let is_its = |owner: &Owner| {
-            owner.namespace.as_deref() == Some(namespace) && owner.pod.as_deref() == Some(name)
+            owner.title_of_pod().as_ref() == Some(&title)
                 || owner.shared_by.contains(&title)
+                || owner.kind == EntryKind::NotInUse && pod.on_node.has_ended_containers
         };
         let own = self.entries.iter().filter(|entry| is_its(&entry.owner));
         let images: Vec<_> = own.filter_map(|entry| entry.owner.image.clone()).collect();

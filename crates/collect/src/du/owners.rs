@@ -1,9 +1,9 @@
 //! Decides whose each directory of a node is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use agent::{NodeContainer, NodeLayout, RemovedFile};
+use agent::{Holder, NodeContainer, NodeLayout, RemovedFile};
 use k8s_openapi::api::core::v1 as api;
 use serde::Serialize;
 
@@ -53,8 +53,10 @@ pub struct Owner {
     pub path: Option<String>,
     /// The name of the emptyDir or of the claim.
     pub volume: Option<String>,
-    /// The process that holds removed files open.
+    /// The process that holds removed files open. It is one that may write to them, if any may.
     pub process: Option<String>,
+    /// The other processes that hold those files, as `PROCESS of NAMESPACE/NAME`.
+    pub also_open_in: Vec<String>,
     /// The pods that may all write here, as `NAMESPACE/NAME`. None of them is then the `pod`.
     pub shared_by: Vec<String>,
 }
@@ -98,6 +100,11 @@ impl Owner {
 
     fn of_pod(self, pod: &RunningPod) -> Self {
         Self { namespace: Some(pod.namespace.clone()), pod: Some(pod.name.clone()), ..self }
+    }
+
+    /// Returns the pod as `NAMESPACE/NAME`.
+    pub fn title_of_pod(&self) -> Option<String> {
+        Some(format!("{}/{}", self.namespace.as_ref()?, self.pod.as_ref()?))
     }
 }
 
@@ -264,13 +271,25 @@ impl Ownership {
     }
 
     pub fn of_removed(&self, file: &RemovedFile) -> Owner {
-        let of_layer = self.areas.iter().find(|(path, _)| Some(path) == file.layer.as_ref());
+        let describe = |holder: &Holder| {
+            let pod = self.of_container_of(holder).title_of_pod();
+            format!("{} of {}", holder.process, pod.as_deref().unwrap_or("the node"))
+        };
+        let Some(first) = file.holders.first() else { return Owner::default() };
+        let mut others = BTreeSet::from_iter(file.holders.iter().map(describe));
+        others.remove(&describe(first));
         Owner {
             kind: EntryKind::RemovedButOpen,
             kubelet: KubeletView::CannotSee,
-            process: Some(file.process.clone()),
-            ..of_layer.map(|(_, owner)| owner.clone()).unwrap_or_default()
+            process: Some(first.process.clone()),
+            also_open_in: others.into_iter().collect(),
+            ..self.of_container_of(first)
         }
+    }
+
+    fn of_container_of(&self, holder: &Holder) -> Owner {
+        let of_layer = self.areas.iter().find(|(path, _)| Some(path) == holder.layer.as_ref());
+        of_layer.map(|(_, owner)| owner.clone()).unwrap_or_default()
     }
 }
 

@@ -22,7 +22,7 @@ use crate::backend::kubernetes::pod_agent::{PodAgent, choose_agents};
 use crate::backend::kubernetes::{is_hopeless, with_opt_outs};
 use crate::backend::owner::{Claim, RUN};
 use crate::cluster::{Cluster, ClusterError, ExecInput, Selection, amount_in, has_disk_pressure};
-use crate::observe::Scope;
+use crate::observe::{RunningPod, Scope};
 
 const TIME_TO_START: Duration = Duration::from_secs(120);
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(300);
@@ -51,6 +51,16 @@ pub struct DuRequest {
     pub depth: Option<usize>,
     pub image: Option<String>,
     pub agent: Option<PathBuf>,
+}
+
+impl DuRequest {
+    /// Returns the one pod to show, if the user named one.
+    fn pod_among<'a>(&self, pods: &'a [NodePod]) -> Result<Option<&'a RunningPod>, DuError> {
+        let Some((namespace, name)) = &self.pod else { return Ok(None) };
+        let mut pods = pods.iter().map(|one| &one.pod);
+        let pod = pods.find(|pod| pod.namespace == *namespace && pod.name == *name);
+        pod.map(Some).ok_or_else(|| DuError::NoSuchPod(format!("{namespace}/{name}")))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -139,11 +149,7 @@ impl Visit<'_> {
         let agents = choose_agents(platform.as_ref(), self.request.agent.as_deref())
             .map_err(DuError::Agent)?;
         let pods = self.pods_of_the_node().await?;
-        if let Some((namespace, name)) = &self.request.pod
-            && !pods.iter().any(|one| one.pod.namespace == *namespace && one.pod.name == *name)
-        {
-            return Err(DuError::NoSuchPod(format!("{namespace}/{name}")));
-        }
+        self.request.pod_among(&pods)?;
         self.create_job(&pods).await?;
         let (pod, containers) = self.wait_for_containers().await?;
 
@@ -194,8 +200,8 @@ impl Visit<'_> {
         let disks = agent.ask(question, None, limit).await.map_err(DuError::InPod)?;
         let mut account = Account::of(&self.request.node, &layout, &ownership, disks, listed);
         account.has_pressure = has_disk_pressure(self.status);
-        if let Some((namespace, name)) = &self.request.pod {
-            account.narrow_to(namespace, name);
+        if let Some(pod) = self.request.pod_among(&pods)? {
+            account.narrow_to(pod);
         }
         Ok(account)
     }

@@ -13,10 +13,14 @@ const STALE_AFTER: Span = Span::seconds(600);
 
 /// Returns the age of a kubelet's figures, if they are too old to be taken for current.
 pub fn stale_for(summary: &Summary, now: Timestamp) -> Option<Span> {
+    age_of(summary, now).filter(|age| *age > STALE_AFTER)
+}
+
+pub fn age_of(summary: &Summary, now: Timestamp) -> Option<Span> {
     let containers = summary.pods().iter().flat_map(|pod| pod.containers());
     let of_layers = containers.filter_map(|container| container.rootfs?.time).max();
     let newest = of_layers.or(summary.node.fs.and_then(|disk| disk.time))?;
-    Some(time_between(newest, now)).filter(|age| *age > STALE_AFTER)
+    Some(time_between(newest, now))
 }
 
 pub const NEEDS_NODES_PROXY: &str = "reading a kubelet takes the right to `get` `nodes/proxy`, which \

@@ -150,7 +150,8 @@ pub(super) fn suspects_among<'a>(
             add(SuspectKind::EndedContainers, "has ended containers".to_owned());
         }
     }
-    suspects.sort_by_key(|suspect| suspect.kind);
+    // Many of the cluster's own pods have a hostPath, and would crowd the others out of a short list.
+    suspects.sort_by_key(|suspect| (suspect.namespace == "kube-system", suspect.kind));
     suspects
 }
 

@@ -15,7 +15,7 @@ use super::limits::{NearLimit, near_limits};
 use super::ranking::{Pressure, Shortage, ranks, request_in_ranking, use_of};
 use super::thresholds::Thresholds;
 use crate::cluster::{Summary, amount_in, has_disk_pressure};
-use crate::observe::kubelets::stale_for;
+use crate::observe::kubelets::{age_of, stale_for};
 use crate::observe::{PodReading, RunningPod};
 
 #[derive(Debug, Serialize)]
@@ -36,6 +36,8 @@ pub struct NodeTop {
     /// Whether the kubelet is known to have no ended container and no unused image to free.
     #[serde(skip)]
     pub has_nothing_to_free: bool,
+    /// The age of the kubelet's newest figures for a layer.
+    pub age_ms: Option<Span>,
     /// The age of the kubelet's figures, if they are far older than it usually lets them be.
     pub stale_for_ms: Option<Span>,
     /// Whether the kubelet's thresholds could be read.
@@ -157,6 +159,7 @@ impl NodeTop {
         let has_ended_containers = all.clone().any(|(pod, _)| pod.on_node.has_ended_containers);
         let has_suspects = cause.as_ref().is_some_and(|cause| cause.part != LargePart::Pods);
         let requests = read.iter().filter_map(|(pod, _)| pod.spec.total_request());
+        let now = jiff::Timestamp::now();
         Self {
             name,
             error: kubelet.err(),
@@ -173,7 +176,8 @@ impl NodeTop {
                 && !has_ended_containers,
             unused_images,
             disks,
-            stale_for_ms: summary.and_then(|summary| stale_for(summary, jiff::Timestamp::now())),
+            age_ms: summary.and_then(|summary| age_of(summary, now)),
+            stale_for_ms: summary.and_then(|summary| stale_for(summary, now)),
             are_thresholds_known: thresholds.is_some(),
             ranked_by,
             ranked_on,

@@ -17,6 +17,7 @@ const FORBIDDEN: Option<u16> = Some(403);
 
 #[derive(Debug, Default)]
 pub struct Survey {
+    pub scope: Scope,
     /// The nodes that are in scope, or have a pod that is. The one nearest to evicting is first.
     pub nodes: Vec<NodeTop>,
     pub pending: Vec<PendingPod>,
@@ -37,7 +38,7 @@ pub struct PendingPod {
 type Nodes = BTreeMap<String, NodeObjects>;
 
 pub async fn survey(cluster: &Cluster, scope: &Scope) -> Result<Survey, ClusterError> {
-    let mut survey = Survey::default();
+    let mut survey = Survey { scope: scope.clone(), ..Survey::default() };
     let mut nodes = Nodes::new();
     let mut pods = scope.pods(cluster).await?;
     if let Some(node) = &scope.node {
