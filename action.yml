@@ -19,7 +19,7 @@ inputs:
     description: The directory of result files. Measuring adds to it.
     default: results
   against:
-    description: The manifests, Helm values file, Compose file or Python generator to gate. Leave it out for no gate.
+    description: The directory, manifests, Helm values file, Compose file or Python generator to gate. Leave it out for no gate.
   render:
     description: The commands that render that file, one on each line. A chart or a kustomization near the file needs none.
   expect:

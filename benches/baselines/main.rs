@@ -1,7 +1,8 @@
 //! Runs the packaged build and each baseline side by side, and prints the table of docs/figures.md.
 //!
 //! `cargo bench` runs every section but `hour`; `cargo bench -- peaks cpu` runs those named. It
-//! needs root on the engine's host, GNU time, for `slowdown` the stand-in's images, and for `top` kubectl.
+//! needs root on the engine's host, GNU time, for `slowdown` the stand-in's images, for `top` kubectl, and
+//! for `repository` Helm and kustomize.
 
 #[expect(dead_code, reason = "the benchmark needs none of the faults")]
 #[path = "../../tests/cli/support/api_server.rs"]
@@ -10,6 +11,7 @@ mod cost;
 mod harness;
 mod million;
 mod peaks;
+mod repository;
 mod scale;
 mod speed;
 mod table;
@@ -18,7 +20,7 @@ mod watching;
 
 use harness::{IMAGE, ROOT, binary, output};
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("peaks", peaks::run),
     ("slowdown", cost::slowdown),
     ("cpu", cost::cpu),
@@ -30,6 +32,7 @@ const SECTIONS: [(&str, fn()); 12] = [
     ("observe", top::observe),
     ("watching", watching::run),
     ("scale", scale::run),
+    ("repository", repository::run),
     ("hour", cost::hour),
 ];
 

@@ -13,6 +13,7 @@ use crate::table::{at_most, row, same_code};
 const NODES: usize = 500;
 const PODS_PER_NODE: usize = 30;
 const PODS_PER_WORKLOAD: usize = 3;
+pub const WORKLOADS_PER_NODE: usize = PODS_PER_NODE / PODS_PER_WORKLOAD;
 const PAGE_LENGTH: usize = 500;
 const TIME_OF_A_SUMMARY: Duration = Duration::from_millis(50);
 
@@ -51,11 +52,13 @@ fn summary(node: usize) -> Value {
 }
 
 /// Every answer is written out beforehand, so that the server takes little of the two cores.
-fn serve(nodes: usize) -> ApiServer {
+pub fn serve(nodes: usize) -> ApiServer {
     let text = |value: Value| Arc::<str>::from(value.to_string());
-    let page_count = nodes * PODS_PER_NODE / PAGE_LENGTH;
+    let pod_count = nodes * PODS_PER_NODE;
+    let page_count = pod_count.div_ceil(PAGE_LENGTH);
     let pages = Vec::from_iter((0..page_count).map(|page| {
-        let items = Vec::from_iter((page * PAGE_LENGTH..(page + 1) * PAGE_LENGTH).map(pod));
+        let numbers = (page * PAGE_LENGTH..pod_count).take(PAGE_LENGTH);
+        let items = Vec::from_iter(numbers.map(pod));
         let token = (page + 1 < page_count).then(|| (page + 1).to_string());
         text(json!({"metadata": {"continue": token}, "items": items}))
     }));

@@ -61,15 +61,17 @@ fn watching<T>(probe: &str, work: impl FnOnce() -> T) -> (Vec<Value>, T) {
 }
 
 fn while_idle() {
-    let at_rest = busy_cores();
-    let by_hand = polling(|| drop(list_sizes()), busy_cores) - at_rest;
+    // The engine stays busy for a while after it has started so many containers.
+    sleep(CPU_WINDOW * 2);
+    let by_hand = polling(|| drop(list_sizes()), busy_cores);
     let cells = PROBES.map(|probe| {
-        let busy = watching(probe, busy_cores).1 - at_rest;
+        let busy = watching(probe, busy_cores).1;
         at_most(busy, by_hand.min(0.1), format!("{busy:.3} core"))
     });
-    let baseline = format!("`docker ps -s` each second: {by_hand:.3} core");
+    let baseline =
+        format!("`docker ps -s` each second: {by_hand:.3} core; at rest: {:.3} core", busy_cores());
     row(
-        "CPU above the machine's at rest, while 50 watched containers idle",
+        "CPU of the whole machine, while 50 watched containers idle",
         "0.1 core, and the baseline",
         cells,
         &baseline,

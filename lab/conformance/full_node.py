@@ -147,33 +147,45 @@ def explain_incidents(work: Path, _: Node) -> bool:
     return all_hold
 
 
-def adds_up(work: Path, node: Node, title: str) -> bool:
-    """Leaves out the entry that no walk sees, since that is whatever the others lack."""
+def own_records(node: Node) -> int:
+    """What `df` counts and coreutils' `du` does not find, which on XFS is mostly its journal."""
+    disks = {str(node.directory / path) for path in ["disk", "disk/containerd"]}
+    rows = [node.run("du", "-sxB1", disk) for disk in disks if is_a_mount(node, disk)]
+    return used_by_df(node) - sum(int(row.split()[0]) for row in rows)
+
+
+def is_a_mount(node: Node, path: str) -> bool:
+    return node.run("stat", "--format=%m", path).strip() == path
+
+
+def adds_up(work: Path, node: Node, title: str, records: int) -> bool:
+    """The entry that no walk sees is whatever the others lack, so the walked ones must hold too."""
     account = du(work, node)
     by_df, found = used_by_df(node), sum(disk["found_bytes"] for disk in account["disks"])
     in_entries = sum(entry["bytes"] for entry in account["entries"])
-    holds = all(abs(size - by_df) <= by_df // 50 for size in [in_entries, found])
-    return print_row(title, [by_df, in_entries, found], holds)
+    holds = all(abs(size - by_df) <= by_df // 50 for size in [in_entries, found + records])
+    return print_row(title, [by_df, in_entries, found, records], holds)
 
 
 def add_up_the_disks(work: Path, _: Node) -> bool:
-    print_heading("Node", "`df`", "All entries", "Those that were walked")
+    print_heading("Node", "`df`", "All entries", "Those that were walked", "The disks' own records")
     all_hold = True
     for filesystem in ["ext4", "xfs"]:
         for has_image_disk in [False, True]:
             title = filesystem + (", with an image disk" if has_image_disk else "")
             with fresh_node(work, filesystem, has_image_disk) as node:
+                records = own_records(node)
                 files = "mkdir /opt/many; cd /opt/many; touch $(seq 20000)"
                 start(node, "layer", pod(f"{files}; head -c 4G /dev/zero >/big"))
                 start(
                     node, "volume", pod("head -c 5G /dev/zero >/tmp/big", volume={"emptyDir": {}})
                 )
-                all_hold &= adds_up(work, node, title)
+                all_hold &= adds_up(work, node, title, records)
                 node.delete_pods()
                 wait_until("the room", lambda: used_by_df(node) < 1 << 30)
                 time.sleep(15)
                 node.fill_past_the_threshold(800)
                 wait_until("pressure", node.is_under_pressure)
                 time.sleep(15)
-                all_hold &= adds_up(work, node, f"{title}, under pressure")
+                all_hold &= adds_up(work, node, f"{title}, under pressure", records)
     return all_hold

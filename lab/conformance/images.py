@@ -1,9 +1,14 @@
 """Holds the predicted size of images to what they take on the node."""
 
+import gzip
+import hashlib
 import io
+import json
 import random
+import shutil
 import subprocess
 import tarfile
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -33,15 +38,24 @@ def make_image(work: Path, name: str, files: Iterable[tuple[str, bytes]]) -> str
     return tag
 
 
+def gzipped(work: Path, layer: Path) -> Path:
+    """The stand-ins share a large layer, which takes minutes to compress."""
+    with layer.open("rb") as file:
+        kept = work / f"{hashlib.file_digest(file, 'sha256').hexdigest()}.gz"
+    if not kept.exists():
+        with layer.open("rb") as file, gzip.open(kept, "wb", compresslevel=6) as out:
+            shutil.copyfileobj(file, out, MIB)
+    return kept
+
+
 def load(work: Path, node: Node, image: str) -> None:
     """Leaves the node as a pull would: with each layer unpacked, and gzipped."""
-    ctr = ["ctr", "-n", "k8s.io"]
-    subprocess.run(["docker", "save", "-o", work / "image.tar", image], check=True)
-    node.run(*ctr, "images", "import", "--compress-blobs", str(work / "image.tar"))
-    (work / "image.tar").unlink()
-    # This collects the garbage, which is each layer as it was before it was compressed.
-    node.run(*ctr, "leases", "create", "--id", "collect")
-    node.run(*ctr, "leases", "rm", "--sync", "collect")
+    with tempfile.TemporaryDirectory(dir=work) as saved:
+        subprocess.run(["sh", "-c", 'docker save "$0" | tar -xC "$1"', image, saved], check=True)
+        [manifest] = json.loads(Path(saved, "manifest.json").read_text())
+        for layer in {Path(saved, name).resolve() for name in manifest["Layers"]}:
+            shutil.copyfile(gzipped(work, layer), layer)
+        node.run("sh", "-c", 'tar -cC "$0" . | ctr -n k8s.io images import -', saved)
 
 
 def used_by_df(node: Node) -> int:

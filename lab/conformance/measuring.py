@@ -39,13 +39,15 @@ def measure_in_cluster(
     work: Path, workload: str, flags: list[str], context: str = "guest", node: Node | None = None
 ) -> Json:
     """By default on the suite's own cluster, as a user who has only the documented Role."""
-    (work / "workload.toml").write_text(workload)
-    command = [str(work / "layersize"), "measure", str(work / "workload.toml"), *flags]
-    where = ["--on=kubernetes", f"--context={context}", "--memory-request=64Mi"]
+    node = node or Node(work / "cluster")
+    # Each cluster has its own files, since the suite uses two at once.
+    file, result = node.directory / "workload.toml", node.directory / "result.json"
+    file.write_text(workload)
     # `measure` does not save over the result of another workload.
-    (work / "in-cluster.json").unlink(missing_ok=True)
-    output = ["--format=json", f"--out={work}/in-cluster.json"]
-    return dict(json.loads((node or Node(work / "cluster")).run(*command, *where, *output)))
+    result.unlink(missing_ok=True)
+    command = [str(work / "layersize"), "measure", str(file), *flags]
+    where = ["--on=kubernetes", f"--context={context}", "--memory-request=64Mi"]
+    return dict(json.loads(node.run(*command, *where, "--format=json", f"--out={result}")))
 
 
 def services_of(workload: str, result: Json) -> dict[str, Json]:

@@ -16,6 +16,8 @@ from measuring import (
 )
 from node import Node, fresh_node
 
+KINDS_THAT_LOG = ["logs", "long-log-lines"]
+
 
 def compare_on_xfs(work: Path, _: Node) -> bool:
     kinds = KINDS.read_text()
@@ -31,7 +33,9 @@ def compare_on_xfs(work: Path, _: Node) -> bool:
     all_hold = True
     for kind, size in finals(result).items():
         sizes = [charges[kind], size, on_ext4[kind]]
-        all_hold &= print_row(kind, sizes, is_close(size, charges[kind]))
+        # containerd holds a log open, so XFS keeps blocks ready for it to grow into.
+        has_blocks_ready = kind in KINDS_THAT_LOG and size <= charges[kind] <= 2 * size
+        all_hold &= print_row(kind, sizes, is_close(size, charges[kind]) or has_blocks_ready)
     [service] = appended["services"]
     print_heading("Growing files", "Kubelet's peak, on XFS", "Ours, on ext4", "Our request")
     sizes = [highest, service["on_disk"]["peak"], service["request_bytes"]]

@@ -1,5 +1,6 @@
 //! Real Helm and kustomize, on the charts in tests/fixtures/charts.
 
+mod deployers;
 mod nearest;
 mod repository;
 mod search;

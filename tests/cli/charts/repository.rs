@@ -1,14 +1,14 @@
-//! Whole repositories: overlays, charts, and the releases of Flux and Argo CD.
+//! Whole repositories: overlays, charts, and the one summary of their edits.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::running_pods::{FakePod, stateful_set};
+use crate::support::running_pods::{FakePod, controller, stateful_set};
 use crate::support::{Sandbox, succeed};
 
 /// A StatefulSet that is named after the release.
-const TEMPLATE: &str = "\
+pub const TEMPLATE: &str = "\
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: {{ .Release.Name }}}
@@ -20,40 +20,19 @@ spec:
         - {name: app, image: 'web:1', resources: {{ toJson .Values.resources }}}
 ";
 
-const HELM_RELEASE: &str = "\
-apiVersion: helm.toolkit.fluxcd.io/v2
-kind: HelmRelease
-metadata: {name: web, namespace: evals}
-spec:
-  values:
-    replicas: 1  # One is enough.
-";
-
-const APPLICATION: &str = "\
-apiVersion: argoproj.io/v1alpha1
-kind: Application
-metadata: {name: web}
-spec:
-  destination: {namespace: evals}
-  source:
-    helm:
-      values: |
-        replicas: 1  # One is enough.
-";
-
 /// The observation shows too short a time to be trusted by itself.
-const APPLY: &str = "apply r.json --accept short_history";
-const CHECK: &str = "check r.json --accept short_history";
+pub const APPLY: &str = "apply r.json --accept short_history";
+pub const CHECK: &str = "check r.json --accept short_history";
 
 /// With an observation of these StatefulSets, each with the MiB that its container `app` uses.
-fn observing(workloads: &[(&str, u64)]) -> Sandbox {
+pub fn observing(workloads: &[(&str, u64)]) -> Sandbox {
     let pod = |(name, mib): &(&str, u64)| {
         FakePod::new(&format!("{name}-0"), &[("app", *mib)]).owned_by("StatefulSet", name)
     };
     Sandbox::observing(workloads.iter().map(pod).collect(), Vec::new())
 }
 
-fn write_chart(sandbox: &Sandbox, values: &str, template: &str) {
+pub fn write_chart(sandbox: &Sandbox, values: &str, template: &str) {
     sandbox.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 0.1.0\n");
     sandbox.write("chart/values.yaml", values);
     sandbox.write("chart/templates/main.yaml", template);
@@ -117,43 +96,6 @@ fn a_workload_that_two_clusters_hold_is_edited_only_in_the_named_one() {
     assert_ne!(sandbox.read("repo/prod/kustomization.yaml"), overlay);
     assert_eq!(sandbox.read("repo/staging/kustomization.yaml"), overlay);
     assert!(!sandbox.read("repo/base/api.yaml").contains("ephemeral-storage"));
-}
-
-#[test]
-#[ignore = "needs helm"]
-fn a_release_gets_its_request_in_its_own_values_and_keeps_their_comments() {
-    let source =
-        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: OCIRepository\nmetadata: {name: web}\n";
-    for release in [HELM_RELEASE, &format!("{source}---\n{HELM_RELEASE}"), APPLICATION] {
-        let sandbox = observing(&[("web", 500)]);
-        write_chart(&sandbox, "resources: {}\n", TEMPLATE);
-        sandbox.write("release.yaml", release);
-
-        sandbox.run(&format!("{APPLY} --to release.yaml --chart chart")).exits(0);
-
-        let added = sandbox.read("release.yaml").strip_prefix(release).unwrap().to_owned();
-        let words = Vec::from_iter(added.split_whitespace());
-        assert_eq!(words, ["resources:", "requests:", "ephemeral-storage:", "1Gi"]);
-        assert_eq!(sandbox.read("chart/values.yaml"), "resources: {}\n");
-        sandbox.run(&format!("{CHECK} --against release.yaml --chart chart")).exits(0);
-    }
-}
-
-#[test]
-#[ignore = "needs helm"]
-fn a_release_with_no_chart_is_unrendered_and_costs_only_itself() {
-    let sandbox = observing(&[("db", 250)]);
-    let database = stateful_set("name: db, namespace: evals", &[("app", "")]);
-    sandbox.write("repo/db.yaml", &database);
-    sandbox.write("repo/release.yaml", HELM_RELEASE);
-
-    sandbox.run(&format!("{APPLY} --to repo")).exits(2).raises("unrendered");
-    assert!(sandbox.read("repo/db.yaml").contains("ephemeral-storage: 512Mi"));
-    assert_eq!(sandbox.read("repo/release.yaml"), HELM_RELEASE);
-    sandbox.run(&format!("{CHECK} --against repo --accept unrendered=repo/release.yaml")).exits(0);
-
-    sandbox.write("mixed.yaml", format!("{HELM_RELEASE}---\n{}", sandbox.read("repo/db.yaml")));
-    sandbox.run("check --all-pods --against mixed.yaml").exits(2).raises("unrendered");
 }
 
 #[test]
@@ -228,31 +170,58 @@ fn a_file_that_symlinks_share_is_not_edited() {
 
 #[test]
 #[ignore = "needs helm"]
-fn a_release_that_its_controller_would_render_otherwise_is_unrendered() {
-    const URL: &str = "https://git.invalid/repo";
-    let application = |source: &str| {
-        format!(
-            "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: web}}\n\
-             spec: {{source: {{repoURL: '{URL}', {source}}}}}\n"
-        )
-    };
-    let without_defaults = format!(
-        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\n\
-         metadata: {{name: repo, namespace: evals}}\nspec: {{url: '{URL}'}}\n---\n{HELM_RELEASE}  \
-         chart:\n    spec: {{chart: chart, sourceRef: {{kind: GitRepository, name: repo}}, \
-         valuesFiles: [chart/own.yaml]}}\n"
+fn a_library_charts_defaults_are_its_callers() {
+    let sandbox = observing(&[("chart", 500)]);
+    let merged = "(mergeOverwrite .Values.common.main .Values.main).resources";
+    write_chart(&sandbox, "main: {}\n", &TEMPLATE.replace(".Values.resources", merged));
+    let library = "apiVersion: v2\nname: common\nversion: 0.1.0\ntype: library\n";
+    sandbox.write("chart/charts/common/Chart.yaml", library);
+    sandbox.write("chart/charts/common/values.yaml", "main: {resources: {}}\n");
+
+    sandbox.run(&format!("{APPLY} --to chart")).exits(0);
+
+    let resources = json!({"requests": {"ephemeral-storage": "1Gi"}});
+    assert_eq!(
+        rendered(&sandbox, "cat chart/values.yaml"),
+        json!({"main": {"resources": resources}})
     );
-    for (release, other_file, cause) in [
-        (application("path: chart"), "chart/.argocd-source-web.yaml", "overrides its settings"),
-        (application("path: plain, directory: {exclude: a.yaml}"), "plain/a.yaml", "by a pattern"),
-        (without_defaults, "chart/own.yaml", "leave out the chart's values.yaml"),
-    ] {
-        let sandbox = observing(&[("web", 500)]);
-        let remote = format!("git init -q && git remote add origin {URL}");
-        succeed(Command::new("sh").args(["-c", &remote]).current_dir(sandbox.path("")));
-        write_chart(&sandbox, "resources: {requests: {ephemeral-storage: 50Gi}}\n", TEMPLATE);
-        sandbox.write("release.yaml", release);
-        sandbox.write(other_file, "{}\n");
-        sandbox.run(&format!("{CHECK} --against .")).exits(2).raises("unrendered").says(cause);
+}
+
+#[test]
+fn a_pods_owners_are_followed_up_to_a_custom_resource() {
+    let pod =
+        FakePod::new("orders-db-0", &[("postgres", 500)]).owned_by("StatefulSet", "orders-db");
+    let owners = controller("Database", "orders");
+    let set =
+        json!({"metadata": {"namespace": "evals", "name": "orders-db", "ownerReferences": owners}});
+    let sandbox = Sandbox::observing(vec![pod], vec![("statefulsets", vec![set])]);
+    let database = "apiVersion: example.org/v1\nkind: Database\nmetadata: {name: orders}\n\
+                    spec:\n  image: web:1\n  resources:\n    requests:\n      memory: 1Gi\n";
+    sandbox.write("repo/orders.yaml", database);
+
+    sandbox.run(&format!("{APPLY} --to repo")).exits(0);
+
+    assert_eq!(
+        sandbox.read("repo/orders.yaml"),
+        format!("{database}      ephemeral-storage: 1Gi\n")
+    );
+}
+
+#[test]
+fn one_description_covers_every_file_and_each_failure_has_its_own_line() {
+    let sandbox =
+        observing(&[("db", 250), ("web", 500), ("elsewhere", 1)]).env("GITHUB_ACTIONS", "true");
+    for name in ["db", "web"] {
+        let manifest = stateful_set(&format!("name: {name}, namespace: evals"), &[("app", "")]);
+        sandbox.write(&format!("repo/{name}.yaml"), manifest);
     }
+    let annotations = sandbox.run(&format!("{CHECK} --against repo")).exits(1).screen();
+    let description = sandbox.run(&format!("{APPLY} --to repo --format pull-request")).exits(0);
+
+    for (file, request) in [("repo/db.yaml", "512Mi"), ("repo/web.yaml", "1Gi")] {
+        assert!(annotations.contains(&format!("::error file={file},line=9")), "{annotations}");
+        let is_its_row = |line: &str| line.contains(file) && line.contains(request);
+        assert!(description.stdout.lines().any(is_its_row), "{}", description.stdout);
+    }
+    description.prints("elsewhere");
 }

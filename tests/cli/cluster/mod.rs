@@ -12,6 +12,7 @@ mod long;
 mod observing;
 mod reading;
 mod reading_back;
+mod repository;
 mod running;
 mod stand_in_server;
 mod support;

@@ -24,6 +24,8 @@ pub enum Reply {
     /// JSON that has been written out already.
     #[allow(dead_code, reason = "only the benchmark has answers that are worth writing beforehand")]
     Text(Arc<str>),
+    /// Any other file, such as a chart's archive.
+    File(Vec<u8>),
     /// A Status with this code and message.
     Refusal(u16, String),
     /// A 429 that asks for a wait of this many seconds.
@@ -134,27 +136,27 @@ fn serve(mut stream: &TcpStream, answer: &impl Fn(Request) -> Reply) -> Option<(
         };
         let reply = answer(request);
         let is_cut = matches!(reply, Reply::Cut(_));
-        let (status, header, body): (_, _, Arc<str>) = match reply {
-            Reply::Json(value) | Reply::Cut(value) => {
-                (200, String::new(), value.to_string().into())
-            }
-            Reply::Text(text) => (200, String::new(), text),
+        let bytes_of = |value: Value| value.to_string().into_bytes().into();
+        let (status, header, body): (_, _, Arc<[u8]>) = match reply {
+            Reply::Json(value) | Reply::Cut(value) => (200, String::new(), bytes_of(value)),
+            Reply::Text(text) => (200, String::new(), text.into()),
+            Reply::File(bytes) => (200, String::new(), bytes.into()),
             Reply::Refusal(code, message) => {
                 let status =
                     json!({"apiVersion": "v1", "kind": "Status", "code": code, "message": message});
-                (code, String::new(), status.to_string().into())
+                (code, String::new(), bytes_of(status))
             }
             Reply::Busy(seconds) => {
-                (429, format!("Retry-After: {seconds}\r\n"), "Too many requests".into())
+                (429, format!("Retry-After: {seconds}\r\n"), b"Too many requests"[..].into())
             }
-            Reply::Redirect(url) => (307, format!("Location: {url}\r\n"), "".into()),
+            Reply::Redirect(url) => (307, format!("Location: {url}\r\n"), Arc::default()),
             Reply::Silence => continue,
         };
         let length = body.len();
         let head = format!(
             "HTTP/1.1 {status} \r\n{header}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
         );
-        let sent = &body.as_bytes()[..if is_cut { length / 2 } else { length }];
+        let sent = &body[..if is_cut { length / 2 } else { length }];
         stream.write_all(head.as_bytes()).and(stream.write_all(sent)).ok()?;
         if is_cut {
             return None;

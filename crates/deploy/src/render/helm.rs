@@ -180,7 +180,7 @@ pub fn dependencies_of(chart: &Path) -> Vec<Value> {
 }
 
 /// All that Helm needs to render one release, but for its values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HelmTemplate {
     pub chart: Chart,
     pub release: String,

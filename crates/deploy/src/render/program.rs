@@ -10,6 +10,8 @@ use model::secrets::hide_secrets;
 use crate::sources::FileKind;
 
 const ERROR_LINES_SHOWN: usize = 10;
+/// Helm says this of each file in our copy of a chart.
+const NOTE_OF_A_SYMLINK: &str = "found symbolic link in path";
 
 pub fn command_of<const N: usize>(words: [impl AsRef<OsStr>; N]) -> Command {
     let mut command = Command::new(&words[0]);
@@ -53,7 +55,8 @@ pub fn output_of(mut command: Command) -> io::Result<String> {
     errors.rewind()?;
     errors.take(1 << 20).read_to_end(&mut error_output)?;
     let error_output = hide_secrets(&String::from_utf8_lossy(&error_output));
-    let lines: Vec<_> = error_output.lines().map(|line| format!("\n  | {line:.400}")).collect();
+    let about_the_fault = error_output.lines().filter(|line| !line.contains(NOTE_OF_A_SYMLINK));
+    let lines: Vec<_> = about_the_fault.map(|line| format!("\n  | {line:.400}")).collect();
     let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].concat();
     let outcome = if status.success() { "it printed nothing".into() } else { status.to_string() };
     Err(io::Error::other(format!("{outcome}{last}")))

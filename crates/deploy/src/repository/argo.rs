@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::objects::{items_of, text_at};
 use super::release::{Layer, LayerHome, Release};
-use super::target::{Context, Target, Tree, items_of, text_at};
+use super::target::{Context, Target, Tree};
 use crate::render::{Chart, HelmTemplate};
 use crate::sources::{ValuePath, text_of_scalar};
 

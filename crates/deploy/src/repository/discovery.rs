@@ -11,17 +11,18 @@ use super::kustomization::{Genealogy, Lineage, rename};
 use super::objects::Objects;
 use super::parallel;
 use super::release::{LayerHome, Release};
-use super::target::{Context, Target, Tree};
+use super::target::{Context, PrintedDeployer, Target, Tree};
 use super::usage::{Usage, is_a_deployer, targets_of};
 use crate::render::{Chart, KustomizeBuild, SharedScratch};
 use crate::sources::{Yaml, manifests};
 
-/// The objects of one file, or of one run of kustomize.
+/// The objects of one file or of one run of kustomize, or one deployer that a chart prints.
 pub struct Build {
     pub tree: Tree,
     /// The root that led to it.
     pub root: PathBuf,
     pub objects: Vec<Object>,
+    pub is_printed: bool,
 }
 
 pub struct Object {
@@ -62,12 +63,26 @@ struct Pending {
 pub struct Explorer<'a> {
     pub checkout: &'a Checkout,
     pub usage: &'a Usage,
+    pub printed: &'a [PrintedDeployer],
     pub given_chart: Option<&'a Chart>,
     pub scratch: &'a SharedScratch,
     pub say: &'a dyn Fn(&str),
 }
 
 impl Build {
+    fn of_printed(deployer: &PrintedDeployer) -> Self {
+        Self {
+            tree: Tree::as_it_stands(&deployer.file),
+            root: deployer.root.clone(),
+            objects: vec![Object {
+                fields: deployer.fields.clone(),
+                lineage: None,
+                is_wanted: true,
+            }],
+            is_printed: true,
+        }
+    }
+
     /// Says whether the build is one file as it stands.
     pub fn is_plain(&self) -> bool {
         is_plain(&self.tree)
@@ -122,10 +137,11 @@ impl Explorer<'_> {
         let root =
             |tree: &Tree| Pending { tree: tree.clone(), root: tree.path.clone(), is_wanted: false };
         let mut wave: Vec<_> = self.usage.roots.iter().map(root).collect();
-        while !wave.is_empty() {
+        found.builds.extend(self.printed.iter().map(Build::of_printed));
+        let mut first_new = 0;
+        while !wave.is_empty() || first_new < found.builds.len() {
             let mut pending = Vec::new();
             wave.drain(..).for_each(|one| self.take_apart(one, &mut seen, &mut pending));
-            let first_new = found.builds.len();
             self.build_all(pending, &mut found);
             for build in &found.builds[first_new..] {
                 build.objects.iter().for_each(|object| {
@@ -147,6 +163,7 @@ impl Explorer<'_> {
                     }
                 }
             }
+            first_new = found.builds.len();
         }
         // A release may take its source or its values from any build, so releases come last.
         self.collect_releases(&mut found, &objects);
@@ -251,7 +268,7 @@ impl Explorer<'_> {
             Object { fields, lineage, is_wanted: is_wanted || comes_through_a_named_path }
         };
         let objects = built.into_iter().map(object).collect();
-        Build { tree, root, objects }
+        Build { tree, root, objects, is_printed: false }
     }
 
     fn file_of<'b>(&'b self, build: &'b Build, object: &'b Object) -> &'b Path {
@@ -308,7 +325,7 @@ impl Explorer<'_> {
         }
     }
 
-    /// Leads a generated ConfigMap back to its file, and locks each file that others use too.
+    /// Leads a generated ConfigMap back to its file, and locks each layer that is shared or is no file's.
     fn settle_layers(&self, build: &Build, releases: &mut [FoundRelease]) {
         let mut users = HashMap::<_, usize>::new();
         for reference in build
@@ -339,8 +356,13 @@ impl Explorer<'_> {
                 {
                     layer.home = LayerHome::File((*file).clone());
                 }
-                if matches!(&layer.home, LayerHome::File(file) if self.usage.is_shared(file) || !self.checkout.may_be_edited(file))
-                {
+                let is_locked = match &layer.home {
+                    LayerHome::File(file) => {
+                        self.usage.is_shared(file) || !self.checkout.may_be_edited(file)
+                    }
+                    _ => build.is_printed,
+                };
+                if is_locked {
                     layer.home = LayerHome::ReadOnly;
                 }
             }

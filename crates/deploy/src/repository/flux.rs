@@ -1,13 +1,13 @@
 //! Reads Flux's Kustomizations and HelmReleases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::objects::data_of;
+use super::objects::{data_of, items_of, text_at};
 use super::release::{Layer, LayerHome, Release};
-use super::target::{Context, Tree, items_of, text_at};
+use super::target::{Context, Tree};
 use crate::render::{Chart, HelmTemplate};
 use crate::sources::{ValuePath, text_of_scalar};
 
@@ -48,18 +48,40 @@ fn path_in_the_source(
     user: &Value,
     context: Context,
 ) -> Result<PathBuf, String> {
+    let source = context.objects.referred_to(reference, user, context.file);
+    if reference["kind"] == "ExternalArtifact"
+        && let Some(generator) = source
+        && let Some((origin, directory)) = origin_of_artifact(&reference["name"], generator)
+    {
+        return path_in_the_source(origin, &format!("{directory}/{path}"), generator, context);
+    }
     if reference["kind"] != "GitRepository" {
         return Err(format!(
             "its files come from {}, and not from this checkout",
             title_of(reference)
         ));
     }
-    let source = context.objects.referred_to(reference, user, context.file);
     context.checkout.path_in(
         source.and_then(|source| source["spec"]["url"].as_str()),
         path,
         context.file,
     )
+}
+
+/// Returns the source and the directory that an artifact is a part of. There is none if the generator
+/// moves, merges or leaves out files, since the working tree would then not show what is deployed.
+fn origin_of_artifact<'a>(name: &Value, generator: &'a Value) -> Option<(&'a Value, &'a str)> {
+    let artifact = items_of(&generator["spec"]["artifacts"]).find(|one| one["name"] == *name)?;
+    let origin_of = |copy: &'a Value| {
+        let from = copy["from"].as_str()?.strip_suffix("**")?;
+        let root = from.strip_suffix(copy["to"].as_str()?.strip_prefix("@artifact/")?)?;
+        let is_whole = copy["exclude"].is_null() && copy["strategy"] != "Merge";
+        root.strip_prefix('@').filter(|root| is_whole && root.ends_with('/'))?.split_once('/')
+    };
+    let origins = HashSet::<_>::from_iter(items_of(&artifact["copy"]).map(origin_of));
+    let [Some((alias, directory))] = Vec::from_iter(origins)[..] else { return None };
+    let source = items_of(&generator["spec"]["sources"]).find(|one| one["alias"] == alias)?;
+    (source["kind"] == "GitRepository").then_some((source, directory))
 }
 
 pub fn release_of(object: &Value, context: Context) -> Result<Release, String> {

@@ -15,6 +15,7 @@ mod objects;
 mod open;
 mod parallel;
 mod release;
+mod renderings;
 mod target;
 mod usage;
 mod write_back;

@@ -9,7 +9,7 @@ use model::identity::{ContainerRef, may_be_the_same};
 use serde_json::Value;
 
 use super::checkout::Checkout;
-use crate::sources::manifests;
+use crate::sources::{manifests, text_of_scalar};
 
 const KINDS: [&str; 6] =
     ["ConfigMap", "Secret", "GitRepository", "HelmRepository", "OCIRepository", "HelmChart"];
@@ -39,10 +39,17 @@ impl Objects {
 
     pub fn add(&mut self, fields: &Value, file: &Path, is_built: bool) {
         let ContainerRef { kind, name, namespace, .. } = ContainerRef::of_object(fields);
-        if let Some(kind) = kind.filter(|kind| KINDS.contains(&kind.as_str())) {
-            let known =
-                KnownObject { fields: fields.clone(), namespace, file: file.to_owned(), is_built };
-            self.0.entry((kind, name)).or_default().push(known);
+        let keys = match kind {
+            // A generator stands for each artifact that it makes.
+            Some(kind) if kind == "ArtifactGenerator" => items_of(&fields["spec"]["artifacts"])
+                .map(|artifact| ("ExternalArtifact".to_owned(), text_of_scalar(&artifact["name"])))
+                .collect(),
+            Some(kind) if KINDS.contains(&kind.as_str()) => vec![(kind, name)],
+            _ => Vec::new(),
+        };
+        for key in keys {
+            let (fields, namespace, file) = (fields.clone(), namespace.clone(), file.to_owned());
+            self.0.entry(key).or_default().push(KnownObject { fields, namespace, file, is_built });
         }
     }
 
@@ -80,4 +87,12 @@ pub fn data_of(object: &Value) -> Option<HashMap<String, String>> {
     let is_encrypted =
         object["sops"].is_object() || all.values().any(|text| text.contains("ENC[AES256_GCM,"));
     (!is_encrypted).then_some(all)
+}
+
+pub fn text_at(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+pub fn items_of(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

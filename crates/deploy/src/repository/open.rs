@@ -6,25 +6,27 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use model::files::FileError;
-use model::identity::ContainerRef;
 use serde_json::Value;
 
 use super::checkout::Checkout;
-use super::discovery::{Build, Discovery, Explorer, FoundRelease};
+use super::discovery::{Build, Discovery, Explorer, FoundRelease, Object};
 use super::objects::Objects;
-use super::parallel;
 use super::release::Release;
+use super::renderings::Renderings;
+use super::target::PrintedDeployer;
 use super::usage::{Usage, is_a_deployer};
 use super::write_back::{Repository, Unit};
 use crate::render::{Chart, Charts, HelmTemplate, SharedScratch, read_chart};
 use crate::sources::{
-    ChartValues, FileKind, Home, ParsedFile, Renderer, SourceError, SourceFile, Yaml, manifests,
-    pods_in,
+    ChartValues, FileKind, Home, ParsedFile, Renderer, SourceError, SourceFile, ValuePath, Yaml,
+    manifests, pods_in,
 };
 
 /// These can be large, and hold neither a pod nor a rule for pods.
 const KINDS_WITHOUT_PODS: [&str; 3] = ["CustomResourceDefinition", "ConfigMap", "Secret"];
 const KINDS_OF_RULES: [&str; 2] = ["LimitRange", "ResourceQuota"];
+/// The limit ends a circle of charts that print each other's releases.
+const DEEPEST_PRINTING: usize = 4;
 
 pub struct RepositoryOptions {
     /// The chart that replaces each release's own.
@@ -45,24 +47,15 @@ pub fn holds_releases(file: &ParsedFile) -> bool {
 /// pods for each that cannot be rendered.
 pub fn open(paths: &[PathBuf], options: &RepositoryOptions) -> Result<Vec<SourceFile>, FileError> {
     let checkout = Checkout::read(paths)?;
-    let objects = Objects::as_written(&checkout);
-    let usage = Usage::of(&checkout, &objects);
     let scratch = SharedScratch::default();
-    let given_chart = options.chart.as_deref().map(Chart::as_given);
-    let explorer = Explorer {
-        checkout: &checkout,
-        usage: &usage,
-        given_chart: given_chart.as_ref(),
-        scratch: &scratch,
-        say: &*options.say,
-    };
-    let Discovery { builds, mut releases, unrendered } = explorer.explore(objects);
-    let unused = usage.unused_charts.iter().filter(|chart| checkout.is_named(chart));
-    releases.extend(unused.filter_map(|chart| release_of_unused(chart, &checkout, options)));
+    let mut renderings = Renderings::default();
+    let (usage, Discovery { builds, releases, unrendered }) =
+        discover(&checkout, options, &scratch, &mut renderings);
 
     let mut opener = Opener { checkout: &checkout, opened: Vec::new(), unrendered };
-    builds.iter().enumerate().for_each(|(index, build)| opener.add_build(index, build));
-    opener.add_releases(releases, options);
+    let of_files = builds.iter().enumerate().filter(|(_, build)| !build.is_printed);
+    of_files.for_each(|(index, build)| opener.add_build(index, build));
+    releases.into_iter().for_each(|found| opener.add_release(found, &renderings, options));
     opener.add_compose_files();
     let Opener { opened, unrendered, .. } = opener;
 
@@ -96,6 +89,54 @@ pub fn open(paths: &[PathBuf], options: &RepositoryOptions) -> Result<Vec<Source
     let mut all: Vec<_> = housed.chain(unrendered).collect();
     all.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(all)
+}
+
+/// Finds and renders all that is deployed. What a chart's printed deployers use is no root and may be
+/// shared, so the search starts again until they stay the same.
+fn discover(
+    checkout: &Checkout,
+    options: &RepositoryOptions,
+    scratch: &SharedScratch,
+    renderings: &mut Renderings,
+) -> (Usage, Discovery) {
+    let given_chart = options.chart.as_deref().map(Chart::as_given);
+    let mut printed = Vec::new();
+    let mut depth = 0;
+    loop {
+        let objects = Objects::as_written(checkout);
+        let usage = Usage::of(checkout, &objects, &printed);
+        let explorer = Explorer {
+            checkout,
+            usage: &usage,
+            printed: &printed,
+            given_chart: given_chart.as_ref(),
+            scratch,
+            say: &*options.say,
+        };
+        let mut discovery = explorer.explore(objects);
+        let unused = usage.unused_charts.iter().filter(|chart| checkout.is_named(chart));
+        let of_unused = unused.filter_map(|chart| release_of_unused(chart, checkout, options));
+        discovery.releases.extend(of_unused);
+        renderings.add(discovery.releases.iter().map(|found| &found.release), &*options.say);
+
+        let printed_by = |FoundRelease { release, file, root, .. }: &FoundRelease| {
+            let deployer =
+                |fields| PrintedDeployer { fields, file: file.clone(), root: root.clone() };
+            Vec::from_iter(renderings.deployers_printed_by(release).into_iter().map(deployer))
+        };
+        let now_printed: Vec<_> = discovery.releases.iter().flat_map(printed_by).collect();
+        if now_printed == printed {
+            return (usage, discovery);
+        }
+        if depth == DEEPEST_PRINTING {
+            let cause = "charts print its releases in a circle, or in too long a chain";
+            let unsettled = now_printed.into_iter().filter(|one| !printed.contains(one));
+            discovery.unrendered.extend(unsettled.map(|one| (one.file, cause.to_owned())));
+            return (usage, discovery);
+        }
+        printed = now_printed;
+        depth += 1;
+    }
 }
 
 fn release_of_unused(
@@ -156,99 +197,61 @@ impl Opener<'_> {
     }
 
     fn add_build(&mut self, index: usize, build: &Build) {
+        if !build.objects.iter().any(|object| object.is_wanted) {
+            return;
+        }
         let file = build.file(self.checkout);
-        let is_among =
-            |kinds: &[&str], fields: &Value| kinds.iter().any(|kind| fields["kind"] == *kind);
-        let is_shown = |position: &usize| {
-            let object = &build.objects[*position];
-            build.is_plain()
-                || is_among(&KINDS_OF_RULES, &object.fields)
-                || (object.is_wanted && !is_among(&KINDS_WITHOUT_PODS, &object.fields))
-        };
-        let shown: Vec<_> = (0..build.objects.len()).filter(is_shown).collect();
-        let text = match self.checkout.files.get(file).filter(|_| build.is_plain()) {
-            Some(yaml) => yaml.text.clone(),
-            None => shown
-                .iter()
-                .map(|position| format!("---\n{}\n", build.objects[*position].fields))
-                .collect(),
-        };
-        let mut yaml = match Yaml::parse(text) {
+        let (text, shown) = text_of(build, self.checkout);
+        let yaml = match Yaml::parse(text) {
             Ok(yaml) => yaml,
             Err(cause) => return self.unrendered.push((file.to_owned(), cause.to_string())),
         };
-        if let Some(namespace) = &build.tree.default_namespace {
-            manifests::default_to_namespace(&mut yaml, namespace);
-        }
         let paths = manifests::objects(&yaml);
-        let has_pods = paths.iter().any(|path| !pods_in(&yaml, path).is_empty());
-        let has_rules = paths.iter().any(|path| is_among(&KINDS_OF_RULES, yaml.get(path)));
-        if !(has_pods || has_rules) || !build.objects.iter().any(|object| object.is_wanted) {
+        let is_judged = |path: &ValuePath| {
+            !pods_in(&yaml, path).is_empty() || is_among(&KINDS_OF_RULES, yaml.get(path))
+        };
+        if !paths.iter().any(is_judged) {
             return;
         }
-        let source = match manifests::require_separators(&yaml) {
-            Ok(()) if self.checkout.is_encrypted(file) => {
+        let source = match self.checkout.files.get(file).map(manifests::require_separators) {
+            Some(Err(cause)) => Err(cause),
+            _ if self.checkout.is_encrypted(file) => {
                 Err(SourceError::InRepository("it is encrypted".to_owned()))
             }
-            outcome => outcome.map(|()| (ParsedFile::Manifests(yaml), Vec::new())),
+            _ => Ok((ParsedFile::Manifests(yaml), Vec::new())),
         };
-        self.add(
-            file,
-            &build.root,
-            source,
-            Unit::Objects { build: index, positions: paths.into_iter().zip(shown).collect() },
-        );
+        let positions = paths.into_iter().zip(shown).collect();
+        self.add(file, &build.root, source, Unit::Objects { build: index, positions });
     }
 
-    fn add_releases(&mut self, releases: Vec<FoundRelease>, options: &RepositoryOptions) {
-        let charts = Rc::new(Charts::default());
-        let jobs: Vec<_> = releases
-            .iter()
-            .map(|found| (&found.release, format!("{:#}", found.release.values())))
-            .collect();
-        let shared_charts = &*charts;
-        let renderings = parallel::for_each(
-            &jobs,
-            |(release, values)| {
-                release
-                    .obstacle
-                    .clone()
-                    .map_or_else(|| release.template.run(shared_charts, values), Err)
-            },
-            |done| (options.say)(&format!("rendered {done} of {} releases", jobs.len())),
-        );
-        let all_values: Vec<_> = jobs.into_iter().map(|(_, values)| values).collect();
-        for ((found, values), rendering) in releases.into_iter().zip(all_values).zip(renderings) {
-            let template = found.release.template.clone();
-            let rendering = match rendering {
-                Ok(rendering) => rendering,
-                Err(cause) => {
-                    self.unrendered
-                        .push((found.file, format!("the release {}: {cause}", template.release)));
-                    continue;
-                }
-            };
-            if let Some(deployer) = deployer_in(&rendering) {
-                self.unrendered.push((
-                    found.file.clone(),
-                    format!("its chart's templates fill in {deployer}"),
-                ));
+    fn add_release(
+        &mut self,
+        found: FoundRelease,
+        renderings: &Renderings,
+        options: &RepositoryOptions,
+    ) {
+        let template = found.release.template.clone();
+        let rendering = match renderings.of(&found.release) {
+            Ok(rendering) => rendering.to_owned(),
+            Err(cause) => {
+                let cause = format!("the release {}: {cause}", template.release);
+                return self.unrendered.push((found.file, cause));
             }
-            let renderer = ReleaseRenderer {
-                template,
-                charts: charts.clone(),
-                first: Some(rendering).into(),
-                say: options.say.clone(),
-            };
-            let source = Yaml::parse(values)
-                .map(|yaml| (ParsedFile::Values(yaml), vec![Box::new(renderer) as _]));
-            self.add(
-                &found.file.clone(),
-                &found.root.clone(),
-                source.map_err(SourceError::from),
-                Unit::Release(Box::new(found)),
-            );
-        }
+        };
+        let renderer = ReleaseRenderer {
+            template,
+            charts: renderings.charts.clone(),
+            first: Some(rendering).into(),
+            say: options.say.clone(),
+        };
+        let source = Yaml::parse(found.release.text_of_values())
+            .map(|yaml| (ParsedFile::Values(yaml), vec![Box::new(renderer) as _]));
+        self.add(
+            &found.file.clone(),
+            &found.root.clone(),
+            source.map_err(SourceError::from),
+            Unit::Release(Box::new(found)),
+        );
     }
 
     fn add_compose_files(&mut self) {
@@ -275,16 +278,23 @@ impl Opener<'_> {
     }
 }
 
-/// A release that a chart prints has no file of its own that could be edited.
-fn deployer_in(rendering: &str) -> Option<ContainerRef> {
-    let may_have_one =
-        rendering.contains("toolkit.fluxcd.io/") || rendering.contains("argoproj.io/");
-    let yaml = may_have_one.then(|| Yaml::parse(rendering.to_owned()).ok())??;
-    manifests::objects(&yaml)
-        .iter()
-        .map(|path| yaml.get(path))
-        .find(|one| is_a_deployer(one))
-        .map(ContainerRef::of_object)
+fn is_among(kinds: &[&str], fields: &Value) -> bool {
+    kinds.iter().any(|kind| fields["kind"] == *kind)
+}
+
+/// Returns the manifests as they are deployed, and the position in the build of each of their objects.
+fn text_of(build: &Build, checkout: &Checkout) -> (String, Vec<usize>) {
+    let positions = 0..build.objects.len();
+    if build.is_plain() && build.tree.default_namespace.is_none() {
+        return (checkout.files[&build.tree.path].text.clone(), positions.collect());
+    }
+    let is_shown = |position: &usize| {
+        let Object { fields, is_wanted, .. } = &build.objects[*position];
+        is_among(&KINDS_OF_RULES, fields) || (*is_wanted && !is_among(&KINDS_WITHOUT_PODS, fields))
+    };
+    let shown: Vec<_> = positions.filter(is_shown).collect();
+    let document = |position: &usize| format!("---\n{}\n", build.objects[*position].fields);
+    (shown.iter().map(document).collect(), shown)
 }
 
 struct ReleaseRenderer {

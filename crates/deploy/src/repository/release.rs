@@ -91,6 +91,10 @@ impl Release {
         merged
     }
 
+    pub fn text_of_values(&self) -> String {
+        format!("{:#}", self.values())
+    }
+
     /// Sets `value` in the layer that has the most of `path` already, among those in which it takes
     /// effect. Returns that layer's position.
     pub fn set(&mut self, path: &ValuePath, value: &Value) -> Option<usize> {

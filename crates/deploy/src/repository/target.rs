@@ -32,6 +32,16 @@ pub struct Tree {
     pub variables: Option<BTreeMap<String, String>>,
 }
 
+/// One of Flux's or Argo CD's objects that a chart prints, as an app of apps does. No file holds it,
+/// so it is never edited.
+#[derive(PartialEq)]
+pub struct PrintedDeployer {
+    pub fields: Value,
+    /// The file that declares the release which printed it.
+    pub file: PathBuf,
+    pub root: PathBuf,
+}
+
 /// What is needed to read the objects of one file.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -117,12 +127,4 @@ impl Tree {
         };
         text.split_inclusive('\n').map(line).collect()
     }
-}
-
-pub fn text_at(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-pub fn items_of(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

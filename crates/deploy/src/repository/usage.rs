@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::checkout::Checkout;
 use super::objects::Objects;
-use super::target::{Context, Target, Tree};
+use super::target::{Context, PrintedDeployer, Target, Tree};
 use super::{argo, flux};
 use crate::render::dependencies_of;
 use crate::sources::manifests;
@@ -61,9 +61,9 @@ fn group_and_kind(object: &Value) -> (&str, &str) {
 }
 
 impl Usage {
-    pub fn of(checkout: &Checkout, objects: &Objects) -> Self {
+    pub fn of(checkout: &Checkout, objects: &Objects, printed: &[PrintedDeployer]) -> Self {
         let mut usage = Self::default();
-        let declared = declared_targets(checkout, objects);
+        let declared = declared_targets(checkout, objects, printed);
         usage.note_references(checkout, &declared);
 
         let kustomizations =
@@ -186,15 +186,21 @@ impl Usage {
     }
 }
 
-/// Returns what each file's objects deploy, as they are written.
-fn declared_targets<'a>(checkout: &'a Checkout, objects: &Objects) -> Vec<(&'a Path, Target)> {
+/// Returns what each file's objects deploy, as they are written, and what those that charts print do.
+fn declared_targets<'a>(
+    checkout: &'a Checkout,
+    objects: &Objects,
+    printed: &'a [PrintedDeployer],
+) -> Vec<(&'a Path, Target)> {
+    let files = checkout.files.iter().filter(|(file, _)| !checkout.is_in_a_chart(file));
+    let written = files.flat_map(|(file, yaml)| {
+        manifests::objects(yaml).into_iter().map(move |path| (file, yaml.get(&path)))
+    });
     let mut declared = Vec::new();
-    for (file, yaml) in checkout.files.iter().filter(|(file, _)| !checkout.is_in_a_chart(file)) {
+    for (file, object) in written.chain(printed.iter().map(|one| (&one.file, &one.fields))) {
         let context = Context { checkout, objects, file, given_chart: None };
-        let targets = manifests::objects(yaml)
-            .into_iter()
-            .flat_map(|path| targets_of(yaml.get(&path), context));
-        declared.extend(targets.flatten().map(|target| (file.as_path(), target)));
+        let targets = targets_of(object, context).into_iter().flatten();
+        declared.extend(targets.map(|target| (file.as_path(), target)));
     }
     declared
 }

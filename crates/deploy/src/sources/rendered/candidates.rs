@@ -50,7 +50,13 @@ impl ChartValues {
         }
         let description = first_document(&chart.description);
         for subchart in chart.subcharts.values() {
-            let name = first_document(&subchart.description)["name"].take();
+            let mut own_description = first_document(&subchart.description);
+            // A library's templates run with the values of the chart that calls them.
+            if own_description["type"] == "library" {
+                self.add_at(root, subchart, reference);
+                continue;
+            }
+            let name = own_description["name"].take();
             let dependencies = description["dependencies"].as_array().into_iter().flatten();
             let uses = dependencies.filter(|dependency| dependency["name"] == name);
             let mut keys: Vec<_> = uses.map(|used| used.get("alias").unwrap_or(&name)).collect();
