@@ -8,8 +8,8 @@ replay.py PAGE
 ```toml append=FILE  The block is added to that file.
 ```yaml action       The block is a workflow's step. The action is run with its inputs.
 
-A page watches pods for days, as its reader should. Here that is cut to seconds, so the `apply`
-after it in the same block accepts the doubts that so short a watch raises.
+A page watches pods for days, as its reader should. Here that is cut to seconds, so each command
+that uses `seen.json` accepts the doubts that so short a watch raises.
 """
 
 import os
@@ -74,10 +74,8 @@ def run_command(command: str, expected: list[str]) -> bool:
 
 
 def with_short_watch(block: str) -> str:
-    block, watches = re.subn(r"(?<=--for )\d+d\b", "15s", block)
-    if not watches:
-        return block
-    return block.replace("$ layersize apply ", f"$ layersize apply {DOUBTS_OF_A_SHORT_WATCH} ")
+    block = re.sub(r"(?<=--for )\d+d\b", "15s", block)
+    return re.sub(r"\b(apply|check) seen.json", rf"\1 {DOUBTS_OF_A_SHORT_WATCH} seen.json", block)
 
 
 def run_console(block: str) -> bool:

@@ -189,7 +189,7 @@ fn next_step(owner: &Owner) -> String {
             )
         }
         (_, KubeletView::Charges) => format!(
-            "give {whose} a request that covers it, or make it write less. To size that: layersize observe -n {} --for 2d",
+            "see that the request of {whose} covers it, or make it write less. To size that: layersize observe -n {} --for 2d",
             cell(owner.namespace.as_ref())
         ),
         (EntryKind::HostPath, _) => format!(

@@ -10,7 +10,7 @@ use model::pod::EPHEMERAL_STORAGE;
 use serde_json::Value;
 
 use super::checkout::Checkout;
-use super::discovery::{Build, FoundRelease, ObjectId, built_objects};
+use super::discovery::{Build, FoundRelease, Object, ObjectId, built_objects};
 use super::file_edits::{FileEdit, Step, by_file, changes_of, follow, route_to};
 use super::parallel;
 use super::release::{LayerHome, Release};
@@ -153,6 +153,10 @@ impl WriteBack for Repository {
     }
 }
 
+fn is_a_string_of_values(path: &ValuePath) -> bool {
+    path.last_key() == Some("values")
+}
+
 fn refusal((index, write): Tag, cause: String) -> RefusedWrite {
     RefusedWrite { index, write: write.clone(), cause: SourceError::InRepository(cause) }
 }
@@ -223,66 +227,80 @@ impl Repository {
 
     /// With `must_come_last`, it makes a patch in the outermost overlay, whatever files there are.
     fn edit_for(&self, wish: &Wish, must_come_last: bool) -> Result<FileEdit, String> {
-        let ((build, position), path, value) = match wish {
+        match wish {
             Wish::InFile(FileEdit::Set { file, .. }) if !self.checkout.may_be_edited(file) => {
                 let name = self.checkout.name_of(file);
-                return Err(format!("{name} is encrypted, ignored by git, or a symlink's target"));
+                Err(format!("{name} is encrypted, ignored by git, or a symlink's target"))
             }
-            Wish::InFile(edit) => return Ok(edit.clone()),
-            Wish::InObject { object, path, value } => (*object, path, value.clone()),
-        };
-        let build = &self.builds[build];
-        let object = &build.objects[position];
-        let route = route_to(path, &object.fields);
-        let is_a_text = path.last_key() == Some("values");
-        let documents = object
-            .lineage
-            .iter()
-            .flat_map(|lineage| [&lineage.original].into_iter().chain(&lineage.patches));
-        let places = documents
-            .filter(|one| !must_come_last && self.is_its_own(&one.file))
-            .filter_map(|document| {
-                let fields = self.checkout.files[&document.file].get(&document.path);
-                let own_path = follow(&route, fields)
-                    .filter(|own| !is_a_text || own.get(fields) == path.get(&object.fields))?;
-                Some((own_path.depth_in(fields), document, own_path))
-            });
-        if let Some((_, document, own_path)) = places.max_by_key(|(depth, ..)| *depth) {
-            return Ok(FileEdit::Set {
-                file: document.file.clone(),
-                path: document.path.join(&own_path),
-                value,
-            });
+            Wish::InFile(edit) => Ok(edit.clone()),
+            Wish::InObject { object: (build, position), path, value } => {
+                let build = &self.builds[*build];
+                let object = &build.objects[*position];
+                match self.place_in_its_own_files(object, path).filter(|_| !must_come_last) {
+                    Some((file, path)) => Ok(FileEdit::Set { file, path, value: value.clone() }),
+                    None => self.new_patch(build, object, path, value, must_come_last),
+                }
+            }
         }
+    }
 
-        let source = object
-            .lineage
-            .as_ref()
-            .map_or(build.file(&self.checkout), |lineage| &lineage.original.file);
-        let source = self.checkout.name_of(source);
-        let can_be_merged = |step: &Step| {
-            matches!(step, Step::Key(_))
-                || (!is_custom(&object.fields) && matches!(step, Step::Item { name: Some(_), .. }))
+    /// Of the object's original and its patches, the one that has the most of `path` already is chosen.
+    fn place_in_its_own_files(
+        &self,
+        object: &Object,
+        path: &ValuePath,
+    ) -> Option<(PathBuf, ValuePath)> {
+        let lineage = object.lineage.as_ref()?;
+        let route = route_to(path, &object.fields);
+        let documents = [&lineage.original].into_iter().chain(&lineage.patches);
+        let places = documents.filter(|one| self.is_its_own(&one.file)).filter_map(|document| {
+            let fields = self.checkout.files[&document.file].get(&document.path);
+            let own_path = follow(&route, fields)?;
+            let is_overridden =
+                is_a_string_of_values(path) && own_path.get(fields) != path.get(&object.fields);
+            (!is_overridden).then(|| (own_path.depth_in(fields), document, own_path))
+        });
+        let (_, document, own_path) = places.max_by_key(|(depth, ..)| *depth)?;
+        Some((document.file.clone(), document.path.join(&own_path)))
+    }
+
+    fn new_patch(
+        &self,
+        build: &Build,
+        object: &Object,
+        path: &ValuePath,
+        value: &Value,
+        must_come_last: bool,
+    ) -> Result<FileEdit, String> {
+        let built_name = ContainerRef::of_object(&object.fields);
+        let (source, overlays) = match &object.lineage {
+            Some(lineage) => (lineage.original.file.as_path(), lineage.overlays.as_slice()),
+            None => (build.file(&self.checkout), std::slice::from_ref(&build.tree.path)),
         };
-        if is_a_text || !route.iter().all(can_be_merged) {
+        let source = self.checkout.name_of(source);
+
+        let route = route_to(path, &object.fields);
+        let can_be_merged = |step: &Step| match step {
+            Step::Key(_) => true,
+            Step::Item { name, .. } => name.is_some() && !is_custom(&object.fields),
+        };
+        if is_a_string_of_values(path) || !route.iter().all(can_be_merged) {
             return Err(format!(
                 "others use {source} too, and a patch would have to replace a whole list or string of it"
             ));
         }
-        let overlays = object
-            .lineage
-            .as_ref()
-            .map_or(std::slice::from_ref(&build.tree.path), |lineage| &lineage.overlays);
+
         let unshared = overlays.iter().filter(|directory| !self.usage.is_shared(directory));
         let mut own = unshared
             .filter_map(|directory| self.checkout.kustomizations.get(directory))
             .filter(|one| self.checkout.may_be_edited(&one.file));
-        let kustomization = if must_come_last { own.next_back() } else { own.next() };
-        let kustomization = kustomization.ok_or_else(|| match must_come_last {
-            true => format!("something overrides a request in {source}, and there is no kustomization of its own for a patch"),
-            false => format!("{source} is shared or may not be edited, and there is no kustomization of its own for a patch"),
-        })?;
-        let built_name = ContainerRef::of_object(&object.fields);
+        let (kustomization, obstacle) = if must_come_last {
+            (own.next_back(), format!("something overrides a request in {source}"))
+        } else {
+            (own.next(), format!("{source} is shared or may not be edited"))
+        };
+        let kustomization = kustomization
+            .ok_or(format!("{obstacle}, and there is no kustomization of its own for a patch"))?;
         let name = match &object.lineage {
             Some(lineage) => lineage.original_name.clone(),
             None => {
@@ -294,7 +312,7 @@ impl Repository {
             api_version: object.fields["apiVersion"].clone(),
             object: name,
             route,
-            value,
+            value: value.clone(),
         })
     }
 
