@@ -49,6 +49,11 @@ fn application(name: &str, namespace: &str, source: &str) -> String {
     )
 }
 
+fn write_app_of_apps(sandbox: &Sandbox, template: &str) {
+    sandbox.write("apps/Chart.yaml", "apiVersion: v2\nname: apps\nversion: 0.1.0\n");
+    sandbox.write("apps/templates/all.yaml", template);
+}
+
 fn flux_kustomization(source: &str, path: &str) -> String {
     format!(
         "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: apps}}\n\
@@ -105,7 +110,7 @@ fn a_release_that_its_controller_would_render_otherwise_is_unrendered() {
     );
     for (release, other_file, cause) in [
         (application("path: chart"), "chart/.argocd-source-web.yaml", "overrides its settings"),
-        (application("path: plain, directory: {exclude: a.yaml}"), "plain/a.yaml", "by a pattern"),
+        (application("path: chart/plain"), "chart/plain/a.yaml", "among a chart's own files"),
         (without_defaults, "chart/own.yaml", "leave out the chart's values.yaml"),
     ] {
         let sandbox = observing(&[("web", 500)]);
@@ -133,8 +138,8 @@ fn an_app_of_apps_tells_which_namespace_each_directory_and_chart_is_in() {
         application("web", "blog", "path: chart, helm: {valuesObject: {replicas: 1}}"),
         application("itself", "argocd", "path: apps"),
     ];
-    sandbox.write("apps/Chart.yaml", "apiVersion: v2\nname: apps\nversion: 0.1.0\n");
-    sandbox.write("apps/templates/all.yaml", applications.concat());
+    write_app_of_apps(&sandbox, &applications.concat());
+    sandbox.write("bootstrap.yaml", application("itself", "argocd", "path: apps"));
     write_chart(&sandbox, "resources: {}\n", TEMPLATE);
     for file in ["shop/db.yaml", "blog/db.yaml"] {
         sandbox.write(file, stateful_set("name: db", &[("app", "")]));
@@ -219,8 +224,60 @@ fn a_generated_artifact_is_read_from_the_checkout_unless_its_files_are_moved() {
         sandbox.write("cluster/sync.yaml", format!("{generator}\n{sync}"));
         sandbox.write("apps/prod/db.yaml", stateful_set("name: db", &[("app", "")]));
 
-        sandbox.run(&format!("{APPLY} --to cluster")).exits(exit_code);
+        sandbox.run(&format!("{APPLY} --to .")).exits(exit_code);
 
         assert_eq!(sandbox.read("apps/prod/db.yaml").contains("512Mi"), exit_code == 0);
     }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn what_a_chart_outside_the_named_directory_prints_counts_too() {
+    let sandbox = observing(&[("web", 500)]);
+    add_the_remote(&sandbox);
+    let enough = "resources:\n  requests:\n    ephemeral-storage: 9Gi\n";
+    write_chart(&sandbox, enough, TEMPLATE);
+    sandbox.write("chart/prod.yaml", enough.replace("9Gi", "10Mi"));
+    write_app_of_apps(
+        &sandbox,
+        &application("web", "evals", "path: chart, helm: {valueFiles: [prod.yaml]}"),
+    );
+
+    sandbox.run(&format!("{CHECK} --against chart")).exits(1);
+    sandbox.run(&format!("{APPLY} --to chart")).exits(0);
+
+    assert_eq!(sandbox.read("chart/prod.yaml"), enough.replace("9Gi", "1Gi"));
+    assert_eq!(sandbox.read("chart/values.yaml"), enough);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn values_that_a_chart_passes_on_to_another_release_are_not_edited() {
+    let sandbox = observing(&[("apps", 500)]);
+    add_the_remote(&sandbox);
+    write_chart(&sandbox, "resources: {}\n", TEMPLATE);
+    let other =
+        application("other", "evals", "path: chart, helm: {valuesObject: {{ toJson .Values }} }");
+    write_app_of_apps(&sandbox, &format!("{TEMPLATE}{other}"));
+    sandbox.write("apps/values.yaml", "resources: {}\n");
+
+    sandbox.run(&format!("{APPLY} --to .")).exits(2).says("Application/other");
+
+    assert_eq!(sandbox.read("apps/values.yaml"), "resources: {}\n");
+}
+
+#[test]
+fn an_application_deploys_only_the_files_that_its_patterns_choose() {
+    let sandbox = observing(&[("db", 250)]);
+    add_the_remote(&sandbox);
+    let directory = "directory: {recurse: true, include: '{*.yaml,*.yml}', exclude: 'old/*'}";
+    sandbox.write("app.yaml", application("db", "evals", &format!("path: plain, {directory}")));
+    let database = stateful_set("name: db", &[("app", "")]);
+    sandbox.write("plain/new/db.yaml", &database);
+    sandbox.write("plain/old/db.yaml", &database);
+
+    sandbox.run(&format!("{APPLY} --to app.yaml")).exits(0);
+
+    assert!(sandbox.read("plain/new/db.yaml").contains("512Mi"));
+    assert_eq!(sandbox.read("plain/old/db.yaml"), database);
 }

@@ -74,7 +74,11 @@ impl<'a> Routes<'a> {
             }
             _ => file.name.clone(),
         };
-        let names = listed(holders.iter().map(|file| describe(&files[*file])).collect());
+        let names = IndexSet::<_>::from_iter(holders.iter().map(|file| describe(&files[*file])));
+        let names = match Vec::from_iter(names) {
+            one if one.len() == 1 => format!("{} deployers in {}", holders.len(), one[0]),
+            several => listed(several),
+        };
         let doubt = Diagnostic::new(Code::HeldTwice, format!("is deployed by each of {names}"));
         let doubt = need.affected_by(doubt.about(&need.service));
         let is_open = inputs.trust.is_open(&doubt);

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use globset::Glob;
 use serde_json::Value;
 
 use super::objects::{items_of, text_at};
@@ -71,13 +72,17 @@ impl Source<'_> {
             return Ok(Target::Release(release));
         }
         overrides?;
-        if ["include", "exclude"].iter().any(|key| text_at(&fields["directory"][key]).is_some()) {
-            return Err("it includes or excludes files by a pattern, which is not read".to_owned());
-        }
+        let pattern = |key: &str| {
+            let text = text_at(&fields["directory"][key]);
+            text.map(Glob::new).transpose().map_err(|error| error.to_string())
+        };
         Ok(Target::Tree(Tree {
             is_recursive: fields["directory"]["recurse"] == true,
+            include: pattern("include")?,
+            exclude: pattern("exclude")?,
             default_namespace: self.destination(),
-            ..Tree::as_it_stands(&path).with_settings(&fields["kustomize"], &SETTINGS)
+            ..Tree::deployed_from(&path, context.checkout)?
+                .with_settings(&fields["kustomize"], &SETTINGS)
         }))
     }
 

@@ -12,7 +12,7 @@ use super::objects::Objects;
 use super::parallel;
 use super::release::{LayerHome, Release};
 use super::target::{Context, PrintedDeployer, Target, Tree};
-use super::usage::{Usage, is_a_deployer, targets_of};
+use super::usage::{Usage, targets_of};
 use crate::render::{Chart, KustomizeBuild, SharedScratch};
 use crate::sources::{Yaml, manifests};
 
@@ -77,7 +77,7 @@ impl Build {
             objects: vec![Object {
                 fields: deployer.fields.clone(),
                 lineage: None,
-                is_wanted: true,
+                is_wanted: deployer.is_wanted,
             }],
             is_printed: true,
         }
@@ -121,7 +121,7 @@ fn objects_in(tree: &Tree, mut yaml: Yaml) -> Vec<Value> {
         manifests::default_to_namespace(&mut yaml, namespace);
     }
     let read = |path| {
-        if is_plain(tree) && is_a_deployer(yaml.get(path)) {
+        if is_plain(tree) && manifests::is_a_deployer(yaml.get(path)) {
             yaml.as_helm_reads(path)
         } else {
             yaml.get(path).clone()

@@ -1,13 +1,14 @@
 //! Reads Flux's Kustomizations and HelmReleases.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::artifact::Artifact;
 use super::objects::{data_of, items_of, text_at};
 use super::release::{Layer, LayerHome, Release};
-use super::target::{Context, Tree};
+use super::target::{Context, Target, Tree};
 use crate::render::{Chart, HelmTemplate};
 use crate::sources::{ValuePath, text_of_scalar};
 
@@ -19,7 +20,22 @@ const SETTINGS: [(&str, &str); 5] = [
     ("images", "images"),
 ];
 
-pub fn tree_of(kustomization: &Value, context: Context) -> Result<Tree, String> {
+pub fn targets_of_kustomization(object: &Value, context: Context) -> Vec<Result<Target, String>> {
+    let mut targets = vec![tree_of(object, context).map(Target::Tree)];
+    let reference = &object["spec"]["sourceRef"];
+    if targets[0].is_err()
+        && let Some(generator) = context.objects.referred_to(reference, object, context.file)
+    {
+        let artifact = Artifact::named(&reference["name"], generator);
+        let paths = artifact
+            .inputs()
+            .flat_map(|input| path_in_the_source(input.source, &input.path, generator, context));
+        targets.extend(paths.map(|path| Ok(Target::Unfollowed(path))));
+    }
+    targets
+}
+
+fn tree_of(kustomization: &Value, context: Context) -> Result<Tree, String> {
     let spec = &kustomization["spec"];
     let path = path_in_the_source(
         &spec["sourceRef"],
@@ -27,7 +43,7 @@ pub fn tree_of(kustomization: &Value, context: Context) -> Result<Tree, String> 
         kustomization,
         context,
     )?;
-    let mut tree = Tree::as_it_stands(&path).with_settings(spec, &SETTINGS);
+    let mut tree = Tree::deployed_from(&path, context.checkout)?.with_settings(spec, &SETTINGS);
     if spec["postBuild"].is_object() {
         let references = items_of(&spec["postBuild"]["substituteFrom"]);
         let found = references.filter_map(|one| {
@@ -49,11 +65,12 @@ fn path_in_the_source(
     context: Context,
 ) -> Result<PathBuf, String> {
     let source = context.objects.referred_to(reference, user, context.file);
-    if reference["kind"] == "ExternalArtifact"
-        && let Some(generator) = source
-        && let Some((origin, directory)) = origin_of_artifact(&reference["name"], generator)
-    {
-        return path_in_the_source(origin, &format!("{directory}/{path}"), generator, context);
+    if let Some(generator) = source.filter(|_| reference["kind"] == "ExternalArtifact") {
+        let origin = Artifact::named(&reference["name"], generator).origin_of(path);
+        let origin = origin.ok_or_else(|| {
+            format!("{} is not a plain copy of one directory of this checkout", title_of(reference))
+        })?;
+        return path_in_the_source(origin.source, &origin.path, generator, context);
     }
     if reference["kind"] != "GitRepository" {
         return Err(format!(
@@ -66,22 +83,6 @@ fn path_in_the_source(
         path,
         context.file,
     )
-}
-
-/// Returns the source and the directory that an artifact is a part of. There is none if the generator
-/// moves, merges or leaves out files, since the working tree would then not show what is deployed.
-fn origin_of_artifact<'a>(name: &Value, generator: &'a Value) -> Option<(&'a Value, &'a str)> {
-    let artifact = items_of(&generator["spec"]["artifacts"]).find(|one| one["name"] == *name)?;
-    let origin_of = |copy: &'a Value| {
-        let from = copy["from"].as_str()?.strip_suffix("**")?;
-        let root = from.strip_suffix(copy["to"].as_str()?.strip_prefix("@artifact/")?)?;
-        let is_whole = copy["exclude"].is_null() && copy["strategy"] != "Merge";
-        root.strip_prefix('@').filter(|root| is_whole && root.ends_with('/'))?.split_once('/')
-    };
-    let origins = HashSet::<_>::from_iter(items_of(&artifact["copy"]).map(origin_of));
-    let [Some((alias, directory))] = Vec::from_iter(origins)[..] else { return None };
-    let source = items_of(&generator["spec"]["sources"]).find(|one| one["alias"] == alias)?;
-    (source["kind"] == "GitRepository").then_some((source, directory))
 }
 
 pub fn release_of(object: &Value, context: Context) -> Result<Release, String> {

@@ -2,10 +2,12 @@
 //!
 //! ```text
 //! Checkout -> Usage (who uses each file) -> Discovery (builds and releases) -> sources, for a plan
+//!               ^-- the deployers that releases print --'
 //!                                           files  <-  write_back  <-  the plan's writes
 //! ```
 
 mod argo;
+mod artifact;
 mod checkout;
 mod discovery;
 mod file_edits;
@@ -16,8 +18,10 @@ mod open;
 mod parallel;
 mod release;
 mod renderings;
+mod survey;
 mod target;
 mod usage;
 mod write_back;
 
-pub use open::{RepositoryOptions, holds_releases, open};
+pub use open::{holds_releases, open};
+pub use survey::RepositoryOptions;

@@ -9,14 +9,11 @@ use model::files::FileError;
 use serde_json::Value;
 
 use super::checkout::Checkout;
-use super::discovery::{Build, Discovery, Explorer, FoundRelease, Object};
-use super::objects::Objects;
-use super::release::Release;
+use super::discovery::{Build, Discovery, FoundRelease, Object};
 use super::renderings::Renderings;
-use super::target::PrintedDeployer;
-use super::usage::{Usage, is_a_deployer};
+use super::survey::{RepositoryOptions, Survey};
 use super::write_back::{Repository, Unit};
-use crate::render::{Chart, Charts, HelmTemplate, SharedScratch, read_chart};
+use crate::render::{Charts, HelmTemplate, SharedScratch, read_chart};
 use crate::sources::{
     ChartValues, FileKind, Home, ParsedFile, Renderer, SourceError, SourceFile, ValuePath, Yaml,
     manifests, pods_in,
@@ -25,22 +22,10 @@ use crate::sources::{
 /// These can be large, and hold neither a pod nor a rule for pods.
 const KINDS_WITHOUT_PODS: [&str; 3] = ["CustomResourceDefinition", "ConfigMap", "Secret"];
 const KINDS_OF_RULES: [&str; 2] = ["LimitRange", "ResourceQuota"];
-/// The limit ends a circle of charts that print each other's releases.
-const DEEPEST_PRINTING: usize = 4;
-
-pub struct RepositoryOptions {
-    /// The chart that replaces each release's own.
-    pub chart: Option<PathBuf>,
-    /// The name of the release of a chart that nothing uses.
-    pub release: Option<String>,
-    /// It is told of each rendering.
-    pub say: Rc<dyn Fn(&str)>,
-}
-
 /// Says whether a file holds one of Flux's or Argo CD's objects, and so is read as a repository is.
 pub fn holds_releases(file: &ParsedFile) -> bool {
     let (ParsedFile::Manifests(yaml) | ParsedFile::Values(yaml)) = file else { return false };
-    manifests::objects(yaml).iter().any(|path| is_a_deployer(yaml.get(path)))
+    manifests::objects(yaml).iter().any(|path| manifests::is_a_deployer(yaml.get(path)))
 }
 
 /// Returns a source for each file, overlay and release that is deployed from `paths`, and one with no
@@ -48,9 +33,8 @@ pub fn holds_releases(file: &ParsedFile) -> bool {
 pub fn open(paths: &[PathBuf], options: &RepositoryOptions) -> Result<Vec<SourceFile>, FileError> {
     let checkout = Checkout::read(paths)?;
     let scratch = SharedScratch::default();
-    let mut renderings = Renderings::default();
-    let (usage, Discovery { builds, releases, unrendered }) =
-        discover(&checkout, options, &scratch, &mut renderings);
+    let Survey { usage, discovery, renderings } = Survey::of(&checkout, options, &scratch);
+    let Discovery { builds, releases, unrendered } = discovery;
 
     let mut opener = Opener { checkout: &checkout, opened: Vec::new(), unrendered };
     let of_files = builds.iter().enumerate().filter(|(_, build)| !build.is_printed);
@@ -89,83 +73,6 @@ pub fn open(paths: &[PathBuf], options: &RepositoryOptions) -> Result<Vec<Source
     let mut all: Vec<_> = housed.chain(unrendered).collect();
     all.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(all)
-}
-
-/// Finds and renders all that is deployed. What a chart's printed deployers use is no root and may be
-/// shared, so the search starts again until they stay the same.
-fn discover(
-    checkout: &Checkout,
-    options: &RepositoryOptions,
-    scratch: &SharedScratch,
-    renderings: &mut Renderings,
-) -> (Usage, Discovery) {
-    let given_chart = options.chart.as_deref().map(Chart::as_given);
-    let mut printed = Vec::new();
-    let mut depth = 0;
-    loop {
-        let objects = Objects::as_written(checkout);
-        let usage = Usage::of(checkout, &objects, &printed);
-        let explorer = Explorer {
-            checkout,
-            usage: &usage,
-            printed: &printed,
-            given_chart: given_chart.as_ref(),
-            scratch,
-            say: &*options.say,
-        };
-        let mut discovery = explorer.explore(objects);
-        let unused = usage.unused_charts.iter().filter(|chart| checkout.is_named(chart));
-        let of_unused = unused.filter_map(|chart| release_of_unused(chart, checkout, options));
-        discovery.releases.extend(of_unused);
-        renderings.add(discovery.releases.iter().map(|found| &found.release), &*options.say);
-
-        let printed_by = |FoundRelease { release, file, root, .. }: &FoundRelease| {
-            let deployer =
-                |fields| PrintedDeployer { fields, file: file.clone(), root: root.clone() };
-            Vec::from_iter(renderings.deployers_printed_by(release).into_iter().map(deployer))
-        };
-        let now_printed: Vec<_> = discovery.releases.iter().flat_map(printed_by).collect();
-        if now_printed == printed {
-            return (usage, discovery);
-        }
-        if depth == DEEPEST_PRINTING {
-            let cause = "charts print its releases in a circle, or in too long a chain";
-            let unsettled = now_printed.into_iter().filter(|one| !printed.contains(one));
-            discovery.unrendered.extend(unsettled.map(|one| (one.file, cause.to_owned())));
-            return (usage, discovery);
-        }
-        printed = now_printed;
-        depth += 1;
-    }
-}
-
-fn release_of_unused(
-    chart: &Path,
-    checkout: &Checkout,
-    options: &RepositoryOptions,
-) -> Option<FoundRelease> {
-    let description = checkout
-        .files
-        .get(&chart.join("Chart.yaml"))
-        .map_or(&Value::Null, |yaml| &yaml.documents[0]);
-    let name =
-        options.release.as_deref().or(description["name"].as_str()).unwrap_or("release-name");
-    let template = HelmTemplate {
-        chart: Chart::Local(chart.to_owned()),
-        release: name.to_owned(),
-        namespace: None,
-        overrides: Vec::new(),
-    };
-    let release = Release::new(template, checkout);
-    let file = Some(chart.join("values.yaml"))
-        .filter(|file| file.is_file())
-        .unwrap_or(chart.join("Chart.yaml"));
-    (description["type"] != "library").then(|| FoundRelease {
-        release,
-        declared_by: None,
-        file,
-        root: chart.to_owned(),
-    })
 }
 
 struct Opener<'a> {

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::parallel;
 use super::release::Release;
-use super::usage::is_a_deployer;
 use crate::render::{Charts, HelmTemplate};
-use crate::sources::{Yaml, manifests};
+use crate::sources::Yaml;
+use crate::sources::manifests::{self, is_a_deployer};
 
 #[derive(Default)]
 pub struct Renderings {

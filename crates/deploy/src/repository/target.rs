@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use globset::Glob;
 use regex_lite::{Captures, Regex};
 use serde_json::{Value, json};
 
@@ -16,6 +17,9 @@ use crate::sources::is_filled_map;
 pub enum Target {
     Tree(Tree),
     Release(Release),
+    /// What a deployer takes in by steps that we cannot follow. Nothing shows what an edit there would
+    /// reach, so it counts as shared.
+    Unfollowed(PathBuf),
 }
 
 /// A file, a kustomization or a directory of manifests, with what its deployer does to it.
@@ -23,6 +27,9 @@ pub enum Target {
 pub struct Tree {
     pub path: PathBuf,
     pub is_recursive: bool,
+    /// The patterns by which Argo CD chooses among a directory's files.
+    pub include: Option<Glob>,
+    pub exclude: Option<Glob>,
     /// The fields of a kustomization that the deployer adds.
     pub settings: Value,
     pub components: Vec<PathBuf>,
@@ -34,12 +41,14 @@ pub struct Tree {
 
 /// One of Flux's or Argo CD's objects that a chart prints, as an app of apps does. No file holds it,
 /// so it is never edited.
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct PrintedDeployer {
     pub fields: Value,
     /// The file that declares the release which printed it.
     pub file: PathBuf,
     pub root: PathBuf,
+    /// Whether that release comes from, or through, a path that the user named.
+    pub is_wanted: bool,
 }
 
 /// What is needed to read the objects of one file.
@@ -57,11 +66,21 @@ impl Tree {
         Self {
             path: path.to_owned(),
             is_recursive: true,
+            include: None,
+            exclude: None,
             settings: json!({}),
             components: Vec::new(),
             default_namespace: None,
             variables: None,
         }
+    }
+
+    /// Refuses a plain directory in a chart, whose files are read only as the chart's.
+    pub fn deployed_from(path: &Path, checkout: &Checkout) -> Result<Self, String> {
+        if checkout.is_in_a_chart(path) && !checkout.kustomizations.contains_key(path) {
+            return Err(format!("{} is among a chart's own files", checkout.name_of(path)));
+        }
+        Ok(Self::as_it_stands(path))
     }
 
     /// Copies the `settings` that `spec` has. Each pair is a key of `spec`, and the kustomization's key.
@@ -86,10 +105,17 @@ impl Tree {
     /// Returns the files and kustomizations that are built.
     pub fn resources(&self, checkout: &Checkout) -> Vec<PathBuf> {
         if checkout.kustomizations.contains_key(&self.path) || self.path.is_file() {
-            vec![self.path.clone()]
-        } else {
-            checkout.contents_of(&self.path, self.is_recursive)
+            return vec![self.path.clone()];
         }
+        let [include, exclude] =
+            [&self.include, &self.exclude].map(|glob| glob.as_ref().map(Glob::compile_matcher));
+        let mut contents = checkout.contents_of(&self.path, self.is_recursive);
+        contents.retain(|path| {
+            let name = path.strip_prefix(&self.path).unwrap_or(path);
+            include.as_ref().is_none_or(|glob| glob.is_match(name))
+                && !exclude.as_ref().is_some_and(|glob| glob.is_match(name))
+        });
+        contents
     }
 
     pub fn build(&self, checkout: &Checkout) -> KustomizeBuild {

@@ -11,7 +11,7 @@ use super::objects::Objects;
 use super::target::{Context, PrintedDeployer, Target, Tree};
 use super::{argo, flux};
 use crate::render::dependencies_of;
-use crate::sources::manifests;
+use crate::sources::manifests::{self, group_and_kind};
 
 /// A count stops here, since it matters only whether a file has a second user.
 const SHARED: u8 = 2;
@@ -33,7 +33,7 @@ pub struct Usage {
 pub fn targets_of(object: &Value, context: Context) -> Vec<Result<Target, String>> {
     match group_and_kind(object) {
         ("kustomize.toolkit.fluxcd.io", "Kustomization") => {
-            vec![flux::tree_of(object, context).map(Target::Tree)]
+            flux::targets_of_kustomization(object, context)
         }
         ("helm.toolkit.fluxcd.io", "HelmRelease") => {
             vec![flux::release_of(object, context).map(Target::Release)]
@@ -46,25 +46,10 @@ pub fn targets_of(object: &Value, context: Context) -> Vec<Result<Target, String
     }
 }
 
-pub fn is_a_deployer(object: &Value) -> bool {
-    matches!(
-        group_and_kind(object),
-        ("kustomize.toolkit.fluxcd.io", "Kustomization")
-            | ("helm.toolkit.fluxcd.io", "HelmRelease")
-            | ("argoproj.io", "Application" | "ApplicationSet")
-    )
-}
-
-fn group_and_kind(object: &Value) -> (&str, &str) {
-    let group = object["apiVersion"].as_str().unwrap_or_default().split('/').next();
-    (group.unwrap_or_default(), object["kind"].as_str().unwrap_or_default())
-}
-
 impl Usage {
-    pub fn of(checkout: &Checkout, objects: &Objects, printed: &[PrintedDeployer]) -> Self {
+    pub fn of(checkout: &Checkout, declared: &[(&Path, Target)]) -> Self {
         let mut usage = Self::default();
-        let declared = declared_targets(checkout, objects, printed);
-        usage.note_references(checkout, &declared);
+        usage.note_references(checkout, declared);
 
         let kustomizations =
             checkout.kustomizations.iter().filter(|(_, one)| !one.is_a_component());
@@ -87,8 +72,8 @@ impl Usage {
         for root in usage.roots.clone() {
             usage.count(&root.path, checkout);
         }
-        usage.count_targets(checkout, &declared);
-        for (file, target) in &declared {
+        usage.count_targets(checkout, declared);
+        for (file, target) in declared {
             if let Target::Tree(tree) = target
                 && usage.users_of([file.to_path_buf()]).contains(&tree.path)
             {
@@ -113,6 +98,7 @@ impl Usage {
         for (file, target) in declared {
             match target {
                 Target::Release(release) => release.paths().for_each(|path| note(file, path)),
+                Target::Unfollowed(_) => {}
                 Target::Tree(tree) => {
                     tree.components.iter().chain([&tree.path]).for_each(|path| note(file, path));
                     tree.resources(checkout)
@@ -132,6 +118,10 @@ impl Usage {
                 Vec::from_iter(IndexSet::<_>::from_iter(release.paths().cloned()))
             }
             Target::Tree(tree) => [tree.resources(checkout), tree.components.clone()].concat(),
+            Target::Unfollowed(path) => {
+                let parts = Tree::as_it_stands(path).resources(checkout);
+                vec![parts; SHARED.into()].concat()
+            }
         };
         let mut trees = HashSet::new();
         for (_, target) in declared {
@@ -187,7 +177,7 @@ impl Usage {
 }
 
 /// Returns what each file's objects deploy, as they are written, and what those that charts print do.
-fn declared_targets<'a>(
+pub fn declared_targets<'a>(
     checkout: &'a Checkout,
     objects: &Objects,
     printed: &'a [PrintedDeployer],

@@ -199,8 +199,11 @@ fn wish_of_release(
     path: &ValuePath,
     value: &Value,
 ) -> Result<Wish, String> {
-    let shared =
-        || format!("{path} can be set only in values that others use too, or that are no file's");
+    let shared = || {
+        format!(
+            "{path} can be set only in values that others use too, or that a chart or a ConfigMap holds"
+        )
+    };
     let in_values = path.below(&ValuePath::document(0)).ok_or_else(shared)?;
     let layer = release.set(&in_values, value).ok_or_else(shared)?;
     let value = value.clone();

@@ -81,6 +81,21 @@ pub fn are_manifests(yaml: &Yaml) -> bool {
     objects.len() > 1 || objects.iter().any(|object| !pods_in(yaml, object).is_empty())
 }
 
+/// Says whether `object` is one of Flux's or Argo CD's, which deploy other objects.
+pub fn is_a_deployer(object: &Value) -> bool {
+    matches!(
+        group_and_kind(object),
+        ("kustomize.toolkit.fluxcd.io", "Kustomization")
+            | ("helm.toolkit.fluxcd.io", "HelmRelease")
+            | ("argoproj.io", "Application" | "ApplicationSet")
+    )
+}
+
+pub fn group_and_kind(object: &Value) -> (&str, &str) {
+    let group = object["apiVersion"].as_str().unwrap_or_default().split('/').next();
+    (group.unwrap_or_default(), object["kind"].as_str().unwrap_or_default())
+}
+
 pub fn pods(yaml: &Yaml) -> Result<Vec<DeclaredPod>, SourceError> {
     let objects = objects(yaml);
     let limit_ranges = ByNamespace::of_kind("LimitRange", yaml, &objects);

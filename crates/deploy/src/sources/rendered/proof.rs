@@ -45,7 +45,7 @@ impl Proof<'_> {
         changed.retain(|path| {
             let old = path.get(&expected);
             let new = path.get(&after.documents);
-            let is_a_copy = !effects.is_in_any_resources(path) && written.explain(path, old, new);
+            let is_a_copy = !effects.may_size_a_container(path) && written.explain(path, old, new);
             !is_checksum(path, new) && !is_same_size(old, new, path) && !is_a_copy
         });
         for _ in 0..LOOKS_FOR_RANDOM_VALUES {

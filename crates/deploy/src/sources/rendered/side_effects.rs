@@ -58,8 +58,11 @@ impl<'a> SideEffects<'a> {
         }
     }
 
-    pub fn is_in_any_resources(&self, path: &ValuePath) -> bool {
-        path.and_above().any(|above| self.resources.contains(&above))
+    /// Says whether a copy of a request at `path` would reach some container.
+    pub fn may_size_a_container(&self, path: &ValuePath) -> bool {
+        path.and_above().any(|above| {
+            self.resources.contains(&above) || manifests::is_a_deployer(self.before.get(&above))
+        })
     }
 
     pub fn add_change(&mut self, path: &ValuePath, old: &Value, new: &Value) {
