@@ -6,13 +6,15 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{binary, medians, seconds};
+use crate::harness::{binary, median, seconds};
 use crate::table::{at_most, row, same_code};
 use crate::top::{WORKLOADS_PER_NODE, serve};
 
 const FEW: usize = 200;
 const MANY: usize = 2000;
 
+const CHECK: [&str; 2] = ["check", "--against"];
+const APPLY: [&str; 2] = ["apply", "--to"];
 const CHART: &str = "apiVersion: v2\nname: app\nversion: 0.1.0\n";
 
 /// Half of the workloads are releases of one chart, and half are overlays of one base.
@@ -120,28 +122,41 @@ fn observe(count: usize) -> TempDir {
 }
 
 pub fn run() {
-    let check = |count, seen| Repository::new(count).time_of(["check", "--against"], seen, 1);
-    let apply = |count, seen| Repository::new(count).time_of(["apply", "--to"], seen, 0);
-    let [seen_few, seen_many] = [FEW, MANY].map(observe);
-    let [by_hand, check_few, apply_few] = medians(
-        3,
-        [&|| Repository::new(FEW).time_to_render_by_hand(), &|| check(FEW, &seen_few), &|| {
-            apply(FEW, &seen_few)
-        }],
-    );
-    for (verb, bound, few, many) in [
-        ("check", 1.0, check_few, check(MANY, &seen_many)),
-        ("apply", 4.0, apply_few, apply(MANY, &seen_many)),
+    let observation = observe(FEW);
+    let rounds = [(); 3].map(|()| {
+        let repository = Repository::new(FEW);
+        let time_of = |words, exit_code| repository.time_of(words, &observation, exit_code);
+        [
+            repository.time_to_render_by_hand(),
+            time_of(CHECK, 1),
+            time_of(APPLY, 0),
+            time_of(CHECK, 0),
+        ]
+    });
+    let [by_hand, failing, apply, passing] =
+        std::array::from_fn(|index| median(rounds.iter().map(|round| round[index])));
+    for (title, bound, time) in [
+        ("A `check` that passes", 1.0, passing),
+        ("A `check` that fails", 1.0, failing),
+        ("`apply`", 4.0, apply),
     ] {
-        let (ratio, growth) = (few / by_hand, many / few);
+        let ratio = time / by_hand;
         row(
-            &format!("`{verb}` on 200 releases and overlays"),
+            &format!("{title}, on 200 releases and overlays"),
             &format!("{bound}x"),
-            [at_most(ratio, bound, format!("{ratio:.2}x ({few:.1} s)")), same_code()],
+            [at_most(ratio, bound, format!("{ratio:.2}x ({time:.1} s)")), same_code()],
             &format!("rendering each in turn: {by_hand:.1} s"),
         );
+    }
+
+    let (repository, observation) = (Repository::new(MANY), observe(MANY));
+    for (title, words, few) in
+        [("`apply`", APPLY, apply), ("A `check` that passes", CHECK, passing)]
+    {
+        let many = repository.time_of(words, &observation, 0);
+        let growth = many / few;
         row(
-            &format!("`{verb}` on 2,000"),
+            &format!("{title}, on 2,000"),
             "at most 12x the time for 200",
             [at_most(growth, 12.0, format!("{many:.1} s, {growth:.1}x")), same_code()],
             &format!("{few:.1} s for 200"),

@@ -2,6 +2,7 @@
 //!
 //! All the markers are rendered together, so more slots do not cost more runs of the command.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
@@ -46,6 +47,9 @@ pub struct Rendering {
     /// The manifests that the unedited file renders to.
     pub manifests: Yaml,
     pub pods: IndexedPods,
+    /// The containers that each batch of slots reached. A search often ends on the very batch that it
+    /// tried first.
+    traced: RefCell<HashMap<Vec<Slot>, Vec<Vec<ContainerId>>>>,
 }
 
 /// The manifests that an edited file renders to, reordered so that each object has the same path as
@@ -65,7 +69,13 @@ impl Rendering {
         if pods.is_empty() {
             return Err(SourceError::NothingRendered);
         }
-        Ok(Self { renderer, file, manifests, pods: IndexedPods::new(pods) })
+        Ok(Self {
+            renderer,
+            file,
+            manifests,
+            pods: IndexedPods::new(pods),
+            traced: RefCell::default(),
+        })
     }
 
     /// Renders the values file with `writes` made, and puts each new object in the place of its old
@@ -172,6 +182,9 @@ impl Rendering {
     /// Returns the containers that take their request from each of `slots`, in a single run of the
     /// render command.
     fn trace_together(&self, slots: &[Slot]) -> Result<Vec<Vec<ContainerId>>, SourceError> {
+        if let Some(reached) = self.traced.borrow().get(slots) {
+            return Ok(reached.clone());
+        }
         let containers = || ContainerId::all(&self.pods);
         let requests = containers().filter_map(|id| id.get(&self.pods).request.as_ref());
         let mut taken: HashSet<Bytes> = requests.map(|request| request.bytes).collect();
@@ -207,6 +220,7 @@ impl Rendering {
                 reached[*position].push(id);
             }
         }
+        self.traced.borrow_mut().insert(slots.to_vec(), reached.clone());
         Ok(reached)
     }
 }
