@@ -46,6 +46,7 @@ fn added_layer(ran: &Ran) -> [u64; 2] {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn small_files_count_as_their_blocks_and_can_outgrow_the_node() {
     let (image, _undo) = image_with("head -c 1000000 /dev/zero | split -a 4 -b 100");
     let sandbox = on_a_node(&image, "disk = '90Mi'");

@@ -133,6 +133,7 @@ fn yaml_map(map: &serde_json::Value, indent: &str, is_one_line: bool) -> String 
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn no_secret_of_manifests_comes_out() {
     for seed in SEEDS {
         let mut planter = Planter::new(seed);
@@ -183,6 +184,7 @@ fn no_secret_of_manifests_comes_out() {
 }
 
 #[test]
+#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn no_secret_of_a_compose_project_comes_out() {
     for seed in SEEDS {
         let mut planter = Planter::new(seed);
