@@ -22,10 +22,12 @@ def writer(mebibytes: int) -> str:
 
 def recommended_resources(work: Path, workload: str) -> Json:
     """What `measure` and then `apply` write into a values file."""
-    result, values = work / "result.json", work / "values.yaml"
+    result, values = work / "replay.json", work / "values.yaml"
     result.write_text(json.dumps(measure(work, STORES[0], workload, [])))
     values.write_text('{"services": {"pod": {"image": "layersize-test:conformance"}}}')
-    subprocess.run([work / "layersize", "apply", result, "--to", values], stdout=2, check=True)
+    # These values belong to no chart: the suite makes the pod itself.
+    apply = [f"{work}/layersize", "apply", str(result), f"--to={values}", "--accept=unrendered"]
+    subprocess.run(apply, stdout=2, check=True)
     return dict(json.loads(values.read_text())["services"]["pod"]["resources"])
 
 
