@@ -126,19 +126,16 @@ pub fn run() {
     let rounds = [(); 3].map(|()| {
         let repository = Repository::new(FEW);
         let time_of = |words, exit_code| repository.time_of(words, &observation, exit_code);
-        [
-            repository.time_to_render_by_hand(),
-            time_of(CHECK, 1),
-            time_of(APPLY, 0),
-            time_of(CHECK, 0),
-        ]
+        let by_hand = || repository.time_to_render_by_hand();
+        // kustomize takes several times as long once an overlay has a patch, so the baseline is taken twice.
+        [by_hand(), time_of(CHECK, 1), time_of(APPLY, 0), by_hand(), time_of(CHECK, 0)]
     });
-    let [by_hand, failing, apply, passing] =
+    let [unmended, failing, apply, mended, passing] =
         std::array::from_fn(|index| median(rounds.iter().map(|round| round[index])));
-    for (title, bound, time) in [
-        ("A `check` that passes", 1.0, passing),
-        ("A `check` that fails", 1.0, failing),
-        ("`apply`", 4.0, apply),
+    for (title, bound, time, by_hand) in [
+        ("A `check` that fails", 1.0, failing, unmended),
+        ("`apply`", 4.0, apply, unmended),
+        ("A `check` that passes", 1.0, passing, mended),
     ] {
         let ratio = time / by_hand;
         row(
