@@ -199,7 +199,7 @@ fn the_fit_is_unknown_where_a_cluster_gave_no_sizes() {
         result["node"]["images"] = json!(null);
         for service in result["services"].as_array_mut().unwrap() {
             service["image_bytes"] = 0.into();
-            service.as_object_mut().unwrap().remove("image_layers");
+            service["image_layers"] = json!({"digests": [], "sizes": []});
             service["node"] = json!({"name": "n", "container_runtime": "containerd"});
         }
     });
