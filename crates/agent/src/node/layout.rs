@@ -87,23 +87,23 @@ impl Question for DescribeNode {
 
     fn answer(self) -> io::Result<NodeLayout> {
         let host = Host::at(&self.host)?;
-        let mut survey = Survey::from_our_own_container(&host)?;
+        let mut reader = LayoutReader::from_our_own_container(&host)?;
         for mount in &host.mounts {
-            if let Some(container) = survey.container_on(mount) {
+            if let Some(container) = reader.container_on(mount) {
                 container.root.clone_from(&mount.point);
             }
         }
         for pid in process_ids()? {
-            survey.look_at(&Path::new("/proc").join(pid.to_string()));
+            reader.look_at(&Path::new("/proc").join(pid.to_string()));
         }
-        let Survey { mut layout, containers, removed_files, .. } = survey;
+        let LayoutReader { mut layout, containers, removed_files, .. } = reader;
         layout.removed_files = removed_files.into_values().collect();
         layout.containers = containers.into_values().collect();
         Ok(layout)
     }
 }
 
-struct Survey<'a> {
+struct LayoutReader<'a> {
     host: &'a Host,
     layout: NodeLayout,
     /// The directory of layers, as mount tables spell it.
@@ -115,7 +115,7 @@ struct Survey<'a> {
     removed_files: BTreeMap<(String, u64), RemovedFile>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> LayoutReader<'a> {
     /// Our own container is made like any other, and so shows where the others' files are.
     fn from_our_own_container(host: &'a Host) -> io::Result<Self> {
         let lacks = |what: &str| io::Error::other(format!("the node does not show {what}"));

@@ -12,16 +12,16 @@ mod checkout;
 mod discovery;
 mod file_edits;
 mod flux;
+mod inventory;
 mod kustomization;
 mod objects;
 mod open;
 mod parallel;
 mod release;
 mod renderings;
-mod survey;
 mod target;
 mod usage;
 mod write_back;
 
+pub use inventory::RepositoryOptions;
 pub use open::{holds_releases, open};
-pub use survey::RepositoryOptions;

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::checkout::Checkout;
 use super::discovery::{Build, Discovery, FoundRelease, Object};
+use super::inventory::{Inventory, RepositoryOptions};
 use super::renderings::Renderings;
-use super::survey::{RepositoryOptions, Survey};
 use super::write_back::{Repository, Unit};
 use crate::render::{Charts, HelmTemplate, SharedScratch, read_chart};
 use crate::sources::{
@@ -33,7 +33,7 @@ pub fn holds_releases(file: &ParsedFile) -> bool {
 pub fn open(paths: &[PathBuf], options: &RepositoryOptions) -> Result<Vec<SourceFile>, FileError> {
     let checkout = Checkout::read(paths)?;
     let scratch = SharedScratch::default();
-    let Survey { usage, discovery, renderings } = Survey::of(&checkout, options, &scratch);
+    let Inventory { usage, discovery, renderings } = Inventory::of(&checkout, options, &scratch);
     let Discovery { builds, releases, unrendered } = discovery;
 
     let mut opener = Opener { checkout: &checkout, opened: Vec::new(), unrendered };

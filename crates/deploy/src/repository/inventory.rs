@@ -30,13 +30,13 @@ pub struct RepositoryOptions {
     pub say: Rc<dyn Fn(&str)>,
 }
 
-pub struct Survey {
+pub struct Inventory {
     pub usage: Usage,
     pub discovery: Discovery,
     pub renderings: Renderings,
 }
 
-impl Survey {
+impl Inventory {
     /// What a printed deployer uses is no root and may be shared, so the search starts again until the
     /// printed deployers stay the same.
     pub fn of(checkout: &Checkout, options: &RepositoryOptions, scratch: &SharedScratch) -> Self {
