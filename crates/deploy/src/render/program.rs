@@ -10,7 +10,7 @@ use model::secrets::hide_secrets;
 use crate::sources::FileKind;
 
 const ERROR_LINES_SHOWN: usize = 10;
-/// Helm says this of each file in our copy of a chart.
+/// Helm says this of each file in our copy of a chart, even from within the user's own command.
 const NOTE_OF_A_SYMLINK: &str = "found symbolic link in path";
 
 pub fn command_of<const N: usize>(words: [impl AsRef<OsStr>; N]) -> Command {

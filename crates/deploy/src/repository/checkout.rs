@@ -27,10 +27,9 @@ pub struct Checkout {
     /// Each is under its directory.
     pub kustomizations: BTreeMap<PathBuf, Kustomization>,
     pub charts: BTreeSet<PathBuf>,
-    /// The files that a kustomization names, and that the walk did not find. They are never edited.
-    foreign: HashSet<PathBuf>,
-    /// The files that a symlink leads to. Nothing shows who else uses them, so they are never edited.
-    linked: HashSet<PathBuf>,
+    /// The files that a symlink leads to, and those that a kustomization names and the walk did not
+    /// find. Nothing shows who else uses them.
+    never_edited: HashSet<PathBuf>,
     working_directory: PathBuf,
 }
 
@@ -57,7 +56,7 @@ impl Checkout {
             found.extend(walk(start)?);
         }
         let links: Vec<_> = found.extract_if(.., |path| path.is_symlink()).collect();
-        checkout.linked = links.iter().filter_map(|link| link.canonicalize().ok()).collect();
+        checkout.never_edited.extend(links.iter().filter_map(|link| link.canonicalize().ok()));
         let charts = found.iter().filter(|path| path.ends_with("Chart.yaml"));
         checkout.charts = charts.filter_map(|path| Some(path.parent()?.to_owned())).collect();
         checkout.named = named;
@@ -68,7 +67,7 @@ impl Checkout {
         }
         checkout.charts =
             checkout.charts.iter().filter(|one| !checkout.is_a_template(one)).cloned().collect();
-        checkout.load_foreign_files();
+        checkout.load_what_the_walk_missed();
         Ok(checkout)
     }
 
@@ -109,7 +108,8 @@ impl Checkout {
         Ok(())
     }
 
-    fn load_foreign_files(&mut self) {
+    fn load_what_the_walk_missed(&mut self) {
+        let mut missed = HashSet::new();
         let mut pending: Vec<_> =
             self.kustomizations.values().flat_map(Kustomization::parts).cloned().collect();
         while let Some(path) = pending.pop() {
@@ -117,7 +117,7 @@ impl Checkout {
             let Some(file) = names.chain([path.clone()]).find(|file| file.is_file()) else {
                 continue;
             };
-            if !self.files.contains_key(&file) && self.foreign.insert(file.clone()) {
+            if !self.files.contains_key(&file) && missed.insert(file.clone()) {
                 // kustomize says what is wrong with a file that cannot be read.
                 let _ = self.load(&file);
                 self.unreadable.remove(&file);
@@ -130,6 +130,7 @@ impl Checkout {
                 );
             }
         }
+        self.never_edited.extend(missed);
     }
 
     fn is_a_template(&self, path: &Path) -> bool {
@@ -155,8 +156,7 @@ impl Checkout {
 
     pub fn may_be_edited(&self, file: &Path) -> bool {
         self.files.contains_key(file)
-            && !self.foreign.contains(file)
-            && !self.linked.contains(file)
+            && !self.never_edited.contains(file)
             && !self.is_encrypted(file)
     }
 
