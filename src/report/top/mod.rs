@@ -104,7 +104,7 @@ fn warnings_by_kind(survey: &Survey) -> Vec<(&'static str, String)> {
         if let Some(error) = &node.error {
             warnings.push(("node_unread", format!("{} did not answer: {error}", node.name)));
         }
-        if let Some(age) = node.stale_for_ms {
+        if let Some(age) = node.stale_for() {
             warnings.push(("figures_old", format!("the figures of {} are {age} old", node.name)));
         }
     }

@@ -11,9 +11,8 @@ const NODES_AT_ONCE: usize = 32;
 /// A kubelet reads its disks every 10 s, so a figure of this age means that it has stopped.
 const STALE_AFTER: Span = Span::seconds(600);
 
-/// Returns the age of a kubelet's figures, if they are too old to be taken for current.
-pub fn stale_for(summary: &Summary, now: Timestamp) -> Option<Span> {
-    age_of(summary, now).filter(|age| *age > STALE_AFTER)
+pub fn is_stale(age: &Span) -> bool {
+    *age > STALE_AFTER
 }
 
 pub fn age_of(summary: &Summary, now: Timestamp) -> Option<Span> {

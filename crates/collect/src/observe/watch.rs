@@ -17,7 +17,7 @@ use units::Span;
 
 use super::cluster_facts::ClusterFacts;
 use super::grouping::{Parents, controller_of};
-use super::kubelets::stale_for;
+use super::kubelets::{age_of, is_stale};
 use super::observation::Observation;
 use super::snapshot::Snapshot;
 use super::tally::Tally;
@@ -207,7 +207,8 @@ impl<'a> Watch<'a> {
             let failure = match answer {
                 Ok(summary) => {
                     summary.pods().iter().for_each(|stats| self.pods.read(stats, now));
-                    stale_for(&summary, now)
+                    age_of(&summary, now)
+                        .filter(is_stale)
                         .map(|age| format!("the figures of the node {node} were {age} old"))
                 }
                 Err(error) => {

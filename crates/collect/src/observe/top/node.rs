@@ -15,7 +15,7 @@ use super::limits::{NearLimit, near_limits};
 use super::ranking::{Pressure, Shortage, ranks, request_in_ranking, use_of};
 use super::thresholds::Thresholds;
 use crate::cluster::{Summary, amount_in, has_disk_pressure};
-use crate::observe::kubelets::{age_of, stale_for};
+use crate::observe::kubelets::{age_of, is_stale};
 use crate::observe::{PodReading, RunningPod};
 
 #[derive(Debug, Serialize)]
@@ -38,8 +38,6 @@ pub struct NodeTop {
     pub has_nothing_to_free: bool,
     /// The age of the kubelet's newest figures for a layer.
     pub age_ms: Option<Span>,
-    /// The age of the kubelet's figures, if they are far older than it usually lets them be.
-    pub stale_for_ms: Option<Span>,
     /// Whether the kubelet's thresholds could be read.
     #[serde(skip)]
     pub are_thresholds_known: bool,
@@ -177,7 +175,6 @@ impl NodeTop {
             unused_images,
             disks,
             age_ms: summary.and_then(|summary| age_of(summary, now)),
-            stale_for_ms: summary.and_then(|summary| stale_for(summary, now)),
             are_thresholds_known: thresholds.is_some(),
             ranked_by,
             ranked_on,
@@ -188,6 +185,11 @@ impl NodeTop {
                 .count(),
             pods: shown,
         }
+    }
+
+    /// Returns the age of the kubelet's figures, if they are too old to be taken for current.
+    pub fn stale_for(&self) -> Option<Span> {
+        self.age_ms.filter(is_stale)
     }
 
     /// Returns the node's disk that is nearest to eviction, which its pods are ranked for.
