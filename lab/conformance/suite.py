@@ -58,9 +58,12 @@ def run_on_fresh_nodes(work: Path, names: list[str]) -> list[bool]:
 
 if __name__ == "__main__":
     work, names = Path(sys.argv[1]), sys.argv[2:]
-    with ProcessPoolExecutor(1) as pool:
-        on_fresh_nodes = pool.submit(run_on_fresh_nodes, work, names)
-        outcomes = run(ON_ONE_CLUSTER, work, names)
-    print((work / "tables.md").read_text(), end="")
+    try:
+        with ProcessPoolExecutor(1) as pool:
+            on_fresh_nodes = pool.submit(run_on_fresh_nodes, work, names)
+            outcomes = run(ON_ONE_CLUSTER, work, names)
+    finally:
+        # A part that crashes must not cost the tables of the others.
+        print((work / "tables.md").read_text(), end="")
     outcomes += on_fresh_nodes.result()
     sys.exit(0 if outcomes and all(outcomes) else 1)
