@@ -247,3 +247,15 @@ fn a_size_that_follows_the_request_is_no_copy_of_it() {
         );
     }
 }
+
+#[test]
+fn a_users_command_never_runs_beside_itself() {
+    let sandbox = with_chart(&deployment("$(basename \"$1\" .yaml)", RESOURCES));
+    sandbox.write("w.yaml", VALUES);
+    // The pause gives a second run the time to find the directory there.
+    sandbox.write_script("alone", "mkdir busy && sleep 0.05 && rmdir busy && ./chart \"$1\"");
+    sandbox.run("apply r.json --to v.yaml --to w.yaml --render './alone {}'").exits(0);
+    for file in ["v.yaml", "w.yaml"] {
+        assert_eq!(sandbox.read(file), "resources:\n  requests:\n    ephemeral-storage: 1Gi\n");
+    }
+}

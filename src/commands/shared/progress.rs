@@ -1,8 +1,8 @@
 //! Shows progress on stderr: a live line for each measured container on a terminal, and plain lines
 //! elsewhere.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use collect::backend::ProgressListener;
@@ -16,8 +16,8 @@ use super::console;
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
 pub enum ProgressDisplay {
-    Live { lines: MultiProgress, by_subject: RefCell<HashMap<String, ProgressBar>> },
-    Log { started: Instant, last_printed: RefCell<HashMap<String, Instant>> },
+    Live { lines: MultiProgress, by_subject: Mutex<HashMap<String, ProgressBar>> },
+    Log { started: Instant, last_printed: Mutex<HashMap<String, Instant>> },
 }
 
 impl Default for ProgressDisplay {
@@ -29,22 +29,23 @@ impl Default for ProgressDisplay {
 impl ProgressDisplay {
     pub fn new() -> Self {
         if console::can_redraw() {
-            Self::Live { lines: MultiProgress::new(), by_subject: RefCell::default() }
+            Self::Live { lines: MultiProgress::new(), by_subject: Mutex::default() }
         } else {
-            Self::Log { started: Instant::now(), last_printed: RefCell::default() }
+            Self::Log { started: Instant::now(), last_printed: Mutex::default() }
         }
     }
 
     pub fn clear(&self) {
         if let Self::Live { by_subject, .. } = self {
-            by_subject.take().values().for_each(ProgressBar::finish_and_clear);
+            let mut by_subject = by_subject.lock().unwrap_or_else(PoisonError::into_inner);
+            by_subject.drain().for_each(|(_, line)| line.finish_and_clear());
         }
     }
 
     fn show(&self, subject: &str, text: &str, is_event: bool) {
         match self {
             Self::Live { lines, by_subject } => {
-                let mut by_subject = by_subject.borrow_mut();
+                let mut by_subject = by_subject.lock().unwrap_or_else(PoisonError::into_inner);
                 let line = by_subject.entry(subject.to_owned()).or_insert_with(|| {
                     let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
                     lines.add(
@@ -55,7 +56,7 @@ impl ProgressDisplay {
                 line.tick();
             }
             Self::Log { started, last_printed } => {
-                let mut last_printed = last_printed.borrow_mut();
+                let mut last_printed = last_printed.lock().unwrap_or_else(PoisonError::into_inner);
                 if is_event
                     || last_printed.get(subject).is_none_or(|last| last.elapsed() > HEARTBEAT)
                 {

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -71,7 +71,7 @@ impl SourceArgs {
             files: Vec::new(),
             is_piped,
             has_a_renderer: false,
-            progress: Rc::default(),
+            progress: Arc::default(),
         };
         let mut in_repositories = Vec::new();
         for path in without_overlaps(paths) {
@@ -92,7 +92,7 @@ impl SourceArgs {
         }
         if !in_repositories.is_empty() {
             let progress = opened.progress.clone();
-            let say = Rc::new(move |text: &str| progress.status("rendering", text));
+            let say = Arc::new(move |text: &str| progress.status("rendering", text));
             let options =
                 RepositoryOptions { chart: self.chart.clone(), release: self.release.clone(), say };
             let found = repository::open(&in_repositories, &options)?;
@@ -188,7 +188,7 @@ pub struct OpenFiles {
     pub files: Vec<SourceFile>,
     pub is_piped: bool,
     pub has_a_renderer: bool,
-    progress: Rc<ProgressDisplay>,
+    progress: Arc<ProgressDisplay>,
 }
 
 impl OpenFiles {

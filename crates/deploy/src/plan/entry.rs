@@ -1,6 +1,6 @@
 //! One request in a source, with the needs that say how large it should be.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use model::diagnostic::{Code, Diagnostic, without_repeats};
 use model::pod::Amount;
@@ -26,7 +26,7 @@ pub struct RequestEntry {
     pub requested_in_the_cluster: Option<Bytes>,
     /// The doubts that were not accepted, about this container and about any other that shares its
     /// pod or its place.
-    pub doubts: Rc<[Diagnostic]>,
+    pub doubts: Arc<[Diagnostic]>,
     /// Whether the file or its rendering shows that the container runs a measured image.
     pub shows_measured_image: bool,
 }
@@ -35,7 +35,7 @@ impl RequestEntry {
     /// Gives each of `entries` the `doubts` of all of them.
     pub fn share_doubts(entries: &mut [&mut Self]) {
         let all = entries.iter().flat_map(|entry| entry.doubts.iter().cloned());
-        let doubts: Rc<[_]> = without_repeats(all).into();
+        let doubts: Arc<[_]> = without_repeats(all).into();
         for entry in entries {
             entry.doubts = doubts.clone();
         }

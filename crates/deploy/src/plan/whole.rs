@@ -17,6 +17,7 @@ use super::judgement::Judgement;
 use super::placement::{Placement, Surroundings};
 use super::routing::Routes;
 use super::shared_rules::SharedRules;
+use crate::parallel;
 use crate::sources::{DeclaredPod, Destination, SourceFile};
 
 pub struct Plan<'a> {
@@ -30,14 +31,14 @@ impl<'a> Plan<'a> {
         let has_company = files.len() > 1 || files.iter().any(SourceFile::was_found);
         let Routes { needs, held_twice } = Routes::of(inputs, files);
         let rules = SharedRules::of(files);
-        let plans = files.iter().zip(needs).map(|(file, needs)| {
-            FilePlan::new(
-                inputs,
-                file,
-                &Surroundings { needs, rules: rules.for_file(file), has_company },
-            )
-        });
-        let mut files = plans.collect::<Result<Vec<_>, _>>()?;
+        let jobs = Vec::from_iter(files.iter().zip(needs).map(|(file, needs)| {
+            (file, Surroundings { needs, rules: rules.for_file(file), has_company })
+        }));
+        let plan_of = |(file, surroundings): &(&'a SourceFile, Surroundings<'a>)| {
+            FilePlan::new(inputs, file, surroundings)
+        };
+        let plans = parallel::for_each(&jobs, plan_of, |_| {});
+        let mut files = plans.into_iter().collect::<Result<Vec<_>, _>>()?;
         if has_company {
             Placement::share_quotas(&mut Vec::from_iter(
                 files.iter_mut().flat_map(|plan| &mut plan.placements),
@@ -194,11 +195,12 @@ impl<'a> Plan<'a> {
 
     /// Plans the edit that gives every container what it needs, and has it proved.
     pub fn edit(&self, options: &EditOptions) -> Result<Edit, PlanError> {
-        let parts = self
-            .files
-            .iter()
-            .map(|plan| FileEdit::of(plan, options, !plan.may_not_be_edited(self.inputs)));
-        let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
+        let parts = parallel::for_each(
+            &self.files,
+            |plan| FileEdit::of(plan, options, !plan.may_not_be_edited(self.inputs)),
+            |_| {},
+        );
+        let mut parts = parts.into_iter().collect::<Result<Vec<_>, _>>()?;
         let mut edit = Edit { files: changes_in_the_repository(&mut parts)?, ..Edit::default() };
         let mut pods_after = Vec::new();
         let mut setbacks = Vec::new();

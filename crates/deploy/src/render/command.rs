@@ -1,8 +1,8 @@
 //! Runs the command that renders a file, on a copy of that file.
 
-use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use model::files::Encoding;
 use model::secrets::hide_secrets;
@@ -14,13 +14,16 @@ use super::program::{command_of, kustomize_words, output_of};
 use super::recipe::{DIRECTORY, FILE, NoRecipe, Recipe, RenderOptions, ShellLine};
 use crate::sources::{ChartValues, ParsedFile, Renderer};
 
+/// Files are planned side by side, and a user's command may not be safe to run beside itself.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 /// Renders a text as if the file held it. The copy is removed when this is dropped.
 struct CopyRenderer {
     recipe: Recipe,
     original: PathBuf,
     encoding: Encoding,
     is_chosen_by_the_user: bool,
-    mirror: OnceCell<Result<FileMirror, String>>,
+    mirror: OnceLock<Result<FileMirror, String>>,
     charts: Charts,
 }
 
@@ -38,7 +41,7 @@ impl RenderOptions {
                 original: path.to_owned(),
                 encoding,
                 is_chosen_by_the_user: self.chart.is_some() || !self.commands.is_empty(),
-                mirror: OnceCell::new(),
+                mirror: OnceLock::new(),
                 charts: Charts::default(),
             })
         };
@@ -97,6 +100,7 @@ impl CopyRenderer {
 
 impl Renderer for CopyRenderer {
     fn render(&self, text: &str) -> Result<String, String> {
+        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let written = std::fs::write(self.mirror()?.file(), self.encoding.encode(text));
         let command = self.command_for_the_copy()?;
         written.and_then(|()| output_of(command)).map_err(|error| error.to_string())

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::checkout::Checkout;
 use super::kustomization::{Genealogy, Lineage, rename};
 use super::objects::Objects;
-use super::parallel;
 use super::release::{LayerHome, Release};
 use super::target::{Context, PrintedDeployer, Target, Tree};
 use super::usage::{Usage, targets_of};
+use crate::parallel;
 use crate::render::{Chart, KustomizeBuild, SharedScratch};
 use crate::sources::{Yaml, manifests};
 

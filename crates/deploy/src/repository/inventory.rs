@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -27,8 +27,10 @@ pub struct RepositoryOptions {
     /// The name of the release of a chart that nothing uses.
     pub release: Option<String>,
     /// It is told of each rendering.
-    pub say: Rc<dyn Fn(&str)>,
+    pub say: Say,
 }
+
+pub type Say = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Inventory {
     pub usage: Usage,

@@ -16,7 +16,6 @@ mod inventory;
 mod kustomization;
 mod objects;
 mod open;
-mod parallel;
 mod release;
 mod renderings;
 mod target;

@@ -1,8 +1,7 @@
 //! Turns what a repository deploys into sources.
 
-use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 use model::files::FileError;
@@ -10,7 +9,7 @@ use serde_json::Value;
 
 use super::checkout::Checkout;
 use super::discovery::{Build, Discovery, FoundRelease, Object};
-use super::inventory::{Inventory, RepositoryOptions};
+use super::inventory::{Inventory, RepositoryOptions, Say};
 use super::renderings::Renderings;
 use super::write_back::{Repository, Unit};
 use crate::render::{Charts, HelmTemplate, SharedScratch, read_chart};
@@ -53,7 +52,7 @@ pub fn open(paths: &[PathBuf], options: &RepositoryOptions) -> Result<Vec<Source
         .map(|(file, unit, root)| ((file, checkout.name_of(&root)), unit))
         .unzip();
     let repository =
-        Rc::new(Repository { checkout, usage, builds, units, scratch, say: options.say.clone() });
+        Arc::new(Repository { checkout, usage, builds, units, scratch, say: options.say.clone() });
     let housed = files.into_iter().enumerate().map(|(index, (file, deployed_from))| {
         let is_release_name_guessed =
             matches!(&repository.units[index], Unit::Release(found) if found.declared_by.is_none());
@@ -206,15 +205,16 @@ fn text_of(build: &Build, checkout: &Checkout) -> (String, Vec<usize>) {
 
 struct ReleaseRenderer {
     template: HelmTemplate,
-    charts: Rc<Charts>,
+    charts: Arc<Charts>,
     /// The rendering of the unedited values, which was made beside all the others.
-    first: RefCell<Option<String>>,
-    say: Rc<dyn Fn(&str)>,
+    first: Mutex<Option<String>>,
+    say: Say,
 }
 
 impl Renderer for ReleaseRenderer {
     fn render(&self, values: &str) -> Result<String, String> {
-        self.first.take().map(Ok).unwrap_or_else(|| {
+        let first = self.first.lock().unwrap_or_else(PoisonError::into_inner).take();
+        first.map(Ok).unwrap_or_else(|| {
             (self.say)(&format!("trying an edit of the release {}", self.template.release));
             self.template.run(&self.charts, values)
         })

@@ -1,20 +1,20 @@
 //! Renders each release once, and finds the releases and trees that a chart's templates declare.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::parallel;
 use super::release::Release;
+use crate::parallel;
 use crate::render::{Charts, HelmTemplate};
 use crate::sources::Yaml;
 use crate::sources::manifests::{self, is_a_deployer};
 
 #[derive(Default)]
 pub struct Renderings {
-    pub charts: Rc<Charts>,
+    pub charts: Arc<Charts>,
     /// Each is under its template and the text of its values.
     known: HashMap<(HelmTemplate, String), Result<String, String>>,
 }

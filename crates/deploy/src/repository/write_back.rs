@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use model::files::FileChange;
 use model::identity::ContainerRef;
@@ -12,9 +11,10 @@ use serde_json::Value;
 use super::checkout::Checkout;
 use super::discovery::{Build, FoundRelease, Object, ObjectId, built_objects};
 use super::file_edits::{FileEdit, Step, by_file, changes_of, follow, route_to};
-use super::parallel;
+use super::inventory::Say;
 use super::release::{LayerHome, Release};
 use super::usage::Usage;
+use crate::parallel;
 use crate::render::{Mirror, SharedScratch};
 use crate::sources::{
     Position, RefusedWrite, SourceError, ValuePath, Write, WriteBack, Yaml, is_custom,
@@ -27,7 +27,7 @@ pub struct Repository {
     /// What each source was made from.
     pub units: Vec<Unit>,
     pub scratch: SharedScratch,
-    pub say: Rc<dyn Fn(&str)>,
+    pub say: Say,
 }
 
 pub enum Unit {

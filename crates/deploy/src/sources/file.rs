@@ -1,7 +1,7 @@
 //! One file that holds requests, with the sources through which its pods are seen.
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::error::SourceError;
 use super::home::Home;
@@ -15,7 +15,7 @@ pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,
     /// A source for each rendering, or else the file as it stands. All edit the same text.
-    pub sources: Vec<Rc<dyn Source>>,
+    pub sources: Vec<Arc<dyn Source>>,
     /// Why the chart or the kustomization that was found near the file gave no rendering.
     pub failed_rendering: Option<SourceError>,
     pub home: Option<Home>,
@@ -33,7 +33,7 @@ impl SourceFile {
         for renderer in renderers {
             let is_chosen_by_the_user = renderer.is_chosen_by_the_user();
             match Rendering::new(renderer, as_it_stands.clone()) {
-                Ok(rendering) => file.sources.push(Rc::new(rendering)),
+                Ok(rendering) => file.sources.push(Arc::new(rendering)),
                 Err(cause) if is_chosen_by_the_user => return Err(cause),
                 Err(cause) => file.failed_rendering = Some(cause),
             }

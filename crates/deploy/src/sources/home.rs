@@ -1,6 +1,6 @@
 //! Ties a source that was found in a repository to the files that it was made from.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use model::files::FileChange;
 
@@ -10,7 +10,7 @@ use super::yaml::ValuePath;
 
 /// Such a source's text is no file's. It is what an overlay builds, or a release's merged values.
 pub struct Home {
-    pub repository: Rc<dyn WriteBack>,
+    pub repository: Arc<dyn WriteBack>,
     /// The number by which the repository knows the source.
     pub index: usize,
     /// The topmost directory or file that deploys the source.
@@ -19,7 +19,7 @@ pub struct Home {
     pub is_release_name_guessed: bool,
 }
 
-pub trait WriteBack {
+pub trait WriteBack: Send + Sync {
     /// Returns where a container's request is written, or would be. `container` leads into the
     /// source's manifests, and `place` into its text.
     fn position(&self, index: usize, container: &ValuePath, place: Option<&ValuePath>) -> Position;

@@ -1,7 +1,7 @@
 //! Tells what kind of file holds the requests, and opens it as that kind of source.
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value;
 use units::Bytes;
@@ -132,16 +132,16 @@ impl ParsedFile {
         }
     }
 
-    pub fn into_source(self) -> Result<Rc<dyn Source>, SourceError> {
+    pub fn into_source(self) -> Result<Arc<dyn Source>, SourceError> {
         let is_an_object = self.is_a_kubernetes_object();
         Ok(match self {
-            Self::Python(file) => Rc::new(Generator(file)),
-            Self::Manifests(yaml) => Rc::new(Manifests::new(yaml)?),
-            Self::Compose(yaml) => Rc::new(Sandboxes::Compose(yaml)),
+            Self::Python(file) => Arc::new(Generator(file)),
+            Self::Manifests(yaml) => Arc::new(Manifests::new(yaml)?),
+            Self::Compose(yaml) => Arc::new(Sandboxes::Compose(yaml)),
             Self::Values(yaml) if are_agent_env_values(&yaml) => {
-                Rc::new(Sandboxes::Values(Values::new(yaml, is_an_object)))
+                Arc::new(Sandboxes::Values(Values::new(yaml, is_an_object)))
             }
-            Self::Values(yaml) => Rc::new(Values::new(yaml, is_an_object)),
+            Self::Values(yaml) => Arc::new(Values::new(yaml, is_an_object)),
         })
     }
 

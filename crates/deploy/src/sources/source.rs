@@ -13,7 +13,7 @@ use super::yaml::{ValuePath, Yaml};
 
 /// A file that deploys pods, as its own text or one rendering shows them. A new kind of file needs
 /// only the methods that have no default.
-pub trait Source {
+pub trait Source: Send + Sync {
     /// Returns the file's text with all of `writes` made, and every other byte as it was.
     fn edited(&self, writes: &[Write]) -> Result<String, SourceError>;
 

@@ -2,9 +2,9 @@
 
 mod names;
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use names::{Binding, Names, SyntaxError};
 use units::Bytes;
@@ -30,12 +30,12 @@ pub struct PythonFile {
     pub text: String,
     /// The names that the file binds and reads. They are parsed only when a constant is asked for,
     /// since a check with `--render` may need none.
-    names: OnceCell<Result<Names, SyntaxError>>,
+    names: OnceLock<Result<Names, SyntaxError>>,
 }
 
 impl PythonFile {
     pub fn new(text: String) -> Self {
-        Self { text, names: OnceCell::new() }
+        Self { text, names: OnceLock::new() }
     }
 
     /// Returns the size that the constant stands for, and the line that it is assigned on.

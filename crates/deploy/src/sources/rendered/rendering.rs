@@ -2,9 +2,8 @@
 //!
 //! All the markers are rendered together, so more slots do not cost more runs of the command.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexSet;
 use model::identity::ContainerRef;
@@ -24,7 +23,7 @@ use crate::sources::yaml::{ValuePath, Yaml};
 
 /// The user's way to turn a file into manifests, such as `helm template`. Each error is a message
 /// that can be shown to the user unchanged.
-pub trait Renderer {
+pub trait Renderer: Send + Sync {
     /// Returns the manifests that the file would give if it held `text`.
     fn render(&self, text: &str) -> Result<String, String>;
     /// Returns the default values of the charts that are rendered, and the paths of the resources
@@ -43,13 +42,13 @@ pub trait Renderer {
 
 pub struct Rendering {
     pub renderer: Box<dyn Renderer>,
-    pub file: Rc<dyn Source>,
+    pub file: Arc<dyn Source>,
     /// The manifests that the unedited file renders to.
     pub manifests: Yaml,
     pub pods: IndexedPods,
     /// The containers that each batch of slots reached. A search often ends on the very batch that it
     /// tried first.
-    traced: RefCell<HashMap<Vec<Slot>, Vec<Vec<ContainerId>>>>,
+    traced: Mutex<HashMap<Vec<Slot>, Vec<Vec<ContainerId>>>>,
 }
 
 /// The manifests that an edited file renders to, reordered so that each object has the same path as
@@ -62,7 +61,7 @@ pub struct EditedRendering {
 }
 
 impl Rendering {
-    pub fn new(renderer: Box<dyn Renderer>, file: Rc<dyn Source>) -> Result<Self, SourceError> {
+    pub fn new(renderer: Box<dyn Renderer>, file: Arc<dyn Source>) -> Result<Self, SourceError> {
         let manifests = render(&*renderer, &*file, &[])?;
         manifests::require_separators(&manifests).map_err(bad_rendering)?;
         let pods = manifests::pods(&manifests).map_err(bad_rendering)?;
@@ -74,7 +73,7 @@ impl Rendering {
             file,
             manifests,
             pods: IndexedPods::new(pods),
-            traced: RefCell::default(),
+            traced: Mutex::default(),
         })
     }
 
@@ -182,7 +181,8 @@ impl Rendering {
     /// Returns the containers that take their request from each of `slots`, in a single run of the
     /// render command.
     fn trace_together(&self, slots: &[Slot]) -> Result<Vec<Vec<ContainerId>>, SourceError> {
-        if let Some(reached) = self.traced.borrow().get(slots) {
+        let mut traced = self.traced.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(reached) = traced.get(slots) {
             return Ok(reached.clone());
         }
         let containers = || ContainerId::all(&self.pods);
@@ -220,7 +220,7 @@ impl Rendering {
                 reached[*position].push(id);
             }
         }
-        self.traced.borrow_mut().insert(slots.to_vec(), reached.clone());
+        traced.insert(slots.to_vec(), reached.clone());
         Ok(reached)
     }
 }

@@ -1,8 +1,8 @@
 //! Records where each node of a YAML text stands, without resolving aliases or merge keys.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
 
@@ -22,7 +22,7 @@ pub struct OutlineNode {
     /// The parser's number for the anchor on this map or list, or 0 if it has none.
     anchor: usize,
     /// The positions of each key among a map's `children`, so that a large map is searched once.
-    key_positions: OnceCell<HashMap<String, Vec<usize>>>,
+    key_positions: OnceLock<HashMap<String, Vec<usize>>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -118,7 +118,7 @@ impl OutlineNode {
         let end = span.end.byte_offset().unwrap_or_default();
         let line = span.start.line();
         let column = span.start.col();
-        let key_positions = OnceCell::new();
+        let key_positions = OnceLock::new();
         Self {
             bytes: start..end,
             line,

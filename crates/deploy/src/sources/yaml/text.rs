@@ -5,8 +5,8 @@
 //! the path to a value that we use are checked: charts often print a label twice, and that harms no
 //! request.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -27,14 +27,14 @@ pub struct Yaml {
     pub is_for_kubernetes: bool,
     pub(super) outline: OutlineNode,
     /// For each anchor's number, the child positions that lead from `outline` to the anchored node.
-    pub(super) anchors: OnceCell<HashMap<usize, Vec<usize>>>,
+    pub(super) anchors: OnceLock<HashMap<usize, Vec<usize>>>,
 }
 
 impl Yaml {
     pub fn parse(text: String) -> Result<Self, YamlError> {
         let outline = OutlineNode::of_documents(&text)?;
         let documents = meaning::documents_of(&text)?;
-        Ok(Self { text, documents, is_for_kubernetes: true, outline, anchors: OnceCell::new() })
+        Ok(Self { text, documents, is_for_kubernetes: true, outline, anchors: OnceLock::new() })
     }
 
     /// Parses an edited version of this text, which the same programs will read.
