@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::outline::{NodeKind, Style};
-use super::splice::{FileStyle, line_end};
+use super::splice::line_end;
 use super::{ValuePath, Yaml, YamlError};
 
 impl Yaml {
@@ -19,17 +19,19 @@ impl Yaml {
             text.replace_range(step.value.bytes.clone(), &Value::from(new).to_string());
             return Some(text);
         }
-        let newline = FileStyle::of(&self.text, &self.outline).newline;
         let start = line_end(&self.text, step.key?.bytes.end);
         let count = self.get(path).as_str()?.trim_end().lines().count();
-        let old_lines: Vec<_> = self.text[start..].split(newline).skip(1).take(count).collect();
-        let first = old_lines.iter().find(|line| !line.trim().is_empty())?;
+        // The old text runs from the end of the key's line to the end of the block's last line.
+        let rest = &self.text[start..];
+        let newline = ["\r\n", "\n", "\r"].into_iter().find(|end| rest.starts_with(end))?;
+        let old: String = rest.split_inclusive(newline.chars().last()?).take(count + 1).collect();
+        let old = old.trim_end_matches(['\r', '\n']);
+        let first = old.split(['\r', '\n']).find(|line| !line.trim().is_empty())?;
         let indent = &first[..first.len() - first.trim_start().len()];
-        let length: usize = old_lines.iter().map(|line| newline.len() + line.len()).sum();
         let indented =
             |line: &str| format!("{newline}{}{line}", if line.is_empty() { "" } else { indent });
         let lines = new.trim_end_matches('\n').lines();
-        text.replace_range(start..start + length, &lines.map(indented).collect::<String>());
+        text.replace_range(start..start + old.len(), &lines.map(indented).collect::<String>());
         Some(text)
     }
 }
@@ -46,6 +48,8 @@ mod tests {
         };
         let block = "values: | # c\r\n   # why\r\n\r\n   a: 1\r\n\r\nz: 0\r\n";
         assert_eq!(edited(block).unwrap().text, block.replace("a: 1", "a: 1\r\n   b: 2"));
+        let mixed = "y: 0\r\nvalues: |\n  # why\n\n  a: 1\r\nz: 0\r\n";
+        assert_eq!(edited(mixed).unwrap().text, mixed.replace("a: 1", "a: 1\n  b: 2"));
         assert_eq!(
             edited("values: 'a: 1'\n").unwrap().text,
             "values: \"# why\\n\\na: 1\\nb: 2\\n\"\n"
