@@ -13,6 +13,7 @@ make_work_directory() {
 }
 
 remove_work_directory() {
+  [[ -z ${projection:-} ]] || kill "$projection" 2>/dev/null || true
   [[ ! -f $work/cluster/pid ]] || lab/cluster "$work/cluster" down
   for store in overlay2 containerd podman; do
     [[ ! -d $work/$store ]] || lab/engine "$work/$store" down
@@ -71,6 +72,11 @@ need_dist() {
     packaging/build target/dist
     touch "$work/has-dist"
   fi
+}
+
+# The stage `crates` has installed the executable as a user would, if it has run.
+need_installed() {
+  [[ -x $work/installed/bin/layersize ]] || cargo install --locked --quiet --debug --path . --root "$work/installed"
 }
 
 # Starts an engine of lab/engine in $work/STORE.
