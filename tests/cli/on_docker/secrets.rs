@@ -221,7 +221,6 @@ fn no_secret_of_a_compose_project_comes_out() {
 }
 
 #[test]
-#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn no_secret_of_agent_env_values_comes_out() {
     for seed in SEEDS {
         let mut planter = Planter::new(seed);
@@ -241,7 +240,6 @@ fn no_secret_of_agent_env_values_comes_out() {
 }
 
 #[test]
-#[ignore = "is slow on FUSE, and so runs on lab/engine"]
 fn no_secret_of_a_command_line_comes_out() {
     for seed in SEEDS {
         let mut planter = Planter::new(seed);
