@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::outline::{NodeKind, Style};
-use super::splice::line_end;
+use super::splice::{NEWLINES, line_end};
 use super::{ValuePath, Yaml, YamlError};
 
 impl Yaml {
@@ -21,9 +21,10 @@ impl Yaml {
         }
         let start = line_end(&self.text, step.key?.bytes.end);
         let count = self.get(path).as_str()?.trim_end().lines().count();
-        // The old text runs from the end of the key's line to the end of the block's last line.
         let rest = &self.text[start..];
-        let newline = ["\r\n", "\n", "\r"].into_iter().find(|end| rest.starts_with(end))?;
+        // A file may mix its line ends, so the block takes that of its own key.
+        let newline = NEWLINES.into_iter().find(|end| rest.starts_with(end))?;
+        // The end of the key's line counts as one line more.
         let old: String = rest.split_inclusive(newline.chars().last()?).take(count + 1).collect();
         let old = old.trim_end_matches(['\r', '\n']);
         let first = old.split(['\r', '\n']).find(|line| !line.trim().is_empty())?;

@@ -9,6 +9,9 @@ use serde_saphyr::granit_parser::StructureStyle;
 use super::outline::{NodeKind, OutlineNode, PathStep, Style};
 use super::{Segment, ValuePath, boolean_in_yaml_1_1};
 
+/// The first one holds the other two, and so must be tried before them.
+pub const NEWLINES: [&str; 3] = ["\r\n", "\n", "\r"];
+
 const DEFAULT_INDENT: usize = 2;
 
 /// The line ending and the indentation of a file, which added lines copy.
@@ -20,7 +23,7 @@ pub struct FileStyle {
 
 impl FileStyle {
     pub fn of(text: &str, outline: &OutlineNode) -> Self {
-        let newline = ["\r\n", "\n", "\r"].into_iter().find(|end| text.contains(end));
+        let newline = NEWLINES.into_iter().find(|end| text.contains(end));
         let indent_step = outline.indent_step().unwrap_or(DEFAULT_INDENT);
         Self { newline: newline.unwrap_or("\n"), indent_step }
     }
