@@ -1,4 +1,4 @@
-//! Runs work that waits for Helm or kustomize on all the cores.
+//! Spreads work over all the cores. Most of that work is runs of Helm or kustomize.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
